@@ -1,0 +1,13 @@
+"""What the library raises and warns about when its input, not its code, is at fault."""
+
+
+class InputError(ValueError):
+    """A file, array or setting cannot be used. The message says what was found and what to do."""
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for is not usable on this machine."""
+
+
+class InputWarning(UserWarning):
+    """The input was used, but under an assumption that may be wrong."""
