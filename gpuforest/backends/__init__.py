@@ -1,0 +1,53 @@
+"""Choosing a backend. Each is imported at first use, so that importing the package stays quick."""
+
+import logging
+
+from gpuforest import checks
+from gpuforest.backends.base import Backend
+from gpuforest.errors import DeviceError
+
+DEVICES = ("cuda", "cpu", "numpy")  # in the order that "auto" tries them
+
+_log = logging.getLogger(__name__)
+
+
+def check_device(device: str | Backend, threads: int | None) -> None:
+    if not isinstance(device, Backend):
+        checks.choice("device", device, ("auto", *DEVICES))
+    if threads is not None:
+        checks.whole_number("threads", threads, 1, 1024)
+
+
+def open_backend(device: str, threads: int | None = None) -> Backend:
+    """The named backend, or a DeviceError whose message is the reason that it is not usable."""
+    if device == "cuda":
+        from gpuforest.backends.cuda.backend import CudaBackend
+        from gpuforest.backends.cuda.driver import CupyDriver
+
+        return CudaBackend(CupyDriver())
+    if device == "cpu":
+        try:
+            from gpuforest.backends.cpu.backend import CpuBackend
+        except ImportError as error:
+            raise DeviceError(f"Numba cannot be imported ({error}); run: pip install numba") from error
+        return CpuBackend(threads)
+    from gpuforest.backends.reference import ReferenceBackend
+
+    return ReferenceBackend()
+
+
+def select_backend(device: str | Backend = "auto", threads: int | None = None) -> Backend:
+    """Open a backend and log which and why. Only "auto" falls back."""
+    check_device(device, threads)
+    if isinstance(device, Backend):
+        return device
+    passed_over = []
+    for name in DEVICES if device == "auto" else (device,):
+        try:
+            backend = open_backend(name, threads)
+        except DeviceError as error:
+            passed_over.append(f"{name} is not usable: {error}")
+        else:
+            _log.info("; ".join([f"Device: {name} ({backend.description})", *passed_over]))
+            return backend
+    raise DeviceError(f"{passed_over[0]}. Use --device auto to take the best device there is.")

@@ -1,0 +1,126 @@
+"""The operations that every backend provides, each with one right answer down to the last bit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from types import ModuleType
+
+import numpy as np
+
+from gpuforest.backends.layout import (
+    Array,
+    Candidates,
+    Chunk,
+    Criterion,
+    DeviceArray,
+    Forest,
+    Ranking,
+    Rows,
+    Samples,
+    Scores,
+    padded_width,
+)
+
+
+class Backend(ABC):
+    """Memory methods default to the host's. Work on frames takes them a chunk at a time."""
+
+    name: str
+    description: str
+    batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
+    chunk_bytes = 1 << 62  # frames held at once
+    keeps_histograms = True  # whether `score` holds a whole batch's histograms
+
+    def put(self, array: Array) -> DeviceArray:
+        return np.ascontiguousarray(array)
+
+    def get(self, array: DeviceArray) -> Array:
+        return array
+
+    def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
+        return np.zeros(shape, dtype)
+
+    def array_module(self, array: object) -> ModuleType:
+        """NumPy, or CuPy for an array that is already on this backend's GPU."""
+        return np
+
+    def plan_memory(self, sample_bytes: int, frame_bytes: int) -> None:  # noqa: B027
+        """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much."""
+
+    def put_forest(self, nodes: Array, roots: Array, values: Array, codes: Array) -> Forest:
+        n_outputs = values.shape[1]
+        padded = np.zeros((len(values), padded_width(n_outputs)), np.int16)
+        padded[:, :n_outputs] = values
+        arrays = nodes, roots, padded, values.argmax(axis=1).astype(np.uint8), codes.astype(np.uint8)
+        return Forest(*map(self.put, arrays), n_trees=len(roots), n_outputs=n_outputs)  # type: ignore[misc]
+
+    @abstractmethod
+    def respond(
+        self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates
+    ) -> DeviceArray:
+        """(n_rows, width) int16 response of each row to each of its node's candidates."""
+
+    @abstractmethod
+    def pick_thresholds(self, responses: DeviceArray, rows: Rows, n_bins: int) -> DeviceArray:
+        """(n_nodes, n_bins, width) int16 rising thresholds; the last is MAX_RESPONSE.
+
+        Each lies midway between a pivot row's response and the next larger one.
+        """
+
+    @abstractmethod
+    def add_histograms(
+        self,
+        histograms: DeviceArray,
+        responses: DeviceArray,
+        thresholds: DeviceArray,
+        samples: Samples,
+        rows: Rows,
+    ) -> None:
+        """Add each row's stats to every bin whose threshold its response does not exceed.
+
+        `histograms` is (n_runs, channels, n_bins, width) int64, so the last bin holds the totals.
+        """
+
+    @abstractmethod
+    def score_histograms(
+        self, histograms: DeviceArray, thresholds: DeviceArray, rows: Rows, criterion: Criterion
+    ) -> Scores:
+        """Each candidate's best threshold; the lowest wins a tie."""
+
+    def score(
+        self, responses: DeviceArray, samples: Samples, rows: Rows, n_bins: int, criterion: Criterion
+    ) -> Scores:
+        """The three steps above, for nodes whose rows are all at hand."""
+        thresholds = self.pick_thresholds(responses, rows, n_bins)
+        shape = len(rows.runs), samples.stats.shape[1], n_bins, responses.shape[1]
+        histograms = self.zeros(shape, np.int64)
+        self.add_histograms(histograms, responses, thresholds, samples, rows)
+        return self.score_histograms(histograms, thresholds, rows, criterion)
+
+    def rank(self, scores: Scores, n_candidates: int, keep: int) -> Ranking:
+        """The `keep` highest gains among each node's first `n_candidates`; the earliest wins a tie."""
+        gain = scores.gain[:, :n_candidates]
+        best = gain.argmax(axis=1)[:, None] if keep == 1 else np.argsort(-gain, kind="stable")[:, :keep]
+        return Ranking(best, np.take_along_axis(scores.threshold, best, 1), np.take_along_axis(gain, best, 1))
+
+    @abstractmethod
+    def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
+        """Move each run's left-going samples to its front, keeping order, and return their counts.
+
+        `splits` holds a NODE record for each node. Positions outside the runs are left undefined.
+        """
+
+    @abstractmethod
+    def totals(self, samples: Samples, rows: Rows) -> Array:
+        """(n_runs, channels) int64 sums of stats, from which nodes and leaves get their values."""
+
+    @abstractmethod
+    def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
+        """(n_trees, n_pixels) int32 leaf that each PIXEL record reaches. Pixels come in frame order."""
+
+    @abstractmethod
+    def label(self, forest: Forest, depth: DeviceArray, span: int, with_votes: bool) -> DeviceArray:
+        """Walk every tree on every pixel of (N, H, W) uint16 `depth`, where 0 and FAR are no reading.
+
+        Returns (N, H, W) uint8 codes of the first largest sum of leaf values, or NO_LABEL; or, with
+        `with_votes`, the sums themselves, (N, H, W, outputs) int32, zero where there is no reading.
+        """

@@ -1,0 +1,1 @@
+"""The Numba backend: vector kernels that release the GIL, run on an ordinary thread pool."""

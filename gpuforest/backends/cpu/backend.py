@@ -1,0 +1,157 @@
+"""The CPU backend's operations: allocate, share the work out, and call the kernels."""
+
+import threading
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.arithmetic import xlogx_table
+from gpuforest.backends.base import Backend
+from gpuforest.backends.cpu import histograms as histogram_kernels
+from gpuforest.backends.cpu import partition, responses, walk
+from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
+from gpuforest.backends.cpu.threads import Threads
+from gpuforest.backends.layout import (
+    FAR,
+    TILE_ROWS,
+    Array,
+    Candidates,
+    Chunk,
+    Criterion,
+    Forest,
+    Rows,
+    Samples,
+    Scores,
+)
+from gpuforest.parallel import usable_cores
+
+_BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
+_BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
+
+
+def _flat(criterion: Criterion) -> tuple[int, int, float, Array]:
+    return int(criterion.gain), int(criterion.min_weight), float(criterion.ridge), xlogx_table()
+
+
+def _new_scores(rows: Rows, width: int) -> tuple[Array, Array]:
+    return np.empty((rows.n_nodes, width)), np.empty((rows.n_nodes, width), np.int16)
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+    keeps_histograms = False
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._threads = Threads(threads or usable_cores())
+        self._local = threading.local()
+        instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
+        count = self._threads.count
+        self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"
+
+    def respond(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates) -> Array:
+        listed = np.empty((rows.n_rows, 3), np.int32)
+        shift = (len(samples.pixels) // min(rows.n_rows, 1 << 14)).bit_length()
+        starts = np.zeros((len(samples.pixels) >> shift) + 2, np.int32)
+        responses.list_by_frame(rows.runs, samples.order, candidates.first, shift, starts, listed)
+        out = np.empty((rows.n_rows, candidates.width), np.int16)
+        for chunk in chunks:
+            arrays = chunk.frames, chunk.depth, samples.pixels, listed, candidates.features, out
+            edges = self._threads.even_edges(rows.n_rows, candidates.width // 16)
+            self._threads.run(partial(responses.respond, chunk.first, *arrays), edges)
+        return out
+
+    def pick_thresholds(self, responses: Array, rows: Rows, n_bins: int) -> Array:
+        thresholds = np.empty((rows.n_nodes, n_bins, responses.shape[1]), np.int16)
+        histogram_kernels.pick_thresholds(responses, rows.node_rows, thresholds)
+        return thresholds
+
+    def add_histograms(
+        self, histograms: Array, responses: Array, thresholds: Array, samples: Samples, rows: Rows
+    ) -> None:
+        def work(start: int, stop: int) -> None:
+            arrays = responses, samples.stats, samples.order, rows.runs, thresholds, histograms
+            histogram_kernels.add_histograms(*arrays, np.empty(TILE_ROWS, np.int32), start, stop)
+
+        self._threads.run(work, self._run_edges(rows))
+
+    def score_histograms(
+        self, histograms: Array, thresholds: Array, rows: Rows, criterion: Criterion
+    ) -> Scores:
+        out = _new_scores(rows, thresholds.shape[2])
+        histogram_kernels.score_histograms(
+            histograms, rows.runs, rows.node_runs, thresholds, _flat(criterion), out
+        )
+        return Scores(*out)
+
+    def score(
+        self, responses: Array, samples: Samples, rows: Rows, n_bins: int, criterion: Criterion
+    ) -> Scores:
+        width = responses.shape[1]
+        out = _new_scores(rows, width)
+        arrays = responses, samples.stats, samples.order, rows.runs, rows.node_runs
+        shape = int(np.diff(rows.node_runs).max()), samples.stats.shape[1], n_bins, width
+
+        def work(start: int, stop: int) -> None:
+            scratch = np.empty(shape[2:], np.int16), np.empty(shape, np.int64), np.empty(TILE_ROWS, np.int32)
+            histogram_kernels.score(*arrays, _flat(criterion), out, scratch, start, stop)
+
+        self._threads.run(work, self._threads.item_edges(rows.node_rows[:-1], rows.n_rows, width // 16))
+        return Scores(*out)
+
+    def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
+        sides, spare = np.empty(rows.n_rows, np.uint8), np.empty(rows.n_rows, np.int32)
+        for chunk in chunks:
+            arrays = chunk.frames, chunk.depth, samples.pixels, samples.order, rows.runs, splits, sides
+            self._threads.run(
+                partial(partition.mark_sides, chunk.first, *arrays), self._threads.even_edges(rows.n_rows)
+            )
+        n_left = np.empty(len(rows.runs), np.int64)
+        work = partial(partition.reorder, samples.order, rows.runs, sides, spare, n_left)
+        self._threads.run(work, self._run_edges(rows))
+        return n_left
+
+    def totals(self, samples: Samples, rows: Rows) -> Array:
+        out = np.empty((len(rows.runs), samples.stats.shape[1]), np.int64)
+        work = partial(partition.totals, samples.stats, samples.order, rows.runs, out)
+        self._threads.run(work, self._run_edges(rows))
+        return out
+
+    def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
+        leaves = np.empty((forest.n_trees, len(pixels)), np.int32)
+        for chunk in chunks:
+            start, stop = np.searchsorted(pixels["frame"], [chunk.first, chunk.first + len(chunk.frames)])
+            arrays = chunk.frames, chunk.depth, pixels, forest.nodes, forest.roots, leaves
+            edges = [int(start) + edge for edge in self._threads.even_edges(int(stop - start))]
+            self._threads.run(partial(walk.find_leaves, chunk.first, *arrays), edges)
+        return leaves
+
+    def label(self, forest: Forest, depth: Array, span: int, with_votes: bool) -> Array:
+        _, height, width = depth.shape
+        labels = np.empty(depth.shape, np.uint8)
+        votes = np.zeros((*depth.shape, forest.n_outputs if with_votes else 0), np.int32)
+        frame = np.full((height + 2, width + 1), FAR, np.uint16)  # the last row is the gathers' spare
+        words = forest.nodes.view(np.int32).reshape(-1, 4)
+        arrays = words, forest.roots, forest.values, forest.favourite, forest.codes
+        band_rows = max(1, min(_BAND_PIXELS, _BAND_LEAVES // forest.n_trees) // width)
+        n_bands = -(-height // (band_rows * self._threads.count)) * self._threads.count
+        edges = [height * band // n_bands for band in range(n_bands + 1)]
+
+        def work(i: int, top: int, bottom: int) -> None:
+            scratch = self._walk_scratch(band_rows * width, forest.n_trees, forest.values.shape[1])
+            walk.label_band(frame, span, arrays, scratch, labels[i], votes[i], top, bottom)
+
+        for i in range(len(depth)):
+            walk.pad_frame(depth[i], frame)
+            self._threads.run(partial(work, i), edges)
+        return votes if with_votes else labels
+
+    def _run_edges(self, rows: Rows) -> list[int]:
+        return self._threads.item_edges(rows.runs["first_row"], rows.n_rows)
+
+    def _walk_scratch(self, *sizes: int) -> Any:
+        """Each thread keeps its scratch space from frame to frame."""
+        if getattr(self._local, "sizes", None) != sizes:
+            self._local.sizes, self._local.scratch = sizes, walk.scratch_for(*sizes)
+        return self._local.scratch

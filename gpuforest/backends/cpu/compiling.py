@@ -1,0 +1,40 @@
+"""How the CPU kernels are compiled and cached, and for which vector width."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.registry import cpu_target
+
+# What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_AVX2 = "+avx2" in _FEATURES
+HAS_AVX512 = "+avx512bw" in _FEATURES
+# The 16-lane code is portable LLVM, so tests set this variable to run it on any processor.
+LANES = 16 if os.environ.get("GPUFOREST_LANES", "16" if HAS_AVX512 else "8") == "16" else 8
+
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py", _HERE.parent / "arithmetic.py"]
+_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+
+# Without the runtime, arrays carry no reference counts, which threads would otherwise contend for.
+# Kernels therefore allocate nothing: their callers pass scratch space in.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep it on disk.
+
+    Numba's cache misses edits to a callee in another file, so the name it files under carries a
+    stamp of all the sources.
+    """
+    function.__qualname__ += f"_{LANES}_{_STAMP}"
+    return njit(cache=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)

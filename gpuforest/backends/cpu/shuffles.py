@@ -1,0 +1,167 @@
+"""Vector operations that move lanes or memory about: probing, gathering and compressing.
+
+Each is portable LLVM. Where LLVM makes poor AVX2 code of that, the AVX2 instruction is named.
+"""
+
+import os
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpuforest.backends.cpu.compiling import HAS_AVX2, LANES
+from gpuforest.backends.cpu.vectors import I8, I16, I32, I64, INTS, Vector, address, call, shuffle, spread
+
+_USE_AVX2 = HAS_AVX2 and LANES == 8
+_WORDS = ir.VectorType(I32, LANES)
+_HALVES = ir.VectorType(I16, 2 * LANES)
+_WIDENED = ir.VectorType(I32, 2 * LANES)
+_EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
+
+
+def _gather(builder: Any, start: Any, index: Any, lane: Any, suffix: str) -> Any:
+    """A `lane` from each `start[index]`. It may be wider than the array's own values."""
+    result = ir.VectorType(lane, LANES)
+    pointers = builder.gep(start, [I32(0)])  # LLVM takes a vector index, but llvmlite's check does not
+    pointers.indices, pointers.type = [index], ir.VectorType(start.type, LANES)
+    every = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
+    name = f"llvm.masked.gather.v{LANES}{suffix}.v{LANES}p0"
+    return call(builder, name, result, pointers, I32(1), every, ir.Constant(result, None))
+
+
+@intrinsic
+def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
+    """`depth[offset + index]`. There is no 16-bit gather, so this reads the next value too."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = address(context, builder, depth, args[0], args[1])
+        if _USE_AVX2 and os.environ.get("HW"):
+            start, every = builder.bitcast(start, I8.as_pointer()), spread(builder, I32(-1))
+            zeros = ir.Constant(_WORDS, None)
+            words = call(builder, "llvm.x86.avx2.gather.d.d.256", _WORDS, zeros, start, args[2], every, I8(2))
+        else:
+            words = _gather(builder, start, args[2], I32, "i32")
+        return builder.and_(words, spread(builder, I32(0xFFFF)))
+
+    return INTS(depth, types.int64, INTS), lower
+
+
+@intrinsic
+def gather_floats(typing: Any, table: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = address(context, builder, table, args[0], I64(0))
+        return _gather(builder, start, args[1], ir.DoubleType(), "f64")
+
+    return Vector(types.float64)(table, index), lower
+
+
+@intrinsic
+def move(typing: Any, xy: Any, offset: Any, radius4: Any, size: Any) -> Any:
+    """Where probes land. Every lane is an (x, y) pair of 16-bit halves; `radius4` is 4 × radius twice.
+
+    Seen as unsigned, a coordinate off either side of the frame is at least `size`, so one minimum
+    sends it to the frame's extra row or column.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        xy, offset, radius4, size = (builder.bitcast(arg, _HALVES) for arg in args)
+        product = builder.mul(builder.sext(offset, _WIDENED), builder.sext(radius4, _WIDENED))
+        doubled = builder.trunc(builder.lshr(product, spread(builder, I32(16), 2 * LANES)), _HALVES)
+        one = spread(builder, I16(1), 2 * LANES)
+        landed = builder.add(xy, builder.ashr(builder.add(doubled, one), one))
+        landed = builder.select(builder.icmp_unsigned("<", landed, size), landed, size)
+        return builder.bitcast(landed, _WORDS)
+
+    return INTS(INTS, INTS, INTS, INTS), lower
+
+
+@intrinsic
+def flat_index(typing: Any, xy: Any, pitch: Any) -> Any:
+    """x + y × pitch."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        factors = spread(builder, builder.or_(builder.shl(args[1], I32(16)), I32(1)))
+        xy, factors = builder.bitcast(args[0], _HALVES), builder.bitcast(factors, _HALVES)
+        if _USE_AVX2:
+            return call(builder, "llvm.x86.avx2.pmadd.wd", _WORDS, xy, factors)
+        terms = builder.mul(builder.sext(xy, _WIDENED), builder.sext(factors, _WIDENED))
+        return builder.add(shuffle(builder, terms, terms, _EVEN), shuffle(builder, terms, terms, _ODD))
+
+    return INTS(INTS, types.int32), lower
+
+
+@intrinsic
+def load_features(typing: Any, features: Any, index: Any) -> Any:
+    """The packed `u` and `v` of consecutive FEATURE records."""
+    result = types.UniTuple(INTS, 2)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = address(context, builder, features, *args)
+        both = builder.load(builder.bitcast(start, _WIDENED.as_pointer()), align=1)
+        return context.make_tuple(builder, result, [shuffle(builder, both, both, h) for h in (_EVEN, _ODD)])
+
+    return result(features, types.int64), lower
+
+
+@intrinsic
+def gather_nodes(typing: Any, nodes: Any, numbers: Any, index: Any) -> Any:
+    """`u`, `v`, threshold and child of the nodes `numbers[index:]`: one load a node, then a transpose."""
+    result = types.UniTuple(INTS, 4)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        parts = []
+        for lane in range(LANES):
+            at = address(context, builder, numbers, args[1], builder.add(args[2], I64(lane)))
+            row = builder.shl(builder.zext(builder.load(at), I64), I64(2))
+            start = address(context, builder, nodes, args[0], row)
+            parts.append(builder.load(builder.bitcast(start, ir.VectorType(I32, 4).as_pointer()), align=1))
+        # Vector j holds nodes j, j + 4, …, so that the transpose stays inside each 128-bit part.
+        rows = []
+        for j in range(4):
+            row_parts = parts[j::4]
+            while len(row_parts) > 1:
+                joined = list(range(2 * row_parts[0].type.count))
+                row_parts = [
+                    shuffle(builder, a, b, joined)
+                    for a, b in zip(row_parts[::2], row_parts[1::2], strict=True)
+                ]
+            rows.append(row_parts[0])
+
+        def mix(a: Any, b: Any, pattern: tuple[int, ...]) -> Any:
+            return shuffle(builder, a, b, [base + p for base in range(0, LANES, 4) for p in pattern])
+
+        fields = []
+        for field in (0, 2):
+            pairs = (field, LANES + field, field + 1, LANES + field + 1)
+            low, high = mix(rows[0], rows[1], pairs), mix(rows[2], rows[3], pairs)
+            fields += [mix(low, high, (h, h + 1, LANES + h, LANES + h + 1)) for h in (0, 2)]
+        return context.make_tuple(builder, result, fields)
+
+    return result(nodes, numbers, types.int64), lower
+
+
+def _compress_table() -> bytes:
+    """For each 8-bit mask, the lanes whose bit is set, then the others."""
+    is_clear = 1 - ((np.arange(256)[:, None] >> np.arange(8)) & 1)
+    return np.argsort(is_clear, axis=1, kind="stable").astype("<i4").tobytes()
+
+
+@intrinsic
+def compress(typing: Any, vector: Any, bits: Any) -> Any:
+    """The lanes whose bit is set, moved to the front. The rest hold some lane's value, or zero."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not _USE_AVX2:
+            mask = builder.trunc(args[1], ir.IntType(LANES))
+            mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES))
+            name = f"llvm.experimental.vector.compress.v{LANES}i32"
+            return call(builder, name, _WORDS, args[0], mask, ir.Constant(_WORDS, None))
+        table = cgutils.make_bytearray(_compress_table())
+        table = context.insert_unique_const(builder.module, "compress_table", table)
+        row = builder.gep(builder.bitcast(table, _WORDS.as_pointer()), [args[1]])
+        return call(builder, "llvm.x86.avx2.permd", _WORDS, args[0], builder.load(row, align=1))
+
+    return INTS(INTS, types.int64), lower

@@ -1,0 +1,231 @@
+"""Walking trees: the pixels of a band go down in groups, so a node is read once for all who reach it.
+
+A pixel travels as two words: (x, y), and (4 × radius, depth). Near the leaves a group no longer fills
+a vector; its pixels become stragglers, which finish together, each lane at its own node.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
+from gpuforest.backends.cpu.responses import goes_right, probe
+from gpuforest.backends.cpu.shuffles import compress, gather_nodes
+from gpuforest.backends.cpu.vectors import (
+    count_bits,
+    lane_numbers,
+    lanes_of,
+    largest,
+    load,
+    mask_bits,
+    maximum,
+    store,
+    where,
+)
+from gpuforest.backends.layout import FAR, MAX_RADIUS_PX, MAX_TREE_DEPTH, NO_LABEL, Array
+
+SMALLEST_GROUP = 2 * LANES
+
+
+def scratch_for(n_pixels: int, n_trees: int, n_values: int) -> tuple[Array, ...]:
+    """What `label_band` works in. Pages of the stack that a walk never reaches cost nothing."""
+    room = n_pixels + 2 * LANES
+    return (
+        np.zeros((2, room), np.int32),  # the band's pixels
+        np.zeros((2, room * (MAX_TREE_DEPTH + 1)), np.int32),  # a stack of groups
+        np.zeros((MAX_TREE_DEPTH + 1, 3), np.int64),  # the node, start and size of each waiting group
+        np.zeros((3, room), np.int32),  # stragglers, with their nodes
+        np.zeros((2, room), np.int32),  # those that reached a leaf: (x, y) and the leaf
+        np.zeros((n_trees, n_pixels), np.int32),  # each pixel's leaves
+        np.zeros(n_values, np.int32),  # one pixel's votes
+    )
+
+
+@inlined
+def _first_lanes(count: int) -> int:
+    return (1 << min(count, LANES)) - 1
+
+
+@inlined
+def _unpack(word: Any) -> tuple[Any, Any]:
+    return (word & 0xFFFF) | (word << 16), (word >> 16) & 0xFFFF
+
+
+@inlined
+def _split_group(frame: Array, node: Array, xys: Array, words: Array, start: int, size: int) -> int:
+    """Keep those who go left in place, copy the others just past the group, and count the left."""
+    height, width = frame.shape[0] - 2, frame.shape[1] - 1
+    u, v, threshold = lanes_of(node[0], np.int32), lanes_of(node[1], np.int32), node[2]
+    has_v, end = node[1] != 0, start + size
+    left, right = start, end + LANES
+    for at in range(start, end, LANES):
+        xy, word = load(xys, at), load(words, at)
+        radius4, at_v = _unpack(word)
+        if has_v:
+            at_v = probe(frame, 0, width, height, xy, v, radius4)
+        present = _first_lanes(end - at)
+        to_right = mask_bits(probe(frame, 0, width, height, xy, u, radius4) - at_v > threshold) & present
+        to_left = to_right ^ present
+        store(xys, left, compress(xy, to_left))
+        store(words, left, compress(word, to_left))
+        store(xys, right, compress(xy, to_right))
+        store(words, right, compress(word, to_right))
+        left += count_bits(to_left)
+        right += count_bits(to_right)
+    return left - start
+
+
+@inlined
+def _step_stragglers(
+    frame: Array, nodes: Array, stragglers: Array, count: int, done: Array, n_done: int
+) -> tuple[int, int]:
+    """Move each straggler down one level, or to `done`."""
+    height, width = frame.shape[0] - 2, frame.shape[1] - 1
+    xys, words, numbers, done_xys, done_leaves = stragglers[0], stragglers[1], stragglers[2], done[0], done[1]
+    kept = 0
+    store(numbers, count, lanes_of(0, np.int32))
+    for at in range(0, count, LANES):
+        xy, word, number = load(xys, at), load(words, at), load(numbers, at)
+        u, v, threshold, child = gather_nodes(nodes, numbers, at)
+        radius4, _ = _unpack(word)
+        at_u = probe(frame, 0, width, height, xy, u, radius4)
+        is_right = at_u - probe(frame, 0, width, height, xy, v, radius4) > threshold
+        present = _first_lanes(count - at)
+        going = mask_bits(child != 0) & present
+        store(done_xys, n_done, compress(xy, going ^ present))
+        store(done_leaves, n_done, compress(number, going ^ present))
+        store(xys, kept, compress(xy, going))
+        store(words, kept, compress(word, going))
+        store(numbers, kept, compress(where(is_right, child + 1, child), going))
+        n_done += count_bits(going ^ present)
+        kept += count_bits(going)
+    return kept, n_done
+
+
+@inlined
+def _walk_tree(frame: Array, nodes: Array, root: int, count: int, scratch: Any) -> None:
+    """Leave every pixel in `done` with its leaf."""
+    pixels, stack, waiting, stragglers, done = scratch[:5]
+    xys, words = stack[0], stack[1]
+    for at in range(0, count, LANES):
+        store(xys, at, load(pixels[0], at))
+        store(words, at, load(pixels[1], at))
+    waiting[0, 0], waiting[0, 1], waiting[0, 2] = root, 0, count
+    n_waiting, n_stragglers, n_done = 1, 0, 0
+    while n_waiting:
+        n_waiting -= 1
+        number, start, size = waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2]
+        while size >= SMALLEST_GROUP and nodes[number, 3] != 0:
+            n_left = _split_group(frame, nodes[number], xys, words, start, size)
+            waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2] = (
+                nodes[number, 3],
+                start,
+                n_left,
+            )
+            n_waiting += 1
+            number, start, size = nodes[number, 3] + 1, start + size + LANES, size - n_left
+        if size >= SMALLEST_GROUP:
+            for i in range(0, size, LANES):
+                store(done[0], n_done + i, load(xys, start + i))
+                store(done[1], n_done + i, lanes_of(number, np.int32))
+            n_done += size
+        else:
+            for i in range(0, SMALLEST_GROUP, LANES):
+                store(stragglers[0], n_stragglers + i, load(xys, start + i))
+                store(stragglers[1], n_stragglers + i, load(words, start + i))
+                store(stragglers[2], n_stragglers + i, lanes_of(number, np.int32))
+            n_stragglers += size
+    while n_stragglers:
+        n_stragglers, n_done = _step_stragglers(frame, nodes, stragglers, n_stragglers, done, n_done)
+
+
+@inlined
+def _sum_votes(values: Array, leaves: Array, at: int, votes: Array) -> None:
+    for output in range(0, len(votes), LANES):
+        total = lanes_of(0, np.int32)
+        for tree in range(len(leaves)):
+            total += lanes_of(load(values, leaves[tree, at] * len(votes) + output), np.int32)
+        store(votes, output, total)
+
+
+@inlined
+def _winner(votes: Array, n_outputs: int) -> int:
+    lowest = -(2**31)
+    best = lanes_of(lowest, np.int32)
+    for output in range(0, n_outputs, LANES):
+        best = maximum(best, where(lane_numbers() + output >= n_outputs, best, load(votes, output)))
+    top, first = largest(best), lanes_of(lowest, np.int32)
+    for output in range(0, n_outputs, LANES):
+        negated = lanes_of(-output, np.int32) - lane_numbers()
+        first = maximum(first, where(load(votes, output) == top, negated, lowest))
+    return -largest(first)
+
+
+@kernel
+def pad_frame(depth: Array, frame: Array) -> None:
+    """Copy into the corner of a frame that is filled with FAR."""
+    for y in range(depth.shape[0]):
+        source, target = depth[y], frame[y]
+        for x in range(len(source)):
+            target[x] = source[x] if source[x] != 0 else FAR
+
+
+@kernel
+def label_band(
+    frame: Array, span: int, forest: Any, scratch: Any, labels: Array, all_votes: Array, top: int, bottom: int
+) -> None:
+    """Label rows `top` to `bottom`. Votes are kept too unless `all_votes` is empty."""
+    nodes, roots, values, favourite, codes = forest
+    pixels, done, leaves, votes = scratch[0], scratch[4], scratch[5], scratch[6]
+    width, count = labels.shape[1], 0
+    for y in range(top, bottom):
+        for x in range(width):
+            depth = np.uint32(frame[y, x])
+            radius = min(np.uint32(span + (depth >> 1)) // depth, np.uint32(MAX_RADIUS_PX))
+            pixels[0, count], pixels[1, count] = x | (y << 16), (4 * radius) | (np.int64(depth) << 16)
+            count += depth != FAR
+            labels[y, x] = NO_LABEL
+    for tree in range(len(roots)):
+        _walk_tree(frame, nodes, roots[tree], count, scratch)
+        for i in range(count):
+            leaves[tree, np.uint64(((done[0, i] >> 16) - top) * width + (done[0, i] & 0xFFFF))] = done[1, i]
+    for i in range(count):
+        x, y = pixels[0, i] & 0xFFFF, pixels[0, i] >> 16
+        at = np.uint64((y - top) * width + x)
+        winner, disputed = favourite[np.uint32(leaves[0, at])], all_votes.size > 0
+        for tree in range(1, len(roots)):
+            disputed |= favourite[np.uint32(leaves[tree, at])] != winner
+        if disputed:  # where the trees agree, so does their sum
+            _sum_votes(values, leaves, at, votes)
+            winner = _winner(votes, len(codes))
+            for output in range(all_votes.shape[2]):
+                all_votes[y, x, output] = votes[output]
+        labels[y, x] = codes[winner]
+
+
+@kernel
+def find_leaves(
+    first_frame: int,
+    frames: Array,
+    depth: Array,
+    pixels: Array,
+    nodes: Array,
+    roots: Array,
+    leaves: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Scattered pixels share few nodes. Taking a batch down a level at a time overlaps their loads."""
+    for batch in range(start, stop, 64):
+        for tree in range(len(roots)):
+            at, moved = leaves[tree], True
+            for i in range(batch, min(batch + 64, stop)):
+                at[i] = roots[tree]
+            while moved:
+                moved = False
+                for i in range(batch, min(batch + 64, stop)):
+                    node = nodes[at[i]]
+                    if node.child != 0:
+                        frame = frames[pixels[i].frame - first_frame]
+                        at[i] = node.child + goes_right(depth, frame, pixels[i], node)
+                        moved = True

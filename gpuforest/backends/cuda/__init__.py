@@ -1,0 +1,1 @@
+"""The CUDA backend: the kernels in `kernels/`, compiled at run time and launched through CuPy."""

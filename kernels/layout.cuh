@@ -1,0 +1,45 @@
+// The records and constants of gpuforest/backends/layout.py, and the types of kernel arguments.
+#pragma once
+
+#ifdef __CUDACC__  // On the host, the tests supply bounds-checked stand-ins for these three.
+template <class T> using In = const T* __restrict__;
+template <class T> using Out = T* __restrict__;
+
+template <class T> __device__ inline Out<T> shared_array() {
+    extern __shared__ __align__(16) unsigned char shared_bytes[];
+    return reinterpret_cast<T*>(shared_bytes);
+}
+#endif
+
+using int64 = long long;
+using uint64 = unsigned long long;
+
+constexpr int FAR = 65535;
+constexpr int NO_LABEL = 255;
+constexpr int MAX_RADIUS_PX = 8191;
+constexpr int MAX_RESPONSE = 32767;
+constexpr int OFFSET_BITS = 15;
+constexpr int WARP = 32;
+constexpr unsigned WHOLE_WARP = 0xffffffffu;
+
+struct alignas(16) Frame { int64 offset; int width, height; };
+struct Pixel { int frame; short x, y, radius; unsigned short depth; };
+struct alignas(8) Feature { short ux, uy, vx, vy; };
+struct alignas(16) Node { Feature feature; int threshold, child; };
+struct Run { int node, position, stride, first_row, n_rows; };
+
+// Up to 256 rows of one run: the unit of work of the kernels that visit samples.
+struct Tile { int node, position, stride, first_row, n_rows, run; };
+
+__device__ inline int64 thread_number() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// CUDA's 64-bit atomic add is unsigned, which in two's complement serves signed sums too.
+__device__ inline void add_atomically(int64& sum, int64 amount) {
+    atomicAdd(reinterpret_cast<uint64*>(&sum), (uint64)amount);
+}
+
+// Every lane must call this, and every lane gets the sum.
+template <class T> __device__ inline T sum_over_warp(T value) {
+    for (int distance = WARP / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
+    return value;
+}

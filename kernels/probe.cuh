@@ -1,0 +1,36 @@
+// The depth-difference feature, and the walk down a tree, for one pixel.
+#pragma once
+#include "layout.cuh"
+
+// One frame inside an array of depth.
+struct View {
+    In<unsigned short> depth;
+    int64 offset;
+    int width, height, pitch;
+};
+
+__device__ inline View stored_view(In<unsigned short> depth, Frame frame) {
+    return {depth, frame.offset, frame.width, frame.height, frame.width + 1};
+}
+
+__device__ inline int probe(const View& view, const Pixel& pixel, int offset_x, int offset_y) {
+    constexpr int half = 1 << (OFFSET_BITS - 1);
+    const int x = pixel.x + ((offset_x * pixel.radius + half) >> OFFSET_BITS);
+    const int y = pixel.y + ((offset_y * pixel.radius + half) >> OFFSET_BITS);
+    if ((unsigned)x >= (unsigned)view.width || (unsigned)y >= (unsigned)view.height) return FAR;
+    const int reading = view.depth[view.offset + (y * view.pitch + x)];
+    return reading == 0 ? FAR : reading;
+}
+
+__device__ inline int response(const View& view, const Pixel& pixel, Feature feature) {
+    const int at_u = probe(view, pixel, feature.ux, feature.uy);
+    const int at_v = (feature.vx | feature.vy) ? probe(view, pixel, feature.vx, feature.vy) : pixel.depth;
+    return min(max(at_u - at_v, -MAX_RESPONSE - 1), MAX_RESPONSE);
+}
+
+__device__ inline int find_leaf(const View& view, const Pixel& pixel, In<Node> nodes, int at) {
+    for (Node node = nodes[at]; node.child != 0; node = nodes[at]) {
+        at = node.child + (response(view, pixel, node.feature) > node.threshold);
+    }
+    return at;
+}

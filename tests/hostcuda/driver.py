@@ -1,0 +1,146 @@
+"""A stand-in for `CupyDriver` that runs the real kernels on the host, and counts what a GPU would pay for."""
+
+import ctypes
+import subprocess
+import types
+import weakref
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.backends.cuda.sources import KERNEL_FOLDER
+
+HEADER = Path(__file__).with_name("cuda_on_host.h")
+
+
+class KernelFaultError(AssertionError):
+    pass
+
+
+def build(output_folder, kernel_folder=KERNEL_FOLDER):
+    """All the kernels in a folder, as one shared library."""
+    files = sorted(kernel_folder.glob("*.cu"))
+    source = "".join(f'#include "{file}"\nEXPORT_KERNEL({file.stem})\n' for file in files)
+    library = output_folder / "kernels.so"
+    flags = "-std=c++17 -O1 -ffp-contract=off -fno-strict-aliasing -shared -fPIC -Wl,-Bsymbolic"
+    overflow = "-fsanitize=signed-integer-overflow,shift-exponent -fno-sanitize-recover"
+    command = ["g++", *flags.split(), *overflow.split(), "-include", HEADER, "-x", "c++", "-", "-o", library]
+    done = subprocess.run(command, input=source, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return ctypes.PyDLL(str(library))  # keeps the GIL: the fibers' state is global
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = [("data", ctypes.c_void_p)] + [
+        (name, ctypes.c_longlong) for name in ("bytes", "item_bytes", "row_bytes", "kind", "is_array")
+    ]
+
+
+class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
+    """Like a CuPy array, it computes where it is and refuses to become, or mix with, a NumPy array."""
+
+    __cuda_array_interface__ = None
+
+    def __init__(self, memory):
+        self.memory = memory
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("implicit copy from the device")
+
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        return _on_device(getattr(ufunc, method))(*args, **kwargs)
+
+    def __getattr__(self, name):
+        if name in ("shape", "dtype", "ndim", "nbytes"):
+            return getattr(self.memory, name)
+        if name in ("astype", "reshape", "sum"):
+            return _on_device(getattr(self.memory, name))
+        raise AttributeError(name)
+
+    def __getitem__(self, key):
+        return OnDevice(self.memory[key])
+
+    def __len__(self):
+        return len(self.memory)
+
+    def __int__(self):
+        return int(self.memory)
+
+
+def _on_device(function):
+    def unwrap(value):
+        assert not isinstance(value, np.ndarray), "a host array was mixed with device arrays"
+        if isinstance(value, tuple):
+            return tuple(map(unwrap, value))
+        return value.memory if isinstance(value, OnDevice) else value
+
+    return lambda *args, **kwargs: OnDevice(
+        function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
+    )
+
+
+class HostDriver:
+    description = "kernels run on the host"
+
+    def __init__(self, library, memory_bytes=1 << 30):
+        self.library, self.memory_bytes = library, memory_bytes
+        self.used = self.peak = 0
+        self.counts = Counter()
+        self.xp = types.ModuleType("stand_in_for_cupy")
+        self.xp.asarray, self.xp.empty, self.xp.zeros = self._upload, self._empty, self._zeros
+        for name in ("ascontiguousarray", "isfinite", "maximum", "rint", "where"):
+            setattr(self.xp, name, _on_device(getattr(np, name)))
+
+    def _empty(self, shape, dtype):
+        array = OnDevice(np.empty(shape, dtype))
+        array.memory.reshape(-1).view(np.uint8)[:] = 0xA5
+        if self.used + array.nbytes > self.memory_bytes:
+            raise MemoryError("out of device memory")
+        self.used += array.nbytes
+        self.peak = max(self.peak, self.used)
+        weakref.finalize(array.memory, self._release, array.nbytes)
+        return array
+
+    def _release(self, nbytes):
+        self.used -= nbytes
+
+    def _zeros(self, shape, dtype):
+        array = self._empty(shape, dtype)
+        array.memory[...] = 0
+        return array
+
+    def _upload(self, host):
+        if isinstance(host, OnDevice):
+            return host
+        assert not host.dtype.names, "CuPy does not take records"
+        self.counts.update(uploads=1, bytes_up=host.nbytes)
+        array = self._empty(host.shape, host.dtype)
+        array.memory[...] = host
+        return array
+
+    def download(self, array):
+        self.counts.update(downloads=1, bytes_down=array.nbytes)
+        return array.memory.copy()
+
+    def free_bytes(self):
+        return self.memory_bytes - self.used
+
+    def launch(self, name, blocks, threads, shared_bytes, args):
+        if not (1 <= blocks < 2**31 and 1 <= threads <= 1024 and 0 <= shared_bytes <= 48 << 10):
+            raise KernelFaultError(f"{name}: {blocks} × {threads} with {shared_bytes} B is past the limits")
+        self.counts.update(["launches", name])
+        held, described = [], (_Argument * len(args))()
+        for i, arg in enumerate(args):
+            is_array = isinstance(arg, OnDevice)
+            if not (arg.memory.flags.c_contiguous if is_array else isinstance(arg, np.generic)):
+                raise KernelFaultError(f"{name}: argument {i} is no contiguous device array or NumPy scalar")
+            memory = arg.memory if is_array else np.array([arg])
+            held.append(memory)
+            sizes = memory.nbytes, memory.itemsize, memory.itemsize * memory.shape[-1]
+            described[i] = _Argument(memory.ctypes.data, *sizes, ord(memory.dtype.kind), is_array)
+        function = getattr(self.library, f"launch_{name}")
+        function.restype = ctypes.c_char_p
+        geometry = (ctypes.c_longlong * 4)(blocks, threads, shared_bytes, self.counts["launches"])
+        if fault := function(geometry, described, len(args)):
+            raise KernelFaultError(f"{name}: {fault.decode()}")
