@@ -1,0 +1,1 @@
+"""Frames, masks, cameras, datasets and the frame store."""

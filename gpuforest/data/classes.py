@@ -1,0 +1,165 @@
+"""The classes of a dataset: what masks hold for each, and the value and colour that labels get."""
+
+import colorsys
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ImageColor
+
+from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
+from gpuforest.data.masks import UNLABELLED, Code
+from gpuforest.errors import InputError
+
+_FIRST_COLOURS = "#4e79a7 #f28e2b #59a14f #e15759 #b07aa1 #76b7b2 #edc948 #ff9da7 #9c755f #bab0ac".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class PixelClass:
+    name: str
+    value: int  # in the labels that a model gives: 0 to 254
+    colour: str
+    code: Code  # in the masks that it learnt from
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A class as a dataset's description gives it."""
+
+    name: str
+    value: int | None = None
+    colour: str | None = None
+
+
+def parse_colour(text: str) -> str:
+    """The form "#rrggbb", from that, "R,G,B" or a colour's name."""
+    is_triple = re.fullmatch(r"\s*\d+\s*,\s*\d+\s*,\s*\d+\s*", text)
+    return "#" + bytes(ImageColor.getrgb(f"rgb({text})" if is_triple else text.strip())[:3]).hex()
+
+
+def _default_colour(i: int) -> str:
+    if i < len(_FIRST_COLOURS):
+        return _FIRST_COLOURS[i]
+    rgb = colorsys.hsv_to_rgb(i * 0.618034 % 1, 0.45 + 0.25 * (i % 3), 0.95 - 0.25 * (i % 2))
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+
+
+def ignored_codes(ignore: Iterable[int | str], named: Iterable[Declared | PixelClass]) -> set[Code]:
+    """What masks may hold for each value, class name or colour in `ignore`."""
+    codes: set[Code] = set()
+    named = list(named)
+    for item in ignore:
+        text = str(item).strip()
+        matches = [entry for entry in named if entry.name == text]
+        if re.fullmatch(r"-?\d+", text):
+            codes.add(int(text))
+        elif matches:
+            entry = matches[0]
+            codes |= {entry.value, entry.code if isinstance(entry, PixelClass) else entry.colour} - {None}  # type: ignore[arg-type]
+        else:
+            try:
+                codes.add(parse_colour(text))
+            except ValueError:
+                raise InputError(
+                    f"cannot ignore {item!r}: give a mask value, a class name, or a colour such as 255,0,0"
+                ) from None
+    return codes
+
+
+@dataclass(frozen=True)
+class Classes:
+    members: tuple[PixelClass, ...]
+    ignored: tuple[Code, ...] = ()
+    mirror_pairs: tuple[tuple[str, str], ...] = ()  # names that swap when a frame is mirrored
+
+    @classmethod
+    def discover(
+        cls,
+        found: Mapping[Code, str],
+        declared: Sequence[Declared],
+        ignore: Iterable[int | str],
+        palette: Mapping[Code, str],
+        mirror_pairs: tuple[tuple[str, str], ...] = (),
+    ) -> "Classes":
+        """From each code that the masks hold, with a file that holds it."""
+        ignored = ignored_codes(ignore, declared) | {UNLABELLED}
+        is_binary = set(found) - {UNLABELLED} == {0, NO_LABEL} and not declared
+        if not is_binary and all(entry.value != NO_LABEL for entry in declared):
+            ignored.add(NO_LABEL)
+        if not declared:
+            values = sorted(code for code in found if isinstance(code, int) and code not in ignored)
+            colours = sorted(code for code in found if isinstance(code, str) and code not in ignored)
+            if values and colours:
+                raise InputError(
+                    f"{found[colours[0]]} is a colour mask but {found[values[0]]} holds values; save all masks "
+                    "the same way, or give each class's value and colour in dataset.json"
+                )
+            declared = [Declared(str(value), value, palette.get(value)) for value in values]
+            declared += [Declared(colour, None, colour) for colour in colours]
+        for entry in declared:
+            if {entry.value, entry.colour} & ignored:
+                ignored |= {entry.value, entry.colour} - {None}  # type: ignore[arg-type]
+        kept = [entry for entry in declared if not {entry.value, entry.colour} & ignored]
+        if len(kept) > MAX_CLASSES:
+            raise InputError(
+                f"the masks hold {len(kept):,} classes, and the limit is {MAX_CLASSES}; merge some"
+            )
+        # Renumbering takes an ignored value only as a last resort.
+        spare = iter(
+            sorted(set(range(NO_LABEL)) - {entry.value for entry in kept}, key=lambda v: (v in ignored, v))
+        )
+        members = tuple(
+            PixelClass(
+                entry.name,
+                entry.value if entry.value is not None and 0 <= entry.value < NO_LABEL else next(spare),
+                entry.colour or _default_colour(i),
+                entry.value if entry.value is not None else str(entry.colour),
+            )
+            for i, entry in enumerate(kept)
+        )
+        return cls(members, tuple(sorted(ignored, key=str)), mirror_pairs)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Iterator[PixelClass]:
+        return iter(self.members)
+
+    def __getitem__(self, i: int) -> PixelClass:
+        return self.members[i]
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self]
+
+    @property
+    def values(self) -> Array:
+        return np.array([member.value for member in self], np.uint8)
+
+    @property
+    def palette(self) -> Array:
+        """(256, 3) uint8 colour of each label value; unused values are black."""
+        palette = np.zeros((256, 3), np.uint8)
+        palette[self.values] = [ImageColor.getrgb(member.colour) for member in self]
+        return palette
+
+    def lookup(self, codes: Sequence[Code], source: object, also_ignored: Iterable[Code] = ()) -> Array:
+        """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too."""
+        table: dict[Code, int] = {member.colour: i for i, member in enumerate(self)}
+        table |= {member.value: i for i, member in enumerate(self)}
+        table |= dict.fromkeys((NO_LABEL, *self.ignored), NO_LABEL)
+        table |= {member.code: i for i, member in enumerate(self)}
+        table |= dict.fromkeys(also_ignored, NO_LABEL)
+        for code in codes:
+            if code not in table:
+                known = ", ".join(str(member.code) for member in self.members[:12]) + ", …" * (len(self) > 12)
+                raise InputError(
+                    f"{source} holds {code}, which is not one of the classes ({known}); "
+                    f"correct the mask, or leave those pixels out with --ignore '{code}'"
+                )
+        return np.array([table[code] for code in codes] or [NO_LABEL], np.uint8)
+
+    def describe_renumbering(self) -> str | None:
+        moved = [f"{member.code} → {member.value}" for member in self if member.code != member.value]
+        return f"Labels use these values for what the masks hold: {', '.join(moved)}" if moved else None

@@ -1,0 +1,85 @@
+"""Masks as they are stored: values, palette indices or colours."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from gpuforest.backends.layout import MAX_CLASSES, Array
+from gpuforest.data.images import open_image, open_npy
+from gpuforest.errors import InputError
+
+Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
+UNLABELLED = -1  # transparent pixels get this code too
+
+# Pillow stretches 2- and 4-bit grey to 0–255.
+_STRETCH = {"L;2": 85, "L;4": 17}
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Pixel (y, x) holds `codes[index[y, x]]`, and `counts` says how many pixels with depth hold each."""
+
+    index: Array  # uint8; meaningless where there is no depth
+    codes: list[Code]
+    counts: Array
+    palette: dict[Code, str] = field(default_factory=dict)
+
+
+def read_mask(path: Path) -> tuple[Array, list[int]]:
+    """The stored values, (H, W) or (H, W, 3 or 4), and the flat palette if there is one."""
+    if path.suffix.lower() == ".npy":
+        return open_npy(path), []
+    with open_image(path) as image:
+        stretch = _STRETCH.get(str(image.tile[0].args), 1) if image.format == "PNG" else 1
+        if image.mode == "LA":
+            grey, alpha = np.moveaxis(np.asarray(image).astype(np.int16), 2, 0)
+            return np.where(alpha == 0, UNLABELLED, grey), []
+        if image.mode == "1":
+            return (np.asarray(image) != 0).astype(np.uint8), []
+        if image.mode == "RGB" and "transparency" in image.info:
+            return np.asarray(image.convert("RGBA")), []
+        if image.mode not in ("L", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
+            raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
+        stored = np.asarray(image)
+        return (stored // stretch if stretch > 1 else stored), image.getpalette() or []
+
+
+def index_mask(stored: Array, palette: list[int], has_depth: Array, source: object) -> Mask:
+    """Find the codes in a mask. What it holds where there is no depth plays no part."""
+    if stored.ndim == 3 and stored.shape[2] == 1:
+        stored = stored[:, :, 0]
+    is_colour = stored.ndim == 3
+    if stored.dtype.kind not in "biuf" or (
+        is_colour and (stored.dtype != np.uint8 or stored.shape[2] not in (3, 4))
+    ):
+        raise InputError(
+            f"{source} has type {stored.dtype} and shape {stored.shape}; a mask holds whole numbers or 8-bit RGB"
+        )
+    if is_colour:
+        red, green, blue = (stored[:, :, channel].astype(np.int32) for channel in range(3))
+        packed = red << 16 | green << 8 | blue
+        stored = np.where(stored[:, :, 3] == 0, UNLABELLED, packed) if stored.shape[2] == 4 else packed
+    held = stored[has_depth]
+    if held.dtype.kind == "f" and not (np.isfinite(held) & (held == np.rint(held))).all():
+        raise InputError(
+            f"{source} holds fractions or NaN; a mask holds whole numbers, with 255 for no label"
+        )
+
+    if held.dtype == np.uint8:  # counting is many times quicker than sorting
+        counts = np.bincount(held, minlength=256)
+        values, inverse = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1).astype(np.uint8).take(held)
+        counts = counts[values]
+    else:
+        values, inverse, counts = np.unique(held, return_inverse=True, return_counts=True)
+    if len(values) > MAX_CLASSES + 1:
+        raise InputError(
+            f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the limit is "
+            f"{MAX_CLASSES} classes; if it was smoothed or resized, export it again with hard edges"
+        )
+    index = np.zeros(stored.shape, np.uint8)
+    index[has_depth] = inverse
+    codes: list[Code] = [f"#{v:06x}" if is_colour and v >= 0 else v for v in map(int, values)]
+    colours = {i: "#" + bytes(palette[3 * i : 3 * i + 3]).hex() for i in range(len(palette) // 3)}
+    return Mask(index, codes, counts, {code: colours[code] for code in codes if code in colours})

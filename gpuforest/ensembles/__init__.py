@@ -1,0 +1,1 @@
+"""Models: what they share, and each way of training trees."""

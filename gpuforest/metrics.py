@@ -1,0 +1,113 @@
+"""Scores of a labelling against the truth."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.layout import Array
+
+_WIDEST_MATRIX = 12  # classes; a wider confusion matrix is unreadable as text
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)
+
+
+def _plain(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def confusion_matrix(truth: Array, predicted: Array, n_classes: int) -> Array:
+    pairs = truth.astype(np.int64) * n_classes + predicted
+    return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def format_table(rows: list[list[str]], n_left: int = 1) -> str:
+    """Columns, the first `n_left` set to the left and the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if i < n_left else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """Scores over pixels that have both depth and a label. `print` it, or take `to_dict`.
+
+    A class with no true pixel has no accuracy, and one that is never predicted either has no IoU.
+    Such scores are NaN, and the means leave them out.
+    """
+
+    class_names: list[str]
+    confusion: Array  # (true class, predicted class) pixel counts
+    n_frames: int
+    log_loss: float | None = None  # mean of −ln p(true class)
+
+    @property
+    def n_pixels(self) -> int:
+        return int(self.confusion.sum())
+
+    @property
+    def pixel_accuracy(self) -> float:
+        return float(np.trace(self.confusion) / self.n_pixels)
+
+    @property
+    def class_accuracy(self) -> Array:
+        return _ratio(np.diag(self.confusion), self.confusion.sum(axis=1))
+
+    @property
+    def mean_class_accuracy(self) -> float:
+        return float(np.nanmean(self.class_accuracy))
+
+    @property
+    def iou(self) -> Array:
+        hits = np.diag(self.confusion)
+        return _ratio(hits, self.confusion.sum(axis=0) + self.confusion.sum(axis=1) - hits)
+
+    @property
+    def mean_iou(self) -> float:
+        return float(np.nanmean(self.iou))
+
+    def to_dict(self) -> dict[str, Any]:
+        per_class = zip(
+            self.class_names, self.confusion.sum(axis=1), self.class_accuracy, self.iou, strict=True
+        )
+        return {
+            "frames": self.n_frames,
+            "pixels": self.n_pixels,
+            "pixel_accuracy": self.pixel_accuracy,
+            "mean_class_accuracy": self.mean_class_accuracy,
+            "mean_iou": self.mean_iou,
+            "log_loss": self.log_loss,
+            "classes": [
+                {"name": name, "pixels": int(pixels), "accuracy": _plain(accuracy), "iou": _plain(iou)}
+                for name, pixels, accuracy, iou in per_class
+            ],
+            "confusion": self.confusion.tolist(),
+        }
+
+    def summary(self) -> str:
+        return (
+            f"mean IoU {self.mean_iou:.4f}, mean class accuracy {self.mean_class_accuracy:.4f}, "
+            f"pixel accuracy {self.pixel_accuracy:.4f}"
+        ) + ("" if self.log_loss is None else f", log loss {self.log_loss:.4f}")
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.summary()}>"
+
+    def __str__(self) -> str:
+        rows = [["class", "pixels", "accuracy", "IoU"]]
+        for entry in self.to_dict()["classes"]:
+            scores = ("-" if entry[key] is None else f"{entry[key]:.4f}" for key in ("accuracy", "iou"))
+            rows.append([entry["name"], f"{entry['pixels']:,}", *scores])
+        parts = [f"{self.n_frames:,} frames, {self.n_pixels:,} pixels\n{self.summary()}", format_table(rows)]
+        if len(self.class_names) <= _WIDEST_MATRIX:
+            counts = zip(self.class_names, self.confusion.tolist(), strict=True)
+            matrix = [[name, *(f"{count:,}" for count in row)] for name, row in counts]
+            parts.append(format_table([["true \\ predicted", *self.class_names], *matrix]))
+        return "\n\n".join(parts)

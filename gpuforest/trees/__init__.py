@@ -1,0 +1,1 @@
+"""Features, sampling, the host-side grower and the flat tree arrays."""

@@ -1,0 +1,58 @@
+"""Where the probes go: their scales, measured from the data, and each tree's pool of features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.backends.arithmetic import exp, log
+from gpuforest.backends.layout import CANDIDATE_BLOCK, FAR, FEATURE, OFFSET_BITS, Array
+from gpuforest.data.store import FrameStore
+from gpuforest.errors import InputError
+from gpuforest.trees.draws import Purpose, derive, uniform
+
+POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
+import os
+
+_SHORTEST_PROBE_PX = float(os.environ.get("SP", 4))  # closer than this, a probe mostly measures sensor noise
+
+
+@dataclass(frozen=True)
+class ProbeScales:
+    """The shortest and longest probe scale, in the frames' depth units. The longest is the reach."""
+
+    shortest: int
+    reach: int
+
+    @classmethod
+    def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
+        """By default from a few pixels' width up to the side of a square as large as the visible surface."""
+        pixel_size = store.median_depth / store.focal_px
+        shortest = _SHORTEST_PROBE_PX * np.median(pixel_size[store.n_valid > 0])
+        reach = np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0]) * float(
+            os.environ.get("RE", 1)
+        )
+        if shortest_m is not None:
+            shortest = shortest_m / store.resolution_m
+        if reach_m is not None:
+            reach = reach_m / store.resolution_m
+            if not 1 <= reach <= FAR:
+                low, high = store.resolution_m, FAR * store.resolution_m
+                raise InputError(f"max_offset is {reach_m:g} m; it must lie between {low:g} and {high:g} m")
+            shortest = min(shortest, reach)
+        return cls(
+            int(np.clip(np.rint(shortest), 1, FAR)), int(np.clip(np.rint(max(reach, shortest)), 1, FAR))
+        )
+
+
+def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
+    """`size` independent FEATURE records, of which each node tries a run that starts at random.
+
+    A feature's scale is log-uniform, and its offsets are uniform within that scale. Alternate blocks
+    compare with the pixel itself (`v` is zero), which lets a whole vector skip its second probe.
+    """
+    index = np.arange(size)
+    draws = uniform(derive(tree_key, Purpose.FEATURES, index[:, None], np.arange(5)))
+    scale = exp(draws[:, 0] * log(np.array([scales.shortest / scales.reach])))
+    offsets = np.rint((2 * draws[:, 1:] - 1) * scale[:, None] * (2**OFFSET_BITS - 1)).astype(np.int16)
+    offsets[index // CANDIDATE_BLOCK % 2 == 0, 2:] = 0
+    return offsets.view(FEATURE)[:, 0]

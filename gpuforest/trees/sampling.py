@@ -1,0 +1,109 @@
+"""Which pixels a tree learns from, and with what weight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL, PIXEL, Array, count_within, probe_radius, probe_span
+from gpuforest.data.store import FrameStore
+from gpuforest.errors import InputError
+from gpuforest.trees.draws import Purpose, below, derive
+
+MAX_SAMPLES = 2**31 - 1
+WEIGHT_UNIT = 64  # the integer weight of a sample of average importance
+_BLOCK_VALUES = 1 << 22  # frames are scanned in blocks of about this many pixels
+
+
+def bootstrap_counts(key: Array, n: int) -> Array:
+    """How often each of `n` things comes up in `n` draws with replacement."""
+    return np.bincount(below(derive(key, Purpose.BOOTSTRAP, np.arange(n)), n), minlength=n)
+
+
+def quotas(class_counts: Array, per_frame: int, balanced: bool) -> Array:
+    """How many pixels to draw: (frames, 1), or when balanced (frames, classes).
+
+    Balance is over the whole dataset, so a class that few frames show is drawn more densely there.
+    """
+    if not balanced:
+        return np.minimum(class_counts.sum(axis=1, keepdims=True), per_frame)
+    totals = class_counts.sum(axis=0)
+    share = per_frame * int(class_counts.any(axis=1).sum()) / np.count_nonzero(totals)
+    return np.minimum(class_counts, np.ceil(class_counts * (share / np.maximum(totals, 1))).astype(np.int64))
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Pixels in (frame, y, x) order."""
+
+    pixels: Array  # PIXEL records
+    labels: Array
+
+    def __getitem__(self, which: Array | slice) -> "Drawn":
+        return Drawn(np.ascontiguousarray(self.pixels[which]), self.labels[which])
+
+
+def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Drawn:
+    """Distinct pixels, spread over each frame: one at random from each of `quota` equal stretches."""
+    if quota.sum() > MAX_SAMPLES:
+        raise InputError(
+            f"a tree would have {quota.sum():,} samples, and the limit is {MAX_SAMPLES:,}; lower --pixels"
+        )
+    counts = store.class_counts if quota.shape[1] > 1 else store.class_counts.sum(axis=1, keepdims=True)
+    offsets = np.append(store.frames["offset"], len(store.labels))
+    spans = np.array([probe_span(reach, camera.focal_px) for camera in store.cameras])
+    firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_VALUES, prepend=-1))
+    pixels, labels, filled = np.empty(quota.sum(), PIXEL), np.empty(quota.sum(), np.uint8), 0
+    for first, last in zip(firsts, [*firsts[1:], len(store)], strict=True):
+        block = store.labels[offsets[first] : offsets[last]]
+        labelled = np.flatnonzero(block != NO_LABEL)
+        if quota.shape[1] > 1:
+            labelled = labelled[np.argsort(block[labelled], kind="stable")]
+        # A group is one class in one frame, in the order in which `labelled` now lists them.
+        have, want = counts[first:last].T.ravel(), quota[first:last].T.ravel()
+        keys = derive(key, Purpose.PIXELS, np.arange(first, last), np.arange(quota.shape[1])[:, None]).ravel()
+        group, j = np.repeat(np.arange(len(want)), want), count_within(want)
+        low, high = (i * have[group] // want[group] for i in (j, j + 1))
+        rank = (np.cumsum(have) - have)[group] + low + below(derive(keys[group], j), high - low)
+        at = np.sort(labelled[rank], kind="stable") + offsets[first]
+
+        frame = np.repeat(np.arange(first, last), quota[first:last].sum(axis=1))
+        new = pixels[filled : filled + len(at)]
+        new["frame"], new["depth"] = frame, store.depth[at]
+        new["y"], new["x"] = np.divmod(at - offsets[frame], store.frames["width"][frame] + 1)
+        new["radius"] = probe_radius(spans[frame], new["depth"])
+        labels[filled : filled + len(at)] = store.labels[at]
+        filled += len(at)
+    return Drawn(pixels, labels)
+
+
+def check_weights(store: FrameStore, sample_weight: Sequence[Any] | Array) -> list[Array]:
+    """For each frame, one number or an (H, W) map."""
+    weights = [np.asarray(weight) for weight in sample_weight]
+    if len(weights) != len(store):
+        raise InputError(
+            f"sample_weight has {len(weights)} entries for {len(store)} frames; give one for each"
+        )
+    for i, (weight, camera) in enumerate(zip(weights, store.cameras, strict=True)):
+        if weight.shape not in ((), (camera.height, camera.width)):
+            raise InputError(
+                f"sample_weight[{i}] has shape {weight.shape}; give a number, or a map of the frame's size"
+            )
+        if weight.dtype.kind not in "biuf" or not (np.isfinite(weight) & (weight >= 0)).all():
+            raise InputError(f"sample_weight[{i}] must hold finite numbers, none of them negative")
+    return weights
+
+
+def weights_at(store: FrameStore, weights: list[Array], pixels: Array) -> Array:
+    """The pixels' weights as integers, scaled so that those above zero average WEIGHT_UNIT."""
+    picked = np.empty(len(pixels))
+    edges = np.searchsorted(pixels["frame"], np.arange(len(store) + 1))
+    for weight, (left, top), start, stop in zip(weights, store.corners, edges, edges[1:], strict=False):
+        here = pixels[start:stop]
+        picked[start:stop] = weight[here["y"] + top, here["x"] + left] if weight.ndim else weight
+    if not picked.any():
+        return np.zeros(len(pixels), np.int64)
+    fine = np.ceil(picked / picked.max() * 2**30).astype(np.int64)  # integers sum alike everywhere
+    scaled = np.rint(fine * (WEIGHT_UNIT * np.count_nonzero(fine) / int(fine.sum()))).astype(np.int64)
+    return np.maximum(scaled, fine > 0)

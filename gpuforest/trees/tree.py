@@ -1,0 +1,69 @@
+"""Finished trees as flat arrays: what a model stores and the walkers read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Trees one after another, each breadth first. Inner nodes have values too, so a tree can be cut."""
+
+    nodes: Array  # NODE records; `child` counts from the start of this array
+    roots: Array  # (trees,) int32
+    values: Array  # (nodes, outputs) int16
+
+    @classmethod
+    def join(cls, parts: Sequence["Trees"]) -> "Trees":
+        sizes = [len(part.nodes) for part in parts]
+        starts = np.cumsum(sizes) - sizes
+        nodes = np.concatenate([part.nodes for part in parts])
+        nodes["child"] += np.where(nodes["child"] != 0, np.repeat(starts, sizes), 0)
+        roots = np.concatenate([part.roots + start for part, start in zip(parts, starts, strict=True)])
+        return cls(nodes, roots.astype(np.int32), np.concatenate([part.values for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    @cached_property
+    def depths(self) -> Array:
+        """(nodes,) levels below the root; −1 past MAX_TREE_DEPTH."""
+        depths = np.full(len(self.nodes), -1, np.int8)
+        level = self.roots
+        for depth in range(MAX_TREE_DEPTH + 1):
+            depths[level] = depth
+            left = self.nodes["child"][level]
+            level = np.concatenate([left[left != 0], left[left != 0] + 1])
+        return depths
+
+    def cut(self, max_depth: int) -> "Trees":
+        """The same trees, with the nodes at `max_depth` as leaves."""
+        kept = self.depths <= max_depth
+        number = (np.cumsum(kept) - 1).astype(np.int32)
+        nodes = self.nodes[kept]
+        nodes[self.depths[kept] == max_depth] = 0
+        nodes["child"] = number[nodes["child"]]
+        return Trees(nodes, number[self.roots], self.values[kept])
+
+    def find_fault(self) -> str | None:
+        """Why a kernel must not be given these arrays, if there is a reason."""
+        count, child, roots = len(self.nodes), self.nodes["child"].astype(np.int64), self.roots
+        if not 1 <= len(roots) <= MAX_TREES or len(self.values) != count:
+            return "its arrays do not match in size"
+        inner = np.flatnonzero(child)
+        reached = np.concatenate([roots, child[inner], child[inner] + 1])
+        if (
+            roots[0] != 0
+            or not np.array_equal(np.sort(reached), np.arange(count))
+            or (child[inner] <= inner).any()
+        ):
+            return "its nodes do not form trees"
+        if (self.depths < 0).any():
+            return f"a tree is deeper than {MAX_TREE_DEPTH} levels"
+        if ((self.nodes["threshold"] < -MAX_RESPONSE - 1) | (self.nodes["threshold"] >= MAX_RESPONSE)).any():
+            return "a threshold is out of range"
+        return None
