@@ -1,0 +1,1 @@
+"""Human bodies: a depth simulator, motion capture, body parts and their joints."""
