@@ -21,13 +21,13 @@ CUFFS = {(0.48, 0.51): 0.55, (0.55, 0.62): 0.10, (0.66, 0.72): 0.30, (0.80, 0.82
 TROUSER_ENDS = {(0.035, 0.06): 0.85, (0.26, 0.38): 0.15}
 #: How far cloth stands off the skin, in statures, from skin-tight to baggy.
 TOP_EASE = (0.0, 0.013)
-TROUSER_EASE = (0.0, 0.010)
+TROUSER_EASE = (0.0, 0.012)
 WORN = {"bun": 0.10, "long_hair": 0.20, "hood": 0.10, "collar": 0.30, "skirt": 0.05}
 
 _SKIN_ROUGHNESS = 0.0006
 _FOLDS_PER_EASE = 0.28
 _HAIR_ROUGHNESS = (0.001, 0.005)
-_FIST_SHORTENING = 0.40
+_FIST_SHORTENING = 0.28
 _NECKLINE = 0.84
 _HAIRLINE = 0.945
 
@@ -117,7 +117,7 @@ def _dress(chance: Chance, template: Template, trouser_end: float) -> tuple[np.n
     hem, cuff = chance.within(chance.pick(HEMS)), chance.within(chance.pick(CUFFS))
     top, trousers = chance.within(TOP_EASE), chance.within(TROUSER_EASE)
     # Cloth lies on the shoulders and hangs free below them.
-    hanging = np.interp(height, (0.74, 0.81, _NECKLINE), (1.0, 0.35, 0.0))
+    hanging = np.interp(height, (0.73, 0.80, _NECKLINE), (1.0, 0.35, 0.0))
     ease = top * hanging * (tubes["torso"] * (height > hem) + 0.8 * tubes["arm"] * (height > cuff))
     ease += trousers * tubes["leg"] * (height > trouser_end) * np.interp(height, (0.33, 0.50), (1.0, 0.3))
     hair = (tubes["head"] & (height > _HAIRLINE)) | tubes["long_hair"] | tubes["bun"]

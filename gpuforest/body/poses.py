@@ -19,7 +19,7 @@ class Stance:
 
     share: float
     drop: Span = (0.992, 1.02)  #: from the hips down to an ankle on the floor
-    apart: Span = (-0.045, 0.09)  #: of each ankle, outwards from under its hip
+    apart: Span = (-0.055, 0.08)  #: of each ankle, outwards from under its hip
     forward: Span = (-0.10, 0.02)  #: of both ankles
     stride: Span = (0.0, 0.03)  #: the leading ankle goes this far forward, and the other as far back
     lead_lift: Span = _ZERO
@@ -99,7 +99,7 @@ GESTURES = {
     "to_head": Gesture(0.03, (-0.20, 0.20), (0.30, 0.55), (-0.15, 0.35), elbow=(1.0, -0.2, 0.6)),
     "on_hip": Gesture(0.025, (-0.05, 0.10), (-0.78, -0.60), (0.0, 0.18), elbow=(1.0, 0.0, -0.5), swivel=0.2),
     "behind": Gesture(0.025, (-0.20, 0.45), (-0.90, -0.50), (-0.70, -0.25), elbow=(0.4, 0.2, -1.0)),
-    "rest": Gesture(0, (-0.02, 0.14), (-1.0, -0.955), (0.0, 0.20), (0.3, 0.0, -1.0), 0.2, hangs=True),
+    "rest": Gesture(0, (-0.05, 0.12), (-1.01, -0.955), (0.0, 0.22), (0.3, 0.0, -1.0), 0.2, hangs=True),
     "swing": Gesture(0, (0.0, 0.22), (-0.99, -0.86), (-0.25, 0.45), (0.3, 0.0, -1.0), 0.2, hangs=True),
     "pump": Gesture(0, (-0.20, 0.15), (-0.72, -0.30), (0.15, 0.55), (0.3, -0.4, -1.0), 0.15),
     "lap": Gesture(0, (-0.22, 0.12), (-0.88, -0.68), (0.20, 0.60), (0.6, 0.0, -1.0), 0.2, hangs=True),

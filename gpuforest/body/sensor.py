@@ -13,20 +13,20 @@ from gpuforest.body.raster import Canvas
 KINECT_STEP = 0.00285
 #: Ranges of the step in Kinect steps, and how common each is. Finer ones stand for newer cameras.
 STEPS = {(0.85, 1.15): 0.75, (0.15, 0.85): 0.25}
-NOISE_STEPS = (0.15, 0.50)
-RAGGED_PX = (0.25, 0.65)
+NOISE_STEPS = (0.12, 0.42)
+RAGGED_PX = (0.25, 0.60)
 #: Matching windows spread a near surface over its surroundings, so limbs look this much thicker.
-BLOOM_M = (0.0, 0.011)
+BLOOM_M = (0.001, 0.013)
 BASELINE_M = (0.03, 0.09)
 SHADOWED_SHARE = {"none": 0.35, "room": 0.85}
 #: The frames that have holes, and their threshold on unit noise: 2 loses 2.3% of the pixels, 3.2 almost none.
 HOLED_SHARE = {"none": 0.25, "room": 0.8}
-HOLE_LEVEL = {"none": (2.0, 3.2), "room": (1.4, 3.0)}
+HOLE_LEVEL = {"none": (2.0, 3.2), "room": (1.8, 3.2)}
 RANGE_M = (7.0, 10.0)
 #: Surfaces closer together than this melt into each other at their edge.
 MELT_M = (0.04, 0.16)
 _NEAREST_M = 0.4
-_FINE_GRAIN_PX = 0.9
+_FINE_GRAIN_PX = 1.3
 _HOLE_GRAIN_PX = 3.0
 _REFERENCE_FOCAL_PX = 285.0
 

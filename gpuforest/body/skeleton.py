@@ -26,9 +26,9 @@ _TRUNK_BONES: dict[str, tuple[str, Point]] = {
 }
 _LIMB_BONES: dict[str, tuple[str, Point]] = {
     "collar": ("chest", (0.015, 0.81, 0.0)),
-    "upper_arm": ("collar", (ARM_X, 0.792, -0.004)),
-    "forearm": ("upper_arm", (ARM_X, 0.630, -0.004)),
-    "hand": ("forearm", (ARM_X, 0.487, -0.004)),
+    "upper_arm": ("collar", (ARM_X, 0.785, -0.004)),
+    "forearm": ("upper_arm", (ARM_X, 0.624, -0.004)),
+    "hand": ("forearm", (ARM_X, 0.482, -0.004)),
     "thigh": ("pelvis", (LEG_X, 0.52, 0.0)),
     "shin": ("thigh", (LEG_X, 0.28, 0.0)),
     "foot": ("shin", (LEG_X, 0.05, 0.0)),
@@ -37,18 +37,18 @@ _LIMB_BONES: dict[str, tuple[str, Point]] = {
 # joint: (bone that carries it, position). These follow the Kinect SDK rather than anatomy: its shoulders
 # are low, its hips high, its head joint above the eyes, and its foot joint barely ahead of the ankle.
 _JOINT_SITES: dict[str, tuple[str, Point]] = {
-    "head": ("head", (0.0, 0.950, -0.004)),
+    "head": ("head", (0.0, 0.950, -0.010)),
     "neck": ("chest", (0.0, 0.842, -0.008)),
     "spine": ("waist", (0.0, 0.620, -0.014)),
     "hip_center": ("pelvis", (0.0, 0.580, 0.008)),
-    "shoulder": ("collar", (0.095, 0.775, -0.002)),
-    "elbow": ("forearm", (ARM_X, 0.630, 0.0)),
-    "wrist": ("hand", (ARM_X, 0.487, -0.004)),
-    "hand": ("hand", (ARM_X, 0.445, -0.004)),
+    "shoulder": ("collar", (0.095, 0.770, -0.002)),
+    "elbow": ("forearm", (ARM_X, 0.618, -0.004)),
+    "wrist": ("hand", (ARM_X, 0.480, -0.004)),
+    "hand": ("hand", (ARM_X, 0.440, -0.004)),
     "hip": ("pelvis", (0.044, 0.540, 0.010)),
     "knee": ("shin", (LEG_X, 0.275, 0.0)),
     "ankle": ("shin", (LEG_X, 0.060, 0.0)),
-    "foot": ("foot", (LEG_X, 0.022, 0.030)),
+    "foot": ("foot", (LEG_X, 0.022, 0.036)),
 }
 
 #: The sign of x on each side.
