@@ -101,7 +101,9 @@ TUBES = {
         _egg(0.790, 0.034, 0.052, 0.040, -0.006), ((0.0, "upper_torso"),), _rigid("collar"), x=0.062
     ),
     # It swings out with the collar bone, and fills the angle under a raised arm as skin and cloth do.
-    "armpit": Tube(_egg(0.740, 0.065, 0.030, 0.040, -0.004), ((0.0, "upper_torso"),), _rigid("collar"), x=0.078),
+    "armpit": Tube(
+        _egg(0.740, 0.065, 0.030, 0.040, -0.004), ((0.0, "upper_torso"),), _rigid("collar"), x=0.078
+    ),
     "arm": Tube(
         sections=(
             (0.394, 0.000, 0.000, -0.004),

@@ -106,7 +106,8 @@ def map_joints(clip: Clip, joint_map: Mapping[str, str]) -> dict[str, int]:
             if not _descends(clip, found[below], found[above]):
                 raise InputError(
                     f"{clip.path}: {clip.names[found[below]]}, taken as {below}, does not hang from "
-                    f"{clip.names[found[above]]}, taken as {above}. Correct them with --joint-map ours=theirs."
+                    f"{clip.names[found[above]]}, taken as {above}. "
+                    "Correct them with --joint-map ours=theirs."
                 )
     return found
 

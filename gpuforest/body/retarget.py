@@ -100,8 +100,8 @@ def retarget(clip: Clip, joints: Mapping[str, int]) -> np.ndarray:
     ):
         if np.linalg.norm(at[a] - at[b], axis=1).min() == 0:
             raise InputError(
-                f"{clip.path}: {clip.names[joints[a]]} and {clip.names[joints[b]]}, taken as {a} and {b}, are "
-                f"in the same place. Name the right joints with --joint-map {a}=NAME --joint-map {b}=NAME."
+                f"{clip.path}: {clip.names[joints[a]]} and {clip.names[joints[b]]}, taken as {a} and {b}, "
+                f"are in the same place. Name the right ones with --joint-map {a}=NAME --joint-map {b}=NAME."
             )
 
     trunk = _unit(middle("shoulder") - middle("hip"))

@@ -32,7 +32,7 @@ def _lay_blocks(
     block: int,
     noise: np.ndarray,
 ) -> None:
-    """A point on a ray is within the shaved height when its nearness times `shaved_ratio` is under the floor's."""
+    """A point is shaved off when its nearness times `shaved_ratio` is under the floor's on its ray."""
     nearness, parts = ideal
     height, width = nearness.shape
     for top in range(0, height, block):

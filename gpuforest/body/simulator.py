@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -112,6 +113,18 @@ class Simulator:
     def mocap_pose_count(self) -> int:
         """How many distinct poses the motion capture gave, not counting their mirror images."""
         return 0 if self._captured is None else len(self._captured)
+
+    def describe(self) -> dict[str, object]:
+        """Everything that decides the frames. Motion capture counts by its poses, wherever its files lie."""
+        settings = self.settings
+        facts: dict[str, object] = {
+            name: int(getattr(settings, name)) for name in ("seed", "width", "height")
+        }
+        facts |= {"scene": settings.scene, "turned_share": float(settings.turned_share)}
+        if self._captured is not None:
+            facts["mocap_share"], facts["mocap_poses"] = float(settings.mocap_share), len(self._captured)
+            facts["mocap_checksum"] = zlib.crc32(self._captured.tobytes())
+        return facts
 
     def frame(self, index: int) -> SimulatedFrame:
         """Frame `index`, which depends on the settings and the index alone."""

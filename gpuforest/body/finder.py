@@ -1,0 +1,122 @@
+"""Joints in 3D from a model's body-part probabilities."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.body.joint_files import find_joint_file, read_joints
+from gpuforest.body.modes import find_modes
+from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
+from gpuforest.errors import InputError
+from gpuforest.modelfile import Member
+
+if TYPE_CHECKING:
+    from gpuforest.data.dataset import Dataset
+    from gpuforest.ensembles.model import Model
+
+#: Learnt on simulated frames, for datasets that come without joints.
+_BUILT_IN_MM = (102, 67, 168, 125, *(65, 49, 30, 32) * 2, *(122, 64, 56, 83) * 2)
+_LEARNING_FRAMES = 160
+#: A mode counts towards the push-back when it is this near the true joint, across and along its ray.
+_HIT_ACROSS_M = 0.08
+_HIT_ALONG_MM = 250
+_FEWEST_HITS = 5
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """In a written order, which a reduction does not promise."""
+    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
+
+
+def _rays(points_m: np.ndarray) -> np.ndarray:
+    return points_m / np.sqrt(_dot(points_m, points_m))[..., None]
+
+
+def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
+    """How far true joints (N, J, 3) lie behind their modes (N, J, 3): the median over the near hits."""
+    rays, gaps_m = _rays(modes_m), joints_m - modes_m
+    along_m = _dot(gaps_m, rays)
+    across_m = gaps_m - rays * along_m[..., None]
+    hits = (_dot(across_m, across_m) < _HIT_ACROSS_M**2) & (np.abs(along_m) * 1000 < _HIT_ALONG_MM)
+    return tuple(
+        round(1000 * float(np.median(gaps[hit]))) if hit.sum() >= _FEWEST_HITS else built_in
+        for gaps, hit, built_in in zip(along_m.T, hits.T, _BUILT_IN_MM, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class JointFinder:
+    """Finds each joint's parts on the body's surface, then steps inside along the line of sight."""
+
+    #: How far behind the surface each joint lies, in the order of `names`.
+    push_back_mm: tuple[int, ...] = _BUILT_IN_MM
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return JOINT_NAMES
+
+    @classmethod
+    def learn(cls, model: "Model", data: "Dataset") -> "JointFinder | None":
+        """The finder for a model just trained on `data`, or None unless its classes are the body parts."""
+        if tuple(model.classes.names) not in (PART_NAMES, (*PART_NAMES, BACKGROUND_NAME)):
+            return None
+        if (found := find_joint_file(Path(data.origin))) is None:
+            return cls()
+        path, prefix = found
+        data = data[:: -(-len(data) // _LEARNING_FRAMES)]
+        joints_m = read_joints(path, [prefix + name for name in data.names])
+        modes_m = np.full_like(joints_m, np.nan)
+        for i in np.flatnonzero(np.isfinite(joints_m).any(axis=(1, 2))):
+            frame = data.frame(int(i))
+            if (focal_px := frame.source.focal_px) is not None:
+                height, width = frame.depth.shape
+                proba = model.predict_proba(frame.depth, focal_px)
+                modes_m[i], _ = find_modes(frame.depth / 1000, proba, focal_px, (width / 2, height / 2))
+        return cls(_push_back_mm(modes_m, joints_m))
+
+    def find(
+        self,
+        depth_m: np.ndarray,
+        proba: np.ndarray,
+        focal_px: float,
+        centre_px: tuple[float, float] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Positions (J, 3) in metres, with x right, y down and z forward, and confidences (J,).
+
+        `depth_m` is an unmirrored (H, W) frame with 0 for no reading, and `proba` its (H, W, classes)
+        probabilities. `centre_px` is the principal point, by default (W / 2, H / 2). A joint that is not
+        found has a NaN position and a confidence of 0.
+        """
+        depth_m, proba = np.asarray(depth_m), np.asarray(proba)
+        if depth_m.ndim != 2 or proba.ndim != 3 or proba.shape[:2] != depth_m.shape:
+            raise InputError(
+                f"depth is {depth_m.shape} and probabilities are {proba.shape}; give (H, W) and (H, W, K)"
+            )
+        if proba.shape[2] - len(PART_NAMES) not in (0, 1):
+            raise InputError(
+                f"there are {proba.shape[2]} classes; joints need a model of the {len(PART_NAMES)} body parts"
+            )
+        if centre_px is None:
+            centre_px = (depth_m.shape[1] / 2, depth_m.shape[0] / 2)
+        modes_m, confidence = find_modes(depth_m, proba, checks.focal_px(focal_px), centre_px)
+        return modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None] / 1000, confidence
+
+    def to_member(self) -> Member:
+        return Member(
+            "joints", {"names": list(self.names)}, {"push_back_mm": np.array(self.push_back_mm, np.int32)}
+        )
+
+    @classmethod
+    def from_member(cls, member: Member) -> "JointFinder":
+        """Raises `ValueError` unless the member is one that `to_member` could have given."""
+        if member.type != "joints" or member.facts != {"names": list(JOINT_NAMES)}:
+            raise ValueError("its joints are not the ones that this version finds")
+        if "push_back_mm" not in member.arrays:
+            raise ValueError("its joints have no push-back")
+        push_back_mm = member.array("push_back_mm", np.int32, (len(JOINT_NAMES),)).tolist()
+        if max(map(abs, push_back_mm)) > _HIT_ALONG_MM:
+            raise ValueError("a joint's push-back is out of range")
+        return cls(tuple(push_back_mm))

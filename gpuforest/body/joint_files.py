@@ -1,0 +1,82 @@
+"""`joints.csv`: the true position of each joint in each frame of a dataset."""
+
+import csv
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.body.parts import JOINT_NAMES
+from gpuforest.errors import InputError
+
+FILE_NAME = "joints.csv"
+COLUMNS = ("frame", "joint", "x_m", "y_m", "z_m")
+#: No depth camera follows a person this far away, so a larger number is in another unit.
+_FARTHEST_M = 100.0
+_JOINT_NUMBER = {name: number for number, name in enumerate(JOINT_NAMES)}
+
+
+def find_joint_file(folder: Path) -> tuple[Path, str] | None:
+    """The file in `folder` or, for a split, just above it; and the prefix of the folder's frames in it."""
+    if (folder / FILE_NAME).is_file():
+        return folder / FILE_NAME, ""
+    folder = folder.resolve()
+    above = folder.parent / FILE_NAME
+    return (above, f"{folder.name}/") if folder.is_dir() and above.is_file() else None
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and its cells in the order of `COLUMNS`."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file, skipinitialspace=True)
+            rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+            header = [cell.lower() for cell in next(rows, [])]
+            if missing := [name for name in COLUMNS if name not in header]:
+                raise InputError(
+                    f"{path} has no column named {', '.join(missing)}; "
+                    f"its first line must name the columns {','.join(COLUMNS)}"
+                )
+            places = [header.index(name) for name in COLUMNS]
+            for row in rows:
+                if len(row) != len(header):
+                    raise InputError(
+                        f"{path}, line {reader.line_num}: found {len(row)} values under {len(header)} "
+                        "columns; correct or remove the line"
+                    )
+                yield reader.line_num, [row[place] for place in places]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not CSV text in UTF-8 ({error}); save it again as that") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def _position_m(cells: Sequence[str], place: str) -> list[float]:
+    try:
+        position_m = [float(cell or "nan") for cell in cells]
+    except ValueError:
+        raise InputError(
+            f"{place}: the position is {','.join(cells)}; give three numbers, or leave them empty"
+        ) from None
+    if any(abs(value) > _FARTHEST_M for value in position_m):
+        raise InputError(f"{place}: the position is {','.join(cells)}; give it in metres")
+    return [math.nan] * 3 if any(map(math.isnan, position_m)) else position_m
+
+
+def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
+    """Positions (frames, J, 3) in metres, in the order of `JOINT_NAMES`; NaN where the file gives none."""
+    frame_number = {name: number for number, name in enumerate(frames)}
+    joints_m = np.full((len(frames), len(JOINT_NAMES), 3), np.nan)
+    seen = np.zeros(joints_m.shape[:2], bool)
+    for line, (frame, joint, *cells) in _rows(path):
+        if frame not in frame_number:
+            continue
+        place = f"{path}, line {line}"
+        if joint not in _JOINT_NUMBER:
+            raise InputError(f"{place}: there is no joint named {joint!r}; use {', '.join(JOINT_NAMES)}")
+        slot = frame_number[frame], _JOINT_NUMBER[joint]
+        if seen[slot]:
+            raise InputError(f"{place}: {joint} of {frame} is given twice; remove one of the lines")
+        seen[slot], joints_m[slot] = True, _position_m(cells, place)
+    return joints_m
