@@ -1,23 +1,41 @@
 """Label every pixel of a depth image with decision forests, on CUDA or the CPU."""
 
-from gpuforest.data.dataset import Dataset, open_dataset
-from gpuforest.ensembles.forest import RandomForest
-from gpuforest.ensembles.loading import load
-from gpuforest.ensembles.model import Model
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from gpuforest.errors import DeviceError, InputError, InputWarning
-from gpuforest.labeller import Labeller
-from gpuforest.metrics import Report
+
+if TYPE_CHECKING:
+    from gpuforest.data.augment import Augmentation
+    from gpuforest.data.dataset import Dataset, open_dataset
+    from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
+    from gpuforest.ensembles.loading import load
+    from gpuforest.ensembles.model import Model
+    from gpuforest.labelling.labeller import Labeller, Labelling
+    from gpuforest.metrics import Report
 
 __version__ = "0.1.0"
-__all__ = [
-    "Dataset",
-    "DeviceError",
-    "InputError",
-    "InputWarning",
-    "Labeller",
-    "Model",
-    "RandomForest",
-    "Report",
-    "load",
-    "open_dataset",
-]
+
+# Names are imported at first use, so that the command starts quickly.
+_MODULES = {
+    "data.augment": ["Augmentation"],
+    "data.dataset": ["Dataset", "open_dataset"],
+    "ensembles.forest": ["Bagging", "ExtraTrees", "RandomForest"],
+    "ensembles.loading": ["load"],
+    "ensembles.model": ["Model"],
+    "labelling.labeller": ["Labeller", "Labelling"],
+    "metrics": ["Report"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = ["DeviceError", "InputError", "InputWarning"]
+__all__ += list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gpuforest' has no attribute {name!r}")
+    return getattr(import_module(f"gpuforest.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

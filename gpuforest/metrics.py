@@ -47,6 +47,7 @@ class Report:
     confusion: Array  # (true class, predicted class) pixel counts
     n_frames: int
     log_loss: float | None = None  # mean of −ln p(true class)
+    by_frame: Array | None = None  # (frames, 3, classes) counts of right, true and predicted pixels
 
     @property
     def n_pixels(self) -> int:

@@ -8,26 +8,30 @@ constexpr int PATCH_WIDTH = 8;
 struct alignas(16) EightValues { short value[8]; };  // one load
 
 extern "C" __global__ void label_frames(
-    In<unsigned short> depth, int width, int height, int span, In<Node> nodes, In<int> roots, int n_trees,
-    In<EightValues> values, int eights_per_node, In<unsigned char> codes, int n_outputs, int with_votes,
-    Out<unsigned char> labels, Out<int> all_votes
+    In<unsigned short> depth, int width, int height, int span, int stride, int has_wanted,
+    In<unsigned char> wanted, In<Node> nodes, In<int> roots, int n_trees, In<EightValues> values,
+    int eights_per_node, In<unsigned char> codes, int n_outputs, int with_votes, Out<unsigned char> labels,
+    Out<int> all_votes
 ) {
+    const int n_columns = (width + stride - 1) / stride, n_rows = (height + stride - 1) / stride;
     const unsigned patch_height = blockDim.x / PATCH_WIDTH;
-    const unsigned across = (width + PATCH_WIDTH - 1) / PATCH_WIDTH;
-    const unsigned down = (height + patch_height - 1) / patch_height;
-    const int x = blockIdx.x % across * PATCH_WIDTH + threadIdx.x % PATCH_WIDTH;
-    const int y = blockIdx.x / across % down * patch_height + threadIdx.x / PATCH_WIDTH;
-    if (x >= width || y >= height) return;
-    const View view = {depth, (int64)(blockIdx.x / across / down) * width * height, width, height, width};
-    const int64 at = view.offset + (y * width + x);
+    const unsigned across = (n_columns + PATCH_WIDTH - 1) / PATCH_WIDTH;
+    const unsigned down = (n_rows + patch_height - 1) / patch_height;
+    const int column = blockIdx.x % across * PATCH_WIDTH + threadIdx.x % PATCH_WIDTH;
+    const int row = blockIdx.x / across % down * patch_height + threadIdx.x / PATCH_WIDTH;
+    if (column >= n_columns || row >= n_rows) return;
+    const int64 frame = blockIdx.x / across / down;
+    const int x = column * stride, y = row * stride;
+    const View view = {depth, frame * width * height, width, height, width};
+    const int64 at = (frame * n_rows + row) * n_columns + column;
 
     Out<int> shared = shared_array<int>();  // (n_outputs, blockDim)
     auto votes = [&](int output) -> int& { return shared[output * blockDim.x + threadIdx.x]; };
     for (int output = 0; output < n_outputs; ++output) votes(output) = 0;
 
-    const unsigned reading = depth[at];
-    const bool has_reading = reading != 0 && reading != FAR;
-    if (has_reading) {
+    const unsigned reading = depth[view.offset + (y * width + x)];
+    const bool is_chosen = reading != 0 && reading != FAR && (!has_wanted || wanted[at]);
+    if (is_chosen) {
         const short radius = min((int)((span + reading / 2) / reading), MAX_RADIUS_PX);
         const Pixel pixel = {0, (short)x, (short)y, radius, (unsigned short)reading};
         for (int tree = 0; tree < n_trees; ++tree) {
@@ -50,5 +54,5 @@ extern "C" __global__ void label_frames(
     for (int output = 1; output < n_outputs; ++output) {
         if (votes(output) > votes(winner)) winner = output;
     }
-    labels[at] = has_reading ? codes[winner] : NO_LABEL;
+    labels[at] = is_chosen ? codes[winner] : NO_LABEL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #ifdef __CUDACC__  // On the host, the tests supply bounds-checked stand-ins for these three.
+#pragma nv_diag_suppress 177  // no kernel uses every constant
 template <class T> using In = const T* __restrict__;
 template <class T> using Out = T* __restrict__;
 

@@ -41,14 +41,13 @@ __device__ inline double squared(int64 count) { return (double)count * (double)c
 __device__ inline double purity(const Column& column, int bin, int gain, double ridge, In<double> table) {
     double sum = 0.0, other = 0.0;
     if (gain == NEWTON) {
-        const int n_outputs = column.n_channels / 2;
-        for (int channel = 1; channel <= n_outputs; ++channel) {
+        for (int channel = 2; channel < column.n_channels; ++channel) {
             const Sides gradient = column.of_node(channel, bin, true);
-            const Sides hessian = column.of_node(channel + n_outputs, bin, true);
-            sum += squared(gradient.left) / ((double)hessian.left + ridge)
-                 + squared(gradient.right) / ((double)hessian.right + ridge);
+            sum += squared(gradient.left);
+            other += squared(gradient.right);
         }
-        return sum;
+        const Sides hessian = column.of_node(1, bin, true);
+        return sum / ((double)hessian.left + ridge) + other / ((double)hessian.right + ridge);
     }
     Sides node = {0, 0};
     for (int run = column.first_run; run < column.end_run; ++run) {

@@ -1,7 +1,7 @@
 """The operations that every backend provides, each with one right answer down to the last bit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 
 import numpy as np
@@ -13,6 +13,7 @@ from gpuforest.backends.layout import (
     Criterion,
     DeviceArray,
     Forest,
+    Grid,
     Ranking,
     Rows,
     Samples,
@@ -26,6 +27,7 @@ class Backend(ABC):
 
     name: str
     description: str
+    xp: ModuleType = np  # computes with the arrays that `put` returns
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
     chunk_bytes = 1 << 62  # frames held at once
     keeps_histograms = True  # whether `score` holds a whole batch's histograms
@@ -39,19 +41,24 @@ class Backend(ABC):
     def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
         return np.zeros(shape, dtype)
 
-    def array_module(self, array: object) -> ModuleType:
-        """NumPy, or CuPy for an array that is already on this backend's GPU."""
-        return np
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait until what was put can be read from any thread."""
+
+    def stream(
+        self, work: Callable[[DeviceArray], tuple[DeviceArray, ...]], pieces: Iterable[Array]
+    ) -> Iterator[tuple[Array, ...]]:
+        """`work` of each piece, in order, from the host and back to it."""
+        return map(work, pieces)
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int) -> None:  # noqa: B027
         """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much."""
 
-    def put_forest(self, nodes: Array, roots: Array, values: Array, codes: Array) -> Forest:
+    def put_forest(self, nodes: Array, roots: Array, values: Array, codes: Array, reach: int) -> Forest:
         n_outputs = values.shape[1]
         padded = np.zeros((len(values), padded_width(n_outputs)), np.int16)
         padded[:, :n_outputs] = values
         arrays = nodes, roots, padded, values.argmax(axis=1).astype(np.uint8), codes.astype(np.uint8)
-        return Forest(*map(self.put, arrays), n_trees=len(roots), n_outputs=n_outputs)  # type: ignore[misc]
+        return Forest(*map(self.put, arrays), len(roots), n_outputs, reach)  # type: ignore[call-arg]
 
     @abstractmethod
     def respond(
@@ -118,9 +125,9 @@ class Backend(ABC):
         """(n_trees, n_pixels) int32 leaf that each PIXEL record reaches. Pixels come in frame order."""
 
     @abstractmethod
-    def label(self, forest: Forest, depth: DeviceArray, span: int, with_votes: bool) -> DeviceArray:
-        """Walk every tree on every pixel of (N, H, W) uint16 `depth`, where 0 and FAR are no reading.
+    def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:
+        """Walk every tree on the grid's chosen pixels.
 
-        Returns (N, H, W) uint8 codes of the first largest sum of leaf values, or NO_LABEL; or, with
-        `with_votes`, the sums themselves, (N, H, W, outputs) int32, zero where there is no reading.
+        Returns uint8 codes of the first largest sum of leaf values, NO_LABEL elsewhere; or, with
+        `with_votes`, the int32 sums themselves on a last axis, zero elsewhere.
         """

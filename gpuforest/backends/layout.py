@@ -67,7 +67,7 @@ class Samples:
     """The pixels that one tree learns from, on the device, in (frame, y, x) order."""
 
     pixels: DeviceArray  # (n,) PIXEL
-    stats: DeviceArray  # (n, channels) int32: the weight, then any gradients, then as many hessians
+    stats: DeviceArray  # (n, channels) int32: the weight, then any hessian and gradients
     order: DeviceArray  # (n,) int32 sample numbers, grouped by node and then by stratum
 
 
@@ -176,3 +176,29 @@ class Forest:
     codes: DeviceArray  # (outputs,) uint8 label to write for each output
     n_trees: int
     n_outputs: int
+    reach: int  # what a whole offset measures, in depth units
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The pixels to label: every `stride`-th row and column of whole frames, on the device."""
+
+    depth: DeviceArray  # (N, H, W) uint16, where 0 and FAR are no reading
+    focal_px: float
+    stride: int = 1
+    wanted: DeviceArray | None = None  # bool, of `shape`; probes still read the other pixels
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        n_frames, height, width = self.depth.shape
+        return n_frames, -(-height // self.stride), -(-width // self.stride)
+
+    @property
+    def readings(self) -> DeviceArray:
+        return self.depth[:, :: self.stride, :: self.stride]
+
+    @cached_property
+    def chosen(self) -> DeviceArray:
+        """Which pixels get an answer."""
+        has_reading = (self.readings != 0) & (self.readings != FAR)
+        return has_reading if self.wanted is None else has_reading & self.wanted

@@ -19,12 +19,14 @@ from gpuforest.backends.layout import (
     Criterion,
     Forest,
     Gain,
+    Grid,
     Rows,
     Samples,
     Scores,
     count_within,
     pivot_rows,
     probe_radius,
+    probe_span,
 )
 
 
@@ -80,16 +82,20 @@ def _purity(left: Array, rows: Rows, criterion: Criterion) -> Array:
             for side, node in ((left, node_left), (right, node_right))
         )
         return on_left + on_right
-    n_outputs = left.shape[1] // 2
-    purity = np.zeros(node_left[:, 0].shape)
-    for gradient in range(1, 1 + n_outputs):
-        on_left, on_right = (
-            np.square(node[:, gradient].astype(np.float64))
-            / (node[:, gradient + n_outputs] + criterion.ridge)
-            for node in (node_left, node_right)
-        )
-        purity += on_left + on_right
-    return purity
+    on_left, on_right = np.zeros((2, *node_left[:, 0].shape))
+    for gradient in range(2, left.shape[1]):
+        on_left += np.square(node_left[:, gradient].astype(np.float64))
+        on_right += np.square(node_right[:, gradient].astype(np.float64))
+    return on_left / (node_left[:, 1] + criterion.ridge) + on_right / (node_right[:, 1] + criterion.ridge)
+
+
+def frame_pixels(depth: Array, y: Array, x: Array, span: int) -> tuple[Chunk, Array]:
+    """One whole frame as a chunk on the host, and PIXEL records of some of its pixels that have readings."""
+    frame = np.pad(np.where(depth == 0, FAR, depth), (0, 1), constant_values=FAR)
+    pixels = np.zeros(len(x), PIXEL)
+    pixels["x"], pixels["y"], pixels["depth"] = x, y, frame[y, x]
+    pixels["radius"] = probe_radius(span, pixels["depth"])
+    return Chunk(0, np.array([(0, *depth.shape[::-1])], FRAME), np.pad(frame.ravel(), (0, 1))), pixels
 
 
 def _walk(forest: Forest, chunk: Chunk, pixels: Array) -> Array:
@@ -176,18 +182,14 @@ class ReferenceBackend(Backend):
             leaves[:, here] = _walk(forest, chunk, pixels[here])
         return leaves
 
-    def label(self, forest: Forest, depth: Array, span: int, with_votes: bool) -> Array:
-        n_frames, height, width = depth.shape
-        labels = np.full(depth.shape, NO_LABEL, np.uint8)
-        all_votes = np.zeros((*depth.shape, forest.n_outputs if with_votes else 0), np.int32)
-        for i in range(n_frames):
-            frame = np.pad(np.where(depth[i] == 0, FAR, depth[i]), (0, 1), constant_values=FAR)
-            y, x = np.nonzero(frame != FAR)
-            pixels = np.zeros(len(x), PIXEL)
-            pixels["x"], pixels["y"], pixels["radius"] = x, y, probe_radius(span, frame[y, x])
-            chunk = Chunk(0, np.array([(0, width, height)], FRAME), frame.ravel())
+    def label(self, forest: Forest, grid: Grid, with_votes: bool) -> Array:
+        labels = np.full(grid.shape, NO_LABEL, np.uint8)
+        all_votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
+        span = probe_span(forest.reach, grid.focal_px)
+        for i, depth in enumerate(grid.depth):
+            y, x = np.nonzero(grid.chosen[i])
             votes = np.zeros((len(x), forest.n_outputs), np.int32)
-            for leaves in _walk(forest, chunk, pixels):
+            for leaves in _walk(forest, *frame_pixels(depth, y * grid.stride, x * grid.stride, span)):
                 votes += forest.values[leaves, : forest.n_outputs]
             labels[i, y, x] = forest.codes[votes.argmax(axis=1)]
             if with_votes:

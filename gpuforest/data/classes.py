@@ -92,8 +92,8 @@ class Classes:
             colours = sorted(code for code in found if isinstance(code, str) and code not in ignored)
             if values and colours:
                 raise InputError(
-                    f"{found[colours[0]]} is a colour mask but {found[values[0]]} holds values; save all masks "
-                    "the same way, or give each class's value and colour in dataset.json"
+                    f"{found[colours[0]]} is a colour mask but {found[values[0]]} holds values; save all "
+                    "masks the same way, or give each class's value and colour in dataset.json"
                 )
             declared = [Declared(str(value), value, palette.get(value)) for value in values]
             declared += [Declared(colour, None, colour) for colour in colours]

@@ -55,7 +55,8 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
         is_colour and (stored.dtype != np.uint8 or stored.shape[2] not in (3, 4))
     ):
         raise InputError(
-            f"{source} has type {stored.dtype} and shape {stored.shape}; a mask holds whole numbers or 8-bit RGB"
+            f"{source} has type {stored.dtype} and shape {stored.shape}; "
+            "a mask holds whole numbers or 8-bit RGB"
         )
     if is_colour:
         red, green, blue = (stored[:, :, channel].astype(np.int32) for channel in range(3))
@@ -75,8 +76,8 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
         values, inverse, counts = np.unique(held, return_inverse=True, return_counts=True)
     if len(values) > MAX_CLASSES + 1:
         raise InputError(
-            f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the limit is "
-            f"{MAX_CLASSES} classes; if it was smoothed or resized, export it again with hard edges"
+            f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the "
+            f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, export it again with hard edges"
         )
     index = np.zeros(stored.shape, np.uint8)
     index[has_depth] = inverse

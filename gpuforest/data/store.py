@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuforest.backends.layout import FAR, FRAME, NO_LABEL, Array
+from gpuforest.data.augment import Augmenter
 from gpuforest.data.camera import COMMON_CAMERA, Camera
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import HASH_BYTES, Dataset, Frame
@@ -63,6 +64,8 @@ class FrameStore:
     hashes: Array  # (frames, HASH_BYTES) uint8
     classes: Classes
     resolution_m: float
+    origin: Array  # (frames,) the dataset's frame that each is, or is an augmented copy of
+    recording: Array  # (frames,) which folder it comes from
 
     @classmethod
     def read(
@@ -71,16 +74,25 @@ class FrameStore:
         resolution_m: float,
         threads: int | None = None,
         on_frame: Callable[[int], None] | None = None,
+        augmenter: Augmenter | None = None,
     ) -> "FrameStore":
-        cropped = []
+        n_copies = augmenter.copies if augmenter else 0
+
+        def crop_with_copies(frame: Frame) -> list[_Cropped]:
+            copies = (augmenter.copy(frame, i) for i in range(n_copies)) if augmenter else ()
+            return [_crop(frame), *map(_crop, copies)]
+
+        cropped: list[_Cropped] = []
         found: dict[Code, str] = {}
         palette: dict[Code, str] = {}
-        for frame in dataset.map(_crop, resolution_m, threads):
-            cropped.append(frame)
+        for done, (frame, *copies) in enumerate(dataset.map(crop_with_copies, resolution_m, threads), 1):
+            cropped += frame, *copies
             found = dict.fromkeys(frame.mask.codes, frame.mask_origin) | found
             palette = frame.mask.palette | palette
             if on_frame:
-                on_frame(len(cropped))
+                on_frame(done)
+        origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
+        recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
         description = dataset.description
         classes = Classes.discover(
             found, description.classes, dataset.ignore, palette, description.mirror_pairs
@@ -106,6 +118,8 @@ class FrameStore:
             ),
             classes,
             resolution_m,
+            origin,
+            recording[origin],
         )
         store.depth[-1] = FAR
         cropped.reverse()
@@ -126,6 +140,14 @@ class FrameStore:
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    @property
+    def is_original(self) -> Array:
+        return np.diff(self.origin, prepend=-1) > 0
+
+    def units(self, in_use: Array, fewest: int) -> Array:
+        """What to resample by, for each frame: its recording if `fewest` are in use, else its origin."""
+        return self.recording if len(np.unique(self.recording[in_use])) >= fewest else self.origin
 
     @property
     def focal_px(self) -> Array:

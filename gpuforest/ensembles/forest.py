@@ -1,236 +1,131 @@
-"""The random forest: trees grown apart on bootstrap samples, whose probabilities are averaged."""
+"""Trees grown apart and averaged: the random forest, bagging and extremely randomised trees."""
 
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from gpuforest import checks
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import MAX_TREE_DEPTH, MAX_TREES, Array, Gain
-from gpuforest.data.dataset import Dataset
-from gpuforest.data.store import FrameStore
-from gpuforest.ensembles.bagging import Bags
-from gpuforest.ensembles.model import Fitted, Model
+from gpuforest.backends.layout import MAX_TREE_DEPTH, Array
+from gpuforest.ensembles.bootstrap import Bags
+from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.profile import Profile
+from gpuforest.ensembles.settings import CRITERIA
+from gpuforest.ensembles.training import Training
+from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.errors import InputError
-from gpuforest.metrics import Report
+from gpuforest.labelling.predictor import Predictor, TreePredictor
+from gpuforest.metrics import Report, confusion_matrix
 from gpuforest.modelfile import Member
 from gpuforest.progress import stage
-from gpuforest.trees.draws import Purpose, derive
-from gpuforest.trees.features import ProbeScales
-from gpuforest.trees.grower import Grower, GrowthSettings
-from gpuforest.trees.resident import place_frames
-from gpuforest.trees.sampling import WEIGHT_UNIT, check_weights, quotas, weights_at
 from gpuforest.trees.targets import ClassTargets
 from gpuforest.trees.tree import Trees
 
-_CRITERIA = {"entropy": Gain.ENTROPY, "gini": Gain.GINI}
-_DEFAULT_SAMPLES = 250_000  # shared among the frames
-_FEWEST_PIXELS = 500  # a frame
-_DEVICE_BYTES_PER_SAMPLE = 32
-
-_log = logging.getLogger(__name__)
+TREE_SAMPLES = 200_000  # shared among the frames
+FEWEST_PIXELS = 500  # a frame
+_MANY_FRAMES = 200
 
 
-@dataclass(frozen=True)
-class ForestSettings:
-    """Everything that decides which forest comes out. Lengths are in metres."""
-
-    growth: GrowthSettings
-    n_estimators: int
-    pixels: int | None
-    criterion: str
-    bootstrap: str
-    balanced: bool
-    smoothing: float
-    min_offset: float | None
-    max_offset: float | None
-    resolution: float
-    random_state: int
-
-    def to_dict(self) -> dict[str, Any]:
-        """The arguments of `RandomForest` that give these settings."""
-        fields = asdict(self)
-        return fields.pop("growth") | fields
+def default_trees(training: Training) -> int:
+    """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
+    return 3 if (training.in_use & training.store.is_original).sum() >= _MANY_FRAMES else 6
 
 
-class RandomForest(Model):
+@dataclass(eq=False)
+class RandomForest(TreeLearner, TreeModel):
     """A forest that labels each pixel from depth differences around it.
 
-    Args:
-        n_estimators: Trees. Labelling time grows in step.
-        max_depth: Levels of splits in a tree.
-        pixels: Samples from each frame for each tree. By default more where frames are few.
-        n_candidates: Random features tried at each node.
-        n_bins: One more than the thresholds tried for a feature; a multiple of 4.
-        screening: Weed candidates out on subsamples. If off, all are tried on every sample.
-        criterion: "entropy" or "gini".
-        min_samples_leaf: The least that a leaf may hold; a sample drawn twice counts twice.
-        max_leaf_nodes: The most leaves in a tree. In the last level, the best splits are kept.
-        bootstrap: Resample "frames", "pixels" or "none". "auto" takes frames if there are ten.
-        balanced: Draw about as many samples of each class.
-        smoothing: Samples' worth of its parent's probabilities that each node starts with.
-        min_offset: The shortest probe scale, in metres or as "5mm". By default from the data.
-        max_offset: The longest, likewise.
-        resolution: The step to which depth is rounded. The range is 65,534 steps.
-        random_state: The seed.
-        device: "auto", "cuda", "cpu" or "numpy". All give the same model.
-        threads: By default, one for each core.
+    By default it has 3 trees, or 6 with fewer than 200 frames. Labelling time grows in step with them.
     """
 
     method = "forest"
 
-    def __init__(
-        self,
-        n_estimators: int = 3,
-        max_depth: int = 20,
-        *,
-        pixels: int | None = None,
-        n_candidates: int = 128,
-        n_bins: int = 32,
-        screening: bool = True,
-        criterion: str = "entropy",
-        min_samples_leaf: int = 1,
-        max_leaf_nodes: int | None = None,
-        bootstrap: str = "auto",
-        balanced: bool = False,
-        smoothing: float = 1.0,
-        min_offset: float | str | None = None,
-        max_offset: float | str | None = None,
-        resolution: float | str = "1mm",
-        random_state: int = 0,
-        device: str | Backend = "auto",
-        threads: int | None = None,
-    ) -> None:
-        super().__init__(device, threads)
-        whole = checks.whole_number
-        growth = GrowthSettings(
-            max_depth=whole("max_depth", max_depth, 1, MAX_TREE_DEPTH),
-            min_samples_leaf=whole("min_samples_leaf", min_samples_leaf, 1, 2**24),
-            max_leaf_nodes=None
-            if max_leaf_nodes is None
-            else whole("max_leaf_nodes", max_leaf_nodes, 2, 2**30),
-            n_candidates=whole("n_candidates", n_candidates, 1, 2**14),
-            n_bins=whole("n_bins", n_bins, 4, 128),
-            screening=checks.switch("screening", screening),
-        )
-        if n_bins % 4:
-            raise InputError(f"n_bins is {n_bins}; it must be a multiple of 4")
-        self.settings = ForestSettings(
-            growth,
-            n_estimators=whole("n_estimators", n_estimators, 1, MAX_TREES),
-            pixels=None if pixels is None else whole("pixels", pixels, 1, 2**26),
-            criterion=checks.choice("criterion", criterion, _CRITERIA),
-            bootstrap=checks.choice("bootstrap", bootstrap, ("auto", "frames", "pixels", "none")),
-            balanced=checks.switch("balanced", balanced),
-            smoothing=checks.number("smoothing", smoothing, 0, 1e6),
-            min_offset=None if min_offset is None else checks.length_m("min_offset", min_offset),
-            max_offset=None if max_offset is None else checks.length_m("max_offset", max_offset),
-            resolution=checks.length_m("resolution", resolution),
-            random_state=whole("random_state", random_state, 0, 2**64 - 1),
-        )
-        if (self.settings.min_offset or 0) > (self.settings.max_offset or np.inf):
-            raise InputError(f"min_offset ({min_offset}) is above max_offset ({max_offset})")
-        self.out_of_bag: Report | None = None
-        self.bootstrapped: str | None = None
+    _: KW_ONLY
+    criterion: str = "entropy"  # or "gini"
+    bootstrap: str = "auto"  # "frames", "pixels" or "none"; "auto" takes frames if there are ten
+    smoothing: float = 1.0  # samples' worth of its parent's probabilities that each node starts with
 
-    def fit(
-        self, data: Dataset, *, sample_weight: Sequence[Any] | Array | None = None, progress: bool = False
-    ) -> "RandomForest":
-        """Train, and return this model. `sample_weight` gives each frame a number or an (H, W) map."""
-        if not isinstance(data, Dataset):
-            raise InputError("fit takes a Dataset; make one with open_dataset or Dataset.from_arrays")
-        settings, backend = self.settings, self.backend
-        with stage("Reading frames", len(data), progress) as advance:
-            store = FrameStore.read(data, settings.resolution, self._threads, advance)
-        n_labelled = int(store.class_counts.any(axis=1).sum())
-        if not n_labelled:
-            raise InputError(
-                f"{data.origin} has no pixel with both depth and a label, so there is nothing to learn"
-            )
-        if renumbering := store.classes.describe_renumbering():
-            _log.info(renumbering)
-        weights = None if sample_weight is None else check_weights(store, sample_weight)
-        scales = ProbeScales.choose(store, settings.min_offset, settings.max_offset)
-        per_frame = settings.pixels or max(_FEWEST_PIXELS, _DEFAULT_SAMPLES // n_labelled)
-        quota = quotas(store.class_counts, per_frame, settings.balanced)
-        bags = Bags(store, derive(settings.random_state), quota, scales.reach, settings.bootstrap)
+    def _train(self, training: Training) -> None:
+        n_trees, max_depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
+        n_classes, quota = len(training.store.classes), training.quota(TREE_SAMPLES, FEWEST_PIXELS)
+        bags, grower = Bags(training, quota, self.bootstrap), self._grower(training, max_depth, quota.sum())
+        trees, votes = [], np.zeros((len(bags.scored.labels), n_classes), np.int32)
+        with stage("Growing trees", n_trees, training.progress) as advance:
+            for i in range(n_trees):
+                bag, gain = bags.draw(i), CRITERIA[self.criterion]
+                targets = ClassTargets(
+                    bag.drawn.labels, bag.weights, n_classes, gain, bag.unit, self.smoothing
+                )
+                tree = grower.grow(bag.key, bag.drawn.pixels, targets, lambda done, i=i: advance(i + done))  # type: ignore[misc]
+                if len(bag.unseen):
+                    leaves = training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
+                    votes[bag.unseen] += tree.values[leaves]
+                trees.append(tree)
+                advance(i + 1)
+        voted = votes.any(axis=1)
+        n_frames = len(np.unique(bags.scored.pixels["frame"][voted]))
+        record = {"bootstrapped": bags.bootstrap, "out_of_bag_frames": n_frames}
+        self._out_of_bag = confusion_matrix(bags.scored.labels[voted], votes[voted].argmax(axis=1), n_classes)
+        self._set_grown(Grown(Trees.join(trees), training.scales, record))
 
-        backend.plan_memory(_DEVICE_BYTES_PER_SAMPLE * int(quota.sum()), store.depth.nbytes)
-        grower = Grower(backend, place_frames(store, backend), scales, settings.growth)
-        with stage("Growing trees", settings.n_estimators, progress) as advance:
-            trees = [
-                self._grow(i, store, bags, grower, weights, advance) for i in range(settings.n_estimators)
-            ]
-        self._set_fitted(Fitted(Profile.of(store), Trees.join(trees), scales))
-        self._set_out_of_bag(bags.bootstrap, *bags.out_of_bag())
-        return self
+    @property
+    def out_of_bag(self) -> Report | None:
+        """Scores on a sample of pixels, each from only the trees that did not learn from it."""
+        n_frames = self.grown.record["out_of_bag_frames"]
+        return Report(self.classes.names, self._out_of_bag, n_frames) if self._out_of_bag.any() else None
 
-    def _grow(
-        self,
-        i: int,
-        store: FrameStore,
-        bags: Bags,
-        grower: Grower,
-        maps: list[Array] | None,
-        advance: Callable[[float], None],
-    ) -> Trees:
-        settings, backend = self.settings, self.backend
-        key = derive(settings.random_state, Purpose.TREE, i)
-        drawn, weights, unseen = bags.draw(key)
-        if maps is not None:
-            weights = weights * weights_at(store, maps, drawn.pixels)
-            drawn, weights = drawn[weights > 0], weights[weights > 0]
-            if not len(weights):
-                raise InputError(f"every sample of tree {i} has weight zero; give more pixels a weight")
-        unit = 1 if maps is None else WEIGHT_UNIT
-        gain = _CRITERIA[settings.criterion]
-        targets = ClassTargets(drawn.labels, weights, len(store.classes), gain, unit, settings.smoothing)
-        tree = grower.grow(
-            key, drawn.pixels, targets, lambda depth: advance(i + depth / settings.growth.max_depth)
-        )
-        if len(unseen):
-            forest = backend.put_forest(tree.nodes, tree.roots, tree.values[:, :1], np.zeros(1))
-            leaves = backend.find_leaves(forest, grower.chunks, bags.scored_pixels(unseen))
-            bags.add_votes(unseen, tree.values[leaves[0]])
-        advance(i + 1)
-        return tree
-
-    def _set_out_of_bag(self, bootstrapped: str, confusion: Array, n_frames: int) -> None:
-        self.bootstrapped = bootstrapped
-        self.out_of_bag = Report(self.classes.names, confusion, n_frames) if confusion.any() else None
+    def averaged_members(self) -> list[Predictor]:
+        trees, reach = self.grown.trees, self.grown.scales.reach
+        return [
+            TreePredictor(self.backend, self.classes.values, trees[i : i + 1], reach)
+            for i in range(len(trees))
+        ]
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {
-            "settings": self.settings.to_dict(),
-            "bootstrapped": self.bootstrapped,
-            "out_of_bag": self.out_of_bag.to_dict() if self.out_of_bag else None,
-        }
-
-    def _to_member(self) -> Member:
         score = self.out_of_bag
-        facts = {
-            "settings": self.settings.to_dict(),
-            "bootstrapped": self.bootstrapped,
-            "out_of_bag_frames": score.n_frames if score else 0,
-        }
-        confusion = score.confusion if score else np.zeros((len(self.classes),) * 2, np.int64)
-        return Member(self.method, facts, {"out_of_bag": confusion}, (self.fitted.trees_member(),))
+        return super().describe() | {"out_of_bag": score.to_dict() if score else None}
+
+    def _summary(self) -> list[str]:
+        score, by_pixel = self.out_of_bag, self.grown.record.get("bootstrapped") == "pixels"
+        note = " (too high: with so few frames, pixels were resampled)" if by_pixel else ""
+        return super()._summary() + ([f"Out of bag: {score.summary()}{note}"] if score else [])
+
+    def _arrays(self) -> dict[str, Array]:
+        return {"out_of_bag": self._out_of_bag}
 
     @classmethod
     def _from_member(
         cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
-    ) -> Model:
-        model = cls(**member.facts["settings"], device=device, threads=threads)
-        (trees,) = member.members
-        model._set_fitted(Fitted.from_members(profile, trees))
-        if model.fitted.trees.values.min() < 1:
-            raise ValueError("a probability is not positive")
-        confusion = member.array("out_of_bag", np.int64, (len(profile.classes),) * 2)
-        model._set_out_of_bag(
-            str(member.facts["bootstrapped"]), confusion, int(member.facts["out_of_bag_frames"])
-        )
+    ) -> Self:
+        model = super()._from_member(profile, member, device, threads)
+        model._out_of_bag = member.array("out_of_bag", np.int64, (len(profile.classes),) * 2)
+        if model._out_of_bag.min() < 0 or not isinstance(model.grown.record["out_of_bag_frames"], int):
+            raise ValueError("its out-of-bag score is malformed")
         return model
+
+
+@dataclass(eq=False, kw_only=True)
+class Bagging(RandomForest):
+    """Every node tries the whole of one fixed pool of features, so trees differ only by their samples."""
+
+    method = "bagging"
+
+    pool_size: int | None = 512
+
+    def _take_settings(self) -> None:
+        super()._take_settings()
+        if self.n_candidates is not None or self.pool_size is None:
+            raise InputError("bagging tries every feature of its pool; set pool_size, and not n_candidates")
+
+    def _candidates(self) -> int:
+        return self.pool_size or 0
+
+
+@dataclass(eq=False, kw_only=True)
+class ExtraTrees(RandomForest):
+    """Extremely randomised trees: no bootstrap, and only 11 thresholds a feature, set by random samples."""
+
+    method = "extra-trees"
+
+    bootstrap: str = "none"
+    n_bins: int = 12

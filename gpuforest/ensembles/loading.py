@@ -2,29 +2,38 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend
-from gpuforest.ensembles.forest import RandomForest
+from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
+from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.model import Model
-from gpuforest.ensembles.profile import Profile
 from gpuforest.errors import InputError
 from gpuforest.modelfile import damaged, read_members
 
-METHODS = {method.method: method for method in (RandomForest,)}
+_TRAINABLE: tuple[type[Classifier], ...] = (RandomForest, Bagging, ExtraTrees)
+METHODS = {method.method: method for method in _TRAINABLE}
 
 
-def load(path: str | os.PathLike[str], device: str | Backend = "auto", threads: int | None = None) -> Model:
-    """Read a model, checking its checksum and every index that a kernel will follow."""
+def load(path: str | os.PathLike[str], device: str | Backend = "auto", threads: int | None = None) -> Any:
+    """Read a model or a regressor, checking its checksum and every index that a kernel will follow."""
     check_device(device, threads)
     path = Path(path)
     members = read_members(path)
-    if len(members) == 2 and str(members[1].type) not in METHODS:
-        raise InputError(
-            f"{path} holds a {members[1].type!r} model, which this gpuforest does not know; upgrade it"
-        )
     try:
-        profile, member = members
-        return METHODS[member.type]._from_member(Profile.from_member(profile), member, device, threads)
-    except (ValueError, TypeError, KeyError) as error:
+        return Estimator.restore(members, device, threads)
+    except NotImplementedError as error:
+        raise InputError(
+            f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
+        ) from None
+    except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError) as error:
         raise damaged(path, error) from error
+
+
+def load_classifier(path: Path, device: str | Backend = "auto", threads: int | None = None) -> Model:
+    model = load(path, device, threads)
+    if not isinstance(model, Model):
+        raise InputError(f"{path} predicts numbers, not classes; use it from Python, with gpuforest.load")
+    return model

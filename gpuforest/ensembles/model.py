@@ -1,122 +1,112 @@
-"""What every model can do once it is trained: predict, evaluate, describe and save."""
+"""What every classifier can do once it is trained: predict, evaluate, describe and save."""
 
-import os
-import warnings
-from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+import textwrap
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuforest import checks
-from gpuforest.backends import check_device, select_backend
-from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import FAR, NO_LABEL, NODE, Forest
-from gpuforest.data.classes import Classes, ignored_codes
+from gpuforest import checks, evaluation
+from gpuforest.backends.layout import MAX_SIDE_PX, Array
+from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.data.depth import has_reading, to_units
 from gpuforest.data.images import check_size
-from gpuforest.ensembles.profile import Profile
-from gpuforest.errors import InputError, InputWarning
-from gpuforest.labeller import Labeller, as_frames
-from gpuforest.metrics import Report, confusion_matrix
-from gpuforest.modelfile import Member, write_members
-from gpuforest.progress import stage
-from gpuforest.trees.features import ProbeScales
-from gpuforest.trees.tree import Trees
+from gpuforest.ensembles.estimator import Estimator
+from gpuforest.errors import InputError
+from gpuforest.labelling.labeller import Labeller, as_frames
+from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region
+from gpuforest.labelling.predictor import Predictor
+from gpuforest.metrics import Report
+from gpuforest.modelfile import Member
+
+if TYPE_CHECKING:
+    from gpuforest.body.finder import JointFinder
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    profile: Profile
-    trees: Trees
-    scales: ProbeScales
+class Model(Estimator):
+    """A model that gives each pixel a class."""
 
-    def trees_member(self) -> Member:
-        nodes = self.trees.nodes.view(np.int32).reshape(-1, 4)
-        return Member(
-            "trees",
-            asdict(self.scales),
-            {"nodes": nodes, "roots": self.trees.roots, "values": self.trees.values},
-        )
-
-    @classmethod
-    def from_members(cls, profile: Profile, member: Member) -> "Fitted":
-        trees = Trees(
-            member.array("nodes", np.int32, (None, 4)).view(NODE).reshape(-1),
-            member.array("roots", np.int32, (None,)),
-            member.array("values", np.int16, (None, len(profile.classes))),
-        )
-        if fault := trees.find_fault():
-            raise ValueError(fault)
-        scales = (checks.whole_number(name, member.facts[name], 1, FAR) for name in ("shortest", "reach"))
-        return cls(profile, trees, ProbeScales(*scales))
-
-
-class Model(ABC):
-    method: str  # its name for `--method`, and its member type in a file
-
-    def __init__(self, device: str | Backend, threads: int | None) -> None:
-        check_device(device, threads)
-        self._device, self._threads = device, threads
-        self._fitted: Fitted | None = None
-
-    @cached_property
-    def backend(self) -> Backend:
-        return select_backend(self._device, self._threads)
-
-    @property
-    def fitted(self) -> Fitted:
-        if self._fitted is None:
-            raise InputError("this model is not trained yet; call fit first")
-        return self._fitted
+    joint_finder: "JointFinder | None" = None  # for a model of body parts
 
     @property
     def classes(self) -> Classes:
         """In the order of `predict_proba`'s last axis."""
-        return self.fitted.profile.classes
-
-    def _set_fitted(self, fitted: Fitted) -> None:
-        self._fitted = fitted
-        vars(self).pop("_forest", None)
+        return self.profile.classes
 
     @cached_property
-    def _forest(self) -> Forest:
-        trees = self.fitted.trees
-        return self.backend.put_forest(trees.nodes, trees.roots, trees.values, self.classes.values)
+    def predictor(self) -> Predictor:
+        return self._predictor(None, None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Threads and device memory stay behind when a model goes to another process."""
-        return {name: value for name, value in vars(self).items() if name not in ("backend", "_forest")}
+    @abstractmethod
+    def _predictor(self, trees: int | None, levels: int | None) -> Predictor: ...
 
-    def _labeller(
-        self, shape: tuple[int, int], focal: float | None, depth_unit: str | float | None
-    ) -> Labeller:
-        profile = self.fitted.profile
-        focal_px = profile.camera.assume_focal(shape[1]) if focal is None else checks.focal_px(focal)
-        unit_m = None if depth_unit is None else checks.length_m("depth_unit", depth_unit)
-        return Labeller(
-            self.backend,
-            self._forest,
-            shape,
-            focal_px,
-            self.fitted.scales.reach,
-            unit_m,
-            profile.resolution_m,
-        )
+    def averaged_members(self) -> list[Predictor]:
+        """The members whose probabilities this model averages with equal weights, if it does."""
+        return []
 
     def labeller(
-        self, shape: tuple[int, int], focal: float | None = None, *, depth_unit: str | float | None = None
+        self,
+        shape: tuple[int, int],
+        focal: float | None = None,
+        *,
+        centre: tuple[float, float] | None = None,
+        depth_unit: str | float | None = None,
+        stride: int = 1,
+        depth_range: tuple[float, float] | None = None,
+        region: Any = None,
+        cut_out: bool = False,
+        trees: int | None = None,
+        levels: int | None = None,
+        min_confidence: float = 0.0,
+        mirrored: bool = False,
     ) -> Labeller:
-        """A function that labels (H, W) frames, compiled and warmed up so that the first is as quick as any."""
-        if len(shape) != 2:
-            raise InputError(f"shape is {shape}; it must be (height, width)")
-        check_size(shape, "shape")
-        labeller = self._labeller((int(shape[0]), int(shape[1])), focal, depth_unit)
-        labeller(np.zeros(shape, np.uint16))
+        """A function that labels frames, compiled and warmed up so that the first is as quick as any.
+
+        Args:
+            shape: (height, width) of the frames.
+            focal: In pixels. By default, what gives the training frames' field of view.
+            centre: The principal point (x, y) in pixels, for 3D centres. By default the middle.
+            depth_unit: What one count measures. By default integers are millimetres, floats metres.
+            stride: Label every n-th row and column, and fill each block with its answer.
+            depth_range: Label only from this near to this far, in metres.
+            region: Label only where this (height, width) mask is not zero.
+            cut_out: Hide what is outside the range and region from the probes too, for a model
+                trained on frames with no background.
+            trees: Use only the first trees.
+            levels: Stop each tree at this depth.
+            min_confidence: Give 255 where the likeliest class has a lower probability.
+            mirrored: The frames are mirror images, so left and right are swapped.
+        """
+        if np.shape(shape) != (2,):
+            raise InputError(f"shape is {shape!r}; it must be (height, width)")
+        height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
+        check_size((height, width), "shape")
+        options = LabelOptions(
+            (height, width),
+            self._focal_px(focal, width),
+            check_centre(centre, (height, width)),
+            self._unit_m(depth_unit),
+            checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
+            check_range(depth_range),
+            check_region(region, (height, width)),
+            checks.switch("cut_out", cut_out),
+            checks.number("min_confidence", min_confidence, 0, 1),
+            checks.switch("mirrored", mirrored),
+        )
+        predictor = self.predictor if trees is None and levels is None else self._predictor(trees, levels)
+        labeller = Labeller(predictor, options, self.profile.resolution_m)
+        labeller.warm_up()
         return labeller
+
+    def _plain_labeller(self, frames: Any, focal: float | None, depth_unit: str | float | None) -> Labeller:
+        shape = frames.shape[-2:]
+        focal_px, unit_m = self._focal_px(focal, shape[1]), self._unit_m(depth_unit)
+        options = LabelOptions(shape, focal_px, check_centre(None, shape), unit_m)
+        return Labeller(self.predictor, options, self.profile.resolution_m)
 
     def predict(
         self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
@@ -126,73 +116,77 @@ class Model(ABC):
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise. `focal`
         is in pixels, and defaults to the training frames' field of view. CuPy in gives CuPy out.
         """
-        frames, _ = as_frames(depth, self.backend)
-        return self._labeller(frames.shape[-2:], focal, depth_unit)(frames)
+        frames = as_frames(depth, self.backend)
+        return self._plain_labeller(frames, focal, depth_unit)(frames)
 
     def predict_proba(
         self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
     ) -> Any:
         """As `predict`, but float32 with a last axis for `classes`; all zero where there is no reading."""
-        frames, _ = as_frames(depth, self.backend)
-        return self._labeller(frames.shape[-2:], focal, depth_unit).proba(frames)
+        frames = as_frames(depth, self.backend)
+        return self._plain_labeller(frames, focal, depth_unit).proba(frames)
 
-    def evaluate(self, data: Dataset, *, progress: bool = False) -> Report:
-        """Score every pixel of `data` that has both depth and a label."""
-        profile, classes = self.fitted.profile, self.classes
-        ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
-        trained_on = {row.tobytes() for row in profile.frame_hashes}
-        confusion, loss, n_seen, medians = np.zeros((len(classes),) * 2, np.int64), 0.0, 0, []
-        with stage("Evaluating", len(data), progress) as advance:
-            for done, frame in enumerate(
-                data.map(lambda frame: frame, profile.resolution_m, self._threads), 1
-            ):
-                truth = classes.lookup(frame.mask.codes, frame.source.mask_origin, ignored).take(
-                    frame.mask.index
-                )
-                scored = np.flatnonzero((truth != NO_LABEL) & (frame.depth != 0))
-                labeller = self._labeller(frame.depth.shape, frame.source.focal_px, profile.resolution_m)
-                votes = labeller.votes(frame.depth).reshape(-1, len(classes)).take(scored, axis=0)
-                truth = truth.take(scored)
-                confusion += confusion_matrix(truth, votes.argmax(axis=1), len(classes))
-                loss -= np.log(votes[np.arange(len(truth)), truth] / votes.sum(axis=1)).sum()
-                n_seen += frame.content_hash() in trained_on
-                medians.append(median_reading(frame.depth.take(scored[::64])))
-                advance(done)
-        if not confusion.any():
-            raise InputError(
-                f"{data.origin} has no pixel with both depth and a label, so there is nothing to score"
-            )
-        warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
-        if n_seen:
-            message = f"{n_seen} of these {len(data)} frames were trained on, so the scores are too high"
-            warnings.warn(message, InputWarning, stacklevel=2)
-        return Report(classes.names, confusion, len(data), float(loss / confusion.sum()))
+    def predict_joints(
+        self,
+        depth: Any,
+        focal: float | None = None,
+        *,
+        mirrored: bool = False,
+        centre: tuple[float, float] | None = None,
+        depth_unit: str | float | None = None,
+    ) -> tuple[Array, Array]:
+        """(J, 3) positions in metres and (J,) confidences of `joint_finder.names`, in one frame.
+
+        x is right, y down and z forward in the frame as given. A joint that is not found is NaN.
+        """
+        if self.joint_finder is None:
+            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
+        frame = as_frames(depth, self.backend)
+        if frame.ndim != 2:
+            raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
+        resolution_m, width = self.profile.resolution_m, frame.shape[1]
+        frame = frame if isinstance(frame, np.ndarray) else self.backend.get(frame)
+        frame = to_units(
+            frame[:, ::-1] if mirrored else frame, self._unit_m(depth_unit), resolution_m, "depth"
+        )
+        focal_px, (x, y) = self._focal_px(focal, width), check_centre(centre, frame.shape)
+        proba = self.predict_proba(frame, focal_px, depth_unit=resolution_m)
+        depth_m, centre_px = frame * has_reading(frame) * resolution_m, (width - 1 - x if mirrored else x, y)
+        positions_m, confidence = self.joint_finder.find(depth_m, proba, focal_px, centre_px)
+        return positions_m * (-1 if mirrored else 1, 1, 1), confidence
+
+    def evaluate(
+        self,
+        data: Dataset,
+        *,
+        progress: bool = False,
+        on_frame: Callable[[evaluation.ScoredFrame], None] | None = None,
+    ) -> Report:
+        """Score every pixel of `data` that has both depth and a label. `on_frame` sees each answer."""
+        return evaluation.evaluate(self, data, progress, on_frame)
 
     def describe(self) -> dict[str, Any]:
-        profile, trees, scales = self.fitted.profile, self.fitted.trees, self.fitted.scales
-        return {
-            "method": self.method,
-            "trees": len(trees),
-            "nodes": len(trees.nodes),
-            "depth": int(trees.depths.max()),
-            "training_frames": len(profile.frame_hashes),
-            "median_m": round(profile.median_m, 6),
-            "resolution_m": profile.resolution_m,
-            "min_offset_m": round(scales.shortest * profile.resolution_m, 6),
-            "max_offset_m": round(scales.reach * profile.resolution_m, 6),
-            "camera": asdict(profile.camera),
-            "classes": [asdict(member) for member in self.classes],
-        }
+        joints = {"joints": list(self.joint_finder.names)} if self.joint_finder else {}
+        return super().describe() | {"classes": [asdict(member) for member in self.classes]} | joints
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """An existing file is replaced only once the new one is whole."""
-        write_members(Path(path), (self.fitted.profile.to_member(), self._to_member()))
+    def _summary(self) -> list[str]:
+        classes = (c.name if c.name == str(c.value) else f"{c.value} {c.name}" for c in self.classes)
+        return [
+            *super()._summary(),
+            textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  "),
+        ]
 
-    @abstractmethod
-    def _to_member(self) -> Member: ...
+    def _learn_joints(self, data: Dataset) -> None:
+        from gpuforest.body.finder import JointFinder
 
-    @classmethod
-    @abstractmethod
-    def _from_member(
-        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
-    ) -> "Model": ...
+        self.joint_finder = JointFinder.learn(self, data)
+
+    def to_members(self) -> tuple[Member, ...]:
+        return super().to_members() + ((self.joint_finder.to_member(),) if self.joint_finder else ())
+
+    def _restore_extra(self, member: Member) -> None:
+        if member.type != "joints":
+            super()._restore_extra(member)
+        from gpuforest.body.finder import JointFinder
+
+        self.joint_finder = JointFinder.from_member(member)

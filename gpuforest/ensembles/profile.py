@@ -24,7 +24,13 @@ class Profile:
 
     @classmethod
     def of(cls, store: FrameStore) -> "Profile":
-        return cls(store.classes, store.typical_camera, store.resolution_m, store.median_m, store.hashes)
+        return cls(
+            store.classes,
+            store.typical_camera,
+            store.resolution_m,
+            store.median_m,
+            store.hashes[store.is_original],
+        )
 
     def to_member(self) -> Member:
         facts = {

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.backends.arithmetic import exp, log
-from gpuforest.backends.layout import CANDIDATE_BLOCK, FAR, FEATURE, OFFSET_BITS, Array
+from gpuforest.backends.layout import CANDIDATE_BLOCK, FAR, FEATURE, OFFSET_BITS, Array, padded_width
 from gpuforest.data.store import FrameStore
+from gpuforest.draws import Purpose, derive, uniform
 from gpuforest.errors import InputError
-from gpuforest.trees.draws import Purpose, derive, uniform
 
 POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
-import os
 
-_SHORTEST_PROBE_PX = float(os.environ.get("SP", 4))  # closer than this, a probe mostly measures sensor noise
+_SHORTEST_PROBE_PX = 4  # closer than this, a probe mostly measures sensor noise
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,7 @@ class ProbeScales:
         """By default from a few pixels' width up to the side of a square as large as the visible surface."""
         pixel_size = store.median_depth / store.focal_px
         shortest = _SHORTEST_PROBE_PX * np.median(pixel_size[store.n_valid > 0])
-        reach = np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0]) * float(
-            os.environ.get("RE", 1)
-        )
+        reach = np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0])
         if shortest_m is not None:
             shortest = shortest_m / store.resolution_m
         if reach_m is not None:
@@ -45,7 +42,7 @@ class ProbeScales:
 
 
 def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
-    """`size` independent FEATURE records, of which each node tries a run that starts at random.
+    """`size` independent FEATURE records.
 
     A feature's scale is log-uniform, and its offsets are uniform within that scale. Alternate blocks
     compare with the pixel itself (`v` is zero), which lets a whole vector skip its second probe.
@@ -56,3 +53,36 @@ def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
     offsets = np.rint((2 * draws[:, 1:] - 1) * scale[:, None] * (2**OFFSET_BITS - 1)).astype(np.int16)
     offsets[index // CANDIDATE_BLOCK % 2 == 0, 2:] = 0
     return offsets.view(FEATURE)[:, 0]
+
+
+def draw_fixed_pool(seed: int, scales: ProbeScales, size: int) -> Array:
+    """`size` features that a whole model shares. Half have one probe, however few there are."""
+    features = draw_pool(derive(seed, Purpose.POOL), scales, 2 * padded_width(size))
+    has_one_probe = np.arange(len(features)) // CANDIDATE_BLOCK % 2 == 0
+    return np.concatenate(
+        [features[has_one_probe][: size // 2], features[~has_one_probe][: size - size // 2]]
+    )
+
+
+@dataclass(frozen=True)
+class Menu:
+    """A tree's features. Each node tries a run of `table` from one of `starts`, chosen at random."""
+
+    table: Array  # FEATURE records, with room to read any run in whole vectors
+    starts: Array
+
+    @classmethod
+    def fresh(cls, tree_key: Array, scales: ProbeScales, n_candidates: int) -> "Menu":
+        table = draw_pool(tree_key, scales, POOL_SIZE + padded_width(n_candidates))
+        return cls(table, np.arange(0, POOL_SIZE + 1, CANDIDATE_BLOCK))
+
+    @classmethod
+    def from_pool(cls, tree_key: Array, pool: Array, n_candidates: int) -> "Menu":
+        """The pool shuffled several times over. No run spans two shuffles, so its features are distinct."""
+        size = len(pool)
+        if n_candidates == size:
+            return cls(np.resize(pool, padded_width(size)), np.zeros(1, np.int64))
+        shuffles = np.arange(max(POOL_SIZE // size, 4))[:, None]
+        order = np.argsort(derive(tree_key, Purpose.FEATURES, shuffles, np.arange(size)), kind="stable")
+        table = np.resize(pool[order.ravel()], order.size + CANDIDATE_BLOCK)
+        return cls(table, (shuffles * size + np.arange(size - n_candidates + 1)).ravel())

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import NODE, Array, Chunk, Samples, padded_width
-from gpuforest.trees.features import POOL_SIZE, ProbeScales, draw_pool
+from gpuforest.backends.layout import NODE, Array, Chunk, Samples
+from gpuforest.trees.features import Menu, ProbeScales
 from gpuforest.trees.level import Level
 from gpuforest.trees.splitter import Splitter, plan_rounds
 from gpuforest.trees.targets import Targets
@@ -32,11 +32,12 @@ class Grower:
     chunks: Iterable[Chunk]
     scales: ProbeScales
     settings: GrowthSettings
+    pool: Array | None = None  # FEATURE records to choose from; by default each tree draws its own
 
     def grow(
-        self, key: Array, pixels: Array, targets: Targets, on_level: Callable[[int], None] | None = None
+        self, key: Array, pixels: Array, targets: Targets, on_level: Callable[[float], None] | None = None
     ) -> Trees:
-        """One tree from PIXEL records in frame order. `on_level` is told how many levels are done."""
+        """One tree from PIXEL records in frame order. `on_level` is told what share of the levels is done."""
         backend, settings = self.backend, self.settings
         splitter = self._splitter(key, pixels, targets)
         level, parents = Level.root(key, targets.strata), None
@@ -68,7 +69,7 @@ class Grower:
             level, parents = level.select(splits), np.repeat(estimates[splits], 2, axis=0)
             level = level.children(backend.partition(self.chunks, splitter.samples, level.all_rows(), best))
             if on_level:
-                on_level(depth + 1)
+                on_level((depth + 1) / settings.max_depth)
         return Trees(np.concatenate(all_nodes), np.zeros(1, np.int32), np.concatenate(all_values))
 
     def _splitter(self, key: Array, pixels: Array, targets: Targets) -> Splitter:
@@ -78,6 +79,9 @@ class Grower:
         rounds = plan_rounds(
             settings.n_candidates, settings.n_bins, settings.screening, settings.min_samples_leaf
         )
-        pool = draw_pool(key, self.scales, POOL_SIZE + padded_width(settings.n_candidates))
+        if self.pool is None:
+            menu = Menu.fresh(key, self.scales, settings.n_candidates)
+        else:
+            menu = Menu.from_pool(key, self.pool, settings.n_candidates)
         criterion = targets.criterion(settings.min_samples_leaf)
-        return Splitter(backend, self.chunks, samples, criterion, rounds, pool, backend.put(pool))
+        return Splitter(backend, self.chunks, samples, criterion, rounds, menu, backend.put(menu.table))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest.backends.layout import Array, Rows
-from gpuforest.trees.draws import Purpose, below, derive
+from gpuforest.draws import Purpose, below, derive
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpuforest.backends.layout import NO_LABEL, PIXEL, Array, count_within, probe_radius, probe_span
 from gpuforest.data.store import FrameStore
+from gpuforest.draws import Purpose, below, derive
 from gpuforest.errors import InputError
-from gpuforest.trees.draws import Purpose, below, derive
 
 MAX_SAMPLES = 2**31 - 1
 WEIGHT_UNIT = 64  # the integer weight of a sample of average importance
@@ -80,28 +80,36 @@ def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Draw
 
 def check_weights(store: FrameStore, sample_weight: Sequence[Any] | Array) -> list[Array]:
     """For each frame, one number or an (H, W) map."""
-    weights = [np.asarray(weight) for weight in sample_weight]
-    if len(weights) != len(store):
+    weights, originals = [np.asarray(weight) for weight in sample_weight], np.flatnonzero(store.is_original)
+    if len(weights) != len(originals):
         raise InputError(
-            f"sample_weight has {len(weights)} entries for {len(store)} frames; give one for each"
+            f"sample_weight has {len(weights)} entries for {len(originals)} frames; give one each"
         )
-    for i, (weight, camera) in enumerate(zip(weights, store.cameras, strict=True)):
+    if len(originals) < len(store) and any(weight.ndim for weight in weights):
+        raise InputError("with augmentation, sample_weight must be one number for each frame, not a map")
+    for i, (weight, camera) in enumerate(zip(weights, (store.cameras[i] for i in originals), strict=True)):
         if weight.shape not in ((), (camera.height, camera.width)):
             raise InputError(
                 f"sample_weight[{i}] has shape {weight.shape}; give a number, or a map of the frame's size"
             )
         if weight.dtype.kind not in "biuf" or not (np.isfinite(weight) & (weight >= 0)).all():
             raise InputError(f"sample_weight[{i}] must hold finite numbers, none of them negative")
-    return weights
+    return [weights[i] for i in store.origin]
+
+
+def values_at(store: FrameStore, maps: Sequence[Array], pixels: Array) -> Array:
+    """Each pixel's entry in its frame's (H, W) map, or its frame's one number."""
+    picked = np.empty(len(pixels))
+    edges = np.searchsorted(pixels["frame"], np.arange(len(store) + 1))
+    for values, (left, top), start, stop in zip(maps, store.corners, edges, edges[1:], strict=False):
+        here = pixels[start:stop]
+        picked[start:stop] = values[here["y"] + top, here["x"] + left] if values.ndim else values
+    return picked
 
 
 def weights_at(store: FrameStore, weights: list[Array], pixels: Array) -> Array:
     """The pixels' weights as integers, scaled so that those above zero average WEIGHT_UNIT."""
-    picked = np.empty(len(pixels))
-    edges = np.searchsorted(pixels["frame"], np.arange(len(store) + 1))
-    for weight, (left, top), start, stop in zip(weights, store.corners, edges, edges[1:], strict=False):
-        here = pixels[start:stop]
-        picked[start:stop] = weight[here["y"] + top, here["x"] + left] if weight.ndim else weight
+    picked = values_at(store, weights, pixels)
     if not picked.any():
         return np.zeros(len(pixels), np.int64)
     fine = np.ceil(picked / picked.max() * 2**30).astype(np.int64)  # integers sum alike everywhere

@@ -1,6 +1,5 @@
 """Finding the best split of every node in a level, in batches that fit the backend's memory."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,6 +14,7 @@ from gpuforest.backends.layout import (
     Candidates,
     Chunk,
     Criterion,
+    DeviceArray,
     Ranking,
     Rows,
     Samples,
@@ -22,7 +22,8 @@ from gpuforest.backends.layout import (
     padded_width,
     pivot_rows,
 )
-from gpuforest.trees.draws import Purpose, below, derive
+from gpuforest.draws import Purpose, below, derive
+from gpuforest.trees.features import Menu
 from gpuforest.trees.level import Level
 
 _EVERY_ROW = 2**31
@@ -39,8 +40,6 @@ def plan_rounds(n_candidates: int, n_bins: int, screening: bool, min_samples_lea
     """Screening tries every candidate on a few samples, then the most promising on more and more."""
     if not screening:
         return [Round(n_candidates, _EVERY_ROW, n_bins)]
-    if os.environ.get("RO"):
-        return [Round(*r) for r in eval(os.environ["RO"])]
     return [
         Round(n_candidates, 128, min(n_bins, 8)),
         Round(min(n_candidates, max(padded_width(n_candidates // 4), CANDIDATE_BLOCK)), 512, min(n_bins, 16)),
@@ -55,15 +54,14 @@ class Splitter:
     samples: Samples
     criterion: Criterion
     rounds: list[Round]
-    pool: Array  # FEATURE records on the host, padded so that any node's candidates can be read whole
-    device_pool: object
+    menu: Menu
+    device_table: DeviceArray
 
     def best_splits(self, level: Level) -> tuple[Array, Array]:
         """A NODE record and a gain for each node; the gain is −inf where no split is allowed."""
         splits, gains = np.zeros(len(level), NODE), np.empty(len(level))
-        n_starts = (len(self.pool) - padded_width(self.rounds[0].n_candidates)) // CANDIDATE_BLOCK + 1
-        first = below(derive(level.keys, Purpose.CANDIDATES), n_starts) * CANDIDATE_BLOCK
-        table, device_table, numbers = self.pool, self.device_pool, np.arange(len(level))
+        first = self.menu.starts[below(derive(level.keys, Purpose.CANDIDATES), len(self.menu.starts))]
+        table, device_table, numbers = self.menu.table, self.device_table, np.arange(len(level))
         for i, this in enumerate(self.rounds):
             candidates = Candidates(device_table, first.astype(np.int32), this.n_candidates)
             # A node whose samples all fit this round has nothing to learn from another.

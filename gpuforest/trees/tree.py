@@ -29,6 +29,14 @@ class Trees:
     def __len__(self) -> int:
         return len(self.roots)
 
+    def __getitem__(self, which: slice) -> "Trees":
+        """Neighbouring trees, on their own."""
+        first, last, _ = which.indices(len(self))
+        start, stop = np.append(self.roots, len(self.nodes))[[first, last]]
+        nodes = self.nodes[start:stop].copy()
+        nodes["child"] -= start * (nodes["child"] != 0)
+        return Trees(nodes, (self.roots[first:last] - start).astype(np.int32), self.values[start:stop])
+
     @cached_property
     def depths(self) -> Array:
         """(nodes,) levels below the root; −1 past MAX_TREE_DEPTH."""
@@ -62,6 +70,9 @@ class Trees:
             or (child[inner] <= inner).any()
         ):
             return "its nodes do not form trees"
+        tree_of = np.searchsorted(roots, np.arange(count), "right")
+        if (np.diff(roots) < 0).any() or (tree_of[child[inner] + 1] != tree_of[inner]).any():
+            return "its trees are not stored one after another"
         if (self.depths < 0).any():
             return f"a tree is deeper than {MAX_TREE_DEPTH} levels"
         if ((self.nodes["threshold"] < -MAX_RESPONSE - 1) | (self.nodes["threshold"] >= MAX_RESPONSE)).any():

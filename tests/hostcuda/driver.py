@@ -11,6 +11,8 @@ import numpy as np
 
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 
+_FUNCTIONS = ("arange", "ascontiguousarray", "bincount", "flatnonzero", "isfinite", "maximum", "minimum")
+_FUNCTIONS += ("repeat", "rint", "stack", "where")
 HEADER = Path(__file__).with_name("cuda_on_host.h")
 
 
@@ -54,12 +56,15 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "nbytes"):
             return getattr(self.memory, name)
-        if name in ("astype", "reshape", "sum"):
+        if name in ("argmax", "astype", "max", "reshape", "sum", "take", "view"):
             return _on_device(getattr(self.memory, name))
         raise AttributeError(name)
 
     def __getitem__(self, key):
-        return OnDevice(self.memory[key])
+        return _on_device(self.memory.__getitem__)(key)
+
+    def __setitem__(self, key, value):
+        _on_device(self.memory.__setitem__)(key, value)
 
     def __len__(self):
         return len(self.memory)
@@ -71,8 +76,8 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
 def _on_device(function):
     def unwrap(value):
         assert not isinstance(value, np.ndarray), "a host array was mixed with device arrays"
-        if isinstance(value, tuple):
-            return tuple(map(unwrap, value))
+        if isinstance(value, tuple | list):
+            return type(value)(map(unwrap, value))
         return value.memory if isinstance(value, OnDevice) else value
 
     return lambda *args, **kwargs: OnDevice(
@@ -80,16 +85,31 @@ def _on_device(function):
     )
 
 
+class _Lane:
+    def __init__(self, driver):
+        self.driver, self.outputs = driver, None
+
+    def start(self, work, piece):
+        self.driver.counts["overlapped"] += self.driver.busy_lanes
+        self.outputs = work(self.driver.xp.asarray(piece))
+        self.driver.busy_lanes += 1
+
+    def finish(self):
+        outputs, self.outputs = self.outputs, None
+        self.driver.busy_lanes -= 1
+        return tuple(map(self.driver.download, outputs))
+
+
 class HostDriver:
     description = "kernels run on the host"
 
     def __init__(self, library, memory_bytes=1 << 30):
         self.library, self.memory_bytes = library, memory_bytes
-        self.used = self.peak = 0
+        self.used = self.peak = self.busy_lanes = 0
         self.counts = Counter()
         self.xp = types.ModuleType("stand_in_for_cupy")
         self.xp.asarray, self.xp.empty, self.xp.zeros = self._upload, self._empty, self._zeros
-        for name in ("ascontiguousarray", "isfinite", "maximum", "rint", "where"):
+        for name in _FUNCTIONS:
             setattr(self.xp, name, _on_device(getattr(np, name)))
 
     def _empty(self, shape, dtype):
@@ -122,6 +142,12 @@ class HostDriver:
     def download(self, array):
         self.counts.update(downloads=1, bytes_down=array.nbytes)
         return array.memory.copy()
+
+    def synchronize(self):
+        self.counts["synchronisations"] += 1
+
+    def new_lane(self):
+        return _Lane(self)
 
     def free_bytes(self):
         return self.memory_bytes - self.used

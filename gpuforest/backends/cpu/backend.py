@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,25 @@ from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.layout import (
     FAR,
+    NO_LABEL,
     TILE_ROWS,
     Array,
     Candidates,
     Chunk,
     Criterion,
     Forest,
+    Grid,
     Rows,
     Samples,
     Scores,
+    probe_span,
 )
 from gpuforest.parallel import usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
+_KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
+_EVERY_PIXEL = np.empty((0, 0), bool)
 
 
 def _flat(criterion: Criterion) -> tuple[int, int, float, Array]:
@@ -127,23 +132,28 @@ class CpuBackend(Backend):
             self._threads.run(partial(walk.find_leaves, chunk.first, *arrays), edges)
         return leaves
 
-    def label(self, forest: Forest, depth: Array, span: int, with_votes: bool) -> Array:
-        _, height, width = depth.shape
-        labels = np.empty(depth.shape, np.uint8)
-        votes = np.zeros((*depth.shape, forest.n_outputs if with_votes else 0), np.int32)
-        frame = np.full((height + 2, width + 1), FAR, np.uint16)  # the last row is the gathers' spare
+    def label(self, forest: Forest, grid: Grid, with_votes: bool) -> Array:
+        (_, height, width), (_, n_rows, n_columns) = grid.depth.shape, grid.shape
+        labels = np.full(grid.shape, NO_LABEL, np.uint8)
+        votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
+        # Vector loads read a little past the extra row.
+        frame = np.full((height + 2 + LANES, width + 1), FAR, np.uint16)[: height + 2]
         words = forest.nodes.view(np.int32).reshape(-1, 4)
         arrays = words, forest.roots, forest.values, forest.favourite, forest.codes
-        band_rows = max(1, min(_BAND_PIXELS, _BAND_LEAVES // forest.n_trees) // width)
-        n_bands = -(-height // (band_rows * self._threads.count)) * self._threads.count
-        edges = [height * band // n_bands for band in range(n_bands + 1)]
+        span = probe_span(forest.reach, grid.focal_px)
+        band_rows = max(1, min(_BAND_PIXELS, _BAND_LEAVES // forest.n_trees) // n_columns)
+        n_bands = -(-n_rows // (band_rows * self._threads.count)) * self._threads.count
+        edges = [n_rows * band // n_bands for band in range(n_bands + 1)]
 
         def work(i: int, top: int, bottom: int) -> None:
-            scratch = self._walk_scratch(band_rows * width, forest.n_trees, forest.values.shape[1])
-            walk.label_band(frame, span, arrays, scratch, labels[i], votes[i], top, bottom)
+            scratch = self._walk_scratch(band_rows * n_columns, forest.n_trees, forest.values.shape[1])
+            wanted = _EVERY_PIXEL if grid.wanted is None else grid.wanted[i]
+            walk.label_band(
+                frame, span, grid.stride, wanted, arrays, scratch, labels[i], votes[i], top, bottom
+            )
 
-        for i in range(len(depth)):
-            walk.pad_frame(depth[i], frame)
+        for i, depth in enumerate(grid.depth):
+            walk.pad_frame(depth, frame)
             self._threads.run(partial(work, i), edges)
         return votes if with_votes else labels
 
@@ -152,6 +162,6 @@ class CpuBackend(Backend):
 
     def _walk_scratch(self, *sizes: int) -> Any:
         """Each thread keeps its scratch space from frame to frame."""
-        if getattr(self._local, "sizes", None) != sizes:
-            self._local.sizes, self._local.scratch = sizes, walk.scratch_for(*sizes)
-        return self._local.scratch
+        if not hasattr(self._local, "scratch_for"):
+            self._local.scratch_for = lru_cache(_KEPT_SCRATCHES)(walk.scratch_for)
+        return self._local.scratch_for(*sizes)

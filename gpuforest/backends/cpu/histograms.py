@@ -148,13 +148,12 @@ def _purity(histograms: Array, runs: Array, at: int, gain: int, ridge: float, ta
         return purity / lanes_of(maximum(left, 1), np.float64) + other / lanes_of(
             maximum(right, 1), np.float64
         )
-    n_outputs = histograms.shape[1] // 2
-    for gradient in range(1, 1 + n_outputs):
+    for gradient in range(2, histograms.shape[1]):
         left, right = _node_sides(histograms, runs, gradient, at)
-        left_hessian, right_hessian = _node_sides(histograms, runs, gradient + n_outputs, at)
-        on_left = _square(left) / (lanes_of(left_hessian, np.float64) + ridge)
-        purity += on_left + _square(right) / (lanes_of(right_hessian, np.float64) + ridge)
-    return purity
+        purity += _square(left)
+        other += _square(right)
+    left, right = _node_sides(histograms, runs, 1, at)
+    return purity / (lanes_of(left, np.float64) + ridge) + other / (lanes_of(right, np.float64) + ridge)
 
 
 @inlined

@@ -133,6 +133,12 @@ def lanes_of(typing: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def truncate(typing: Any, vector: Any) -> Any:
+    """Floats to int32, towards zero."""
+    return INTS(vector), lambda context, builder, _, args: builder.fptosi(args[0], ir.VectorType(I32, LANES))
+
+
+@intrinsic
 def bits_as(typing: Any, vector: Any, dtype: Any) -> Any:
     result = Vector(dtype.instance_type)
 

@@ -19,12 +19,15 @@ from gpuforest.backends.cpu.vectors import (
     load,
     mask_bits,
     maximum,
+    minimum,
     store,
+    truncate,
     where,
 )
-from gpuforest.backends.layout import FAR, MAX_RADIUS_PX, MAX_TREE_DEPTH, NO_LABEL, Array
+from gpuforest.backends.layout import FAR, MAX_RADIUS_PX, MAX_TREE_DEPTH, Array
 
 SMALLEST_GROUP = 2 * LANES
+_FEW_TREES = 8  # more than this seldom all agree
 
 
 def scratch_for(n_pixels: int, n_trees: int, n_values: int) -> tuple[Array, ...]:
@@ -170,37 +173,70 @@ def pad_frame(depth: Array, frame: Array) -> None:
             target[x] = source[x] if source[x] != 0 else FAR
 
 
+@inlined
+def _list_pixels(
+    frame: Array, span: int, stride: int, wanted: Array, top: int, bottom: int, out: Array
+) -> int:
+    """The band's chosen pixels, as the two words that travel."""
+    width, count, xys, words = frame.shape[1] - 1, 0, out[0], out[1]
+    for row in range(top, bottom):
+        y, first = row * stride, count
+        line = frame[y]
+        if stride == 1 and wanted.size == 0:
+            for x in range(0, width, LANES):
+                depth = lanes_of(load(line, x), np.int32) & 0xFFFF
+                chosen = mask_bits(depth != FAR) & _first_lanes(width - x)
+                store(xys, count, compress(lane_numbers() + (x | y << 16), chosen))
+                store(words, count, compress(depth, chosen))
+                count += count_bits(chosen)
+        else:
+            for column in range((width + stride - 1) // stride):
+                xys[count], words[count] = column * stride | y << 16, line[column * stride]
+                count += (words[count] != FAR) & (wanted.size == 0 or wanted[row, column])
+        for at in range(first, count, LANES):
+            # Integers this small divide exactly in float64, which has a vector instruction.
+            depth = load(words, at)
+            ratio = lanes_of((depth >> 1) + span, np.float64) / lanes_of(maximum(depth, 1), np.float64)
+            store(words, at, minimum(truncate(ratio), MAX_RADIUS_PX) << 2 | depth << 16)
+    return count
+
+
 @kernel
 def label_band(
-    frame: Array, span: int, forest: Any, scratch: Any, labels: Array, all_votes: Array, top: int, bottom: int
+    frame: Array,
+    span: int,
+    stride: int,
+    wanted: Array,
+    forest: Any,
+    scratch: Any,
+    labels: Array,
+    all_votes: Array,
+    top: int,
+    bottom: int,
 ) -> None:
-    """Label rows `top` to `bottom`. Votes are kept too unless `all_votes` is empty."""
+    """Label rows `top` to `bottom` of the grid. An empty `wanted` or `all_votes` is not used."""
     nodes, roots, values, favourite, codes = forest
     pixels, done, leaves, votes = scratch[0], scratch[4], scratch[5], scratch[6]
-    width, count = labels.shape[1], 0
-    for y in range(top, bottom):
-        for x in range(width):
-            depth = np.uint32(frame[y, x])
-            radius = min(np.uint32(span + (depth >> 1)) // depth, np.uint32(MAX_RADIUS_PX))
-            pixels[0, count], pixels[1, count] = x | (y << 16), (4 * radius) | (np.int64(depth) << 16)
-            count += depth != FAR
-            labels[y, x] = NO_LABEL
-    for tree in range(len(roots)):
+    width = labels.shape[1]
+    count = _list_pixels(frame, span, stride, wanted, top, bottom, pixels)
+    inverse = (1 << 31) // stride + 1  # multiplying by it divides a coordinate by the stride
+    for tree in range(len(roots) if count else 0):
         _walk_tree(frame, nodes, roots[tree], count, scratch)
         for i in range(count):
-            leaves[tree, np.uint64(((done[0, i] >> 16) - top) * width + (done[0, i] & 0xFFFF))] = done[1, i]
+            row, column = (done[0, i] >> 16) * inverse >> 31, (done[0, i] & 0xFFFF) * inverse >> 31
+            leaves[tree, np.uint64((row - top) * width + column)] = done[1, i]
     for i in range(count):
-        x, y = pixels[0, i] & 0xFFFF, pixels[0, i] >> 16
-        at = np.uint64((y - top) * width + x)
-        winner, disputed = favourite[np.uint32(leaves[0, at])], all_votes.size > 0
-        for tree in range(1, len(roots)):
+        row, column = (pixels[0, i] >> 16) * inverse >> 31, (pixels[0, i] & 0xFFFF) * inverse >> 31
+        at = np.uint64((row - top) * width + column)
+        winner, disputed = favourite[np.uint32(leaves[0, at])], all_votes.size > 0 or len(roots) > _FEW_TREES
+        for tree in range(1, 1 if disputed else len(roots)):
             disputed |= favourite[np.uint32(leaves[tree, at])] != winner
         if disputed:  # where the trees agree, so does their sum
             _sum_votes(values, leaves, at, votes)
             winner = _winner(votes, len(codes))
             for output in range(all_votes.shape[2]):
-                all_votes[y, x, output] = votes[output]
-        labels[y, x] = codes[winner]
+                all_votes[row, column, output] = votes[output]
+        labels[np.uint64(row), np.uint64(column)] = codes[winner]
 
 
 @kernel

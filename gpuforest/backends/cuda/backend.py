@@ -1,9 +1,10 @@
 """The CUDA backend's operations: launch geometry, arguments and memory."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
+from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,11 +22,13 @@ from gpuforest.backends.layout import (
     Criterion,
     DeviceArray,
     Forest,
+    Grid,
     Ranking,
     Rows,
     Samples,
     Scores,
     count_within,
+    probe_span,
 )
 from gpuforest.errors import DeviceError
 
@@ -67,7 +70,8 @@ class CudaBackend(Backend):
     name = "cuda"
 
     def __init__(self, driver: Driver, block_threads: int = 128, tile_rows: int = TILE_ROWS) -> None:
-        self.driver, self.description = driver, driver.description
+        self.driver, self.xp, self.description = driver, driver.xp, driver.description
+        self._local = threading.local()
         self._block_threads, self._tile_rows = block_threads, tile_rows
         self._tiles_of: WeakKeyDictionary[Rows, _Tiles] = WeakKeyDictionary()
         self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), _SMALLEST_BATCH)
@@ -77,27 +81,42 @@ class CudaBackend(Backend):
         array = np.ascontiguousarray(array)
         if array.dtype.names:
             array = array.view(np.uint8).reshape(len(array), array.dtype.itemsize)
-        return self.driver.xp.asarray(array)
+        return self.xp.asarray(array)
 
     def get(self, array: DeviceArray) -> Array:
         return self.driver.download(array)
 
     def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
-        return self.driver.xp.zeros(shape, dtype)
+        return self.xp.zeros(shape, dtype)
 
     def empty(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
-        return self.driver.xp.empty(shape, dtype)
+        return self.xp.empty(shape, dtype)
 
-    def array_module(self, array: object) -> ModuleType:
-        return self.driver.xp if hasattr(array, "__cuda_array_interface__") else np
+    def synchronize(self) -> None:
+        self.driver.synchronize()
+
+    def stream(
+        self, work: Callable[[DeviceArray], tuple[DeviceArray, ...]], pieces: Iterable[Array]
+    ) -> Iterator[tuple[Array, ...]]:
+        """Two lanes take turns, so that one piece is copied while the other is computed."""
+        if not hasattr(self._local, "lanes"):
+            self._local.lanes = self.driver.new_lane(), self.driver.new_lane()
+        busy = None
+        for lane, piece in zip(cycle(self._local.lanes), pieces):
+            lane.start(work, piece)
+            if busy:
+                yield busy.finish()
+            busy = lane
+        if busy:
+            yield busy.finish()
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int) -> None:
         free = self.driver.free_bytes()
         spare = free - sample_bytes
         if spare < 8 * _SMALLEST_BATCH:
             raise DeviceError(
-                f"the GPU has {free >> 20:,} MB free, and the samples alone need {(sample_bytes >> 20) + 1:,} MB; "
-                "lower --pixels, or use --device cpu"
+                f"the GPU has {free >> 20:,} MB free, and the samples alone need "
+                f"{(sample_bytes >> 20) + 1:,} MB; lower --pixels, or use --device cpu"
             )
         # Frames that do not fit come in chunks, and the next is uploaded before the last is let go.
         fits = frame_bytes <= spare * 3 // 4
@@ -194,25 +213,17 @@ class CudaBackend(Backend):
             self._spread("find_leaves", len(pixels), *args)
         return self.get(leaves)
 
-    def label(self, forest: Forest, depth: DeviceArray, span: int, with_votes: bool) -> DeviceArray:
-        n_frames, height, width = depth.shape
-        labels = self.empty((0,) if with_votes else depth.shape, np.uint8)
-        votes = self.empty((*depth.shape, forest.n_outputs) if with_votes else (0,), np.int32)
+    def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:
+        (_, height, width), (n_frames, n_rows, n_columns) = grid.depth.shape, grid.shape
+        labels = self.empty((0,) if with_votes else grid.shape, np.uint8)
+        votes = self.empty((*grid.shape, forest.n_outputs) if with_votes else (0,), np.int32)
+        wanted = self.empty((0,), np.uint8) if grid.wanted is None else grid.wanted.view(np.uint8)
         threads = self._threads_for(4 * forest.n_outputs)
-        blocks = n_frames * -(-width // PATCH_WIDTH) * -(-height // (threads // PATCH_WIDTH))
+        blocks = n_frames * -(-n_columns // PATCH_WIDTH) * -(-n_rows // (threads // PATCH_WIDTH))
+        span = probe_span(forest.reach, grid.focal_px)
+        pixels = grid.depth, width, height, span, grid.stride, int(grid.wanted is not None), wanted
         trees = forest.nodes, forest.roots, forest.n_trees, forest.values, forest.values.shape[1] // 8
-        args = (
-            depth,
-            width,
-            height,
-            span,
-            *trees,
-            forest.codes,
-            forest.n_outputs,
-            int(with_votes),
-            labels,
-            votes,
-        )
+        args = *pixels, *trees, forest.codes, forest.n_outputs, int(with_votes), labels, votes
         self._launch("label_frames", blocks, threads, 4 * forest.n_outputs * threads, *args)
         return votes if with_votes else labels
 

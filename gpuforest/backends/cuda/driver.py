@@ -1,6 +1,6 @@
 """Every call to CuPy. Tests on a machine with no GPU swap this one class for a stand-in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -10,17 +10,67 @@ from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, kernel_source
 from gpuforest.backends.layout import Array, DeviceArray
 from gpuforest.errors import DeviceError
 
+Work = Callable[[DeviceArray], tuple[DeviceArray, ...]]
+
+
+class Lane(Protocol):
+    """A queue of work on the device, with its own buffers. One thread uses it."""
+
+    def start(self, work: Work, piece: Array) -> None:
+        """Queue the upload, the work and the download, and return without waiting."""
+
+    def finish(self) -> tuple[Array, ...]: ...
+
 
 class Driver(Protocol):
     description: str
-    xp: ModuleType  # makes this driver's arrays: `asarray`, `empty` and `zeros`
+    xp: ModuleType  # makes and computes with this driver's arrays
 
     def download(self, array: DeviceArray) -> Array: ...
 
     def free_bytes(self) -> int: ...
 
+    def synchronize(self) -> None: ...
+
+    def new_lane(self) -> Lane: ...
+
     def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
         """Arguments are contiguous device arrays, and NumPy scalars of the parameters' exact types."""
+
+
+class _CupyLane:
+    """A stream with pinned buffers: copies to or from pageable memory could not overlap with kernels."""
+
+    def __init__(self, cupy: ModuleType, device: Any) -> None:
+        self._cupy, self._device = cupy, device
+        with device:
+            self._stream = cupy.cuda.Stream()
+        self._buffers: dict[int, Any] = {}
+        self._results: tuple[Array, ...] = ()
+        self._in_use: Any = None
+
+    def _pinned(self, slot: int, like: Any) -> Array:
+        if slot not in self._buffers or len(self._buffers[slot]) < like.nbytes:
+            memory = self._cupy.cuda.alloc_pinned_memory(max(like.nbytes, 1))
+            self._buffers[slot] = np.frombuffer(memory, np.uint8, like.nbytes)
+        return np.asarray(self._buffers[slot][: like.nbytes].view(like.dtype).reshape(like.shape))
+
+    def start(self, work: Work, piece: Array) -> None:
+        with self._device, self._stream:
+            self._stream.synchronize()  # work abandoned on an error may still be using the buffers
+            staged, on_device = self._pinned(0, piece), self._cupy.empty(piece.shape, piece.dtype)
+            staged[...] = piece
+            on_device.set(staged, self._stream)
+            outputs = [self._cupy.ascontiguousarray(output) for output in work(on_device)]
+            self._results = tuple(self._pinned(slot, output) for slot, output in enumerate(outputs, 1))
+            for output, result in zip(outputs, self._results, strict=True):
+                output.get(self._stream, out=result, blocking=False)
+            self._in_use = on_device, outputs
+
+    def finish(self) -> tuple[Array, ...]:
+        self._stream.synchronize()
+        self._in_use = None
+        return tuple(result.copy() for result in self._results)
 
 
 class CupyDriver:
@@ -34,12 +84,14 @@ class CupyDriver:
                 "is not installed" if error.name == "cupy" else f"cannot be imported ({_first_line(error)})"
             )
             raise DeviceError(
-                f'CuPy {reason}; in the checkout, run: pip install ".[cuda12]" (or cuda13, to match the driver)'
+                f'CuPy {reason}; in the checkout, run: pip install ".[cuda12]" '
+                "(or cuda13, to match the driver)"
             ) from error
         self.xp = cupy
         self._kernels: dict[str, Any] = {}
         try:
-            card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+            self._device_id = cupy.cuda.runtime.getDevice()
+            card = cupy.cuda.runtime.getDeviceProperties(self._device_id)
         except Exception as error:  # which type depends on the library that is missing
             raise DeviceError(
                 f"there is no NVIDIA GPU with a working driver ({_first_line(error)})"
@@ -58,6 +110,12 @@ class CupyDriver:
         pool = self.xp.get_default_memory_pool()
         free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
         return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def new_lane(self) -> Lane:
+        return _CupyLane(self.xp, self.xp.cuda.Device(self._device_id))
 
     def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
         self._kernel(name)((blocks,), (threads,), tuple(args), shared_mem=shared_bytes)

@@ -19,6 +19,10 @@ class Purpose(IntEnum):
     RIGHT = 7
     CANDIDATES = 8
     SUBSAMPLE = 9
+    AUGMENT = 10
+    HOLD_OUT = 11
+    POOL = 12
+    SKETCH = 13
 
 
 def derive(key: Array | int, *counters: Array | int) -> Array:

@@ -1,0 +1,3 @@
+from gpuforest.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""Options that several subcommands take, in groups."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from gpuforest.data.dataset import Dataset
+    from gpuforest.ensembles.model import Model
+
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    device: Annotated[str, Option(metavar="auto|cuda|cpu|numpy", help="All give the same result.")] = "auto"
+    threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None
+
+    def load(self, path: Path) -> "Model":
+        from gpuforest.ensembles.loading import load_classifier
+
+        return load_classifier(path, self.device, self.threads)
+
+
+@dataclass(frozen=True)
+class FrameOptions:
+    """How to read depth."""
+
+    focal: Annotated[float | None, Option(metavar="PX", help="The focal length in pixels.")] = None
+    depth_unit: Annotated[
+        str | None,
+        Option(metavar="1mm", help="What one count measures. By default integers are mm, floats metres."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class DataOptions(FrameOptions):
+    """How to read depth and masks."""
+
+    ignore: Annotated[
+        list[str] | None,
+        Option(metavar="VALUE", help="A mask value, class name or colour to leave out. May be repeated."),
+    ] = None
+
+    def open(self, path: Path) -> "Dataset":
+        from gpuforest.data.dataset import open_dataset
+
+        return open_dataset(path, self.focal, depth_unit=self.depth_unit, ignore=self.ignore)
+
+
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a parameter that is a dataclass as an option of its own."""
+    signature = inspect.signature(command)
+    groups = {
+        name: (parameter.annotation, inspect.signature(parameter.annotation).parameters)  # type: ignore[arg-type]
+        for name, parameter in signature.parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+    own = [parameter for name, parameter in signature.parameters.items() if name not in groups]
+    flat = own + [field for _, fields in groups.values() for field in fields.values()]
+
+    @functools.wraps(command)
+    def expanded(**given: Any) -> None:
+        built = {name: group(**{f: given.pop(f) for f in fields}) for name, (group, fields) in groups.items()}  # type: ignore[operator]
+        command(**given, **built)
+
+    expanded.__signature__ = signature.replace(parameters=[p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return expanded
+
+
+def print_result(text: object, document: Any, as_json: bool) -> None:
+    print(json.dumps(document, allow_nan=False) if as_json else text)

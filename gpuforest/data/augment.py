@@ -1,0 +1,114 @@
+"""Altered copies of training frames: moved, turned, resized, warped, mirrored and noisy.
+
+Every pixel of a copy is one pixel of the original, so depth is never blended across an edge and masks
+are never interpolated. Only + − × ÷ are used, so copies are the same on every machine.
+"""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.backends.layout import FAR, Array
+from gpuforest.data.dataset import Dataset, Frame
+from gpuforest.data.description import Description
+from gpuforest.data.masks import Code
+from gpuforest.draws import Purpose, derive, uniform
+
+_ENOUGH_FRAMES = 200
+_MOST_COPIES = 15
+_SHIFT = 0.08  # of the frame's size
+_TAN_HALF_TURN = 0.09  # about 10° either way
+_ZOOM = 0.15
+_WARP = 0.05
+_NOISE_M = 0.002  # the most, at one metre; it grows with the square of the distance
+_EDGE = 0.03  # a step of this share of the depth makes an edge, where a sensor loses pixels
+_SIDES = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])")
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """`copies` of each frame, by default more where frames are few.
+
+    By default half are mirrored if the classes have names; without names, left and right classes
+    could not be told from others, and mirroring would teach the wrong side.
+    """
+
+    copies: int | None = None
+    mirror: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.copies is not None:
+            checks.whole_number("copies", self.copies, 1, 1000)
+        if self.mirror is not None:
+            checks.switch("mirror", self.mirror)
+
+
+def mirrored_codes(description: Description) -> dict[Code, Code]:
+    """What each mask code becomes in a mirror: the declared pairs, or else names that differ by side."""
+    by_name = {entry.name.lower(): entry for entry in description.classes}
+    pairs = [(a.lower(), b.lower()) for a, b in description.mirror_pairs]
+    pairs = pairs or [(name, _SIDES.sub(lambda side: _OTHER_SIDE[side[0]], name)) for name in by_name]
+    swaps: dict[Code, Code] = {}
+    for a, b in ((by_name[a], by_name[b]) for a, b in pairs if b in by_name):
+        for one, other in ((a, b), (b, a)):
+            target = other.value if other.value is not None else str(other.colour)
+            swaps |= {code: target for code in (one.value, one.colour) if code is not None}
+    return swaps
+
+
+class Augmenter:
+    def __init__(self, settings: Augmentation, data: Dataset, seed: int, resolution_m: float) -> None:
+        self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
+        self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
+        self._swaps, self._seed, self._resolution_m = mirrored_codes(data.description), seed, resolution_m
+        unnamed = "; none is mirrored, as the classes have no names (--mirror says that none has a side)"
+        silent = self.mirrors or settings.mirror is not None
+        _log.info(f"Adding {self.copies} altered copies of each frame{'' if silent else unnamed}")
+
+    def copy(self, frame: Frame, number: int) -> Frame:
+        """It depends on the seed, the frame's content and `number`, and not on the frame's place."""
+        key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7]), number)
+        draws = 2 * uniform(derive(key, np.arange(12))) - 1
+        mirrored, zoom = self.mirrors and number % 2 == 0, 1 + _ZOOM * draws[0]
+        source, inside = _sources(frame.depth.shape, zoom, draws[1:10], mirrored)
+        # A larger picture is the same object seen from nearer.
+        depth = np.where(inside, frame.depth.take(source), 0) / zoom
+        depth = self._sense(depth, key, abs(draws[10]), abs(draws[11]))
+        index = frame.mask.index.take(source)
+        codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
+        counts = np.bincount(index[depth != 0], minlength=len(codes))
+        return replace(frame, depth=depth, mask=replace(frame.mask, index=index, codes=codes, counts=counts))
+
+    def _sense(self, depth: Array, key: Array, noisiness: float, raggedness: float) -> Array:
+        bits = derive(derive(key, Purpose.AUGMENT), np.arange(depth.size)).reshape(depth.shape)
+        a, b, c = (((bits >> shift) & 0xFFFF) / 0xFFFF for shift in (0, 16, 32))
+        noise = (a - b) * (2.45 * noisiness * _NOISE_M * self._resolution_m) * depth * depth  # 2.45 = √6
+        padded = np.pad(depth, 1, mode="edge")
+        step = np.maximum(
+            np.abs(padded[1:-1, 2:] - padded[1:-1, :-2]), np.abs(padded[2:, 1:-1] - padded[:-2, 1:-1])
+        )
+        lost = (step > _EDGE * depth) & (c < 0.3 * raggedness)
+        noisy = np.rint(depth + np.clip(noise, -_EDGE * depth / 2, _EDGE * depth / 2))
+        return np.where(lost | (noisy >= FAR), 0, noisy).astype(np.uint16)
+
+
+def _sources(shape: tuple[int, ...], zoom: float, draws: Array, mirrored: bool) -> tuple[Array, Array]:
+    """The flat index of the original pixel that each pixel of the copy shows, and whether there is one."""
+    height, width = shape
+    half, t = max(height, width) / 2, _TAN_HALF_TURN * draws[0]
+    cos, sin = (1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)
+    x = (np.arange(width) - (width - 1) / 2) / (half * zoom) * (-1 if mirrored else 1)
+    y = (np.arange(height)[:, None] - (height - 1) / 2) / (half * zoom)
+    bend = _WARP * draws[3:]
+    u = cos * x - sin * y + (bend[0] * x * x + bend[1] * x * y + bend[2] * y * y)
+    v = sin * x + cos * y + (bend[3] * x * x + bend[4] * x * y + bend[5] * y * y)
+    column = np.rint(u * half + (width - 1) / 2 + _SHIFT * width * draws[1]).astype(np.int64)
+    row = np.rint(v * half + (height - 1) / 2 + _SHIFT * height * draws[2]).astype(np.int64)
+    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    return np.where(inside, row * width + column, 0), inside

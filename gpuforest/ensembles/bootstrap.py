@@ -1,0 +1,66 @@
+"""Bootstrap samples for each tree, and the pixels that each tree has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.backends.layout import Array
+from gpuforest.draws import Purpose, derive
+from gpuforest.ensembles.training import Training
+from gpuforest.errors import InputError
+from gpuforest.trees.sampling import WEIGHT_UNIT, Drawn, bootstrap_counts, quotas
+
+FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
+_SCORED_PIXELS = 50_000
+
+
+@dataclass(frozen=True)
+class Bag:
+    key: Array  # the tree's random bits
+    drawn: Drawn
+    weights: Array  # how often each pixel was drawn, times any weight that the user gave it
+    unit: int  # the weight of an average pixel drawn once
+    unseen: Array  # which of `Bags.scored` the tree does not learn from
+
+
+class Bags:
+    """Neighbouring pixels are near-copies, so only a bootstrap of frames gives an honest score.
+
+    A frame's augmented copies go with it, and so does its recording if there are enough recordings.
+    """
+
+    def __init__(self, training: Training, quota: Array, bootstrap: str) -> None:
+        store = training.store
+        self._training, self._quota, self._frames = training, quota, np.flatnonzero(training.in_use)
+        units = store.units(training.in_use, FEWEST_FRAMES)
+        self._unit_of = np.unique(units[self._frames], return_inverse=True)[1]
+        if bootstrap == "auto":
+            bootstrap = "frames" if self._unit_of.max() + 1 >= FEWEST_FRAMES else "pixels"
+        self.bootstrap = bootstrap
+        if bootstrap == "pixels":
+            self._pool = training.draw(quota)
+            self._step = 1 + len(self._pool.labels) // _SCORED_PIXELS
+            self.scored = self._pool[:: self._step]
+        else:
+            originals = training.in_use & store.is_original
+            per_frame = -(-_SCORED_PIXELS // int(originals.sum())) if bootstrap == "frames" else 0
+            quota = quotas(store.class_counts * originals[:, None], per_frame, balanced=False)
+            self.scored = training.draw(quota, Purpose.PIXELS)
+
+    def draw(self, tree: int) -> Bag:
+        training, key = self._training, derive(self._training.seed, Purpose.TREE, tree)
+        if self.bootstrap == "pixels":
+            counts = bootstrap_counts(key, len(self._pool.labels))
+            drawn, weights, unseen = self._pool[counts > 0], counts[counts > 0], counts[:: self._step] == 0
+        else:
+            counts = training.in_use.astype(np.int64)
+            if self.bootstrap == "frames":
+                counts[self._frames] = bootstrap_counts(key, self._unit_of.max() + 1)[self._unit_of]
+            drawn = training.draw(self._quota * (counts > 0)[:, None], Purpose.TREE, tree)
+            weights, unseen = counts[drawn.pixels["frame"]], counts[self.scored.pixels["frame"]] == 0
+        given = training.weights_of(drawn)
+        if given is None:
+            return Bag(key, drawn, weights, 1, np.flatnonzero(unseen))
+        if not given.any():
+            raise InputError(f"every sample of tree {tree} has weight zero; give more pixels a weight")
+        return Bag(key, drawn[given > 0], (weights * given)[given > 0], WEIGHT_UNIT, np.flatnonzero(unseen))

@@ -1,0 +1,84 @@
+"""What every method trains from: the stored frames, probe scales, a seed and a backend."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import Array, Chunk
+from gpuforest.data.store import FrameStore
+from gpuforest.draws import Purpose, below, derive
+from gpuforest.trees.features import ProbeScales
+from gpuforest.trees.resident import place_frames
+from gpuforest.trees.sampling import Drawn, draw_pixels, quotas, weights_at
+from gpuforest.trees.tree import Trees
+
+_DEVICE_BYTES_PER_SAMPLE = 28  # and 4 for each channel of stats
+_HELD_OUT_STRETCHES = 5
+_FEWEST_TO_HOLD_OUT = 5  # frames or recordings
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    store: FrameStore
+    scales: ProbeScales
+    backend: Backend
+    seed: int
+    pixels: int | None  # a frame, if the user chose
+    balanced: bool
+    weight_maps: list[Array] | None
+    progress: bool
+    in_use: Array  # (frames,) bool: those that may be learnt from
+
+    @property
+    def n_frames(self) -> int:
+        return int(self.in_use.sum())
+
+    def quota(self, total: int, fewest: int = 1) -> Array:
+        """Pixels to draw from each frame: as the user chose, or `total` shared out but `fewest` at least."""
+        per_frame = self.pixels or max(fewest, total // self.n_frames)
+        return quotas(self.store.class_counts * self.in_use[:, None], per_frame, self.balanced)
+
+    def draw(self, quota: Array, *purpose: int) -> Drawn:
+        return draw_pixels(self.store, derive(self.seed, *purpose), quota, self.scales.reach)
+
+    def weights_of(self, drawn: Drawn) -> Array | None:
+        """The user's weights as integers that average WEIGHT_UNIT, or None if there are none."""
+        return None if self.weight_maps is None else weights_at(self.store, self.weight_maps, drawn.pixels)
+
+    def place_frames(self, n_samples: int, n_channels: int = 1) -> Iterable[Chunk]:
+        sample_bytes = (_DEVICE_BYTES_PER_SAMPLE + 4 * n_channels) * n_samples
+        self.backend.plan_memory(sample_bytes, self.store.depth.nbytes)
+        return place_frames(self.store, self.backend)
+
+    def find_leaves(self, tree: Trees, chunks: Iterable[Chunk], pixels: Array) -> Array:
+        """The leaf of one tree that each PIXEL record reaches."""
+        one_output = tree.values[:, :1], np.zeros(1)
+        forest = self.backend.put_forest(tree.nodes, tree.roots, *one_output, self.scales.reach)
+        return np.asarray(self.backend.find_leaves(forest, chunks, pixels)[0])
+
+    def hold_out(self, fraction: float) -> tuple["Training", "Training | None"]:
+        """Frames to learn from, and frames to check on, or None if there are too few to spare any.
+
+        Neighbouring video frames are near-copies, so whole recordings are held out if folders show them,
+        and otherwise a few stretches of frames. No class may be lost to the frames that are held out.
+        """
+        store = self.store
+        units = store.units(self.in_use, _FEWEST_TO_HOLD_OUT)
+        present = np.unique(units[self.in_use])
+        if len(present) < _FEWEST_TO_HOLD_OUT or fraction == 0:
+            return self, None
+        count = max(1, round(fraction * len(present)))
+        n_stretches = min(_HELD_OUT_STRETCHES, count)
+        length, held = -(-count // n_stretches), np.zeros(len(store), bool)
+        for i, part in enumerate(np.array_split(present, n_stretches)):
+            start = int(below(derive(self.seed, Purpose.HOLD_OUT, i), max(len(part) - length + 1, 1))[0])
+            more = held | np.isin(units, part[start : start + length])
+            kept_classes = store.class_counts[self.in_use & ~more].any(axis=0)
+            if np.array_equal(kept_classes, store.class_counts[self.in_use].any(axis=0)):
+                held = more
+        if not held.any():
+            return self, None
+        checked = replace(self, in_use=held & self.in_use & store.is_original, pixels=None)
+        return replace(self, in_use=self.in_use & ~held), checked

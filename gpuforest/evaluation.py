@@ -1,0 +1,122 @@
+"""Going through a dataset with a model, frame by frame, and adding up its scores."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL, Array, Grid
+from gpuforest.data.classes import ignored_codes
+from gpuforest.data.dataset import Dataset, Frame
+from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.errors import InputError, InputWarning
+from gpuforest.labelling.predictor import Predictor
+from gpuforest.metrics import Report, confusion_matrix
+from gpuforest.progress import stage
+
+if TYPE_CHECKING:
+    from gpuforest.ensembles.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class KnownFrame:
+    """A frame with its truth in a model's terms."""
+
+    frame: Frame  # its depth is in the model's resolution
+    focal_px: float
+    truth: Array  # (H, W) class numbers, NO_LABEL where there is no depth or no label
+    was_trained_on: bool
+
+    def evidence(self, predictor: Predictor, wanted: Array) -> Array:
+        """(wanted pixels, classes), on the host. Every wanted pixel must have depth."""
+        backend = predictor.backend
+        grid = Grid(backend.put(self.frame.depth[None]), self.focal_px, 1, backend.put(wanted[None]))
+        return backend.get(predictor.evidence(grid))
+
+    def thinned(self, n_pixels: int) -> Array:
+        """An (H, W) mask of at most `n_pixels` of the labelled pixels, evenly spread."""
+        labelled, wanted = np.flatnonzero(self.truth != NO_LABEL), np.zeros(self.truth.shape, bool)
+        count = min(n_pixels, len(labelled))
+        wanted.flat[labelled[(2 * np.arange(count) + 1) * len(labelled) // (2 * max(count, 1))]] = True
+        return wanted
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredFrame:
+    """A model's answer for the M pixels of one frame that have both depth and a label."""
+
+    known: KnownFrame
+    scored: Array  # (H, W) bool
+    truth: Array  # (M,) class numbers
+    evidence: Array  # (M, classes), in proportion to the probabilities
+
+    @cached_property
+    def predicted(self) -> Array:
+        return self.evidence.argmax(axis=1)
+
+    @cached_property
+    def _totals(self) -> Array:
+        return np.einsum("mk->m", self.evidence)  # many times quicker than `sum` along a short axis
+
+    def probability_of(self, classes: Array) -> Array:
+        """Each pixel's probability for its own entry of `classes`, such as `truth` or `predicted`."""
+        return self.evidence.take(np.arange(len(classes)) * self.evidence.shape[1] + classes) / self._totals
+
+
+def require_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError("data must be a Dataset; make one with open_dataset or Dataset.from_arrays")
+
+
+def known_frames(model: "Model", data: Dataset) -> Iterator[KnownFrame]:
+    require_dataset(data)
+    profile, classes = model.profile, model.classes
+    ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
+    trained_on = {row.tobytes() for row in profile.frame_hashes}
+
+    def look_up(frame: Frame) -> KnownFrame:
+        truth = classes.lookup(frame.mask.codes, frame.source.mask_origin, ignored).take(frame.mask.index)
+        truth[frame.depth == 0] = NO_LABEL
+        focal_px = frame.source.focal_px or profile.camera.assume_focal(frame.depth.shape[1])
+        return KnownFrame(frame, focal_px, truth, frame.content_hash() in trained_on)
+
+    return data.map(look_up, profile.resolution_m, model.threads)
+
+
+def nothing_labelled(data: Dataset, purpose: str) -> InputError:
+    return InputError(
+        f"{data.origin} has no pixel with both depth and a label, so there is nothing to {purpose}"
+    )
+
+
+def evaluate(
+    model: "Model", data: Dataset, progress: bool, on_frame: Callable[[ScoredFrame], None] | None
+) -> Report:
+    profile, n_classes, frames = model.profile, len(model.classes), known_frames(model, data)
+    confusion, by_frame = np.zeros((n_classes, n_classes), np.int64), []
+    loss, n_seen, medians = 0.0, 0, []
+    with stage("Evaluating", len(data), progress) as advance:
+        for known in frames:
+            wanted = known.truth != NO_LABEL
+            scored = ScoredFrame(known, wanted, known.truth[wanted], known.evidence(model.predictor, wanted))
+            here = confusion_matrix(scored.truth, scored.predicted, n_classes)
+            confusion += here
+            by_frame.append([np.diag(here), here.sum(axis=1), here.sum(axis=0)])
+            loss -= np.log(scored.probability_of(scored.truth)).sum()
+            n_seen += known.was_trained_on
+            medians.append(median_reading(known.frame.depth[::4, ::4]))
+            if on_frame:
+                on_frame(scored)
+            advance(len(by_frame))
+    if not confusion.any():
+        raise nothing_labelled(data, "score")
+    warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
+    if n_seen:
+        message = f"{n_seen} of these {len(data)} frames were trained on, so the scores are too high"
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return Report(
+        model.classes.names, confusion, len(data), float(loss / confusion.sum()), np.array(by_frame)
+    )

@@ -1,0 +1,180 @@
+"""Labelling frames from one camera with a model that is already on its device."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import FAR, NO_LABEL, DeviceArray, Grid
+from gpuforest.data.depth import has_reading, to_units
+from gpuforest.data.images import check_size
+from gpuforest.errors import InputError
+from gpuforest.labelling.options import LabelOptions
+from gpuforest.labelling.predictor import Predictor
+
+_PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
+
+
+def as_frames(depth: Any, backend: Backend) -> Any:
+    """An (H, W) or (N, H, W) array, left on the host or the GPU where it is."""
+    on_gpu = hasattr(depth, "__cuda_array_interface__")
+    if on_gpu and backend.xp is np:
+        raise InputError(f"depth is on a GPU but the model runs on {backend.name}; use device='cuda'")
+    if np.ma.isMaskedArray(depth):
+        depth = depth.filled(0)
+    try:
+        depth = (backend.xp if on_gpu else np).asarray(depth)
+    except ValueError as error:
+        raise InputError("depth is not one array; label frames of different sizes one at a time") from error
+    if depth.ndim in (3, 4) and depth.shape[-1] == 1:
+        depth = depth[..., 0]
+    if depth.ndim not in (2, 3):
+        raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
+    check_size(depth.shape[-2:], "depth")
+    return depth
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """One frame's answer. The per-class arrays follow the order of `Model.classes`."""
+
+    labels: Any  # (H, W) uint8
+    confidence: Any  # (H, W) float32 probability of the likeliest class; 0 where none was worked out
+    pixel_counts: Any  # (classes,)
+    centres_m: Any  # (classes, 3) mean of each class's points: x right, y down, z forward; NaN if it has none
+
+
+class Labeller:
+    """Labels frames of one size from one camera. Get one from `Model.labeller`; threads may share it.
+
+    Every result is a new array, so it stays valid while later frames are labelled.
+    """
+
+    def __init__(self, predictor: Predictor, options: LabelOptions, resolution_m: float) -> None:
+        self.options, self._predictor, self._resolution_m = options, predictor, resolution_m
+        self._backend, self._xp = predictor.backend, predictor.backend.xp
+        region = options.region
+        if region is not None:
+            region = self._backend.put(region[:, ::-1] if options.mirrored else region)
+        self._region = region
+        self._backend.synchronize()  # frames are labelled on other streams than the model went up on
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.options.shape
+
+    def warm_up(self) -> None:
+        """Compile, and touch this thread's buffers. A camera thread can call it before its first frame."""
+        rough = np.random.default_rng(0).integers(500, 4000, (1, *self.shape), np.uint16)
+        for _ in self._backend.stream(lambda frames: self._answer(self._labels, frames), [rough, rough]):
+            pass
+
+    def __call__(self, depth: Any) -> Any:
+        """uint8 class values shaped like `depth`, with 255 where there is no reading or no answer."""
+        return self._run(
+            self._labels, depth, self._predictor.bytes_per_pixel(self.options.min_confidence > 0)
+        )[0]
+
+    def proba(self, depth: Any) -> Any:
+        """float32 probabilities, with a last axis for the classes; all zero where there is no answer."""
+        return self._run(self._proba, depth, self._predictor.bytes_per_pixel(True))[0]
+
+    def analyse(self, depth: Any) -> Labelling:
+        """One frame's labels, with their confidence and each class's pixel count and centre."""
+        depth = as_frames(depth, self._backend)
+        if depth.ndim != 2:
+            raise InputError(f"depth has shape {depth.shape}; analyse takes one frame")
+        labels, confidence = self._run(
+            self._labels_and_confidence, depth, self._predictor.bytes_per_pixel(True)
+        )
+        return Labelling(labels, confidence, *self.measure(depth, labels))
+
+    def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
+        """Each class's pixel count and centre in metres, from one frame and its labels."""
+        depth, options = as_frames(depth, self._backend), self.options
+        xp = np if isinstance(depth, np.ndarray) else self._xp
+        codes = self._backend.get(self._predictor.codes) if xp is np else self._predictor.codes
+        z = to_units(depth, options.unit_m, self._resolution_m, "depth", xp).astype(np.float64)
+        (centre_x, centre_y), (height, width) = options.centre_px, self.shape
+        x, y = z * (xp.arange(width) - centre_x), z * (xp.arange(height) - centre_y)[:, None]
+        flat = labels.reshape(-1).astype(np.intp)
+        counts = xp.bincount(flat, minlength=256).take(codes)
+        sums = [xp.bincount(flat, axis.reshape(-1), 256).take(codes) for axis in (x, y, z)]
+        points = xp.stack([sums[0] / options.focal_px, sums[1] / options.focal_px, sums[2]], axis=1)
+        return counts, points * self._resolution_m / xp.where(counts > 0, counts, np.nan)[:, None]
+
+    def _labels(self, grid: Grid) -> tuple[DeviceArray]:
+        if self.options.min_confidence:
+            return self._labels_and_confidence(grid)[:1]
+        return (self._predictor.labels(grid),)
+
+    def _labels_and_confidence(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
+        predictor, evidence = self._predictor, self._predictor.evidence(grid)
+        confidence = (evidence.max(axis=1) / evidence.sum(axis=1)).astype(np.float32)
+        labels = predictor.codes.take(evidence.argmax(axis=1))
+        labels[confidence < np.float32(self.options.min_confidence)] = NO_LABEL
+        return predictor.spread(labels, grid, NO_LABEL), predictor.spread(confidence, grid)
+
+    def _proba(self, grid: Grid) -> tuple[DeviceArray]:
+        evidence = self._predictor.evidence(grid)
+        proba = evidence.astype(np.float32) / evidence.sum(axis=1, keepdims=True).astype(np.float32)
+        return (self._predictor.spread(proba, grid),)
+
+    def _run(self, answer: Callable[[Grid], tuple[Any, ...]], depth: Any, pixel_bytes: int) -> list[Any]:
+        depth = as_frames(depth, self._backend)
+        if depth.shape[-2:] != self.shape:
+            raise InputError(f"depth has shape {depth.shape}, but this labeller takes frames of {self.shape}")
+        stack, unit_m = depth.reshape(-1, *self.shape), self.options.unit_m
+        if not isinstance(depth, np.ndarray):
+            outputs = self._answer(answer, to_units(stack, unit_m, self._resolution_m, "depth", self._xp))
+        else:
+            most_pixels = min(self._backend.batch_bytes // (2 * pixel_bytes), _PIECE_PIXELS)
+            step = max(1, most_pixels // math.prod(self.shape))
+            starts = range(0, max(len(stack), 1), step)
+            pieces = (to_units(stack[i : i + step], unit_m, self._resolution_m, "depth") for i in starts)
+            results = self._backend.stream(lambda frames: self._answer(answer, frames), pieces)
+            for start, parts in zip(starts, results, strict=True):
+                if start == 0:
+                    outputs = parts if len(starts) == 1 else tuple(_room_for(len(stack), p) for p in parts)
+                for output, part in zip(outputs, parts, strict=True):
+                    if output is not part:
+                        output[start : start + step] = part
+        return [output if depth.ndim == 3 else output[0] for output in outputs]
+
+    def _answer(self, answer: Callable[[Grid], tuple[Any, ...]], frames: DeviceArray) -> tuple[Any, ...]:
+        xp, options, stride = self._xp, self.options, self.options.stride
+        if options.mirrored:
+            frames = xp.ascontiguousarray(frames[:, :, ::-1])
+        inside = self._inside(frames)
+        if inside is not None and options.cut_out:
+            frames, inside = frames * inside, None
+        wanted = None if inside is None else xp.ascontiguousarray(inside[:, ::stride, ::stride])
+        outputs = answer(Grid(frames, options.focal_px, stride, wanted))
+        if stride > 1:
+            outside = ~(has_reading(frames) if inside is None else inside)
+            outputs = tuple(self._enlarge(output, outside) for output in outputs)
+        if options.mirrored:
+            outputs = tuple(xp.ascontiguousarray(output[:, :, ::-1]) for output in outputs)
+        return outputs
+
+    def _inside(self, frames: DeviceArray) -> DeviceArray | None:
+        """The pixels with a reading in the depth range and the region, or None if neither is set."""
+        if self.options.range_m is None and self._region is None:
+            return None
+        near, far = (round(min(end / self._resolution_m, FAR), 6) for end in self.options.range_m or (0, FAR))
+        inside = (frames >= max(math.ceil(near), 1)) & (frames <= min(math.floor(far), FAR - 1))
+        return inside if self._region is None else inside & self._region
+
+    def _enlarge(self, output: DeviceArray, outside: DeviceArray) -> DeviceArray:
+        """Each answer fills its stride × stride block, except where the block's own pixels get none."""
+        for axis, size in ((2, self.shape[1]), (1, self.shape[0])):
+            output = output.take(self._xp.arange(size) // self.options.stride, axis=axis)
+        blank = output.dtype.type(NO_LABEL if output.dtype == np.uint8 else 0)
+        return self._xp.where(outside if output.ndim == 3 else outside[..., None], blank, output)
+
+
+def _room_for(n_frames: int, part: Any) -> Any:
+    return np.empty((n_frames, *part.shape[1:]), part.dtype)

@@ -1,0 +1,60 @@
+"""What a labeller can be asked to do, checked once so that labelling a frame need not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.backends.layout import MAX_SIDE_PX, Array
+from gpuforest.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class LabelOptions:
+    """The camera and the choice of pixels. `Model.labeller` explains each."""
+
+    shape: tuple[int, int]
+    focal_px: float
+    centre_px: tuple[float, float]
+    unit_m: float | None = None
+    stride: int = 1
+    range_m: tuple[float, float] | None = None
+    region: Array | None = None
+    cut_out: bool = False
+    min_confidence: float = 0.0
+    mirrored: bool = False
+
+
+def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:
+    if centre is None:
+        return shape[1] / 2, shape[0] / 2
+    if np.shape(centre) != (2,):
+        raise InputError(f"centre is {centre!r}; give the principal point in pixels, as (x, y)")
+    x, y = (checks.number("centre", value, -4 * MAX_SIDE_PX, 4 * MAX_SIDE_PX) for value in centre)
+    return x, y
+
+
+def check_range(depth_range: Any) -> tuple[float, float] | None:
+    if depth_range is None:
+        return None
+    if np.shape(depth_range) != (2,):
+        raise InputError(f"depth_range is {depth_range!r}; give the nearest and farthest depth, in metres")
+    near, far = (
+        checks.length_m("depth_range", end)
+        if isinstance(end, str)
+        else checks.number("depth_range", end, 0, np.inf)
+        for end in depth_range
+    )
+    if near >= far:
+        raise InputError(f"depth_range is {depth_range!r}; give the nearer depth first")
+    return near, far
+
+
+def check_region(region: Any, shape: tuple[int, int]) -> Array | None:
+    if region is None:
+        return None
+    region = np.asarray(region.get() if hasattr(region, "__cuda_array_interface__") else region)
+    if region.shape != shape or region.dtype.kind not in "biuf":
+        raise InputError(f"region has shape {region.shape}; give a mask of the frames' shape, {shape}")
+    return np.asarray(region > 0)

@@ -1,0 +1,91 @@
+"""A model made ready on its device. Whatever the method, its answer is whole-number evidence for classes."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from types import ModuleType
+
+import numpy as np
+
+from gpuforest.backends.arithmetic import exp
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import NO_LABEL, Array, DeviceArray, Grid
+from gpuforest.trees.tree import Trees
+
+CERTAIN = 1 << 22  # the evidence for the likeliest class under a softmax; 255 of them sum in 32 bits
+SCORE_STEP = 2.0**-11  # what one count of a boosted tree's leaf adds to a log-odds score
+_LARGEST_GAP = 1 << 15  # in steps; a class this far behind keeps the least evidence there is
+
+
+@cache
+def softmax_table(step: float = SCORE_STEP) -> Array:
+    """The evidence for a class by how far its score lies below the best. A table gives one answer anywhere."""
+    gaps = np.arange(_LARGEST_GAP + 1)
+    table = np.maximum(np.rint(CERTAIN * exp(-step * gaps)), 1).astype(np.int32)
+    table[1:] = np.minimum(table[1:], CERTAIN - 1)
+    return table
+
+
+def softmax_evidence(scores: DeviceArray, table: DeviceArray, xp: ModuleType = np) -> DeviceArray:
+    """(M, K) evidence from (M, K) scores in steps."""
+    best = xp.maximum(scores[:, 0], scores[:, 1]) if scores.shape[1] == 2 else scores.max(axis=1)
+    return table.take(xp.minimum(best[:, None] - scores, _LARGEST_GAP))
+
+
+def as_evidence(proba: Array) -> Array:
+    return np.maximum(np.rint(proba * CERTAIN), 1).astype(np.int32)
+
+
+def as_proba(evidence: Array) -> Array:
+    return evidence / evidence.sum(axis=-1, keepdims=True)
+
+
+class Predictor(ABC):
+    def __init__(self, backend: Backend, codes: Array) -> None:
+        self.backend, self.n_classes = backend, len(codes)
+        self.codes = backend.put(codes)
+
+    def bytes_per_pixel(self, with_evidence: bool) -> int:
+        """About how much working memory an answer takes."""
+        return 8 + 20 * self.n_classes
+
+    @abstractmethod
+    def evidence(self, grid: Grid) -> DeviceArray:
+        """(chosen pixels, classes) positive int32, in proportion to the probabilities."""
+
+    def labels(self, grid: Grid) -> DeviceArray:
+        """uint8 value of the first class with the most evidence, in the grid's shape."""
+        return self.spread(self.codes.take(self.evidence(grid).argmax(axis=1)), grid, NO_LABEL)
+
+    def spread(self, answers: DeviceArray, grid: Grid, elsewhere: int = 0) -> DeviceArray:
+        """Put the chosen pixels' answers in their places."""
+        out = self.backend.xp.zeros((*grid.shape, *answers.shape[1:]), answers.dtype)
+        if elsewhere:
+            out[...] = elsewhere
+        out[grid.chosen] = answers
+        return out
+
+
+class TreePredictor(Predictor):
+    """Leaves hold probabilities or, if `score_step` is given, scores for a softmax in steps of it."""
+
+    def __init__(
+        self, backend: Backend, codes: Array, trees: Trees, reach: int, score_step: float | None = None
+    ) -> None:
+        super().__init__(backend, codes)
+        self._table = None if score_step is None else backend.put(softmax_table(score_step))
+        self.forest = backend.put_forest(trees.nodes, trees.roots, trees.values, codes, reach)
+
+    def bytes_per_pixel(self, with_evidence: bool) -> int:
+        return super().bytes_per_pixel(True) if with_evidence else 8
+
+    def labels(self, grid: Grid) -> DeviceArray:
+        return self.backend.label(self.forest, grid, with_votes=False)
+
+    def votes(self, grid: Grid) -> DeviceArray:
+        """(chosen pixels, outputs) sums of the leaves' values."""
+        votes = self.backend.label(self.forest, grid, with_votes=True).reshape(-1, self.forest.n_outputs)
+        return votes.take(self.backend.xp.flatnonzero(grid.chosen), axis=0)
+
+    def evidence(self, grid: Grid) -> DeviceArray:
+        votes = self.votes(grid)
+        return votes if self._table is None else softmax_evidence(votes, self._table, self.backend.xp)
