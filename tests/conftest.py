@@ -1,0 +1,90 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import gpuforest as gf
+from gpuforest.cli import main
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public datasets that GPUFOREST_DATA names."""
+    if not os.environ.get("GPUFOREST_DATA"):
+        pytest.skip("GPUFOREST_DATA is not set")
+    return Path(os.environ["GPUFOREST_DATA"])
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *words):
+        errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
+        assert (self.code, len(errors)) == (2, 1), self.err
+        assert "Traceback" not in self.err
+        for word in words:
+            assert str(word) in self.err
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `gpuforest` with the given arguments in this process."""
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(arg) for arg in args])
+        return Outcome(stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shapes():
+    return gf.Dataset.from_arrays(*draw_shapes(24), focal=FOCAL_PX)
+
+
+@pytest.fixture(scope="session")
+def new_shapes():
+    return gf.Dataset.from_arrays(*draw_shapes(8, seed=1), focal=FOCAL_PX)
+
+
+@pytest.fixture(scope="session")
+def forest(shapes):
+    """Shared between tests, so they must not change it."""
+    return gf.RandomForest(3, 12, pixels=1000, device="cpu").fit(shapes)
+
+
+@pytest.fixture
+def forest_file(forest, tmp_path):
+    forest.save(tmp_path / "forest.gpuforest")
+    return tmp_path / "forest.gpuforest"
+
+
+@pytest.fixture
+def shapes_folder(tmp_path):
+    """Twelve PNG pairs, and a dataset.json with their focal length."""
+    folder = tmp_path / "shapes"
+    folder.mkdir()
+    for i, (depth, labels) in enumerate(zip(*draw_shapes(12, seed=2), strict=True)):
+        Image.fromarray(depth).save(folder / f"{i:02}_depth.png")
+        Image.fromarray(labels.astype(np.uint8)).save(folder / f"{i:02}_label.png")
+    (folder / "dataset.json").write_text(json.dumps({"focal_px": FOCAL_PX}))
+    return folder
