@@ -82,7 +82,8 @@ def diagnose(threads: int | None = None) -> Diagnosis:
     check_device("auto", threads)
     # CuPy's wheels are named after their CUDA version, as in cupy-cuda12x.
     installed = {str(each.name).lower().replace("_", "-"): each.version for each in metadata.distributions()}
-    installed |= {"cupy": f"{v} ({name})" for name, v in installed.items() if name.startswith("cupy-")}
+    if wheels := [f"{version} ({name})" for name, version in installed.items() if name.startswith("cupy-")]:
+        installed["cupy"] = ", ".join(wheels)
     versions = {"gpuforest": __version__, "python": platform.python_version()}
     packages = {name: installed.get(name) for name in _PACKAGES}
     return Diagnosis(versions | packages, [_check(device, threads) for device in DEVICES])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -25,7 +26,7 @@ class Member:
     arrays: dict[str, Array] = field(default_factory=dict)
     members: tuple["Member", ...] = ()
 
-    def array(self, name: str, dtype: type[np.generic], shape: tuple[int | None, ...]) -> Array:
+    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
         """The named array, if it has this type and shape; None stands for any length."""
         array = self.arrays[name]
         fits = array.ndim == len(shape) and all(

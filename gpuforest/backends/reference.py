@@ -144,7 +144,7 @@ class ReferenceBackend(Backend):
             bins += responses > thresholds[node, k]
         for channel in range(stats.shape[1]):
             sums = np.zeros(histograms[:, channel].shape, np.int64)
-            np.add.at(sums, (run[:, None], bins, np.arange(bins.shape[1])), stats[:, channel, None])
+            np.add.at(sums, (run[:, None], bins, np.arange(responses.shape[1])), stats[:, channel, None])
             histograms[:, channel] += sums.cumsum(axis=1)
 
     def score_histograms(

@@ -55,7 +55,7 @@ class Learner(Estimator):
         self._take_settings()
         require_dataset(data)
         settings, backend = self.settings, self.backend
-        augmenter = augment and Augmenter(augment, data, self.random_state, settings["resolution"])
+        augmenter = Augmenter(augment, data, self.random_state, settings["resolution"]) if augment else None
         with stage("Reading frames", len(data), progress) as advance:
             store = FrameStore.read(data, settings["resolution"], self.threads, advance, augmenter)
         if not store.class_counts.any():
@@ -71,7 +71,7 @@ class Learner(Estimator):
             settings.get("balanced", False),
             None if sample_weight is None else check_weights(store, sample_weight),
             progress,
-            store.class_counts.any(axis=1),
+            store.class_counts.sum(axis=1) > 0,
         )
 
     def describe(self) -> dict[str, Any]:

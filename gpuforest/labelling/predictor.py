@@ -18,7 +18,7 @@ _LARGEST_GAP = 1 << 15  # in steps; a class this far behind keeps the least evid
 
 @cache
 def softmax_table(step: float = SCORE_STEP) -> Array:
-    """The evidence for a class by how far its score lies below the best. A table gives one answer anywhere."""
+    """A class's evidence by how far its score lies below the best. A table gives one answer anywhere."""
     gaps = np.arange(_LARGEST_GAP + 1)
     table = np.maximum(np.rint(CERTAIN * exp(-step * gaps)), 1).astype(np.int32)
     table[1:] = np.minimum(table[1:], CERTAIN - 1)

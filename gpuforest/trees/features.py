@@ -26,8 +26,8 @@ class ProbeScales:
     def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
         """By default from a few pixels' width up to the side of a square as large as the visible surface."""
         pixel_size = store.median_depth / store.focal_px
-        shortest = _SHORTEST_PROBE_PX * np.median(pixel_size[store.n_valid > 0])
-        reach = np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0])
+        shortest = _SHORTEST_PROBE_PX * float(np.median(pixel_size[store.n_valid > 0]))
+        reach = float(np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0]))
         if shortest_m is not None:
             shortest = shortest_m / store.resolution_m
         if reach_m is not None:

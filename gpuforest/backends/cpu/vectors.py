@@ -5,7 +5,6 @@ Comparisons give masks. Arrays are indexed as if flat, and nothing is bounds-che
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -65,7 +64,7 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vecto
     return (builder.sext if wanted.dtype.bitwidth > given.dtype.bitwidth else builder.trunc)(value, target)
 
 
-def _define(function: Any, on_integers: Callable[..., Any], on_floats: Any, gives_mask: bool = False) -> None:
+def _define(function: Any, on_integers: Any, on_floats: Any, gives_mask: bool = False) -> None:
     @type_callable(function)
     def _(context: Any) -> Any:
         def typer(a: Any, b: Any) -> Any:

@@ -194,8 +194,8 @@ class CudaBackend(Backend):
         right = tiles.records["position"] + n_left[run] - lefts_before
         destinations = self.put(np.stack([left, right], axis=1).astype(np.int32))
         reordered = self.empty(samples.order.shape, np.int32)
-        args = tiles.on_device, len(tiles), destinations, goes_left, samples.order, reordered
-        self._spread("reorder", len(tiles) * WARP, *args)
+        moves = tiles.on_device, len(tiles), destinations, goes_left, samples.order, reordered
+        self._spread("reorder", len(tiles) * WARP, *moves)
         samples.order = reordered
         return n_left
 
