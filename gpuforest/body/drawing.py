@@ -7,7 +7,7 @@ from gpuforest.body.parts import BONES, JOINT_NAMES
 from gpuforest.errors import InputError
 
 #: Joints less sure than this are guesses at something hidden, and are left out.
-LEAST_CONFIDENCE = 1e-4
+LEAST_CONFIDENCE = 0.1
 #: Pillow's lines have hard edges, so they are drawn this many times too large and then reduced.
 _OVERSAMPLING = 3
 _BONE_WIDTH_M = 0.016

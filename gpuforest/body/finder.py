@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuforest import checks
+from gpuforest.body.assembly import assemble
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.modes import find_modes
 from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
@@ -49,7 +50,7 @@ def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class JointFinder:
-    """Finds each joint's parts on the body's surface, then steps inside along the line of sight."""
+    """Finds each joint's parts on the body's surface, steps inside along the line of sight, and joins them."""
 
     #: How far behind the surface each joint lies, in the order of `names`.
     push_back_mm: tuple[int, ...] = _BUILT_IN_MM
@@ -74,7 +75,8 @@ class JointFinder:
             if (focal_px := frame.source.focal_px) is not None:
                 height, width = frame.depth.shape
                 proba = model.predict_proba(frame.depth, focal_px)
-                modes_m[i], _ = find_modes(frame.depth / 1000, proba, focal_px, (width / 2, height / 2))
+                modes, areas = find_modes(frame.depth / 1000, proba, focal_px, (width / 2, height / 2))
+                modes_m[i] = modes[np.arange(len(modes)), areas.argmax(axis=1)]
         return cls(_push_back_mm(modes_m, joints_m))
 
     def find(
@@ -84,7 +86,7 @@ class JointFinder:
         focal_px: float,
         centre_px: tuple[float, float] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Positions (J, 3) in metres, with x right, y down and z forward, and confidences (J,).
+        """Positions (J, 3) in metres, with x right, y down and z forward, and confidences (J,) up to 1.
 
         `depth_m` is an unmirrored (H, W) frame with 0 for no reading, and `proba` its (H, W, classes)
         probabilities. `centre_px` is the principal point, by default (W / 2, H / 2). A joint that is not
@@ -101,8 +103,8 @@ class JointFinder:
             )
         if centre_px is None:
             centre_px = (depth_m.shape[1] / 2, depth_m.shape[0] / 2)
-        modes_m, confidence = find_modes(depth_m, proba, checks.focal_px(focal_px), centre_px)
-        return modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None] / 1000, confidence
+        modes_m, areas_m2 = find_modes(depth_m, proba, checks.focal_px(focal_px), centre_px)
+        return assemble(modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None, None] / 1000, areas_m2)
 
     def to_member(self) -> Member:
         return Member(

@@ -9,17 +9,17 @@ import numpy as np
 from gpuforest.body.parts import JOINT_NAMES, JOINT_PARTS, PART_NAMES
 
 #: The kernel is (1 − (distance / radius)²)⁴. A wide part needs a wide one to find its middle.
-_RADII_MM = {"spine": 480, "center": 400, "hip": 290, "head": 220, "shoulder": 200, "knee": 200}
-_LIMB_RADIUS_MM = 165
+_RADII_MM = {"spine": 430, "center": 360, "hip": 260, "head": 200, "shoulder": 180, "knee": 180}
+_LIMB_RADIUS_MM = 150
 #: Probabilities and kernel weights are counted in steps of one over this.
 _STEPS = 1024
 #: A pixel votes for a joint from this probability up, or from half the joint's best if that is lower.
-_VOTING_PROBABILITY = 0.10
+_VOTING_PROBABILITY = 0.05
 _LEAST_PROBABILITY = 0.01
 #: Votes are thinned to this many a joint, which bounds the time whatever the frame's size.
-_VOTES = 192
-_STARTS = 12
-_ITERATIONS = 7
+_VOTES = 128
+_STARTS = 16
+_ITERATIONS = 6
 
 _RADIUS_MM = np.array([_RADII_MM.get(name.split("_")[-1], _LIMB_RADIUS_MM) for name in JOINT_NAMES])
 _MEMBERSHIP = np.array(
@@ -59,10 +59,11 @@ def _gather_votes(
 def find_modes(
     depth_m: np.ndarray, proba: np.ndarray, focal_px: float, centre_px: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each joint's strongest mode (J, 3) in metres, and the probability-weighted area under it (J,) in m².
+    """Each joint's modes (J, M, 3) in metres, and the probability-weighted area (J, M) under each in m².
 
     `depth_m` is (H, W) with 0 for no reading, and `proba` is (H, W, K) with the body parts first and then,
-    if there is one, the background. A joint with no support has a NaN position and an area of 0.
+    if there is one, the background. A joint with no support has NaN positions and areas of 0. Several
+    starts may end at the same mode.
     """
     votes, mass_m2 = _gather_votes(depth_m, proba, focal_px, centre_px)
     radius_squared = np.square(_RADIUS_MM)[:, None, None]
@@ -74,6 +75,5 @@ def find_modes(
         pull = np.rint(np.square(np.square(np.maximum(1 - squared / radius_squared, 0))) * _STEPS)
         density = pull.sum(axis=2)
         modes = np.rint(pull @ votes / density[..., None])
-    best = (np.arange(len(JOINT_NAMES)), density.argmax(axis=1))
-    positions_m = np.where(mass_m2[:, None] > 0, modes[best] / 1000, np.nan)
-    return positions_m, density[best] / (_VOTES * _STEPS) * mass_m2
+    modes[mass_m2 == 0] = np.nan
+    return modes / 1000, density / (_VOTES * _STEPS) * mass_m2[:, None]
