@@ -98,11 +98,11 @@ TUBES = {
     "hood": Tube(_egg(0.835, 0.035, 0.060, 0.045, -0.034), ((0.0, "neck"),), _rigid("chest")),
     # The muscle from neck to shoulder, which rises with a shrug.
     "yoke": Tube(
-        _egg(0.790, 0.034, 0.052, 0.040, -0.006), ((0.0, "upper_torso"),), _rigid("collar"), x=0.062
+        _egg(0.786, 0.034, 0.052, 0.040, -0.006), ((0.0, "upper_torso"),), _rigid("collar"), x=0.062
     ),
     # It swings out with the collar bone, and fills the angle under a raised arm as skin and cloth do.
     "armpit": Tube(
-        _egg(0.740, 0.065, 0.030, 0.040, -0.004), ((0.0, "upper_torso"),), _rigid("collar"), x=0.078
+        _egg(0.745, 0.060, 0.026, 0.038, -0.002), ((0.0, "upper_torso"),), _rigid("collar"), x=0.066
     ),
     "arm": Tube(
         sections=(
@@ -117,18 +117,18 @@ TUBES = {
             (0.620, 0.023, 0.024, -0.004),
             (0.700, 0.026, 0.029, -0.004),
             (0.760, 0.029, 0.032, -0.004),
-            (0.782, 0.029, 0.033, -0.004),
-            (0.799, 0.023, 0.026, -0.004),
-            (0.809, 0.013, 0.015, -0.004),
-            (0.813, 0.000, 0.000, -0.004),
+            (0.778, 0.028, 0.032, -0.004),
+            (0.794, 0.021, 0.025, -0.004),
+            (0.803, 0.012, 0.014, -0.004),
+            (0.807, 0.000, 0.000, -0.004),
         ),
         parts=(
             (0.0, "hand"),
-            (0.452, "wrist"),
-            (0.505, "forearm"),
-            (0.575, "elbow"),
-            (0.655, "upper_arm"),
-            (0.735, "shoulder"),
+            (0.450, "wrist"),
+            (0.500, "forearm"),
+            (0.570, "elbow"),
+            (0.645, "upper_arm"),
+            (0.715, "shoulder"),
         ),
         bones=(*_rigid("upper_arm"), ("forearm", 0.655, 0.595), ("hand", 0.505, 0.46)),
         x=ARM_X,

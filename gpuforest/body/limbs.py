@@ -12,7 +12,7 @@ from gpuforest.body.skeleton import BONE, OUTWARD, bone_on, place_pivots, turn
 _SHRUG_DEG = 24.0
 _PROTRACTION_DEG = 14.0
 #: The gap from an arm's axis to the trunk, in statures. It is less than the arm's radius: both give way.
-_ARM_CLEARANCE = 0.014
+_ARM_CLEARANCE = 0.011
 _HAND_LENGTH = 0.06
 _CLEARING_ROUNDS = 3
 #: Points tested along an arm, as weights on its elbow, wrist and fingers.

@@ -11,7 +11,7 @@ SCRAPS_SHARE = 0.75
 #: How far from a foot the floor survives.
 REACH_M = (0.05, 0.125)
 #: Elsewhere, whatever lies this close to the floor is removed with it, toes and soles included.
-SHAVED_M = (0.0, 0.045)
+SHAVED_M = (0.0, 0.06)
 #: Trackers segment a coarser image than they report, so scraps come in square blocks.
 BLOCKS_ACROSS = {80: 0.7, 160: 0.3}
 #: Feet are longer than they are wide, and so is the patch around each.
