@@ -50,7 +50,7 @@ def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class JointFinder:
-    """Finds each joint's parts on the body's surface, steps inside along the line of sight, and joins them."""
+    """Finds each joint's parts on the surface, steps inside along the line of sight, and joins them."""
 
     #: How far behind the surface each joint lies, in the order of `names`.
     push_back_mm: tuple[int, ...] = _BUILT_IN_MM
@@ -104,7 +104,9 @@ class JointFinder:
         if centre_px is None:
             centre_px = (depth_m.shape[1] / 2, depth_m.shape[0] / 2)
         modes_m, areas_m2 = find_modes(depth_m, proba, checks.focal_px(focal_px), centre_px)
-        return assemble(modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None, None] / 1000, areas_m2)
+        return assemble(
+            modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None, None] / 1000, areas_m2
+        )
 
     def to_member(self) -> Member:
         return Member(

@@ -197,6 +197,8 @@ def draw_pose(chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
     stance = STANCES[name]
     pose = np.zeros((BONE_COUNT, 3, 3))
     heading_deg = _pose_trunk(chance, stance, pose)
+    for side in SIDES:
+        pose[bone_on(side, "collar")] = pose[BONE["chest"]]
     _pose_legs(chance, stance, figure, pose)
     _pose_arms(chance, stance, heading_deg, pose)
     return name, mirror_pose(pose) if chance.happens(0.5) else pose

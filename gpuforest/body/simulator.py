@@ -1,10 +1,11 @@
 """Labelled depth frames of random people in random poses, as a depth camera would report them."""
 
+import itertools
 import math
 import operator
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -19,11 +20,11 @@ from gpuforest.body.poses import draw_pose
 from gpuforest.body.raster import Canvas
 from gpuforest.body.room import draw_room, draw_seat
 from gpuforest.body.scraps import draw_floor_scraps
-from gpuforest.body.sensor import draw_sensor, sense
-from gpuforest.body.skeleton import mirror_pose
-from gpuforest.body.skin import pose_body
+from gpuforest.body.sensor import Sensor, draw_sensor, sense
+from gpuforest.body.skeleton import blend_poses, mirror_pose
+from gpuforest.body.skin import PosedBody, pose_body
 from gpuforest.body.template import body_template
-from gpuforest.body.viewpoint import DISTANCE_M, draw_camera
+from gpuforest.body.viewpoint import DISTANCE_M, Camera, draw_camera, facing_camera
 from gpuforest.errors import InputError
 
 SCENES = ("none", "room")
@@ -128,16 +129,48 @@ class Simulator:
 
     def frame(self, index: int) -> SimulatedFrame:
         """Frame `index`, which depends on the settings and the index alone."""
-        _check_number("the frame index", index, Integral, 0, math.inf)
-        settings, template = self.settings, self._template
-        chance = Chance(f"{operator.index(settings.seed)}/{operator.index(index)}")
-        figure = draw_figure(chance, template)
+        chance = self._chance(index)
+        figure = draw_figure(chance, self._template)
         stance, pose = self._draw_pose(chance, figure)
-        sensor = draw_sensor(chance, settings.scene)
-        body = pose_body(chance, template, figure, pose, sensor.bloom_m)
+        sensor = draw_sensor(chance, self.settings.scene)
+        body = self._pose_body(chance, figure, pose, sensor)
+        settings = self.settings
         size = (int(settings.width), int(settings.height))
         camera = draw_camera(chance, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
+        return self._photograph(chance, body, stance, camera, sensor)
 
+    def motion(self, index: int, n_poses: int = 6, steps: int = 12) -> Iterator[SimulatedFrame]:
+        """The person of frame `index`, moving through `n_poses` poses and back to the first.
+
+        Each change of pose takes `steps` frames. The camera stands still, and sees the whole body.
+        """
+        _check_number("n_poses", n_poses, Integral, 1, math.inf)
+        _check_number("steps", steps, Integral, 1, math.inf)
+        chance, settings = self._chance(index), self.settings
+        figure = draw_figure(chance, self._template)
+        poses = [self._draw_pose(chance, figure)[1] for _ in range(n_poses)]
+        sensor = draw_sensor(chance, settings.scene)
+        camera = facing_camera(figure.stature_m, (int(settings.width), int(settings.height)))
+        for start, end in itertools.pairwise([*poses, poses[0]]):
+            for step in range(steps):
+                pose = blend_poses(start, end, (1 - math.cos(math.pi * step / steps)) / 2)
+                # The same draws every time hold the folds and the room still.
+                same = self._chance(index)
+                yield self._photograph(same, self._pose_body(same, figure, pose, sensor), "", camera, sensor)
+
+    def _chance(self, index: int) -> Chance:
+        _check_number("the frame index", index, Integral, 0, math.inf)
+        return Chance(f"{operator.index(self.settings.seed)}/{operator.index(index)}")
+
+    def _pose_body(self, chance: Chance, figure: Figure, pose: np.ndarray, sensor: Sensor) -> PosedBody:
+        lift_shoulders(pose)
+        clear_arms(pose, figure)
+        return pose_body(chance, self._template, figure, pose, sensor.bloom_m)
+
+    def _photograph(
+        self, chance: Chance, body: PosedBody, stance: str, camera: Camera, sensor: Sensor
+    ) -> SimulatedFrame:
+        settings, template = self.settings, self._template
         canvas = Canvas(camera)
         canvas.draw_mesh(body.vertices_m, template.triangles, template.triangle_parts)
         if settings.scene == "room":
@@ -150,7 +183,7 @@ class Simulator:
                 draw_seat(chance, canvas, body.joints_m, parts.UNLABELLED)
 
         joints_m = camera.to_camera(body.joints_m)
-        visible = _visible(canvas, joints_m, _COVER * figure.stature_m)
+        visible = _visible(canvas, joints_m, _COVER * body.stature_m)
         depth_mm, labels = sense(chance, sensor, canvas)
         return SimulatedFrame(depth_mm, labels, camera.focal_px, joints_m, visible)
 
@@ -161,8 +194,6 @@ class Simulator:
                 pose = mirror_pose(pose)
         else:
             stance, pose = draw_pose(chance, figure)
-        lift_shoulders(pose)
-        clear_arms(pose, figure)
         return stance, pose
 
 

@@ -8,6 +8,7 @@ away from rest, in body coordinates rather than relative to its parent. Tables a
 import math
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from gpuforest.body.parts import JOINT_NAMES, SIDES
 
@@ -100,6 +101,12 @@ def place_pivots(pose: np.ndarray, rest_pivots: np.ndarray) -> np.ndarray:
 def mirror_pose(pose: np.ndarray) -> np.ndarray:
     """The pose (..., bones, 3, 3) as a mirror shows it."""
     return pose[..., _TWINS, :, :] * _REFLECTION
+
+
+def blend_poses(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
+    """The pose `share` of the way from `start` to `end`, with each bone turning the shortest way."""
+    turns = Rotation.from_matrix(start.transpose(0, 2, 1) @ end).as_rotvec()
+    return start @ Rotation.from_rotvec(turns * share).as_matrix()
 
 
 def turn(yaw_deg: float = 0.0, pitch_deg: float = 0.0, roll_deg: float = 0.0) -> np.ndarray:

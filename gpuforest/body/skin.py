@@ -22,6 +22,7 @@ class PosedBody:
 
     vertices_m: np.ndarray  #: (V, 3)
     joints_m: np.ndarray  #: (joints, 3)
+    stature_m: float
 
 
 @numba.njit(nogil=True, cache=True)
@@ -93,4 +94,4 @@ def pose_body(
     lowest = vertices[:, 1].min()
     vertices[:, 1] -= lowest
     joints[:, 1] -= lowest
-    return PosedBody(vertices, joints)
+    return PosedBody(vertices, joints, figure.stature_m)

@@ -76,3 +76,11 @@ def draw_camera(
     )
     position_m = turn(bearing_deg) @ (0.0, camera_height_m, distance)
     return Camera(width, height, focal_px, position_m, np.ascontiguousarray((facing * (-1, -1, 1)).T))
+
+
+def facing_camera(stature_m: float, size: tuple[int, int]) -> Camera:
+    """A level camera in front of a person, with room in its frame for raised arms."""
+    focal_px = sum(FOCAL_RATIO) / 2 * max(size)
+    view_m = 1.4 * stature_m
+    position_m = np.array((0.0, 0.43 * view_m, view_m * focal_px / min(size)))
+    return Camera(*size, focal_px, position_m, np.diag((1.0, -1.0, -1.0)))

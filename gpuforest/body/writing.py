@@ -22,7 +22,7 @@ from gpuforest.parallel import map_ahead
 
 #: Says that a folder's frames are simulated, and with which settings.
 RECORD_NAME = "simulation.json"
-_MOST_FRAMES = 1_000_000  # names have six digits, so that they sort in order
+MOST_FRAMES = 1_000_000  # names have six digits, so that they sort in order
 _MOST_THREADS = 1024
 _FRAME_FILE = re.compile(r"\d{6}_(depth|label)\.png")
 _OTHER_FILES = (description.FILE_NAME, joint_files.FILE_NAME, RECORD_NAME)
@@ -87,7 +87,7 @@ def write_dataset(
     simulation, which is removed. Files that the simulator did not write are never touched.
     """
     folder = Path(folder)
-    n_frames = checks.whole_number("frames", n_frames, 1, _MOST_FRAMES)
+    n_frames = checks.whole_number("frames", n_frames, 1, MOST_FRAMES)
     threads = None if threads is None else checks.whole_number("threads", threads, 1, _MOST_THREADS)
     check_writable(folder / RECORD_NAME)
     simulator = Simulator(settings)

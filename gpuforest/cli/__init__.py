@@ -19,10 +19,12 @@ from gpuforest.cli.options import expand_groups
 from gpuforest.errors import DeviceError, InputError, InputWarning
 
 COMMANDS = [
+    "demo",
     "train",
     "label",
     "evaluate",
     "inspect",
+    "simulate",
     "doctor",
 ]
 

@@ -1,0 +1,23 @@
+"""`gpuforest demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gpuforest.cli.options import AsJson, DeviceOptions, print_result
+
+
+def demo(
+    on: DeviceOptions,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="A new folder, or that of an earlier demo.")
+    ] = Path("gpuforest-demo"),
+    frames: Annotated[int, Option(metavar="N", help="Frames to learn from.")] = 2000,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate people, learn their body parts, score the model, and draw what it sees."""
+    from gpuforest.body.demo import run_demo
+
+    result = run_demo(output, frames, device=on.device, threads=on.threads, progress=True)
+    print_result(result, result.to_dict(), as_json)
