@@ -60,7 +60,8 @@ def _way_out(point: list[float], trunk: list[list[float]], clearance_m: float) -
     x, y, z = point
     if not trunk[0][0] - 6 * clearance_m < y < trunk[-1][0] + 2 * clearance_m:
         return 0.0, 0.0
-    _, half_width, half_depth, forward = min(trunk, key=lambda level: abs(level[0] - y))
+    gaps = [abs(level[0] - y) for level in trunk]
+    _, half_width, half_depth, forward = trunk[gaps.index(min(gaps))]
     z -= forward
     inside = (abs(x / (half_width + clearance_m)) ** 2.5 + abs(z / (half_depth + clearance_m)) ** 2.5) ** 0.4
     stretch = max(1 / max(inside, 0.3) - 1, 0.0)

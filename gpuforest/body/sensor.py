@@ -26,6 +26,7 @@ RANGE_M = (7.0, 10.0)
 #: Surfaces closer together than this melt into each other at their edge.
 MELT_M = (0.04, 0.16)
 _NEAREST_M = 0.4
+_LARGEST_NOISE = 5.0  # in standard deviations, over a whole tile
 _FINE_GRAIN_PX = 1.3
 _HOLE_GRAIN_PX = 3.0
 _REFERENCE_FOCAL_PX = 285.0
@@ -78,6 +79,28 @@ def _cast_shadows(nearness: np.ndarray, shift_px_m: float) -> None:
                     reached = lit_at
 
 
+@numba.njit(nogil=True, cache=True)
+def _occupied_box(nearness: np.ndarray, margin: int) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right of all that was drawn. A person alone leaves most of a frame empty."""
+    height, width = nearness.shape
+    top, bottom, used = height, 0, np.zeros(width, np.bool_)
+    for row in range(height):
+        count = 0
+        for column in range(width):
+            drawn = nearness[row, column] > 0
+            used[column] |= drawn
+            count += drawn
+        if count:
+            top, bottom = min(top, row), row + 1
+    left, right = used.argmax(), width - used[::-1].argmax()
+    return (
+        max(top - margin, 0),
+        min(bottom + margin, height),
+        max(left - margin, 0),
+        min(right + margin, width),
+    )
+
+
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _measure(
     ideal: tuple[np.ndarray, np.ndarray],
@@ -91,13 +114,14 @@ def _measure(
     fine, coarse = tiles
     height, width = nearness.shape
     wrap, far_away = TILE - 1, TILE // 3
-    for row in range(height):
+    top, bottom, left, right = _occupied_box(nearness, int(_LARGEST_NOISE * sensor.ragged_px) + 2)
+    for row in range(top, bottom):
         # Distant rows of one tile serve as independent fields.
         across = fine[(corner[0] + row) & wrap]
         down = fine[(corner[0] + row + far_away) & wrap]
         error = fine[(corner[0] + row + 2 * far_away) & wrap]
         blotch = coarse[(corner[0] + row) & wrap]
-        for column in range(width):
+        for column in range(left, right):
             cell = (corner[1] + column) & wrap
             # Reading a neighbour in place of the pixel frays edges, and keeps depth and label together.
             x = min(max(int(column + 0.5 + sensor.ragged_px * across[cell]), 1), width - 2)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from gpuforest.body.chance import Chance, noise_tile
 from gpuforest.body.figure import Figure
@@ -26,6 +25,29 @@ class PosedBody:
 
 
 @numba.njit(nogil=True, cache=True)
+def rotation_vectors(turns: np.ndarray) -> np.ndarray:
+    """(N, 3) axes times angles of (N, 3, 3) rotations. SciPy's checks would take a seventh of a frame."""
+    vectors = np.empty((len(turns), 3))
+    for index, m in enumerate(turns):
+        # Each row is the quaternion (x, y, z, w) times one of its own entries. The longest is the most exact.
+        xy, xz, yz = m[0, 1] + m[1, 0], m[0, 2] + m[2, 0], m[1, 2] + m[2, 1]
+        xw, yw, zw = m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1]
+        trace = m[0, 0] + m[1, 1] + m[2, 2]
+        x, y, z, w = xw, yw, zw, 1 + trace
+        if max(m[0, 0], m[1, 1], m[2, 2]) > trace:
+            if m[0, 0] >= max(m[1, 1], m[2, 2]):
+                x, y, z, w = 1 + 2 * m[0, 0] - trace, xy, xz, xw
+            elif m[1, 1] >= m[2, 2]:
+                x, y, z, w = xy, 1 + 2 * m[1, 1] - trace, yz, yw
+            else:
+                x, y, z, w = xz, yz, 1 + 2 * m[2, 2] - trace, zw
+        length = math.sqrt(x * x + y * y + z * z) + 1e-300
+        scale = math.copysign(2 * math.atan2(length, abs(w)) / length, w)
+        vectors[index, 0], vectors[index, 1], vectors[index, 2] = x * scale, y * scale, z * scale
+    return vectors
+
+
+@numba.njit(nogil=True, cache=True)
 def _sweep_rings(
     rings: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     rig: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
@@ -40,11 +62,11 @@ def _sweep_rings(
     as linear skinning does, would pinch bent elbows and twisted wrists.
     """
     centres, radii, roughness, outlines, bones, shares = rings
-    rest_pivots, pivots, parent_turns, rotation_vectors = rig
+    rest_pivots, pivots, parent_turns, relative = rig
     wrap = len(folds) - 1
     for ring in range(len(centres)):
         bone = bones[ring]
-        ax, ay, az = rotation_vectors[bone, 0], rotation_vectors[bone, 1], rotation_vectors[bone, 2]
+        ax, ay, az = relative[bone, 0], relative[bone, 1], relative[bone, 2]
         angle = math.sqrt(ax * ax + ay * ay + az * az) + 1e-12
         ax, ay, az = ax / angle, ay / angle, az / angle
         cos, sin = math.cos(angle * shares[ring]), math.sin(angle * shares[ring])
@@ -75,7 +97,7 @@ def pose_body(
     """The figure's surface and joints in `pose`, with every limb thickened by `bloom_m`."""
     pivots = place_pivots(pose, figure.pivots_m)
     parent_turns = pose[PARENTS]
-    relative = Rotation.from_matrix(parent_turns.transpose(0, 2, 1) @ pose).as_rotvec()
+    relative = rotation_vectors(parent_turns.transpose(0, 2, 1) @ pose)
     rings = (
         figure.centres_m,
         figure.radii_m,
