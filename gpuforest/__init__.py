@@ -8,6 +8,8 @@ from gpuforest.errors import DeviceError, InputError, InputWarning
 if TYPE_CHECKING:
     from gpuforest.data.augment import Augmentation
     from gpuforest.data.dataset import Dataset, open_dataset
+    from gpuforest.ensembles.adaboost import AdaBoost
+    from gpuforest.ensembles.boosting import GradientBoosting
     from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
     from gpuforest.ensembles.loading import load
     from gpuforest.ensembles.model import Model
@@ -20,6 +22,8 @@ __version__ = "0.1.0"
 _MODULES = {
     "data.augment": ["Augmentation"],
     "data.dataset": ["Dataset", "open_dataset"],
+    "ensembles.adaboost": ["AdaBoost"],
+    "ensembles.boosting": ["GradientBoosting"],
     "ensembles.forest": ["Bagging", "ExtraTrees", "RandomForest"],
     "ensembles.loading": ["load"],
     "ensembles.model": ["Model"],

@@ -22,7 +22,6 @@ class Purpose(IntEnum):
     AUGMENT = 10
     HOLD_OUT = 11
     POOL = 12
-    SKETCH = 13
 
 
 def derive(key: Array | int, *counters: Array | int) -> Array:

@@ -20,6 +20,9 @@ constexpr int NO_LABEL = 255;
 constexpr int MAX_RADIUS_PX = 8191;
 constexpr int MAX_RESPONSE = 32767;
 constexpr int OFFSET_BITS = 15;
+constexpr int LARGEST_GAP = 32768;
+constexpr int PROBABILITY_BITS = 20;
+constexpr int RECIPROCAL_BITS = 30;
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 

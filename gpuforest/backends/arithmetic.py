@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, SCORE_STEP, Array
 
 LN2 = 0.6931471805599453
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -46,3 +46,10 @@ def xlogx(count: Array) -> Array:
 def xlogx_table() -> Array:
     """`xlogx` of small counts. It only saves time: computing an entry gives the same bits."""
     return xlogx(np.arange(XLOGX_TABLE_SIZE))
+
+
+@cache
+def softmax_table() -> Array:
+    """A class's evidence by how far its score lies below the best. Only the best itself is CERTAIN."""
+    table = np.maximum(np.rint(CERTAIN * exp(-SCORE_STEP * np.arange(LARGEST_GAP + 1))), 1)
+    return table.astype(np.int32)

@@ -18,6 +18,7 @@ from gpuforest.backends.layout import (
     Rows,
     Samples,
     Scores,
+    Tally,
     padded_width,
 )
 
@@ -119,6 +120,20 @@ class Backend(ABC):
     @abstractmethod
     def totals(self, samples: Samples, rows: Rows) -> Array:
         """(n_runs, channels) int64 sums of stats, from which nodes and leaves get their values."""
+
+    @abstractmethod
+    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
+        """(n_nodes, 2, classes) int64 weighted sums of the gradients and hessians of each leaf's samples.
+
+        For a softmax probability p, these are p − [the class is right] and p(1 − p).
+        """
+
+    @abstractmethod
+    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
+        """Add each sample's leaf's int16 values to its scores.
+
+        Returns (2, n) int32: the new probability of its own class, and its first likeliest class.
+        """
 
     @abstractmethod
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:

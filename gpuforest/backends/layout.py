@@ -23,6 +23,11 @@ MAX_STAT = 2**23 - 1  # a tile of rows sums in 32 bits
 TILE_ROWS = 256
 OFFSET_BITS = 15  # an offset is a signed fraction of the model's reach
 CANDIDATE_BLOCK = 16  # rows of responses are padded to whole vectors
+CERTAIN = 1 << 22  # the evidence for the likeliest class under a softmax; 255 of them sum in 32 bits
+SCORE_STEP = 2.0**-11  # what one count of a boosted tree's leaf adds to a log-odds score
+LARGEST_GAP = 1 << 15  # in steps; a class this far behind keeps the least evidence there is
+PROBABILITY_BITS = 20  # of boosting's probabilities, gradients and hessians
+RECIPROCAL_BITS = 30  # the extra bits of the one division that a softmax costs
 
 # A stored frame's rows are `width + 1` apart; the extra column and one extra row hold FAR.
 FRAME = np.dtype([("offset", "<i8"), ("width", "<i4"), ("height", "<i4")])
@@ -69,6 +74,15 @@ class Samples:
     pixels: DeviceArray  # (n,) PIXEL
     stats: DeviceArray  # (n, channels) int32: the weight, then any hessian and gradients
     order: DeviceArray  # (n,) int32 sample numbers, grouped by node and then by stratum
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What softmax boosting has made of its samples so far, on the device."""
+
+    scores: DeviceArray  # (n, classes) int32 multiples of SCORE_STEP
+    labels: DeviceArray  # (n,) uint8
+    weights: DeviceArray  # (n,) int32
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import xlogx
+from gpuforest.backends.arithmetic import softmax_table, xlogx
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import (
     FAR,
     FRAME,
+    LARGEST_GAP,
     MAX_RESPONSE,
     NO_LABEL,
     OFFSET_BITS,
     PIXEL,
+    PROBABILITY_BITS,
+    RECIPROCAL_BITS,
     Array,
     Candidates,
     Chunk,
@@ -23,6 +26,7 @@ from gpuforest.backends.layout import (
     Rows,
     Samples,
     Scores,
+    Tally,
     count_within,
     pivot_rows,
     probe_radius,
@@ -87,6 +91,12 @@ def _purity(left: Array, rows: Rows, criterion: Criterion) -> Array:
         on_left += np.square(node_left[:, gradient].astype(np.float64))
         on_right += np.square(node_right[:, gradient].astype(np.float64))
     return on_left / (node_left[:, 1] + criterion.ridge) + on_right / (node_right[:, 1] + criterion.ridge)
+
+
+def _softmax(scores: Array) -> Array:
+    evidence = softmax_table()[np.minimum(scores.max(axis=1, keepdims=True) - scores, LARGEST_GAP)]
+    total = evidence.sum(axis=1, keepdims=True, dtype=np.int64)
+    return evidence * ((1 << PROBABILITY_BITS + RECIPROCAL_BITS) // total) >> RECIPROCAL_BITS
 
 
 def frame_pixels(depth: Array, y: Array, x: Array, span: int) -> tuple[Chunk, Array]:
@@ -174,6 +184,19 @@ class ReferenceBackend(Backend):
         totals = np.zeros((len(rows.runs), samples.stats.shape[1]), np.int64)
         np.add.at(totals, run, samples.stats[samples.order[position]])
         return totals
+
+    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
+        proba, one = _softmax(tally.scores), 1 << PROBABILITY_BITS
+        gradients = proba - one * (tally.labels[:, None] == np.arange(proba.shape[1]))
+        hessians = proba * (one - proba) >> PROBABILITY_BITS
+        sums = np.zeros((n_nodes, 2, proba.shape[1]), np.int64)
+        np.add.at(sums, leaves, np.stack([gradients, hessians], axis=1) * tally.weights[:, None, None])
+        return sums
+
+    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
+        tally.scores[...] += values[leaves]
+        own = _softmax(tally.scores)[np.arange(len(leaves)), tally.labels]
+        return np.stack([own, tally.scores.argmax(axis=1)]).astype(np.int32)
 
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
         leaves = np.empty((forest.n_trees, len(pixels)), np.int32)

@@ -11,7 +11,7 @@ from gpuforest.ensembles.bootstrap import Bags
 from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.profile import Profile
 from gpuforest.ensembles.settings import CRITERIA
-from gpuforest.ensembles.training import Training
+from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor
@@ -21,8 +21,6 @@ from gpuforest.progress import stage
 from gpuforest.trees.targets import ClassTargets
 from gpuforest.trees.tree import Trees
 
-TREE_SAMPLES = 200_000  # shared among the frames
-FEWEST_PIXELS = 500  # a frame
 _MANY_FRAMES = 200
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend
+from gpuforest.ensembles.adaboost import AdaBoost
+from gpuforest.ensembles.boosting import GradientBoosting
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
 from gpuforest.ensembles.learner import Classifier
@@ -13,7 +15,7 @@ from gpuforest.ensembles.model import Model
 from gpuforest.errors import InputError
 from gpuforest.modelfile import damaged, read_members
 
-_TRAINABLE: tuple[type[Classifier], ...] = (RandomForest, Bagging, ExtraTrees)
+_TRAINABLE: tuple[type[Classifier], ...] = (RandomForest, Bagging, ExtraTrees, AdaBoost, GradientBoosting)
 METHODS = {method.method: method for method in _TRAINABLE}
 
 

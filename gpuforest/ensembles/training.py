@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import Array, Chunk
+from gpuforest.backends.layout import MAX_STAT, Array, Chunk
 from gpuforest.data.store import FrameStore
 from gpuforest.draws import Purpose, below, derive
+from gpuforest.errors import InputError
 from gpuforest.trees.features import ProbeScales
 from gpuforest.trees.resident import place_frames
-from gpuforest.trees.sampling import Drawn, draw_pixels, quotas, weights_at
+from gpuforest.trees.sampling import WEIGHT_UNIT, Drawn, draw_pixels, quotas, values_at, whole_weights
 from gpuforest.trees.tree import Trees
 
+TREE_SAMPLES = 200_000  # shared among the frames
+FEWEST_PIXELS = 500  # a frame
 _DEVICE_BYTES_PER_SAMPLE = 28  # and 4 for each channel of stats
 _HELD_OUT_STRETCHES = 5
 _FEWEST_TO_HOLD_OUT = 5  # frames or recordings
@@ -45,7 +48,28 @@ class Training:
 
     def weights_of(self, drawn: Drawn) -> Array | None:
         """The user's weights as integers that average WEIGHT_UNIT, or None if there are none."""
-        return None if self.weight_maps is None else weights_at(self.store, self.weight_maps, drawn.pixels)
+        if self.weight_maps is None:
+            return None
+        return whole_weights(values_at(self.store, self.weight_maps, drawn.pixels))
+
+    def weighted(self, drawn: Drawn) -> tuple[Drawn, Array, int]:
+        """The pixels that have any weight, their weights, and the weight of an average one."""
+        weights = self.weights_of(drawn)
+        if weights is None:
+            return drawn, np.ones(len(drawn.labels), np.int64), 1
+        if not weights.any():
+            raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
+        return drawn[weights > 0], np.minimum(weights[weights > 0], MAX_STAT), WEIGHT_UNIT
+
+    def draw_for_all_trees(self) -> tuple[Drawn, Array, int]:
+        """As many samples as one tree of a forest takes, `weighted`."""
+        return self.weighted(self.draw(self.quota(TREE_SAMPLES, FEWEST_PIXELS), Purpose.PIXELS))
+
+    def draw_to_check(self, total: int) -> tuple[Drawn, Array] | None:
+        """Samples of held-out frames and their weights, unless none has any."""
+        drawn = self.draw(self.quota(total), Purpose.HOLD_OUT)
+        weights = self.weights_of(drawn)
+        return self.weighted(drawn)[:2] if weights is None or weights.any() else None
 
     def place_frames(self, n_samples: int, n_channels: int = 1) -> Iterable[Chunk]:
         sample_bytes = (_DEVICE_BYTES_PER_SAMPLE + 4 * n_channels) * n_samples

@@ -66,7 +66,7 @@ class Grown:
 
 @dataclass(eq=False)
 class TreeModel(Classifier):
-    score_step: ClassVar[float | None] = None  # leaves hold probabilities, or scores in this step
+    scored: ClassVar[bool] = False  # whether leaves hold scores for a softmax, and not probabilities
 
     @property
     def grown(self) -> Grown:
@@ -82,9 +82,7 @@ class TreeModel(Classifier):
             kept = kept[: checks.whole_number("trees", trees, 1, MAX_TREES)]
         if levels is not None:
             kept = kept.cut(checks.whole_number("levels", levels, 1, MAX_TREE_DEPTH))
-        return TreePredictor(
-            self.backend, self.classes.values, kept, self.grown.scales.reach, self.score_step
-        )
+        return TreePredictor(self.backend, self.classes.values, kept, self.grown.scales.reach, self.scored)
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | self.grown.describe(self.profile.resolution_m)
@@ -107,6 +105,6 @@ class TreeModel(Classifier):
         (trees,) = member.members
         model._set_grown(Grown.from_member(trees, len(profile.classes)))
         model._set_profile(profile)
-        if cls.score_step is None and model.grown.trees.values.min() < 1:
+        if not cls.scored and model.grown.trees.values.min() < 1:
             raise ValueError("a probability is not positive")
         return model

@@ -1,34 +1,20 @@
 """A model made ready on its device. Whatever the method, its answer is whole-number evidence for classes."""
 
 from abc import ABC, abstractmethod
-from functools import cache
 from types import ModuleType
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import exp
+from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import NO_LABEL, Array, DeviceArray, Grid
+from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, NO_LABEL, Array, DeviceArray, Grid
 from gpuforest.trees.tree import Trees
-
-CERTAIN = 1 << 22  # the evidence for the likeliest class under a softmax; 255 of them sum in 32 bits
-SCORE_STEP = 2.0**-11  # what one count of a boosted tree's leaf adds to a log-odds score
-_LARGEST_GAP = 1 << 15  # in steps; a class this far behind keeps the least evidence there is
-
-
-@cache
-def softmax_table(step: float = SCORE_STEP) -> Array:
-    """A class's evidence by how far its score lies below the best. A table gives one answer anywhere."""
-    gaps = np.arange(_LARGEST_GAP + 1)
-    table = np.maximum(np.rint(CERTAIN * exp(-step * gaps)), 1).astype(np.int32)
-    table[1:] = np.minimum(table[1:], CERTAIN - 1)
-    return table
 
 
 def softmax_evidence(scores: DeviceArray, table: DeviceArray, xp: ModuleType = np) -> DeviceArray:
     """(M, K) evidence from (M, K) scores in steps."""
     best = xp.maximum(scores[:, 0], scores[:, 1]) if scores.shape[1] == 2 else scores.max(axis=1)
-    return table.take(xp.minimum(best[:, None] - scores, _LARGEST_GAP))
+    return table.take(xp.minimum(best[:, None] - scores, LARGEST_GAP))
 
 
 def as_evidence(proba: Array) -> Array:
@@ -66,13 +52,13 @@ class Predictor(ABC):
 
 
 class TreePredictor(Predictor):
-    """Leaves hold probabilities or, if `score_step` is given, scores for a softmax in steps of it."""
+    """Leaves hold probabilities or, if `scored`, scores for a softmax."""
 
     def __init__(
-        self, backend: Backend, codes: Array, trees: Trees, reach: int, score_step: float | None = None
+        self, backend: Backend, codes: Array, trees: Trees, reach: int, scored: bool = False
     ) -> None:
         super().__init__(backend, codes)
-        self._table = None if score_step is None else backend.put(softmax_table(score_step))
+        self._table = backend.put(softmax_table()) if scored else None
         self.forest = backend.put_forest(trees.nodes, trees.roots, trees.values, codes, reach)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:

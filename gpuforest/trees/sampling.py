@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.backends.layout import NO_LABEL, PIXEL, Array, count_within, probe_radius, probe_span
 from gpuforest.data.store import FrameStore
-from gpuforest.draws import Purpose, below, derive
+from gpuforest.draws import Purpose, below, derive, uniform
 from gpuforest.errors import InputError
 
 MAX_SAMPLES = 2**31 - 1
@@ -78,6 +78,31 @@ def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Draw
     return Drawn(pixels, labels)
 
 
+def draw_by_importance(key: Array, importance: Array, count: int) -> tuple[Array, Array]:
+    """About `count` samples, each drawn with a chance in proportion to its whole-number importance.
+
+    Returns their numbers, and one over their chances: weights that make sums over them unbiased.
+    """
+    if count >= len(importance):
+        return np.arange(len(importance)), np.ones(len(importance))
+    sure = int(importance.sum()) / count
+    chosen = np.flatnonzero(
+        uniform(derive(key, Purpose.SUBSAMPLE, np.arange(len(importance)))) * sure < importance
+    )
+    if not len(chosen):
+        return draw_by_importance(key, importance, len(importance))
+    return chosen, np.maximum(sure / importance[chosen], 1)
+
+
+def whole_weights(weights: Array, unit: int = WEIGHT_UNIT) -> Array:
+    """Weights as integers, scaled so that those above zero average `unit`, and stay above zero."""
+    if not weights.any():
+        return np.zeros(len(weights), np.int64)
+    fine = np.ceil(weights / weights.max() * 2**30).astype(np.int64)  # integers sum alike everywhere
+    scaled = np.rint(fine * (unit * np.count_nonzero(fine) / int(fine.sum()))).astype(np.int64)
+    return np.maximum(scaled, fine > 0)
+
+
 def check_weights(store: FrameStore, sample_weight: Sequence[Any] | Array) -> list[Array]:
     """For each frame, one number or an (H, W) map."""
     weights, originals = [np.asarray(weight) for weight in sample_weight], np.flatnonzero(store.is_original)
@@ -105,13 +130,3 @@ def values_at(store: FrameStore, maps: Sequence[Array], pixels: Array) -> Array:
         here = pixels[start:stop]
         picked[start:stop] = values[here["y"] + top, here["x"] + left] if values.ndim else values
     return picked
-
-
-def weights_at(store: FrameStore, weights: list[Array], pixels: Array) -> Array:
-    """The pixels' weights as integers, scaled so that those above zero average WEIGHT_UNIT."""
-    picked = values_at(store, weights, pixels)
-    if not picked.any():
-        return np.zeros(len(pixels), np.int64)
-    fine = np.ceil(picked / picked.max() * 2**30).astype(np.int64)  # integers sum alike everywhere
-    scaled = np.rint(fine * (WEIGHT_UNIT * np.count_nonzero(fine) / int(fine.sum()))).astype(np.int64)
-    return np.maximum(scaled, fine > 0)

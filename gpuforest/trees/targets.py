@@ -10,6 +10,15 @@ from gpuforest.backends.layout import MAX_STAT, Array, Criterion, Gain
 VALUE_MAX = 32767  # a probability of one
 
 
+def in_steps(values: Array, step: float) -> Array:
+    return np.clip(np.rint(values / step), -VALUE_MAX, VALUE_MAX).astype(np.int16)
+
+
+def _least_weight(min_samples_leaf: int, unit: int) -> int:
+    """A limit of one sample must let through one that is lighter than average."""
+    return (min_samples_leaf - 1) * unit + 1
+
+
 class Targets(Protocol):
     @property
     def strata(self) -> Array:
@@ -47,8 +56,7 @@ class ClassTargets:
         return np.minimum(self.weights, MAX_STAT).astype(np.int32)[:, None]
 
     def criterion(self, min_samples_leaf: int) -> Criterion:
-        # A limit of one sample must let through one that is lighter than average.
-        return Criterion(self.gain, (min_samples_leaf - 1) * self.unit + 1)
+        return Criterion(self.gain, _least_weight(min_samples_leaf, self.unit))
 
     def is_mixed(self, n_strata: Array) -> Array:
         return n_strata > 1
@@ -68,7 +76,7 @@ class ClassTargets:
 
 @dataclass(frozen=True)
 class GradientTargets:
-    """Newton steps −G / (H + ridge) for each output, stored as multiples of `step`."""
+    """Newton steps −G / (H + ridge) for one or more outputs that share a hessian, in multiples of `step`."""
 
     strata: Array
     stats: Array
@@ -76,32 +84,32 @@ class GradientTargets:
     hessian_scale: float
     ridge: float
     step: float
+    unit: int
 
     @classmethod
     def from_floats(
-        cls, gradients: Array, hessians: Array, weights: Array, ridge: float = 1.0, step: float = 2.0**-12
+        cls, gradients: Array, hessians: Array, weights: Array, unit: int, ridge: float, step: float
     ) -> "GradientTargets":
-        """From (n, outputs) gradients and hessians, and (n,) whole-number weights that multiply both."""
-        weighted = [np.asarray(values, np.float64) * weights[:, None] for values in (gradients, hessians)]
+        """From (n, outputs) gradients and (n,) hessians. Whole-number `weights`, over `unit`, scale both."""
+        weighted = [values * (weights / unit)[:, None] for values in (gradients, hessians[:, None])]
         scales = [MAX_STAT / (float(np.abs(values).max()) or 1.0) for values in weighted]
-        columns = [np.rint(values * scale) for values, scale in zip(weighted, scales, strict=True)]
-        stats = np.hstack([weights[:, None], *columns]).astype(np.int32)
-        return cls(np.zeros(len(weights), np.uint8), stats, scales[0], scales[1], ridge, step)
+        gradient, hessian = (np.rint(values * scale) for values, scale in zip(weighted, scales, strict=True))
+        stats = np.hstack([np.minimum(weights, MAX_STAT)[:, None], hessian, gradient]).astype(np.int32)
+        return cls(np.zeros(len(weights), np.uint8), stats, scales[0], scales[1], ridge, step, unit)
 
     @property
     def _scaled_ridge(self) -> float:
         return max(self.ridge * self.hessian_scale, 1.0)
 
     def criterion(self, min_samples_leaf: int) -> Criterion:
-        return Criterion(Gain.NEWTON, min_samples_leaf, self._scaled_ridge)
+        return Criterion(Gain.NEWTON, _least_weight(min_samples_leaf, self.unit), self._scaled_ridge)
 
     def is_mixed(self, n_strata: Array) -> Array:
         return n_strata > 0
 
     def estimate(self, node: Array, stratum: Array, totals: Array, parents: Array | None) -> Array:
-        sums = np.add.reduceat(totals[:, 1:], np.flatnonzero(np.diff(node, prepend=-1)))
-        gradient, hessian = np.hsplit(sums, 2)
-        return -gradient / (hessian + self._scaled_ridge) * (self.hessian_scale / self.gradient_scale)
+        sums = np.add.reduceat(totals, np.flatnonzero(np.diff(node, prepend=-1)))
+        return -sums[:, 2:] / (sums[:, 1:2] + self._scaled_ridge) * (self.hessian_scale / self.gradient_scale)
 
     def quantise(self, estimates: Array) -> Array:
-        return np.clip(np.rint(estimates / self.step), -VALUE_MAX, VALUE_MAX).astype(np.int16)
+        return in_steps(estimates, self.step)

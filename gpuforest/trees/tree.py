@@ -48,6 +48,18 @@ class Trees:
             level = np.concatenate([left[left != 0], left[left != 0] + 1])
         return depths
 
+    def inner_levels(self) -> list[Array]:
+        """The numbers of the nodes that split, for each depth from the roots down."""
+        inner = np.flatnonzero(self.nodes["child"])
+        return [inner[self.depths[inner] == depth] for depth in range(self.depths.max())]
+
+    def sum_upwards(self, per_leaf: Array) -> Array:
+        """Give each inner node the sum of the leaves below it, in place."""
+        for inner in reversed(self.inner_levels()):
+            left = self.nodes["child"][inner]
+            per_leaf[inner] = per_leaf[left] + per_leaf[left + 1]
+        return per_leaf
+
     def cut(self, max_depth: int) -> "Trees":
         """The same trees, with the nodes at `max_depth` as leaves."""
         kept = self.depths <= max_depth

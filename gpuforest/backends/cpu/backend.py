@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import xlogx_table
+from gpuforest.backends.arithmetic import softmax_table, xlogx_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import histograms as histogram_kernels
-from gpuforest.backends.cpu import partition, responses, walk
+from gpuforest.backends.cpu import partition, responses, softmax, walk
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.layout import (
@@ -26,6 +26,7 @@ from gpuforest.backends.layout import (
     Rows,
     Samples,
     Scores,
+    Tally,
     probe_span,
 )
 from gpuforest.parallel import usable_cores
@@ -121,6 +122,30 @@ class CpuBackend(Backend):
         out = np.empty((len(rows.runs), samples.stats.shape[1]), np.int64)
         work = partial(partition.totals, samples.stats, samples.order, rows.runs, out)
         self._threads.run(work, self._run_edges(rows))
+        return out
+
+    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
+        n_classes, parts = tally.scores.shape[1], []
+
+        def work(start: int, stop: int) -> None:
+            sums, evidence = np.zeros((n_nodes, 2, n_classes), np.int64), np.empty(n_classes, np.int32)
+            arrays = tally.scores, tally.labels, tally.weights, leaves, softmax_table(), evidence, sums
+            softmax.sum_gradients(*arrays, start, stop)
+            parts.append(sums)
+
+        count = self._threads.count
+        self._threads.run(work, [len(leaves) * i // count for i in range(count + 1)])
+        return reduce(np.add, parts)
+
+    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
+        out = np.empty((2, len(leaves)), np.int32)
+
+        def work(start: int, stop: int) -> None:
+            evidence = np.empty(values.shape[1], np.int32)
+            arrays = tally.scores, tally.labels, leaves, values, softmax_table(), evidence, out
+            softmax.add_scores(*arrays, start, stop)
+
+        self._threads.run(work, self._threads.even_edges(len(leaves)))
         return out
 
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:

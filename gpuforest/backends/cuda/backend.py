@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import xlogx_table
+from gpuforest.backends.arithmetic import softmax_table, xlogx_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cuda.driver import Driver
 from gpuforest.backends.layout import (
@@ -27,6 +27,7 @@ from gpuforest.backends.layout import (
     Rows,
     Samples,
     Scores,
+    Tally,
     count_within,
     probe_span,
 )
@@ -206,6 +207,20 @@ class CudaBackend(Backend):
         self._spread("sum_runs", len(tiles) * WARP, *args)
         return self.get(totals)
 
+    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
+        n_samples, n_classes = tally.scores.shape
+        sums = self.zeros((n_nodes, 2, n_classes), np.int64)
+        args = tally.scores, tally.labels, tally.weights, self.put(leaves), n_samples, n_classes
+        self._spread("sum_gradients", n_samples, *args, self._softmax, sums)
+        return self.get(sums)
+
+    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
+        n_samples, n_classes = tally.scores.shape
+        out = self.empty((2, n_samples), np.int32)
+        args = tally.scores, tally.labels, self.put(leaves), self.put(values), n_samples, n_classes
+        self._spread("add_scores", n_samples, *args, self._softmax, out)
+        return self.get(out)
+
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
         leaves, on_device = self.empty((forest.n_trees, len(pixels)), np.int32), self.put(pixels)
         for chunk in chunks:
@@ -230,6 +245,10 @@ class CudaBackend(Backend):
     @cached_property
     def _xlogx(self) -> DeviceArray:
         return self.put(xlogx_table())
+
+    @cached_property
+    def _softmax(self) -> DeviceArray:
+        return self.put(softmax_table())
 
     def _tiles(self, rows: Rows) -> _Tiles:
         if rows not in self._tiles_of:
