@@ -46,23 +46,30 @@ def check_joint_map(joint_map: Mapping[str, str]) -> None:
             )
 
 
-def _spellings(name: str) -> set[str]:
-    """A joint's name in lower case without separators, with and without prefixes such as "mixamorig:"."""
+def _forms(joint: str) -> list[set[str]]:
+    """The ways to spell each synonym of our `joint`, in lower case without separators."""
+    if joint == "head":
+        return [{"head"}, {"skull"}]
+    side, kind = joint.split("_")
+    return [{side + word, side[0] + word, word + side, word + side[0]} for word in SYNONYMS[kind]]
+
+
+_KNOWN_FORMS = {form for joint in MAPPED_JOINTS for forms in _forms(joint) for form in forms}
+
+
+def _spelling(name: str) -> str | None:
+    """The longest known ending of a name: a prefix such as "mixamorig:" goes, but "ForeArm.L" is no arm."""
     words = [word.lower() for word in _WORD.findall(name)]
     words = [word for word in words if word not in _FILLER_WORDS]
-    return {"".join(words[first:]) for first in range(len(words))}
+    endings = ("".join(words[first:]) for first in range(len(words)))
+    return next((ending for ending in endings if ending in _KNOWN_FORMS), None)
 
 
-def _recognise(joint: str, spellings: list[set[str]]) -> int | None:
+def _recognise(joint: str, spellings: list[str | None]) -> int | None:
     """The index of the skeleton's joint whose name means our `joint`."""
-    if joint == "head":
-        wanted = [{"head"}, {"skull"}]
-    else:
-        side, kind = joint.split("_")
-        wanted = [{side + word, side[0] + word, word + side, word + side[0]} for word in SYNONYMS[kind]]
-    for forms in wanted:
+    for forms in _forms(joint):
         # Of "LHipJoint" and its child "LeftHip", the child is the one that moves the limb.
-        matches = [index for index, known in enumerate(spellings) if forms & known]
+        matches = [index for index, known in enumerate(spellings) if known in forms]
         if matches:
             return matches[0] if joint.endswith(("head", "wrist", "ankle")) else matches[-1]
     return None
@@ -87,7 +94,7 @@ def map_joints(clip: Clip, joint_map: Mapping[str, str]) -> dict[str, int]:
 
     An entry of `joint_map` applies to the files that have such a joint, so a folder may mix skeletons.
     """
-    spellings = [_spellings(name) for name in clip.names]
+    spellings = [_spelling(name) for name in clip.names]
     found = {}
     for joint in MAPPED_JOINTS:
         index = _find(joint_map[joint], clip) if joint in joint_map else None
