@@ -13,7 +13,7 @@ from gpuforest.body.skeleton import turn
 CEILING_M = (2.45, 3.4)
 #: How far each wall stands beyond the person and the camera, and how common each range is.
 WALL_GAPS_M = {(0.1, 0.8): 0.3, (0.8, 2.5): 0.5, (2.5, 5.0): 0.2}
-PIECE_COUNT = (4, 14)
+PIECE_COUNT = (5, 18)
 AGAINST_WALL_SHARE = 0.45
 #: Rooms in which a low piece stands between the camera and the person.
 OCCLUDED_SHARE = 0.25

@@ -92,7 +92,7 @@ def _occupied_box(nearness: np.ndarray, margin: int) -> tuple[int, int, int, int
             count += drawn
         if count:
             top, bottom = min(top, row), row + 1
-    left, right = used.argmax(), width - used[::-1].argmax()
+    left, right = int(used.argmax()), width - int(used[::-1].argmax())
     return (
         max(top - margin, 0),
         min(bottom + margin, height),
