@@ -33,16 +33,36 @@ class FrameOptions:
     """How to read depth."""
 
     focal: Annotated[float | None, Option(metavar="PX", help="The focal length in pixels.")] = None
+    camera: Annotated[
+        Path | None, Option(metavar="FILE", help="An Open3D, BOP, RealSense or ROS camera file.")
+    ] = None
     depth_unit: Annotated[
         str | None,
         Option(metavar="1mm", help="What one count measures. By default integers are mm, floats metres."),
     ] = None
+    depth_encoding: Annotated[
+        str | None, Option(metavar="plain|sun-rgbd", help="SUN RGB-D rotates its depth by three bits.")
+    ] = None
+    descriptor: Annotated[
+        str | None, Option(metavar="NAME", help="A public set's name, or a file, in place of dataset.json.")
+    ] = None
+    depth_files: Annotated[
+        str | None, Option(metavar="PATTERN", help="Where depth lies in the folder, such as 'scans/*_d.png'.")
+    ] = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Named as `open_dataset` and `open_source` name them."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class DataOptions(FrameOptions):
     """How to read depth and masks."""
 
+    mask_files: Annotated[
+        str | None, Option(metavar="PATTERN", help="Where masks lie. Files pair on what the stars stand for.")
+    ] = None
     ignore: Annotated[
         list[str] | None,
         Option(metavar="VALUE", help="A mask value, class name or colour to leave out. May be repeated."),
@@ -51,7 +71,7 @@ class DataOptions(FrameOptions):
     def open(self, path: Path) -> "Dataset":
         from gpuforest.data.dataset import open_dataset
 
-        return open_dataset(path, self.focal, depth_unit=self.depth_unit, ignore=self.ignore)
+        return open_dataset(path, **self.given)
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

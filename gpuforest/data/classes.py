@@ -35,7 +35,10 @@ class Declared:
 def parse_colour(text: str) -> str:
     """The form "#rrggbb", from that, "R,G,B" or a colour's name."""
     is_triple = re.fullmatch(r"\s*\d+\s*,\s*\d+\s*,\s*\d+\s*", text)
-    return "#" + bytes(ImageColor.getrgb(f"rgb({text})" if is_triple else text.strip())[:3]).hex()
+    rgb = ImageColor.getrgb(f"rgb({text.strip()})" if is_triple else text.strip())[:3]
+    if max(rgb) > 255:
+        raise ValueError(f"the colour {text} has a number above 255")
+    return "#" + bytes(rgb).hex()
 
 
 def _default_colour(i: int) -> str:
@@ -43,6 +46,17 @@ def _default_colour(i: int) -> str:
         return _FIRST_COLOURS[i]
     rgb = colorsys.hsv_to_rgb(i * 0.618034 % 1, 0.45 + 0.25 * (i % 3), 0.95 - 0.25 * (i % 2))
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+
+
+def _codes_of(entry: Declared | PixelClass) -> set[Code]:
+    own = entry.code if isinstance(entry, PixelClass) else None
+    return {code for code in (entry.value, entry.colour, own) if code is not None}
+
+
+def _tell_apart(colours: Sequence[str | None]) -> bool:
+    """Some tools fill a palette with black, or with a grey ramp in which small values all look black."""
+    coarse = [tuple(channel // 8 for channel in ImageColor.getrgb(colour)) for colour in colours if colour]
+    return len(set(coarse)) == len(coarse)
 
 
 def ignored_codes(ignore: Iterable[int | str], named: Iterable[Declared | PixelClass]) -> set[Code]:
@@ -54,16 +68,20 @@ def ignored_codes(ignore: Iterable[int | str], named: Iterable[Declared | PixelC
         matches = [entry for entry in named if entry.name == text]
         if re.fullmatch(r"-?\d+", text):
             codes.add(int(text))
+            codes.update(
+                e.colour for e in named if isinstance(e, Declared) and e.value == int(text) and e.colour
+            )
         elif matches:
-            entry = matches[0]
-            codes |= {entry.value, entry.code if isinstance(entry, PixelClass) else entry.colour} - {None}  # type: ignore[arg-type]
+            codes |= _codes_of(matches[0])
         else:
             try:
-                codes.add(parse_colour(text))
+                colour = parse_colour(text)
             except ValueError:
                 raise InputError(
                     f"cannot ignore {item!r}: give a mask value, a class name, or a colour such as 255,0,0"
                 ) from None
+            codes.add(colour)
+            codes.update(*(_codes_of(e) for e in named if isinstance(e, Declared) and e.colour == colour))
     return codes
 
 
@@ -84,6 +102,8 @@ class Classes:
     ) -> "Classes":
         """From each code that the masks hold, with a file that holds it."""
         ignored = ignored_codes(ignore, declared) | {UNLABELLED}
+        if not declared:
+            ignored |= {value for value, colour in palette.items() if colour in ignored}
         is_binary = set(found) - {UNLABELLED} == {0, NO_LABEL} and not declared
         if not is_binary and all(entry.value != NO_LABEL for entry in declared):
             ignored.add(NO_LABEL)
@@ -95,12 +115,12 @@ class Classes:
                     f"{found[colours[0]]} is a colour mask but {found[values[0]]} holds values; save all "
                     "masks the same way, or give each class's value and colour in dataset.json"
                 )
+            if not _tell_apart([palette.get(value) for value in values]):
+                palette = {}
             declared = [Declared(str(value), value, palette.get(value)) for value in values]
             declared += [Declared(colour, None, colour) for colour in colours]
-        for entry in declared:
-            if {entry.value, entry.colour} & ignored:
-                ignored |= {entry.value, entry.colour} - {None}  # type: ignore[arg-type]
-        kept = [entry for entry in declared if not {entry.value, entry.colour} & ignored]
+        kept = [entry for entry in declared if not _codes_of(entry) & ignored]
+        ignored.update(*(_codes_of(entry) for entry in declared if entry not in kept))
         if len(kept) > MAX_CLASSES:
             raise InputError(
                 f"the masks hold {len(kept):,} classes, and the limit is {MAX_CLASSES}; merge some"

@@ -13,11 +13,13 @@ import numpy as np
 
 from gpuforest import checks
 from gpuforest.backends.layout import Array
-from gpuforest.data.classes import Declared
+from gpuforest.data.classes import Declared, ignored_codes
+from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
 from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units
-from gpuforest.data.description import Description, check_distinct, read_description
-from gpuforest.data.folders import FrameFiles, find_pairs
+from gpuforest.data.description import Description, Overrides, check_distinct
+from gpuforest.data.folders import FrameFiles, find_frames, no_masks
 from gpuforest.data.images import check_size
+from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.masks import Mask, index_mask, read_mask
 from gpuforest.errors import InputError, InputWarning
 from gpuforest.parallel import map_ahead
@@ -36,6 +38,8 @@ class Source:
     mask_origin: str
     focal_px: float | None
     read: Callable[[], tuple[Array, Array, list[int]]]
+    camera: Intrinsics | None = None  # if it knows its frame size, `focal_px` is for that size
+    is_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Frame:
     source: Source
     depth: Array  # (H, W) uint16 in the units that were asked for; 0 where there is no reading
     mask: Mask
+    n_snapped: int = 0  # the mask's pixels that were moved to a declared colour
 
     def content_hash(self) -> bytes:
         return hashlib.sha256(repr(self.depth.shape).encode() + self.depth.tobytes()).digest()[:HASH_BYTES]
@@ -75,7 +80,7 @@ class Dataset:
         """
         if len(depth) and np.ndim(depth[0]) == 1:
             depth, labels = [depth], [labels]
-        focals: Any = [focal] * len(depth) if np.ndim(focal) == 0 else focal
+        focals: Any = [focal] * len(depth) if focal is None or np.ndim(focal) == 0 else focal
         if not 0 < len(depth) == len(labels) == len(focals):
             counts = f"{len(depth)} depth frames, {len(labels)} masks and {len(focals)} focal lengths"
             raise InputError(f"found {counts}; give the same number of each, and at least one")
@@ -93,13 +98,14 @@ class Dataset:
             Declared(str(name), int(value)) for value, name in sorted((class_names or {}).items())
         )
         check_distinct(declared)
-        return cls("the dataset", sources, with_unit(Description(declared), depth_unit), _as_tuple(ignore))
+        description = replace(Overrides(depth_unit=depth_unit).describe(None), classes=declared)
+        return cls("the dataset", sources, description, _as_tuple(ignore))
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Dataset":
-        numbers = np.atleast_1d(np.arange(len(self))[which])  # type: ignore[index]
+        numbers = np.atleast_1d(np.arange(len(self))[which])
         return replace(self, sources=tuple(self.sources[i] for i in numbers))
 
     def __repr__(self) -> str:
@@ -125,7 +131,19 @@ class Dataset:
             )
         depth = to_units(stored, self.description.depth_unit_m, resolution_m, source.depth_origin)
         has_depth = has_reading(depth)
-        return Frame(source, depth * has_depth, index_mask(mask, palette, has_depth, source.mask_origin))
+        if source.camera is not None:
+            camera = source.camera.fitted(depth.shape, source.depth_origin)
+            source = replace(source, focal_px=camera.focal_px, camera=camera)
+        declared, n_snapped = self.description.classes, 0
+        if colours := [entry.colour for entry in declared if entry.colour]:
+            colours += sorted(code for code in ignored_codes(self.ignore, declared) if isinstance(code, str))
+            mask, n_snapped = snap_colours(mask, colours, has_depth, source.mask_origin)
+        indexed = index_mask(mask, palette, has_depth, source.mask_origin)
+        if self.description.by_colour:
+            indexed = named_by_colour(indexed, colours)
+        elif source.is_file and not declared:
+            check_hard_edges(indexed, has_depth, source.mask_origin)
+        return Frame(source, depth * has_depth, indexed, n_snapped)
 
     def map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
@@ -133,7 +151,23 @@ class Dataset:
         """`work` of each frame, in order, read on several threads."""
         if not self.sources:
             raise InputError(f"no frames of {self.origin} were selected")
-        return map_ahead(lambda i: work(self.frame(i, resolution_m)), range(len(self)), threads)
+        return self._map(work, resolution_m, threads)
+
+    def _map(
+        self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
+    ) -> Iterator[Result]:
+        def read(i: int) -> tuple[Frame, Result]:
+            frame = self.frame(i, resolution_m)
+            return frame, work(frame)
+
+        palettes, snapped = PaletteCheck(self.description.classes), []
+        for frame, result in map_ahead(read, range(len(self)), threads):
+            palettes.add(frame.mask, frame.source.mask_origin)
+            snapped += [frame.n_snapped] * (frame.n_snapped > 0)
+            yield result
+        if snapped:
+            message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"
+            warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
 
 
 def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
@@ -144,39 +178,39 @@ def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
     return depth, labels, []
 
 
-def _read_files(files: FrameFiles) -> tuple[Array, Array, list[int]]:
+def _read_files(files: FrameFiles, description: Description) -> tuple[Array, Array, list[int]]:
     assert files.mask is not None
-    return read_depth(files.depth), *read_mask(files.mask)
+    can_snap = any(entry.colour for entry in description.classes)
+    return read_depth(files.depth, description.depth_encoding), *read_mask(files.mask, can_snap)
 
 
 def _as_tuple(ignore: Ignore) -> tuple[int | str, ...]:
-    return (
-        ()
-        if ignore is None
-        else tuple(ignore)
-        if isinstance(ignore, Iterable) and not isinstance(ignore, str)
-        else (ignore,)
-    )
-
-
-def with_unit(description: Description, depth_unit: str | float | None) -> Description:
-    if depth_unit is None:
-        return description
-    return replace(description, depth_unit_m=checks.length_m("depth_unit", depth_unit))
+    if ignore is None:
+        return ()
+    return tuple(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else (ignore,)
 
 
 def describe_folder(folder: Path, focal: float | None, depth_unit: str | float | None) -> Description:
     """The folder's `dataset.json`, overridden by what the caller gave, with names counted from `folder`."""
-    description, place = read_description(folder)
-    if focal is not None:
-        description = replace(description, focal_px=checks.focal_px(focal), frame_focal_px={})
-    elif place != folder.resolve():
-        prefix = f"{folder.resolve().name}/"
-        focals = {
-            n.removeprefix(prefix): f for n, f in description.frame_focal_px.items() if n.startswith(prefix)
-        }
-        description = replace(description, frame_focal_px=focals)
-    return with_unit(description, depth_unit)
+    description = Overrides(focal, depth_unit).describe(folder)
+    if description.focal_px is None and description.calibration and None in description.calibration.cameras:
+        return replace(description, focal_px=description.calibration.cameras[None].focal_px)
+    return description
+
+
+def dataset_of(
+    folder: Path, frames: Sequence[FrameFiles], description: Description, ignore: Ignore
+) -> Dataset:
+    """Those of a folder's frames that have a mask."""
+    sources = []
+    for files in frames:
+        if files.mask is not None:
+            camera, read = description.camera_of(files.name), partial(_read_files, files, description)
+            focal_px = camera.focal_px if camera else None
+            sources.append(
+                Source(files.name, str(files.depth), str(files.mask), focal_px, read, camera, True)
+            )
+    return Dataset(str(folder), tuple(sources), description, description.ignore + _as_tuple(ignore))
 
 
 def open_dataset(
@@ -185,27 +219,33 @@ def open_dataset(
     *,
     depth_unit: str | float | None = None,
     ignore: Ignore = None,
+    camera: str | os.PathLike[str] | None = None,
+    depth_encoding: str | None = None,
+    descriptor: str | os.PathLike[str] | None = None,
+    depth_files: str | None = None,
+    mask_files: str | None = None,
 ) -> Dataset:
-    """The depth and mask pairs in a folder and below it.
+    """The depth and mask pairs in a folder and below it. What is given here overrides `dataset.json`.
 
-    `focal` is in pixels. `depth_unit` is what one stored count measures, such as "0.25mm". `ignore`
-    gives mask values, class names or colours to leave out. The first two override `dataset.json`.
+    Args:
+        path: The folder.
+        focal: The focal length in pixels.
+        depth_unit: What one stored count measures, such as "0.25mm".
+        ignore: Mask values, class names or colours to leave out.
+        camera: An Open3D, BOP, RealSense or ROS camera file.
+        depth_encoding: "sun-rgbd" for depth whose bits are rotated as that set's are.
+        descriptor: The name of a public set, or a file, to read in place of `dataset.json`.
+        depth_files: A pattern below the folder, such as "scans/*_d.png", for a layout that is not found.
+        mask_files: The masks' pattern. Files pair where the stars stand for the same text.
     """
     folder = Path(path)
-    pairs, n_unpaired = find_pairs(folder)
-    if n_unpaired:
-        warnings.warn(
-            f"{folder}: skipping {n_unpaired} depth frame(s) with no mask", InputWarning, stacklevel=2
-        )
-    description = describe_folder(folder, focal, depth_unit)
-    sources = tuple(
-        Source(
-            files.name,
-            str(files.depth),
-            str(files.mask),
-            description.frame_focal_px.get(files.name, description.focal_px),
-            partial(_read_files, files),
-        )
-        for files in pairs
-    )
-    return Dataset(str(folder), sources, description, _as_tuple(ignore))
+    overrides = Overrides(focal, depth_unit, camera, depth_encoding, descriptor, depth_files, mask_files)
+    description = overrides.describe(folder)
+    frames = find_frames(folder, description.depth_files, description.mask_files)
+    dataset = dataset_of(folder, frames, description, ignore)
+    if not dataset.sources:
+        raise no_masks(folder, len(frames))
+    if n_unpaired := len(frames) - len(dataset):
+        message = f"{folder}: skipping {n_unpaired:,} depth frame(s) with no mask"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return dataset

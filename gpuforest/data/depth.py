@@ -8,28 +8,69 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.layout import FAR, Array
-from gpuforest.data.images import open_image, open_npy
+from gpuforest.data.images import open_exr, open_image, open_npy, picture_of_depth
 from gpuforest.errors import InputError, InputWarning
 
 MILLIMETRE = 0.001
+ENCODINGS = ("plain", "sun-rgbd")
 _PLAUSIBLE_M = 0.05, 30.0
 _PLAUSIBLE_RATIO = 4.0  # between a frame's median and the training frames'
+# The true unit over the one used: floats in mm or cm, the D405, TUM, the L515, and integers in cm or m.
+_UNIT_MISTAKES = 0.001, 0.01, 0.1, 0.2, 0.25, 4.0, 10.0, 100.0, 1000.0
 
 
-def read_depth(path: Path) -> Array:
-    """The stored numbers, (H, W)."""
-    if path.suffix.lower() == ".npy":
-        stored = open_npy(path)
+def read_depth(path: Path, encoding: str | None = None) -> Array:
+    """The stored numbers, (H, W). `encoding` is one of ENCODINGS."""
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".exr"):
+        stored = open_npy(path) if suffix == ".npy" else open_exr(path)
     else:
         with open_image(path) as image:
+            if image.format == "JPEG":
+                raise picture_of_depth(path, "JPEG")
             stored = np.asarray(image)
-    if stored.ndim == 3 and stored.shape[2] == 1:
-        stored = stored[:, :, 0]
+            if image.format == "PPM" and image.mode == "I":
+                stored = _checked_byte_order(stored.astype(np.uint16), path)
+    if stored.ndim == 3 and stored.dtype.itemsize > 1:
+        first = stored[:, :, 0]
+        if all(np.array_equal(first, other, equal_nan=True) for other in np.moveaxis(stored, 2, 0)[1:3]):
+            stored = first
     if stored.ndim == 3 or stored.dtype.itemsize == 1:
-        found = "colour" if stored.ndim == 3 else "8-bit"
+        raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit")
+    if encoding is None and _looks_rotated(stored):
+        warnings.warn(
+            f"depth in {path.parent} is all multiples of 8; if it is SUN RGB-D's, give --depth-encoding "
+            "sun-rgbd, and if not, --depth-encoding plain",
+            InputWarning,
+            stacklevel=2,
+        )
+    return decode(stored, encoding, path)
+
+
+def decode(stored: Array, encoding: str | None, source: object) -> Array:
+    if encoding != "sun-rgbd":
+        return stored
+    if stored.dtype.kind != "u" or stored.dtype.itemsize != 2:
         raise InputError(
-            f"{path} is a picture of depth ({found}), not depth itself; "
-            "export the raw readings as 16-bit PNG, or as TIFF or NPY"
+            f"{source} has type {stored.dtype}, but sun-rgbd depth is 16-bit; leave the encoding out"
+        )
+    return np.asarray(stored >> 3 | stored << 13, np.uint16)
+
+
+def _looks_rotated(stored: Array) -> bool:
+    """SUN RGB-D's frames read as eight times too far, which is still a plausible depth."""
+    if stored.dtype != np.uint16 or np.bitwise_or.reduce(stored[::4, ::4], axis=None) & 7:
+        return False
+    return bool(stored.max() >= 8192 and len(np.unique(stored)) > 64)
+
+
+def _checked_byte_order(stored: Array, path: Path) -> Array:
+    """PGM is big-endian. A frame that is far smoother with its bytes swapped was written the other way."""
+    steps, swapped_steps = (np.abs(np.diff(a.astype(np.int32))).sum() for a in (stored, stored.byteswap()))
+    if 8 * swapped_steps < steps and len(np.unique(stored)) > 16:
+        raise InputError(
+            f"{path} holds little-endian numbers, which PGM does not allow. NYU's raw files are like this, "
+            "and hold disparity, not depth; convert it to depth and save that as 16-bit PNG"
         )
     return stored
 
@@ -75,11 +116,13 @@ def warn_if_implausible(median_m: float, source: object, trained_m: float | None
     low, high = (trained_m / _PLAUSIBLE_RATIO, trained_m * _PLAUSIBLE_RATIO) if trained_m else _PLAUSIBLE_M
     if median_m == 0 or low <= median_m <= high:
         return
-    factor = 10.0 ** round(np.log10((trained_m or 2.0) / median_m))
+    ratio = (trained_m or 2.0) / median_m
+    factor = min(_UNIT_MISTAKES, key=lambda mistake: abs(np.log(mistake / ratio)))
     against = f", against {trained_m:.3g} m in training" if trained_m else ""
     warnings.warn(
         f"{source} has a median depth of {median_m:.3g} m{against}; if that is wrong, the true unit is "
-        f"likely {factor:g} times the one used: set it with --depth-unit",
+        f"likely {factor:g} times the one used ({factor:g}mm for 1mm, or {factor:g}m for 1m): "
+        "set it with --depth-unit",
         InputWarning,
         stacklevel=2,
     )

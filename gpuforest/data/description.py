@@ -1,15 +1,32 @@
 """`dataset.json`: the optional file in which a dataset names its classes, camera and depth unit."""
 
 import json
-from dataclasses import dataclass, field
+import os
+import warnings
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from gpuforest import checks
+from gpuforest.data import labelmap
 from gpuforest.data.classes import Declared, parse_colour
-from gpuforest.errors import InputError
+from gpuforest.data.depth import ENCODINGS
+from gpuforest.data.folders import DEPTH_FOLDERS, MASK_FOLDERS, normalised
+from gpuforest.data.images import EXTENSIONS
+from gpuforest.data.intrinsics import Calibration, Intrinsics, parse_camera, read_camera
+from gpuforest.errors import InputError, InputWarning
 
 FILE_NAME = "dataset.json"
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+DESCRIPTOR_FOLDER = (
+    _PACKAGE / "datasets" if (_PACKAGE / "datasets").is_dir() else _PACKAGE.parent / "datasets"
+)
+
+_KEYS = (
+    *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding"),
+    *("focal_px", "frame_focal_px", "camera", "depth_files", "mask_files", "credit"),
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,18 @@ class Description:
     focal_px: float | None = None
     frame_focal_px: dict[str, float] = field(default_factory=dict)  # by frame name
     depth_unit_m: float | None = None
+    depth_encoding: str | None = None
+    calibration: Calibration | None = None  # a focal length given above takes the place of its own
+    depth_files: str | None = None
+    mask_files: str | None = None
+    ignore: tuple[int | str, ...] = ()
+    by_colour: bool = False  # the classes were given no values, and so are numbered in their order
+
+    def camera_of(self, name: str, recorded: Intrinsics | None = None) -> Intrinsics | None:
+        """A frame's camera. `recorded` is the one that came with the frame, which counts least."""
+        camera = self.calibration.of(name) if self.calibration else recorded
+        focal_px = self.frame_focal_px.get(name, self.focal_px)
+        return camera if focal_px is None else Intrinsics(focal_px, camera.centre_px if camera else None)
 
     def to_json(self) -> str:
         document = {
@@ -31,11 +60,65 @@ class Description:
         return json.dumps({key: value for key, value in document.items() if value}, indent=1) + "\n"
 
 
+@dataclass(frozen=True)
+class Overrides:
+    """What a caller may say in place of `dataset.json`. `open_dataset` explains each."""
+
+    focal: float | None = None
+    depth_unit: str | float | None = None
+    camera: str | os.PathLike[str] | None = None
+    depth_encoding: str | None = None
+    descriptor: str | os.PathLike[str] | None = None
+    depth_files: str | None = None
+    mask_files: str | None = None
+
+    def describe(self, folder: Path | None) -> Description:
+        """These settings over the descriptor, or else over the `dataset.json` that goes with `folder`."""
+        if self.descriptor is not None:
+            described = _read(find_descriptor(self.descriptor))
+        else:
+            described = Description() if folder is None else _description_near(folder)
+        if folder is not None and not described.classes:
+            described = _with_labelmap(described, folder)
+        changes: dict[str, Any] = {}
+        if self.camera is not None:
+            calibration = read_camera(Path(self.camera))
+            changes |= {"calibration": calibration, "focal_px": None, "frame_focal_px": {}}
+            changes["depth_unit_m"] = calibration.depth_unit_m
+        if self.focal is not None:
+            changes |= {"focal_px": checks.focal_px(self.focal), "frame_focal_px": {}}
+        if self.depth_unit is not None:
+            changes["depth_unit_m"] = checks.length_m("depth_unit", self.depth_unit)
+        if self.depth_encoding is not None:
+            changes["depth_encoding"] = checks.choice("depth_encoding", self.depth_encoding, ENCODINGS)
+        changes["depth_unit_m"] = changes.get("depth_unit_m") or described.depth_unit_m
+        changes["depth_files"] = self.depth_files or described.depth_files
+        changes["mask_files"] = self.mask_files or described.mask_files
+        return replace(described, **changes)
+
+
+def find_descriptor(name: str | os.PathLike[str]) -> Path:
+    """One of the descriptors of public sets, or any file written as `dataset.json` is."""
+    known = {path.stem: path for path in sorted(DESCRIPTOR_FOLDER.glob("*.json"))}
+    path = known.get(str(name), Path(name))
+    if not path.is_file():
+        raise InputError(f"there is no descriptor {name}; give a JSON file, or one of {', '.join(known)}")
+    return path
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON lets the last of two equal keys win, silently."""
+    keys = [key.strip() for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise InputError(f"{max(keys, key=keys.count)!r} is given twice; remove one")
+    return {key.strip(): value.strip() if isinstance(value, str) else value for key, value in pairs}
+
+
 def _fields(value: Any, allowed: tuple[str, ...]) -> dict[str, Any]:
     """A misspelt key would otherwise be a silent misread."""
     if not isinstance(value, dict):
         raise InputError(f"found {value!r} where an object with {', '.join(allowed)} belongs")
-    fields = {key.strip().replace("color", "colour"): item for key, item in value.items() if item is not None}
+    fields = {key.replace("color", "colour"): item for key, item in value.items() if item is not None}
     for key in fields:
         checks.choice("a key", key, allowed)
     return fields
@@ -46,13 +129,11 @@ def _declared(entry: Any) -> Declared:
     if "name" not in fields or fields.keys() == {"name"}:
         raise InputError(f"the class {entry} needs a name, and a value or a colour")
     value, colour = fields.get("value"), fields.get("colour")
-    return Declared(
-        str(fields["name"]).strip(),
-        None if value is None else checks.whole_number("a class's value", value, -(2**31), 2**32),
-        None
-        if colour is None
-        else parse_colour(colour if isinstance(colour, str) else ",".join(map(str, colour))),
-    )
+    if colour is not None:
+        colour = parse_colour(colour if isinstance(colour, str) else ",".join(map(str, colour)))
+    if value is not None:
+        value = checks.whole_number("a class's value", value, -(2**31), 2**32)
+    return Declared(str(fields["name"]), value, colour)
 
 
 def check_distinct(classes: tuple[Declared, ...]) -> None:
@@ -62,35 +143,100 @@ def check_distinct(classes: tuple[Declared, ...]) -> None:
             raise InputError(f"two classes have the {attribute} {max(given, key=given.count)!r}")
 
 
-def _parse(document: Any) -> Description:
-    fields = _fields(
-        document, ("classes", "mirror_pairs", "depth_unit", "focal_px", "frame_focal_px", "credit")
-    )
-    classes = tuple(_declared(entry) for entry in fields.get("classes", ()))
+def _with_classes(description: Description, classes: tuple[Declared, ...]) -> Description:
     check_distinct(classes)
     names = [entry.name for entry in classes]
-    return Description(
-        classes,
-        tuple(
-            (
-                checks.choice("a mirrored class", a.strip(), names),
-                checks.choice("a mirrored class", b.strip(), names),
-            )
-            for a, b in fields.get("mirror_pairs", ())
-        ),
-        checks.focal_px(fields["focal_px"]) if "focal_px" in fields else None,
-        {name.strip(): checks.focal_px(focal) for name, focal in fields.get("frame_focal_px", {}).items()},
-        checks.length_m("depth_unit", str(fields["depth_unit"])) if "depth_unit" in fields else None,
+    for name in (name for pair in description.mirror_pairs for name in pair):
+        checks.choice("a mirrored class", name, names)
+    if any(entry.value is not None for entry in classes):
+        return replace(description, classes=classes)
+    numbered = tuple(replace(entry, value=i) for i, entry in enumerate(classes))
+    return replace(description, classes=numbered, by_colour=True)
+
+
+def _parse(document: Any, path: Path) -> Description:
+    fields = _fields(document, _KEYS)
+    camera, ignore = fields.get("camera"), fields.get("ignore", [])
+    if camera is not None:
+        camera = read_camera(path.parent / camera) if isinstance(camera, str) else parse_camera(camera, path)
+    unit_m = checks.length_m("depth_unit", str(fields["depth_unit"])) if "depth_unit" in fields else None
+    encoding, focals = fields.get("depth_encoding"), fields.get("frame_focal_px", {})
+    description = Description(
+        mirror_pairs=tuple((a.strip(), b.strip()) for a, b in fields.get("mirror_pairs", ())),
+        focal_px=checks.focal_px(fields["focal_px"]) if "focal_px" in fields else None,
+        frame_focal_px={normalised(name): checks.focal_px(focal) for name, focal in focals.items()},
+        depth_unit_m=unit_m or (camera.depth_unit_m if camera else None),
+        depth_encoding=encoding and checks.choice("depth_encoding", encoding, ENCODINGS),
+        calibration=camera,
+        depth_files=str(fields.get("depth_files", "")) or None,
+        mask_files=str(fields.get("mask_files", "")) or None,
+        ignore=tuple(ignore) if isinstance(ignore, list) else (ignore,),
     )
+    classes = tuple(_declared(entry) for entry in fields.get("classes", ()))
+    return _with_classes(description, classes) if classes else description
 
 
-def read_description(folder: Path) -> tuple[Description, Path]:
-    """The description in `folder` or, for a split such as `train`, just above it; and where it lies."""
-    folder = folder.resolve()
-    for place in (folder, folder.parent):
-        if (path := place / FILE_NAME).is_file():
+def _read(path: Path) -> Description:
+    try:
+        return _parse(json.loads(path.read_bytes(), object_pairs_hook=_unique), path)
+    except (ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError) as error:
+        reason = f"its camera has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} cannot be used: {reason}") from error
+
+
+def _places(folder: Path) -> list[Path]:
+    """`folder` and the one above it, where a split's description lies. Folders such as `depth` add a step."""
+    places, steps = [folder.resolve()], 1
+    while places[-1].parent != places[-1]:
+        steps -= places[-1].name.lower() not in DEPTH_FOLDERS
+        if steps < 0:
+            break
+        places.append(places[-1].parent)
+    return places
+
+
+def _description_near(folder: Path) -> Description:
+    """With frame names counted from `folder`."""
+    places = _places(folder)
+    for place in places:
+        if (place / FILE_NAME).is_file():
+            description = _read(place / FILE_NAME)
+            prefix = normalised("".join(f"{part}/" for part in places[0].relative_to(place).parts))
+            focals = description.frame_focal_px.items()
+            below = {name.removeprefix(prefix): focal for name, focal in focals if name.startswith(prefix)}
+            return replace(description, frame_focal_px=below)
+    return _description_below(folder)
+
+
+def _description_below(folder: Path) -> Description:
+    """For a folder of splits or recordings that each have their own, which must then agree."""
+    inner = sorted(folder.glob(f"*/{FILE_NAME}"))
+    entries = [entry for entry in folder.iterdir() if entry.name[0] != "."] if inner else []
+    if not inner or any(entry.suffix.lower() in EXTENSIONS for entry in entries):
+        return Description()
+    if len(inner) < sum(entry.is_dir() for entry in entries):
+        message = f"{inner[0]} is not used, as other folders beside it have none; put one in {folder}"
+        warnings.warn(message, InputWarning, stacklevel=2)
+        return Description()
+    descriptions = [_read(path) for path in inner]
+    focals: dict[str, float] = {}
+    for path, description in zip(inner, descriptions, strict=True):
+        if replace(description, frame_focal_px={}) != replace(descriptions[0], frame_focal_px={}):
+            raise InputError(
+                f"{inner[0]} and {path} differ; use one of those folders, or put a {FILE_NAME} in {folder}"
+            )
+        prefix = normalised(path.parent.name)
+        focals |= {f"{prefix}/{name}": focal for name, focal in description.frame_focal_px.items()}
+    return replace(descriptions[0], frame_focal_px=focals)
+
+
+def _with_labelmap(description: Description, folder: Path) -> Description:
+    masks = [inner for inner in sorted(folder.glob("*/")) if inner.name.lower() in MASK_FOLDERS]
+    for place in (*masks, *_places(folder)):
+        if (path := place / labelmap.FILE_NAME).is_file():
+            classes = labelmap.read_labelmap(path)
             try:
-                return _parse(json.loads(path.read_bytes())), place
-            except (ValueError, TypeError, AttributeError, RecursionError) as error:
+                return _with_classes(description, classes)
+            except InputError as error:
                 raise InputError(f"{path} cannot be used: {error}") from error
-    return Description(), folder
+    return description

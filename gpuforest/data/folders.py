@@ -3,19 +3,24 @@
 import os
 import re
 import unicodedata
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeAlias
 
-from gpuforest.data.images import EXTENSIONS
-from gpuforest.errors import InputError
+from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
+from gpuforest.errors import InputError, InputWarning
 
+DEPTH_FOLDERS = ("depth", "images", "img_dir")
+MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
+_PICTURE_FOLDERS = ("color", "colour", "rgb", "jpegimages", "segmentationobject")
 _DEPTH_SUFFIX = re.compile(r"_depth$", re.IGNORECASE)
-_MASK_SUFFIX = re.compile(r"_(labels?|mask|ground_truth)$", re.IGNORECASE)
-_PICTURE_SUFFIX = re.compile(r"_(colou?rs?|rgb|overlay)$", re.IGNORECASE)
-_DEPTH_FOLDERS = ("depth", "images", "img_dir")
-_MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
-_PICTURE_FOLDERS = ("color", "colour", "rgb")
+_MASK_SUFFIX = re.compile(r"(_depth)?_(labels?|mask|ground_truth)$|_depth$", re.IGNORECASE)
+_PICTURE_SUFFIX = re.compile(r"_(colou?rs?|rgb|overlay|confidence)$", re.IGNORECASE)
 _LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
+
+Keyed: TypeAlias = dict[str, PurePosixPath]  # by what a frame's depth file and its mask have in common
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class FrameFiles:
     name: str
     depth: Path
     mask: Path | None = None
+
+
+def normalised(name: str) -> str:
+    """macOS may spell an accent in two ways."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _image_files(folder: Path) -> list[PurePosixPath]:
@@ -35,72 +45,129 @@ def _image_files(folder: Path) -> list[PurePosixPath]:
     found = []
     for place, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(place)
-        above = {here.resolve(), *here.resolve().parents}  # a link to one of these would never end
-        folders[:] = [name for name in folders if name[0] != "." and (here / name).resolve() not in above]
         below = PurePosixPath(here.relative_to(folder).as_posix())
-        found += [below / name for name in files if name[0] != "." and name.lower().endswith(EXTENSIONS)]
+        # A link back to a folder on the way here, or above one, would never end.
+        walked = [(folder / step).resolve() for step in (below, *below.parents)]
+        above = {*walked, *(parent for step in walked for parent in step.parents)}
+        folders[:] = [name for name in folders if name[0] != "." and (here / name).resolve() not in above]
+        names = (name for name in files if name[0] != ".")
+        found += [below / name for name in names if name.lower().endswith(EXTENSIONS + JPEG_EXTENSIONS)]
     return sorted(found)
 
 
 def _name(file: PurePosixPath, suffix: re.Pattern[str], role_folders: tuple[str, ...] = ()) -> str:
-    """macOS may spell an accent in two ways, so names are normalised."""
     folders = [part for part in file.parent.parts if part.lower() not in role_folders]
-    return unicodedata.normalize("NFC", "/".join([*folders, suffix.sub("", file.stem)]))
-
-
-def _is_in(file: PurePosixPath, folders: tuple[str, ...]) -> bool:
-    return any(part.lower() in folders for part in file.parent.parts)
-
-
-def _by_key(folder: Path, files: list[PurePosixPath], suffix: re.Pattern[str]) -> dict[str, PurePosixPath]:
-    keyed: dict[str, PurePosixPath] = {}
-    for file in files:
-        key = _name(file, suffix, _DEPTH_FOLDERS + _MASK_FOLDERS)
-        if keyed.setdefault(key, file) != file:
-            raise InputError(f"{folder / keyed[key]} and {folder / file} are for the same frame; remove one")
-    return keyed
-
-
-def _sort_out(folder: Path) -> tuple[list[PurePosixPath], list[PurePosixPath]]:
-    """Depth files and masks. Where some files are marked as depth, the unmarked ones are something else."""
-    masks, others = [], []
-    for file in _image_files(folder):
-        if _DEPTH_SUFFIX.search(file.stem):
-            others.append(file)
-        elif not (_PICTURE_SUFFIX.search(file.stem) or _is_in(file, _PICTURE_FOLDERS)):
-            (masks if _MASK_SUFFIX.search(file.stem) or _is_in(file, _MASK_FOLDERS) else others).append(file)
-    marked = [file for file in others if _DEPTH_SUFFIX.search(file.stem) or _is_in(file, _DEPTH_FOLDERS[:1])]
-    depth = marked or [file for file in others if _is_in(file, _DEPTH_FOLDERS)] or others
-    if not depth:
-        raise InputError(f"{folder} holds no depth frames (PNG, TIFF or NPY); {_LAYOUTS}")
-    return depth, masks
-
-
-def find_depth(folder: Path) -> list[FrameFiles]:
-    """Every depth frame, sorted by name."""
-    files = _by_key(folder, _sort_out(folder)[0], _DEPTH_SUFFIX).values()
-    return sorted(
-        (FrameFiles(_name(file, _DEPTH_SUFFIX), folder / file) for file in files), key=lambda f: f.name
-    )
+    return normalised("/".join([*folders, suffix.sub("", file.stem)]))
 
 
 def frame_name(file: Path) -> str:
     return _name(PurePosixPath(file.name), _DEPTH_SUFFIX)
 
 
-def find_pairs(folder: Path) -> tuple[list[FrameFiles], int]:
-    """The frames that have a mask, sorted by name, and how many have none."""
-    depth_files, mask_files = _sort_out(folder)
-    depth, masks = _by_key(folder, depth_files, _DEPTH_SUFFIX), _by_key(folder, mask_files, _MASK_SUFFIX)
-    if not masks:
-        raise InputError(f"{folder} holds {len(depth)} depth frames but no masks; {_LAYOUTS}")
-    for key, mask in masks.items():
-        if key not in depth:
-            raise InputError(
-                f"{folder / mask} is a mask with no depth frame; add the frame or remove the mask"
-            )
-    pairs = [
-        FrameFiles(_name(depth[key], _DEPTH_SUFFIX), folder / depth[key], folder / masks[key])
-        for key in sorted(masks)
+def _is_in(file: PurePosixPath, folders: tuple[str, ...]) -> bool:
+    return any(part.lower() in folders for part in file.parent.parts)
+
+
+def _is_jpeg(file: PurePosixPath) -> bool:
+    return file.suffix.lower() in JPEG_EXTENSIONS
+
+
+def _keyed(folder: Path, entries: Iterable[tuple[str, PurePosixPath]]) -> Keyed:
+    keyed: Keyed = {}
+    for key, file in entries:
+        if keyed.setdefault(key, file) != file:
+            raise InputError(f"{folder / keyed[key]} and {folder / file} are for the same frame; remove one")
+    return keyed
+
+
+def _by_layout(folder: Path, files: list[PurePosixPath], suffix: re.Pattern[str]) -> Keyed:
+    return _keyed(folder, ((_name(file, suffix, DEPTH_FOLDERS + MASK_FOLDERS), file) for file in files))
+
+
+def _by_pattern(folder: Path, files: list[PurePosixPath], pattern: str) -> Keyed:
+    """The key is the text that the stars stand for. `*` stays within a name, and `**/` spans folders."""
+    wild = {"**/": "(?:(.*)/)?", "*": "([^/]*)"}
+    parts = re.split(r"(\*\*/|\*)", normalised(pattern).replace("\\", "/").removeprefix("./"))
+    form = re.compile("".join(wild.get(part, re.escape(part)) for part in parts), re.IGNORECASE)
+    matches = ((form.fullmatch(normalised(str(file))), file) for file in files)
+    keyed = _keyed(
+        folder, (("/".join(filter(None, found.groups())), file) for found, file in matches if found)
+    )
+    if not keyed:
+        example = f", such as {files[0]}" if files else ""
+        raise InputError(f"no image in {folder} matches {pattern}; a pattern is a path below it{example}")
+    return keyed
+
+
+def _is_mask(file: PurePosixPath) -> bool:
+    if _is_in(file, MASK_FOLDERS):  # where a painting tool may have kept a name such as X_depth
+        return not _PICTURE_SUFFIX.search(file.stem)
+    return bool(_MASK_SUFFIX.search(file.stem)) and not _DEPTH_SUFFIX.search(file.stem)
+
+
+def _depth_among(folder: Path, files: list[PurePosixPath]) -> list[PurePosixPath]:
+    """Where some files are marked as depth, the unmarked ones are something else."""
+    files = [
+        file
+        for file in files
+        if _DEPTH_SUFFIX.search(file.stem)
+        or not (_PICTURE_SUFFIX.search(file.stem) or _is_in(file, _PICTURE_FOLDERS))
     ]
-    return pairs, len(depth) - len(masks)
+    lossless = [file for file in files if not _is_jpeg(file)]
+    if files and not lossless:
+        raise picture_of_depth(folder / files[0], "JPEG")
+    if not files:
+        raise InputError(f"{folder} holds no depth frames (PNG, TIFF, PGM, EXR or NPY); {_LAYOUTS}")
+    marked = [f for f in lossless if _DEPTH_SUFFIX.search(f.stem) or _is_in(f, DEPTH_FOLDERS[:1])]
+    likely = marked or [file for file in lossless if _is_in(file, DEPTH_FOLDERS)] or lossless
+    # Names settle nothing here, so the files' headers tell colour images from depth.
+    depth = marked or [file for file in likely if not is_picture(folder / file)] or likely
+    if len(depth) < len(likely):
+        message = (
+            f"{folder}: skipping {len(likely) - len(depth)} colour or 8-bit image(s), which are not depth"
+        )
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return depth
+
+
+def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[PurePosixPath]]:
+    """The depth files, and all the others."""
+    files = _image_files(folder)
+    if depth_files:
+        depth = _by_pattern(folder, files, depth_files)
+    else:
+        depth = _by_layout(folder, _depth_among(folder, [f for f in files if not _is_mask(f)]), _DEPTH_SUFFIX)
+    return depth, sorted(set(files) - set(depth.values()))
+
+
+def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]:
+    """Every depth frame, sorted by name."""
+    files = _find(folder, depth_files)[0].values()
+    named = _keyed(folder, ((_name(file, _DEPTH_SUFFIX), file) for file in files))
+    return [FrameFiles(name, folder / named[name]) for name in sorted(named)]
+
+
+def find_frames(
+    folder: Path, depth_files: str | None = None, mask_files: str | None = None
+) -> list[FrameFiles]:
+    """Every depth frame with its mask if it has one, in an order that does not depend on the layout."""
+    if mask_files and not depth_files:
+        raise InputError("a pattern for masks needs one for depth too; give --depth-files with --mask-files")
+    depth, others = _find(folder, depth_files)
+    if mask_files:
+        masks = _by_pattern(folder, others, mask_files)
+    else:
+        masks = _by_layout(folder, [file for file in others if _is_mask(file)], _MASK_SUFFIX)
+        depth = _by_layout(folder, list(depth.values()), _DEPTH_SUFFIX)
+    for key in sorted(masks.keys() - depth.keys()):
+        raise InputError(
+            f"{folder / masks[key]} is a mask with no depth frame; add the frame or remove the mask"
+        )
+    return [
+        FrameFiles(_name(file, _DEPTH_SUFFIX), folder / file, folder / masks[key] if key in masks else None)
+        for key, file in sorted(depth.items())
+    ]
+
+
+def no_masks(folder: Path, n_frames: int) -> InputError:
+    return InputError(f"{folder} holds {n_frames:,} depth frames but no masks; {_LAYOUTS}")

@@ -2,15 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from gpuforest.backends.layout import MAX_SIDE_PX, Array
+from gpuforest.data.extras import import_extra
 from gpuforest.errors import InputError
 
-EXTENSIONS = (".png", ".tif", ".tiff", ".npy")
+EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
+JPEG_EXTENSIONS = (".jpg", ".jpeg")
+_FORMATS = ("PNG", "TIFF", "PPM", "JPEG")
+
+
+def picture_of_depth(source: object, found: str) -> InputError:
+    return InputError(
+        f"{source} is a picture of depth ({found}), not depth itself; export the raw readings as 16-bit PNG, "
+        "TIFF or NPY, or give the recording that it came from"
+    )
 
 
 def check_size(shape: tuple[int, ...], source: object) -> None:
@@ -20,39 +32,87 @@ def check_size(shape: tuple[int, ...], source: object) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: object) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is damaged, or is not an image ({error}); replace or remove it") from error
 
 
+def _keep_stored_numbers(image: Any) -> None:
+    """Pillow stretches a PGM from its maxval to the full range, unless told that the two are the same."""
+    tile, is_wide = image.tile[0], image.mode == "I"
+    if tile.codec_name == "ppm":
+        image.tile = [tile._replace(codec_name="raw", args="I;16B" if is_wide else "L")]
+    elif tile.codec_name == "ppm_plain":
+        image.tile = [tile._replace(args=(tile.args[0], 65535 if is_wide else 255))]
+
+
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
-    """The image, not yet decoded. Decode it inside the block."""
-    with _reading(path):
-        with Image.open(path) as image:
-            check_size(image.size[::-1], path)
-            if image.format not in ("PNG", "TIFF"):
+def open_image(file: Path | bytes, source: object = None) -> Iterator[Image.Image]:
+    """The image, not yet decoded. Decode it inside the block. `source` names content given as bytes."""
+    source = source or file
+    with _reading(source):
+        with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as image:
+            check_size(image.size[::-1], source)
+            if image.format not in _FORMATS:
                 raise InputError(
-                    f"{path} is a {image.format} file; export the stored values as PNG, TIFF or NPY"
+                    f"{source} is a {image.format} file; export the stored values as PNG, TIFF or NPY"
                 )
             if getattr(image, "n_frames", 1) > 1:
-                raise InputError(f"{path} holds several frames; save each as a file of its own")
+                raise InputError(f"{source} holds several frames; save each as a file of its own")
             image.verify()  # decoding alone skips a PNG's checksums, and can then give wrong pixels
-        with Image.open(path) as image:
+        with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as image:
+            if image.format == "PPM" and image.mode in ("L", "I"):
+                _keep_stored_numbers(image)
             yield image
+
+
+def is_picture(path: Path) -> bool:
+    """Whether the header says colour or 8 bits. A file that cannot be read is left for its reader to name."""
+    try:
+        with Image.open(path) as image:
+            return not image.mode.startswith(("I", "F"))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def map_npy(path: Path) -> Array:
+    """The array, left on disk."""
+    with _reading(path):
+        return np.lib.format.open_memmap(path, mode="r")
+
+
+def is_one_frame(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
 
 
 def open_npy(path: Path) -> Array:
     """One frame, (H, W) or (H, W, channels)."""
+    array = map_npy(path)
+    if array.ndim == 3 and len(array) == 1 and not is_one_frame(array.shape):
+        array = array[0]
+    if not is_one_frame(array.shape):
+        raise InputError(f"{path} has shape {array.shape}; it must hold one frame, (height, width)")
+    check_size(array.shape[:2], path)
+    return np.array(array)
+
+
+def open_exr(path: Path) -> Array:
+    """(H, W, channels): the depth channel if one is named so, and otherwise all but alpha."""
+    exr = import_extra("OpenEXR", "exr", f"reading {path}")
     with _reading(path):
-        array = np.lib.format.open_memmap(path, mode="r")
-        if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
-            raise InputError(f"{path} has shape {array.shape}; it must hold one frame, (height, width)")
-        check_size(array.shape[:2], path)
-        return np.array(array)
+        path.open("rb").close()  # OpenEXR gives the same error for every failure
+        try:
+            low, high = exr.File(str(path), header_only=True).header()["dataWindow"]
+            check_size((int(high[1]) - int(low[1]) + 1, int(high[0]) - int(low[0]) + 1), path)
+            channels = exr.File(str(path), separate_channels=True).channels()
+        except (RuntimeError, IndexError) as error:
+            raise ValueError(error) from error
+    names = [name for name in channels if name.upper().rpartition(".")[2] == "Z"]
+    names = names or [name for name in channels if name.upper().rpartition(".")[2] != "A"] or list(channels)
+    return np.stack([channels[name].pixels for name in names], axis=2)

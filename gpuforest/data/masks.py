@@ -13,6 +13,8 @@ from gpuforest.errors import InputError
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
 UNLABELLED = -1  # transparent pixels get this code too
 
+HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in labelmap.txt or dataset.json"
+
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
 
@@ -27,12 +29,20 @@ class Mask:
     palette: dict[Code, str] = field(default_factory=dict)
 
 
-def read_mask(path: Path) -> tuple[Array, list[int]]:
+def read_mask(path: Path, allow_jpeg: bool = False) -> tuple[Array, list[int]]:
     """The stored values, (H, W) or (H, W, 3 or 4), and the flat palette if there is one."""
     if path.suffix.lower() == ".npy":
         return open_npy(path), []
     with open_image(path) as image:
-        stretch = _STRETCH.get(str(image.tile[0].args), 1) if image.format == "PNG" else 1
+        if image.format == "JPEG":
+            if not allow_jpeg:
+                raise InputError(f"{path} is a JPEG, which blurs a mask's values; {HARD_EDGES}")
+            return np.asarray(image.convert("RGB")), []
+        layout = image.tile[0].args  # type: ignore[attr-defined]
+        layout = str(layout[0] if isinstance(layout, tuple) else layout)
+        if ";16" in layout and not image.mode.startswith("I"):  # Pillow would keep only the high bytes
+            raise InputError(f"{path} has several 16-bit channels; save masks as grey, palette or 8-bit RGB")
+        stretch = _STRETCH.get(layout, 1)
         if image.mode == "LA":
             grey, alpha = np.moveaxis(np.asarray(image).astype(np.int16), 2, 0)
             return np.where(alpha == 0, UNLABELLED, grey), []
@@ -44,6 +54,13 @@ def read_mask(path: Path) -> tuple[Array, list[int]]:
             raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
         stored = np.asarray(image)
         return (stored // stretch if stretch > 1 else stored), image.getpalette() or []
+
+
+def pack_colours(picture: Array) -> Array:
+    """(H, W) int32 0xRRGGBB from 8-bit RGB or RGBA, and UNLABELLED where it is transparent."""
+    red, green, blue = (picture[:, :, channel].astype(np.int32) for channel in range(3))
+    packed = red << 16 | green << 8 | blue
+    return np.where(picture[:, :, 3] == 0, UNLABELLED, packed) if picture.shape[2] == 4 else packed
 
 
 def index_mask(stored: Array, palette: list[int], has_depth: Array, source: object) -> Mask:
@@ -59,15 +76,14 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
             "a mask holds whole numbers or 8-bit RGB"
         )
     if is_colour:
-        red, green, blue = (stored[:, :, channel].astype(np.int32) for channel in range(3))
-        packed = red << 16 | green << 8 | blue
-        stored = np.where(stored[:, :, 3] == 0, UNLABELLED, packed) if stored.shape[2] == 4 else packed
+        stored = pack_colours(stored)
     held = stored[has_depth]
     if held.dtype.kind == "f" and not (np.isfinite(held) & (held == np.rint(held))).all():
         raise InputError(
             f"{source} holds fractions or NaN; a mask holds whole numbers, with 255 for no label"
         )
 
+    inverse: Array
     if held.dtype == np.uint8:  # counting is many times quicker than sorting
         counts = np.bincount(held, minlength=256)
         values, inverse = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1).astype(np.uint8).take(held)
@@ -77,7 +93,7 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
     if len(values) > MAX_CLASSES + 1:
         raise InputError(
             f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the "
-            f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, export it again with hard edges"
+            f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, {HARD_EDGES}"
         )
     index = np.zeros(stored.shape, np.uint8)
     index[has_depth] = inverse

@@ -1,0 +1,119 @@
+"""Masks whose colours are not quite classes: smoothed edges, JPEG noise, and palettes in another order."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.data.classes import Declared
+from gpuforest.data.masks import HARD_EDGES, UNLABELLED, Code, Mask, pack_colours
+from gpuforest.errors import InputError, InputWarning
+
+_NOISE = 48  # how far, in RGB, compression moves a colour away from an edge
+_EDGE_PX = 7  # a blend is of colours that lie within a square this wide
+_FEW_COLOURS = 32  # a mask with no more than this was not compressed, so even a near colour was meant
+_FEWEST_BLENDS = 8
+
+
+def _unpack(packed: Array) -> Array:
+    return np.stack([packed >> 16 & 255, packed >> 8 & 255, packed & 255], axis=-1)
+
+
+def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: object) -> tuple[Array, int]:
+    """A colour mask with only the given colours, and how many pixels with depth were changed to get it.
+
+    A blend goes to the nearest colour that lies beside it, not to a third class that the blend resembles.
+    An area of another colour is no blend but a class that was not declared, and is refused.
+    """
+    if mask.ndim != 3 or mask.dtype != np.uint8 or mask.shape[2] not in (3, 4):
+        return mask, 0
+    packed, targets = pack_colours(mask), np.array([int(colour[1:], 16) for colour in colours])
+    painted = packed != UNLABELLED
+    stray = painted & has_depth & ~np.isin(packed, targets)
+    if not stray.any():
+        return mask, 0
+    from scipy import ndimage
+
+    held, which = np.unique(packed, return_inverse=True)
+    rgb = _unpack(held).astype(np.float32)
+    distances = np.stack([np.linalg.norm(rgb - target, axis=1) for target in _unpack(targets)], axis=1)
+    nearest, is_far = distances.argmin(axis=1)[which], (distances.min(axis=1) > _NOISE)[which]
+    is_flat = ndimage.minimum_filter(packed, 3) == ndimage.maximum_filter(packed, 3)
+    undeclared = stray & is_flat & (is_far | (len(held) <= _FEW_COLOURS))
+    undeclared |= ndimage.minimum_filter(stray & is_far, _EDGE_PX, mode="constant")
+    if undeclared.any():
+        colour = f"#{packed[undeclared][0]:06x}"
+        raise InputError(
+            f"{source} has an area of {colour}, which is none of the declared colours; "
+            f"declare it, correct the mask, or leave those pixels out with --ignore '{colour}'"
+        )
+
+    # A line of blends may itself look like a third class, so only solid colour counts as lying beside.
+    sure = np.where(painted & ~is_far, nearest, -1)
+    sure[ndimage.minimum_filter(sure, 2) != ndimage.maximum_filter(sure, 2)] = -1
+    chosen, best = nearest[stray], np.full(int(stray.sum()), np.inf)
+    for k in np.unique(sure[sure >= 0]):
+        distance = np.where(
+            ndimage.maximum_filter(sure == k, _EDGE_PX)[stray], distances[which[stray], k], np.inf
+        )
+        chosen, best = np.where(distance < best, k, chosen), np.minimum(distance, best)
+    snapped = mask.copy()
+    snapped[stray, :3] = _unpack(targets)[chosen]
+    return snapped, len(chosen)
+
+
+def check_hard_edges(mask: Mask, has_depth: Array, source: object) -> None:
+    """Refuse a mask in which most values appear only in thin lines between the others."""
+    if len(mask.codes) < _FEWEST_BLENDS + 2:
+        return
+    index = np.where(has_depth, mask.index.astype(np.int16), -1)
+    corner = index[:-1, :-1]
+    in_block = (corner == index[1:, :-1]) & (corner == index[:-1, 1:]) & (corner == index[1:, 1:])
+    is_thin = np.bincount(corner[in_block & (corner >= 0)], minlength=len(mask.codes)) == 0
+    n_thin, n_solid = int(is_thin.sum()), int((~is_thin).sum())
+    if n_thin >= max(_FEWEST_BLENDS, 3 * n_solid) and 4 * mask.counts[is_thin].sum() < mask.counts.sum():
+        raise InputError(
+            f"{source} has {n_thin} values that appear only along edges, so it was smoothed or resized; "
+            + HARD_EDGES
+        )
+
+
+def named_by_colour(mask: Mask, colours: Sequence[str]) -> Mask:
+    """For classes that are declared by colour alone: a palette mask that shows those colours means them."""
+    shown = mask.palette
+    if not shown and {*colours} == {"#000000", "#ffffff"}:
+        shown = {0: "#000000", NO_LABEL: "#ffffff"}
+    elif NO_LABEL in mask.codes:
+        shown = {code: colour for code, colour in shown.items() if code != NO_LABEL}
+    if not {*shown.values()} <= {*colours} or len({*shown.values()}) < len(shown):
+        return mask
+    return replace(mask, codes=[shown.get(code, code) for code in mask.codes], palette={})
+
+
+class PaletteCheck:
+    """Warns if a colour moves between indices, as it does when an editor gives each file its own palette."""
+
+    def __init__(self, declared: Sequence[Declared]) -> None:
+        self._first: dict[str, tuple[Code, str]] = {
+            entry.colour: (entry.value, "the declared classes")
+            for entry in declared
+            if entry.colour and entry.value is not None
+        }
+        self._has_warned = False
+
+    def add(self, mask: Mask, source: str) -> None:
+        colours = list(mask.palette.values())
+        for index, colour in mask.palette.items():
+            if index == NO_LABEL or colours.count(colour) > 1:
+                continue
+            first_index, first_source = self._first.setdefault(colour, (index, source))
+            if first_index != index and not self._has_warned:
+                self._has_warned = True
+                warnings.warn(
+                    f"{colour} is index {index} in {source} but {first_index} in {first_source}; indices are "
+                    "the classes, so if the colours are what you meant, save the masks as RGB",
+                    InputWarning,
+                    stacklevel=2,
+                )

@@ -1,0 +1,190 @@
+"""`dataset.json`, `labelmap.txt`, camera files and the descriptors of public sets."""
+
+import json
+
+import pytest
+
+import gpuforest as gf
+from gpuforest.data.description import DESCRIPTOR_FOLDER, Overrides
+from gpuforest.data.intrinsics import Intrinsics, read_camera
+from tests.data.writers import LABELMAP
+
+ROWS, COLUMNS = [81.5, 0, 41, 0, 81.5, 29, 0, 0, 1], [81.5, 0, 0, 0, 81.5, 0, 41, 29, 1]
+OPEN3D = {"width": 80, "height": 60, "intrinsic_matrix": COLUMNS}
+CAMERAS = {
+    "open3d.json": json.dumps(OPEN3D, indent="\t"),
+    "open3d-parameters.json": json.dumps({"class_name": "PinholeCameraParameters", "intrinsic": OPEN3D}),
+    "scene_camera.json": json.dumps({"0": {"cam_K": ROWS}, "7": {"cam_K": ROWS}}, indent=1),
+    "realsense.json": json.dumps({"fx": 81.5, "fy": 81.5, "ppx": 41, "ppy": 29, "model": "Brown Conrady"}),
+    "realsense.txt": "Width:\t80\nHeight:\t60\nPPX:\t41\nPPY:\t29\nFx:\t81.5\nFy:\t81.5\n",
+    "numbers.txt": "81.5 81.5 41 29\n",
+    "intrinsics.txt": "8.15e+01 0 41\n0 8.15e+01 29\n0 0 1\n",
+    "ros.yaml": f"image_width: 80\nimage_height: 60\ncamera_matrix:\n  rows: 3\n  cols: 3\n  data: {ROWS}\n",
+    "ros1-echo.yaml": f"header:\n  seq: 1\nheight: 60\nwidth: 80\nK: {ROWS}\n---\n",
+    "ros2-echo.yaml": "height: 60\nwidth: 80\nk:\n" + "".join(f"- {k}\n" for k in ROWS) + "---\nheight: 60\n",
+}
+
+saved = pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: ("\n" + text.replace(":", " : ").replace(",", " , ").replace("\n", " \t\n\n")).encode(),
+    ],
+    ids=["clean", "BOM", "CRLF", "spaces"],
+)
+
+
+@saved
+@pytest.mark.parametrize("name", CAMERAS)
+def test_camera_files(name, save, tmp_path):
+    (tmp_path / name).write_bytes(save(CAMERAS[name].replace("# ", "")))
+    camera = read_camera(tmp_path / name).of("a")
+    assert (camera.focal_px, camera.centre_px) == (81.5, (41, 29))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "empty"),
+        ("fx: 500\n", "'fy' is missing"),
+        ("K: [1, 2, 3, 4, 5, 6, 7, 8, 9]", "3×3 camera matrix"),
+        ("K: [0, 0, 0, 0, 0, 0, 0, 0, 1]", "focal"),
+        ("0.9 0.9 0.5 0.5", "in pixels"),
+        ("525,5 525,5 319,5 239,5", "neither"),
+        ("name: [", "expected"),
+    ],
+)
+def test_bad_camera_files(text, words, tmp_path):
+    (tmp_path / "camera.yaml").write_text(text)
+    with pytest.raises(gf.InputError, match=f"camera.yaml.*{words}"):
+        read_camera(tmp_path / "camera.yaml")
+
+
+def test_bop_gives_each_frame_its_camera_and_the_depth_unit(shapes_folder):
+    frames = {
+        str(i): {"cam_K": [90 + i, 0, 40, 0, 90 + i, 30, 0, 0, 1], "depth_scale": 0.1} for i in range(12)
+    }
+    (shapes_folder / "scene_camera.json").write_text(json.dumps(frames))
+    data = gf.open_dataset(shapes_folder, camera=shapes_folder / "scene_camera.json")
+    assert [source.focal_px for source in data.sources] == list(range(90, 102))
+    assert data.description.depth_unit_m == 0.0001
+
+
+def test_another_tools_depth_scale_is_not_guessed_at(tmp_path):
+    (tmp_path / "camera.json").write_text(json.dumps(OPEN3D | {"depth_scale": 1000}))
+    with pytest.warns(gf.InputWarning, match="--depth-unit"):
+        assert read_camera(tmp_path / "camera.json").depth_unit_m is None
+
+
+def test_a_camera_is_scaled_to_resized_frames_but_not_to_another_shape(shapes_folder):
+    (shapes_folder / "camera.yaml").write_text(
+        "{fx: 200, fy: 200, cx: 79.5, cy: 59.5, width: 160, height: 120}"
+    )
+    data = gf.open_dataset(shapes_folder, camera=shapes_folder / "camera.yaml")
+    with pytest.warns(gf.InputWarning, match="scaled to 80×60"):
+        source = data.frame(0).source
+    assert (source.focal_px, source.camera.centre_px) == (100, (39.5, 29.5))
+    with pytest.raises(gf.InputError, match=r"a\.png is 640×480 but the camera is for 848×480"):
+        Intrinsics(420, size=(848, 480)).fitted((480, 640), "a.png")
+
+
+@saved
+def test_dataset_json(save, tmp_path):
+    document = {
+        "classes": [{"name": "left ", "value": 3, "color": [255, 0, 0]}, {"name": " right", "value": 9}],
+        "mirror_pairs": [["left", "right "]],
+        " depth_unit": "0.25 mm",
+        "camera": OPEN3D,
+        "frame_focal_px": {"train/b": 90},
+    }
+    (tmp_path / "dataset.json").write_bytes(save(json.dumps(document, indent=1)))
+    (tmp_path / "train").mkdir()
+    description = Overrides().describe(tmp_path / "train")
+    assert [tuple(vars(entry).values()) for entry in description.classes] == [
+        ("left", 3, "#ff0000"),
+        ("right", 9, None),
+    ]
+    assert (description.mirror_pairs, description.depth_unit_m) == ((("left", "right"),), 0.00025)
+    assert [description.camera_of(name).focal_px for name in "ab"] == [81.5, 90]
+    overridden = Overrides(70, "1mm").describe(tmp_path / "train")
+    assert (overridden.camera_of("b"), overridden.depth_unit_m) == (Intrinsics(70, (41, 29)), 0.001)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"focal": 500}', "'focal'; choose from"),
+        ('{"focal_px": 500, "focal_px": 600}', "given twice"),
+        ('{"depth_unit": 1000}', "with its unit"),
+        (
+            '{"classes": [{"name": "a", "value": 1}, {"name": "b", "value": 1}]}',
+            "two classes have the value 1",
+        ),
+        ('{"classes": [{"name": "a", "value": 1}], "mirror_pairs": [["a", "b"]]}', "'b'"),
+        ('{"camera": {"fx": 500}}', "no 'fy'"),
+        ('{"focal_px": 500,}', "line 1"),
+    ],
+)
+def test_bad_dataset_json(text, words, tmp_path):
+    (tmp_path / "dataset.json").write_text(text)
+    with pytest.raises(gf.InputError, match=f"dataset.json.*{words}"):
+        Overrides().describe(tmp_path)
+
+
+def test_splits_with_their_own_descriptions_must_agree(tmp_path):
+    for split in ("a", "b"):
+        (tmp_path / split / "depth").mkdir(parents=True)
+        (tmp_path / split / "dataset.json").write_text('{"depth_unit": "0.2mm"}')
+    assert Overrides().describe(tmp_path).depth_unit_m == 0.0002
+    assert Overrides().describe(tmp_path / "a/depth").depth_unit_m == 0.0002
+    (tmp_path / "b/dataset.json").write_text('{"depth_unit": "1mm"}')
+    with pytest.raises(gf.InputError, match="differ"):
+        Overrides().describe(tmp_path)
+    (tmp_path / "b/dataset.json").unlink()
+    with pytest.warns(gf.InputWarning, match="is not used"):
+        assert Overrides().describe(tmp_path).depth_unit_m is None
+
+
+@saved
+def test_labelmap(save, tmp_path):
+    (tmp_path / "labelmap.txt").write_bytes(save(LABELMAP + "café table:1,2,3:leg,top:\n"))
+    assert [tuple(vars(entry).values()) for entry in Overrides().describe(tmp_path).classes] == [
+        ("wall", 0, "#000000"),
+        ("ball", 1, "#ff0000"),
+        ("box", 2, "#0000ff"),
+        ("café table", 3, "#010203"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"a:1,2::", "line 1"),
+        (b"\na:1,2,300::", "line 2"),
+        (b"\xe9:1,2,3", "UTF-8"),
+        (b"a:1,1,1\nb:1,1,1", "two"),
+    ],
+)
+def test_bad_labelmap(content, words, tmp_path):
+    (tmp_path / "labelmap.txt").write_bytes(content)
+    with pytest.raises(gf.InputError, match=f"labelmap.txt.*{words}"):
+        Overrides().describe(tmp_path)
+
+
+def test_descriptors_are_valid_and_give_credit():
+    paths = sorted(DESCRIPTOR_FOLDER.glob("*.json"))
+    assert paths
+    for path in paths:
+        assert Overrides(descriptor=path.stem).describe(None).depth_unit_m
+        assert " by " in json.loads(path.read_text())["credit"]
+    with pytest.raises(gf.InputError, match="tum-rgbd"):
+        Overrides(descriptor="tum").describe(None)
+
+
+def test_the_cleargrasp_descriptor_fits_its_real_files(real_data):
+    folder = real_data / "formats/cleargrasp"
+    frame = gf.open_dataset(folder, descriptor="cleargrasp-d435").frame(0)
+    assert frame.source.camera == read_camera(folder / "camera_intrinsics.yaml").of("")
+    assert (frame.depth > 0).sum() == 796_325
