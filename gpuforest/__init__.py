@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Any
 from gpuforest.errors import DeviceError, InputError, InputWarning
 
 if TYPE_CHECKING:
+    from gpuforest.comparison import Comparison, compare
     from gpuforest.data.augment import Augmentation
     from gpuforest.data.dataset import Dataset, open_dataset
     from gpuforest.ensembles.adaboost import AdaBoost
+    from gpuforest.ensembles.bayes import NaiveBayes
     from gpuforest.ensembles.boosting import GradientBoosting
+    from gpuforest.ensembles.cascade import Cascade
+    from gpuforest.ensembles.combining import Combination, combine
     from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
     from gpuforest.ensembles.loading import load
     from gpuforest.ensembles.model import Model
+    from gpuforest.ensembles.neighbours import NearestNeighbours
+    from gpuforest.ensembles.regression import BaggedRegressor, BoostedRegressor
+    from gpuforest.export import depth_features
     from gpuforest.labelling.labeller import Labeller, Labelling
     from gpuforest.metrics import Report
 
@@ -20,13 +27,20 @@ __version__ = "0.1.0"
 
 # Names are imported at first use, so that the command starts quickly.
 _MODULES = {
+    "comparison": ["Comparison", "compare"],
     "data.augment": ["Augmentation"],
     "data.dataset": ["Dataset", "open_dataset"],
     "ensembles.adaboost": ["AdaBoost"],
+    "ensembles.bayes": ["NaiveBayes"],
     "ensembles.boosting": ["GradientBoosting"],
+    "ensembles.cascade": ["Cascade"],
+    "ensembles.combining": ["Combination", "combine"],
     "ensembles.forest": ["Bagging", "ExtraTrees", "RandomForest"],
     "ensembles.loading": ["load"],
     "ensembles.model": ["Model"],
+    "ensembles.neighbours": ["NearestNeighbours"],
+    "ensembles.regression": ["BaggedRegressor", "BoostedRegressor"],
+    "export": ["depth_features"],
     "labelling.labeller": ["Labeller", "Labelling"],
     "metrics": ["Report"],
 }

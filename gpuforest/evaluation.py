@@ -12,13 +12,16 @@ from gpuforest.backends.layout import NO_LABEL, Array, Grid
 from gpuforest.data.classes import ignored_codes
 from gpuforest.data.dataset import Dataset, Frame
 from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.diversity import MOST_MEMBERS, MemberErrors
 from gpuforest.errors import InputError, InputWarning
-from gpuforest.labelling.predictor import Predictor
-from gpuforest.metrics import Report, confusion_matrix
+from gpuforest.labelling.predictor import Predictor, as_proba
+from gpuforest.metrics import Report, confusion_matrix, frame_counts
 from gpuforest.progress import stage
 
 if TYPE_CHECKING:
     from gpuforest.ensembles.model import Model
+
+_MEMBER_PIXELS = 100_000  # on which members are scored one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,31 +95,43 @@ def nothing_labelled(data: Dataset, purpose: str) -> InputError:
     )
 
 
+def warn_if_trained_on(n_seen: int, n_frames: int) -> None:
+    if n_seen:
+        message = f"{n_seen} of these {n_frames} frames were trained on, so the scores are too high"
+        warnings.warn(message, InputWarning, stacklevel=4)
+
+
 def evaluate(
-    model: "Model", data: Dataset, progress: bool, on_frame: Callable[[ScoredFrame], None] | None
+    model: "Model",
+    data: Dataset,
+    progress: bool,
+    ensemble: bool,
+    on_frame: Callable[[ScoredFrame], None] | None,
 ) -> Report:
     profile, n_classes, frames = model.profile, len(model.classes), known_frames(model, data)
     confusion, by_frame = np.zeros((n_classes, n_classes), np.int64), []
     loss, n_seen, medians = 0.0, 0, []
+    members = model.averaged_members()[:MOST_MEMBERS] if ensemble else []
+    errors = MemberErrors(len(members)) if len(members) > 1 else None
     with stage("Evaluating", len(data), progress) as advance:
         for known in frames:
             wanted = known.truth != NO_LABEL
             scored = ScoredFrame(known, wanted, known.truth[wanted], known.evidence(model.predictor, wanted))
             here = confusion_matrix(scored.truth, scored.predicted, n_classes)
             confusion += here
-            by_frame.append([np.diag(here), here.sum(axis=1), here.sum(axis=0)])
+            by_frame.append(frame_counts(here))
             loss -= np.log(scored.probability_of(scored.truth)).sum()
             n_seen += known.was_trained_on
             medians.append(median_reading(known.frame.depth[::4, ::4]))
+            if errors:
+                some = known.thinned(-(-_MEMBER_PIXELS // len(data)))
+                errors.add([as_proba(known.evidence(member, some)) for member in members], known.truth[some])
             if on_frame:
                 on_frame(scored)
             advance(len(by_frame))
     if not confusion.any():
         raise nothing_labelled(data, "score")
     warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
-    if n_seen:
-        message = f"{n_seen} of these {len(data)} frames were trained on, so the scores are too high"
-        warnings.warn(message, InputWarning, stacklevel=3)
-    return Report(
-        model.classes.names, confusion, len(data), float(loss / confusion.sum()), np.array(by_frame)
-    )
+    warn_if_trained_on(n_seen, len(data))
+    mean_loss, curve = float(loss / confusion.sum()), errors.curve() if errors else None
+    return Report(model.classes.names, confusion, len(data), mean_loss, np.array(by_frame), curve)

@@ -2,13 +2,26 @@
 
 import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpuforest.errors import InputError
 
+if TYPE_CHECKING:
+    from gpuforest.data.dataset import Dataset
 
-def check_writable(path: Path) -> None:
-    """Fail now, and not after a long run, if `path` cannot be written."""
+
+def files_of(*datasets: "Dataset") -> list[str]:
+    return [
+        name for data in datasets for each in data.sources for name in (each.depth_origin, each.mask_origin)
+    ]
+
+
+def check_writable(path: Path, inputs: Iterable[str | Path] = ()) -> None:
+    """Fail now, and not after a long run, if `path` cannot be written or would replace one of `inputs`."""
+    if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
+        raise InputError(f"{path} is one of the files that are read; give the output another name")
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file")
     folder = next(parent for parent in path.absolute().parents if parent.exists())

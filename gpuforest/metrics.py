@@ -1,17 +1,21 @@
 """Scores of a labelling against the truth."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuforest.backends.layout import Array
 
+if TYPE_CHECKING:
+    from gpuforest.diversity import EnsembleCurve
+
+_RESAMPLES = 1000
 _WIDEST_MATRIX = 12  # classes; a wider confusion matrix is unreadable as text
 
 
 def _ratio(above: Array, below: Array) -> Array:
-    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
 
 
 def _plain(value: float) -> float | None:
@@ -21,6 +25,26 @@ def _plain(value: float) -> float | None:
 def confusion_matrix(truth: Array, predicted: Array, n_classes: int) -> Array:
     pairs = truth.astype(np.int64) * n_classes + predicted
     return np.bincount(pairs, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def frame_counts(confusion: Array) -> Array:
+    """(3, classes) right, true and predicted pixels: all that accuracy and IoU need."""
+    return np.array([np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)])
+
+
+def mean_scores(counts: Array) -> tuple[Array, Array]:
+    """Mean IoU and mean class accuracy, from (..., 3, classes) counts."""
+    right, true, predicted = np.moveaxis(counts, -2, 0)
+    return np.nanmean(_ratio(right, true + predicted - right), -1), np.nanmean(_ratio(right, true), -1)
+
+
+def mean_iou_interval(by_frame: Array) -> tuple[float, float]:
+    """The middle 95% over resamples of the frames. Pixels repeat one another, so they are never resampled."""
+    by_frame = by_frame[by_frame.any(axis=(1, 2))]
+    count = len(by_frame)
+    times = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    low, high = np.quantile(mean_scores(np.tensordot(times.astype(float), by_frame, 1))[0], (0.025, 0.975))
+    return float(low), float(high)
 
 
 def format_table(rows: list[list[str]], n_left: int = 1) -> str:
@@ -48,6 +72,7 @@ class Report:
     n_frames: int
     log_loss: float | None = None  # mean of −ln p(true class)
     by_frame: Array | None = None  # (frames, 3, classes) counts of right, true and predicted pixels
+    ensemble: "EnsembleCurve | None" = None
 
     @property
     def n_pixels(self) -> int:
@@ -90,7 +115,7 @@ class Report:
                 for name, pixels, accuracy, iou in per_class
             ],
             "confusion": self.confusion.tolist(),
-        }
+        } | ({"ensemble": self.ensemble.to_dict()} if self.ensemble else {})
 
     def summary(self) -> str:
         return (
@@ -111,4 +136,4 @@ class Report:
             counts = zip(self.class_names, self.confusion.tolist(), strict=True)
             matrix = [[name, *(f"{count:,}" for count in row)] for name, row in counts]
             parts.append(format_table([["true \\ predicted", *self.class_names], *matrix]))
-        return "\n\n".join(parts)
+        return "\n\n".join(parts + ([str(self.ensemble)] if self.ensemble else []))

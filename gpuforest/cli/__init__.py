@@ -24,6 +24,8 @@ COMMANDS = [
     "label",
     "evaluate",
     "inspect",
+    "combine",
+    "compare",
     "simulate",
     "doctor",
 ]

@@ -1,5 +1,6 @@
 """`gpuforest train`."""
 
+import re
 import time
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -66,20 +67,23 @@ class Settings:
     max_offset: Annotated[str | None, _option("--max-offset", "0.5m", "The longest probe scale.")] = None
     resolution: Annotated[str | None, _option("--resolution", "1mm", "The step depth is rounded to.")] = None
 
-    def build(self, method: str, on: DeviceOptions) -> "Classifier":
+    def build(self, method: str, last: str | None, on: DeviceOptions) -> "Classifier":
         from gpuforest import checks
         from gpuforest.ensembles.loading import METHODS
 
         kind = METHODS[checks.choice("--method", method, METHODS)]
         flags = {field.name: field.type.__metadata__[0].default.split("/")[0] for field in fields(self)}  # type: ignore[union-attr]
         given = {name: value for name, value in vars(self).items() if value is not None}
-        for name in sorted(given.keys() - {field.name for field in fields(kind)}):
-            raise InputError(f"{flags[name]} does not apply to --method {method}")
+        foreign = {name: given.pop(name) for name in given.keys() - {field.name for field in fields(kind)}}
+        if method == "cascade":
+            last = checks.choice("--last", last or "gradient-boosting", [m for m in METHODS if m != method])
+            given["last"] = Settings(**foreign).build(last, None, on)
+        elif foreign or last:
+            raise InputError(f"{flags[min(foreign)] if foreign else '--last'} does not apply to {method}")
         try:
             return kind(**given, device=on.device, threads=on.threads)
         except InputError as error:
-            words = (flags.get(word.rstrip(","), word) for word in str(error).split(" "))
-            raise InputError(" ".join(words)) from error
+            raise InputError(re.sub(r"\w+", lambda word: flags.get(word[0], word[0]), str(error))) from error
 
 
 def train(
@@ -89,6 +93,9 @@ def train(
     reading: DataOptions,
     on: DeviceOptions,
     method: Annotated[str, Option(metavar="M", help=f"{METHOD_NAMES}.")] = "forest",
+    last: Annotated[
+        str | None, Option(metavar="M", help="A cascade's large model. By default gradient-boosting.")
+    ] = None,
     augment: Annotated[
         bool, Option("--augment", help="Learn from altered copies of the frames too.")
     ] = False,
@@ -101,17 +108,14 @@ def train(
 ) -> None:
     """Train a model on depth frames and their masks."""
     from gpuforest.data.augment import Augmentation
-    from gpuforest.files import check_writable
+    from gpuforest.files import check_writable, files_of
 
     if not augment and (copies is not None or mirror is not None):
         raise InputError("--copies and --mirror set how frames are augmented; add --augment")
     started = time.monotonic()
-    model, augmentation = settings.build(method, on), augment and Augmentation(copies, mirror)
-    check_writable(output)
+    model, augmentation = settings.build(method, last, on), augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
-    inputs = {origin for source in dataset.sources for origin in (source.depth_origin, source.mask_origin)}
-    if output.exists() and any(Path(name).exists() and output.samefile(name) for name in inputs):
-        raise InputError(f"{output} is one of the dataset's files; give the model another name")
+    check_writable(output, files_of(dataset))
     model.fit(dataset, augment=augmentation, progress=True).save(output)
     seconds = time.monotonic() - started
     document = {"model": str(output), "seconds": round(seconds, 3), "device": model.backend.name}

@@ -49,7 +49,8 @@ class AdaBoost(TreeLearner, TreeModel):
         n_classes, n_rounds = len(training.store.classes), self.n_estimators or _ROUNDS
         drawn, given, _ = training.draw_for_all_trees()
         grower = self._grower(training, self.max_depth or default_depth(n_classes) - 2, len(given))
-        weights, count, trees = given.astype(float), samples_in_a_round(self.subsample, len(given)), []
+        weights, count = given.astype(float), samples_in_a_round(self.subsample, len(given))
+        trees: list[Trees] = []
         with stage("Boosting", n_rounds, training.progress) as advance:
             for i in range(n_rounds):
                 key, fine = derive(training.seed, Purpose.TREE, i), whole_weights(weights, _FINE_UNIT)

@@ -49,9 +49,14 @@ class Learner(Estimator):
         self.settings = check_settings({name: getattr(self, name) for name in names})
         vars(self).update(self.settings)
 
-    def _prepare(
-        self, data: Dataset, sample_weight: SampleWeight, augment: Augmentation | None, progress: bool
+    def prepare(
+        self,
+        data: Dataset,
+        sample_weight: SampleWeight = None,
+        augment: Augmentation | None = None,
+        progress: bool = False,
     ) -> Training:
+        """Read and store the frames, for `train_on`."""
         self._take_settings()
         require_dataset(data)
         settings, backend = self.settings, self.backend
@@ -122,7 +127,7 @@ class Classifier(Learner, Model):
         """Train, and return this model. `sample_weight` gives each frame a number or an (H, W) map."""
         if not isinstance(augment, Augmentation) and checks.switch("augment", augment):
             augment = Augmentation()
-        self.train_on(self._prepare(data, sample_weight, augment or None, progress))  # type: ignore[arg-type]
+        self.train_on(self.prepare(data, sample_weight, augment or None, progress))  # type: ignore[arg-type]
         self._learn_joints(data)
         return self
 

@@ -6,16 +6,29 @@ from typing import Any
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend
+from gpuforest.ensembles import combining, regression  # noqa: F401  (importing a method registers it)
 from gpuforest.ensembles.adaboost import AdaBoost
+from gpuforest.ensembles.bayes import NaiveBayes
 from gpuforest.ensembles.boosting import GradientBoosting
+from gpuforest.ensembles.cascade import Cascade
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
 from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.model import Model
+from gpuforest.ensembles.neighbours import NearestNeighbours
 from gpuforest.errors import InputError
 from gpuforest.modelfile import damaged, read_members
 
-_TRAINABLE: tuple[type[Classifier], ...] = (RandomForest, Bagging, ExtraTrees, AdaBoost, GradientBoosting)
+_TRAINABLE: tuple[type[Classifier], ...] = (
+    RandomForest,
+    Bagging,
+    ExtraTrees,
+    AdaBoost,
+    GradientBoosting,
+    Cascade,
+    NaiveBayes,
+    NearestNeighbours,
+)
 METHODS = {method.method: method for method in _TRAINABLE}
 
 

@@ -44,6 +44,9 @@ class Model(Estimator):
     @abstractmethod
     def _predictor(self, trees: int | None, levels: int | None) -> Predictor: ...
 
+    def cut_down(self, trees: int | None, levels: int | None) -> Predictor:
+        return self.predictor if trees is None and levels is None else self._predictor(trees, levels)
+
     def averaged_members(self) -> list[Predictor]:
         """The members whose probabilities this model averages with equal weights, if it does."""
         return []
@@ -97,8 +100,7 @@ class Model(Estimator):
             checks.number("min_confidence", min_confidence, 0, 1),
             checks.switch("mirrored", mirrored),
         )
-        predictor = self.predictor if trees is None and levels is None else self._predictor(trees, levels)
-        labeller = Labeller(predictor, options, self.profile.resolution_m)
+        labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m)
         labeller.warm_up()
         return labeller
 
@@ -160,10 +162,14 @@ class Model(Estimator):
         data: Dataset,
         *,
         progress: bool = False,
+        ensemble: bool = False,
         on_frame: Callable[[evaluation.ScoredFrame], None] | None = None,
     ) -> Report:
-        """Score every pixel of `data` that has both depth and a label. `on_frame` sees each answer."""
-        return evaluation.evaluate(self, data, progress, on_frame)
+        """Score every pixel of `data` that has both depth and a label. `on_frame` sees each answer.
+
+        With `ensemble`, a model that averages its members also reports what their number does for it.
+        """
+        return evaluation.evaluate(self, data, progress, ensemble, on_frame)
 
     def describe(self) -> dict[str, Any]:
         joints = {"joints": list(self.joint_finder.names)} if self.joint_finder else {}

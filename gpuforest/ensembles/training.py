@@ -82,6 +82,10 @@ class Training:
         forest = self.backend.put_forest(tree.nodes, tree.roots, *one_output, self.scales.reach)
         return np.asarray(self.backend.find_leaves(forest, chunks, pixels)[0])
 
+    def for_warming_up(self) -> "Training":
+        """So few samples that training on them does little but compile."""
+        return replace(self, pixels=20, in_use=self.in_use & (np.cumsum(self.in_use) <= 2))
+
     def hold_out(self, fraction: float) -> tuple["Training", "Training | None"]:
         """Frames to learn from, and frames to check on, or None if there are too few to spare any.
 
@@ -95,8 +99,9 @@ class Training:
             return self, None
         count = max(1, round(fraction * len(present)))
         n_stretches = min(_HELD_OUT_STRETCHES, count)
-        length, held = -(-count // n_stretches), np.zeros(len(store), bool)
+        held = np.zeros(len(store), bool)
         for i, part in enumerate(np.array_split(present, n_stretches)):
+            length = count // n_stretches + (i < count % n_stretches)
             start = int(below(derive(self.seed, Purpose.HOLD_OUT, i), max(len(part) - length + 1, 1))[0])
             more = held | np.isin(units, part[start : start + length])
             kept_classes = store.class_counts[self.in_use & ~more].any(axis=0)

@@ -42,7 +42,7 @@ class Predictor(ABC):
         """uint8 value of the first class with the most evidence, in the grid's shape."""
         return self.spread(self.codes.take(self.evidence(grid).argmax(axis=1)), grid, NO_LABEL)
 
-    def spread(self, answers: DeviceArray, grid: Grid, elsewhere: int = 0) -> DeviceArray:
+    def spread(self, answers: DeviceArray, grid: Grid, elsewhere: float = 0) -> DeviceArray:
         """Put the chosen pixels' answers in their places."""
         out = self.backend.xp.zeros((*grid.shape, *answers.shape[1:]), answers.dtype)
         if elsewhere:

@@ -1,0 +1,40 @@
+"""`gpuforest combine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+
+
+def combine(
+    model_files: Annotated[list[Path], Argument(metavar="MODEL...", help="Models with the same classes.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    reading: DataOptions,
+    on: DeviceOptions,
+    by: Annotated[str, Option(metavar="average|vote|stacking|bayesian")] = "average",
+    data: Annotated[
+        Path | None,
+        Option("--data", metavar="DATA", help="Frames that no member has seen, to fit the weights on."),
+    ] = None,
+    prior: Annotated[
+        list[float] | None, Option(metavar="X", help="For bayesian, a weight for each model in turn.")
+    ] = None,
+    observations: Annotated[
+        float | None, Option(metavar="X", help="For bayesian, what one frame counts as. By default 1.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make one model out of several."""
+    from gpuforest.ensembles import combining
+    from gpuforest.files import check_writable, files_of
+
+    dataset = reading.open(data) if data else None
+    check_writable(output, [*model_files, *(files_of(dataset) if dataset else ())])
+    models, names = [on.load(path) for path in model_files], [str(path) for path in model_files]
+    model = combining.combine(
+        models, by, dataset, prior=prior or None, observations=observations, names=names, progress=True
+    )
+    model.save(output)
+    print_result(f"{model}\nWrote {output}", {"model": str(output)} | model.describe(), as_json)

@@ -1,0 +1,49 @@
+"""`gpuforest compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+
+
+def compare(
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder of depth frames and their masks.")],
+    reading: DataOptions,
+    on: DeviceOptions,
+    test: Annotated[
+        Path | None, Option(metavar="DATA", help="Frames to score on. By default a quarter is held out.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="M", help="A method to compare. May be repeated; by default all.")
+    ] = None,
+    pixels: Annotated[int | None, Option(metavar="N", help="Samples from each frame.")] = None,
+    balanced: Annotated[bool, Option("--balanced", help="Draw about as many samples of each class.")] = False,
+    seed: Annotated[int, Option(metavar="N")] = 0,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Plot accuracy against time, as PNG, SVG or PDF.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train every method on one split, and set their scores beside their times."""
+    from gpuforest import checks, comparison
+    from gpuforest.files import check_writable, files_of, write_atomically
+
+    datasets = [reading.open(folder) for folder in (data, test) if folder]
+    if plot:
+        checks.choice("--plot's extension", plot.suffix.lower(), (".png", ".svg", ".pdf"))
+        check_writable(plot, files_of(*datasets))
+    result = comparison.compare(
+        *datasets,
+        methods=method and [name.strip() for given in method for name in given.split(",")],
+        pixels=pixels,
+        balanced=balanced,
+        random_state=seed,
+        device=on.device,
+        threads=on.threads,
+        progress=True,
+    )
+    print_result(result, result.to_dict(), as_json)
+    if plot:
+        write_atomically(plot, result.plot(plot.suffix.lower()[1:]))

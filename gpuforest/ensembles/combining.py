@@ -1,0 +1,224 @@
+"""One model made of several trained ones."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import FAR, Array, DeviceArray, Grid
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.depth import has_reading
+from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.model import Model
+from gpuforest.ensembles.profile import Profile
+from gpuforest.ensembles.rules import Mean, Stack, Vote
+from gpuforest.errors import InputError, InputWarning
+from gpuforest.evaluation import known_frames, nothing_labelled
+from gpuforest.labelling.predictor import Predictor, as_proba
+from gpuforest.metrics import format_table
+from gpuforest.modelfile import Member
+from gpuforest.progress import stage
+
+RULES: dict[str, type[Mean] | type[Stack]] = {
+    "average": Mean,
+    "vote": Vote,
+    "stacking": Stack,
+    "bayesian": Mean,
+}
+MAX_MEMBERS = 100
+_FITTED_VALUES = 4_000_000  # held-out pixels × classes × members
+_MOST_FITTED_PIXELS = 200_000
+
+
+class _Rescaled(Predictor):
+    """A member that counts depth in coarser steps than the frames that it is given."""
+
+    def __init__(self, inner: Predictor, codes: Array, ratio: float) -> None:
+        super().__init__(inner.backend, codes)
+        self._inner, self._ratio = inner, float(f"{ratio:.12g}")
+
+    def evidence(self, grid: Grid) -> DeviceArray:
+        xp = self.backend.xp
+        depth = xp.minimum(xp.maximum(xp.rint(grid.depth * self._ratio), 1), FAR - 1) * has_reading(
+            grid.depth
+        )
+        return self._inner.evidence(replace(grid, depth=depth.astype(np.uint16)))
+
+
+class _Merged(Predictor):
+    def __init__(self, members: list[Predictor], codes: Array, rule: Mean | Stack) -> None:
+        super().__init__(members[0].backend, codes)
+        self._members, self._rule = members, rule
+
+    def bytes_per_pixel(self, with_evidence: bool) -> int:
+        return max(member.bytes_per_pixel(True) for member in self._members) + 24 * self.n_classes
+
+    def evidence(self, grid: Grid) -> DeviceArray:
+        return self._rule.merge((member.evidence(grid) for member in self._members), self.backend)
+
+
+@dataclass(eq=False, kw_only=True)
+class Combination(Model):
+    """What `combine` returns. It holds its own copy of each member."""
+
+    method = "combination"
+
+    by: str
+    members: tuple[Model, ...] = field(repr=False)
+    rule: Mean | Stack = field(repr=False)
+
+    @property
+    def weights(self) -> Array:
+        """Each member's weight; for stacking, its mean over the classes."""
+        return self.rule.weights
+
+    def member_predictors(self, trees: int | None = None, levels: int | None = None) -> list[Predictor]:
+        predictors = []
+        for member in self.members:
+            member.backend = self.backend
+            predictor, ratio = (
+                member.cut_down(trees, levels),
+                self.profile.resolution_m / member.profile.resolution_m,
+            )
+            predictors.append(predictor if ratio == 1 else _Rescaled(predictor, self.classes.values, ratio))
+        return predictors
+
+    def _predictor(self, trees: int | None, levels: int | None) -> Predictor:
+        return _Merged(self.member_predictors(trees, levels), self.classes.values, self.rule)
+
+    def averaged_members(self) -> list[Predictor]:
+        return self.member_predictors() if self.by == "average" else []
+
+    def describe(self) -> dict[str, Any]:
+        members = [member.describe() for member in self.members]
+        return super().describe() | {"by": self.by, "weights": self.weights.tolist(), "members": members}
+
+    def _summary(self) -> list[str]:
+        numbered = enumerate(zip(self.members, self.weights, strict=True), 1)
+        rows = [[str(i), member.method, f"{weight:.4f}"] for i, (member, weight) in numbered]
+        return [
+            *super()._summary(),
+            f"By: {self.by}",
+            format_table([["member", "method", "weight"], *rows], 2),
+        ]
+
+    def _to_member(self) -> Member:
+        members = tuple(Member("model", members=member.to_members()) for member in self.members)
+        return Member(self.method, {"by": self.by}, self.rule.arrays(), members)
+
+    @classmethod
+    def _from_member(
+        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
+    ) -> Self:
+        members = _checked([Estimator.restore(each.members, device, threads) for each in member.members])
+        rule = RULES[member.facts["by"]].from_member(member, len(members), len(profile.classes))
+        model = cls(by=member.facts["by"], members=members, rule=rule, device=device, threads=threads)
+        model._set_profile(profile)
+        _checked([model, members[0]])
+        return model
+
+
+def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple[Model, ...]:
+    names = names or [f"model {i + 1}" for i in range(len(models))]
+    if not 2 <= len(models) <= MAX_MEMBERS:
+        raise InputError(f"there are {len(models)} models to combine; give from 2 to {MAX_MEMBERS}")
+    for name, model in zip(names, models, strict=True):
+        if not isinstance(model, Model):
+            raise InputError(f"{name} is a {type(model).__name__}; only trained classifiers can be combined")
+        first, this = ([_class_text(c) for c in each.classes] for each in (models[0], model))
+        if first != this:
+            only = {names[0]: [c for c in first if c not in this], name: [c for c in this if c not in first]}
+            found = "; ".join(f"only {who} has {', '.join(which)}" for who, which in only.items() if which)
+            raise InputError(
+                f"the models' classes differ: {found or 'in order'}. Train them on the same classes"
+            )
+    return tuple(models)
+
+
+def _class_text(member: Any) -> str:
+    """Its value in labels, with its name and its code in masks where these say more."""
+    more = [text for text in dict.fromkeys([member.name, str(member.code)]) if text != str(member.value)]
+    return f"{member.value} ({', '.join(more)})" if more else str(member.value)
+
+
+def _held_out_answers(model: Combination, data: Dataset, progress: bool) -> tuple[list[Array], Array, int]:
+    """Each member's probabilities for a sample of pixels, their truth, and how many frames gave some."""
+    frames, predictors = known_frames(model, data), model.member_predictors()
+    n_pixels = min(_FITTED_VALUES // (len(predictors) * len(model.classes)), _MOST_FITTED_PIXELS)
+    answers, truth, n_seen = [], [], 0
+    with stage("Fitting", len(data), progress) as advance:
+        for known in frames:
+            wanted = known.thinned(-(-n_pixels // len(data)))
+            answers.append([as_proba(known.evidence(predictor, wanted)) for predictor in predictors])
+            truth.append(known.truth[wanted])
+            n_seen += known.was_trained_on
+            advance(len(truth))
+    if not any(map(len, truth)):
+        raise nothing_labelled(data, "fit")
+    if n_seen:
+        warnings.warn(
+            f"{n_seen} of these {len(data)} frames were trained on by a member, so the weights will favour "
+            "whichever overfits most; give frames that no member has seen",
+            InputWarning,
+            stacklevel=3,
+        )
+    proba = [np.concatenate(each) for each in zip(*answers, strict=True)]
+    return proba, np.concatenate(truth), sum(len(each) > 0 for each in truth)
+
+
+def combine(
+    models: Sequence[Model],
+    by: str = "average",
+    data: Dataset | None = None,
+    *,
+    prior: Sequence[float] | None = None,
+    observations: float | None = None,
+    names: Sequence[str] | None = None,
+    progress: bool = False,
+) -> Combination:
+    """One model from trained models with the same classes, on the first one's device.
+
+    Args:
+        by: "average" or "vote"; or "stacking" or "bayesian", which are fitted on `data`.
+        data: Frames that no member has learnt from.
+        prior: For "bayesian", each model's weight before `data`. By default they are equal.
+        observations: For "bayesian", how many independent observations one frame is worth. By default 1.
+        names: What messages call the models.
+    """
+    models, is_fitted = (
+        _checked(list(models), names),
+        checks.choice("by", by, RULES) in ("stacking", "bayesian"),
+    )
+    if is_fitted and data is None:
+        raise InputError(f"{by} is fitted on frames that no member has learnt from; give them with --data")
+    if not is_fitted and data is not None:
+        raise InputError(f"{by} fits nothing, so it takes no data; leave it out, or use stacking or bayesian")
+    if by != "bayesian" and (prior is not None or observations is not None):
+        raise InputError("a prior and observations apply only to bayesian averaging")
+    if prior is not None and np.shape(prior) != (len(models),):
+        raise InputError(f"the prior is {prior!r}; give one weight for each of the {len(models)} models")
+    priors = np.array(
+        [checks.number("a prior", p, 1e-12, 1e12) for p in ([1] * len(models) if prior is None else prior)]
+    )
+    per_frame = checks.number("observations", 1 if observations is None else observations, 0, 1e9)
+
+    device, threads = models[0].device, models[0].threads
+    members = _checked([Estimator.restore(model.to_members(), device, threads) for model in models])
+    rule = (Vote if by == "vote" else Mean)(np.full(len(members), 1 / len(members)))
+    model = Combination(by=by, members=members, rule=rule, device=device, threads=threads)
+    hashes = np.unique(np.concatenate([member.profile.frame_hashes for member in members]), axis=0)
+    resolution_m = min(member.profile.resolution_m for member in members)
+    model._set_profile(replace(members[0].profile, frame_hashes=hashes, resolution_m=resolution_m))
+    model.joint_finder = next((member.joint_finder for member in members if member.joint_finder), None)
+    if data is not None:
+        proba, truth, n_frames = _held_out_answers(model, data, progress)
+        if by == "stacking":
+            model.rule = Stack.fit(proba, truth)
+        else:
+            own_proba = np.stack([each[np.arange(len(truth)), truth] for each in proba])
+            model.rule = Mean.posterior(priors, own_proba, per_frame * n_frames)
+    return model

@@ -1,0 +1,49 @@
+"""Stumps that fit a line to their own response on each side. The search is plain NumPy."""
+
+import numpy as np
+
+from gpuforest.backends.layout import FEATURE, MAX_RESPONSE, Array
+
+# Each side's line is (intercept, slope).
+LINEAR_STUMP = np.dtype([("feature", FEATURE), ("threshold", "<i4"), ("lines", "<f8", (2, 2))])
+
+
+def _lines(sums: Array) -> tuple[Array, Array, Array]:
+    """Intercept, slope and explained squares, from weighted sums of 1, r, r², y and r·y on a first axis."""
+    weight, r, rr, y, ry = sums
+    weight = np.maximum(weight, 1e-12)
+    spread, covariance = rr - r * r / weight, ry - r * y / weight
+    slope = np.where(spread > 1e-9 * rr, covariance / np.maximum(spread, 1e-12), 0)  # flat if r never varies
+    return (y - slope * r) / weight, slope, y * y / weight + slope * covariance
+
+
+def fit_linear_stump(
+    pool: Array, matrix: Array, targets: Array, weights: Array, n_bins: int, least_weight: int
+) -> Array:
+    """The LINEAR_STUMP record with the least squared error, from the pool's (samples, features) responses."""
+    stump, best = np.zeros((), LINEAR_STUMP), -np.inf
+    quantiles = np.arange(1, n_bins) * len(matrix) // n_bins
+    for feature, responses in zip(pool, matrix.T, strict=True):
+        edges = np.unique(np.append(np.sort(responses)[quantiles], MAX_RESPONSE))
+        bins, r = np.searchsorted(edges, responses), responses.astype(np.float64)
+        terms = weights, weights * r, weights * r * r, weights * targets, weights * r * targets
+        binned = np.array([np.bincount(bins, term, len(edges)) for term in terms])
+        left, right = binned.cumsum(axis=1), np.zeros(binned.shape)
+        right[:, :-1] = binned[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        sides = _lines(left), _lines(right)
+        # The last edge leaves nothing on the right, which is one line for all, and always allowed.
+        allowed = (np.minimum(left[0], right[0]) >= least_weight) | (edges == MAX_RESPONSE)
+        explained = np.where(allowed, sides[0][2] + sides[1][2], -np.inf)
+        if explained[at := explained.argmax()] > best:
+            best, stump["feature"], stump["threshold"] = explained[at], feature, edges[at]
+            stump["lines"] = [(side[0][at], side[1][at]) for side in sides]
+    return stump
+
+
+def sum_lines(stumps: Array, matrix: Array) -> Array:
+    """(samples,) sum of the stumps' answers, from a column of responses for each."""
+    total = np.zeros(len(matrix))
+    for stump, responses in zip(stumps, matrix.T, strict=True):
+        intercept, slope = stump["lines"][(responses > stump["threshold"]).astype(np.intp)].T
+        total += intercept + slope * responses
+    return total

@@ -1,0 +1,280 @@
+"""Predicting a number for each pixel, from bagged or L2-boosted trees."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import MAX_TREE_DEPTH, NODE, Array, Chunk, Grid
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.depth import to_units
+from gpuforest.draws import Purpose, derive
+from gpuforest.ensembles.boosting import samples_in_a_round
+from gpuforest.ensembles.bootstrap import Bags
+from gpuforest.ensembles.forest import default_trees
+from gpuforest.ensembles.learner import SampleWeight, TreeLearner
+from gpuforest.ensembles.lines import LINEAR_STUMP, fit_linear_stump, sum_lines
+from gpuforest.ensembles.profile import Profile
+from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES, Stopper
+from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
+from gpuforest.ensembles.treemodel import Grown
+from gpuforest.errors import InputError
+from gpuforest.labelling.labeller import as_frames
+from gpuforest.labelling.predictor import TreePredictor
+from gpuforest.modelfile import Member
+from gpuforest.progress import stage
+from gpuforest.trees.features import draw_fixed_pool
+from gpuforest.trees.grower import Grower
+from gpuforest.trees.matrix import grid_responses, response_matrix
+from gpuforest.trees.sampling import draw_by_importance, values_at
+from gpuforest.trees.targets import VALUE_MAX, GradientTargets
+from gpuforest.trees.tree import Trees
+
+_ROUNDS = 100
+_DEPTH = 8
+_NO_TREE = Trees(np.zeros(1, NODE), np.zeros(1, np.int32), np.zeros((1, 1), np.int16))
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """The training frames, and their targets as steps from a centre: the unit in which leaves count."""
+
+    training: Training
+    maps: list[Array]
+    centre: float
+    step: float
+
+    def targets_at(self, pixels: Array) -> Array:
+        return (values_at(self.training.store, self.maps, pixels) - self.centre) / self.step
+
+    def answers(self, part: Trees | Array, chunks: Iterable[Chunk], pixels: Array) -> Array:
+        """What one tree, or one linear stump, says of some pixels."""
+        if isinstance(part, Trees):
+            return part.values[self.training.find_leaves(part, chunks, pixels), 0]
+        return sum_lines(part, response_matrix(self.training.backend, chunks, pixels, part["feature"]))
+
+
+def _as_task_data(depth: Any, targets: Any, focal: Any, depth_unit: Any) -> tuple[Dataset, list[Array]]:
+    """A dataset whose one class is the pixels that have a target."""
+    if len(depth) and np.ndim(depth[0]) == 1:
+        depth, targets = [depth], [targets]
+    maps = [
+        np.ma.asarray(each.get() if hasattr(each, "__cuda_array_interface__") else each) for each in targets
+    ]
+    for i, each in enumerate(maps):
+        if each.dtype.kind not in "biuf" or each.ndim != 2:
+            found = f"has type {each.dtype} and shape {each.shape}"
+            raise InputError(f"targets[{i}] {found}; give a (height, width) map of numbers for each frame")
+    filled = [np.ma.filled(each.astype(np.result_type(each, np.float32), copy=False), np.nan) for each in maps]
+    if [np.shape(frame)[:2] for frame in depth] != [each.shape for each in maps]:
+        raise InputError("targets must hold one map for each depth frame, of that frame's size")
+    labels = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in filled]
+    return Dataset.from_arrays(depth, labels, focal, depth_unit=depth_unit), filled
+
+
+@dataclass(eq=False)
+class Regressor(TreeLearner):
+    """A prediction is a centre, plus a step times the sum of the trees' or the linear stumps' answers."""
+
+    _: KW_ONLY
+    min_samples_leaf: int = 4
+    leaves: str = "constant"  # or "linear", for stumps: a line in the stump's own response on each side
+
+    def _take_settings(self) -> None:
+        super()._take_settings()
+        if self.leaves == "linear" and self.max_depth != 1:
+            raise InputError("linear leaves are for stumps; set max_depth=1")
+
+    def fit(
+        self,
+        depth: Any,
+        targets: Any,
+        focal: Any = None,
+        *,
+        depth_unit: str | float | None = None,
+        sample_weight: SampleWeight = None,
+        progress: bool = False,
+    ) -> Self:
+        """Train on frames as `Dataset.from_arrays` takes them, and a float map each; NaN is no target."""
+        data, maps = _as_task_data(depth, targets, focal, depth_unit)
+        training = self.prepare(data, sample_weight, None, progress)
+        drawn, weights, _ = training.draw_for_all_trees()
+        values = values_at(training.store, maps, drawn.pixels)
+        centre = math.fsum(values * weights) / int(weights.sum())
+        task = _Task(training, maps, centre, float(np.ptp(values)) / VALUE_MAX or 1.0)
+        parts, divisor = self._train(task)
+        stumps = np.concatenate(parts) if self.leaves == "linear" else np.empty(0, LINEAR_STUMP)
+        trees = _NO_TREE if self.leaves == "linear" else Trees.join(parts)
+        self._grown = Grown(trees, training.scales, {"centre": centre, "step": task.step / divisor})
+        self._stumps = stumps
+        self._set_profile(Profile.of(training.store))
+        return self
+
+    @abstractmethod
+    def _train(self, task: _Task) -> tuple[list[Any], int]:
+        """Trees or linear stumps, and what their sum is divided by."""
+
+    def _fit_part(
+        self,
+        grower: Grower,
+        key: Array,
+        pixels: Array,
+        targets: Array,
+        weights: Array,
+        unit: int,
+        shrink: float,
+    ) -> Trees | Array:
+        """One tree or linear stump, fitted to `targets` by least squares and then multiplied by `shrink`."""
+        if self.leaves == "constant":
+            ones = np.ones(len(targets))
+            return grower.grow(
+                key,
+                pixels,
+                GradientTargets.from_floats(-targets[:, None], ones, weights, unit, 0, 1 / shrink),
+            )
+        pool = draw_fixed_pool(int(key[0]), grower.scales, self._candidates())
+        if grower.pool is not None:
+            pool = grower.pool[
+                np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")[: len(pool)]
+            ]
+        matrix = response_matrix(grower.backend, grower.chunks, pixels, pool)
+        least = (self.min_samples_leaf - 1) * unit + 1
+        stump = fit_linear_stump(pool, matrix, targets, weights.astype(np.float64), self.n_bins, least)
+        stump["lines"] *= shrink
+        return stump.reshape(1)
+
+    @cached_property
+    def predictor(self) -> TreePredictor:
+        return TreePredictor(self.backend, np.zeros(1), self._grown.trees, self._grown.scales.reach)
+
+    def predict(
+        self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
+    ) -> Any:
+        """float32 numbers for (H, W) or (N, H, W) depth, with NaN where there is no reading."""
+        resolution_m, backend, frames = (
+            self.profile.resolution_m,
+            self.backend,
+            as_frames(depth, self.backend),
+        )
+        xp, focal_px = (
+            np if isinstance(frames, np.ndarray) else backend.xp,
+            self._focal_px(focal, frames.shape[-1]),
+        )
+        stack, record = frames.reshape(-1, *frames.shape[-2:]), self._grown.record
+        out = xp.empty(stack.shape, np.float32)
+        for i in range(len(stack)):
+            frame = to_units(stack[i : i + 1], self._unit_m(depth_unit), resolution_m, "depth", xp)
+            grid = Grid(backend.put(frame) if xp is np else frame, focal_px)
+            if len(self._stumps):
+                matrix = grid_responses(backend, grid, self._grown.scales.reach, self._stumps["feature"])
+                sums = backend.put(sum_lines(self._stumps, matrix))
+            else:
+                sums = self.predictor.votes(grid)[:, 0]
+            answers = self.predictor.spread(
+                (sums * record["step"] + record["centre"]).astype(np.float32), grid, np.nan
+            )
+            out[i : i + 1] = backend.get(answers) if xp is np else answers
+        return out.reshape(frames.shape)
+
+    def describe(self) -> dict[str, Any]:
+        stumps = (
+            {"trees": len(self._stumps), "nodes": 3 * len(self._stumps), "depth": 1}
+            if len(self._stumps)
+            else {}
+        )
+        return super().describe() | self._grown.describe(self.profile.resolution_m) | stumps
+
+    def _summary(self) -> list[str]:
+        count = len(self._stumps)
+        parts = f"Linear stumps: {count:,}" if count else self._grown.summary(self.profile.resolution_m)
+        return [*super()._summary(), parts]
+
+    def _to_member(self) -> Member:
+        stumps = {"stumps": self._stumps.view(np.uint8).reshape(-1, LINEAR_STUMP.itemsize)}
+        return Member(self.method, {"settings": self.settings}, stumps, (self._grown.to_member(),))
+
+    @classmethod
+    def _from_member(
+        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
+    ) -> Self:
+        model = cls(**member.facts["settings"], device=device, threads=threads)
+        model._grown = Grown.from_member(member.members[0], 1)
+        model._stumps = (
+            member.array("stumps", np.uint8, (None, LINEAR_STUMP.itemsize)).view(LINEAR_STUMP).reshape(-1)
+        )
+        for name in ("centre", "step"):
+            checks.number(name, model._grown.record[name], -1e300, 1e300)
+        model._set_profile(profile)
+        return model
+
+
+@dataclass(eq=False)
+class BaggedRegressor(Regressor):
+    """The mean of trees that are each fitted to a bootstrap sample."""
+
+    method = "bagged-regression"
+
+    _: KW_ONLY
+    bootstrap: str = "auto"
+
+    def _train(self, task: _Task) -> tuple[list[Any], int]:
+        training, parts = task.training, []
+        n_trees, quota = (
+            self.n_estimators or default_trees(training),
+            training.quota(TREE_SAMPLES, FEWEST_PIXELS),
+        )
+        bags = Bags(training, quota, self.bootstrap)
+        grower = self._grower(training, self.max_depth or MAX_TREE_DEPTH, quota.sum(), 3)
+        with stage("Growing trees", n_trees, training.progress) as advance:
+            for bag in map(bags.draw, range(n_trees)):
+                pixels = bag.drawn.pixels
+                parts.append(
+                    self._fit_part(grower, bag.key, pixels, task.targets_at(pixels), bag.weights, bag.unit, 1)
+                )
+                advance(len(parts))
+        return parts, n_trees
+
+
+@dataclass(eq=False)
+class BoostedRegressor(Regressor):
+    """L2-Boost: it starts from the mean, and fits each tree to the residuals. By default, 100 of depth 8."""
+
+    method = "l2-boosting"
+
+    max_depth: int | None = None
+    _: KW_ONLY
+    learning_rate: float = 0.2
+    subsample: float | None = None  # the share of the samples that each tree is fitted to
+    validation_fraction: float = 0.1
+    patience: int = 10
+
+    def _train(self, task: _Task) -> tuple[list[Any], int]:
+        training, n_rounds = task.training, self.n_estimators or _ROUNDS
+        learning, checking = training.hold_out(self.validation_fraction)
+        (drawn, weights, unit), held = (
+            learning.draw_for_all_trees(),
+            checking and checking.draw_to_check(HELD_OUT_SAMPLES),
+        )
+        grower = self._grower(training, self.max_depth or _DEPTH, len(weights), 3)
+        residuals, count = task.targets_at(drawn.pixels), samples_in_a_round(self.subsample, len(weights))
+        stopper, parts = Stopper(self.patience), []
+        held_residuals = task.targets_at(held[0].pixels if held else drawn.pixels[:0])
+        with stage("Boosting", n_rounds, training.progress) as advance:
+            for i in range(n_rounds):
+                key = derive(training.seed, Purpose.TREE, i)
+                some, _ = draw_by_importance(key, np.ones(len(weights), np.int64), count)
+                samples = drawn.pixels[some], residuals[some], weights[some]
+                parts.append(self._fit_part(grower, key, *samples, unit, self.learning_rate))
+                residuals -= task.answers(parts[-1], grower.chunks, drawn.pixels)
+                advance(i + 1)
+                if held:
+                    held_residuals -= task.answers(parts[-1], grower.chunks, held[0].pixels)
+                    if stopper.should_stop(math.fsum(held[1] * held_residuals * held_residuals)):
+                        break
+        return parts[: stopper.best_round or None], 1
