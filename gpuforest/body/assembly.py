@@ -17,8 +17,8 @@ _TRUNK_BONES = (
 _LIMB_BONES = (
     ("neck", "shoulder", 0.20, 0.04),
     ("shoulder", "elbow", 0.25, 0.05),
-    ("elbow", "wrist", 0.22, 0.05),
-    ("wrist", "hand", 0.075, 0.035),
+    ("elbow", "wrist", 0.23, 0.05),
+    ("wrist", "hand", 0.07, 0.035),
     ("spine", "hip", 0.16, 0.06),
     ("hip", "knee", 0.43, 0.08),
     ("knee", "ankle", 0.36, 0.06),
@@ -36,7 +36,7 @@ _LENGTH_WEIGHT = 1.25
 #: A bone's stiffness is (this / its deviation)², against 1 for the mode of a joint in plain view.
 _STIFF_M = 0.027
 #: The wrist lies this far along the line from hand to elbow.
-_WRIST_ALONG = 0.25
+_WRIST_ALONG = 0.22
 #: A body's size against an adult's, which is measured on its long bones.
 _SIZES = (0.6, 1.2)
 _LONG_BONE_M = 0.15

@@ -24,6 +24,7 @@ _NOTE_NAME = "about.txt"
 _NOTE = b"`gpuforest demo` wrote this folder, and replaces its files when it runs here again.\n"
 _TRAINING_SEED, _TEST_SEED, _SHOWN_SEED = 0, 1, 2
 _FRAMES_PER_TEST_FRAME = 10
+_MOST_TEST_FRAMES = 200
 _PICTURED_PEOPLE = 8
 _KEY_POSES = 6
 
@@ -70,7 +71,7 @@ def _claim(folder: Path) -> None:
 
 def run_demo(
     folder: str | os.PathLike[str],
-    n_frames: int = 2000,
+    n_frames: int = 4000,
     *,
     device: str = "auto",
     threads: int | None = None,
@@ -84,8 +85,8 @@ def run_demo(
     n_frames = checks.whole_number("frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
     model = RandomForest(device=device, threads=threads)
     _claim(folder)
-    splits = (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_frames // _FRAMES_PER_TEST_FRAME))
-    for name, seed, count in splits:
+    n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
+    for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
         with stage(f"Simulating {name}", count, progress) as advance:
             write_dataset(SimulatorSettings(seed), folder / name, count, threads, advance, overwrite=True)
 

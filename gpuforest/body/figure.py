@@ -25,7 +25,7 @@ TROUSER_EASE = (0.0, 0.012)
 WORN = {"bun": 0.10, "long_hair": 0.20, "hood": 0.10, "collar": 0.30, "skirt": 0.05}
 
 _SKIN_ROUGHNESS = 0.0006
-_FOLDS_PER_EASE = 0.36
+_FOLDS_PER_EASE = 0.45
 _HAIR_ROUGHNESS = (0.001, 0.005)
 _FIST_SHORTENING = 0.28
 _NECKLINE = 0.84

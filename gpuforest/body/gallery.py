@@ -21,7 +21,7 @@ _ANIMATION_TILE_PX = (270, 340)
 _CAPTION_PX = 30
 _FRAME_MS = 70
 #: Shading spans this much depth either side of a frame's median, so that it holds still in an animation.
-_SHADED_MM = 450
+_SHADED_MM = 330
 _WELL_SEEN_JOINTS = 18
 _WELL_SEEN_PX = 3000
 
@@ -71,12 +71,13 @@ def _tiles(
     return [depth, parts, draw_skeleton(dimmed, *joints, frame.focal_px * zoom, centre_px)]
 
 
-def _captioned(tiles: Sequence[np.ndarray], width_px: int) -> Image.Image:
-    """The tiles side by side, each over its caption."""
-    image = Image.new("RGB", (width_px * len(tiles), len(tiles[0]) + _CAPTION_PX), _PAPER)
-    image.paste(Image.fromarray(np.hstack(tiles)))
-    for place, caption in enumerate(_CAPTIONS):
-        middle = ((place + 0.5) * width_px, image.height - _CAPTION_PX / 2)
+def _captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:
+    """The tiles side by side, each under its caption."""
+    height, width = tiles[0].shape[:2]
+    image = Image.new("RGB", (width * len(tiles), height + _CAPTION_PX), _PAPER)
+    image.paste(Image.fromarray(np.hstack(tiles)), (0, _CAPTION_PX))
+    for place, caption in enumerate(captions):
+        middle = ((place + 0.5) * width, _CAPTION_PX / 2)
         ImageDraw.Draw(image).text(middle, caption, _INK, ImageFont.load_default(16), anchor="mm")
     return image
 
@@ -85,10 +86,10 @@ def draw_picture(model: "Model", frames: Sequence[SimulatedFrame]) -> bytes:
     """A PNG with a column for each frame, and rows of depth, the model's parts and its joints."""
     people = [_tiles(model, frame, _window([frame], _PICTURE_TILE_PX), _PICTURE_TILE_PX) for frame in frames]
     # Each row is laid on its side for its caption, and the whole is turned back.
-    rows = [np.rot90(np.hstack(row)) for row in zip(*people, strict=True)]
-    turned = _captioned(rows, _PICTURE_TILE_PX[1])
+    rows = [np.rot90(np.hstack(row), -1) for row in zip(*people, strict=True)]
+    turned = _captioned(rows[::-1], _CAPTIONS[::-1])
     content = io.BytesIO()
-    turned.rotate(-90, expand=True).save(content, "PNG", optimize=True)
+    turned.rotate(90, expand=True).save(content, "PNG", optimize=True)
     return content.getvalue()
 
 
@@ -96,8 +97,7 @@ def draw_animation(model: "Model", frames: Sequence[SimulatedFrame]) -> bytes:
     """A looping GIF of depth, the model's parts and its joints, side by side."""
     window = _window(frames, _ANIMATION_TILE_PX)
     first, *rest = (
-        _captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _ANIMATION_TILE_PX[0])
-        for frame in frames
+        _captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames
     )
     content = io.BytesIO()
     first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)

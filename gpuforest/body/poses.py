@@ -34,9 +34,9 @@ class Stance:
 
 
 STANCES = {
-    "stand": Stance(0.50),
+    "stand": Stance(0.44),
     "stand_wide": Stance(
-        0.09, drop=(0.92, 1.0), apart=(0.03, 0.30), stride=(0.0, 0.22), bow_deg=(-12, 20), twist_deg=28,
+        0.11, drop=(0.92, 1.0), apart=(0.03, 0.30), stride=(0.0, 0.22), bow_deg=(-12, 20), twist_deg=28,
         lean_deg=9, idle_share=0.03,
     ),
     "walk": Stance(
@@ -44,7 +44,7 @@ STANCES = {
         idle_arms=("swing",), idle_share=0.75,
     ),
     "jog": Stance(
-        0.04, drop=(0.95, 1.0), apart=(-0.05, 0.05), stride=(0.0, 0.22), trail_lift=(0.08, 0.45),
+        0.06, drop=(0.95, 1.0), apart=(-0.05, 0.05), stride=(0.0, 0.22), trail_lift=(0.08, 0.45),
         bow_deg=(0, 14), idle_arms=("pump",), idle_share=0.8,
     ),
     "step_up": Stance(
@@ -65,8 +65,8 @@ STANCES = {
         idle_arms=("rest", "swing", "lap", "on_hip"), idle_share=0.65,
     ),
     "stoop": Stance(
-        0.05, drop=(0.68, 1.0), apart=(-0.02, 0.16), forward=(0.05, 0.22), stride=(0.0, 0.25),
-        bow_deg=(30, 105), twist_deg=18, lean_deg=10, idle_arms=("rest", "swing", "lap"), idle_share=0.75,
+        0.07, drop=(0.62, 1.0), apart=(-0.02, 0.16), forward=(0.05, 0.22), stride=(0.0, 0.25),
+        bow_deg=(30, 105), twist_deg=24, lean_deg=14, idle_arms=("rest", "swing", "lap"), idle_share=0.75,
     ),
 }  # fmt: skip
 
@@ -88,27 +88,27 @@ class Gesture:
 
 
 GESTURES = {
-    "in_front": Gesture(0.24, (-0.55, 0.50), (-0.45, 0.50), (0.35, 0.95)),
+    "in_front": Gesture(0.21, (-0.55, 0.50), (-0.45, 0.50), (0.35, 0.95)),
     "guard": Gesture(0.12, (-0.40, 0.15), (-0.30, 0.30), (0.30, 0.60), elbow=(0.4, -1.0, 0.1)),
     "wave": Gesture(0.13, (0.05, 0.70), (0.0, 0.65), (0.10, 0.65)),
     "overhead": Gesture(0.11, (-0.40, 0.55), (0.55, 1.05), (-0.10, 0.55), elbow=(0.8, -0.2, 0.6)),
     "aside": Gesture(0.10, (0.55, 1.05), (-0.75, 0.50), (-0.25, 0.55), elbow=(0.0, -1.0, -0.6)),
     "low": Gesture(0.10, (-0.35, 0.40), (-0.85, -0.35), (0.25, 0.75), elbow=(0.5, -0.4, -1.0)),
     "push": Gesture(0.07, (-0.25, 0.25), (-0.30, 0.25), (0.80, 1.15)),
-    "fold": Gesture(0.05, (-0.65, -0.35), (-0.42, 0.05), (0.28, 0.45), elbow=(0.5, -0.9, 0.6), swivel=0.15),
+    "fold": Gesture(0.08, (-0.65, -0.35), (-0.42, 0.10), (0.28, 0.45), elbow=(0.5, -0.9, 0.6), swivel=0.15),
     "to_head": Gesture(0.03, (-0.20, 0.20), (0.30, 0.55), (-0.15, 0.35), elbow=(1.0, -0.2, 0.6)),
     "on_hip": Gesture(0.025, (-0.05, 0.10), (-0.78, -0.60), (0.0, 0.18), elbow=(1.0, 0.0, -0.5), swivel=0.2),
     "behind": Gesture(0.025, (-0.20, 0.45), (-0.90, -0.50), (-0.70, -0.25), elbow=(0.4, 0.2, -1.0)),
     "rest": Gesture(0, (-0.12, 0.09), (-1.01, -0.95), (0.0, 0.27), (0.5, 0.0, -1.0), 0.2, hangs=True),
     "swing": Gesture(0, (0.0, 0.22), (-0.99, -0.86), (-0.25, 0.45), (0.3, 0.0, -1.0), 0.2, hangs=True),
-    "pump": Gesture(0, (-0.20, 0.15), (-0.72, -0.30), (0.15, 0.55), (0.3, -0.4, -1.0), 0.15),
+    "pump": Gesture(0, (-0.25, 0.15), (-0.80, -0.30), (0.15, 0.55), (0.3, -0.4, -1.0), 0.15),
     "lap": Gesture(0, (-0.22, 0.12), (-0.88, -0.68), (0.20, 0.60), (0.6, 0.0, -1.0), 0.2, hangs=True),
 }
 
 #: How the two arms relate when they are not both idle.
-ARM_PAIRINGS = {"one": 0.48, "alike": 0.24, "unlike": 0.20, "together": 0.08}
+ARM_PAIRINGS = {"one": 0.40, "alike": 0.28, "unlike": 0.20, "together": 0.12}
 #: Where two hands that hold one thing can be, from between the shoulders, in arm lengths.
-_GRIP = Gesture(0, (-0.55, 0.55), (-0.65, 0.70), (0.35, 0.80))
+_GRIP = Gesture(0, (-0.70, 0.70), (-0.65, 0.85), (0.22, 0.80))
 _HALF_SHOULDER_SPAN = 0.30
 #: How much of a bow, a twist and a lean each trunk bone has taken up.
 _SPINE_SHARES = {"pelvis": (0.62, 0.35, 0.1), "waist": (0.88, 0.7, 0.7), "chest": (1.12, 1.0, 1.2)}

@@ -24,7 +24,9 @@ HOLED_SHARE = {"none": 0.25, "room": 0.8}
 HOLE_LEVEL = {"none": (2.0, 3.2), "room": (1.8, 3.2)}
 RANGE_M = (7.0, 10.0)
 #: Surfaces closer together than this melt into each other at their edge.
-MELT_M = (0.04, 0.16)
+MELT_M = (0.04, 0.30)
+#: How many pixels the melting reaches, and how common each is.
+MELT_PX = {1: 0.3, 2: 0.45, 3: 0.25}
 _NEAREST_M = 0.4
 _LARGEST_NOISE = 5.0  # in standard deviations, over a whole tile
 _FINE_GRAIN_PX = 1.3
@@ -39,6 +41,7 @@ class Sensor(NamedTuple):
     noise: float
     ragged_px: float
     melt_m: float
+    melt_px: int
     baseline_m: float  #: from camera to projector, signed; 0 casts no shadows
     hole_level: float
     edge_loss: float  #: how far the hole threshold falls at an edge or on a surface seen edge-on
@@ -55,6 +58,7 @@ def draw_sensor(chance: Chance, scene: str) -> Sensor:
         noise=KINECT_STEP * chance.within(NOISE_STEPS),
         ragged_px=chance.within(RAGGED_PX),
         melt_m=chance.within(MELT_M),
+        melt_px=chance.pick(MELT_PX),
         baseline_m=chance.happens(SHADOWED_SHARE[scene]) * chance.choice((-1, 1)) * chance.within(BASELINE_M),
         hole_level=chance.within(HOLE_LEVEL[scene]) if holed else 4.0,
         edge_loss=chance.within((0.5, 1.8)),
@@ -131,11 +135,17 @@ def _measure(
                 continue
             tolerance = sensor.melt_m * centre * centre
             total, count = 2.0 * centre, 2
-            for value in (nearness[y, x - 1], nearness[y, x + 1], nearness[y - 1, x], nearness[y + 1, x]):
-                if abs(value - centre) < tolerance:
-                    total += value
-                    count += 1
-            if blotch[cell] + (sensor.edge_loss if count < 6 else 0.0) > sensor.hole_level:
+            at_edge = False
+            for gap in range(1, sensor.melt_px + 1):
+                west, east = nearness[y, max(x - gap, 0)], nearness[y, min(x + gap, width - 1)]
+                north, south = nearness[max(y - gap, 0), x], nearness[min(y + gap, height - 1), x]
+                for value in (west, east, north, south):
+                    if value > 0 and abs(value - centre) < tolerance:
+                        total += value
+                        count += 1
+                    elif gap == 1:
+                        at_edge = True
+            if blotch[cell] + (sensor.edge_loss if at_edge else 0.0) > sensor.hole_level:
                 continue
             level = int((total / count + sensor.noise * error[cell]) / sensor.step + 0.5)
             depth_mm[row, column] = int(1000 / (level * sensor.step) + 0.5)

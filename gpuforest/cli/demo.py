@@ -13,7 +13,7 @@ def demo(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="A new folder, or that of an earlier demo.")
     ] = Path("gpuforest-demo"),
-    frames: Annotated[int, Option(metavar="N", help="Frames to learn from.")] = 2000,
+    frames: Annotated[int, Option(metavar="N", help="Frames to learn from.")] = 4000,
     as_json: AsJson = False,
 ) -> None:
     """Simulate people, learn their body parts, score the model, and draw what it sees."""

@@ -8,8 +8,8 @@ from gpuforest.body.sensor import KINECT_STEP, Sensor, sense
 from gpuforest.body.viewpoint import Camera
 
 IDEAL = Sensor(
-    step=1e-6, noise=0.0, ragged_px=0.0, melt_m=0.05, baseline_m=0.0, hole_level=99.0, edge_loss=0.0,
-    range_m=9.0, bloom_m=0.0,
+    step=1e-6, noise=0.0, ragged_px=0.0, melt_m=0.05, melt_px=2, baseline_m=0.0, hole_level=99.0,
+    edge_loss=0.0, range_m=9.0, bloom_m=0.0,
 )  # fmt: skip
 WALL, CARD = 1, 2
 
@@ -64,6 +64,11 @@ def test_a_shadow_falls_on_one_side_as_wide_as_the_disparity(baseline_m, columns
     depth_mm, _ = read(view(3.0, 1.0), baseline_m=baseline_m)
     assert np.flatnonzero(depth_mm[60] == 0).tolist() == list(columns)
     assert depth_mm[:40].all()
+
+
+def test_a_low_step_melts_into_a_ramp():
+    row_mm = read(view(1.04, 1.0))[0][60]
+    assert row_mm[56:64].tolist() == [1040, 1040, 1036, 1032, 1008, 1004, 1000, 1000]
 
 
 def test_holes_have_neither_depth_nor_label():
