@@ -14,7 +14,7 @@ from gpuforest.body.simulator import SimulatedFrame, Simulator
 if TYPE_CHECKING:
     from gpuforest.ensembles.model import Model
 
-_CAPTIONS = ("depth", "body parts", "joints")
+_CAPTIONS = ("depth", "parts", "joints")
 _PAPER, _INK = (16, 18, 24), (200, 205, 215)
 _PICTURE_TILE_PX = (170, 220)
 _ANIMATION_TILE_PX = (270, 340)

@@ -14,6 +14,7 @@ FILE_NAME = "joints.csv"
 COLUMNS = ("frame", "joint", "x_m", "y_m", "z_m")
 #: No depth camera follows a person this far away, so a larger number is in another unit.
 _FARTHEST_M = 100.0
+_DELIMITERS = ",;\t"
 _JOINT_NUMBER = {name: number for number, name in enumerate(JOINT_NAMES)}
 
 
@@ -30,13 +31,15 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and its cells in the order of `COLUMNS`."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True)
+            first = next((line for line in file if line.strip()), "")
+            file.seek(0)
+            reader = csv.reader(file, delimiter=max(_DELIMITERS, key=first.count), skipinitialspace=True)
             rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
             header = [cell.lower() for cell in next(rows, [])]
             if missing := [name for name in COLUMNS if name not in header]:
                 raise InputError(
                     f"{path} has no column named {', '.join(missing)}; "
-                    f"its first line must name the columns {','.join(COLUMNS)}"
+                    f"its first line is {first.strip()[:80]!r}, and must name the columns {','.join(COLUMNS)}"
                 )
             places = [header.index(name) for name in COLUMNS]
             for row in rows:
@@ -54,7 +57,8 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 def _position_m(cells: Sequence[str], place: str) -> list[float]:
     try:
-        position_m = [float(cell or "nan") for cell in cells]
+        # No position reaches a thousand, so a comma can only be a decimal one.
+        position_m = [float(cell.replace(",", ".") or "nan") for cell in cells]
     except ValueError:
         raise InputError(
             f"{place}: the position is {','.join(cells)}; give three numbers, or leave them empty"

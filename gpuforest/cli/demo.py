@@ -12,7 +12,7 @@ def demo(
     on: DeviceOptions,
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="A new folder, or that of an earlier demo.")
-    ] = Path("gpuforest-demo"),
+    ] = Path("demo"),
     frames: Annotated[int, Option(metavar="N", help="Frames to learn from.")] = 4000,
     as_json: AsJson = False,
 ) -> None:

@@ -22,6 +22,8 @@ def read(tmp_path, content):
         CLEAN.replace(",", " , ").replace("\n", " \n\n,,,,\n"),
         CLEAN.replace("frame,joint", "Frame,JOINT").replace("007", '"007"').rstrip(),
         "".join(f"note,{line}\n" for line in CLEAN.splitlines()),
+        CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t"),
         CLEAN + "7,head,9,9,9\n",
     ],
 )
