@@ -1,4 +1,4 @@
-"""A cascade: a small forest settles the pixels that it is sure of, and only the rest reach a large model."""
+"""A cascade: a few shallow trees settle the pixels that they are sure of, and a large model takes the rest."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -6,65 +6,89 @@ from typing import Any, Self
 import numpy as np
 
 from gpuforest import checks
+from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import NO_LABEL, Array, DeviceArray, Grid
 from gpuforest.data.dataset import Dataset
+from gpuforest.data.store import FrameStore
 from gpuforest.ensembles.boosting import GradientBoosting
 from gpuforest.ensembles.estimator import Estimator
-from gpuforest.ensembles.forest import RandomForest
 from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.profile import Profile
 from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown
 from gpuforest.errors import InputError
-from gpuforest.labelling.predictor import Predictor, TreePredictor
+from gpuforest.labelling.predictor import Predictor, TreePredictor, softmax_evidence
 from gpuforest.modelfile import Member
-from gpuforest.trees.targets import VALUE_MAX
-from gpuforest.trees.tree import Trees
 
-_FIRST_TREES = 3
+_FIRST_TREES = 8
+_FIRST_RATE = 0.6
+_COMMON = 0.2  # a class with this share of the pixels is worth settling early
 _HELD_OUT = 0.2
+_NEVER = 2**31 - 1
 
 
-def lowest_bar(confidence: Array, is_wrong: Array, labels: Array, tolerance: float) -> int:
+def lowest_bar(lead: Array, is_wrong: Array, labels: Array, tolerance: float) -> int:
     """The lowest bar such that settling above it wrongs at most `tolerance` of the average class."""
-    counts = np.bincount(labels)
-    order = np.argsort(-confidence[is_wrong], kind="stable")
+    counts, order = np.bincount(labels), np.argsort(-lead[is_wrong], kind="stable")
     lost = np.cumsum(1 / (counts[labels[is_wrong][order]] * np.count_nonzero(counts)))
-    too_many = confidence[is_wrong][order][lost > tolerance]
-    return max(int(too_many[0]) if len(too_many) else 0, VALUE_MAX // 2)
+    return int(lead[is_wrong][order][lost > tolerance].max(initial=0))
 
 
-def gate_trees(trees: Trees, bar: int) -> tuple[Trees, Array]:
-    """Trees whose first output, "unsure", wins unless a class's mean probability is above `bar`.
+def _lead(scores: DeviceArray, xp: Any) -> tuple[DeviceArray, DeviceArray]:
+    """The best of the common classes, and how far it leads all else. The last column is the other classes."""
+    best, winner, second = scores[:, 0], xp.zeros((len(scores),), np.uint8), scores[:, -1]
+    for k in range(1, scores.shape[1] - 1):
+        winner[scores[:, k] > best] = k
+        best, second = xp.maximum(best, scores[:, k]), xp.maximum(second, xp.minimum(best, scores[:, k]))
+    return winner, best - second
 
-    Also returns the classes of the other outputs: only those that can ever win.
-    """
-    able = np.flatnonzero(trees.values.max(axis=0) > bar)
-    unsure = np.full((len(trees.nodes), 1), bar, np.int16)
-    return replace(trees, values=np.hstack([unsure, trees.values[:, able]])), able
+
+def _regrouped(store: FrameStore, common: Array) -> FrameStore:
+    """The same frames, whose classes are the common ones and then one for all the others."""
+    group = np.full(256, NO_LABEL, np.uint8)
+    group[: len(store.classes)], group[common] = len(common), np.arange(len(common))
+    counts = store.class_counts @ (group[: len(store.classes), None] == np.arange(len(common) + 1))
+    members = tuple(store.classes[k] for k in (*common, 0))
+    return replace(
+        store,
+        labels=group[store.labels],
+        class_counts=counts,
+        classes=replace(store.classes, members=members),
+    )
 
 
 class _Cascaded(Predictor):
-    def __init__(self, first: Grown, bar: int, last: Predictor, codes: Array) -> None:
+    def __init__(self, first: Grown, last: Predictor, codes: Array) -> None:
         super().__init__(last.backend, codes)
-        gate, able = gate_trees(first.trees, bar)
-        self._gate = TreePredictor(self.backend, np.append(NO_LABEL, codes[able]), gate, first.scales.reach)
-        self._first, self._last = TreePredictor(self.backend, codes, first.trees, first.scales.reach), last
+        self._common, self._bar, self._last = first.record["common"], first.record["bar"], last
+        outputs = np.append(codes[self._common], NO_LABEL)
+        self._first = TreePredictor(self.backend, outputs, first.trees, first.scales.reach, scored=True)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
-        return 2 * self._last.bytes_per_pixel(with_evidence)
+        return self._last.bytes_per_pixel(with_evidence) + self._first.bytes_per_pixel(True)
+
+    def _settle(self, grid: Grid) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+        """The chosen pixels' scores, their best common class, and whether they go on to the last stage."""
+        scores = self._first.votes(grid)
+        winner, lead = _lead(scores, self.backend.xp)
+        return scores, winner, lead <= self._bar
 
     def labels(self, grid: Grid) -> DeviceArray:
-        settled = self._gate.labels(grid)
-        unsure = (settled == NO_LABEL) & grid.chosen
-        # Each stage leaves NO_LABEL, the largest value, where the other answers.
-        return self.backend.xp.minimum(settled, self._last.labels(replace(grid, wanted=unsure)))
+        _, winner, goes_on = self._settle(grid)
+        wanted = self.spread(goes_on, grid)
+        early = self.spread(self._first.codes.take(winner), grid, NO_LABEL)
+        return self.backend.xp.where(wanted, self._last.labels(replace(grid, wanted=wanted)), early)
 
     def evidence(self, grid: Grid) -> DeviceArray:
-        unsure, evidence = (self._gate.labels(grid) == NO_LABEL) & grid.chosen, self._first.evidence(grid)
-        evidence[unsure[grid.chosen]] = self._last.evidence(replace(grid, wanted=unsure))
+        backend, (scores, _, goes_on) = self.backend, self._settle(grid)
+        early = softmax_evidence(scores, backend.put(softmax_table()), backend.xp)
+        early[:, -1] = backend.xp.maximum(early[:, -1] // max(self.n_classes - len(self._common), 1), 1)
+        column = np.full(self.n_classes, len(self._common))
+        column[self._common] = np.arange(len(self._common))
+        evidence = early.take(backend.put(column), axis=1)
+        evidence[goes_on] = self._last.evidence(replace(grid, wanted=self.spread(goes_on, grid)))
         return evidence
 
 
@@ -72,14 +96,15 @@ class _Cascaded(Predictor):
 class Cascade(Classifier):
     """`last` is an untrained model, by default `GradientBoosting()`. A copy of it is trained on every pixel.
 
-    Settings that both take, such as `pixels`, may be given to either.
+    The first stage settles only the commonest class, and any other with a fifth of the pixels. Settings
+    that both models take, such as `pixels`, may be given to either.
     """
 
     method = "cascade"
 
     last: Classifier | None = None
     _: KW_ONLY
-    first_depth: int = 12
+    first_depth: int = 9
     tolerance: float = 0.005  # the mean class accuracy that the first stage may cost, on held-out frames
 
     def _take_settings(self) -> None:
@@ -92,32 +117,37 @@ class Cascade(Classifier):
         return self._new_last().prepare(data, *args, **kwargs)
 
     def _new_last(self) -> Classifier:
-        shared = Classifier.__dataclass_fields__.keys() & self.settings.keys()
-        untouched = Cascade().settings
+        shared, untouched = Classifier.__dataclass_fields__.keys() & self.settings.keys(), Cascade().settings
         given = {name: self.settings[name] for name in shared if self.settings[name] != untouched[name]}
         return replace(self.last or GradientBoosting(), **given, device=self.backend, threads=self.threads)
 
     def _train(self, training: Training) -> None:
-        learning, checking = training.hold_out(_HELD_OUT)
-        first = RandomForest(_FIRST_TREES, self.first_depth, bootstrap="none", device=training.backend)
-        first.train_on(learning)
-        trees, checking = first.grown.trees, replace(checking or training, pixels=None, weight_maps=None)
-        chunks = training.place_frames(HELD_OUT_SAMPLES)
-
-        def answers(balanced: bool) -> tuple[Array, Array, Array]:
-            drawn, _ = replace(checking, balanced=balanced).draw_to_check(HELD_OUT_SAMPLES)  # type: ignore[misc]
-            leaves = (training.find_leaves(trees[i : i + 1], chunks, drawn.pixels) for i in range(len(trees)))
-            votes = np.sum(
-                [trees[i : i + 1].values[at] for i, at in enumerate(leaves)], axis=0, dtype=np.int32
-            )
-            return -(-votes.max(axis=1) // len(trees)), votes.argmax(axis=1) != drawn.labels, drawn.labels
-
-        bar = lowest_bar(*answers(balanced=True), self.tolerance)
-        record = {"bar": bar, "settled_share": float((answers(balanced=False)[0] > bar).mean())}
-        last = self._new_last()
+        first, last = self._train_first(training), self._new_last()
         last.train_on(training)
         last.device = self.device
-        self._first, self._last = Grown(trees, training.scales, record), last
+        self._first, self._last = first, last
+
+    def _train_first(self, training: Training) -> Grown:
+        pixels = training.store.class_counts[training.in_use].sum(axis=0)
+        common = np.flatnonzero(pixels >= min(_COMMON * pixels.sum(), pixels.max()))
+        learning, checking = training.hold_out(_HELD_OUT)
+        first = GradientBoosting(
+            _FIRST_TREES, self.first_depth, learning_rate=_FIRST_RATE, validation_fraction=0
+        )
+        first.train_on(replace(learning, store=_regrouped(training.store, common), balanced=True))
+        trees, chunks = first.grown.trees, training.place_frames(HELD_OUT_SAMPLES)
+
+        def answers(balanced: bool) -> tuple[Array, Array, Array]:
+            frames = replace(checking or training, pixels=None, balanced=balanced)
+            drawn = frames.draw(frames.quota(HELD_OUT_SAMPLES))
+            each = (trees[i : i + 1] for i in range(len(trees)))
+            scores = [tree.values[training.find_leaves(tree, chunks, drawn.pixels)] for tree in each]
+            winner, lead = _lead(np.sum(scores, axis=0), np)
+            return lead, common[winner] != drawn.labels, drawn.labels
+
+        bar = lowest_bar(*answers(balanced=True), self.tolerance)
+        share = float((answers(balanced=False)[0] > bar).mean())
+        return Grown(trees, training.scales, {"common": common.tolist(), "bar": bar, "settled_share": share})
 
     @property
     def last_stage(self) -> Classifier:
@@ -127,8 +157,7 @@ class Cascade(Classifier):
         return self._last
 
     def _predictor(self, trees: int | None, levels: int | None) -> Predictor:
-        last = self.last_stage.cut_down(trees, levels)
-        return _Cascaded(self._first, self._first.record["bar"], last, self.classes.values)
+        return _Cascaded(self._first, self.last_stage.cut_down(trees, levels), self.classes.values)
 
     def describe(self) -> dict[str, Any]:
         first = self._first.describe(self.profile.resolution_m)
@@ -147,14 +176,16 @@ class Cascade(Classifier):
     def _from_member(
         cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
     ) -> Self:
-        first, last = Grown.from_member(member.members[0], len(profile.classes)), member.members[1]
-        stage = Estimator.restore(last.members, device, threads)
-        if not isinstance(stage, Classifier) or stage.profile.to_member().facts != profile.to_member().facts:
+        (trees, model_member), record = member.members, member.members[0].facts["record"]
+        last = Estimator.restore(model_member.members, device, threads)
+        if not isinstance(last, Classifier) or last.profile.to_member().facts != profile.to_member().facts:
             raise ValueError("its stages do not match")
-        checks.whole_number("the bar", first.record["bar"], 0, VALUE_MAX)
-        checks.number("the settled share", first.record["settled_share"], 0, 1)
-        checks.whole_number("the least probability", first.trees.values.min(), 1, VALUE_MAX)
-        model = cls(replace(stage), **member.facts["settings"], device=device, threads=threads)
-        model._first, model._last = first, stage
+        checks.whole_number("the number of common classes", len(record["common"]), 1, round(1 / _COMMON))
+        for number in record["common"]:
+            checks.whole_number("a common class", number, 0, len(profile.classes) - 1)
+        checks.whole_number("the bar", record["bar"], 0, _NEVER)
+        checks.number("the settled share", record["settled_share"], 0, 1)
+        model = cls(replace(last), **member.facts["settings"], device=device, threads=threads)
+        model._first, model._last = Grown.from_member(trees, len(record["common"]) + 1), last
         model._set_profile(profile)
         return model

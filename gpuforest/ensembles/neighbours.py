@@ -20,7 +20,7 @@ from gpuforest.trees.features import draw_fixed_pool
 from gpuforest.trees.matrix import grid_responses, response_matrix
 
 _SAMPLES = 20_000
-_SLACK = 1.0  # a neighbour may be this much farther than the true one, which is many times quicker
+_SLACK = 2.0  # a neighbour may be 1 + this times as far as the true one, which is many times quicker
 _PRIOR = 0.1  # neighbours' worth of votes, shared among the classes, so that none is impossible
 
 
@@ -70,7 +70,7 @@ class NearestNeighbours(Classifier):
     method = "knn"
 
     n_neighbours: int = 9
-    pool_size: int = 24
+    pool_size: int = 12
 
     def _take_settings(self) -> None:
         super()._take_settings()

@@ -71,7 +71,9 @@ def _as_task_data(depth: Any, targets: Any, focal: Any, depth_unit: Any) -> tupl
         if each.dtype.kind not in "biuf" or each.ndim != 2:
             found = f"has type {each.dtype} and shape {each.shape}"
             raise InputError(f"targets[{i}] {found}; give a (height, width) map of numbers for each frame")
-    filled = [np.ma.filled(each.astype(np.result_type(each, np.float32), copy=False), np.nan) for each in maps]
+    filled = [
+        np.ma.filled(each.astype(np.result_type(each, np.float32), copy=False), np.nan) for each in maps
+    ]
     if [np.shape(frame)[:2] for frame in depth] != [each.shape for each in maps]:
         raise InputError("targets must hold one map for each depth frame, of that frame's size")
     labels = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in filled]
