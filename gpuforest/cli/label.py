@@ -1,49 +1,118 @@
 """`gpuforest label`."""
 
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gpuforest.cli.options import AsJson, DeviceOptions, FrameOptions, print_result
+from gpuforest.cli.options import DeviceOptions, FrameOptions, SourceOptions, print_result
+from gpuforest.errors import InputError
+
+if TYPE_CHECKING:
+    from gpuforest.streams.frames import FrameSource
+    from gpuforest.streams.pipeline import Output
+
+_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, or realsense[:SERIAL]."
+
+
+@dataclass(frozen=True)
+class Outputs:
+    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Where the labels go.")] = (
+        None
+    )
+    overlay: Annotated[bool, Option("--overlay", help="Also draw the labels over the depth.")] = False
+    confidence: Annotated[bool, Option("--confidence", help="Also write each pixel's confidence.")] = False
+    joints: Annotated[Path | None, Option(metavar="FILE.csv", help="Find a body's joints.")] = None
+    counts: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Each class's pixel count and centre.")
+    ] = None
+    view: Annotated[bool, Option("--view", help="Show the frames in Rerun.")] = False
+    view_file: Annotated[Path | None, Option(metavar="FILE.rrd", help="Save what Rerun would show.")] = None
+    as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each frame.")] = False
+
+    def check(self) -> None:
+        if self.output is None and (self.overlay or self.confidence):
+            raise InputError("--overlay and --confidence write files; say where with -o DIR")
+        if not any(vars(self).values()):
+            raise InputError("the labels would go nowhere; give -o DIR, --json or --view")
+        if self.joints and self.counts and self.joints.resolve() == self.counts.resolve():
+            raise InputError(f"--joints and --counts are both {self.joints}; give each its own file")
+
+    def open(self, source: "FrameSource", stack: ExitStack) -> list["Output"]:
+        from gpuforest.streams.outputs import ClassTable, JointTable, Pictures
+        from gpuforest.streams.viewer import Viewer
+
+        outputs: list[Output] = []
+        if self.output:
+            outputs.append(Pictures(self.output, source, self.overlay, self.confidence))
+        if self.joints:
+            outputs.append(JointTable(self.joints))
+        if self.counts:
+            outputs.append(ClassTable(self.counts))
+        if self.view or self.view_file:
+            outputs.append(stack.enter_context(Viewer(self.view_file, self.view)))
+        if self.as_json:
+            outputs.append(lambda frame: print(json.dumps(frame.to_dict()), flush=True))
+        return outputs
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Named as `Model.labeller` names them."""
+
+    stride: Annotated[int, Option(metavar="N", help="Label every N-th row and column.")] = 1
+    depth_range: Annotated[
+        tuple[str, str] | None, Option(metavar="0.5m 3m", help="Label only from this near to this far.")
+    ] = None
+    region: Annotated[Path | None, Option(metavar="MASK", help="Label only where this is not black.")] = None
+    cut_out: Annotated[
+        bool, Option("--cut-out", help="Hide all outside the range and region from the model too.")
+    ] = False
+    trees: Annotated[int | None, Option(metavar="N", help="Use only the first N trees.")] = None
+    levels: Annotated[int | None, Option(metavar="N", help="Stop each tree at this depth.")] = None
+    min_confidence: Annotated[float, Option(metavar="P", help="Give 255 below this probability.")] = 0.0
+    mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False
+
+    def build(self) -> dict[str, Any]:
+        from gpuforest.data.masks import read_region
+
+        ends = self.depth_range and tuple(_depth(end) for end in self.depth_range)
+        return vars(self) | {"depth_range": ends, "region": self.region and read_region(self.region)}
+
+
+def _depth(text: str) -> float | str:
+    """Zero and infinity are the same in any unit. Other depths must say theirs."""
+    return {"0": 0.0, "0m": 0.0, "0mm": 0.0, "inf": float("inf")}.get(text, text)
 
 
 def label(
     model_file: Annotated[Path, Argument(metavar="MODEL")],
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A depth file, or a folder of them.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where the labels go.")],
+    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
+    to: Outputs,
+    choices: Choices,
+    taking: SourceOptions,
     reading: FrameOptions,
     on: DeviceOptions,
-    overlay: Annotated[bool, Option("--overlay", help="Also draw the labels over the depth.")] = False,
-    stride: Annotated[int, Option(metavar="N", help="Label every N-th row and column.")] = 1,
-    mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False,
-    as_json: AsJson = False,
+    frames: Annotated[int | None, Option(metavar="N", help="Stop after N frames.")] = None,
+    live: Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")] = False,
 ) -> None:
     """Label depth frames, and write each as DIR/<name>_label.png."""
-    from functools import lru_cache
-
-    from gpuforest.data.dataset import describe_folder
-    from gpuforest.data.depth import read_depth, to_units
-    from gpuforest.data.folders import FrameFiles, find_depth, frame_name
-    from gpuforest.files import write_atomically
-    from gpuforest.pictures import draw_overlay, encode_png
     from gpuforest.progress import stage
+    from gpuforest.streams.pipeline import Pipeline
+    from gpuforest.streams.sources import open_source
 
-    model = on.load(model_file)
-    frames = [FrameFiles(frame_name(source), source)] if source.is_file() else find_depth(source)
-    folder = source.parent if source.is_file() else source
-    description = describe_folder(folder, reading.focal, reading.depth_unit)
-    resolution_m, labeller_for = model.profile.resolution_m, lru_cache(8)(model.labeller)
-    with stage("Labelling", len(frames), shown=True) as advance:
-        for done, frame in enumerate(frames, 1):
-            depth = to_units(read_depth(frame.depth), description.depth_unit_m, resolution_m, frame.depth)
-            focal = description.frame_focal_px.get(frame.name, description.focal_px)
-            labels = labeller_for(
-                depth.shape, focal, depth_unit=resolution_m, stride=stride, mirrored=mirrored
-            )(depth)
-            write_atomically(output / f"{frame.name}_label.png", encode_png(labels, model.classes.palette))
-            if overlay:
-                picture = draw_overlay(depth, labels, model.classes.palette)
-                write_atomically(output / f"{frame.name}_overlay.png", encode_png(picture))
-            advance(done)
-    print_result(f"Labelled {len(frames):,} frames into {output}", {"frames": len(frames)}, as_json)
+    to.check()
+    model, opened = on.load(model_file), open_source(source, live=live, **vars(taking), **reading.given)
+    pipeline = Pipeline(model, opened, confidence=to.confidence, joints=bool(to.joints), **choices.build())
+    total = min(filter(None, (len(opened.names), frames)), default=0)
+    try:
+        with ExitStack() as stack:
+            outputs = to.open(opened, stack)
+            advance = stack.enter_context(stage("Labelling", total, shown=total > 1 and not to.as_json))
+            pipeline.run(*outputs, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
+    finally:
+        if pipeline.summary.n_frames:
+            print_result(pipeline.summary, pipeline.summary.to_dict(), to.as_json)

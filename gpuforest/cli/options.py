@@ -74,6 +74,17 @@ class DataOptions(FrameOptions):
         return open_dataset(path, **self.given)
 
 
+@dataclass(frozen=True)
+class SourceOptions:
+    """Which frames to take from a recording, a pipe or a camera."""
+
+    topic: Annotated[str | None, Option(metavar="NAME", help="The depth topic, if a bag has several.")] = None
+    size: Annotated[
+        str | None, Option(metavar="640x480", help="Of the frames on stdin, or to ask of a camera.")
+    ] = None
+    fps: Annotated[int | None, Option(metavar="N", help="The frame rate to ask of a camera.")] = None
+
+
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a parameter that is a dataclass as an option of its own."""
     signature = inspect.signature(command)

@@ -14,7 +14,7 @@ from gpuforest.errors import InputError, InputWarning
 
 DEPTH_FOLDERS = ("depth", "images", "img_dir")
 MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
-_PICTURE_FOLDERS = ("color", "colour", "rgb", "jpegimages", "segmentationobject")
+_PICTURE_FOLDERS = ("color", "colour", "rgb", "previews", "jpegimages", "segmentationobject")
 _DEPTH_SUFFIX = re.compile(r"_depth$", re.IGNORECASE)
 _MASK_SUFFIX = re.compile(r"(_depth)?_(labels?|mask|ground_truth)$|_depth$", re.IGNORECASE)
 _PICTURE_SUFFIX = re.compile(r"_(colou?rs?|rgb|overlay|confidence)$", re.IGNORECASE)

@@ -100,3 +100,13 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
     codes: list[Code] = [f"#{v:06x}" if is_colour and v >= 0 else v for v in map(int, values)]
     colours = {i: "#" + bytes(palette[3 * i : 3 * i + 3]).hex() for i in range(len(palette) // 3)}
     return Mask(index, codes, counts, {code: colours[code] for code in codes if code in colours})
+
+
+def read_region(path: Path) -> Array:
+    """(H, W) bool: true where a mask is painted, which is wherever it is not zero, black or transparent."""
+    stored = read_mask(path)[0]
+    if stored.ndim == 3:
+        stored = pack_colours(stored) if stored.shape[2] > 1 else stored[:, :, 0]
+    if not (stored > 0).any():
+        raise InputError(f"{path} is blank; paint the region to label in white, on black")
+    return np.asarray(stored > 0)

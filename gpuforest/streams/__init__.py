@@ -1,0 +1,1 @@
+"""Frames from files, recordings and cameras, and the pipeline that labels them as they come."""

@@ -1,0 +1,148 @@
+"""A model's whole answer for one frame of a source: labels, and confidence and joints if they are wanted."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.data.classes import Classes
+from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.ensembles.model import Model
+from gpuforest.errors import InputError
+from gpuforest.labelling.labeller import Labeller
+from gpuforest.labelling.options import check_centre
+from gpuforest.streams.frames import DepthFrame
+
+_KEPT_SIZES = 8
+
+
+@dataclass(frozen=True)
+class Joints:
+    names: tuple[str, ...]
+    positions_m: Array  # (J, 3): x right, y down, z forward; NaN for a joint that was not found
+    confidence: Array  # (J,)
+
+    def found(self) -> list[tuple[str, list[float], float]]:
+        joints = zip(self.names, self.positions_m.tolist(), self.confidence.tolist(), strict=True)
+        return [joint for joint in joints if np.isfinite(joint[1]).all()]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame:
+    name: str
+    time_s: float | None
+    depth: Array  # (H, W) uint16 multiples of `resolution_m`
+    resolution_m: float
+    labels: Array  # (H, W) uint8
+    confidence: Array | None
+    joints: Joints | None
+    classes: Classes
+    labeller: Labeller
+    label_ms: float = 0.0
+    n_dropped: int = 0  # so far
+
+    @property
+    def focal_px(self) -> float:
+        return self.labeller.options.focal_px
+
+    @property
+    def centre_px(self) -> tuple[float, float]:
+        return self.labeller.options.centre_px
+
+    @cached_property
+    def regions(self) -> list[tuple[str, int, list[float] | None]]:
+        """Each class's name, pixel count and centre in metres."""
+        counts, centres_m = (array.tolist() for array in self.labeller.measure(self.depth, self.labels))
+        regions = zip(self.classes.names, counts, centres_m, strict=True)
+        return [(name, count, centre_m if count else None) for name, count, centre_m in regions]
+
+    def to_dict(self) -> dict[str, Any]:
+        document: dict[str, Any] = {
+            "frame": self.name,
+            "time_s": self.time_s,
+            "label_ms": round(self.label_ms, 3),
+            "dropped": self.n_dropped,
+            "classes": [
+                {"name": name, "pixels": count, "centre_m": centre_m and _rounded(centre_m)}
+                for name, count, centre_m in self.regions
+            ],
+        }
+        if self.joints:
+            document["joints"] = [
+                {"name": name, "position_m": _rounded(position_m), "confidence": round(confidence, 4)}
+                for name, position_m, confidence in self.joints.found()
+            ]
+        return document
+
+
+def _rounded(point_m: list[float]) -> list[float]:
+    return [round(value, 4) for value in point_m]
+
+
+class Answerer:
+    """Keeps a labeller for each frame size. `options` are those of `Model.labeller`."""
+
+    def __init__(self, model: Model, confidence: bool = False, joints: bool = False, **options: Any) -> None:
+        if joints and model.joint_finder is None:
+            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
+        self._model, self._options = model, options
+        self._wants_confidence, self._wants_joints = confidence, joints
+        self.resolution_m = model.profile.resolution_m
+        self._sized = lru_cache(_KEPT_SIZES)(self._warmed_up)
+        self._has_checked_unit = False
+
+    def _warmed_up(self, shape: tuple[int, int]) -> Labeller:
+        focal_px = self._model.profile.camera.focal_for(shape[1])
+        return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **self._options)
+
+    def labeller_for(self, frame: DepthFrame) -> Labeller:
+        shape, region, camera = frame.stored.shape, self._options.get("region"), frame.camera
+        if region is not None and np.ndim(region) == 2 and np.shape(region) != shape:
+            raise InputError(
+                f"{frame.origin} is {shape[1]}×{shape[0]} but the region is {np.shape(region)[1]}×"
+                f"{np.shape(region)[0]}; give a region of the frames' size"
+            )
+        focal_px = camera.focal_px if camera else self._model.profile.camera.assume_focal(shape[1])
+        # Each frame may have its own camera. A copy shares the buffers, and so needs no warming up.
+        labeller = copy.copy(self._sized(shape))
+        centre_px = check_centre(camera and camera.centre_px, labeller.shape)
+        labeller.options = replace(labeller.options, focal_px=focal_px, centre_px=centre_px)
+        return labeller
+
+    def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
+        """`depth` is `frame.depth(self.resolution_m)`, which another thread may have worked out."""
+        if not self._has_checked_unit and (median := median_reading(depth[::4, ::4])):
+            self._has_checked_unit = True
+            warn_if_implausible(median * self.resolution_m, frame.origin, self._model.profile.median_m)
+        labeller, confidence = self.labeller_for(frame), None
+        if self._wants_confidence:
+            analysis = labeller.analyse(depth)
+            labels, confidence = analysis.labels, analysis.confidence
+        else:
+            labels = labeller(depth)
+        joints = self._find_joints(labeller, depth, labels) if self._wants_joints else None
+        return LabelledFrame(
+            frame.name,
+            frame.time_s,
+            depth,
+            self.resolution_m,
+            labels,
+            confidence,
+            joints,
+            self._model.classes,
+            labeller,
+        )
+
+    def _find_joints(self, labeller: Labeller, depth: Array, labels: Array) -> Joints:
+        """As `Model.predict_joints`, but among the pixels that the labeller's options leave."""
+        finder, options = self._model.joint_finder, labeller.options
+        assert finder is not None
+        depth_m, proba = depth * (labels != NO_LABEL) * self.resolution_m, labeller.proba(depth)
+        x, y = options.centre_px
+        if options.mirrored:
+            depth_m, proba, x = depth_m[:, ::-1], proba[:, ::-1], depth.shape[1] - 1 - x
+        positions_m, confidence = finder.find(depth_m, proba, options.focal_px, (x, y))
+        return Joints(finder.names, positions_m * (-1 if options.mirrored else 1, 1, 1), confidence)

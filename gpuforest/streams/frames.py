@@ -1,0 +1,78 @@
+"""What every source of depth gives, whether it is a folder, a recording or a camera."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuforest.backends.layout import Array
+from gpuforest.data.depth import MILLIMETRE, decode, has_reading, to_units
+from gpuforest.data.description import Description
+from gpuforest.data.images import check_size
+from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class DepthFrame:
+    name: str
+    origin: str  # where it came from, for messages
+    stored: Array  # (H, W), as the source holds it
+    unit_m: float | None = None  # by default integers are millimetres and floats metres
+    camera: Intrinsics | None = None
+    time_s: float | None = None  # on the source's own clock
+    n_missed: int = 0  # frames that the camera lost just before this one
+
+    def depth(self, resolution_m: float = MILLIMETRE) -> Array:
+        """(H, W) uint16 multiples of `resolution_m`, with 0 for no reading."""
+        depth = to_units(self.stored, self.unit_m, resolution_m, self.origin)
+        return depth * has_reading(depth)
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    """Get one from `open_source`, and iterate over it for its `DepthFrame`s."""
+
+    origin: str
+    read: Callable[[], Generator[DepthFrame, None, None]]
+    is_live: bool = False  # frames come whether or not they are taken
+    names: Sequence[str] = ()  # if they are known beforehand
+
+    def __iter__(self) -> Iterator[DepthFrame]:
+        return self.read()
+
+
+def numbered_names(stem: str, count: int) -> list[str]:
+    return [numbered_name(stem, number) for number in range(count)]
+
+
+def numbered_name(stem: str, number: int) -> str:
+    return f"{stem}_{number:06d}" if stem else f"{number:06d}"
+
+
+def as_described(frames: Iterable[DepthFrame], description: Description) -> Generator[DepthFrame, None, None]:
+    """One camera's frames, which must all be one size, with what the user said over what they carry."""
+    shape = None
+    for frame in frames:
+        if shape is None:
+            shape = frame.stored.shape
+            check_size(shape, frame.origin)
+        if frame.stored.shape != shape:
+            height, width = frame.stored.shape
+            raise InputError(
+                f"{frame.origin} is {width}×{height}, but the frames before it are {shape[1]}×{shape[0]}; "
+                "record with one size throughout"
+            )
+        camera = description.camera_of(frame.name, frame.camera)
+        yield DepthFrame(
+            frame.name,
+            frame.origin,
+            decode(frame.stored, description.depth_encoding, frame.origin),
+            description.depth_unit_m or frame.unit_m,
+            camera and camera.fitted(shape, frame.origin),
+            frame.time_s,
+            frame.n_missed,
+        )
+
+
+def plain_unit(unit_m: float) -> float:
+    """Cameras give their unit as a float32, whose stray digits would tip the rounding of depth."""
+    return float(f"{unit_m:.6g}")

@@ -1,0 +1,136 @@
+"""Reading, labelling and writing at the same time, each on a thread of its own."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeAlias
+
+from gpuforest import checks
+from gpuforest.backends.layout import Array
+from gpuforest.ensembles.model import Model
+from gpuforest.errors import InputError
+from gpuforest.streams.answers import Answerer, LabelledFrame
+from gpuforest.streams.channel import Channel
+from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.streams.timing import Summary
+
+Output: TypeAlias = Callable[[LabelledFrame], object]
+
+_QUEUED_FRAMES = 2  # evens out frames that take longer, at the cost of their memory
+_READER_GRACE_S = 1.0  # a camera is released within a frame, but a silent pipe would be waited on for ever
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    frame: DepthFrame
+    depth: Array
+    n_before: int  # frames that the source gave or lost
+    clock_s: float
+
+
+class Pipeline:
+    """Labels a source's frames and hands each to the outputs, in order.
+
+    A live source is always labelled from its newest frame, and the others are counted as dropped. Any other
+    source loses none. `confidence` and `joints` add those to each frame, and `options` are those of
+    `Model.labeller`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        source: FrameSource,
+        *,
+        confidence: bool = False,
+        joints: bool = False,
+        **options: Any,
+    ) -> None:
+        self.source, self._answerer = source, Answerer(model, confidence, joints, **options)
+        self.summary = Summary()  # also after a run that failed or was interrupted
+
+    def run(self, *outputs: Output, frames: int | None = None) -> Summary:
+        """Until the source ends, or `frames` are labelled.
+
+        If the source fails or Ctrl-C is pressed, the frames already labelled still reach every output.
+        """
+        limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**62)
+        capacity = 1 if self.source.is_live else _QUEUED_FRAMES
+        inbox: Channel[_Arrival] = Channel(capacity, drops=self.source.is_live)
+        outbox: Channel[tuple[LabelledFrame, float]] = Channel(capacity)
+        self.summary = Summary()
+        reader = _Stage(lambda: self._read(inbox), [inbox])
+        writer = _Stage(lambda: self._write(outbox, outputs), [inbox, outbox])
+        try:
+            self._label(inbox, outbox, limit)
+        finally:
+            inbox.close()
+            outbox.close()
+            writer.join()
+            reader.join(_READER_GRACE_S)
+        if writer.error:
+            raise writer.error
+        if reader.error and self.summary.n_frames != limit:
+            raise reader.error
+        if not self.summary.n_frames:
+            raise InputError(f"{self.source.origin} gave no frames")
+        return self.summary
+
+    def _read(self, inbox: Channel[_Arrival]) -> None:
+        n_before = 0
+        with closing(self.source.read()) as frames:
+            for frame in frames:
+                clock_s, n_before = time.perf_counter(), n_before + frame.n_missed
+                if not inbox.put(
+                    _Arrival(frame, frame.depth(self._answerer.resolution_m), n_before, clock_s)
+                ):
+                    return
+                n_before += 1
+
+    def _label(
+        self, inbox: Channel[_Arrival], outbox: Channel[tuple[LabelledFrame, float]], limit: int | None
+    ) -> None:
+        if first := inbox.peek():
+            self._answerer.labeller_for(first.frame)
+        self._started_s = time.perf_counter()
+        for n_labelled, arrival in enumerate(islice(inbox, limit)):
+            began_s = time.perf_counter()
+            answer = self._answerer(arrival.frame, arrival.depth)
+            label_ms = 1000 * (time.perf_counter() - began_s)
+            answer = replace(answer, label_ms=label_ms, n_dropped=arrival.n_before - n_labelled)
+            if not outbox.put((answer, max(arrival.clock_s, self._started_s))):
+                return
+            if self.source.is_live:  # a frame that is taken now would grow old behind a slow output
+                outbox.wait_for_room()
+
+    def _write(self, outbox: Channel[tuple[LabelledFrame, float]], outputs: Sequence[Output]) -> None:
+        summary = self.summary
+        for answer, read_s in outbox:
+            for output in outputs:
+                output(answer)
+            now_s = time.perf_counter()
+            summary.labelling.add(answer.label_ms)
+            summary.latency.add(1000 * (now_s - read_s))
+            summary.n_frames, summary.n_dropped = summary.n_frames + 1, answer.n_dropped
+            summary.seconds = now_s - self._started_s
+
+
+class _Stage(threading.Thread):
+    """Runs `work` at once, keeps what it raises, and then closes the channels so that no one waits on it."""
+
+    def __init__(self, work: Callable[[], None], channels: Sequence[Channel[Any]]) -> None:
+        super().__init__(daemon=True)
+        self._work, self._channels = work, channels
+        self.error: BaseException | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            self.error = error
+        finally:
+            for channel in self._channels:
+                channel.close()

@@ -1,0 +1,64 @@
+"""How fast a run went, in memory that does not grow with its length."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class Durations:
+    """Counts durations to three figures, so that a camera can run for days."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[float] = Counter()
+
+    def add(self, milliseconds: float) -> None:
+        self._counts[float(f"{milliseconds:.3g}")] += 1
+
+    def percentile(self, percent: float) -> float | None:
+        """The least duration that this share of them do not exceed."""
+        wanted, seen = self._counts.total() * percent / 100, 0
+        for milliseconds, count in sorted(self._counts.items()):
+            seen += count
+            if seen >= wanted:
+                return milliseconds
+        return None
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {"p50": self.percentile(50), "p99": self.percentile(99)}
+
+    def __str__(self) -> str:
+        return f"p50 {self.percentile(50):g} ms, p99 {self.percentile(99):g} ms"
+
+
+@dataclass
+class Summary:
+    """The clock starts once the labeller is warmed up. `print` it, or take `to_dict`."""
+
+    n_frames: int = 0
+    n_dropped: int = 0
+    seconds: float = 0.0
+    labelling: Durations = field(default_factory=Durations)
+    latency: Durations = field(default_factory=Durations)  # from a frame's being read to its last output
+
+    @property
+    def frames_per_second(self) -> float:
+        return self.n_frames / self.seconds if self.seconds else 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "frames": self.n_frames,
+            "dropped": self.n_dropped,
+            "seconds": round(self.seconds, 3),
+            "frames_per_second": round(self.frames_per_second, 2),
+            "label_ms": self.labelling.to_dict(),
+            "latency_ms": self.latency.to_dict(),
+        }
+
+    def __str__(self) -> str:
+        if not self.n_frames:
+            return "Labelled no frames"
+        return (
+            f"Labelled {self.n_frames:,} frame{'s' * (self.n_frames != 1)} at {self.frames_per_second:.1f} a "
+            f"second, and dropped {self.n_dropped:,}\nLabelling: {self.labelling}\n"
+            f"Latency, from read to written: {self.latency}"
+        )

@@ -1,0 +1,107 @@
+"""Showing labelled frames in Rerun, or saving them as a recording that it can open later."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL
+from gpuforest.body.drawing import LEAST_CONFIDENCE
+from gpuforest.body.parts import BONES
+from gpuforest.data.extras import import_extra
+from gpuforest.errors import InputError
+from gpuforest.files import check_writable
+from gpuforest.streams.answers import Joints, LabelledFrame
+
+_MOST_POINTS = 40_000  # a frame; more would only slow the viewer
+_IMAGE = "world/camera/image"
+
+
+class Viewer:
+    """An output that logs depth, labels, 3D points and the skeleton. Use it in a `with` block."""
+
+    def __init__(self, file: Path | None = None, window: bool = True) -> None:
+        self._rr = import_extra("rerun", "view", "viewing")
+        if window and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            raise InputError("there is no screen for --view; save a recording with --view-file FILE.rrd")
+        if file is not None:
+            check_writable(file)
+            if file.suffix.lower() != ".rrd":
+                raise InputError(f"{file} is not the name of a Rerun recording; end it with .rrd")
+        self._file, self._window, self._n_frames = file, window, 0
+        self._stream: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._stream is not None:
+            self._stream.disconnect()  # which first sends or writes all that was logged
+
+    def _begin(self, frame: LabelledFrame) -> None:
+        """Not before the first frame, so that a run that fails at once leaves an earlier recording alone."""
+        rr, views = self._rr, self._rr.blueprint
+        stream, sinks = rr.RecordingStream("gpuforest"), []
+        if self._window:
+            try:
+                stream.spawn(connect=False, hide_welcome_screen=True)
+            except RuntimeError as error:
+                raise InputError(
+                    f"Rerun's viewer did not start ({error}); use --view-file FILE.rrd"
+                ) from error
+            sinks.append(rr.GrpcSink())
+        if self._file is not None:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            sinks.append(rr.FileSink(str(self._file)))
+        flat = [
+            views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
+        ]
+        shown = [f"world/{name}" for name in ("camera", "points", "joints", "bones")]
+        layout = views.Horizontal(
+            views.Spatial3DView(name="Points", origin="world", contents=shown), views.Vertical(*flat)
+        )
+        stream.set_sinks(*sinks, default_blueprint=views.Blueprint(layout, collapse_panels=False))
+        palette = frame.classes.palette.tolist()
+        classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]
+        stream.log("world", rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))]), static=True)
+        stream.log("world", rr.ViewCoordinates.RDF, static=True)
+        self._stream = stream
+
+    def __call__(self, frame: LabelledFrame) -> None:
+        if self._stream is None:
+            self._begin(frame)
+        rr, stream, (height, width) = self._rr, self._stream, frame.depth.shape
+        stream.set_time("frame", sequence=self._n_frames + frame.n_dropped)
+        self._n_frames += 1
+        camera = rr.Pinhole(
+            focal_length=frame.focal_px,
+            principal_point=frame.centre_px,
+            width=width,
+            height=height,
+            image_plane_distance=0.2,
+        )
+        stream.log(_IMAGE, camera)
+        stream.log(f"{_IMAGE}/depth", rr.DepthImage(frame.depth, meter=1 / frame.resolution_m))
+        stream.log(f"{_IMAGE}/labels", rr.SegmentationImage(frame.labels))
+
+        step = int(np.sqrt(np.count_nonzero(frame.labels != NO_LABEL) / _MOST_POINTS)) + 1
+        y, x = (step * index for index in np.nonzero(frame.labels[::step, ::step] != NO_LABEL))
+        rays = np.stack(
+            [x - frame.centre_px[0], y - frame.centre_px[1], np.full(len(x), frame.focal_px)], axis=1
+        )
+        points_m = rays * (frame.depth[y, x] * (frame.resolution_m / frame.focal_px))[:, None]
+        stream.log("world/points", rr.Points3D(points_m, class_ids=frame.labels[y, x], show_labels=False))
+        if frame.joints:
+            self._log_skeleton(frame.joints)
+
+    def _log_skeleton(self, joints: Joints) -> None:
+        rr, positions_m = self._rr, joints.positions_m
+        shown = np.isfinite(positions_m).all(axis=1) & (joints.confidence >= LEAST_CONFIDENCE)
+        names = [name for name, is_shown in zip(joints.names, shown, strict=True) if is_shown]
+        bones = [positions_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
+        white = 255, 255, 255
+        points = rr.Points3D(positions_m[shown], radii=0.025, colors=white, labels=names, show_labels=False)
+        self._stream.log("world/joints", points)
+        self._stream.log("world/bones", rr.LineStrips3D(bones, radii=0.01, colors=white))
