@@ -1,5 +1,6 @@
 """Joints in 3D from a model's body-part probabilities."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from gpuforest.body.assembly import assemble
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.modes import find_modes
 from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
-from gpuforest.errors import InputError
+from gpuforest.errors import InputError, InputWarning
 from gpuforest.modelfile import Member
 
 if TYPE_CHECKING:
@@ -68,7 +69,12 @@ class JointFinder:
             return cls()
         path, prefix = found
         data = data[:: -(-len(data) // _LEARNING_FRAMES)]
-        joints_m = read_joints(path, [prefix + name for name in data.names])
+        try:
+            joints_m = read_joints(path, [prefix + name for name in data.names])
+        except InputError as error:
+            # The trees are grown by now, and are worth more than a few millimetres of push-back.
+            warnings.warn(f"{error}. Using the built-in depths of joints", InputWarning, stacklevel=2)
+            return cls()
         modes_m = np.full_like(joints_m, np.nan)
         for i in np.flatnonzero(np.isfinite(joints_m).any(axis=(1, 2))):
             frame = data.frame(int(i))

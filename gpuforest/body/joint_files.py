@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuforest.body.parts import JOINT_NAMES
+from gpuforest.data.folders import normalised
 from gpuforest.errors import InputError
 
 FILE_NAME = "joints.csv"
@@ -70,11 +71,11 @@ def _position_m(cells: Sequence[str], place: str) -> list[float]:
 
 def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
     """Positions (frames, J, 3) in metres, in the order of `JOINT_NAMES`; NaN where the file gives none."""
-    frame_number = {name: number for number, name in enumerate(frames)}
+    frame_number = {normalised(name): number for number, name in enumerate(frames)}
     joints_m = np.full((len(frames), len(JOINT_NAMES), 3), np.nan)
     seen = np.zeros(joints_m.shape[:2], bool)
     for line, (frame, joint, *cells) in _rows(path):
-        if frame not in frame_number:
+        if (frame := normalised(frame)) not in frame_number:
             continue
         place = f"{path}, line {line}"
         if joint not in _JOINT_NUMBER:

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_joints
 from gpuforest.body.parts import JOINT_NAMES, SCORED_JOINTS
-from gpuforest.data.dataset import describe_folder
 from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
+from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import find_depth
 from gpuforest.errors import InputError
 from gpuforest.metrics import format_table
@@ -126,14 +126,17 @@ def evaluate_joints(
     depth_unit: str | float | None = None,
     mirrored: bool = False,
     names: Sequence[str] | None = None,
+    description: Description | None = None,
 ) -> JointScores:
     """Scores the depth frames in `folder` against the `joints.csv` in it or just above it.
 
     Masks are not needed, and frames that the file does not list are skipped. `names` are the joints to
-    score, by default the 16 that have a part of their own.
+    score, by default the 16 that have a part of their own. A `description` takes the place of the
+    folder's own, and of `focal` and `depth_unit`.
     """
     folder = Path(folder)
-    frames = find_depth(folder)
+    description = description or Overrides(focal, depth_unit).describe(folder)
+    frames = find_depth(folder, description.depth_files)
     if (found := find_joint_file(folder)) is None:
         raise InputError(f"{folder} has no {FILE_NAME}; add one with the columns {','.join(COLUMNS)}")
     path, prefix = found
@@ -144,13 +147,17 @@ def evaluate_joints(
             f"{path} gives no joint for any frame in {folder}; "
             f"its frame column must hold names such as {prefix}{frames[0].name}"
         )
-    description = describe_folder(folder, focal, depth_unit)
-    found_m, confidence = (
-        np.empty((len(listed), *true_m.shape[1:])),
-        np.empty((len(listed), len(JOINT_NAMES))),
-    )
+    found_m, confidence = np.empty_like(true_m[listed]), np.empty((len(listed), len(JOINT_NAMES)))
     for row, frame in enumerate(frames[i] for i in listed):
-        depth_mm = to_units(read_depth(frame.depth), description.depth_unit_m, MILLIMETRE, frame.depth)
-        focal_px = description.frame_focal_px.get(frame.name, description.focal_px)
-        found_m[row], confidence[row] = model.predict_joints(depth_mm, focal_px, mirrored=mirrored)  # type: ignore[attr-defined, unused-ignore]
+        stored, camera = (
+            read_depth(frame.depth, description.depth_encoding),
+            description.camera_of(frame.name),
+        )
+        camera = camera and camera.fitted(stored.shape, frame.depth)
+        found_m[row], confidence[row] = model.predict_joints(
+            to_units(stored, description.depth_unit_m, MILLIMETRE, frame.depth),
+            camera.focal_px if camera else None,
+            mirrored=mirrored,
+            centre=camera.centre_px if camera else None,
+        )
     return score_joints(found_m, confidence, true_m[listed], SCORED_JOINTS if names is None else names)

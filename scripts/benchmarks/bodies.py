@@ -18,12 +18,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body.parts import BACKGROUND, SCORED_JOINTS
+from gpuforest.body.parts import BACKGROUND, BACKGROUND_COLOUR, PART_COLOURS, SCORED_JOINTS
 from gpuforest.body.scores import evaluate_joints
-from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.body.simulator import SCENES, Simulator, SimulatorSettings
 from gpuforest.ensembles.treemodel import TreeModel
 from gpuforest.metrics import format_table
 from gpuforest.parallel import map_ahead
+from gpuforest.pictures import shade_depth
 
 _BOOSTING = "--method gradient-boosting --validation 0 --max-depth 13 --max-offset 1m"
 #: The options of `simulate` and of `train`.
@@ -160,6 +161,18 @@ def curves(plot: Path, threads: Threads = None) -> None:
         if count == _TREE_CURVE_FRAMES:
             by_trees[f"{count:,} frames"] = {n: _accuracy(model, test, n) for n in range(1, n_trees + 1)}
     _plot({"training frames": {"3 trees, depth 20": by_frames}, "depth": by_depth, "trees": by_trees}, plot)
+
+
+@app.command()
+def examples(picture: Path) -> None:
+    """Draw the first simulated frames of each scene over their true parts, into the PNG file PICTURE."""
+    palette, rows = np.zeros((256, 3), np.uint8), []
+    palette[: BACKGROUND + 1] = (*PART_COLOURS, BACKGROUND_COLOUR)
+    for seed, scene in enumerate(SCENES):
+        frames = list(map(Simulator(SimulatorSettings(seed, scene=scene)).frame, range(4)))
+        rows.append(np.hstack([np.dstack([shade_depth(frame.depth_mm)] * 3) for frame in frames]))
+        rows.append(np.hstack([palette[frame.parts] for frame in frames]))
+    Image.fromarray(np.vstack(rows)).save(picture, optimize=True)
 
 
 @app.command()

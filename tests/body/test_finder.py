@@ -7,6 +7,8 @@ from gpuforest.body.finder import JointFinder
 from gpuforest.body.modes import find_modes
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
 from gpuforest.body.scores import evaluate_joints, score_joints
+from gpuforest.body.simulator import SimulatorSettings
+from gpuforest.body.writing import write_dataset
 from gpuforest.modelfile import Member
 
 HAND, WRIST = JOINT_NAMES.index("left_hand"), JOINT_NAMES.index("left_wrist")
@@ -85,6 +87,14 @@ def test_the_push_back_is_learnt_and_saved(body_model, forest, people, tmp_path)
         *(model.predict_joints(frame.depth_mm, frame.focal_px) for model in (body_model, loaded)), strict=True
     ):
         np.testing.assert_array_equal(model_answer, loaded_answer)
+
+
+def test_a_damaged_joint_file_does_not_cost_the_training(tmp_path):
+    write_dataset(SimulatorSettings(), tmp_path, 3, threads=1)
+    (tmp_path / "joints.csv").write_text("frame,joint\n")
+    with pytest.warns(gf.InputWarning, match="no column named x_m"):
+        model = gf.RandomForest(1, 4, pixels=100, device="cpu").fit(gf.open_dataset(tmp_path))
+    assert model.joint_finder == JointFinder()
 
 
 def test_a_stored_push_back_out_of_range_is_refused():

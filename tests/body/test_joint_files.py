@@ -24,6 +24,7 @@ def read(tmp_path, content):
         "".join(f"note,{line}\n" for line in CLEAN.splitlines()),
         CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("é", "e\u0301"),
         CLEAN + "7,head,9,9,9\n",
     ],
 )

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -37,3 +39,14 @@ def test_a_folder_without_true_joints_is_refused(body_model, tmp_path, rows, wor
         (tmp_path / "joints.csv").write_text(rows)
     with pytest.raises(InputError, match=words):
         evaluate_joints(body_model, tmp_path, 300)
+
+
+def test_the_cameras_principal_point_is_used(body_model, people, tmp_path):
+    frame = people[0]
+    Image.fromarray(np.pad(frame.depth_mm, ((0, 0), (100, 0)))).save(tmp_path / "a_depth.png")
+    rows = [f"a,{name},{x},{y},{z}" for name, (x, y, z) in zip(JOINT_NAMES, frame.joints_m, strict=True)]
+    (tmp_path / "joints.csv").write_text("\n".join(["frame,joint,x_m,y_m,z_m", *rows]))
+    assert evaluate_joints(body_model, tmp_path, frame.focal_px).share_within < 0.1
+    camera = {"fx": frame.focal_px, "fy": frame.focal_px, "cx": 260, "cy": 120}
+    (tmp_path / "dataset.json").write_text(json.dumps({"camera": camera}))
+    assert evaluate_joints(body_model, tmp_path).share_within > 0.6
