@@ -12,6 +12,7 @@ from gpuforest.data.classes import Classes
 from gpuforest.data.depth import has_reading
 
 _LEGEND_ROW_PX, _LEGEND_TEXT_PX, _LEGEND_MARGIN_PX = 18, 12, 6
+_SMOOTHING_PX = 1.5  # enough to hide the steps in a Kinect's depth
 _SHADING_SAMPLES = 20_000  # enough to find a frame's range
 
 
@@ -24,6 +25,24 @@ def shade_depth(depth: Array) -> Array:
     shades = np.interp(np.arange(FAR + 1), (near, far + 1), (255, 70)).astype(np.uint8)
     shades[[0, FAR]] = 0
     return shades.take(depth)
+
+
+def draw_preview(depth: Array) -> Array:
+    """(H, W) uint8 to paint on: `shade_depth`, lit from one side.
+
+    By depth alone, an object that stands a few centimetres off a table would be the table's own grey.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    valid = has_reading(depth)
+    weight = gaussian_filter(valid.astype(float), _SMOOTHING_PX)
+    log_depth = gaussian_filter(np.log(np.where(valid, depth, 1), dtype=float), _SMOOTHING_PX) / np.maximum(
+        weight, 1e-9
+    )
+    # With a focal length of about the frame's width, these are the surface's slopes.
+    down, across = (slope[1:-1, 1:-1] * depth.shape[1] for slope in np.gradient(np.pad(log_depth, 1, "edge")))
+    light = (1 + 0.5 * across - 0.7 * down) / np.sqrt(1.74 * (1 + across**2 + down**2))
+    return np.where(valid, 0.4 * shade_depth(depth) + 75 * (1 + light), 0).astype(np.uint8)
 
 
 def draw_overlay(depth: Array, labels: Array, palette: Array) -> Array:

@@ -3,18 +3,34 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+from gpuforest.errors import InputError
 
 
 def evaluate(
     model_file: Annotated[Path, Argument(metavar="MODEL")],
-    data: Annotated[Path, Argument(metavar="DATA", help="Frames with masks that were not trained on.")],
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="Frames that were not trained on, with masks or joints.")
+    ],
     reading: DataOptions,
     on: DeviceOptions,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
+    ] = None,
+    mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model against masks."""
-    report = on.load(model_file).evaluate(reading.open(data), progress=True)
-    print_result(report, report.to_dict(), as_json)
+    """Score a model against masks, and against joints.csv if it finds joints."""
+    from gpuforest.files import check_writable, write_atomically
+    from gpuforest.reports.assessment import assess
+
+    if report is not None:
+        check_writable(report)
+        if report.suffix.lower() not in (".html", ".htm"):  # which also keeps it off the model and the data
+            raise InputError(f"{report} is not the name of a web page; end it with .html")
+    assessment = assess(on.load(model_file), data, mirrored=mirrored, progress=True, **reading.given)
+    print_result(assessment, assessment.to_dict(), as_json)
+    if report is not None:
+        write_atomically(report, assessment.to_html(model_file.name).encode(errors="backslashreplace"))

@@ -3,35 +3,50 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from gpuforest.cli.options import AsJson, DataOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, SourceOptions, print_result
+from gpuforest.errors import InputError
+
+_PATHS = "A model, a dataset's folder, or anything that `label` reads."
 
 
 def inspect(
-    path: Annotated[Path, Argument(metavar="PATH", help="A depth file, a dataset's folder or a model.")],
+    path: Annotated[str, Argument(metavar="PATH", help=_PATHS)],
     reading: DataOptions,
+    taking: SourceOptions,
+    previews: Annotated[Path | None, Option(metavar="DIR", help="Write 8-bit pictures to paint on.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the depth as a dataset to be painted.")
+    ] = None,
+    every: Annotated[int | None, Option(metavar="N", help="Write every N-th frame.")] = None,
+    frames: Annotated[int | None, Option(metavar="N", help="Stop after writing N frames.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Describe a depth file, a dataset or a model."""
-    from gpuforest.data.dataset import describe_folder
-    from gpuforest.data.depth import MILLIMETRE, has_reading, median_reading, read_depth, to_units
-    from gpuforest.data.images import EXTENSIONS
-    from gpuforest.data.store import FrameStore
+    """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
     from gpuforest.ensembles.loading import load
+    from gpuforest.reports.glance import glance_at
+    from gpuforest.reports.survey import survey_dataset
+    from gpuforest.streams.painting import export_frames
+    from gpuforest.streams.ros import is_recording
+    from gpuforest.streams.sources import holds_depth, open_source
 
-    document: dict[str, object]
-    if path.is_dir():
-        store = FrameStore.read(reading.open(path), MILLIMETRE)
-        pixels = dict(zip(store.classes.names, store.class_counts.sum(axis=0).tolist(), strict=True))
-        document = {"frames": len(store), "median_m": store.median_m, "class_pixels": pixels}
-    elif path.suffix.lower() in EXTENSIONS:
-        unit_m = describe_folder(path.parent, reading.focal, reading.depth_unit).depth_unit_m
-        depth = to_units(read_depth(path), unit_m, MILLIMETRE, path)
-        document = {"width": depth.shape[1], "height": depth.shape[0]}
-        document |= {"valid_pixels": int(has_reading(depth).sum()), "median_m": median_reading(depth) / 1000}
-    else:
+    of_depth = {name: value for name, value in reading.given.items() if name not in ("ignore", "mask_files")}
+    if previews or export:
+        source = open_source(path, **vars(taking), **of_depth)
+        count = export_frames(source, export, previews, 1 if every is None else every, frames)
+        places = " and ".join(str(place) for place in (export, previews) if place)
+        print_result(f"Wrote {count:,} frame{'s' * (count != 1)} to {places}", {"frames": count}, as_json)
+    elif every is not None or frames is not None:
+        raise InputError("--every and --frames choose the frames to write; add --previews or --export")
+    elif not holds_depth(path):
         model = load(path)
         print_result(model, model.describe(), as_json)
-        return
-    print_result("\n".join(f"{key}: {value}" for key, value in document.items()), document, as_json)
+    elif Path(path).is_dir() and not is_recording(Path(path)):
+        survey = survey_dataset(path, progress=True, **reading.given)
+        print_result(survey, survey.to_dict(), as_json)
+        if survey.errors:
+            raise InputError(f"{len(survey.errors):,} frame(s) cannot be used. The first: {survey.errors[0]}")
+    else:
+        glance = glance_at(open_source(path, **vars(taking), **of_depth))
+        print_result(glance, glance.to_dict(), as_json)

@@ -50,7 +50,11 @@ class Frame:
     n_snapped: int = 0  # the mask's pixels that were moved to a declared colour
 
     def content_hash(self) -> bytes:
-        return hashlib.sha256(repr(self.depth.shape).encode() + self.depth.tobytes()).digest()[:HASH_BYTES]
+        return content_hash(self.depth)
+
+
+def content_hash(depth: Array) -> bytes:
+    return hashlib.sha256(repr(depth.shape).encode() + depth.tobytes()).digest()[:HASH_BYTES]
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,11 @@ class Dataset:
     def names(self) -> list[str]:
         return [source.name for source in self.sources]
 
+    def mirrored(self) -> "Dataset":
+        """With each frame and its mask turned left to right. The masks keep their classes."""
+        sources = (replace(source, read=partial(_read_mirrored, source.read)) for source in self.sources)
+        return replace(self, sources=tuple(sources))
+
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
         source = self.sources[i]
         stored, mask, palette = source.read()
@@ -176,6 +185,11 @@ def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
         np.asarray(a.get() if hasattr(a, "__cuda_array_interface__") else a) for a in (depth, labels)
     )
     return depth, labels, []
+
+
+def _read_mirrored(read: Callable[[], tuple[Array, Array, list[int]]]) -> tuple[Array, Array, list[int]]:
+    depth, mask, palette = read()
+    return depth[:, ::-1], mask[:, ::-1], palette
 
 
 def _read_files(files: FrameFiles, description: Description) -> tuple[Array, Array, list[int]]:

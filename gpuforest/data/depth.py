@@ -39,8 +39,8 @@ def read_depth(path: Path, encoding: str | None = None) -> Array:
         raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit")
     if encoding is None and _looks_rotated(stored):
         warnings.warn(
-            f"depth in {path.parent} is all multiples of 8; if it is SUN RGB-D's, give --depth-encoding "
-            "sun-rgbd, and if not, --depth-encoding plain",
+            f"depth in {path.parent} is nearly all multiples of 8; if it is SUN RGB-D's, give "
+            "--depth-encoding sun-rgbd, and if not, --depth-encoding plain",
             InputWarning,
             stacklevel=2,
         )
@@ -59,9 +59,15 @@ def decode(stored: Array, encoding: str | None, source: object) -> Array:
 
 def _looks_rotated(stored: Array) -> bool:
     """SUN RGB-D's frames read as eight times too far, which is still a plausible depth."""
-    if stored.dtype != np.uint16 or np.bitwise_or.reduce(stored[::4, ::4], axis=None) & 7:
+    if stored.dtype != np.uint16:
         return False
-    return bool(stored.max() >= 8192 and len(np.unique(stored)) > 64)
+    sample = stored[::4, ::4][stored[::4, ::4] != 0]
+    # Only depth beyond 8 m wraps round into the low bits.
+    return bool(
+        4 * np.count_nonzero(sample & 7) < len(sample)
+        and sample.max() >= 8192
+        and len(np.unique(sample)) > 64
+    )
 
 
 def _checked_byte_order(stored: Array, path: Path) -> Array:

@@ -21,6 +21,10 @@ class DepthFrame:
     time_s: float | None = None  # on the source's own clock
     n_missed: int = 0  # frames that the camera lost just before this one
 
+    @property
+    def stored_unit_m(self) -> float:
+        return self.unit_m or (1.0 if self.stored.dtype.kind == "f" else MILLIMETRE)
+
     def depth(self, resolution_m: float = MILLIMETRE) -> Array:
         """(H, W) uint16 multiples of `resolution_m`, with 0 for no reading."""
         depth = to_units(self.stored, self.unit_m, resolution_m, self.origin)

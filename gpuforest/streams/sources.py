@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from gpuforest.data.depth import read_depth
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth, frame_name
-from gpuforest.data.images import check_size, is_one_frame, map_npy
+from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
 from gpuforest.errors import InputError
 from gpuforest.streams.frames import DepthFrame, FrameSource, as_described, numbered_name, numbered_names
 from gpuforest.streams.realsense import find_device, open_device
@@ -84,6 +84,15 @@ def open_source(
     return _files(path, [FrameFiles(frame_name(path), path)], overrides.describe(path.parent))
 
 
+def holds_depth(source: str) -> bool:
+    """Whether the name is that of something for `open_source`, and not of a model, say."""
+    path = Path(source)
+    is_image = path.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS
+    return (
+        source == "-" or bool(_REALSENSE.fullmatch(source)) or is_image or path.is_dir() or is_recording(path)
+    )
+
+
 def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     text = size if isinstance(size, str) else "x".join(map(str, size))
     if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
@@ -93,17 +102,17 @@ def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     return width, height
 
 
-def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:
-    def read() -> Generator[DepthFrame, None, None]:
-        for files in frames:
-            stored, camera = (
-                read_depth(files.depth, description.depth_encoding),
-                description.camera_of(files.name),
-            )
-            camera = camera and camera.fitted(stored.shape, files.depth)
-            yield DepthFrame(files.name, str(files.depth), stored, description.depth_unit_m, camera)
+def read_frame(files: FrameFiles, description: Description) -> DepthFrame:
+    stored, camera = read_depth(files.depth, description.depth_encoding), description.camera_of(files.name)
+    camera = camera and camera.fitted(stored.shape, files.depth)
+    return DepthFrame(files.name, str(files.depth), stored, description.depth_unit_m, camera)
 
-    return FrameSource(str(origin), read, False, [f.name for f in frames])
+
+def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:
+    names = [files.name for files in frames]
+    return FrameSource(
+        str(origin), lambda: (read_frame(files, description) for files in frames), False, names
+    )
 
 
 def _stack(path: Path, description: Description) -> FrameSource:

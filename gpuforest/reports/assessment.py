@@ -1,0 +1,107 @@
+"""All that a folder can say about a model: its scores against the masks, and against `joints.csv`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuforest.body.joint_files import find_joint_file, read_joints
+from gpuforest.body.scores import JointScores, score_joints
+from gpuforest.data.dataset import Ignore, open_dataset
+from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.data.description import Description, Overrides
+from gpuforest.data.folders import FrameFiles, find_frames
+from gpuforest.ensembles.model import Model
+from gpuforest.errors import InputError
+from gpuforest.metrics import Report
+from gpuforest.progress import stage
+from gpuforest.reports.details import Details
+from gpuforest.streams.sources import read_frame
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """`print` it, take `to_dict`, or `to_html`. At least one of `report` and `joints` is there."""
+
+    model: Model
+    origin: str
+    report: Report | None
+    joints: JointScores | None
+    details: Details
+
+    def to_dict(self) -> dict[str, Any]:
+        document = {}
+        if self.report:
+            document = self.report.to_dict() | {"calibration_error": self.details.calibration_error}
+        return document | ({"joints": self.joints.to_dict()} if self.joints else {})
+
+    def __str__(self) -> str:
+        return "\n\n".join(str(part) for part in (self.report, self.joints) if part)
+
+    def to_html(self, title: str = "A model") -> str:
+        """One page that needs no other file."""
+        from gpuforest.reports.page import render
+
+        return render(self, title)
+
+
+def assess(
+    model: Model,
+    path: str | Path,
+    *,
+    mirrored: bool = False,
+    ignore: Ignore = None,
+    progress: bool = False,
+    **reading: Any,
+) -> Assessment:
+    """Takes the options of `open_dataset`. `mirrored` says that the frames are mirror images."""
+    folder, details = Path(path), Details()
+    description = Overrides(**reading).describe(folder)
+    frames = find_frames(folder, description.depth_files, description.mask_files)
+    has_masks, report, joints = any(files.mask for files in frames), None, None
+    if model.joint_finder is not None and (found := find_joint_file(folder)):
+        joint_file, prefix = found
+        true_m = read_joints(joint_file, [prefix + files.name for files in frames])
+        if np.isfinite(true_m).any():
+            joints = _score_joints(model, frames, true_m, description, mirrored, progress)
+        elif not (has_masks and prefix):  # one that lies above may be for another split
+            raise InputError(
+                f"{joint_file} gives no joint for any frame in {folder}; "
+                f"its frame column must hold names such as {prefix}{frames[0].name}"
+            )
+    if has_masks or joints is None:
+        data = open_dataset(folder, ignore=ignore, **reading)
+        report = model.evaluate(
+            data.mirrored() if mirrored else data, progress=progress, ensemble=True, on_frame=details.add
+        )
+    return Assessment(model, str(folder), report, joints, details)
+
+
+def _score_joints(
+    model: Model,
+    frames: list[FrameFiles],
+    true_m: np.ndarray,
+    description: Description,
+    mirrored: bool,
+    progress: bool,
+) -> JointScores:
+    listed, profile = np.flatnonzero(np.isfinite(true_m).any(axis=(1, 2))), model.profile
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    with stage("Finding joints", len(listed), progress) as advance:
+        for i in listed:
+            frame = read_frame(frames[i], description)
+            depth, camera = frame.depth(profile.resolution_m), frame.camera
+            if not found:
+                warn_if_implausible(
+                    median_reading(depth) * profile.resolution_m, frame.origin, profile.median_m
+                )
+            focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
+            found.append(
+                model.predict_joints(
+                    depth, focal_px, mirrored=mirrored, centre=centre_px, depth_unit=profile.resolution_m
+                )
+            )
+            advance(len(found))
+    found_m, confidence = map(np.array, zip(*found, strict=True))
+    return score_joints(found_m, confidence, true_m[listed])

@@ -1,0 +1,80 @@
+"""What one depth file holds, or the first frame of a recording or a camera."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.errors import InputError
+from gpuforest.metrics import format_table
+from gpuforest.streams.frames import DepthFrame, FrameSource
+
+
+@dataclass(frozen=True)
+class Glance:
+    frames: int | None  # in the source, if that is known
+    width: int
+    height: int
+    stored_type: str
+    depth_unit_m: float
+    valid_pixels: int
+    median_m: float | None
+    nearest_m: float | None
+    farthest_m: float | None
+    focal_px: float | None
+    centre_px: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, frame: DepthFrame, n_frames: int | None) -> "Glance":
+        depth, camera = frame.depth(), frame.camera
+        readings = depth[depth > 0]
+        warn_if_implausible(median_reading(depth) * MILLIMETRE, frame.origin)
+        median_m, nearest_m, farthest_m = (
+            float(pick(readings)) / 1000 if readings.size else None for pick in (np.median, np.min, np.max)
+        )
+        return cls(
+            n_frames,
+            depth.shape[1],
+            depth.shape[0],
+            frame.stored.dtype.name,
+            frame.stored_unit_m,
+            readings.size,
+            median_m,
+            nearest_m,
+            farthest_m,
+            camera.focal_px if camera else None,
+            camera.centre_px if camera else None,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        facts = [] if self.frames == 1 else [["Frames", f"{self.frames or 'a stream'}; this is the first"]]
+        facts += [
+            ["Size", f"{self.width}×{self.height}"],
+            ["Stored as", f"{self.stored_type}, in units of {self.depth_unit_m * 1000:g} mm"],
+            [
+                "Readings",
+                f"{self.valid_pixels:,} pixels ({self.valid_pixels / self.width / self.height:.1%})",
+            ],
+        ]
+        if self.valid_pixels:
+            facts.append(
+                [
+                    "Depth",
+                    f"median {self.median_m:.3f} m, from {self.nearest_m:.3f} to {self.farthest_m:.3f} m",
+                ]
+            )
+        centre = f", centre ({self.centre_px[0]:.2f}, {self.centre_px[1]:.2f})" if self.centre_px else ""
+        facts.append(["Focal", f"{self.focal_px:.2f} px{centre}" if self.focal_px else "not given"])
+        return format_table(facts, n_left=2)
+
+
+def glance_at(source: FrameSource) -> Glance:
+    with closing(source.read()) as frames:
+        if (frame := next(frames, None)) is None:
+            raise InputError(f"{source.origin} gave no frames")
+    return Glance.of(frame, len(source.names) or None)

@@ -1,0 +1,279 @@
+"""A look at every frame of a dataset, to find trouble before training."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.data.classes import Classes
+from gpuforest.data.colours import PaletteCheck
+from gpuforest.data.dataset import Ignore, content_hash, dataset_of
+from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.data.description import Description, Overrides
+from gpuforest.data.folders import FrameFiles, find_frames
+from gpuforest.data.masks import Code, Mask
+from gpuforest.errors import InputError
+from gpuforest.metrics import format_table
+from gpuforest.parallel import map_ahead
+from gpuforest.progress import stage
+from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
+from gpuforest.streams.sources import read_frame
+
+_RARE_SHARE = 0.001
+_ODD_RATIO = 4.0  # between a frame's median depth and the dataset's
+_FEW_READINGS = 0.2  # of the usual frame's
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """All that is kept of a frame."""
+
+    files: FrameFiles
+    size: str
+    unit_m: float
+    focal_px: float | None
+    median_m: float
+    valid_share: float
+    content_hash: bytes
+    thumbnail: Array
+    mask: Mask | None  # without its pixels
+    n_snapped: int
+
+
+@dataclass(frozen=True)
+class ClassShare:
+    name: str
+    value: int
+    colour: str
+    pixels: int
+    share: float  # of the labelled pixels
+    frames: int
+
+
+@dataclass(frozen=True, repr=False)
+class Survey:
+    """`print` it, or take `to_dict`."""
+
+    frames: int
+    pairs: int
+    splits: dict[str, int]
+    sizes: dict[str, int]
+    focal_px: list[float]  # the least and the greatest, or empty if none is given
+    depth_units_m: list[float]
+    median_m: float
+    hole_share: float
+    unlabelled_share: float  # of the pixels with depth, in frames with a mask
+    classes: list[ClassShare]
+    duplicates: list[Duplicate]
+    notes: list[str]
+    errors: list[str]  # each would stop training
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        def counted(counts: dict[str, int]) -> str:
+            return _some([f"{key} ({count:,})" for key, count in counts.items()], 6)
+
+        facts = [
+            ["Frames", f"{self.frames:,}, of which {self.pairs:,} have a mask"],
+            ["Splits", counted(self.splits)],
+            ["Sizes", counted(self.sizes)],
+            ["Focal", " to ".join(f"{focal:g} px" for focal in sorted(set(self.focal_px))) or "not given"],
+            ["Depth unit", ", ".join(f"{unit * 1000:g} mm" for unit in self.depth_units_m)],
+            ["Median depth", f"{self.median_m:.3f} m"],
+            ["Holes", f"{self.hole_share:.1%} of pixels have no reading"],
+            [
+                "Unlabelled",
+                f"{self.unlabelled_share:.1%} of the masks' pixels with depth" if self.pairs else "",
+            ],
+        ]
+        parts = [format_table([fact for fact in facts if fact[1]], n_left=2)]
+        if self.classes:
+            rows = [
+                [c.name, str(c.value), c.colour, f"{c.pixels:,}", f"{c.share:.2%}", f"{c.frames:,}"]
+                for c in self.classes
+            ]
+            parts.append(format_table([["class", "value", "colour", "pixels", "share", "frames"], *rows]))
+        trouble = [f"- {line}" for line in (*self.errors, *self.notes)]
+        return "\n\n".join([*parts, "\n".join(["To check:", *trouble]) if trouble else "No trouble found."])
+
+
+def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _look(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _Seen:
+    alone, mask, n_snapped = read_frame(files, description), None, 0
+    depth = alone.depth()
+    if files.mask is not None:
+        frame = dataset_of(folder, [files], description, ignore).frame(0)
+        mask, n_snapped = replace(frame.mask, index=np.empty(0, np.uint8)), frame.n_snapped
+    return _Seen(
+        files,
+        f"{depth.shape[1]}×{depth.shape[0]}",
+        alone.stored_unit_m,
+        alone.camera.focal_px if alone.camera else None,
+        median_reading(depth) * MILLIMETRE,
+        np.count_nonzero(depth) / depth.size,
+        content_hash(depth),
+        thumbnail(depth),
+        mask,
+        n_snapped,
+    )
+
+
+def _count_classes(
+    masked: Sequence[tuple[Mask, str]],
+    description: Description,
+    ignore: Sequence[int | str],
+    errors: list[str],
+) -> tuple[Classes, Array]:
+    """And (masks, 256) pixel counts by class number."""
+    found: dict[Code, str] = {}
+    palette: dict[Code, str] = {}
+    palettes = PaletteCheck(description.classes)
+    for mask, origin in masked:
+        found, palette = dict.fromkeys(mask.codes, origin) | found, mask.palette | palette
+        palettes.add(mask, origin)
+    classes, counts = (
+        Classes.discover(found, description.classes, ignore, palette),
+        np.zeros((len(masked), 256), int),
+    )
+    for row, (mask, origin) in zip(counts, masked, strict=True):
+        try:
+            np.add.at(row, classes.lookup(mask.codes, origin)[: len(mask.codes)], mask.counts)
+        except InputError as error:
+            errors.append(str(error))
+    return classes, counts
+
+
+def _depth_notes(
+    seen: Sequence[_Seen], median_m: float, duplicates: Sequence[Duplicate]
+) -> dict[str, list[str]]:
+    usual_share = np.median([frame.valid_share for frame in seen])
+
+    def copies(exact: bool, crossing: bool) -> list[str]:
+        chosen = (d for d in duplicates if (d.exact, d.crosses_splits) == (exact, crossing))
+        return [f"{d.second} {'=' if exact else '≈'} {d.first}" for d in chosen]
+
+    return {
+        "Frames repeated in another split, which makes scores too high": copies(True, True),
+        "Near-copies of a frame in another split, which may make scores too high": copies(False, True),
+        "Repeated frames": copies(True, False),
+        "Frames with few readings or none": [
+            f.files.name for f in seen if f.valid_share <= _FEW_READINGS * usual_share
+        ],
+        "Frames far nearer or farther than the rest, perhaps in another unit": [
+            f"{f.files.name} ({f.median_m:.3g} m)"
+            for f in seen
+            if f.median_m and not 1 / _ODD_RATIO <= f.median_m / median_m <= _ODD_RATIO
+        ],
+    }
+
+
+def _mask_notes(masked: Sequence[_Seen], classes: Classes, counts: Array) -> dict[str, list[str]]:
+    """`counts` is (masks, classes)."""
+    totals, splits = counts.sum(axis=0), np.array([split_of(frame.files.name) for frame in masked])
+
+    def named(chosen: Array) -> list[str]:
+        return [classes.names[k] for k in np.flatnonzero(chosen)]
+
+    return {
+        "Masks with nothing to learn from": [
+            f.files.name for f, row in zip(masked, counts, strict=True) if not row.any()
+        ],
+        "Masks with pixels snapped to the declared colours": [
+            f"{f.files.name} ({f.n_snapped:,})" for f in masked if f.n_snapped
+        ],
+        "Classes with no pixel": named(totals == 0),
+        f"Classes under {_RARE_SHARE:.1%} of the pixels, which --balanced may help": named(
+            (totals > 0) & (totals < _RARE_SHARE * totals.sum())
+        ),
+    } | {
+        f"Classes missing from {split}": named((totals > 0) & ~counts[splits == split].any(axis=0))
+        for split in sorted(set(splits) - {""})
+    }
+
+
+def survey_dataset(
+    path: str | Path, *, ignore: Ignore = None, progress: bool = False, **reading: Any
+) -> Survey:
+    """Takes the options of `open_dataset`. A bad file is listed, and the rest are still read."""
+    folder = Path(path)
+    description = Overrides(**reading).describe(folder)
+    frames = find_frames(folder, description.depth_files, description.mask_files)
+
+    def look(files: FrameFiles) -> _Seen | str:
+        try:
+            return _look(files, folder, description, ignore)
+        except InputError as error:
+            return str(error)
+
+    results = []
+    with stage("Reading frames", len(frames), progress) as advance:
+        for result in map_ahead(look, frames, None):
+            results.append(result)
+            advance(len(results))
+    seen, errors = [r for r in results if isinstance(r, _Seen)], [r for r in results if isinstance(r, str)]
+    if not seen:
+        raise InputError(errors[0])
+
+    masked = [frame for frame in seen if frame.mask]
+    masks = [(frame.mask, str(frame.files.mask)) for frame in masked if frame.mask]
+    classes, counts = _count_classes(
+        masks, description, dataset_of(folder, [], description, ignore).ignore, errors
+    )
+    by_class = counts[:, : len(classes)]
+    median_m = float(np.median([frame.median_m for frame in seen if frame.median_m] or [0]))
+    warn_if_implausible(median_m, folder)
+    with_depth = [frame for frame in seen if frame.valid_share]
+    duplicates = find_duplicates(
+        [f.files.name for f in with_depth],
+        [f.content_hash for f in with_depth],
+        [f.thumbnail for f in with_depth],
+    )
+    findings = {"Frames with no mask, which training skips": [f.name for f in frames if not f.mask]}
+    findings |= _depth_notes(seen, median_m, duplicates) | (
+        _mask_notes(masked, classes, by_class) if masked else {}
+    )
+    notes = [f"{title} ({len(names):,}): {_some(names)}" for title, names in findings.items() if names]
+    focals = [frame.focal_px for frame in seen if frame.focal_px]
+    if len(focals) < len(seen):
+        notes.append(
+            "No focal length is given, so a Kinect's field of view is assumed; give --focal or --camera"
+        )
+    if [member.code for member in classes] == [0, NO_LABEL]:
+        notes.append("The masks hold only 0 and 255, so these are taken as two classes")
+    elif renumbering := classes.describe_renumbering():
+        notes.append(renumbering)
+    return Survey(
+        frames=len(frames),
+        pairs=sum(files.mask is not None for files in frames),
+        splits=dict(Counter(filter(None, (split_of(files.name) for files in frames)))),
+        sizes=dict(Counter(frame.size for frame in seen).most_common()),
+        focal_px=[min(focals), max(focals)] if focals else [],
+        depth_units_m=sorted({frame.unit_m for frame in seen}),
+        median_m=round(median_m, 6),
+        hole_share=1 - float(np.mean([frame.valid_share for frame in seen])),
+        unlabelled_share=float(counts[:, NO_LABEL].sum() / max(counts.sum(), 1)),
+        classes=[
+            ClassShare(
+                c.name,
+                c.value,
+                c.colour,
+                int(n.sum()),
+                float(n.sum() / max(by_class.sum(), 1)),
+                int((n > 0).sum()),
+            )
+            for c, n in zip(classes, by_class.T, strict=True)
+        ],
+        duplicates=duplicates,
+        notes=notes,
+        errors=errors,
+    )

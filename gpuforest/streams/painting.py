@@ -1,0 +1,87 @@
+"""Frames made ready for painting: depth as a dataset's files, and previews that painting tools can open."""
+
+import json
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuforest import checks
+from gpuforest.data.depth import MILLIMETRE
+from gpuforest.data.description import FILE_NAME, Overrides
+from gpuforest.errors import InputError
+from gpuforest.files import write_atomically
+from gpuforest.pictures import draw_preview, encode_png
+from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.streams.sealed import write_sealed
+
+
+def export_frames(
+    source: FrameSource,
+    dataset: Path | None = None,
+    previews: Path | None = None,
+    every: int = 1,
+    frames: int | None = None,
+) -> int:
+    """Writes `dataset/depth/<name>.png` with a `dataset.json`, and 8-bit `previews/<name>.png`.
+
+    Takes every n-th frame until there are `frames`, and returns how many it took.
+    """
+    every = checks.whole_number("every", every, 1, 2**31)
+    limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**31)
+    count = 0
+    with closing(source.read()) as given:
+        for frame in islice(islice(given, 0, None, every), limit):
+            if dataset is not None:
+                _add_to_dataset(frame, dataset)
+            if previews is not None:
+                write_sealed(previews / f"{frame.name}.png", encode_png(draw_preview(frame.depth())))
+            count += 1
+    if not count:
+        raise InputError(f"{source.origin} gave no frames")
+    return count
+
+
+def _add_to_dataset(frame: DepthFrame, folder: Path) -> None:
+    # 16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later.
+    is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
+    unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
+    path, content = folder / "depth" / f"{frame.name}.png", encode_png(frame.depth(unit_m).astype(np.uint16))
+    if path.exists() and path.read_bytes() != content:
+        raise InputError(f"{path} is another frame, so it is not replaced; export to another folder")
+    _describe(frame, unit_m, folder)
+    write_atomically(path, content)
+
+
+def _describe(frame: DepthFrame, unit_m: float, folder: Path) -> None:
+    """Writes `dataset.json`, or checks that the one there would have this frame read rightly."""
+    path, camera = folder / FILE_NAME, frame.camera
+    if not path.exists():
+        document: dict[str, Any] = {"depth_unit": f"{unit_m * 1000:g}mm"}
+        if camera and camera.centre_px:
+            (x, y), (height, width), focal = camera.centre_px, frame.stored.shape, camera.focal_px
+            document["camera"] = {
+                "fx": focal,
+                "fy": focal,
+                "cx": x,
+                "cy": y,
+                "width": width,
+                "height": height,
+            }
+        elif camera:
+            document["focal_px"] = camera.focal_px
+        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+    described = Overrides().describe(folder)
+    theirs = described.camera_of(f"depth/{frame.name}")
+    fits = (
+        np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)
+        and described.depth_encoding != "sun-rgbd"
+    )
+    if not fits or (camera and not (theirs and np.isclose(theirs.focal_px, camera.focal_px, rtol=0.01))):
+        focal_text = f" and a focal length of {camera.focal_px:g} px" if camera else ""
+        raise InputError(
+            f"{frame.origin} has a unit of {unit_m * 1000:g} mm{focal_text}, which {path} does not give; "
+            "export to another folder"
+        )
