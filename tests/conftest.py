@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,13 @@ from hypothesis import settings
 from PIL import Image
 
 import gpuforest as gf
+from gpuforest.backends import open_backend
+from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.cli import main
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from tests.hostcuda import driver as hostcuda
+from tests.hostcuda.needs import ON_GPU, need
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -22,6 +28,28 @@ def real_data():
     if not os.environ.get("GPUFOREST_DATA"):
         pytest.skip("GPUFOREST_DATA is not set")
     return Path(os.environ["GPUFOREST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def host_kernels(tmp_path_factory):
+    need(shutil.which("g++"), "g++ is not installed")
+    return hostcuda.build(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(scope="session")
+def new_cuda(request):
+    """Makes CUDA backends: on the card if GPUFOREST_GPU is set, else with the kernels run on the host."""
+    if ON_GPU:
+        return lambda **geometry: CudaBackend(CupyDriver(), **geometry)
+    kernels = request.getfixturevalue("host_kernels")
+    return lambda **geometry: CudaBackend(hostcuda.HostDriver(kernels), **geometry)
+
+
+@pytest.fixture(params=["numpy", "cpu", "cuda"])
+def backend(request):
+    return (
+        request.getfixturevalue("new_cuda")() if request.param == "cuda" else open_backend(request.param, 2)
+    )
 
 
 @dataclass

@@ -1,0 +1,40 @@
+"""NVRTC compiles every kernel for four generations of card. It needs no driver."""
+
+import importlib.util
+import re
+
+import pytest
+
+from gpuforest.backends import arithmetic, layout
+from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
+from tests.hostcuda.needs import need
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
+@pytest.mark.parametrize("name", kernel_names())
+def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
+    need(importlib.util.find_spec("cupy"), "CuPy is not installed")
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(kernel_source(name), f"{name}.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
+    finally:
+        report = nvrtc.getProgramLog(program)
+        print(report)
+    assert f"Compiling entry function '{name}' for '{architecture}'" in report
+    assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
+    assert "warning" not in report
+    assert int(re.search(r"Used (\d+) registers", report)[1]) <= 96
+
+
+def test_the_headers_hold_the_same_constants_as_python():
+    text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
+    python = vars(layout) | vars(arithmetic)
+    shared = {
+        name: value
+        for name, value in re.findall(r"constexpr \w+ ([A-Z_0-9]+) = (\S+);", text)
+        if name in python
+    }
+    assert len(shared) > 10
+    assert {name: eval(value) for name, value in shared.items()} == {name: python[name] for name in shared}

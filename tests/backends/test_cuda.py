@@ -1,0 +1,79 @@
+"""What the CUDA backend promises beyond its answers: where arrays stay, and how memory is used."""
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.labelling import labeller
+from tests.backends.cases import file_bytes
+from tests.hostcuda.driver import HostDriver, KernelFaultError
+
+DEPTH = draw_shapes(5, seed=4)[0]
+
+
+@pytest.fixture
+def counted(host_kernels):
+    return CudaBackend(HostDriver(host_kernels))
+
+
+@pytest.mark.parametrize("convert", [lambda d: d, lambda d: d.astype(np.float32) / 1000, lambda d: d[0]])
+def test_device_arrays_in_give_device_arrays_out(forest, forest_file, new_cuda, convert):
+    backend, depth = new_cuda(), convert(DEPTH)
+    model = gf.load(forest_file, backend)
+    for method in ("predict", "predict_proba"):
+        answer = getattr(model, method)(backend.put(depth))
+        assert hasattr(answer, "__cuda_array_interface__")
+        assert np.array_equal(backend.get(answer), getattr(forest, method)(depth))
+
+
+def test_a_stack_on_the_device_takes_one_launch_and_no_copy(forest_file, counted):
+    label, depth = gf.load(forest_file, counted).labeller(DEPTH.shape[1:]), counted.put(DEPTH)
+    counted.driver.counts.clear()
+    label(depth)
+    assert counted.driver.counts == {"launches": 1, "label_frames": 1}
+
+
+def test_a_model_on_the_cpu_refuses_device_arrays(forest, new_cuda):
+    with pytest.raises(gf.InputError, match="device='cuda'"):
+        forest.predict(new_cuda().put(DEPTH))
+
+
+def test_a_stack_from_the_host_goes_in_pieces(forest, forest_file, new_cuda, monkeypatch):
+    monkeypatch.setattr(labeller, "_PIECE_PIXELS", 2 * DEPTH[0].size)
+    assert np.array_equal(gf.load(forest_file, new_cuda()).predict(DEPTH), forest.predict(DEPTH))
+
+
+def test_each_piece_is_queued_before_the_last_is_waited_for(forest_file, counted, monkeypatch):
+    monkeypatch.setattr(labeller, "_PIECE_PIXELS", DEPTH[0].size)
+    gf.load(forest_file, counted).predict(DEPTH)
+    assert counted.driver.counts["overlapped"] == len(DEPTH) - 1
+
+
+def test_launches_grow_with_levels_and_not_with_nodes(shapes, counted):
+    model = gf.RandomForest(1, 12, pixels=150, n_candidates=16, screening=False, device=counted).fit(shapes)
+    assert model.describe()["nodes"] > 150
+    assert counted.driver.counts["launches"] <= 8 * 12 + 2
+
+
+@pytest.mark.parametrize(("memory_bytes", "is_resident"), [(8 << 20, True), (2 << 20, False)])
+def test_training_keeps_within_the_free_memory(host_kernels, memory_bytes, is_resident):
+    data = gf.Dataset.from_arrays(*draw_shapes(50, 0, 120, 160), 2 * FOCAL_PX)
+    backend = CudaBackend(HostDriver(host_kernels, memory_bytes))
+    models = [gf.RandomForest(1, 5, pixels=60, n_candidates=32, device=d).fit(data) for d in (backend, "cpu")]
+    assert file_bytes(models[0]) == file_bytes(models[1])
+    assert (backend.driver.counts["bytes_up"] < 2 * 50 * 120 * 160 * 2) == is_resident
+
+
+def test_too_little_memory_is_a_clear_error(host_kernels, shapes):
+    with pytest.raises(gf.DeviceError, match="lower --pixels"):
+        gf.RandomForest(device=CudaBackend(HostDriver(host_kernels, 1 << 20))).fit(shapes)
+
+
+def test_the_host_stand_in_checks_limits_and_types(counted):
+    driver, some = counted.driver, counted.zeros((4,), np.int64)
+    with pytest.raises(KernelFaultError, match="past the limits"):
+        driver.launch("sum_runs", 1, 2048, 0, [])
+    with pytest.raises(KernelFaultError, match="wrong type"):
+        driver.launch("sum_runs", 1, 32, 0, [some, np.int64(0), some, some, np.int32(1), some])

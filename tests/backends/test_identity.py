@@ -1,0 +1,191 @@
+"""The same data, settings and seed give the same bytes on every backend. Every method and kernel is here."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.backends import open_backend
+from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda.sources import KERNEL_FOLDER, kernel_names
+from gpuforest.data.shapes import draw_shapes
+from gpuforest.ensembles.loading import METHODS
+from tests.backends.cases import CASES, FOCAL_PX, file_bytes, outcome, small_forest
+from tests.hostcuda import driver as hostcuda
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
+
+FEW = {"n_candidates": 20}
+MODELS = {
+    "forest": small_forest,
+    "gini": lambda device: gf.RandomForest(1, 6, criterion="gini", balanced=True, **FEW, device=device),
+    "unscreened": lambda device: gf.RandomForest(
+        1, 4, screening=False, n_bins=128, min_samples_leaf=9, max_leaf_nodes=9, **FEW, device=device
+    ),
+    "pooled": lambda device: gf.RandomForest(1, 5, pool_size=90, bootstrap="pixels", device=device),
+    "bagging": lambda device: gf.Bagging(2, 4, pool_size=37, device=device),
+    "extra-trees": lambda device: gf.ExtraTrees(2, 5, **FEW, device=device),
+    "adaboost": lambda device: gf.AdaBoost(4, 2, subsample=0.5, **FEW, device=device),
+    "gradient-boosting": lambda device: gf.GradientBoosting(4, 3, subsample=0.5, **FEW, device=device),
+    "cascade": lambda device: gf.Cascade(
+        gf.RandomForest(1, 4, **FEW), first_depth=1, pixels=99, device=device
+    ),
+    "naive-bayes": lambda device: gf.NaiveBayes(pool_size=7, device=device),
+    "knn": lambda device: gf.NearestNeighbours(pool_size=5, device=device),
+}
+
+
+@cache
+def expected(method, case):
+    return outcome(MODELS[method]("numpy"), case)
+
+
+def cramped(backend, chunk_bytes, batch_bytes):
+    backend.chunk_bytes, backend.batch_bytes, backend.plan_memory = chunk_bytes, batch_bytes, lambda *_: None
+    return backend
+
+
+@pytest.fixture
+def other(request, new_cuda):
+    return {
+        "cpu, 1 thread": lambda: open_backend("cpu", 1),
+        "cpu, 2 threads": lambda: open_backend("cpu", 2),
+        "cpu, small chunks": lambda: cramped(open_backend("cpu", 2), 1, 1 << 13),
+        "cpu, larger chunks": lambda: cramped(open_backend("cpu", 3), 4000, 1 << 16),
+        "numpy, chunks": lambda: cramped(open_backend("numpy"), 4000, 1 << 16),
+        "cuda": new_cuda,
+        "cuda, chunks and small blocks": lambda: cramped(
+            new_cuda(block_threads=32, tile_rows=37), 4000, 1 << 15
+        ),
+    }[request.param]()
+
+
+EVERY = [
+    "cpu, 1 thread",
+    "cpu, 2 threads",
+    "cpu, small chunks",
+    "cpu, larger chunks",
+    "numpy, chunks",
+    "cuda",
+]
+
+
+@pytest.mark.parametrize("other", [*EVERY, "cuda, chunks and small blocks"], indirect=True)
+@pytest.mark.parametrize("case", CASES)
+def test_forests(case, other):
+    assert outcome(small_forest(other), case) == expected("forest", case)
+
+
+@pytest.mark.parametrize("other", ["cpu, 1 thread", "cpu, larger chunks", "cuda"], indirect=True)
+@pytest.mark.parametrize("case", ["shapes", "two classes"])
+@pytest.mark.parametrize("method", list(MODELS)[1:])
+def test_methods(method, case, other):
+    assert outcome(MODELS[method](other), case) == expected(method, case)
+
+
+@pytest.mark.parametrize("other", ["cpu, 2 threads", "cuda"], indirect=True)
+@pytest.mark.parametrize("case", ["1x1", "no valid pixel", "one class", "200 classes", "depths 1 and 65534"])
+@pytest.mark.parametrize("method", ["adaboost", "gradient-boosting", "cascade", "naive-bayes", "knn"])
+def test_methods_at_the_edges(method, case, other):
+    assert outcome(MODELS[method](other), case) == expected(method, case)
+
+
+def test_no_method_is_left_out():
+    assert set(METHODS) <= set(MODELS)
+
+
+@pytest.mark.parametrize("other", ["cpu, 2 threads", "cuda"], indirect=True)
+@pytest.mark.parametrize("method", ["forest", "adaboost", "gradient-boosting"])
+def test_weights_and_augmentation(method, other):
+    """Weights this uneven also take entropy past its table of logarithms."""
+    fitting = {"sample_weight": [0, 1, 5, 0.01, 300, 2], "augment": gf.Augmentation(copies=1)}
+    models = MODELS[method](other), MODELS[method]("numpy")
+    assert outcome(models[0], "two classes", **fitting) == outcome(models[1], "two classes", **fitting)
+
+
+@pytest.mark.parametrize("other", ["cpu, larger chunks", "cuda"], indirect=True)
+@pytest.mark.parametrize("kind", [gf.BaggedRegressor, gf.BoostedRegressor])
+@pytest.mark.parametrize("settings", [{"max_depth": 3}, {"max_depth": 1, "leaves": "linear"}])
+def test_regression(kind, settings, other):
+    depth, labels = draw_shapes(6, 0, 21, 27)
+    models = [
+        kind(3, **settings, **FEW, device=d).fit(depth, 1.5 * labels, FOCAL_PX) for d in (other, "numpy")
+    ]
+    assert file_bytes(models[0]) == file_bytes(models[1])
+    assert models[0].predict(depth).tobytes() == models[1].predict(depth).tobytes()
+
+
+@pytest.mark.parametrize("other", ["cpu, 2 threads", "cuda"], indirect=True)
+@pytest.mark.parametrize("by", ["average", "vote", "stacking", "bayesian"])
+def test_combinations(by, other):
+    taught, held = (gf.Dataset.from_arrays(*draw_shapes(3, seed, 21, 27), FOCAL_PX) for seed in (0, 1))
+
+    def result(device):
+        members = [MODELS[name](device).fit(taught) for name in ("gini", "naive-bayes", "knn")]
+        members.append(gf.RandomForest(1, 2, resolution="4mm", **FEW, device=device).fit(taught))
+        model = gf.combine(members, by, held if by in ("stacking", "bayesian") else None)
+        return file_bytes(model), model.predict_proba(draw_shapes(2, 2, 21, 27)[0]).tobytes()
+
+    assert result(other) == result("numpy")
+
+
+def test_groups_that_fill_many_vectors(forest_file, backend):
+    depth = draw_shapes(1, 5, 201, 267)[0]
+    reference = gf.load(forest_file, "numpy").predict(depth)
+    assert np.array_equal(gf.load(forest_file, backend).predict(depth), reference)
+
+
+def test_the_other_vector_width():
+    """Both widths are portable code, so one processor can run the width that it would not choose."""
+    from gpuforest.backends.cpu.compiling import LANES
+
+    script = """
+from tests.backends.cases import *
+for case in CASES:
+    assert outcome(small_forest("cpu"), case) == outcome(small_forest("numpy"), case), case
+print(small_forest("cpu").backend.description)
+"""
+    settings = os.environ | {"GPUFOREST_LANES": str(24 - LANES)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=settings, cwd=KERNEL_FOLDER.parent, capture_output=True, text=True
+    )
+    assert f"{24 - LANES} lanes" in done.stdout, done.stderr
+
+
+def test_these_tests_launch_every_kernel(host_kernels):
+    backend = CudaBackend(hostcuda.HostDriver(host_kernels))
+    outcome(MODELS["gradient-boosting"](backend), "shapes")
+    assert all(backend.driver.counts[name] for name in kernel_names())
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        ("probe.cuh", "offset_x * pixel.radius + half", "offset_x * pixel.radius"),
+        ("add_histograms.cu", "value > threshold(", "value >= threshold("),
+        ("label_frames.cu", "votes(output) > votes(winner)", "votes(output) < votes(winner)"),
+        ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
+    ],
+)
+def test_a_broken_kernel_gives_another_answer(file, right, wrong, host_kernels, tmp_path):
+    broken = broken_backend(tmp_path, file, right, wrong)
+    assert outcome(MODELS["gradient-boosting"](broken), "shapes") != expected("gradient-boosting", "shapes")
+
+
+def test_a_kernel_that_reads_out_of_bounds_is_caught(host_kernels, tmp_path):
+    broken = broken_backend(tmp_path, "sum_runs.cu", "number >= n_tiles", "number > n_tiles")
+    with pytest.raises(hostcuda.KernelFaultError, match="sum_runs"):
+        outcome(small_forest(broken), "shapes")
+
+
+def broken_backend(folder, file, right, wrong):
+    kernels = shutil.copytree(KERNEL_FOLDER, folder / "kernels")
+    text = (kernels / file).read_text()
+    assert right in text
+    (kernels / file).write_text(text.replace(right, wrong))
+    return CudaBackend(hostcuda.HostDriver(hostcuda.build(folder, kernels)))

@@ -1,0 +1,66 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuforest import diagnosis
+from gpuforest.backends.reference import ReferenceBackend
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def run(script, *args, **settings):
+    command = [sys.executable, "-c", script, *map(str, args)]
+    return subprocess.run(command, cwd=CHECKOUT, env=os.environ | settings, capture_output=True, text=True)
+
+
+def test_auto_trains_and_labels_without_cupy_and_numba(shapes_folder, tmp_path, command):
+    script = "import sys; sys.modules.update(cupy=None, numba=None); from gpuforest.cli import main; main()"
+    settings = ["--trees", 1, "--max-depth", 5, "--pixels", 200]
+    trained = run(script, "train", shapes_folder, "-o", tmp_path / "plain", *settings)
+    assert trained.returncode == 0, trained.stderr
+    assert "Device: numpy" in trained.stderr
+    assert "cpu is not usable: Numba cannot be imported" in trained.stderr
+    assert run(script, "label", tmp_path / "plain", shapes_folder, "-o", tmp_path / "out").returncode == 0
+    assert len(list((tmp_path / "out").glob("*_label.png"))) == 12
+    command("train", shapes_folder, "-o", tmp_path / "quick", "--device", "cpu", *settings)
+    assert (tmp_path / "plain").read_bytes() == (tmp_path / "quick").read_bytes()
+
+
+def test_cuda_never_falls_back(shapes_folder, forest_file):
+    before, script = forest_file.read_bytes(), "from gpuforest.cli import main; main()"
+    done = run(script, "train", shapes_folder, "-o", forest_file, "--device", "cuda", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: cuda is not usable: ")
+    assert done.stderr.count("\n") == 1
+    assert forest_file.read_bytes() == before
+
+
+def test_importing_loads_neither_cuda_nor_the_compiler():
+    script = "import sys, json, gpuforest; gpuforest.RandomForest(); print(json.dumps(list(sys.modules)))"
+    assert not {"cupy", "numba"} & set(json.loads(run(script).stdout))
+
+
+def test_help_does_not_import_numpy():
+    script = "import sys; from gpuforest.cli import build_app; build_app(); print('numpy' in sys.modules)"
+    assert run(script).stdout == "False\n"
+
+
+def test_doctor_compares_the_usable_devices(command):
+    found = command("doctor", "--json").json
+    usable = {check["device"]: check["fingerprint"] for check in found["devices"] if check["usable"]}
+    assert found["agree"]
+    assert usable["cpu"] == usable["numpy"]
+    assert found["versions"]["numba"]
+
+
+@pytest.mark.parametrize("fault", [lambda totals: totals + 1, lambda totals: 1 / 0])
+def test_doctor_finds_a_device_that_disagrees(command, monkeypatch, fault):
+    totals = ReferenceBackend.totals
+    monkeypatch.setattr(ReferenceBackend, "totals", lambda *args: fault(totals(*args)))
+    monkeypatch.setattr(diagnosis, "DEVICES", ("cpu", "numpy"))
+    done = command("doctor")
+    assert (done.code, "DISAGREE" in done.out) == (1, True)

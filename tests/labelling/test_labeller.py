@@ -1,0 +1,120 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+
+STACK = draw_shapes(6, 3, 57, 80)[0]
+DEPTH, SHAPE = STACK[0], STACK[0].shape
+
+
+@pytest.fixture
+def model(forest_file, backend):
+    return gf.load(forest_file, backend)
+
+
+@pytest.fixture(scope="module")
+def whole(forest):
+    return forest.predict(DEPTH)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 7, 100])
+def test_a_stride_fills_each_block_with_its_corners_label(model, whole, stride):
+    blocks = whole[::stride, ::stride].repeat(stride, 0).repeat(stride, 1)[:57, :80]
+    assert np.array_equal(model.labeller(SHAPE, stride=stride)(DEPTH), np.where(DEPTH > 0, blocks, 255))
+
+
+def test_a_range_and_a_region_choose_pixels_but_hide_nothing(model, whole):
+    region = np.arange(80) % 3 * np.ones(SHAPE)
+    inside = (DEPTH >= 1100) & (DEPTH <= 2200) & (region > 0)
+    options = {"depth_range": (1.1, "220cm"), "region": region}
+    assert np.array_equal(model.labeller(SHAPE, **options)(DEPTH), np.where(inside, whole, 255))
+    assert np.array_equal(
+        model.labeller(SHAPE, cut_out=True, **options)(DEPTH), model.predict(DEPTH * inside)
+    )
+
+
+def test_fewer_trees_and_levels_are_a_smaller_forest(model, shapes):
+    smaller = gf.RandomForest(2, 4, pixels=1000).fit(shapes)
+    assert np.array_equal(model.labeller(SHAPE, trees=2, levels=4).proba(DEPTH), smaller.predict_proba(DEPTH))
+
+
+def test_low_confidence_is_unknown(model, forest, whole):
+    confidence = forest.predict_proba(DEPTH).max(axis=-1)
+    found = model.labeller(SHAPE, min_confidence=0.9).analyse(DEPTH)
+    assert found.confidence == pytest.approx(confidence, abs=1e-6)
+    assert np.array_equal(found.labels, np.where(confidence < 0.9, 255, whole))
+    assert not np.array_equal(found.labels, whole)
+
+
+def test_mirrored_frames_get_the_mirrored_answer(model, whole):
+    assert np.array_equal(model.labeller(SHAPE, mirrored=True)(DEPTH[:, ::-1]), whole[:, ::-1])
+
+
+def test_counts_and_centres_worked_by_hand(model):
+    depth, labels = (
+        np.array([[1000, 3000, 0], [0, 0, 2000]], np.uint16),
+        np.array([[0, 0, 255], [255, 255, 2]], np.uint8),
+    )
+    counts, centres = model.labeller((2, 3), 10, centre=(1, 0.5)).measure(depth, labels)
+    assert counts.tolist() == [2, 0, 1]
+    assert centres == pytest.approx(np.array([[-0.05, -0.1, 2], [np.nan] * 3, [0.2, 0.1, 2]]), nan_ok=True)
+
+
+def test_threads_share_one_labeller_and_results_stay_valid(model, forest):
+    label = model.labeller(SHAPE, FOCAL_PX)
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(label, [*STACK] * 4))
+    assert np.array_equal(answers, [*forest.predict(STACK)] * 4)
+
+
+def read_only(depth):
+    depth = depth.copy()
+    depth.flags.writeable = False
+    return depth
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        read_only,
+        np.asfortranarray,
+        lambda d: d.repeat(2, 1)[:, ::2],
+        lambda d: d.astype(">u2"),
+        lambda d: d.astype(np.int32),
+        lambda d: d[..., None],
+        lambda d: np.where(d == 0, 65535, d),
+        lambda d: np.where(d == 0, np.nan, d / 1000),
+        lambda d: np.where(d == 0, -np.inf, d / 1000).astype(np.float32),
+        lambda d: np.ma.masked_array(np.maximum(d, 7), d == 0),
+    ],
+)
+def test_any_array_gives_the_clean_arrays_labels(forest, whole, convert):
+    assert np.array_equal(forest.predict(convert(DEPTH)), whole)
+
+
+def test_other_units(forest, whole):
+    assert np.array_equal(forest.labeller(SHAPE, depth_unit="0.25mm")(DEPTH * 4), whole)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"stride": 0}, "stride is 0"),
+        ({"depth_range": (2, 1)}, "nearer depth first"),
+        ({"region": np.ones((2, 2))}, "frames' shape"),
+        ({"min_confidence": 80}, "from 0 to 1"),
+        ({"focal": 0.004}, "in pixels"),
+        ({"trees": 0}, "trees is 0"),
+    ],
+)
+def test_bad_options_are_named(forest, options, words):
+    with pytest.raises(gf.InputError, match=words):
+        forest.labeller(SHAPE, **options)
+
+
+def test_a_frame_of_another_size_is_refused(forest):
+    with pytest.raises(gf.InputError, match=r"\(57, 79\).*\(57, 80\)"):
+        forest.labeller(SHAPE)(DEPTH[:, 1:])

@@ -1,0 +1,95 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import gpuforest as gf
+from gpuforest import modelfile
+from gpuforest.data.shapes import draw_shapes
+
+DEPTH = draw_shapes(1, 0, 12, 16)[0]
+RELEASED = Path(__file__).with_name("formats")
+
+
+@pytest.mark.parametrize(
+    "file", sorted(RELEASED.glob("*/*.model")), ids=lambda f: f"{f.parent.name}/{f.stem}"
+)
+def test_stored_models_open_and_answer_as_they_did(file):
+    """Never write these again: a new format gets a new folder beside them."""
+    expected = np.load(file.parent / "answers.npz")
+    assert np.array_equal(gf.load(file).predict(expected["depth"]), expected[file.stem], equal_nan=True)
+
+
+def test_every_kind_of_model_has_a_stored_example():
+    from gpuforest.ensembles.estimator import _BY_METHOD
+
+    assert {gf.load(file).method for file in RELEASED.glob("*/*.model")} == set(_BY_METHOD)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=80)
+@given(place=st.floats(0, 1, exclude_max=True), flip=st.integers(0, 255))
+def test_damage_is_refused_or_harmless(forest, forest_file, place, flip):
+    """A flip of zero stands for cutting the file short. Squaring aims more often at the header."""
+    content = bytearray(forest_file.read_bytes())
+    at = int(place**2 * len(content))
+    content[at] ^= flip
+    forest_file.with_name("damaged").write_bytes(content if flip else content[:at])
+    try:
+        outcome = gf.load(forest_file.with_name("damaged")).predict(DEPTH).tobytes()
+    except gf.InputError as error:
+        outcome = "refused" if "damaged" in str(error) else error
+    assert outcome in ("refused", forest.predict(DEPTH).tobytes())
+
+
+@pytest.mark.parametrize(
+    ("array", "place", "value"),
+    [
+        ("nodes", (0, 3), 10**8),
+        ("nodes", (0, 3), -5),
+        ("nodes", (1, 3), 1),
+        ("nodes", (0, 2), 10**6),
+        ("roots", 1, -1),
+        ("values", (2, 0), 0),
+    ],
+)
+def test_bad_trees_with_a_good_checksum_never_reach_a_kernel(forest, tmp_path, array, place, value):
+    profile, member = forest.to_members()
+    arrays = {name: each.copy() for name, each in member.members[0].arrays.items()}
+    arrays[array][place] = value
+    modelfile.write_members(
+        tmp_path / "m", (profile, replace(member, members=(replace(member.members[0], arrays=arrays),)))
+    )
+    with pytest.raises(gf.InputError, match="damaged"):
+        gf.load(tmp_path / "m")
+
+
+def test_a_newer_format_or_method_asks_for_an_upgrade(forest, tmp_path, monkeypatch, command):
+    profile, member = forest.to_members()
+    modelfile.write_members(tmp_path / "method", (profile, replace(member, type="jungle")))
+    with monkeypatch.context() as patch:
+        patch.setattr(modelfile, "FORMAT_VERSION", 99)
+        forest.save(tmp_path / "format")
+    command("inspect", tmp_path / "format").assert_refused("version 99", "upgrade")
+    command("inspect", tmp_path / "method").assert_refused("jungle", "upgrade")
+
+
+def test_a_failed_save_leaves_the_old_file(forest, forest_file, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    forest_file.write_bytes(b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match=forest_file.name):
+        forest.save(forest_file)
+    assert [file.read_bytes() for file in forest_file.parent.iterdir()] == [b"old"]
+
+
+def test_nothing_about_the_run_is_stored(shapes_folder, tmp_path):
+    gf.RandomForest(1, 2, threads=2).fit(gf.open_dataset(shapes_folder)).save(tmp_path / "m")
+    text = json.dumps([member.facts for member in modelfile.read_members(tmp_path / "m")])
+    assert "max_depth" in text
+    assert not any(word in text for word in (tmp_path.name, "threads", "device"))
