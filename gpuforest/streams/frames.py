@@ -1,7 +1,9 @@
 """What every source of depth gives, whether it is a folder, a recording or a camera."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from gpuforest.backends.layout import Array
 from gpuforest.data.depth import MILLIMETRE, decode, has_reading, to_units
@@ -31,12 +33,15 @@ class DepthFrame:
         return depth * has_reading(depth)
 
 
+Frames: TypeAlias = Generator[DepthFrame, None, None]
+
+
 @dataclass(frozen=True)
 class FrameSource:
     """Get one from `open_source`, and iterate over it for its `DepthFrame`s."""
 
     origin: str
-    read: Callable[[], Generator[DepthFrame, None, None]]
+    read: Callable[[], Frames]
     is_live: bool = False  # frames come whether or not they are taken
     names: Sequence[str] = ()  # if they are known beforehand
 
@@ -52,29 +57,30 @@ def numbered_name(stem: str, number: int) -> str:
     return f"{stem}_{number:06d}" if stem else f"{number:06d}"
 
 
-def as_described(frames: Iterable[DepthFrame], description: Description) -> Generator[DepthFrame, None, None]:
+def as_described(frames: Frames, description: Description) -> Frames:
     """One camera's frames, which must all be one size, with what the user said over what they carry."""
     shape = None
-    for frame in frames:
-        if shape is None:
-            shape = frame.stored.shape
-            check_size(shape, frame.origin)
-        if frame.stored.shape != shape:
-            height, width = frame.stored.shape
-            raise InputError(
-                f"{frame.origin} is {width}×{height}, but the frames before it are {shape[1]}×{shape[0]}; "
-                "record with one size throughout"
+    with closing(frames):  # on the thread that opened the file or the camera
+        for frame in frames:
+            if shape is None:
+                shape = frame.stored.shape
+                check_size(shape, frame.origin)
+            if frame.stored.shape != shape:
+                height, width = frame.stored.shape
+                raise InputError(
+                    f"{frame.origin} is {width}×{height}, but the frames before it are "
+                    f"{shape[1]}×{shape[0]}; record with one size throughout"
+                )
+            camera = description.camera_of(frame.name, frame.camera)
+            yield DepthFrame(
+                frame.name,
+                frame.origin,
+                decode(frame.stored, description.depth_encoding, frame.origin),
+                description.depth_unit_m or frame.unit_m,
+                camera and camera.fitted(shape, frame.origin),
+                frame.time_s,
+                frame.n_missed,
             )
-        camera = description.camera_of(frame.name, frame.camera)
-        yield DepthFrame(
-            frame.name,
-            frame.origin,
-            decode(frame.stored, description.depth_encoding, frame.origin),
-            description.depth_unit_m or frame.unit_m,
-            camera and camera.fitted(shape, frame.origin),
-            frame.time_s,
-            frame.n_missed,
-        )
 
 
 def plain_unit(unit_m: float) -> float:

@@ -1,8 +1,8 @@
 """Depth from a RealSense camera, through its SDK."""
 
 import logging
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from gpuforest.data.description import Description
 from gpuforest.data.extras import import_extra
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.errors import InputError
-from gpuforest.streams.frames import DepthFrame, FrameSource, as_described, numbered_name, plain_unit
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, plain_unit
 
 PATIENCE_MS = 5000  # a camera that is silent for longer has stopped
 _ADVICE = "check its cable, and close any other program that uses it"
@@ -71,9 +71,7 @@ def _choose_mode(device: Any, size: tuple[int, int] | None, fps: int | None, ori
     return min(fitting, key=lambda mode: (mode[2] != usual_size, abs(mode[1].fps() - usual.fps())))[:2]
 
 
-def _frames(
-    device: Any, size: tuple[int, int] | None, fps: int | None, origin: str
-) -> Generator[DepthFrame, None, None]:
+def _frames(device: Any, size: tuple[int, int] | None, fps: int | None, origin: str) -> Frames:
     queue = _sdk().frame_queue(1)  # which keeps only the newest
     with _using(origin):
         sensor, profile = _choose_mode(device, size, fps, origin)
@@ -112,8 +110,4 @@ def open_device(
     with _using(origin):
         _choose_mode(device, size, fps, origin)
 
-    def read() -> Generator[DepthFrame, None, None]:
-        with closing(_frames(device, size, fps, origin)) as frames:
-            yield from as_described(frames, description)
-
-    return FrameSource(origin, read, is_live=True)
+    return FrameSource(origin, lambda: as_described(_frames(device, size, fps, origin), description), True)

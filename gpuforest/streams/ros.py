@@ -15,6 +15,7 @@ from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.errors import InputError
 from gpuforest.streams.frames import (
     DepthFrame,
+    Frames,
     FrameSource,
     as_described,
     numbered_name,
@@ -147,7 +148,7 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
     stem = path.resolve().name if path.is_dir() else frame_name(path)
 
-    def read() -> Iterator[DepthFrame]:
+    def read() -> Frames:
         with _open(path) as bag, closing(bag.messages(chosen)) as messages:
             for number in range(count):
                 origin = f"frame {number} of {chosen} in {path}"

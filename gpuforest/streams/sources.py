@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,14 @@ from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth, frame_name
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
 from gpuforest.errors import InputError
-from gpuforest.streams.frames import DepthFrame, FrameSource, as_described, numbered_name, numbered_names
+from gpuforest.streams.frames import (
+    DepthFrame,
+    Frames,
+    FrameSource,
+    as_described,
+    numbered_name,
+    numbered_names,
+)
 from gpuforest.streams.realsense import find_device, open_device
 from gpuforest.streams.ros import is_recording, open_recording
 
@@ -122,7 +129,7 @@ def _stack(path: Path, description: Description) -> FrameSource:
     check_size(shape[1:3], path)
     names = numbered_names(frame_name(path), shape[0])
 
-    def read() -> Iterator[DepthFrame]:
+    def read() -> Frames:
         for i, name in enumerate(names):
             # Mapping the file afresh lets go of the pages of earlier frames.
             yield DepthFrame(name, f"frame {i} of {path}", np.array(map_npy(path)[i]).reshape(shape[1:3]))
@@ -135,7 +142,7 @@ def _stdin(size: tuple[int, int], live: bool, description: Description) -> Frame
         raise InputError("nothing is piped to stdin; pipe raw 16-bit frames in, or name a file")
     width, height = size
 
-    def read() -> Iterator[DepthFrame]:
+    def read() -> Frames:
         # Unbuffered, because Python cannot exit cleanly while a thread waits inside a buffered read.
         with FileIO(sys.stdin.fileno(), closefd=False) as pipe:
             for number in itertools.count():

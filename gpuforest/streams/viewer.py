@@ -58,11 +58,15 @@ class Viewer:
         flat = [
             views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
         ]
-        shown = [f"world/{name}" for name in ("camera", "points", "joints", "bones")]
-        layout = views.Horizontal(
-            views.Spatial3DView(name="Points", origin="world", contents=shown), views.Vertical(*flat)
+        # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
+        scenes = {"Points": ["world/points"]} | (
+            {"Skeleton": ["world/joints", "world/bones"]} if frame.joints else {}
         )
-        stream.set_sinks(*sinks, default_blueprint=views.Blueprint(layout, collapse_panels=False))
+        solid = [
+            views.Spatial3DView(name=name, origin="world", contents=shown) for name, shown in scenes.items()
+        ]
+        layout = views.Blueprint(views.Horizontal(views.Vertical(*flat), *solid), collapse_panels=True)
+        stream.set_sinks(*sinks, default_blueprint=layout)
         palette = frame.classes.palette.tolist()
         classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]
         stream.log("world", rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))]), static=True)

@@ -117,10 +117,10 @@ def test_what_the_sdk_records_gives_the_same_labels(command, forest, forest_file
     pytest.importorskip("rosbags")
     camera = Camera()
     try:
-        path = tmp_path / "take.db3"
-        recorder = rs.recorder(str(path), camera.device)
-    except RuntimeError:  # older SDKs record ROS 1
         path = tmp_path / "take.bag"
+        recorder = rs.recorder(str(path), camera.device)
+    except RuntimeError:  # newer SDKs record only ROS 2
+        path = tmp_path / "take.db3"
         recorder = rs.recorder(str(path), camera.device)
     sensor, queue = recorder.query_sensors()[0], rs.frame_queue(1)
     sensor.open(camera.profile)
