@@ -22,6 +22,19 @@ settings.register_profile("quick", derandomize=True, max_examples=30, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_card: uses the real card if GPUFOREST_GPU is set")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        chosen = getattr(getattr(item, "callspec", None), "params", {})
+        device = chosen.get("backend") or chosen.get("other") or "cuda" * ("new_cuda" in item.fixturenames)
+        if str(device).startswith("cuda"):
+            item.add_marker("on_card")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public datasets that GPUFOREST_DATA names."""

@@ -49,7 +49,7 @@ def git_url(source):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy_trains_and_labels(package, source, shapes_folder, tmp_path):
     site = tmp_path / "site"
-    flags = "--no-deps --no-build-isolation --no-index --no-cache-dir".split()
+    flags = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
     run(sys.executable, "-m", "pip", "install", *flags, "--target", site, package(source))
     shutil.rmtree(source)
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}

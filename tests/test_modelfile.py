@@ -11,7 +11,7 @@ import gpuforest as gf
 from gpuforest import modelfile
 from gpuforest.data.shapes import draw_shapes
 
-DEPTH = draw_shapes(1, 0, 12, 16)[0]
+DEPTH = draw_shapes(1)[0]
 RELEASED = Path(__file__).with_name("formats")
 
 

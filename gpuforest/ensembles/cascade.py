@@ -63,7 +63,7 @@ class _Cascaded(Predictor):
     def __init__(self, first: Grown, last: Predictor, codes: Array) -> None:
         super().__init__(last.backend, codes)
         self._common, self._bar, self._last = first.record["common"], first.record["bar"], last
-        outputs = np.append(codes[self._common], NO_LABEL)
+        outputs = np.append(codes[self._common], np.uint8(NO_LABEL))
         self._first = TreePredictor(self.backend, outputs, first.trees, first.scales.reach, scored=True)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:

@@ -1,13 +1,16 @@
 """What the CUDA backend promises beyond its answers: where arrays stay, and how memory is used."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import gpuforest as gf
 from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.labelling import labeller
-from tests.backends.cases import file_bytes
+from tests.backends.cases import file_bytes, outcome
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 
 DEPTH = draw_shapes(5, seed=4)[0]
@@ -26,6 +29,18 @@ def test_device_arrays_in_give_device_arrays_out(forest, forest_file, new_cuda, 
         answer = getattr(model, method)(backend.put(depth))
         assert hasattr(answer, "__cuda_array_interface__")
         assert np.array_equal(backend.get(answer), getattr(forest, method)(depth))
+
+
+def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
+    """Short enough for compute-sanitizer."""
+    backend, launched = new_cuda(), set()
+    launch = backend.driver.launch
+    monkeypatch.setattr(
+        backend.driver, "launch", lambda name, *args: launched.add(name) or launch(name, *args)
+    )
+    for kind, case in itertools.product((gf.RandomForest, gf.GradientBoosting), ("odd sizes", "two classes")):
+        assert outcome(kind(2, 3, device=backend), case) == outcome(kind(2, 3, device="numpy"), case)
+    assert launched == set(kernel_names())
 
 
 def test_a_stack_on_the_device_takes_one_launch_and_no_copy(forest_file, counted):

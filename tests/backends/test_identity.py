@@ -12,7 +12,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
-from gpuforest.backends.cuda.sources import KERNEL_FOLDER, kernel_names
+from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.ensembles.loading import METHODS
 from tests.backends.cases import CASES, FOCAL_PX, file_bytes, outcome, small_forest
@@ -155,12 +155,6 @@ print(small_forest("cpu").backend.description)
         [sys.executable, "-c", script], env=settings, cwd=KERNEL_FOLDER.parent, capture_output=True, text=True
     )
     assert f"{24 - LANES} lanes" in done.stdout, done.stderr
-
-
-def test_these_tests_launch_every_kernel(host_kernels):
-    backend = CudaBackend(hostcuda.HostDriver(host_kernels))
-    outcome(MODELS["gradient-boosting"](backend), "shapes")
-    assert all(backend.driver.counts[name] for name in kernel_names())
 
 
 @pytest.mark.parametrize(

@@ -19,10 +19,11 @@ def test_every_method_learns_and_survives_its_file(method, shapes, new_shapes, t
     assert (type(loaded), loaded.describe(), str(loaded)) == (type(model), model.describe(), str(model))
     assert file_bytes(loaded) == file_bytes(model)
     labels, proba = loaded.predict(depth), loaded.predict_proba(depth)
+    assert (labels.dtype, proba.dtype) == (np.uint8, np.float32)
     assert np.array_equal(labels, model.predict(depth))
     assert np.array_equal(labels, np.where(depth > 0, proba.argmax(axis=-1), 255))
     assert proba.sum(axis=-1) == pytest.approx((depth > 0).astype(float), abs=1e-5)
-    assert (loaded.predict(np.zeros((2, 3, 4), np.uint16)) == 255).all()
+    assert (loaded.predict(np.zeros((2, 3, 4), np.uint16), 5) == 255).all()
 
 
 def test_half_the_resolution_with_half_the_focal_length():

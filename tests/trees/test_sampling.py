@@ -55,9 +55,10 @@ def test_balanced_sampling_evens_the_classes_out(shapes, training):
 
 def test_drawing_by_importance_keeps_sums_unbiased():
     importance = np.random.default_rng(0).geometric(0.01, 50_000) ** 2
-    chosen, boost = draw_by_importance(derive(1, 1), importance, 5000)
-    assert 4000 < len(chosen) < 5200
-    assert importance[chosen] @ boost == pytest.approx(importance.sum(), rel=0.03)
+    draws = [draw_by_importance(derive(1, i), importance, 5000) for i in range(30)]
+    assert all(4000 < len(chosen) < 5200 for chosen, _ in draws)
+    sums = [importance[chosen] @ boost for chosen, boost in draws]
+    assert np.mean(sums) == pytest.approx(importance.sum(), rel=0.007)
 
 
 @given(st.lists(st.floats(0, 1e12) | st.just(0.0), min_size=1, max_size=30))

@@ -1,0 +1,29 @@
+"""Clocks for the benchmarks."""
+
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from gpuforest.parallel import usable_cores
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def median_seconds(works: list[Callable[[], object]], repeats: int) -> list[float]:
+    """Each is run once to warm up, and then they take turns, so that a busy moment slows all alike."""
+    rounds = [[seconds_of(work) for work in works] for _ in range(repeats + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    name = facts.get("model name") or platform.processor()
+    return f"{name} (family {facts.get('cpu family', 'unknown')}), {usable_cores()} cores"
