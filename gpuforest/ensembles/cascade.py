@@ -1,4 +1,4 @@
-"""A cascade: a few shallow trees settle the pixels that they are sure of, and a large model takes the rest."""
+"""A cascade: a few shallow trees settle the pixels they are sure of, and a large model takes the rest."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self

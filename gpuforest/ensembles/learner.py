@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(eq=False, kw_only=True)
 class Learner(Estimator):
-    """docs/methods.md lists every setting. None stands for a value that is chosen from the data."""
+    """docs/training.md lists the settings. None stands for a value that is chosen from the data."""
 
     pixels: int | None = None  # samples from each frame
     min_offset: float | str | None = None  # the shortest probe scale, in metres or as "5mm"

@@ -28,9 +28,12 @@ def measure(device: str) -> dict[str, str]:
     deep, depth, focal_px, mean_path = deep_forest(device=device)
     label, backend = deep.labeller(depth.shape[1:], focal_px), deep.backend
     resident = backend.put(np.resize(depth, (BATCH, *depth.shape[1:])))
-    singly, batched = median_seconds(
-        [lambda: [label(frame) for frame in depth], lambda: (label(resident), backend.synchronize())], 5
-    )
+
+    def label_resident() -> None:
+        label(resident)
+        backend.synchronize()
+
+    singly, batched = median_seconds([lambda: [label(frame) for frame in depth], label_resident], 5)
     figures[f"label 640×480, host to host, mean path {mean_path:.1f}"] = (
         f"{singly / len(depth) * 1000:.3f} ms"
     )

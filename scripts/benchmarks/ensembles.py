@@ -16,7 +16,7 @@ def cascade(learn: gf.Dataset, test: gf.Dataset) -> list[list[str]]:
     frames = [test.frame(i) for i in range(min(len(test), 40))]
     works = [lambda m=m: [m.predict(f.depth, f.source.focal_px) for f in frames] for m in stages.values()]
     rows = [["", "ms a frame", "mean class accuracy", "mean IoU"]]
-    for (name, stage), seconds in zip(stages.items(), median_seconds(works, 3), strict=True):  # type: ignore[arg-type]
+    for (name, stage), seconds in zip(stages.items(), median_seconds(works, 3), strict=True):
         report = stage.evaluate(test)
         scores = f"{report.mean_class_accuracy:.4f}", f"{report.mean_iou:.4f}"
         rows.append([name, f"{1000 * seconds / len(frames):.1f}", *scores])

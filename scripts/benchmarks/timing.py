@@ -3,7 +3,7 @@
 import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpuforest.parallel import usable_cores
@@ -15,7 +15,7 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def median_seconds(works: list[Callable[[], object]], repeats: int) -> list[float]:
+def median_seconds(works: Sequence[Callable[[], object]], repeats: int) -> list[float]:
     """Each is run once to warm up, and then they take turns, so that a busy moment slows all alike."""
     rounds = [[seconds_of(work) for work in works] for _ in range(repeats + 1)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]

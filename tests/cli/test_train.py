@@ -8,7 +8,8 @@ from tests.backends.cases import file_bytes
 
 
 def test_the_command_trains_what_python_trains(command, shapes_folder, tmp_path):
-    flags = "--trees 2 --max-depth 6 --pixels 300 --seed 5 --criterion gini --balanced --max-offset 40cm --augment --copies 1"
+    flags = "--trees 2 --max-depth 6 --pixels 300 --seed 5 --criterion gini --balanced"
+    flags += " --max-offset 40cm --augment --copies 1"
     done = command("train", shapes_folder, "-o", tmp_path / "new" / "m", *flags.split())
     model = gf.RandomForest(2, 6, pixels=300, random_state=5, criterion="gini", balanced=True, max_offset=0.4)
     model.fit(gf.open_dataset(shapes_folder), augment=gf.Augmentation(1))

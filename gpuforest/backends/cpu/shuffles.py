@@ -3,7 +3,6 @@
 Each is portable LLVM. Where LLVM makes poor AVX2 code of that, the AVX2 instruction is named.
 """
 
-import os
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuforest.backends.cpu.compiling import HAS_AVX2, LANES
-from gpuforest.backends.cpu.vectors import I8, I16, I32, I64, INTS, Vector, address, call, shuffle, spread
+from gpuforest.backends.cpu.vectors import I16, I32, I64, INTS, Vector, address, call, shuffle, spread
 
 _USE_AVX2 = HAS_AVX2 and LANES == 8
 _WORDS = ir.VectorType(I32, LANES)
@@ -38,13 +37,7 @@ def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = address(context, builder, depth, args[0], args[1])
-        if _USE_AVX2 and os.environ.get("HW"):
-            start, every = builder.bitcast(start, I8.as_pointer()), spread(builder, I32(-1))
-            zeros = ir.Constant(_WORDS, None)
-            words = call(builder, "llvm.x86.avx2.gather.d.d.256", _WORDS, zeros, start, args[2], every, I8(2))
-        else:
-            words = _gather(builder, start, args[2], I32, "i32")
-        return builder.and_(words, spread(builder, I32(0xFFFF)))
+        return builder.and_(_gather(builder, start, args[2], I32, "i32"), spread(builder, I32(0xFFFF)))
 
     return INTS(depth, types.int64, INTS), lower
 
