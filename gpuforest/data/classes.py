@@ -180,6 +180,17 @@ class Classes:
                 )
         return np.array([table[code] for code in codes] or [NO_LABEL], np.uint8)
 
+    def check_agrees(self, declared: Sequence[Declared], by_colour: bool, source: object) -> None:
+        """Masks are matched by value or colour, so a dataset that swaps two would score wrongly."""
+        for entry in (entry for entry in declared if entry.name in self.names):
+            code = entry.colour if by_colour or entry.value is None else entry.value
+            meant = [member.name for member in self if code in (member.code, member.colour)]
+            if meant and entry.name not in meant:
+                raise InputError(
+                    f"{source} says that {code} is {entry.name!r}, but to the model it is {meant[0]!r}; "
+                    "give the classes the values and colours that they had in training"
+                )
+
     def describe_renumbering(self) -> str | None:
         moved = [f"{member.code} → {member.value}" for member in self if member.code != member.value]
         return f"Labels use these values for what the masks hold: {', '.join(moved)}" if moved else None

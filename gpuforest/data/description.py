@@ -5,7 +5,7 @@ import os
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gpuforest import checks
 from gpuforest.data import labelmap
@@ -17,6 +17,7 @@ from gpuforest.data.intrinsics import Calibration, Intrinsics, parse_camera, rea
 from gpuforest.errors import InputError, InputWarning
 
 FILE_NAME = "dataset.json"
+Content = TypeVar("Content")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 DESCRIPTOR_FOLDER = (
@@ -126,7 +127,7 @@ def _fields(value: Any, allowed: tuple[str, ...]) -> dict[str, Any]:
 
 def _declared(entry: Any) -> Declared:
     fields = _fields(entry, ("name", "value", "colour"))
-    if "name" not in fields or fields.keys() == {"name"}:
+    if fields.get("name", "") == "" or fields.keys() == {"name"}:
         raise InputError(f"the class {entry} needs a name, and a value or a colour")
     value, colour = fields.get("value"), fields.get("colour")
     if colour is not None:
@@ -208,35 +209,50 @@ def _description_near(folder: Path) -> Description:
     return _description_below(folder)
 
 
-def _description_below(folder: Path) -> Description:
-    """For a folder of splits or recordings that each have their own, which must then agree."""
-    inner = sorted(folder.glob(f"*/{FILE_NAME}"))
+def _in_every_subfolder(folder: Path, name: str) -> list[Path]:
+    """For a folder of splits or recordings that each have such a file of their own."""
+    inner = sorted(folder.glob(f"*/{name}"))
     entries = [entry for entry in folder.iterdir() if entry.name[0] != "."] if inner else []
-    if not inner or any(entry.suffix.lower() in EXTENSIONS for entry in entries):
-        return Description()
+    if any(entry.suffix.lower() in EXTENSIONS for entry in entries):
+        return []
     if len(inner) < sum(entry.is_dir() for entry in entries):
         message = f"{inner[0]} is not used, as other folders beside it have none; put one in {folder}"
         warnings.warn(message, InputWarning, stacklevel=2)
-        return Description()
-    descriptions = [_read(path) for path in inner]
-    focals: dict[str, float] = {}
-    for path, description in zip(inner, descriptions, strict=True):
-        if replace(description, frame_focal_px={}) != replace(descriptions[0], frame_focal_px={}):
+        return []
+    return inner
+
+
+def _agreed(contents: dict[Path, Content]) -> Content:
+    (first_path, first), *others = contents.items()
+    for path, content in others:
+        if content != first:
             raise InputError(
-                f"{inner[0]} and {path} differ; use one of those folders, or put a {FILE_NAME} in {folder}"
+                f"{first_path} and {path} differ; use one of those folders, or put a {path.name} above them"
             )
-        prefix = normalised(path.parent.name)
-        focals |= {f"{prefix}/{name}": focal for name, focal in description.frame_focal_px.items()}
-    return replace(descriptions[0], frame_focal_px=focals)
+    return first
+
+
+def _description_below(folder: Path) -> Description:
+    inner = {path: _read(path) for path in _in_every_subfolder(folder, FILE_NAME)}
+    if not inner:
+        return Description()
+    shared = _agreed({path: replace(description, frame_focal_px={}) for path, description in inner.items()})
+    focals = {
+        f"{normalised(path.parent.name)}/{name}": focal
+        for path, description in inner.items()
+        for name, focal in description.frame_focal_px.items()
+    }
+    return replace(shared, frame_focal_px=focals)
 
 
 def _with_labelmap(description: Description, folder: Path) -> Description:
     masks = [inner for inner in sorted(folder.glob("*/")) if inner.name.lower() in MASK_FOLDERS]
-    for place in (*masks, *_places(folder)):
-        if (path := place / labelmap.FILE_NAME).is_file():
-            classes = labelmap.read_labelmap(path)
-            try:
-                return _with_classes(description, classes)
-            except InputError as error:
-                raise InputError(f"{path} cannot be used: {error}") from error
-    return description
+    near = [path for place in (*masks, *_places(folder)) if (path := place / labelmap.FILE_NAME).is_file()]
+    paths = near[:1] or _in_every_subfolder(folder, labelmap.FILE_NAME)
+    if not paths:
+        return description
+    classes = _agreed({path: labelmap.read_labelmap(path) for path in paths})
+    try:
+        return _with_classes(description, classes)
+    except InputError as error:
+        raise InputError(f"{paths[0]} cannot be used: {error}") from error

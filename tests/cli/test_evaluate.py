@@ -62,3 +62,9 @@ def test_joints_use_the_cameras_centre_and_need_matching_names(command, tmp_path
     assert command("evaluate", model_file, folder, "--json").json["joints"]["share_within"] < within / 2
     (folder / "joints.csv").write_text("frame,joint,x_m,y_m,z_m\nother,head,0,0,2\n")
     command("evaluate", model_file, folder).assert_refused("joints.csv", "such as 000000")
+
+
+def test_classes_that_swap_their_values_are_refused(command, forest_file, shapes_folder):
+    classes = [{"name": name, "value": value} for name, value in (("0", 0), ("1", 2), ("2", 1))]
+    (shapes_folder / "dataset.json").write_text(json.dumps({"classes": classes}))
+    command("evaluate", forest_file, shapes_folder).assert_refused("2 is '1', but to the model it is '2'")

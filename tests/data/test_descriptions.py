@@ -39,7 +39,7 @@ saved = pytest.mark.parametrize(
 @saved
 @pytest.mark.parametrize("name", CAMERAS)
 def test_camera_files(name, save, tmp_path):
-    (tmp_path / name).write_bytes(save(CAMERAS[name].replace("# ", "")))
+    (tmp_path / name).write_bytes(save(CAMERAS[name]))
     camera = read_camera(tmp_path / name).of("a")
     assert (camera.focal_px, camera.centre_px) == (81.5, (41, 29))
 
@@ -137,7 +137,9 @@ def test_splits_with_their_own_descriptions_must_agree(tmp_path):
     for split in ("a", "b"):
         (tmp_path / split / "depth").mkdir(parents=True)
         (tmp_path / split / "dataset.json").write_text('{"depth_unit": "0.2mm"}')
+        (tmp_path / split / "labelmap.txt").write_text(LABELMAP)
     assert Overrides().describe(tmp_path).depth_unit_m == 0.0002
+    assert [entry.name for entry in Overrides().describe(tmp_path).classes] == ["wall", "ball", "box"]
     assert Overrides().describe(tmp_path / "a/depth").depth_unit_m == 0.0002
     (tmp_path / "b/dataset.json").write_text('{"depth_unit": "1mm"}')
     with pytest.raises(gf.InputError, match="differ"):
