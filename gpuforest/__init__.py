@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from gpuforest.export import depth_features
     from gpuforest.labelling.labeller import Labeller, Labelling
     from gpuforest.metrics import Report
+    from gpuforest.reports.assessment import assess
+    from gpuforest.reports.survey import survey_dataset
+    from gpuforest.streams.pipeline import Pipeline
+    from gpuforest.streams.sources import open_source
 
 __version__ = "0.1.0"
 
@@ -43,6 +47,10 @@ _MODULES = {
     "export": ["depth_features"],
     "labelling.labeller": ["Labeller", "Labelling"],
     "metrics": ["Report"],
+    "reports.assessment": ["assess"],
+    "reports.survey": ["survey_dataset"],
+    "streams.pipeline": ["Pipeline"],
+    "streams.sources": ["open_source"],
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = ["DeviceError", "InputError", "InputWarning"]

@@ -77,6 +77,7 @@ def require_dataset(data: object) -> None:
 def known_frames(model: "Model", data: Dataset) -> Iterator[KnownFrame]:
     require_dataset(data)
     profile, classes = model.profile, model.classes
+    classes.check_agrees(data.description.classes, data.description.by_colour, data.origin)
     ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
     trained_on = {row.tobytes() for row in profile.frame_hashes}
 

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +40,15 @@ class Backend(ABC):
 
     def get(self, array: DeviceArray) -> Array:
         return array
+
+    def constant(self, make: Callable[[], Array]) -> DeviceArray:
+        """A table that is uploaded once, and can then be read from any thread."""
+        tables = vars(self).setdefault("_constants", {})
+        if make not in tables:
+            table = self.put(make())
+            self.synchronize()
+            tables[make] = table
+        return tables[make]
 
     def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
         return np.zeros(shape, dtype)
@@ -146,3 +157,10 @@ class Backend(ABC):
         Returns uint8 codes of the first largest sum of leaf values, NO_LABEL elsewhere; or, with
         `with_votes`, the int32 sums themselves on a last axis, zero elsewhere.
         """
+
+
+def on_host(array: Any) -> Any:
+    """A copy of any library's GPU array. Other arrays are left as they are."""
+    if not hasattr(array, "__cuda_array_interface__"):
+        return array
+    return (array if hasattr(array, "get") else import_module("cupy").asarray(array)).get()

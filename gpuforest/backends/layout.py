@@ -216,3 +216,8 @@ class Grid:
         """Which pixels get an answer."""
         has_reading = (self.readings != 0) & (self.readings != FAR)
         return has_reading if self.wanted is None else has_reading & self.wanted
+
+    @cached_property
+    def places(self) -> DeviceArray:
+        """Flat indices of the chosen pixels. On a GPU, finding them makes the host wait, once."""
+        return self.chosen.reshape(-1).nonzero()[0]

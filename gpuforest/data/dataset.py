@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gpuforest import checks
+from gpuforest.backends.base import on_host
 from gpuforest.backends.layout import Array
 from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
@@ -181,10 +182,7 @@ class Dataset:
 
 def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
     # Frames are sampled on the host, so CuPy arrays are fetched.
-    depth, labels = (
-        np.asarray(a.get() if hasattr(a, "__cuda_array_interface__") else a) for a in (depth, labels)
-    )
-    return depth, labels, []
+    return np.asarray(on_host(depth)), np.asarray(on_host(labels)), []
 
 
 def _read_mirrored(read: Callable[[], tuple[Array, Array, list[int]]]) -> tuple[Array, Array, list[int]]:

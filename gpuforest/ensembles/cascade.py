@@ -40,7 +40,7 @@ def _lead(scores: DeviceArray, xp: Any) -> tuple[DeviceArray, DeviceArray]:
     """The best of the common classes, and how far it leads all else. The last column is the other classes."""
     best, winner, second = scores[:, 0], xp.zeros((len(scores),), np.uint8), scores[:, -1]
     for k in range(1, scores.shape[1] - 1):
-        winner[scores[:, k] > best] = k
+        winner = xp.where(scores[:, k] > best, np.uint8(k), winner)
         best, second = xp.maximum(best, scores[:, k]), xp.maximum(second, xp.minimum(best, scores[:, k]))
     return winner, best - second
 
@@ -83,7 +83,7 @@ class _Cascaded(Predictor):
 
     def evidence(self, grid: Grid) -> DeviceArray:
         backend, (scores, _, goes_on) = self.backend, self._settle(grid)
-        early = softmax_evidence(scores, backend.put(softmax_table()), backend.xp)
+        early = softmax_evidence(scores, backend.constant(softmax_table), backend.xp)
         early[:, -1] = backend.xp.maximum(early[:, -1] // max(self.n_classes - len(self._common), 1), 1)
         column = np.full(self.n_classes, len(self._common))
         column[self._common] = np.arange(len(self._common))

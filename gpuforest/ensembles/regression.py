@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuforest import checks
-from gpuforest.backends.base import Backend
+from gpuforest.backends.base import Backend, on_host
 from gpuforest.backends.layout import MAX_TREE_DEPTH, NODE, Array, Chunk, Grid
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import to_units
@@ -64,9 +64,7 @@ def _as_task_data(depth: Any, targets: Any, focal: Any, depth_unit: Any) -> tupl
     """A dataset whose one class is the pixels that have a target."""
     if len(depth) and np.ndim(depth[0]) == 1:
         depth, targets = [depth], [targets]
-    maps = [
-        np.ma.asarray(each.get() if hasattr(each, "__cuda_array_interface__") else each) for each in targets
-    ]
+    maps = [np.ma.asarray(on_host(each)) for each in targets]
     for i, each in enumerate(maps):
         if each.dtype.kind not in "biuf" or each.ndim != 2:
             found = f"has type {each.dtype} and shape {each.shape}"

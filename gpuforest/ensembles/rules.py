@@ -93,12 +93,12 @@ class Stack:
         return np.asarray(self.class_weights.mean(axis=1) / (1 << _WEIGHT_BITS))
 
     def merge(self, evidence: Iterable[DeviceArray], backend: Backend) -> DeviceArray:
-        logs, scores = backend.put(_log_table()), backend.put(self.bias)
+        logs, scores = backend.constant(_log_table), backend.put(self.bias)
         for each, weights in zip(evidence, self.class_weights, strict=True):
             scores = scores + (
                 logs.take(_scaled(each, _LOG_LEVELS, backend)) * backend.put(weights) >> _WEIGHT_BITS
             )
-        return softmax_evidence(scores, backend.put(softmax_table()), backend.xp)
+        return softmax_evidence(scores, backend.constant(softmax_table), backend.xp)
 
     def arrays(self) -> dict[str, Array]:
         return {"class_weights": self.class_weights, "bias": self.bias}

@@ -1,18 +1,21 @@
 """Labelling frames from one camera with a model that is already on its device."""
 
+import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gpuforest import checks
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import FAR, NO_LABEL, DeviceArray, Grid
 from gpuforest.data.depth import has_reading, to_units
 from gpuforest.data.images import check_size
 from gpuforest.errors import InputError
-from gpuforest.labelling.options import LabelOptions
+from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
 
 _PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
@@ -27,8 +30,8 @@ def as_frames(depth: Any, backend: Backend) -> Any:
         depth = depth.filled(0)
     try:
         depth = (backend.xp if on_gpu else np).asarray(depth)
-    except ValueError as error:
-        raise InputError("depth is not one array; label frames of different sizes one at a time") from error
+    except (ValueError, TypeError) as error:
+        raise InputError("depth is not one array; stack its frames, or label them one at a time") from error
     if depth.ndim in (3, 4) and depth.shape[-1] == 1:
         depth = depth[..., 0]
     if depth.ndim not in (2, 3):
@@ -66,11 +69,18 @@ class Labeller:
     def shape(self) -> tuple[int, int]:
         return self.options.shape
 
+    def with_camera(self, focal: float, centre: tuple[float, float] | None = None) -> "Labeller":
+        """For another camera's frames of the same size. It shares the buffers, and so needs no warming up."""
+        other, centre_px = copy.copy(self), check_centre(centre, self.shape)
+        other.options = replace(self.options, focal_px=checks.focal_px(focal), centre_px=centre_px)
+        return other
+
     def warm_up(self) -> None:
         """Compile, and touch this thread's buffers. A camera thread can call it before its first frame."""
         rough = np.random.default_rng(0).integers(500, 4000, (1, *self.shape), np.uint16)
-        for _ in self._backend.stream(lambda frames: self._answer(self._labels, frames), [rough, rough]):
-            pass
+        # CuPy compiles each of its own operations at first use, so a GPU has more than one path to warm.
+        for answer in [self._labels] + [self._labels_and_confidence, self._proba] * (self._xp is not np):
+            list(self._backend.stream(partial(self._answer, answer), [rough, rough]))
 
     def __call__(self, depth: Any) -> Any:
         """uint8 class values shaped like `depth`, with 255 where there is no reading or no answer."""
@@ -99,12 +109,15 @@ class Labeller:
         codes = self._backend.get(self._predictor.codes) if xp is np else self._predictor.codes
         z = to_units(depth, options.unit_m, self._resolution_m, "depth", xp).astype(np.float64)
         (centre_x, centre_y), (height, width) = options.centre_px, self.shape
-        x, y = z * (xp.arange(width) - centre_x), z * (xp.arange(height) - centre_y)[:, None]
         flat = labels.reshape(-1).astype(np.intp)
         counts = xp.bincount(flat, minlength=256).take(codes)
-        sums = [xp.bincount(flat, axis.reshape(-1), 256).take(codes) for axis in (x, y, z)]
-        points = xp.stack([sums[0] / options.focal_px, sums[1] / options.focal_px, sums[2]], axis=1)
-        return counts, points * self._resolution_m / xp.where(counts > 0, counts, np.nan)[:, None]
+        # These sums are of whole numbers, so the order in which a GPU adds them up does not matter.
+        terms = z * xp.arange(width), z * xp.arange(height)[:, None], z
+        zx, zy, z = (xp.bincount(flat, term.reshape(-1), 256).take(codes) for term in terms)
+        x, y = (zx - centre_x * z) / options.focal_px, (zy - centre_y * z) / options.focal_px
+        return counts, xp.stack([x, y, z], axis=1) * self._resolution_m / xp.where(
+            counts > 0, counts, np.nan
+        )[:, None]
 
     def _labels(self, grid: Grid) -> tuple[DeviceArray]:
         if self.options.min_confidence:
@@ -114,8 +127,8 @@ class Labeller:
     def _labels_and_confidence(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
         predictor, evidence = self._predictor, self._predictor.evidence(grid)
         confidence = (evidence.max(axis=1) / evidence.sum(axis=1)).astype(np.float32)
-        labels = predictor.codes.take(evidence.argmax(axis=1))
-        labels[confidence < np.float32(self.options.min_confidence)] = NO_LABEL
+        is_unsure = confidence < np.float32(self.options.min_confidence)
+        labels = self._xp.where(is_unsure, np.uint8(NO_LABEL), predictor.codes.take(evidence.argmax(axis=1)))
         return predictor.spread(labels, grid, NO_LABEL), predictor.spread(confidence, grid)
 
     def _proba(self, grid: Grid) -> tuple[DeviceArray]:
@@ -127,21 +140,21 @@ class Labeller:
         depth = as_frames(depth, self._backend)
         if depth.shape[-2:] != self.shape:
             raise InputError(f"depth has shape {depth.shape}, but this labeller takes frames of {self.shape}")
-        stack, unit_m = depth.reshape(-1, *self.shape), self.options.unit_m
-        if not isinstance(depth, np.ndarray):
-            outputs = self._answer(answer, to_units(stack, unit_m, self._resolution_m, "depth", self._xp))
+        stack, on_host = depth.reshape(-1, *self.shape), isinstance(depth, np.ndarray)
+        xp, work = np if on_host else self._xp, partial(self._answer, answer)
+        most_pixels = self._backend.batch_bytes // (2 * pixel_bytes)
+        step = max(1, (min(most_pixels, _PIECE_PIXELS) if on_host else most_pixels) // math.prod(self.shape))
+        starts, units = range(0, max(len(stack), 1), step), (self.options.unit_m, self._resolution_m)
+        pieces = (to_units(stack[i : i + step], *units, "depth", xp) for i in starts)
+        results = self._backend.stream(work, pieces) if on_host else map(work, pieces)
+        if len(starts) == 1:
+            (outputs,) = results
         else:
-            most_pixels = min(self._backend.batch_bytes // (2 * pixel_bytes), _PIECE_PIXELS)
-            step = max(1, most_pixels // math.prod(self.shape))
-            starts = range(0, max(len(stack), 1), step)
-            pieces = (to_units(stack[i : i + step], unit_m, self._resolution_m, "depth") for i in starts)
-            results = self._backend.stream(lambda frames: self._answer(answer, frames), pieces)
             for start, parts in zip(starts, results, strict=True):
                 if start == 0:
-                    outputs = parts if len(starts) == 1 else tuple(_room_for(len(stack), p) for p in parts)
+                    outputs = tuple(xp.empty((len(stack), *part.shape[1:]), part.dtype) for part in parts)
                 for output, part in zip(outputs, parts, strict=True):
-                    if output is not part:
-                        output[start : start + step] = part
+                    output[start : start + step] = part
         return [output if depth.ndim == 3 else output[0] for output in outputs]
 
     def _answer(self, answer: Callable[[Grid], tuple[Any, ...]], frames: DeviceArray) -> tuple[Any, ...]:
@@ -174,7 +187,3 @@ class Labeller:
             output = output.take(self._xp.arange(size) // self.options.stride, axis=axis)
         blank = output.dtype.type(NO_LABEL if output.dtype == np.uint8 else 0)
         return self._xp.where(outside if output.ndim == 3 else outside[..., None], blank, output)
-
-
-def _room_for(n_frames: int, part: Any) -> Any:
-    return np.empty((n_frames, *part.shape[1:]), part.dtype)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest import checks
+from gpuforest.backends.base import on_host
 from gpuforest.backends.layout import MAX_SIDE_PX, Array
 from gpuforest.errors import InputError
 
@@ -54,7 +55,7 @@ def check_range(depth_range: Any) -> tuple[float, float] | None:
 def check_region(region: Any, shape: tuple[int, int]) -> Array | None:
     if region is None:
         return None
-    region = np.asarray(region.get() if hasattr(region, "__cuda_array_interface__") else region)
+    region = np.asarray(on_host(region))
     if region.shape != shape or region.dtype.kind not in "biuf":
         raise InputError(f"region has shape {region.shape}; give a mask of the frames' shape, {shape}")
     return np.asarray(region > 0)

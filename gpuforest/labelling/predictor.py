@@ -47,7 +47,7 @@ class Predictor(ABC):
         out = self.backend.xp.zeros((*grid.shape, *answers.shape[1:]), answers.dtype)
         if elsewhere:
             out[...] = elsewhere
-        out[grid.chosen] = answers
+        out.reshape(-1, *answers.shape[1:])[grid.places] = answers
         return out
 
 
@@ -58,7 +58,7 @@ class TreePredictor(Predictor):
         self, backend: Backend, codes: Array, trees: Trees, reach: int, scored: bool = False
     ) -> None:
         super().__init__(backend, codes)
-        self._table = backend.put(softmax_table()) if scored else None
+        self._table = backend.constant(softmax_table) if scored else None
         self.forest = backend.put_forest(trees.nodes, trees.roots, trees.values, codes, reach)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
@@ -70,7 +70,7 @@ class TreePredictor(Predictor):
     def votes(self, grid: Grid) -> DeviceArray:
         """(chosen pixels, outputs) sums of the leaves' values."""
         votes = self.backend.label(self.forest, grid, with_votes=True).reshape(-1, self.forest.n_outputs)
-        return votes.take(self.backend.xp.flatnonzero(grid.chosen), axis=0)
+        return votes.take(grid.places, axis=0)
 
     def evidence(self, grid: Grid) -> DeviceArray:
         votes = self.votes(grid)

@@ -71,7 +71,6 @@ def assess(
                 f"its frame column must hold names such as {prefix}{frames[0].name}"
             )
     if has_masks or joints is None:
-        model.classes.check_agrees(description.classes, description.by_colour, folder)
         data = open_dataset(folder, ignore=ignore, **reading)
         report = model.evaluate(
             data.mirrored() if mirrored else data, progress=progress, ensemble=True, on_frame=details.add

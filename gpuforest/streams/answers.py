@@ -1,7 +1,6 @@
 """A model's whole answer for one frame of a source: labels, and confidence and joints if they are wanted."""
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,7 +12,6 @@ from gpuforest.data.depth import median_reading, warn_if_implausible
 from gpuforest.ensembles.model import Model
 from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import Labeller
-from gpuforest.labelling.options import check_centre
 from gpuforest.streams.frames import DepthFrame
 
 _KEPT_SIZES = 8
@@ -106,11 +104,7 @@ class Answerer:
                 f"{np.shape(region)[0]}; give a region of the frames' size"
             )
         focal_px = camera.focal_px if camera else self._model.profile.camera.assume_focal(shape[1])
-        # Each frame may have its own camera. A copy shares the buffers, and so needs no warming up.
-        labeller = copy.copy(self._sized(shape))
-        centre_px = check_centre(camera and camera.centre_px, labeller.shape)
-        labeller.options = replace(labeller.options, focal_px=focal_px, centre_px=centre_px)
-        return labeller
+        return self._sized(shape).with_camera(focal_px, camera.centre_px if camera else None)
 
     def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
         """`depth` is `frame.depth(self.resolution_m)`, which another thread may have worked out."""

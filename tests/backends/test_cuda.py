@@ -55,6 +55,17 @@ def test_a_model_on_the_cpu_refuses_device_arrays(forest, new_cuda):
         forest.predict(new_cuda().put(DEPTH))
 
 
+def test_a_stack_on_the_device_keeps_to_the_working_memory(forest, forest_file, new_cuda, monkeypatch):
+    backend, sizes = new_cuda(), []
+    backend.batch_bytes, label = 1_500_000, backend.label
+    monkeypatch.setattr(
+        backend, "label", lambda *args, **kw: sizes.append(args[1].shape[0]) or label(*args, **kw)
+    )
+    proba = gf.load(forest_file, backend).predict_proba(backend.put(DEPTH))
+    assert np.array_equal(backend.get(proba), forest.predict_proba(DEPTH))
+    assert sizes == [2, 2, 1]
+
+
 def test_a_stack_from_the_host_goes_in_pieces(forest, forest_file, new_cuda, monkeypatch):
     monkeypatch.setattr(labeller, "_PIECE_PIXELS", 2 * DEPTH[0].size)
     assert np.array_equal(gf.load(forest_file, new_cuda()).predict(DEPTH), forest.predict(DEPTH))

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 
-_FUNCTIONS = ("arange", "ascontiguousarray", "bincount", "flatnonzero", "isfinite", "maximum", "minimum")
+_FUNCTIONS = ("arange", "ascontiguousarray", "bincount", "isfinite", "maximum", "minimum")
 _FUNCTIONS += ("repeat", "rint", "stack", "where")
 HEADER = Path(__file__).with_name("cuda_on_host.h")
 
@@ -56,7 +56,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "nbytes"):
             return getattr(self.memory, name)
-        if name in ("argmax", "astype", "max", "reshape", "sum", "take", "view"):
+        if name in ("argmax", "astype", "max", "nonzero", "reshape", "sum", "take", "view"):
             return _on_device(getattr(self.memory, name))
         raise AttributeError(name)
 
@@ -80,9 +80,11 @@ def _on_device(function):
             return type(value)(map(unwrap, value))
         return value.memory if isinstance(value, OnDevice) else value
 
-    return lambda *args, **kwargs: OnDevice(
-        function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
-    )
+    def call(*args, **kwargs):
+        result = function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
+        return tuple(map(OnDevice, result)) if isinstance(result, tuple) else OnDevice(result)
+
+    return call
 
 
 class _Lane:
@@ -108,7 +110,7 @@ class HostDriver:
         self.used = self.peak = self.busy_lanes = 0
         self.counts = Counter()
         self.xp = types.ModuleType("stand_in_for_cupy")
-        self.xp.asarray, self.xp.empty, self.xp.zeros = self._upload, self._empty, self._zeros
+        self.xp.asarray, self.xp.empty, self.xp.zeros = self.upload, self._empty, self._zeros
         for name in _FUNCTIONS:
             setattr(self.xp, name, _on_device(getattr(np, name)))
 
@@ -130,7 +132,7 @@ class HostDriver:
         array.memory[...] = 0
         return array
 
-    def _upload(self, host):
+    def upload(self, host):
         if isinstance(host, OnDevice):
             return host
         assert not host.dtype.names, "CuPy does not take records"

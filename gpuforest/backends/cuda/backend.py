@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -82,7 +81,7 @@ class CudaBackend(Backend):
         array = np.ascontiguousarray(array)
         if array.dtype.names:
             array = array.view(np.uint8).reshape(len(array), array.dtype.itemsize)
-        return self.xp.asarray(array)
+        return self.driver.upload(array)
 
     def get(self, array: DeviceArray) -> Array:
         return self.driver.download(array)
@@ -167,7 +166,12 @@ class CudaBackend(Backend):
         shape = rows.n_nodes, histograms.shape[3]
         scores = Scores(self.empty(shape, np.float64), self.empty(shape, np.int16))
         layout = self.put(rows.runs), self.put(rows.node_runs), rows.n_nodes, *histograms.shape[1:]
-        rule = int(criterion.gain), np.int64(criterion.min_weight), np.float64(criterion.ridge), self._xlogx
+        rule = (
+            int(criterion.gain),
+            np.int64(criterion.min_weight),
+            np.float64(criterion.ridge),
+            self.constant(xlogx_table),
+        )
         args = histograms, *layout, thresholds, *rule, scores.gain, scores.threshold
         self._spread("score_histograms", shape[0] * shape[1], *args)
         return scores
@@ -211,14 +215,14 @@ class CudaBackend(Backend):
         n_samples, n_classes = tally.scores.shape
         sums = self.zeros((n_nodes, 2, n_classes), np.int64)
         args = tally.scores, tally.labels, tally.weights, self.put(leaves), n_samples, n_classes
-        self._spread("sum_gradients", n_samples, *args, self._softmax, sums)
+        self._spread("sum_gradients", n_samples, *args, self.constant(softmax_table), sums)
         return self.get(sums)
 
     def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
         n_samples, n_classes = tally.scores.shape
         out = self.empty((2, n_samples), np.int32)
         args = tally.scores, tally.labels, self.put(leaves), self.put(values), n_samples, n_classes
-        self._spread("add_scores", n_samples, *args, self._softmax, out)
+        self._spread("add_scores", n_samples, *args, self.constant(softmax_table), out)
         return self.get(out)
 
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
@@ -241,14 +245,6 @@ class CudaBackend(Backend):
         args = *pixels, *trees, forest.codes, forest.n_outputs, int(with_votes), labels, votes
         self._launch("label_frames", blocks, threads, 4 * forest.n_outputs * threads, *args)
         return votes if with_votes else labels
-
-    @cached_property
-    def _xlogx(self) -> DeviceArray:
-        return self.put(xlogx_table())
-
-    @cached_property
-    def _softmax(self) -> DeviceArray:
-        return self.put(softmax_table())
 
     def _tiles(self, rows: Rows) -> _Tiles:
         if rows not in self._tiles_of:

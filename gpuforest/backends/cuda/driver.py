@@ -10,6 +10,8 @@ from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, kernel_source
 from gpuforest.backends.layout import Array, DeviceArray
 from gpuforest.errors import DeviceError
 
+_LARGEST_STAGED = 16 << 20
+
 Work = Callable[[DeviceArray], tuple[DeviceArray, ...]]
 
 
@@ -25,6 +27,8 @@ class Lane(Protocol):
 class Driver(Protocol):
     description: str
     xp: ModuleType  # makes and computes with this driver's arrays
+
+    def upload(self, array: Array) -> DeviceArray: ...
 
     def download(self, array: DeviceArray) -> Array: ...
 
@@ -102,6 +106,15 @@ class CupyDriver:
             raise DeviceError(f"CuPy cannot compile for this GPU ({_first_line(error)})") from error
         self.description = f"{card['name'].decode()}, CuPy {cupy.__version__}"
 
+    def upload(self, array: Array) -> DeviceArray:
+        """`asarray` does not wait, but it keeps a page-locked copy for the life of the process."""
+        self._check_device(self.xp.cuda.runtime.getDevice())
+        if array.nbytes <= _LARGEST_STAGED:
+            return self.xp.asarray(array)
+        on_device = self.xp.empty(array.shape, array.dtype)
+        on_device.set(array)
+        return on_device
+
     def download(self, array: DeviceArray) -> Array:
         return np.asarray(array.get())
 
@@ -118,7 +131,19 @@ class CupyDriver:
         return _CupyLane(self.xp, self.xp.cuda.Device(self._device_id))
 
     def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
+        self._check_device(self.xp.cuda.runtime.getDevice())
+        for arg in args:
+            if isinstance(arg, self.xp.ndarray) and arg.size:
+                self._check_device(arg.device.id)
         self._kernel(name)((blocks,), (threads,), tuple(args), shared_mem=shared_bytes)
+
+    def _check_device(self, number: int) -> None:
+        """A kernel that is given another card's memory ends the whole process's use of CUDA."""
+        if number != self._device_id:
+            raise DeviceError(
+                f"this model is on GPU {self._device_id}, but GPU {number} is current or holds its input; "
+                f"work inside `with cupy.cuda.Device({self._device_id})`, or set CUDA_VISIBLE_DEVICES"
+            )
 
     def _kernel(self, name: str) -> Any:
         if name not in self._kernels:
