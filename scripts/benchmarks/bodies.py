@@ -21,6 +21,7 @@ import gpuforest as gf
 from gpuforest.body.parts import BACKGROUND, BACKGROUND_COLOUR, PART_COLOURS, SCORED_JOINTS
 from gpuforest.body.scores import evaluate_joints
 from gpuforest.body.simulator import SCENES, Simulator, SimulatorSettings
+from gpuforest.body.writing import write_dataset
 from gpuforest.ensembles.treemodel import TreeModel
 from gpuforest.metrics import format_table
 from gpuforest.parallel import map_ahead
@@ -38,6 +39,7 @@ RECIPES = {
 }
 PEOPLE_FOCAL_PX, CURFIL_FOCAL_PX = 285.63, 525.0
 _TEST_SEED, _TEST_FRAMES = 1, 300
+_MEMORY_FRAMES = (1000, 5000, 20_000)
 _CURVE_FRAMES = (10, 30, 100, 300, 1000, 3000, 10_000)
 _DEPTH_CURVE_FRAMES = (100, 1000, 10_000)
 _CURVE_DEPTHS = (8, 10, 12, 14, 16, 18, 20)
@@ -59,7 +61,7 @@ def _run(*args: object, threads: int | None) -> float:
 
 def _peak_mb() -> float:
     """The most memory that any command run so far has held."""
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
 
 
 def _simulated(settings: SimulatorSettings, n_frames: int) -> gf.Dataset:
@@ -192,12 +194,16 @@ def speed(frames: int = 3000) -> None:
 
 @app.command()
 def memory(threads: Threads = None) -> None:
-    """The peak memory of `simulate` for few frames and for many, and its speed with the files written."""
-    Simulator().frame(0)  # fills the compiler's cache, since compiling takes more memory than simulating
-    for count in (1000, 20_000):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds = _run("simulate", "-o", folder, "--frames", count, threads=threads)
-        print(f"{count:,} frames: peak {_peak_mb():.0f} MB, {count / seconds:.0f} a second")
+    """The memory held while a dataset is written, after few frames and after many. Linux only."""
+
+    def report(done: int) -> None:
+        # Not the peak, which is the compiler's and would hide a slow leak.
+        if done in _MEMORY_FRAMES:
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            print(f"after {done:,} frames: {pages * resource.getpagesize() / 1e6:.0f} MB")
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_dataset(SimulatorSettings(), folder, max(_MEMORY_FRAMES), threads, report)
 
 
 if __name__ == "__main__":
