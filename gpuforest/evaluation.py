@@ -111,7 +111,7 @@ def evaluate(
 ) -> Report:
     profile, n_classes, frames = model.profile, len(model.classes), known_frames(model, data)
     confusion, by_frame = np.zeros((n_classes, n_classes), np.int64), []
-    loss, n_seen, medians = 0.0, 0, []
+    loss, n_seen, medians, codes = 0.0, 0, [], set()
     members = model.averaged_members()[:MOST_MEMBERS] if ensemble else []
     errors = MemberErrors(len(members)) if len(members) > 1 else None
     with stage("Evaluating", len(data), progress) as advance:
@@ -123,6 +123,7 @@ def evaluate(
             by_frame.append(frame_counts(here))
             loss -= np.log(scored.probability_of(scored.truth)).sum()
             n_seen += known.was_trained_on
+            codes.update(known.frame.mask.codes)
             medians.append(median_reading(known.frame.depth[::4, ::4]))
             if errors:
                 some = known.thinned(-(-_MEMBER_PIXELS // len(data)))
@@ -134,5 +135,12 @@ def evaluate(
         raise nothing_labelled(data, "score")
     warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
     warn_if_trained_on(n_seen, len(data))
+    if codes == {0, NO_LABEL} and not confusion[1:].any() and n_classes > 1:
+        warnings.warn(
+            f"the masks in {data.origin} hold only 0 and 255, and to this model 255 is no label, so it is "
+            "not scored; if it is a class, save it with the value that it had in training",
+            InputWarning,
+            stacklevel=3,
+        )
     mean_loss, curve = float(loss / confusion.sum()), errors.curve() if errors else None
     return Report(model.classes.names, confusion, len(data), mean_loss, np.array(by_frame), curve)

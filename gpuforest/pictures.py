@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from gpuforest.backends.layout import FAR, NO_LABEL, Array
 from gpuforest.data.classes import Classes
@@ -77,10 +78,13 @@ def _legend(classes: Classes, width: int) -> Array:
     return np.asarray(strip)
 
 
-def encode_png(picture: Array, palette: Array | None = None) -> bytes:
+def encode_png(picture: Array, palette: Array | None = None, comment: str | None = None) -> bytes:
     """Grey or RGB; or, with a (256, 3) palette, indices. With a shorter one Pillow would alter 255."""
     image, buffer = Image.fromarray(picture), io.BytesIO()
     if palette is not None:
         image.putpalette(palette.tobytes())
-    image.save(buffer, "PNG", compress_level=1)
+    notes = PngInfo()
+    if comment:
+        notes.add_text("Comment", comment)
+    image.save(buffer, "PNG", compress_level=1, pnginfo=notes)
     return buffer.getvalue()

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from PIL import ImageColor
 
 from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
 from gpuforest.data.masks import UNLABELLED, Code
-from gpuforest.errors import InputError
+from gpuforest.errors import InputError, InputWarning
 
 _FIRST_COLOURS = "#4e79a7 #f28e2b #59a14f #e15759 #b07aa1 #76b7b2 #edc948 #ff9da7 #9c755f #bab0ac".split()  # noqa: SIM905
 
@@ -57,6 +58,22 @@ def _tell_apart(colours: Sequence[str | None]) -> bool:
     """Some tools fill a palette with black, or with a grey ramp in which small values all look black."""
     coarse = [tuple(channel // 8 for channel in ImageColor.getrgb(colour)) for colour in colours if colour]
     return len(set(coarse)) == len(coarse)
+
+
+def _warn_of_two_numberings(found: Mapping[Code, str], palette: Mapping[Code, str]) -> None:
+    """An editor may drop the comment by which a renumbered label file reads as the masks beside it."""
+    values = {code for code in found if isinstance(code, int)} - {UNLABELLED}
+    moved = [value for value in values if not 0 <= value <= NO_LABEL]
+    if values == {0, 1, NO_LABEL} and found[1] != found[NO_LABEL]:
+        moved = [NO_LABEL]
+    labelled = [value for value, colour in palette.items() if value and colour in _FIRST_COLOURS]
+    if moved and labelled:
+        warnings.warn(
+            f"{found[labelled[0]]} looks like a label file, and holds {labelled[0]} where {found[moved[0]]} "
+            f"holds {moved[0]}; if those are one class, save all masks with the same values",
+            InputWarning,
+            stacklevel=2,
+        )
 
 
 def ignored_codes(ignore: Iterable[int | str], named: Iterable[Declared | PixelClass]) -> set[Code]:
@@ -115,6 +132,7 @@ class Classes:
                     f"{found[colours[0]]} is a colour mask but {found[values[0]]} holds values; save all "
                     "masks the same way, or give each class's value and colour in dataset.json"
                 )
+            _warn_of_two_numberings(found, palette)
             if not _tell_apart([palette.get(value) for value in values]):
                 palette = {}
             declared = [Declared(str(value), value, palette.get(value)) for value in values]

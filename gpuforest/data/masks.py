@@ -1,12 +1,14 @@
 """Masks as they are stored: values, palette indices or colours."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_CLASSES, Array
+from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
 from gpuforest.data.images import open_image, open_npy
 from gpuforest.errors import InputError
 
@@ -17,6 +19,7 @@ HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in 
 
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
+_RENUMBERED = "gpuforest mask codes: "
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,23 @@ class Mask:
     codes: list[Code]
     counts: Array
     palette: dict[Code, str] = field(default_factory=dict)
+
+
+def renumbering_note(codes: Mapping[int, Code]) -> str | None:
+    """A comment for a label file, from each value's code, by which it reads as the masks that were learnt."""
+    moved = {value: code for value, code in codes.items() if code != value}
+    # Values and colours are mixed only where classes are declared, and then both forms are understood.
+    is_one_form = len({type(code) for code in codes.values()}) == 1
+    return _RENUMBERED + json.dumps(moved) if moved and is_one_form else None
+
+
+def _before_renumbering(labels: Array, palette: list[int], note: str) -> Array:
+    moved = dict(json.loads(note.removeprefix(_RENUMBERED)))
+    if any(isinstance(code, str) for code in moved.values()):
+        colours = np.resize(np.array(palette, np.uint8), (256, 3))
+        return np.dstack([colours[labels], np.uint8(255) * (labels != NO_LABEL)])
+    codes = [int(moved.get(str(value), value)) for value in range(NO_LABEL)]
+    return np.array([*codes, UNLABELLED])[labels]
 
 
 def read_mask(path: Path, allow_jpeg: bool = False) -> tuple[Array, list[int]]:
@@ -52,8 +72,10 @@ def read_mask(path: Path, allow_jpeg: bool = False) -> tuple[Array, list[int]]:
             return np.asarray(image.convert("RGBA")), []
         if image.mode not in ("L", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
             raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
-        stored = np.asarray(image)
-        return (stored // stretch if stretch > 1 else stored), image.getpalette() or []
+        stored, palette, note = np.asarray(image), image.getpalette() or [], str(image.info.get("Comment"))
+        if image.mode == "P" and note.startswith(_RENUMBERED):
+            return _before_renumbering(stored, palette, note), []
+        return (stored // stretch if stretch > 1 else stored), palette
 
 
 def pack_colours(picture: Array) -> Array:

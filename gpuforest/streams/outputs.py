@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.backends.layout import Array
 from gpuforest.body.drawing import draw_skeleton
+from gpuforest.data.masks import renumbering_note
 from gpuforest.errors import InputError
 from gpuforest.files import check_writable, write_atomically
 from gpuforest.pictures import add_legend, draw_overlay, encode_png
@@ -29,6 +30,11 @@ def draw_frame(frame: LabelledFrame) -> Array:
     return add_legend(picture, frame.classes)
 
 
+def _label_png(frame: LabelledFrame) -> bytes:
+    note = renumbering_note({member.value: member.code for member in frame.classes})
+    return encode_png(frame.labels, frame.classes.palette, note)
+
+
 def _confidence_png(frame: LabelledFrame) -> bytes:
     assert frame.confidence is not None
     return encode_png(np.rint(255 * frame.confidence).astype(np.uint8))
@@ -41,9 +47,7 @@ class Pictures:
         self, folder: Path, source: FrameSource, overlay: bool = False, confidence: bool = False
     ) -> None:
         self._folder = folder
-        self._encoders: dict[str, Callable[[LabelledFrame], bytes]] = {
-            "label": lambda frame: encode_png(frame.labels, frame.classes.palette)
-        }
+        self._encoders: dict[str, Callable[[LabelledFrame], bytes]] = {"label": _label_png}
         if overlay:
             self._encoders["overlay"] = lambda frame: encode_png(draw_frame(frame))
         if confidence:

@@ -68,3 +68,10 @@ def test_classes_that_swap_their_values_are_refused(command, forest_file, shapes
     classes = [{"name": name, "value": value} for name, value in (("0", 0), ("1", 2), ("2", 1))]
     (shapes_folder / "dataset.json").write_text(json.dumps({"classes": classes}))
     command("evaluate", forest_file, shapes_folder).assert_refused("2 is '1', but to the model it is '2'")
+
+
+def test_masks_of_0_and_255_are_noticed_by_a_model_that_ignores_255(command, forest_file, shapes_folder):
+    assert "only 0 and 255" not in command("evaluate", forest_file, shapes_folder).err
+    for path in shapes_folder.glob("*_label.png"):
+        Image.fromarray(np.uint8(255) * (np.asarray(Image.open(path)) > 0)).save(path)
+    assert "only 0 and 255" in command("evaluate", forest_file, shapes_folder).err

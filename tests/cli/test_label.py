@@ -237,3 +237,43 @@ def test_true_joints_are_never_replaced(command, tmp_path_factory):
     before = (folder / "joints.csv").read_bytes()
     command("label", model_file, folder, "--joints", folder / "joints.csv").assert_refused("not replaced")
     assert (folder / "joints.csv").read_bytes() == before
+
+
+def relabelled(codes, command, folder):
+    """Trains on masks that hold `codes`, and puts labels in the place of half. Gives the model."""
+    for i, labels in enumerate(LABELS):
+        Image.fromarray(codes[labels]).save(folder / f"{i:02}_label.png")
+    model = gf.RandomForest(1, 6, pixels=300, device="cpu").fit(gf.open_dataset(folder))
+    model.save(folder / "model")
+    for i in range(6, 12):
+        (folder / f"{i:02}_label.png").unlink()
+        words = folder / "model", folder / f"{i:02}_depth.png", "-o", folder, "--depth-range", "0", "2.3m"
+        assert command("label", *words).code == 0
+    return model
+
+
+RENUMBERED = [
+    np.uint8([0, 255, 255]),
+    np.uint16([0, 1000, 2000]),
+    np.uint8([(0, 0, 0), (9, 0, 0), (0, 9, 0)]),
+]
+
+
+@pytest.mark.filterwarnings("error::gpuforest.errors.InputWarning")
+@pytest.mark.parametrize("codes", RENUMBERED)
+def test_renumbered_labels_mix_with_the_masks_that_were_learnt(codes, command, shapes_folder):
+    model = relabelled(codes, command, shapes_folder)
+    data = gf.open_dataset(shapes_folder)
+    assert gf.RandomForest(1, 2, pixels=300, device="cpu").fit(data).classes == model.classes
+    with pytest.warns(gf.InputWarning, match="trained on"):
+        report = model.evaluate(data[6:])
+    assert (report.pixel_accuracy, report.n_pixels) == (1, ((DEPTH[6:] > 0) & (DEPTH[6:] <= 2300)).sum())
+    written = np.asarray(Image.open(shapes_folder / "06_label.png"))
+    assert np.array_equal(written, np.where(DEPTH[6] <= 2300, model.predict(DEPTH[6]), 255))
+
+
+@pytest.mark.parametrize("codes", RENUMBERED[:2])
+def test_a_renumbered_label_that_lost_its_comment_is_noticed(codes, command, shapes_folder):
+    relabelled(codes, command, shapes_folder)
+    Image.open(shapes_folder / "06_label.png").copy().save(shapes_folder / "06_label.png")
+    assert "06_label.png looks like a label file" in command("inspect", shapes_folder).err
