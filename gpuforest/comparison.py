@@ -111,7 +111,7 @@ def _labelling_ms(model: Classifier, data: Dataset) -> float:
     seconds: list[float] = []
     for known in islice(known_frames(model, data[:: -(-len(data) // _TIMED_FRAMES)]), _TIMED_FRAMES):
         depth, unit_m = known.frame.depth, model.profile.resolution_m
-        model.predict(depth[:8, :8], known.focal_px, depth_unit=unit_m)  # compiles, the first time
+        model.predict(depth[:4, :4], known.focal_px, depth_unit=unit_m)  # compiles, the first time
         started = time.perf_counter()
         model.predict(depth, known.focal_px, depth_unit=unit_m)
         seconds.append(time.perf_counter() - started)
@@ -140,6 +140,7 @@ def compare(
 
     Times leave out reading the frames and compiling.
     """
+    methods = [methods] if isinstance(methods, str) else methods
     names = [checks.choice("a method", name, METHODS) for name in dict.fromkeys(methods or METHODS)]
     backend = select_backend(device, threads)
     shared: dict[str, Any] = {

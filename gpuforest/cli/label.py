@@ -79,13 +79,7 @@ class Choices:
     def build(self) -> dict[str, Any]:
         from gpuforest.data.masks import read_region
 
-        ends = self.depth_range and tuple(_depth(end) for end in self.depth_range)
-        return vars(self) | {"depth_range": ends, "region": self.region and read_region(self.region)}
-
-
-def _depth(text: str) -> float | str:
-    """Zero and infinity are the same in any unit. Other depths must say theirs."""
-    return {"0": 0.0, "0m": 0.0, "0mm": 0.0, "inf": float("inf")}.get(text, text)
+        return vars(self) | {"region": self.region and read_region(self.region)}
 
 
 def label(

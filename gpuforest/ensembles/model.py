@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuforest import checks, evaluation
-from gpuforest.backends.layout import MAX_SIDE_PX, Array
+from gpuforest.backends.layout import FAR, MAX_SIDE_PX, Array
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import has_reading, to_units
+from gpuforest.data.depth import UnitCheck, has_reading, to_units
 from gpuforest.data.images import check_size
 from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.profile import Profile
 from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import Labeller, as_frames
 from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region
@@ -40,6 +41,14 @@ class Model(Estimator):
     @cached_property
     def predictor(self) -> Predictor:
         return self._predictor(None, None)
+
+    @cached_property
+    def _check_unit(self) -> UnitCheck:
+        return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
+
+    def _set_profile(self, profile: Profile) -> None:
+        super()._set_profile(profile)
+        vars(self).pop("_check_unit", None)
 
     @abstractmethod
     def _predictor(self, trees: int | None, levels: int | None) -> Predictor: ...
@@ -94,13 +103,14 @@ class Model(Estimator):
             check_centre(centre, (height, width)),
             self._unit_m(depth_unit),
             checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
-            check_range(depth_range),
+            check_range(depth_range, FAR * self.profile.resolution_m),
             check_region(region, (height, width)),
             checks.switch("cut_out", cut_out),
             checks.number("min_confidence", min_confidence, 0, 1),
             checks.switch("mirrored", mirrored),
         )
-        labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m)
+        check_unit = UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=True)
+        labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m, check_unit)
         labeller.warm_up()
         return labeller
 
@@ -108,7 +118,7 @@ class Model(Estimator):
         shape = frames.shape[-2:]
         focal_px, unit_m = self._focal_px(focal, shape[1]), self._unit_m(depth_unit)
         options = LabelOptions(shape, focal_px, check_centre(None, shape), unit_m)
-        return Labeller(self.predictor, options, self.profile.resolution_m)
+        return Labeller(self.predictor, options, self.profile.resolution_m, self._check_unit)
 
     def predict(
         self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None

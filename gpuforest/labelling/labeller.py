@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,22 @@ import numpy as np
 from gpuforest import checks
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import FAR, NO_LABEL, DeviceArray, Grid
-from gpuforest.data.depth import has_reading, to_units
+from gpuforest.data.depth import UnitCheck, has_reading, to_units
 from gpuforest.data.images import check_size
 from gpuforest.errors import InputError
 from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
 
 _PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
+_SMALLEST_RENDERED_PX = 16
+
+
+def _has_equal_channels(depth: Any) -> bool:
+    """Renderers repeat depth in R, G and B. Read as a stack, that would be frames three pixels wide."""
+    if depth.shape[-1] not in (3, 4) or min(depth.shape[-3:-1]) < _SMALLEST_RENDERED_PX:
+        return False
+    red = depth[..., :1]
+    return bool(((depth[..., :3] == red) | (red != red)).all())
 
 
 def as_frames(depth: Any, backend: Backend) -> Any:
@@ -32,7 +42,7 @@ def as_frames(depth: Any, backend: Backend) -> Any:
         depth = (backend.xp if on_gpu else np).asarray(depth)
     except (ValueError, TypeError) as error:
         raise InputError("depth is not one array; stack its frames, or label them one at a time") from error
-    if depth.ndim in (3, 4) and depth.shape[-1] == 1:
+    if depth.ndim in (3, 4) and (depth.shape[-1] == 1 or _has_equal_channels(depth)):
         depth = depth[..., 0]
     if depth.ndim not in (2, 3):
         raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
@@ -56,7 +66,14 @@ class Labeller:
     Every result is a new array, so it stays valid while later frames are labelled.
     """
 
-    def __init__(self, predictor: Predictor, options: LabelOptions, resolution_m: float) -> None:
+    def __init__(
+        self,
+        predictor: Predictor,
+        options: LabelOptions,
+        resolution_m: float,
+        check_unit: UnitCheck | None = None,
+    ) -> None:
+        self.check_unit = check_unit or (lambda depth, source: None)
         self.options, self._predictor, self._resolution_m = options, predictor, resolution_m
         self._backend, self._xp = predictor.backend, predictor.backend.xp
         region = options.region
@@ -102,10 +119,20 @@ class Labeller:
         )
         return Labelling(labels, confidence, *self.measure(depth, labels))
 
+    def labels_and_proba(self, depth: Any) -> tuple[Any, Any]:
+        """What calling the labeller and `proba` give, from one walk of the trees."""
+        labels, proba = self._run(self._labels_and_proba, depth, self._predictor.bytes_per_pixel(True))
+        return labels, proba
+
     def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
         """Each class's pixel count and centre in metres, from one frame and its labels."""
         depth, options = as_frames(depth, self._backend), self.options
         xp = np if isinstance(depth, np.ndarray) else self._xp
+        if depth.shape[-2:] != self.shape or np.shape(labels) != depth.shape or labels.dtype != np.uint8:
+            raise InputError(
+                f"depth has shape {depth.shape} and labels {np.shape(labels)}; give a frame of {self.shape}, "
+                "and the uint8 labels that this labeller gave for it"
+            )
         codes = self._backend.get(self._predictor.codes) if xp is np else self._predictor.codes
         z = to_units(depth, options.unit_m, self._resolution_m, "depth", xp).astype(np.float64)
         (centre_x, centre_y), (height, width) = options.centre_px, self.shape
@@ -125,16 +152,25 @@ class Labeller:
         return (self._predictor.labels(grid),)
 
     def _labels_and_confidence(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
-        predictor, evidence = self._predictor, self._predictor.evidence(grid)
+        return self._decide(self._predictor.evidence(grid), grid)
+
+    def _labels_and_proba(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
+        evidence = self._predictor.evidence(grid)
+        return self._decide(evidence, grid)[0], self._normalise(evidence, grid)
+
+    def _decide(self, evidence: DeviceArray, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
+        predictor = self._predictor
         confidence = (evidence.max(axis=1) / evidence.sum(axis=1)).astype(np.float32)
         is_unsure = confidence < np.float32(self.options.min_confidence)
         labels = self._xp.where(is_unsure, np.uint8(NO_LABEL), predictor.codes.take(evidence.argmax(axis=1)))
         return predictor.spread(labels, grid, NO_LABEL), predictor.spread(confidence, grid)
 
     def _proba(self, grid: Grid) -> tuple[DeviceArray]:
-        evidence = self._predictor.evidence(grid)
+        return (self._normalise(self._predictor.evidence(grid), grid),)
+
+    def _normalise(self, evidence: DeviceArray, grid: Grid) -> DeviceArray:
         proba = evidence.astype(np.float32) / evidence.sum(axis=1, keepdims=True).astype(np.float32)
-        return (self._predictor.spread(proba, grid),)
+        return self._predictor.spread(proba, grid)
 
     def _run(self, answer: Callable[[Grid], tuple[Any, ...]], depth: Any, pixel_bytes: int) -> list[Any]:
         depth = as_frames(depth, self._backend)
@@ -144,8 +180,8 @@ class Labeller:
         xp, work = np if on_host else self._xp, partial(self._answer, answer)
         most_pixels = self._backend.batch_bytes // (2 * pixel_bytes)
         step = max(1, (min(most_pixels, _PIECE_PIXELS) if on_host else most_pixels) // math.prod(self.shape))
-        starts, units = range(0, max(len(stack), 1), step), (self.options.unit_m, self._resolution_m)
-        pieces = (to_units(stack[i : i + step], *units, "depth", xp) for i in starts)
+        starts = range(0, max(len(stack), 1), step)
+        pieces = (self._in_units(stack[i : i + step], xp) for i in starts)
         results = self._backend.stream(work, pieces) if on_host else map(work, pieces)
         if len(starts) == 1:
             (outputs,) = results
@@ -156,6 +192,12 @@ class Labeller:
                 for output, part in zip(outputs, parts, strict=True):
                     output[start : start + step] = part
         return [output if depth.ndim == 3 else output[0] for output in outputs]
+
+    def _in_units(self, stored: Any, xp: ModuleType) -> Any:
+        frames = to_units(stored, self.options.unit_m, self._resolution_m, "depth", xp)
+        if isinstance(frames, np.ndarray):  # on a GPU the check would make the caller wait
+            self.check_unit(frames[:1], "depth")
+        return frames
 
     def _answer(self, answer: Callable[[Grid], tuple[Any, ...]], frames: DeviceArray) -> tuple[Any, ...]:
         xp, options, stride = self._xp, self.options, self.options.stride

@@ -1,5 +1,6 @@
 """What a labeller can be asked to do, checked once so that labelling a frame need not."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,19 +37,27 @@ def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:
     return x, y
 
 
-def check_range(depth_range: Any) -> tuple[float, float] | None:
+def _end_m(end: Any) -> float:
+    """Zero and infinity are the same in any unit. Other text must say its own."""
+    if not isinstance(end, str):
+        return checks.number("depth_range", end, 0, np.inf)
+    if found := re.fullmatch(r"\s*(0+\.?0*|inf)\s*[ucm]?m?\s*", end.lower()):
+        return float(found[1])
+    return checks.length_m("depth_range", end)
+
+
+def check_range(depth_range: Any, farthest_m: float = np.inf) -> tuple[float, float] | None:
     if depth_range is None:
         return None
     if np.shape(depth_range) != (2,):
         raise InputError(f"depth_range is {depth_range!r}; give the nearest and farthest depth, in metres")
-    near, far = (
-        checks.length_m("depth_range", end)
-        if isinstance(end, str)
-        else checks.number("depth_range", end, 0, np.inf)
-        for end in depth_range
-    )
+    near, far = map(_end_m, depth_range)
     if near >= far:
         raise InputError(f"depth_range is {depth_range!r}; give the nearer depth first")
+    if near >= farthest_m:
+        raise InputError(
+            f"depth_range is {depth_range!r}, but no depth is past {farthest_m:g} m; give it in metres"
+        )
     return near, far
 
 

@@ -24,7 +24,7 @@ from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, t
 from gpuforest.streams.sources import read_frame
 
 _RARE_SHARE = 0.001
-_ODD_RATIO = 4.0  # between a frame's median depth and the dataset's
+_ODD_RATIO = 3.0  # between a frame's median depth and the dataset's
 _FEW_READINGS = 0.2  # of the usual frame's
 _MOST_NAMED = 3
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpuforest.backends.layout import NO_LABEL, Array
 from gpuforest.data.classes import Classes
-from gpuforest.data.depth import median_reading, warn_if_implausible
 from gpuforest.ensembles.model import Model
 from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import Labeller
@@ -90,7 +89,6 @@ class Answerer:
         self._wants_confidence, self._wants_joints = confidence, joints
         self.resolution_m = model.profile.resolution_m
         self._sized = lru_cache(_KEPT_SIZES)(self._warmed_up)
-        self._has_checked_unit = False
 
     def _warmed_up(self, shape: tuple[int, int]) -> Labeller:
         focal_px = self._model.profile.camera.focal_for(shape[1])
@@ -108,16 +106,17 @@ class Answerer:
 
     def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
         """`depth` is `frame.depth(self.resolution_m)`, which another thread may have worked out."""
-        if not self._has_checked_unit and (median := median_reading(depth[::4, ::4])):
-            self._has_checked_unit = True
-            warn_if_implausible(median * self.resolution_m, frame.origin, self._model.profile.median_m)
-        labeller, confidence = self.labeller_for(frame), None
-        if self._wants_confidence:
+        labeller, confidence, joints = self.labeller_for(frame), None, None
+        labeller.check_unit(depth, frame.origin)
+        if self._wants_joints:
+            labels, proba = labeller.labels_and_proba(depth)
+            joints = self._find_joints(labeller, depth, labels, proba)
+            confidence = proba.max(axis=2) if self._wants_confidence else None
+        elif self._wants_confidence:
             analysis = labeller.analyse(depth)
             labels, confidence = analysis.labels, analysis.confidence
         else:
             labels = labeller(depth)
-        joints = self._find_joints(labeller, depth, labels) if self._wants_joints else None
         return LabelledFrame(
             frame.name,
             frame.time_s,
@@ -130,11 +129,11 @@ class Answerer:
             labeller,
         )
 
-    def _find_joints(self, labeller: Labeller, depth: Array, labels: Array) -> Joints:
+    def _find_joints(self, labeller: Labeller, depth: Array, labels: Array, proba: Array) -> Joints:
         """As `Model.predict_joints`, but among the pixels that the labeller's options leave."""
         finder, options = self._model.joint_finder, labeller.options
         assert finder is not None
-        depth_m, proba = depth * (labels != NO_LABEL) * self.resolution_m, labeller.proba(depth)
+        depth_m = depth * (labels != NO_LABEL) * self.resolution_m
         x, y = options.centre_px
         if options.mirrored:
             depth_m, proba, x = depth_m[:, ::-1], proba[:, ::-1], depth.shape[1] - 1 - x

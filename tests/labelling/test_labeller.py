@@ -1,3 +1,4 @@
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -104,6 +105,7 @@ def test_other_units(forest, whole):
     [
         ({"stride": 0}, "stride is 0"),
         ({"depth_range": (2, 1)}, "nearer depth first"),
+        ({"depth_range": (500, 3000)}, "give it in metres"),
         ({"region": np.ones((2, 2))}, "frames' shape"),
         ({"min_confidence": 80}, "from 0 to 1"),
         ({"focal": 0.004}, "in pixels"),
@@ -118,3 +120,40 @@ def test_bad_options_are_named(forest, options, words):
 def test_a_frame_of_another_size_is_refused(forest):
     with pytest.raises(gf.InputError, match=r"\(57, 79\).*\(57, 80\)"):
         forest.labeller(SHAPE)(DEPTH[:, 1:])
+
+
+@pytest.mark.parametrize("near", ["0", "0.0m", "0cm"])
+def test_a_range_may_begin_at_zero_and_end_at_infinity(forest, whole, near):
+    assert np.array_equal(forest.labeller(SHAPE, depth_range=(near, "inf"))(DEPTH), whole)
+
+
+def test_depth_repeated_in_three_channels_is_one_frame(forest, whole):
+    rendered = np.dstack([np.where(DEPTH > 0, DEPTH / 1000, np.nan)] * 3)
+    assert np.array_equal(forest.predict(rendered), whole)
+    assert forest.predict(np.tile(DEPTH[:20, :3], (20, 1, 1)), FOCAL_PX).shape == (20, 20, 3)
+
+
+def test_one_walk_gives_the_labels_and_the_probabilities(model):
+    labeller = model.labeller(SHAPE, stride=2, mirrored=True, min_confidence=0.9, depth_range=(0, 2.3))
+    labels, proba = labeller.labels_and_proba(DEPTH)
+    assert np.array_equal(labels, labeller(DEPTH))
+    assert np.array_equal(proba, labeller.proba(DEPTH))
+
+
+def test_quarter_millimetres_read_as_millimetres_are_noticed_once(forest_file, recwarn):
+    warnings.simplefilter("always")
+    model = gf.load(forest_file, "cpu")
+    for label in (model.predict, model.labeller(SHAPE)):
+        recwarn.clear()
+        for frame in STACK:
+            label(frame * 4)
+        assert ["0.25mm" in str(warning.message) for warning in recwarn] == [True]
+    recwarn.clear()
+    model.labeller(SHAPE, depth_unit="0.25mm")(DEPTH * 4)
+    assert not recwarn
+
+
+def test_measuring_needs_the_frames_own_labels(forest, whole):
+    for depth, labels in ((DEPTH, whole.T), (DEPTH[:9], whole[:9]), (DEPTH, whole.astype(int) - 1)):
+        with pytest.raises(gf.InputError, match="labels that this labeller gave"):
+            forest.labeller(SHAPE).measure(depth, labels)
