@@ -53,7 +53,10 @@ def depth_features(
     )
     y, x = _coordinates(has_reading(frame) if pixels is None else pixels, frame.shape)
     if missing := int((~has_reading(frame[y, x])).sum()):
-        raise InputError(f"{missing:,} of the pixels have no depth reading; choose only pixels that have one")
+        raise InputError(
+            f"{missing:,} of the pixels have no depth reading; choose only pixels that have one, "
+            "as in mask & (depth > 0)"
+        )
     shortest, reach = (max(round(settings[name] / resolution_m), 1) for name in ("min_offset", "max_offset"))
     if reach > FAR:
         raise InputError(f"max_offset is {max_offset!r}; it must be at most {FAR * resolution_m:g} m")

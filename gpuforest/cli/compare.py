@@ -44,6 +44,8 @@ def compare(
         threads=on.threads,
         progress=True,
     )
-    print_result(result, result.to_dict(), as_json)
-    if plot:
-        write_atomically(plot, result.plot(plot.suffix.lower()[1:]))
+    try:
+        print_result(result, result.to_dict(), as_json)
+    finally:  # `| head` may have closed stdout
+        if plot:
+            write_atomically(plot, result.plot(plot.suffix.lower()[1:]))

@@ -31,6 +31,8 @@ def evaluate(
         if report.suffix.lower() not in (".html", ".htm"):  # which also keeps it off the model and the data
             raise InputError(f"{report} is not the name of a web page; end it with .html")
     assessment = assess(on.load(model_file), data, mirrored=mirrored, progress=True, **reading.given)
-    print_result(assessment, assessment.to_dict(), as_json)
-    if report is not None:
-        write_atomically(report, assessment.to_html(model_file.name).encode(errors="backslashreplace"))
+    try:
+        print_result(assessment, assessment.to_dict(), as_json)
+    finally:  # `| head` may have closed stdout
+        if report is not None:
+            write_atomically(report, assessment.to_html(model_file.name).encode(errors="backslashreplace"))

@@ -97,7 +97,10 @@ def open_npy(path: Path) -> Array:
     if array.ndim == 3 and len(array) == 1 and not is_one_frame(array.shape):
         array = array[0]
     if not is_one_frame(array.shape):
-        raise InputError(f"{path} has shape {array.shape}; it must hold one frame, (height, width)")
+        raise InputError(
+            f"{path} has shape {array.shape}; it must hold one frame, (height, width). "
+            "To label a stack, name its file, not its folder"
+        )
     check_size(array.shape[:2], path)
     return np.array(array)
 

@@ -125,7 +125,9 @@ class Combination(Model):
 def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple[Model, ...]:
     names = names or [f"model {i + 1}" for i in range(len(models))]
     if not 2 <= len(models) <= MAX_MEMBERS:
-        raise InputError(f"there are {len(models)} models to combine; give from 2 to {MAX_MEMBERS}")
+        raise InputError(f"combining takes from 2 to {MAX_MEMBERS} models, not {len(models)}")
+    if len(names) != len(models):
+        raise InputError(f"names is {names!r}; give one for each of the {len(models)} models")
     for name, model in zip(names, models, strict=True):
         if not isinstance(model, Model):
             raise InputError(f"{name} is a {type(model).__name__}; only trained classifiers can be combined")
@@ -189,6 +191,8 @@ def combine(
         observations: For "bayesian", how many independent observations one frame is worth. By default 1.
         names: What messages call the models.
     """
+    if isinstance(models, Estimator):
+        raise InputError("give the models as one list, as in combine([first, second])")
     models, is_fitted = (
         _checked(list(models), names),
         checks.choice("by", by, RULES) in ("stacking", "bayesian"),

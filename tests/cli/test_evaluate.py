@@ -75,3 +75,17 @@ def test_masks_of_0_and_255_are_noticed_by_a_model_that_ignores_255(command, for
     for path in shapes_folder.glob("*_label.png"):
         Image.fromarray(np.uint8(255) * (np.asarray(Image.open(path)) > 0)).save(path)
     assert "only 0 and 255" in command("evaluate", forest_file, shapes_folder).err
+
+
+@pytest.mark.parametrize("name", ["evaluate", "compare"])
+def test_a_closed_pipe_loses_no_file(name, command, forest_file, shapes_folder, tmp_path, monkeypatch):
+    def closed(*_):
+        raise OSError("stdout is closed")
+
+    monkeypatch.setattr(f"gpuforest.cli.{name}.print_result", closed)
+    if name == "evaluate":
+        command(name, forest_file, shapes_folder, "--report", tmp_path / "r.html")
+        assert "</html>" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    else:
+        command(name, shapes_folder, "--method", "naive-bayes", "--pixels", 50, "--plot", tmp_path / "p.png")
+        assert Image.open(tmp_path / "p.png").format == "PNG"

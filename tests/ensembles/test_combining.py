@@ -149,3 +149,10 @@ def test_evaluate_reports_what_more_trees_give(forest, members, new_shapes):
     assert curve.wrong_shares[-1] == pytest.approx(1 - report.pixel_accuracy)
     assert "correlation c" in str(report)
     assert members[0].evaluate(new_shapes, ensemble=True).ensemble is None
+
+
+def test_models_come_as_a_list_with_a_name_for_each(forest):
+    with pytest.raises(gf.InputError, match="as one list"):
+        gf.combine(forest, forest)
+    with pytest.raises(gf.InputError, match="one for each of the 2"):
+        gf.combine([forest, forest], names=["a"])
