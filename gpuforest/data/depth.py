@@ -14,7 +14,8 @@ from gpuforest.errors import InputError, InputWarning
 MILLIMETRE = 0.001
 ENCODINGS = ("plain", "sun-rgbd")
 _PLAUSIBLE_M = 0.05, 30.0
-_PLAUSIBLE_RATIO = 3.0  # between a frame's median and the training frames'; the L515's unit makes it 4
+# A frame's median over the usual one. Rooms have close-ups, and the L515's unit reads 4 times too far.
+PLAUSIBLE_RATIOS = 1 / 4, 3.0
 # The true unit over the one used: floats in mm or cm, the D405, TUM, the L515, and integers in cm or m.
 _UNIT_MISTAKES = 0.001, 0.01, 0.1, 0.2, 0.25, 4.0, 10.0, 100.0, 1000.0
 
@@ -120,7 +121,7 @@ def median_reading(depth: Array) -> float:
 
 def warn_if_implausible(median_m: float, source: object, trained_m: float | None = None) -> bool:
     """Whether it warned."""
-    low, high = (trained_m / _PLAUSIBLE_RATIO, trained_m * _PLAUSIBLE_RATIO) if trained_m else _PLAUSIBLE_M
+    low, high = (trained_m * ratio for ratio in PLAUSIBLE_RATIOS) if trained_m else _PLAUSIBLE_M
     if median_m == 0 or low <= median_m <= high:
         return False
     ratio = (trained_m or 2.0) / median_m
@@ -141,10 +142,10 @@ class UnitCheck:
 
     def __init__(self, resolution_m: float, trained_m: float, first_only: bool) -> None:
         self._resolution_m, self._trained_m, self._first_only = resolution_m, trained_m, first_only
-        self._is_done = False
+        self.is_done = False
 
     def __call__(self, depth: Array, source: object) -> None:
         """`depth` is (..., H, W), in multiples of the resolution."""
-        if not self._is_done and (median := median_reading(depth[..., 4::8, 4::8])):
+        if not self.is_done and (median := median_reading(depth[..., 4::8, 4::8])):
             has_warned = warn_if_implausible(median * self._resolution_m, source, self._trained_m)
-            self._is_done = has_warned or self._first_only
+            self.is_done = has_warned or self._first_only

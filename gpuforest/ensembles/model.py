@@ -186,7 +186,8 @@ class Model(Estimator):
         return super().describe() | {"classes": [asdict(member) for member in self.classes]} | joints
 
     def _summary(self) -> list[str]:
-        classes = (c.name if c.name == str(c.value) else f"{c.value} {c.name}" for c in self.classes)
+        names = ((c.value, f"({c.name})" if c.name == str(c.code) else c.name) for c in self.classes)
+        classes = (str(value) if name == f"({value})" else f"{value} {name}" for value, name in names)
         return [
             *super()._summary(),
             textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  "),
@@ -195,7 +196,9 @@ class Model(Estimator):
     def _learn_joints(self, data: Dataset) -> None:
         from gpuforest.body.finder import JointFinder
 
+        self._check_unit.is_done = True  # a close-up among the training frames is in the right unit
         self.joint_finder = JointFinder.learn(self, data)
+        self._check_unit.is_done = False
 
     def to_members(self) -> tuple[Member, ...]:
         return super().to_members() + ((self.joint_finder.to_member(),) if self.joint_finder else ())

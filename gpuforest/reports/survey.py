@@ -12,7 +12,7 @@ from gpuforest.backends.layout import NO_LABEL, Array
 from gpuforest.data.classes import Classes
 from gpuforest.data.colours import PaletteCheck
 from gpuforest.data.dataset import Ignore, content_hash, dataset_of
-from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.data.depth import MILLIMETRE, PLAUSIBLE_RATIOS, median_reading, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_frames
 from gpuforest.data.masks import Code, Mask
@@ -24,7 +24,6 @@ from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, t
 from gpuforest.streams.sources import read_frame
 
 _RARE_SHARE = 0.001
-_ODD_RATIO = 3.0  # between a frame's median depth and the dataset's
 _FEW_READINGS = 0.2  # of the usual frame's
 _MOST_NAMED = 3
 
@@ -172,7 +171,7 @@ def _depth_notes(
         "Frames far nearer or farther than the rest, perhaps in another unit": [
             f"{f.files.name} ({f.median_m:.3g} m)"
             for f in seen
-            if f.median_m and not 1 / _ODD_RATIO <= f.median_m / median_m <= _ODD_RATIO
+            if f.median_m and not PLAUSIBLE_RATIOS[0] <= f.median_m / median_m <= PLAUSIBLE_RATIOS[1]
         ],
     }
 

@@ -277,3 +277,7 @@ def test_a_renumbered_label_that_lost_its_comment_is_noticed(codes, command, sha
     relabelled(codes, command, shapes_folder)
     Image.open(shapes_folder / "06_label.png").copy().save(shapes_folder / "06_label.png")
     assert "06_label.png looks like a label file" in command("inspect", shapes_folder).err
+
+
+def test_a_renumbered_class_is_listed_with_what_the_masks_held(command, shapes_folder):
+    assert "Classes: 0, 1 (255)" in str(relabelled(RENUMBERED[0], command, shapes_folder))

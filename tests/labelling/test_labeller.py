@@ -3,8 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import gpuforest as gf
+from gpuforest.body.simulator import SimulatorSettings
+from gpuforest.body.writing import write_dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 
 STACK = draw_shapes(6, 3, 57, 80)[0]
@@ -157,3 +160,13 @@ def test_measuring_needs_the_frames_own_labels(forest, whole):
     for depth, labels in ((DEPTH, whole.T), (DEPTH[:9], whole[:9]), (DEPTH, whole.astype(int) - 1)):
         with pytest.raises(gf.InputError, match="labels that this labeller gave"):
             forest.labeller(SHAPE).measure(depth, labels)
+
+
+def test_a_close_up_among_the_training_frames_is_not_taken_for_another_unit(tmp_path, recwarn):
+    write_dataset(SimulatorSettings(0, 80, 60), tmp_path, 5, threads=1)
+    close_up = np.asarray(Image.open(tmp_path / "000000_depth.png")) // 10
+    Image.fromarray(close_up).save(tmp_path / "000000_depth.png")
+    model = gf.RandomForest(1, 4, pixels=100, device="cpu").fit(gf.open_dataset(tmp_path))
+    assert not [warning for warning in recwarn if "median depth" in str(warning.message)]
+    with pytest.warns(gf.InputWarning, match="median depth"):
+        model.predict(close_up)
