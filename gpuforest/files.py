@@ -29,7 +29,9 @@ def check_writable(path: Path, inputs: Iterable[str | Path] = ()) -> None:
         raise InputError(f"{path} cannot be written: {folder} is not a folder that you may write to")
 
 
-def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
+def write_atomically(
+    path: Path, content: bytes | Iterable[bytes | memoryview], durable: bool = False
+) -> None:
     """With `durable`, the content reaches the disk before it replaces the old file."""
     check_writable(path)
     path = path.resolve()  # write through a link, not over it
@@ -39,7 +41,7 @@ def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from gpuforest.errors import InputError
 from gpuforest.files import write_atomically
 
 FORMAT_VERSION = 1
+MAX_BYTES = 64 * 10**9
+# What reading members can raise when a file is not what it should be.
+MALFORMED = SafetensorError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 _KEY = "gpuforest"  # one key only: safetensors writes several in an order that varies
 
 
@@ -73,11 +77,41 @@ def _checksum(entries: list[dict[str, Any]], tensors: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def write_members(path: Path, members: tuple[Member, ...]) -> None:
+def pack(members: tuple[Member, ...], version: int = FORMAT_VERSION) -> tuple[str, dict[str, Array]]:
+    """JSON with a checksum, and the arrays that it names."""
     tensors: dict[str, Array] = {}
     entries = _flatten(members, "", tensors)
-    document = {"format_version": FORMAT_VERSION, "members": entries, "sha256": _checksum(entries, tensors)}
-    write_atomically(path, save(tensors, {_KEY: _to_json(document)}), durable=True)
+    document = {"format_version": version, "members": entries, "sha256": _checksum(entries, tensors)}
+    return _to_json(document), tensors
+
+
+def unpack(
+    text: str | bytes, read: Callable[[], dict[str, Array]], path: Path, version: int = FORMAT_VERSION
+) -> tuple[Member, ...]:
+    """Raises one of MALFORMED, or InputError for a newer version."""
+    document = json.loads(text)
+    if (found := document["format_version"]) > version:
+        raise InputError(
+            f"{path} has format version {found}, newer than the {version} that this gpuforest reads; "
+            "upgrade gpuforest"
+        )
+    tensors = read()
+    if found != version or document["sha256"] != _checksum(document["members"], tensors):
+        raise ValueError("its checksum does not match")
+    return _unflatten(document["members"], "", tensors)
+
+
+def write_members(path: Path, members: tuple[Member, ...], durable: bool = True) -> None:
+    text, tensors = pack(members, FORMAT_VERSION)
+    _check_size(path, len(text) + sum(tensor.nbytes + 200 for tensor in tensors.values()))
+    write_atomically(path, save(tensors, {_KEY: text}), durable)
+
+
+def _check_size(path: Path, n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise InputError(
+            f"{path} comes to {n_bytes / 1e9:,.0f} GB, and a model's limit is {MAX_BYTES / 1e9:.0f} GB"
+        )
 
 
 def damaged(path: Path, reason: object) -> InputError:
@@ -86,24 +120,16 @@ def damaged(path: Path, reason: object) -> InputError:
     )
 
 
-def read_members(path: Path) -> tuple[Member, ...]:
+def read_members(path: Path, refusal: Callable[[Path, object], InputError] = damaged) -> tuple[Member, ...]:
     if not path.is_file():
         raise InputError(f"{path} {'is not a model file' if path.exists() else 'does not exist'}")
+    _check_size(path, path.stat().st_size)
     try:
         with safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):
                 raise ValueError("it has no gpuforest metadata")
-            document = json.loads(file.metadata()[_KEY])
-            if (version := document["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
-                    "gpuforest reads; upgrade gpuforest"
-                )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if version != FORMAT_VERSION or document["sha256"] != _checksum(document["members"], tensors):
-            raise ValueError("its checksum does not match")
-        return _unflatten(document["members"], "", tensors)
+            return unpack(file.metadata()[_KEY], lambda: {n: file.get_tensor(n) for n in file.keys()}, path)  # noqa: SIM118
     except InputError:
         raise
-    except (SafetensorError, ValueError, TypeError, KeyError, RecursionError) as error:
-        raise damaged(path, error) from error
+    except MALFORMED as error:
+        raise refusal(path, error) from error

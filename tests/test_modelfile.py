@@ -1,4 +1,6 @@
 import json
+import os
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -93,3 +95,48 @@ def test_nothing_about_the_run_is_stored(shapes_folder, tmp_path):
     text = json.dumps([member.facts for member in modelfile.read_members(tmp_path / "m")])
     assert "max_depth" in text
     assert not any(word in text for word in (tmp_path.name, "threads", "device"))
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "m").open("wb") as file:
+        file.truncate(modelfile.MAX_BYTES + 1)  # sparse
+    with pytest.raises(gf.InputError, match="limit is 64 GB"):
+        gf.load(tmp_path / "m")
+
+
+def spoilt(members, chance):
+    """One fact, array or member, at any depth, is replaced by something else."""
+    members, i = list(members), chance.randrange(len(members))
+    member = members[i]
+    if member.members and chance.random() < 0.6:
+        members[i] = replace(member, members=spoilt(member.members, chance))
+    elif member.arrays and chance.random() < 0.6:
+        name = chance.choice(sorted(member.arrays))
+        array = member.arrays[name].copy()
+        array.reshape(-1).view(np.uint8)[chance.randrange(max(array.nbytes, 1)) :][:1] = chance.randrange(256)
+        members[i] = replace(
+            member, arrays=member.arrays | {name: chance.choice([array, array, array[1:], array[:0]])}
+        )
+    else:
+        facts = at = json.loads(json.dumps(member.facts or {"none": 0}))
+        while isinstance(at[key := chance.choice(sorted(at))], dict) and at[key]:
+            at = at[key]
+        at[key] = chance.choice([None, -1, 0, 10**30, 1e300, "x", [], [[]], {}, True])
+        members[i] = replace(member, facts=facts)
+    return tuple(members)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("1/*.model")), ids=lambda file: file.stem)
+def test_nonsense_with_a_good_checksum_is_refused_or_still_answers(file, tmp_path):
+    chance, members, n_refused = random.Random(0), modelfile.read_members(file), 0
+    for _ in range(int(os.environ.get("GPUFOREST_FUZZ", "40"))):
+        modelfile.write_members(tmp_path / "m", spoilt(members, chance), durable=False)
+        try:
+            model = gf.load(tmp_path / "m", "numpy")  # NumPy checks every index
+        except gf.InputError:
+            n_refused += 1
+        else:
+            assert model.predict(DEPTH[:, :9, :9], 24).shape == (1, 9, 9)
+            assert model.describe()["method"] in str(model)
+    assert n_refused > 10

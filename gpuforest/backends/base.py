@@ -24,6 +24,8 @@ from gpuforest.backends.layout import (
     padded_width,
 )
 
+SMALLEST_BATCH = 1 << 16
+
 
 class Backend(ABC):
     """Memory methods default to the host's. Work on frames takes them a chunk at a time."""
@@ -62,8 +64,12 @@ class Backend(ABC):
         """`work` of each piece, in order, from the host and back to it."""
         return map(work, pieces)
 
-    def plan_memory(self, sample_bytes: int, frame_bytes: int) -> None:  # noqa: B027
-        """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much."""
+    def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
+        """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much.
+
+        `budget` bounds a device's own memory, and `batch_room` is what the host has left for a batch.
+        """
+        self.batch_bytes = min(type(self).batch_bytes, batch_room // 16)
 
     def put_forest(self, nodes: Array, roots: Array, values: Array, codes: Array, reach: int) -> Forest:
         n_outputs = values.shape[1]
@@ -125,7 +131,7 @@ class Backend(ABC):
     def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
         """Move each run's left-going samples to its front, keeping order, and return their counts.
 
-        `splits` holds a NODE record for each node. Positions outside the runs are left undefined.
+        `splits` holds a NODE record for each node. Positions outside the runs stay as they are.
         """
 
     @abstractmethod

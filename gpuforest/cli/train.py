@@ -1,8 +1,9 @@
 """`gpuforest train`."""
 
 import re
+import sys
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,6 +49,9 @@ class Settings:
     bootstrap: Annotated[
         str | None, _option("--bootstrap", "auto|frames|pixels|none", "What to resample.")
     ] = None
+    frames_per_tree: Annotated[
+        int | None, _option("--frames-per-tree", "N", "Give each tree its own frames.")
+    ] = None
     smoothing: Annotated[float | None, _option("--smoothing", "X", "How far leaves lean to parents.")] = None
     learning_rate: Annotated[float | None, _option("--learning-rate", "X", "Boosting's shrinkage.")] = None
     l2_regularization: Annotated[float | None, _option("--l2", "X", "The penalty on boosted leaves.")] = None
@@ -86,13 +90,39 @@ class Settings:
             raise InputError(re.sub(r"\w+", lambda word: flags.get(word[0], word[0]), str(error))) from error
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    """None of these changes the model."""
+
+    memory: Annotated[str | None, _option("--memory", "2GB", "A budget for the host, and for a GPU.")] = None
+    store: Annotated[Path | None, _option("--store", "FILE", "Keep the frames here, for later runs.")] = None
+    resume: Annotated[bool, Option("--resume", help="Go on with a stopped run, or add trees to MODEL.")] = (
+        False
+    )
+    scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Train on this Dask cluster.")] = None
+
+    def given(self, output: Path, checkpoint: Path, on: DeviceOptions) -> dict[str, Any]:
+        from gpuforest.runs.checkpoint import has_run
+
+        if self.store and self.store.resolve() == output.resolve():
+            raise InputError("--store and --output are the same file; give each its own name")
+        is_finished = self.resume and output.exists() and not has_run(checkpoint)
+        resume = on.load(output) if is_finished else self.resume
+        places = {"store": self.store, "checkpoint": checkpoint}
+        return places | {"memory": self.memory, "resume": resume, "client": self.scheduler}
+
+
 def train(
     data: Annotated[Path, Argument(metavar="DATA", help="A folder of depth frames and their masks.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     settings: Settings,
     reading: DataOptions,
     on: DeviceOptions,
+    run: RunOptions,
     method: Annotated[str, Option(metavar="M", help=f"{METHOD_NAMES}.")] = "forest",
+    preset: Annotated[
+        str | None, Option(metavar="kinect", help="Start from the Kinect paper's settings.")
+    ] = None,
     last: Annotated[
         str | None, Option(metavar="M", help="A cascade's large model. By default gradient-boosting.")
     ] = None,
@@ -107,16 +137,33 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on depth frames and their masks."""
+    from gpuforest import checks
     from gpuforest.data.augment import Augmentation
+    from gpuforest.ensembles.settings import PRESETS
     from gpuforest.files import check_writable, files_of
+    from gpuforest.runs.checkpoint import STORE_NAME, has_trees, remove_checkpoints
 
     if not augment and (copies is not None or mirror is not None):
         raise InputError("--copies and --mirror set how frames are augmented; add --augment")
+    if preset is not None:
+        chosen = PRESETS[checks.choice("--preset", preset, PRESETS)]
+        settings = replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) is None})
     started = time.monotonic()
     model, augmentation = settings.build(method, last, on), augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
     check_writable(output, files_of(dataset))
-    model.fit(dataset, augment=augmentation, progress=True).save(output)
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    try:
+        model.fit(dataset, augment=augmentation, progress=True, **run.given(output, checkpoint, on)).save(
+            output
+        )
+    except BaseException as error:
+        if not has_trees(checkpoint) and not (checkpoint / STORE_NAME).exists():
+            remove_checkpoints(checkpoint)
+        elif not isinstance(error, InputError):
+            print(f"The work so far is kept in {checkpoint}; add --resume to go on", file=sys.stderr)
+        raise
+    remove_checkpoints(checkpoint)
     seconds = time.monotonic() - started
     document = {"model": str(output), "seconds": round(seconds, 3), "device": model.backend.name}
     print_result(f"{model}\nWrote {output} in {seconds:.1f} s", document | model.describe(), as_json)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,13 @@ from gpuforest.data.masks import Mask, index_mask, read_mask
 from gpuforest.errors import InputError, InputWarning
 from gpuforest.parallel import map_ahead
 
+if TYPE_CHECKING:
+    from gpuforest.data.store import FrameStore
+
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
 Result = TypeVar("Result")
 HASH_BYTES = 16
+SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Dataset:
     sources: tuple[Source, ...]
     description: Description
     ignore: tuple[int | str, ...] = ()
+    store: "FrameStore | None" = None  # these very frames, ready to train on
 
     @classmethod
     def from_arrays(
@@ -111,7 +116,7 @@ class Dataset:
 
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Dataset":
         numbers = np.atleast_1d(np.arange(len(self))[which])
-        return replace(self, sources=tuple(self.sources[i] for i in numbers))
+        return replace(self, sources=tuple(self.sources[i] for i in numbers), store=None)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} frames from {self.origin}>"
@@ -123,7 +128,7 @@ class Dataset:
     def mirrored(self) -> "Dataset":
         """With each frame and its mask turned left to right. The masks keep their classes."""
         sources = (replace(source, read=partial(_read_mirrored, source.read)) for source in self.sources)
-        return replace(self, sources=tuple(sources))
+        return replace(self, sources=tuple(sources), store=None)
 
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
         source = self.sources[i]
@@ -252,6 +257,10 @@ def open_dataset(
     """
     folder = Path(path)
     overrides = Overrides(focal, depth_unit, camera, depth_encoding, descriptor, depth_files, mask_files)
+    if (folder / SIMULATED_STORE).is_file():
+        from gpuforest.data.storefile import stored_dataset
+
+        return stored_dataset(folder, overrides, _as_tuple(ignore))
     description = overrides.describe(folder)
     frames = find_frames(folder, description.depth_files, description.mask_files)
     dataset = dataset_of(folder, frames, description, ignore)

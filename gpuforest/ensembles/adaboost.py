@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.backends.arithmetic import exp, log
 from gpuforest.backends.layout import SCORE_STEP, Array, Gain
 from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.boosting import default_depth, samples_in_a_round
+from gpuforest.ensembles.boosting import boosting_load, default_depth, samples_in_a_round
 from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
@@ -47,8 +47,9 @@ class AdaBoost(TreeLearner, TreeModel):
 
     def _train(self, training: Training) -> None:
         n_classes, n_rounds = len(training.store.classes), self.n_estimators or _ROUNDS
-        drawn, given, _ = training.draw_for_all_trees()
-        grower = self._grower(training, self.max_depth or default_depth(n_classes) - 2, len(given))
+        depth = self.max_depth or default_depth(n_classes) - 2
+        load = boosting_load(training, self.subsample, n_rounds, depth, n_classes, 0)
+        grower, (drawn, given, _) = self._grower(training, depth, load), training.draw_for_all_trees()
         weights, count = given.astype(float), samples_in_a_round(self.subsample, len(given))
         trees: list[Trees] = []
         with stage("Boosting", n_rounds, training.progress) as advance:

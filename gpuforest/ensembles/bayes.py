@@ -10,6 +10,7 @@ from gpuforest.draws import Purpose
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.errors import InputError
+from gpuforest.runs.budget import Load
 from gpuforest.trees.features import draw_fixed_pool
 from gpuforest.trees.matrix import response_matrix
 from gpuforest.trees.targets import in_steps
@@ -52,12 +53,14 @@ class NaiveBayes(TreeModel):
             raise InputError("naive Bayes needs a value for pool_size and a smoothing above zero")
 
     def _train(self, training: Training) -> None:
-        drawn, weights, unit = training.weighted(training.draw(training.quota(_SAMPLES), Purpose.PIXELS))
+        quota = training.quota(_SAMPLES)
+        chunks = training.place_frames(Load(int(quota.sum()), 60 + 2 * self.pool_size))
+        drawn, weights, unit = training.weighted(training.draw(quota, Purpose.PIXELS))
         pool, n_classes = (
             draw_fixed_pool(training.seed, training.scales, self.pool_size),
             len(training.store.classes),
         )
-        matrix = response_matrix(training.backend, training.place_frames(len(weights)), drawn.pixels, pool)
+        matrix = response_matrix(training.backend, chunks, drawn.pixels, pool)
         quantiles = np.arange(1, self.n_bins) * len(matrix) // self.n_bins
         mass = np.bincount(drawn.labels, weights, n_classes)[None] + unit
         prior = in_steps(log(mass / mass.max()), SCORE_STEP)

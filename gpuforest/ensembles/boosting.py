@@ -13,6 +13,7 @@ from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES, Stopper
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.progress import stage
+from gpuforest.runs.budget import Load, tree_bytes
 from gpuforest.trees.sampling import Drawn, draw_by_importance, whole_weights
 from gpuforest.trees.targets import ClassTargets, GradientTargets, Targets, in_steps
 from gpuforest.trees.tree import Trees
@@ -29,6 +30,15 @@ def samples_in_a_round(subsample: float | None, n_samples: int) -> int:
     if subsample is None:
         return max(round(_SUBSAMPLE * n_samples), _FEWEST_SAMPLES)
     return max(round(subsample * n_samples), 1)
+
+
+def boosting_load(
+    training: Training, subsample: float | None, n_rounds: int, depth: int, n_outputs: int, score_bytes: int
+) -> Load:
+    n_samples = int(training.tree_quota().sum())
+    size = tree_bytes(min(samples_in_a_round(subsample, n_samples), n_samples), depth, n_outputs)
+    held = n_samples + min(HELD_OUT_SAMPLES, n_samples)
+    return Load(held, 110 + score_bytes, 56 + score_bytes, n_rounds, size, n_outputs)
 
 
 def default_depth(n_classes: int) -> int:
@@ -99,9 +109,9 @@ class GradientBoosting(TreeLearner, TreeModel):
     def _train(self, training: Training) -> None:
         n_classes, n_rounds = len(training.store.classes), self.n_estimators or _ROUNDS
         learning, checking = training.hold_out(self.validation_fraction)
-        drawn, weights, unit = learning.draw_for_all_trees()
         depth = self.max_depth or default_depth(n_classes)
-        grower = self._grower(training, depth, len(weights) + HELD_OUT_SAMPLES, n_classes + 6)
+        load = boosting_load(learning, self.subsample, n_rounds, depth, n_classes, 4 * n_classes)
+        grower, (drawn, weights, unit) = self._grower(training, depth, load), learning.draw_for_all_trees()
         standings = [_Standing(training, grower.chunks, drawn, weights)]
         if checking and (held := checking.draw_to_check(HELD_OUT_SAMPLES)):
             standings.append(_Standing(training, grower.chunks, *held))

@@ -21,6 +21,7 @@ from gpuforest.ensembles.treemodel import Grown
 from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor, softmax_evidence
 from gpuforest.modelfile import Member
+from gpuforest.runs.budget import Load
 
 _FIRST_TREES = 8
 _FIRST_RATE = 0.6
@@ -52,10 +53,7 @@ def _regrouped(store: FrameStore, common: Array) -> FrameStore:
     counts = store.class_counts @ (group[: len(store.classes), None] == np.arange(len(common) + 1))
     members = tuple(store.classes[k] for k in (*common, 0))
     return replace(
-        store,
-        labels=group[store.labels],
-        class_counts=counts,
-        classes=replace(store.classes, members=members),
+        store, regrouping=group, class_counts=counts, classes=replace(store.classes, members=members)
     )
 
 
@@ -116,16 +114,20 @@ class Cascade(Classifier):
         self._take_settings()
         return self._new_last().prepare(data, *args, **kwargs)
 
+    def _identity(self) -> dict[str, Any]:
+        last = self._new_last()._identity()
+        return super()._identity() | {f"the last stage's {name}": value for name, value in last.items()}
+
     def _new_last(self) -> Classifier:
         shared, untouched = Classifier.__dataclass_fields__.keys() & self.settings.keys(), Cascade().settings
         given = {name: self.settings[name] for name in shared if self.settings[name] != untouched[name]}
         return replace(self.last or GradientBoosting(), **given, device=self.backend, threads=self.threads)
 
     def _train(self, training: Training) -> None:
-        first, last = self._train_first(training), self._new_last()
-        last.train_on(training)
+        last = self._new_last()
+        last.train_on(training)  # before the first stage, as it is the one that may not fit a budget
         last.device = self.device
-        self._first, self._last = first, last
+        self._first, self._last = self._train_first(training), last
 
     def _train_first(self, training: Training) -> Grown:
         pixels = training.store.class_counts[training.in_use].sum(axis=0)
@@ -135,7 +137,7 @@ class Cascade(Classifier):
             _FIRST_TREES, self.first_depth, learning_rate=_FIRST_RATE, validation_fraction=0
         )
         first.train_on(replace(learning, store=_regrouped(training.store, common), balanced=True))
-        trees, chunks = first.grown.trees, training.place_frames(HELD_OUT_SAMPLES)
+        trees, chunks = first.grown.trees, training.place_frames(Load(HELD_OUT_SAMPLES), quietly=True)
 
         def answers(balanced: bool) -> tuple[Array, Array, Array]:
             frames = replace(checking or training, pixels=None, balanced=balanced)

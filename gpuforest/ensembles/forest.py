@@ -7,17 +7,21 @@ import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import MAX_TREE_DEPTH, Array
-from gpuforest.ensembles.bootstrap import Bags
+from gpuforest.ensembles.bootstrap import Bag, Bags
+from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.profile import Profile
-from gpuforest.ensembles.settings import CRITERIA
-from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
+from gpuforest.ensembles.settings import CRITERIA, PRESETS
+from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor
 from gpuforest.metrics import Report, confusion_matrix
 from gpuforest.modelfile import Member
 from gpuforest.progress import stage
+from gpuforest.runs.budget import Load, tree_bytes
+from gpuforest.runs.checkpoint import refuse_changes
+from gpuforest.trees.grower import OnProgress
 from gpuforest.trees.targets import ClassTargets
 from gpuforest.trees.tree import Trees
 
@@ -42,27 +46,51 @@ class RandomForest(TreeLearner, TreeModel):
     criterion: str = "entropy"  # or "gini"
     bootstrap: str = "auto"  # "frames", "pixels" or "none"; "auto" takes frames if there are ten
     smoothing: float = 1.0  # samples' worth of its parent's probabilities that each node starts with
+    frames_per_tree: int | None = None  # each tree takes its own subset, in place of a bootstrap
+
+    @classmethod
+    def kinect(cls, **changes: Any) -> Self:
+        """The settings of Shotton and others' Kinect paper. docs/scale.md lists where the method differs."""
+        return cls(**PRESETS["kinect"] | changes)
+
+    def _finished_trees(self, earlier: Estimator, facts: dict[str, Any]) -> Trees | None:
+        if not isinstance(earlier, RandomForest):
+            return super()._finished_trees(earlier, facts)
+        grown = earlier.grown
+        refuse_changes(earlier._identity() | dict(grown.record.get("data", {})), facts, "the finished forest")
+        if self.n_estimators is None:
+            self.n_estimators = self.settings["n_estimators"] = earlier.settings["n_estimators"]
+        elif self.n_estimators < len(grown.trees):
+            raise InputError(
+                f"the finished forest has {len(grown.trees)} trees; give --trees that many or more"
+            )
+        return grown.trees
 
     def _train(self, training: Training) -> None:
         n_trees, max_depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
-        n_classes, quota = len(training.store.classes), training.quota(TREE_SAMPLES, FEWEST_PIXELS)
-        bags, grower = Bags(training, quota, self.bootstrap), self._grower(training, max_depth, quota.sum())
-        trees, votes = [], np.zeros((len(bags.scored.labels), n_classes), np.int32)
+        n_classes, bags = len(training.store.classes), Bags(training, self.bootstrap, self.frames_per_tree)
+        size = tree_bytes(bags.n_samples, max_depth, n_classes)
+        load = Load(bags.n_samples, 40 if training.weight_maps is None else 80, 32, n_trees, size, n_classes)
+        grower = self._grower(training, max_depth, load)
+        trees: list[Trees] = []
+        votes = np.zeros((len(bags.scored.labels), n_classes), np.int32)
+
+        def grow(bag: Bag, on_progress: OnProgress) -> Trees:
+            gain = CRITERIA[self.criterion]
+            targets = ClassTargets(bag.drawn.labels, bag.weights, n_classes, gain, bag.unit, self.smoothing)
+            tree = grower.grow(bag.key, bag.drawn.pixels, targets, on_progress)
+            if len(bag.unseen):
+                leaves = training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
+                votes[bag.unseen] += tree.values[leaves]
+            return tree
+
         with stage("Growing trees", n_trees, training.progress) as advance:
             for i in range(n_trees):
-                bag, gain = bags.draw(i), CRITERIA[self.criterion]
-                targets = ClassTargets(
-                    bag.drawn.labels, bag.weights, n_classes, gain, bag.unit, self.smoothing
-                )
-                tree = grower.grow(bag.key, bag.drawn.pixels, targets, lambda done, i=i: advance(i + done))  # type: ignore[misc]
-                if len(bag.unseen):
-                    leaves = training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
-                    votes[bag.unseen] += tree.values[leaves]
-                trees.append(tree)
+                trees.append(grow(bags.draw(i), lambda done: advance(len(trees) + done)))
                 advance(i + 1)
         voted = votes.any(axis=1)
         n_frames = len(np.unique(bags.scored.pixels["frame"][voted]))
-        record = {"bootstrapped": bags.bootstrap, "out_of_bag_frames": n_frames}
+        record = {"bootstrapped": bags.bootstrap, "out_of_bag_frames": n_frames, "data": training.digests()}
         self._out_of_bag = confusion_matrix(bags.scored.labels[voted], votes[voted].argmax(axis=1), n_classes)
         self._set_grown(Grown(Trees.join(trees), training.scales, record))
 

@@ -1,13 +1,16 @@
 """The settings and steps shared by everything that learns from frames."""
 
+import copy
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from gpuforest import checks
+from gpuforest import __version__, checks
 from gpuforest.backends.layout import Array
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset
@@ -19,10 +22,16 @@ from gpuforest.ensembles.settings import check_settings
 from gpuforest.ensembles.training import Training
 from gpuforest.errors import InputError
 from gpuforest.evaluation import nothing_labelled, require_dataset
+from gpuforest.files import check_writable
 from gpuforest.progress import stage
+from gpuforest.runs.budget import Load, parse_bytes
+from gpuforest.runs.checkpoint import Checkpoint, has_run, refuse_changes
+from gpuforest.runs.cluster import connected
+from gpuforest.runs.run import Place, Run
 from gpuforest.trees.features import ProbeScales, draw_fixed_pool
 from gpuforest.trees.grower import Grower, GrowthSettings
 from gpuforest.trees.sampling import check_weights
+from gpuforest.trees.tree import Trees
 
 SampleWeight: TypeAlias = Sequence[Any] | Array | None
 
@@ -55,14 +64,21 @@ class Learner(Estimator):
         sample_weight: SampleWeight = None,
         augment: Augmentation | None = None,
         progress: bool = False,
+        run: Run | None = None,
     ) -> Training:
         """Read and store the frames, for `train_on`."""
         self._take_settings()
         require_dataset(data)
-        settings, backend = self.settings, self.backend
-        augmenter = Augmenter(augment, data, self.random_state, settings["resolution"]) if augment else None
-        with stage("Reading frames", len(data), progress) as advance:
-            store = FrameStore.read(data, settings["resolution"], self.threads, advance, augmenter)
+        settings, backend, run = self.settings, self.backend, run or Run()
+        resolution_m, seed = settings["resolution"], self.random_state
+
+        def read(scratch: Path | None) -> FrameStore:
+            augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
+            with stage("Reading frames", len(data), progress) as advance:
+                return FrameStore.read(data, resolution_m, self.threads, advance, augmenter, scratch)
+
+        is_altered = bool(augment) or bool(data.store and data.store.resolution_m != resolution_m)
+        store = run.frames(data, is_altered, (resolution_m, augment and (augment, seed)), read)
         if not store.class_counts.any():
             raise nothing_labelled(data, "learn")
         if renumbering := store.classes.describe_renumbering():
@@ -77,7 +93,59 @@ class Learner(Estimator):
             None if sample_weight is None else check_weights(store, sample_weight),
             progress,
             store.class_counts.sum(axis=1) > 0,
+            run,
         )
+
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint must share with this model. No tree depends on how many follow it."""
+        settings = {name: value for name, value in self.settings.items() if name != "n_estimators"}
+        return {"method": self.method} | settings
+
+    def _finished_trees(self, earlier: Estimator, facts: dict[str, Any]) -> Trees | None:
+        """The trees of a finished model that this one can keep. Only a forest's stand on their own."""
+        then = earlier._identity() if isinstance(earlier, Learner) else {"method": earlier.method}
+        refuse_changes(then, self._identity(), "the finished model")
+        _log.info("Trees can be added only to a forest, so training starts from the beginning")
+        return None
+
+    @contextmanager
+    def _running(
+        self,
+        data: Dataset,
+        sample_weight: SampleWeight,
+        augment: Augmentation | None,
+        progress: bool,
+        *,
+        memory: str | int | None = None,
+        store: Place = None,
+        checkpoint: Place = None,
+        resume: bool | Estimator = False,
+        client: Any = None,
+    ) -> Iterator[Training]:
+        budget, folder = (
+            None if memory is None else parse_bytes(memory),
+            Path(checkpoint) if checkpoint else None,
+        )
+        earlier = resume if isinstance(resume, Estimator) else None
+        if (
+            earlier is None
+            and checks.switch("resume", resume)
+            and self._profile
+            and not (folder and has_run(folder))
+        ):
+            earlier = copy.copy(self)
+        if resume and not (earlier or folder):
+            raise InputError("there is nothing to resume from; give a checkpoint folder, or a trained forest")
+        if folder:
+            check_writable(folder / "run")
+        device = self.device if isinstance(self.device, str) else self.device.name
+        with connected(client) as opened:
+            run = Run(budget, Path(store) if store else None, folder, opened, device)
+            training = self.prepare(data, sample_weight, augment, progress, run)
+            facts = self._identity() | training.digests() if folder or earlier else {}
+            finished = self._finished_trees(earlier, facts) if earlier else None
+            facts |= {"gpuforest's version": __version__}
+            yield replace(training, checkpoint=Checkpoint(folder, facts, bool(resume), finished))
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"settings": self.settings}
@@ -98,7 +166,7 @@ class TreeLearner(Learner):
     def _candidates(self) -> int:
         return self.n_candidates or (math.isqrt(self.pool_size) if self.pool_size else 128)
 
-    def _grower(self, training: Training, max_depth: int, n_samples: int, n_channels: int = 1) -> Grower:
+    def _grower(self, training: Training, max_depth: int, load: Load) -> Grower:
         growth = GrowthSettings(
             max_depth,
             self.min_samples_leaf,
@@ -108,8 +176,8 @@ class TreeLearner(Learner):
             self.screening,
         )
         pool = draw_fixed_pool(training.seed, training.scales, self.pool_size) if self.pool_size else None
-        chunks = training.place_frames(n_samples, n_channels)
-        return Grower(training.backend, chunks, training.scales, growth, pool)
+        plain = Grower(training.backend, training.place_frames(load), training.scales, growth, pool)
+        return training.run.grower(plain, training.store, load, training.plan(load), training.checkpoint)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -123,11 +191,28 @@ class Classifier(Learner, Model):
         sample_weight: SampleWeight = None,
         augment: bool | Augmentation = False,
         progress: bool = False,
+        memory: str | int | None = None,
+        store: Place = None,
+        checkpoint: Place = None,
+        resume: bool | Estimator = False,
+        client: Any = None,
     ) -> Self:
-        """Train, and return this model. `sample_weight` gives each frame a number or an (H, W) map."""
+        """Train, and return this model. Only the first three arguments bear on what it learns.
+
+        Args:
+            sample_weight: A number or an (H, W) map for each frame.
+            augment: Learn from altered copies of the frames too.
+            memory: A budget such as "2GB", for the host and for a GPU.
+            store: A file to keep the frames in between runs. It is built again when they change.
+            checkpoint: A folder to keep finished trees in. It is left for the caller to remove.
+            resume: Go on from `checkpoint`. Given a trained forest, or called on one, add trees to it.
+            client: A `dask.distributed.Client`, or a scheduler's address.
+        """
         if not isinstance(augment, Augmentation) and checks.switch("augment", augment):
             augment = Augmentation()
-        self.train_on(self.prepare(data, sample_weight, augment or None, progress))  # type: ignore[arg-type]
+        how: dict[str, Any] = {"memory": memory, "store": store, "checkpoint": checkpoint, "client": client}
+        with self._running(data, sample_weight, augment or None, progress, resume=resume, **how) as training:  # type: ignore[arg-type]
+            self.train_on(training)
         self._learn_joints(data)
         return self
 

@@ -17,7 +17,7 @@ from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.model import Model
 from gpuforest.ensembles.neighbours import NearestNeighbours
 from gpuforest.errors import InputError
-from gpuforest.modelfile import damaged, read_members
+from gpuforest.modelfile import MALFORMED, damaged, read_members
 
 _TRAINABLE: tuple[type[Classifier], ...] = (
     RandomForest,
@@ -43,7 +43,7 @@ def load(path: str | os.PathLike[str], device: str | Backend = "auto", threads: 
         raise InputError(
             f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
         ) from None
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError) as error:
+    except MALFORMED as error:
         raise damaged(path, error) from error
 
 

@@ -16,6 +16,7 @@ from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, as_evidence, as_proba
 from gpuforest.modelfile import Member
 from gpuforest.parallel import usable_cores
+from gpuforest.runs.budget import Load
 from gpuforest.trees.features import draw_fixed_pool
 from gpuforest.trees.matrix import grid_responses, response_matrix
 
@@ -77,9 +78,11 @@ class NearestNeighbours(Classifier):
         checks.whole_number("pool_size", self.pool_size, 1, 1024)
 
     def _train(self, training: Training) -> None:
-        drawn, weights, _ = training.weighted(training.draw(training.quota(_SAMPLES), Purpose.PIXELS))
+        quota = training.quota(_SAMPLES)
+        chunks = training.place_frames(Load(int(quota.sum()), 60 + 8 * self.pool_size))
+        drawn, weights, _ = training.weighted(training.draw(quota, Purpose.PIXELS))
         pool = draw_fixed_pool(training.seed, training.scales, self.pool_size)
-        responses = response_matrix(training.backend, training.place_frames(len(weights)), drawn.pixels, pool)
+        responses = response_matrix(training.backend, chunks, drawn.pixels, pool)
         self._memory = Memory(pool, training.scales.reach, responses, drawn.labels, weights.astype(np.int32))
 
     def _predictor(self, trees: int | None, levels: int | None) -> Predictor:

@@ -1,16 +1,16 @@
 """What a model remembers of the data that it learnt from."""
 
-import re
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from gpuforest import checks
-from gpuforest.backends.layout import MAX_CLASSES, MAX_SIDE_PX, NO_LABEL, Array
+from gpuforest.backends.layout import MAX_SIDE_PX, Array
 from gpuforest.data.camera import Camera
-from gpuforest.data.classes import Classes, PixelClass
+from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import HASH_BYTES
 from gpuforest.data.store import FrameStore
+from gpuforest.data.storefile import classes_from_facts, classes_to_facts
 from gpuforest.modelfile import Member
 
 
@@ -34,9 +34,7 @@ class Profile:
 
     def to_member(self) -> Member:
         facts = {
-            "classes": [asdict(member) for member in self.classes],
-            "ignored": self.classes.ignored,
-            "mirror_pairs": self.classes.mirror_pairs,
+            **classes_to_facts(self.classes),
             "camera": asdict(self.camera),
             "resolution_m": self.resolution_m,
             "median_m": self.median_m,
@@ -46,18 +44,9 @@ class Profile:
     @classmethod
     def from_member(cls, member: Member) -> "Profile":
         facts, camera = member.facts, member.facts["camera"]
-        members = tuple(PixelClass(**entry) for entry in facts["classes"])
-        checks.whole_number("the number of classes", len(members), 1, MAX_CLASSES)
-        for entry in members:
-            checks.whole_number("a class's value", entry.value, 0, NO_LABEL - 1)
-            if not (isinstance(entry.name, str) and re.fullmatch("#[0-9a-f]{6}", entry.colour)):
-                raise ValueError(f"the class {entry.name!r} is malformed")
-        if not all(isinstance(code, int | str) for code in (*facts["ignored"], *(m.code for m in members))):
-            raise ValueError("a mask code is malformed")
-        pairs = tuple((str(left), str(right)) for left, right in facts["mirror_pairs"])
         size = (checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height"))
         return cls(
-            Classes(members, tuple(facts["ignored"]), pairs),
+            classes_from_facts(facts),
             Camera(checks.number("focal_px", camera["focal_px"], 0.5, 1e6), *size),
             checks.length_m("resolution", facts["resolution_m"]),
             checks.number("median_m", facts["median_m"], 0, 1e9),

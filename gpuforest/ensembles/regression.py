@@ -15,20 +15,21 @@ from gpuforest.backends.layout import MAX_TREE_DEPTH, NODE, Array, Chunk, Grid
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import to_units
 from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.boosting import samples_in_a_round
+from gpuforest.ensembles.boosting import boosting_load, samples_in_a_round
 from gpuforest.ensembles.bootstrap import Bags
 from gpuforest.ensembles.forest import default_trees
 from gpuforest.ensembles.learner import SampleWeight, TreeLearner
 from gpuforest.ensembles.lines import LINEAR_STUMP, fit_linear_stump, sum_lines
 from gpuforest.ensembles.profile import Profile
 from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES, Stopper
-from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
+from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown
 from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import as_frames
 from gpuforest.labelling.predictor import TreePredictor
 from gpuforest.modelfile import Member
 from gpuforest.progress import stage
+from gpuforest.runs.budget import Load, tree_bytes
 from gpuforest.trees.features import draw_fixed_pool
 from gpuforest.trees.grower import Grower
 from gpuforest.trees.matrix import grid_responses, response_matrix
@@ -49,6 +50,13 @@ class _Task:
     maps: list[Array]
     centre: float
     step: float
+
+    @classmethod
+    def of(cls, training: Training, maps: list[Array]) -> Self:
+        drawn, weights, _ = training.draw_for_all_trees()
+        values = values_at(training.store, maps, drawn.pixels)
+        centre = math.fsum(values * weights) / int(weights.sum())
+        return cls(training, maps, centre, float(np.ptp(values)) / VALUE_MAX or 1.0)
 
     def targets_at(self, pixels: Array) -> Array:
         return (values_at(self.training.store, self.maps, pixels) - self.centre) / self.step
@@ -100,18 +108,21 @@ class Regressor(TreeLearner):
         depth_unit: str | float | None = None,
         sample_weight: SampleWeight = None,
         progress: bool = False,
+        **how: Any,
     ) -> Self:
-        """Train on frames as `Dataset.from_arrays` takes them, and a float map each; NaN is no target."""
+        """Train on frames as `Dataset.from_arrays` takes them, and a float map each; NaN is no target.
+
+        `memory`, `store` and `client` are as for a classifier.
+        """
+        if unknown := how.keys() - {"memory", "store", "client"}:
+            raise TypeError(f"a regressor's fit takes no {min(unknown)!r}")
         data, maps = _as_task_data(depth, targets, focal, depth_unit)
-        training = self.prepare(data, sample_weight, None, progress)
-        drawn, weights, _ = training.draw_for_all_trees()
-        values = values_at(training.store, maps, drawn.pixels)
-        centre = math.fsum(values * weights) / int(weights.sum())
-        task = _Task(training, maps, centre, float(np.ptp(values)) / VALUE_MAX or 1.0)
-        parts, divisor = self._train(task)
+        with self._running(data, sample_weight, None, progress, **how) as training:
+            task = _Task.of(training, maps)
+            parts, divisor = self._train(task)
         stumps = np.concatenate(parts) if self.leaves == "linear" else np.empty(0, LINEAR_STUMP)
         trees = _NO_TREE if self.leaves == "linear" else Trees.join(parts)
-        self._grown = Grown(trees, training.scales, {"centre": centre, "step": task.step / divisor})
+        self._grown = Grown(trees, training.scales, {"centre": task.centre, "step": task.step / divisor})
         self._stumps = stumps
         self._set_profile(Profile.of(training.store))
         return self
@@ -225,12 +236,10 @@ class BaggedRegressor(Regressor):
 
     def _train(self, task: _Task) -> tuple[list[Any], int]:
         training, parts = task.training, []
-        n_trees, quota = (
-            self.n_estimators or default_trees(training),
-            training.quota(TREE_SAMPLES, FEWEST_PIXELS),
-        )
-        bags = Bags(training, quota, self.bootstrap)
-        grower = self._grower(training, self.max_depth or MAX_TREE_DEPTH, quota.sum(), 3)
+        n_trees, depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
+        bags = Bags(training, self.bootstrap)
+        load = Load(bags.n_samples, 120, 40, n_trees, tree_bytes(bags.n_samples, depth, 1))
+        grower = self._grower(training, depth, load)
         with stage("Growing trees", n_trees, training.progress) as advance:
             for bag in map(bags.draw, range(n_trees)):
                 pixels = bag.drawn.pixels
@@ -257,11 +266,10 @@ class BoostedRegressor(Regressor):
     def _train(self, task: _Task) -> tuple[list[Any], int]:
         training, n_rounds = task.training, self.n_estimators or _ROUNDS
         learning, checking = training.hold_out(self.validation_fraction)
-        (drawn, weights, unit), held = (
-            learning.draw_for_all_trees(),
-            checking and checking.draw_to_check(HELD_OUT_SAMPLES),
-        )
-        grower = self._grower(training, self.max_depth or _DEPTH, len(weights), 3)
+        depth = self.max_depth or _DEPTH
+        grower = self._grower(training, depth, boosting_load(learning, self.subsample, n_rounds, depth, 1, 0))
+        drawn, weights, unit = learning.draw_for_all_trees()
+        held = checking and checking.draw_to_check(HELD_OUT_SAMPLES)
         residuals, count = task.targets_at(drawn.pixels), samples_in_a_round(self.subsample, len(weights))
         stopper, parts = Stopper(self.patience), []
         held_residuals = task.targets_at(held[0].pixels if held else drawn.pixels[:0])

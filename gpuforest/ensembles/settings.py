@@ -10,6 +10,16 @@ from gpuforest.errors import InputError
 
 CRITERIA = {"entropy": Gain.ENTROPY, "gini": Gain.GINI}
 MAX_CANDIDATES = 1 << 14
+PRESETS: dict[str, dict[str, Any]] = {
+    "kinect": {
+        "n_estimators": 3,
+        "max_depth": 20,
+        "frames_per_tree": 300_000,
+        "pixels": 2000,
+        "n_candidates": 2000,
+        "n_bins": 52,
+    }
+}
 
 Check = Callable[[str, Any], Any]
 
@@ -36,6 +46,7 @@ _CHECKS: dict[str, Check] = {
     "n_estimators": _whole(1, MAX_TREES),
     "max_depth": _whole(1, MAX_TREE_DEPTH),
     "pixels": _whole(1, 2**26),
+    "frames_per_tree": _whole(1, 2**31),
     "n_candidates": _whole(1, MAX_CANDIDATES),
     "pool_size": _whole(1, MAX_CANDIDATES),
     "n_bins": _bins,
@@ -63,7 +74,7 @@ _CHECKS: dict[str, Check] = {
 # None means no limit, or a value that is chosen from the data.
 _MAY_BE_NONE = {
     "n_estimators", "max_depth", "pixels", "n_candidates", "pool_size", "max_leaf_nodes", "min_offset",
-    "max_offset", "subsample",
+    "max_offset", "subsample", "frames_per_tree",
 }  # fmt: skip
 
 

@@ -1,15 +1,20 @@
 """What every method trains from: the stored frames, probe scales, a seed and a backend."""
 
+import logging
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import MAX_STAT, Array, Chunk
-from gpuforest.data.store import FrameStore
+from gpuforest.data.store import FrameStore, digest
 from gpuforest.draws import Purpose, below, derive
 from gpuforest.errors import InputError
+from gpuforest.runs.budget import Load, Plan, plan
+from gpuforest.runs.checkpoint import Checkpoint
+from gpuforest.runs.run import Run
 from gpuforest.trees.features import ProbeScales
 from gpuforest.trees.resident import place_frames
 from gpuforest.trees.sampling import WEIGHT_UNIT, Drawn, draw_pixels, quotas, values_at, whole_weights
@@ -17,9 +22,10 @@ from gpuforest.trees.tree import Trees
 
 TREE_SAMPLES = 200_000  # shared among the frames
 FEWEST_PIXELS = 500  # a frame
-_DEVICE_BYTES_PER_SAMPLE = 28  # and 4 for each channel of stats
 _HELD_OUT_STRETCHES = 5
 _FEWEST_TO_HOLD_OUT = 5  # frames or recordings
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,8 @@ class Training:
     weight_maps: list[Array] | None
     progress: bool
     in_use: Array  # (frames,) bool: those that may be learnt from
+    run: Run = field(default_factory=Run)
+    checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
 
     @property
     def n_frames(self) -> int:
@@ -61,9 +69,12 @@ class Training:
             raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
         return drawn[weights > 0], np.minimum(weights[weights > 0], MAX_STAT), WEIGHT_UNIT
 
+    def tree_quota(self) -> Array:
+        return self.quota(TREE_SAMPLES, FEWEST_PIXELS)
+
     def draw_for_all_trees(self) -> tuple[Drawn, Array, int]:
         """As many samples as one tree of a forest takes, `weighted`."""
-        return self.weighted(self.draw(self.quota(TREE_SAMPLES, FEWEST_PIXELS), Purpose.PIXELS))
+        return self.weighted(self.draw(self.tree_quota(), Purpose.PIXELS))
 
     def draw_to_check(self, total: int) -> tuple[Drawn, Array] | None:
         """Samples of held-out frames and their weights, unless none has any."""
@@ -71,9 +82,26 @@ class Training:
         weights = self.weights_of(drawn)
         return self.weighted(drawn)[:2] if weights is None or weights.any() else None
 
-    def place_frames(self, n_samples: int, n_channels: int = 1) -> Iterable[Chunk]:
-        sample_bytes = (_DEVICE_BYTES_PER_SAMPLE + 4 * n_channels) * n_samples
-        self.backend.plan_memory(sample_bytes, self.store.depth.nbytes)
+    def digests(self) -> dict[str, Any]:
+        """What tells this data from any other."""
+        maps = (np.asarray(weight, np.float64) for weight in self.weight_maps or ())
+        weights = (
+            {"the sample weights": digest(np.array([digest(each) for each in maps]))}
+            if self.weight_maps
+            else {}
+        )
+        return self.store.digests | weights
+
+    def plan(self, load: Load) -> Plan:
+        return plan(self.run.memory, load, len(self.store), len(self.store.classes))
+
+    def place_frames(self, load: Load | None = None, quietly: bool = False) -> Iterable[Chunk]:
+        """Call it before drawing samples, so that a budget that is too small is refused at once."""
+        load = load or Load(0)
+        planned, sample_bytes = self.plan(load), load.n_samples * load.device_bytes
+        if planned.summary and not quietly:
+            _log.info(planned.summary)
+        self.backend.plan_memory(sample_bytes, self.store.depth.nbytes, self.run.memory, planned.batch_room)
         return place_frames(self.store, self.backend)
 
     def find_leaves(self, tree: Trees, chunks: Iterable[Chunk], pixels: Array) -> Array:

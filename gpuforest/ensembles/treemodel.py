@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from gpuforest import checks
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import FAR, MAX_TREE_DEPTH, MAX_TREES, NODE, Array
+from gpuforest.backends.layout import FAR, MAX_TREE_DEPTH, MAX_TREES, Array
 from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.profile import Profile
 from gpuforest.labelling.predictor import TreePredictor
@@ -43,23 +41,11 @@ class Grown:
         )
 
     def to_member(self) -> Member:
-        trees = self.trees
-        arrays = {
-            "nodes": trees.nodes.view(np.int32).reshape(-1, 4),
-            "roots": trees.roots,
-            "values": trees.values,
-        }
-        return Member("trees", {**asdict(self.scales), "record": self.record}, arrays)
+        return Member("trees", {**asdict(self.scales), "record": self.record}, self.trees.to_arrays())
 
     @classmethod
     def from_member(cls, member: Member, n_outputs: int) -> "Grown":
-        trees = Trees(
-            member.array("nodes", np.int32, (None, 4)).view(NODE).reshape(-1),
-            member.array("roots", np.int32, (None,)),
-            member.array("values", np.int16, (None, n_outputs)),
-        )
-        if fault := trees.find_fault():
-            raise ValueError(fault)
+        trees = Trees.from_member(member, n_outputs)
         scales = (checks.whole_number(name, member.facts[name], 1, FAR) for name in ("shortest", "reach"))
         return cls(trees, ProbeScales(*scales), dict(member.facts["record"]))
 

@@ -1,6 +1,7 @@
 """One level of a growing tree, as arrays: no Python object per node."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ class Level:
     """
 
     keys: Array  # (nodes,) random bits that depend on the tree and the path from its root
+    depth: Array  # (nodes,)
     node: Array
     stratum: Array
     position: Array
@@ -28,7 +30,15 @@ class Level:
         counts = np.bincount(strata)
         present = np.flatnonzero(counts)
         position = (np.cumsum(counts) - counts)[present]
-        return cls(derive(tree_key, Purpose.ROOT), np.zeros_like(present), present, position, counts[present])
+        keys, depth = derive(tree_key, Purpose.ROOT), np.zeros(1, np.int8)
+        return cls(keys, depth, np.zeros_like(present), present, position, counts[present])
+
+    @classmethod
+    def join(cls, levels: Sequence["Level"]) -> "Level":
+        """The nodes of several levels of one tree, which can then grow side by side."""
+        joined = cls(*(np.concatenate([getattr(each, f.name) for each in levels]) for f in fields(cls)))
+        joined.node[:] = np.repeat(np.arange(len(joined)), np.concatenate([each.n_runs for each in levels]))
+        return joined
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -48,7 +58,8 @@ class Level:
         """The nodes where the mask `wanted` is true, renumbered."""
         runs = np.flatnonzero(wanted[self.node])
         node = (np.cumsum(wanted) - 1)[self.node[runs]]
-        return Level(self.keys[wanted], node, self.stratum[runs], self.position[runs], self.count[runs])
+        keys, depth = self.keys[wanted], self.depth[wanted]
+        return Level(keys, depth, node, self.stratum[runs], self.position[runs], self.count[runs])
 
     def all_rows(self) -> Rows:
         return Rows.of(self.node, self.position, self.count)
@@ -76,4 +87,5 @@ class Level:
         runs = runs[count[runs] > 0]
         position = np.concatenate([self.position, self.position + n_left])
         keys = derive(self.keys[:, None], np.array([Purpose.LEFT, Purpose.RIGHT])).ravel()
-        return Level(keys, node[runs], np.tile(self.stratum, 2)[runs], position[runs], count[runs])
+        depth = np.repeat(self.depth + 1, 2)
+        return Level(keys, depth, node[runs], np.tile(self.stratum, 2)[runs], position[runs], count[runs])

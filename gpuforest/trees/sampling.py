@@ -52,11 +52,13 @@ def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Draw
         )
     counts = store.class_counts if quota.shape[1] > 1 else store.class_counts.sum(axis=1, keepdims=True)
     offsets = np.append(store.frames["offset"], len(store.labels))
-    spans = np.array([probe_span(reach, camera.focal_px) for camera in store.cameras])
+    spans = np.array([probe_span(reach, focal_px) for focal_px in store.focal_px.tolist()])
     firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_VALUES, prepend=-1))
     pixels, labels, filled = np.empty(quota.sum(), PIXEL), np.empty(quota.sum(), np.uint8), 0
     for first, last in zip(firsts, [*firsts[1:], len(store)], strict=True):
-        block = store.labels[offsets[first] : offsets[last]]
+        if not quota[first:last].any():
+            continue
+        block = store.labels_between(offsets[first], offsets[last])
         labelled = np.flatnonzero(block != NO_LABEL)
         if quota.shape[1] > 1:
             labelled = labelled[np.argsort(block[labelled], kind="stable")]
@@ -73,7 +75,7 @@ def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Draw
         new["frame"], new["depth"] = frame, store.depth[at]
         new["y"], new["x"] = np.divmod(at - offsets[frame], store.frames["width"][frame] + 1)
         new["radius"] = probe_radius(spans[frame], new["depth"])
-        labels[filled : filled + len(at)] = store.labels[at]
+        labels[filled : filled + len(at)] = block[at - offsets[first]]
         filled += len(at)
     return Drawn(pixels, labels)
 
@@ -112,8 +114,8 @@ def check_weights(store: FrameStore, sample_weight: Sequence[Any] | Array) -> li
         )
     if len(originals) < len(store) and any(weight.ndim for weight in weights):
         raise InputError("with augmentation, sample_weight must be one number for each frame, not a map")
-    for i, (weight, camera) in enumerate(zip(weights, (store.cameras[i] for i in originals), strict=True)):
-        if weight.shape not in ((), (camera.height, camera.width)):
+    for i, (weight, camera) in enumerate(zip(weights, store.cameras[originals], strict=True)):
+        if weight.shape not in ((), (camera["height"], camera["width"])):
             raise InputError(
                 f"sample_weight[{i}] has shape {weight.shape}; give a number, or a map of the frame's size"
             )

@@ -1,11 +1,12 @@
 """Finding the best split of every node in a level, in batches that fit the backend's memory."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuforest.backends.base import Backend
+from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.layout import (
     CANDIDATE_BLOCK,
     FEATURE,
@@ -27,6 +28,8 @@ from gpuforest.trees.features import Menu
 from gpuforest.trees.level import Level
 
 _EVERY_ROW = 2**31
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,21 @@ class Splitter:
     def _rank(
         self, level: Level, wanted: Array, candidates: Candidates, i: int, criterion: Criterion, keep: int
     ) -> Ranking:
-        rows, first = level.select(wanted).subsample(self.rounds[i].n_rows, i), candidates.first[wanted]
-        n_bins, parts = self.rounds[i].n_bins, []
+        rows = level.select(wanted).subsample(self.rounds[i].n_rows, i)
+        candidates = replace(candidates, first=candidates.first[wanted])
+        while True:
+            try:
+                return self._rank_rows(rows, candidates, self.rounds[i].n_bins, criterion, keep)
+            except MemoryError:  # CuPy's is one too; another program may have taken some of the card
+                if self.backend.batch_bytes <= SMALLEST_BATCH:
+                    raise
+                self.backend.batch_bytes //= 2
+                _log.info(f"An allocation failed; going on in batches of {self.backend.batch_bytes:,} bytes")
+
+    def _rank_rows(
+        self, rows: Rows, candidates: Candidates, n_bins: int, criterion: Criterion, keep: int
+    ) -> Ranking:
+        first, parts = candidates.first, []
         for start, stop in self._batches(rows, candidates.width, n_bins):
             runs = rows.runs[rows.node_runs[start] : rows.node_runs[stop]]
             batch = Rows.of(runs["node"] - start, runs["position"], runs["n_rows"], runs["stride"])

@@ -1,7 +1,7 @@
 """What a tree is fitted to. A target turns into integer stats for each sample, and sums into node values."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -28,6 +28,12 @@ class Targets(Protocol):
     def stats(self) -> Array:
         """(n, channels) int32 as `Samples` holds them."""
 
+    @property
+    def n_outputs(self) -> int: ...
+
+    def of(self, samples: Array) -> Self:
+        """The same targets, for some of the samples."""
+
     def criterion(self, min_samples_leaf: int) -> Criterion: ...
 
     def is_mixed(self, n_strata: Array) -> Array:
@@ -46,14 +52,17 @@ class ClassTargets:
 
     strata: Array  # the classes
     weights: Array
-    n_classes: int
+    n_outputs: int  # how many classes there are
     gain: Gain = Gain.ENTROPY
     unit: int = 1
     smoothing: float = 1.0  # samples' worth of the parent's probabilities that each node starts with
 
     @property
     def stats(self) -> Array:
-        return np.minimum(self.weights, MAX_STAT).astype(np.int32)[:, None]
+        return np.minimum(self.weights, MAX_STAT).astype(np.int32, copy=False)[:, None]
+
+    def of(self, samples: Array) -> Self:
+        return replace(self, strata=self.strata[samples], weights=self.weights[samples])
 
     def criterion(self, min_samples_leaf: int) -> Criterion:
         return Criterion(self.gain, _least_weight(min_samples_leaf, self.unit))
@@ -64,7 +73,7 @@ class ClassTargets:
     def estimate(self, node: Array, stratum: Array, totals: Array, parents: Array | None) -> Array:
         prior = self.smoothing * self.unit
         weight = np.add.reduceat(totals[:, 0], np.flatnonzero(np.diff(node, prepend=-1)))
-        mass = np.full((1, self.n_classes), prior / self.n_classes) if parents is None else parents * prior
+        mass = np.full((1, self.n_outputs), prior / self.n_outputs) if parents is None else parents * prior
         mass[node, stratum] += totals[:, 0]
         mass /= (weight + prior)[:, None]
         return mass
@@ -96,6 +105,13 @@ class GradientTargets:
         gradient, hessian = (np.rint(values * scale) for values, scale in zip(weighted, scales, strict=True))
         stats = np.hstack([np.minimum(weights, MAX_STAT)[:, None], hessian, gradient]).astype(np.int32)
         return cls(np.zeros(len(weights), np.uint8), stats, scales[0], scales[1], ridge, step, unit)
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.stats.shape[1]) - 2
+
+    def of(self, samples: Array) -> Self:
+        return replace(self, strata=self.strata[samples], stats=self.stats[samples])
 
     @property
     def _scaled_ridge(self) -> float:

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, Array
+from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, NODE, Array
+from gpuforest.modelfile import Member
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,34 @@ class Trees:
             left = self.nodes["child"][level]
             level = np.concatenate([left[left != 0], left[left != 0] + 1])
         return depths
+
+    def in_order(self) -> "Trees":
+        """From nodes in any order, the trees one after another and breadth first. Stray nodes are dropped."""
+        levels, owners = [self.roots], [np.arange(len(self.roots))]
+        while len(levels[-1]):
+            left = self.nodes["child"][levels[-1]]
+            levels.append((left[left != 0, None] + np.arange(2, dtype=np.int32)).ravel())
+            owners.append(np.repeat(owners[-1][left != 0], 2))
+        order = np.concatenate(levels)[np.argsort(np.concatenate(owners), kind="stable")]
+        number, nodes = np.zeros(len(self.nodes), np.int32), self.nodes[order]
+        number[order] = np.arange(len(order))
+        nodes["child"] = np.where(nodes["child"] != 0, number[nodes["child"]], 0)
+        return Trees(nodes, number[self.roots], self.values[order])
+
+    def to_arrays(self) -> dict[str, Array]:
+        return {"nodes": self.nodes.view(np.int32).reshape(-1, 4), "roots": self.roots, "values": self.values}
+
+    @classmethod
+    def from_member(cls, member: Member, n_outputs: int) -> "Trees":
+        """Raises ValueError for arrays that must not reach a kernel."""
+        trees = cls(
+            member.array("nodes", np.int32, (None, 4)).view(NODE).reshape(-1),
+            member.array("roots", np.int32, (None,)),
+            member.array("values", np.int16, (None, n_outputs)),
+        )
+        if fault := trees.find_fault():
+            raise ValueError(fault)
+        return trees
 
     def inner_levels(self) -> list[Array]:
         """The numbers of the nodes that split, for each depth from the roots down."""

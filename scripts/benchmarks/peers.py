@@ -60,7 +60,7 @@ def train(model: Any, data: gf.Dataset) -> Predict:
         return lambda known, wanted: known.evidence(model.predictor, wanted).argmax(axis=1)
     training = gf.RandomForest(pixels=4000, device="cpu").prepare(data)
     drawn, pool = training.draw(training.quota(0)), draw_fixed_pool(0, training.scales, 1000)
-    model.fit(response_matrix(training.backend, training.place_frames(0), drawn.pixels, pool), drawn.labels)
+    model.fit(response_matrix(training.backend, training.place_frames(), drawn.pixels, pool), drawn.labels)
 
     def predict(known: KnownFrame, wanted: Array) -> Array:
         (y, x), span = np.nonzero(wanted), probe_span(training.scales.reach, known.focal_px)

@@ -53,7 +53,7 @@ def test_limits_on_depth_leaves_and_leaf_size(shapes):
     model = grown(min_samples_leaf=150)
     training = model.prepare(shapes)
     pixels = training.draw(training.quota(0), 1, 0).pixels
-    sizes = np.bincount(training.find_leaves(model.grown.trees, training.place_frames(0), pixels))
+    sizes = np.bincount(training.find_leaves(model.grown.trees, training.place_frames(), pixels))
     assert 150 <= sizes[sizes > 0].min() < 300
 
 

@@ -56,7 +56,7 @@ class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "nbytes"):
             return getattr(self.memory, name)
-        if name in ("argmax", "astype", "max", "nonzero", "reshape", "sum", "take", "view"):
+        if name in ("argmax", "astype", "copy", "max", "nonzero", "reshape", "sum", "take", "view"):
             return _on_device(getattr(self.memory, name))
         raise AttributeError(name)
 

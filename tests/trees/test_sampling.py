@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -22,8 +24,8 @@ def test_a_bootstrap_holds_63_percent_of_the_originals():
 
 @pytest.mark.parametrize("by", ["frames", "pixels"])
 def test_so_does_each_trees_bag_and_the_rest_is_scored(training, by):
-    quota = training.quota(2400)
-    bags = Bags(training, quota, by)
+    training = replace(training, pixels=100)
+    quota, bags = training.tree_quota(), Bags(training, by)
     drawn = [bags.draw(i) for i in range(40)]
     assert np.mean([len(bag.weights) for bag in drawn]) / quota.sum() == pytest.approx(0.635, abs=0.025)
     for bag in drawn:

@@ -33,6 +33,7 @@ from gpuforest.parallel import usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
+_LARGEST_BATCH = 512 << 20
 _KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
 _EVERY_PIXEL = np.empty((0, 0), bool)
 
@@ -55,6 +56,10 @@ class CpuBackend(Backend):
         instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
         count = self._threads.count
         self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"
+
+    def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
+        """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
+        self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 2, _LARGEST_BATCH)), batch_room)
 
     def respond(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates) -> Array:
         listed = np.empty((rows.n_rows, 3), np.int32)

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table, xlogx_table
-from gpuforest.backends.base import Backend
+from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.cuda.driver import Driver
 from gpuforest.backends.layout import (
     RUN,
@@ -39,7 +39,6 @@ PLACED = np.dtype([("gain", "<f8"), ("candidate", "<i4"), ("threshold", "<i4")])
 
 _SHARED_BYTES = 48 << 10  # what every card gives a block without being asked
 _LARGEST_BATCH = 4 << 30
-_SMALLEST_BATCH = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class CudaBackend(Backend):
         self._local = threading.local()
         self._block_threads, self._tile_rows = block_threads, tile_rows
         self._tiles_of: WeakKeyDictionary[Rows, _Tiles] = WeakKeyDictionary()
-        self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), _SMALLEST_BATCH)
+        self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), SMALLEST_BATCH)
 
     def put(self, array: Array) -> DeviceArray:
         """Records go up as rows of bytes."""
@@ -110,12 +109,12 @@ class CudaBackend(Backend):
         if busy:
             yield busy.finish()
 
-    def plan_memory(self, sample_bytes: int, frame_bytes: int) -> None:
-        free = self.driver.free_bytes()
+    def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
+        free = min(self.driver.free_bytes(), budget or 2**62)
         spare = free - sample_bytes
-        if spare < 8 * _SMALLEST_BATCH:
+        if spare < 8 * SMALLEST_BATCH:
             raise DeviceError(
-                f"the GPU has {free >> 20:,} MB free, and the samples alone need "
+                f"the GPU has {free >> 20:,} MB to use, and the samples alone need "
                 f"{(sample_bytes >> 20) + 1:,} MB; lower --pixels, or use --device cpu"
             )
         # Frames that do not fit come in chunks, and the next is uploaded before the last is let go.
@@ -198,7 +197,7 @@ class CudaBackend(Backend):
         left = rows.runs["position"][run] + lefts_before
         right = tiles.records["position"] + n_left[run] - lefts_before
         destinations = self.put(np.stack([left, right], axis=1).astype(np.int32))
-        reordered = self.empty(samples.order.shape, np.int32)
+        reordered = samples.order.copy()
         moves = tiles.on_device, len(tiles), destinations, goes_left, samples.order, reordered
         self._spread("reorder", len(tiles) * WARP, *moves)
         samples.order = reordered

@@ -1,0 +1,209 @@
+"""A frame store as one file that is mapped, not read: depth, labels, an index, and then a footer."""
+
+import hashlib
+import logging
+import mmap
+import os
+import re
+import struct
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from gpuforest import checks, modelfile
+from gpuforest.backends.layout import FAR, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL, Array
+from gpuforest.data.classes import Classes, Declared, PixelClass
+from gpuforest.data.dataset import HASH_BYTES, SIMULATED_STORE, Dataset, Source
+from gpuforest.data.description import Description, Overrides
+from gpuforest.data.store import CAMERA, FrameStore, digest, lay_out
+from gpuforest.errors import InputError
+from gpuforest.files import write_atomically
+from gpuforest.modelfile import MALFORMED, Member
+
+STORE_VERSION = 1
+_MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
+_FOOTER = struct.Struct("<Q16s")  # the size of the index
+_LARGEST_INDEX = 16 << 30
+
+_log = logging.getLogger(__name__)
+
+
+def classes_to_facts(classes: Classes) -> dict[str, Any]:
+    members = [asdict(member) for member in classes]
+    return {"classes": members, "ignored": classes.ignored, "mirror_pairs": classes.mirror_pairs}
+
+
+def classes_from_facts(facts: dict[str, Any]) -> Classes:
+    members = tuple(PixelClass(**entry) for entry in facts["classes"])
+    checks.whole_number("the number of classes", len(members), 1, MAX_CLASSES)
+    for entry in members:
+        checks.whole_number("a class's value", entry.value, 0, NO_LABEL - 1)
+        if not (isinstance(entry.name, str) and re.fullmatch("#[0-9a-f]{6}", entry.colour)):
+            raise ValueError(f"the class {entry.name!r} is malformed")
+    if not all(isinstance(code, int | str) for code in (*facts["ignored"], *(m.code for m in members))):
+        raise ValueError("a mask code is malformed")
+    pairs = tuple((str(left), str(right)) for left, right in facts["mirror_pairs"])
+    return Classes(members, tuple(facts["ignored"]), pairs)
+
+
+def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore:
+    """Replaces the file in one step, so a run that has the old one open keeps it. `source` is its stamp."""
+    checksum = digest(store.depth, store.labels)
+    facts = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
+    names = "corners", "median_depth", "n_valid", "class_counts", "hashes", "origin", "recording"
+    arrays = {name: getattr(store, name) for name in names}
+    arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
+    arrays["cameras"] = store.cameras.view(np.uint8).reshape(len(store), -1)
+    text, tensors = modelfile.pack(
+        (Member("store", facts | classes_to_facts(store.classes), arrays),), STORE_VERSION
+    )
+    index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
+    pieces = _MAGIC, store.depth.data, store.labels.data, index, _FOOTER.pack(len(index), _MAGIC)
+    write_atomically(path, pieces, durable=True)
+    return replace(store, file=(path.resolve(), checksum))
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
+    _require(
+        len(content) > len(_MAGIC) + _FOOTER.size and content[-len(_MAGIC) :] == _MAGIC, "it is cut short"
+    )
+    index_bytes, _ = _FOOTER.unpack(content[-_FOOTER.size :])
+    _require(index_bytes <= min(len(content), _LARGEST_INDEX), "its index is too large")
+    tensors = load(content[-_FOOTER.size - index_bytes : -_FOOTER.size])
+    (member,) = modelfile.unpack(tensors.pop("document").tobytes(), lambda: tensors, path, STORE_VERSION)
+    boxes, classes = member.array("boxes", np.int32, (None, 2)), classes_from_facts(member.facts)
+    count, (frames, n_values) = len(boxes), lay_out(boxes)
+    cameras = member.array("cameras", np.uint8, (count, CAMERA.itemsize)).view(CAMERA).reshape(-1)
+    corners, sides = (
+        member.array("corners", np.int32, (count, 2)),
+        np.stack([cameras["width"], cameras["height"]], 1),
+    )
+    _require(count and boxes.min() >= 0 and corners.min() >= 0 and sides.min() >= 1, "a frame has no size")
+    _require((boxes[:, ::-1] <= sides - corners).all() and sides.max() <= MAX_SIDE_PX, "a frame is too large")
+    _require(
+        ((cameras["focal_px"] >= 0.5) & (cameras["focal_px"] <= 1e6)).all(), "a focal length is out of range"
+    )
+    _require(len(content) == len(_MAGIC) + 3 * n_values + 2 + index_bytes + _FOOTER.size, "its size is wrong")
+    store = FrameStore(
+        frames,
+        np.frombuffer(content, "<u2", n_values + 1, len(_MAGIC)),
+        np.frombuffer(content, np.uint8, n_values, len(_MAGIC) + 2 * n_values + 2),
+        corners,
+        cameras,
+        member.array("median_depth", np.float64, (count,)),
+        member.array("n_valid", np.int64, (count,)),
+        member.array("class_counts", np.int64, (count, len(classes))),
+        member.array("hashes", np.uint8, (count, HASH_BYTES)),
+        classes,
+        checks.length_m("resolution", member.facts["resolution_m"]),
+        member.array("origin", np.int64, (count,)),
+        member.array("recording", np.int64, (count,)),
+        file=(path.resolve(), str(member.facts["checksum"])),
+    )
+    _require(
+        store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all(), "its copies are out of order"
+    )
+    return store, member.facts["source"]
+
+
+def _verify(store: FrameStore) -> None:
+    """Sampling trusts the counts, and divides by the depth."""
+    _require(store.file and digest(store.depth, store.labels) == store.file[1], "its checksum does not match")
+    for i, counts in enumerate(store.class_counts):
+        depth, labels = store.box(i)
+        readings, n_labelled = depth != FAR, np.count_nonzero(labels != NO_LABEL)
+        found = np.bincount(labels[readings], minlength=NO_LABEL + 1)
+        _require(
+            depth.all() and not readings[-1].any() and not readings[:, -1].any(), "a frame has no border"
+        )
+        _require(
+            np.array_equal(found[: len(counts)], counts) and counts.sum() == n_labelled, "a count is wrong"
+        )
+        _require(found.sum() == store.n_valid[i], "a count is wrong")
+        _require(bool(found.any()) <= store.median_depth[i] < FAR, "a median is out of range")
+
+
+def open_store(
+    path: Path, wanted: Callable[[str | None], bool] | None = None, verify: bool = True
+) -> FrameStore | None:
+    """None if `wanted` turns down its source's stamp. Verifying reads the whole file once."""
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise InputError(f"{path} is not a frame store, or is damaged; give another name, or delete it")
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    try:
+        store, source = _parse(content, path)
+        if wanted and not wanted(source):
+            return None
+        if verify:
+            _verify(store)
+    except MALFORMED as error:
+        if "upgrade gpuforest" in str(error):
+            raise
+        raise InputError(
+            f"{path} is a damaged frame store ({error}); delete it to have it built again"
+        ) from error
+    return store
+
+
+def source_stamp(data: Dataset, *settings: object) -> str | None:
+    """It changes when a file, or anything that decides how files are read, does. Arrays have none."""
+    if not all(source.is_file for source in data.sources):
+        return None
+    total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
+    for source in data.sources:
+        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin)]
+        files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
+        reader = getattr(source.read, "func", source.read).__name__
+        total.update(ascii((source.name, source.focal_px, reader, files)).encode())
+    return total.hexdigest()
+
+
+def keep_store(path: Path, stamp: str | None, build: Callable[[], FrameStore]) -> FrameStore:
+    """The store at `path`, which is built first if it is missing or its source has changed."""
+    if path.exists():
+        if store := open_store(path, lambda source: stamp is not None and source == stamp):
+            _log.info(f"Using the frames stored in {path}")
+            return store
+        _log.info(f"The frames may have changed, so {path} is built again")
+    return write_store(path, build(), stamp)
+
+
+def _whole_frame(store: FrameStore, i: int) -> tuple[Array, Array, list[int]]:
+    (depth, labels), (left, top), (_, width, height) = store.box(i), store.corners[i], store.cameras[i].item()
+    frame, mask = np.zeros((height, width), np.uint16), np.full((height, width), NO_LABEL, np.uint8)
+    place = np.s_[top : top + len(depth) - 1, left : left + depth.shape[1] - 1]
+    frame[place] = np.where(depth == FAR, 0, depth)[:-1, :-1]
+    mask[place] = np.append(store.classes.values, np.uint8(NO_LABEL)).take(labels[:-1, :-1], mode="clip")
+    return frame, mask, []
+
+
+def stored_dataset(folder: Path, overrides: Overrides, ignore: tuple[int | str, ...]) -> Dataset:
+    """The frames that the simulator wrote straight into a store."""
+    path = folder / SIMULATED_STORE
+    store, given = open_store(path), overrides.describe(None)
+    assert store is not None
+    declared = tuple(Declared(member.name, member.value, member.colour) for member in store.classes)
+    description = replace(given, classes=declared, mirror_pairs=store.classes.mirror_pairs)
+    description = replace(description, depth_unit_m=given.depth_unit_m or store.resolution_m)
+    sources = []
+    for i, focal_px in enumerate(store.focal_px.tolist()):
+        name, origin = f"{i:06d}", f"{path}[{i}]"
+        camera = given.camera_of(name)
+        sources.append(
+            Source(
+                name, origin, origin, camera.focal_px if camera else focal_px, partial(_whole_frame, store, i)
+            )
+        )
+    is_as_stored = given == Description() and not ignore
+    return Dataset(str(folder), tuple(sources), description, ignore, store if is_as_stored else None)

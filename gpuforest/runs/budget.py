@@ -1,0 +1,102 @@
+"""Keeping a run within a memory budget: what it must hold, and how much is left to work in.
+
+The constants are measured peaks of the process's own memory. Pages mapped from the frame store are not
+counted: they are the system's file cache, which it drops whenever it needs the room.
+"""
+
+import re
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from gpuforest.errors import InputError
+
+MB = 10**6
+_UNITS = {
+    "": 1,
+    "k": 10**3,
+    "m": 10**6,
+    "g": 10**9,
+    "t": 10**12,
+    "ki": 2**10,
+    "mi": 2**20,
+    "gi": 2**30,
+    "ti": 2**40,
+}
+_PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
+_FRAME = 1500  # its name, camera and counts; and 24 more for each class
+_SAVING = 4  # copies of the model that there are while it is joined and written
+_BATCH_OVERHEAD = 1.6  # what a batch takes, over what the splitter counts
+_LEAST_ROOM = 24 * MB
+_PART_SAMPLES = 2_000_000  # about ten seconds of work, which is the most that a kill loses
+_FEWEST_PARTS = 16
+
+
+def parse_bytes(value: Any) -> int:
+    """Such as "2GB", "1.5 GiB" or "500m", or a whole number of bytes."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt]i?)b?|b)\s*", str(value).lower())
+    if isinstance(value, str) and found:
+        return round(float(found[1]) * _UNITS[found[2] or ""])
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0:
+        return int(value)
+    raise InputError(f"memory is {value!r}; give a size with its unit, such as 500MB or 2GB")
+
+
+def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
+    """About how large a tree grows. Deep trees leave most of their possible nodes out."""
+    return min(2 ** min(max_depth + 1, 40) if max_depth < 14 else 2**max_depth, n_samples // 2 + 3) * (
+        16 + 2 * n_outputs
+    )
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a method holds while it trains."""
+
+    n_samples: int
+    sample_bytes: int = 40  # for each, on the host
+    device_bytes: int = 32  # and on a GPU
+    n_trees: int = 0
+    tree_bytes: int = 0
+    n_outputs: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    total: int  # the peak that is expected
+    batch_room: int
+    part_samples: int  # the most in a subtree that is grown in one go
+    summary: str
+
+
+def plan(budget: int | None, load: Load, n_frames: int, n_classes: int) -> Plan:
+    """Raises InputError, with the least that would do, if the budget is too small."""
+    base, model = _PROGRAM + n_frames * (_FRAME + 24 * n_classes), load.n_trees * load.tree_bytes
+    samples, usual_part = (
+        load.n_samples * load.sample_bytes,
+        max(_PART_SAMPLES, load.n_samples // _FEWEST_PARTS),
+    )
+    held, saving = base + samples + model + 2 * load.tree_bytes, base + _SAVING * model
+    if budget is None:
+        return Plan(0, 2**62, usual_part, "")
+    if budget < (least := max(held + _LEAST_ROOM, saving)):
+        raise InputError(
+            f"--memory is {budget / MB:,.0f} MB, and this run needs at least {-(-least // MB)}MB; give that, "
+            "or lower --pixels, --frames-per-tree or --max-depth"
+        )
+    room, part_bytes = budget - held, 100 + 4 * load.n_outputs  # for each sample: its copy, and its nodes
+    part_samples = min(room // 2 // part_bytes, usual_part)
+    parts = min(part_samples, load.n_samples) * part_bytes
+    batch_room = int((room - parts) / _BATCH_OVERHEAD)
+    working = min(room, parts + int(_BATCH_OVERHEAD * 256 * min(part_samples, load.n_samples)))
+    sizes = {"the program": base, "samples": samples, "the model": held - base - samples, "working": working}
+    listed, total = (
+        ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items()),
+        max(held + working, saving),
+    )
+    return Plan(
+        total,
+        batch_room,
+        part_samples,
+        f"Memory: about {total / MB:,.0f} of {budget / MB:,.0f} MB ({listed})",
+    )

@@ -1,0 +1,128 @@
+"""Work on a Dask cluster. Dask schedules the tasks, and runs again any that a lost worker had."""
+
+import logging
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpuforest import __version__
+from gpuforest.backends import select_backend
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import Chunk
+from gpuforest.data.extras import import_extra
+from gpuforest.data.storefile import open_store
+from gpuforest.errors import InputError
+from gpuforest.trees.grower import Grower, Part
+from gpuforest.trees.resident import place_frames
+from gpuforest.trees.tree import Trees
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECTING_SECONDS = 15
+_OPENING = threading.Lock()
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """A Client as it is, None as it is, or a Client for a scheduler's address that is closed afterwards."""
+    if client is None:
+        yield None
+        return
+    distributed = import_extra("distributed", "cluster", "a cluster")
+    if isinstance(client, distributed.Client):
+        yield client
+        return
+    if not isinstance(client, str) or not client.strip():
+        raise InputError(f"client is {client!r}; give a dask.distributed.Client, or a scheduler's address")
+    try:
+        opened = distributed.Client(client.strip(), timeout=_CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"there is no Dask scheduler at {client} ({error}); start one: dask scheduler"
+        ) from error
+    with opened:
+        yield opened
+
+
+def n_slots(client: Any) -> int:
+    """How many tasks it can run at once. Waits for the first worker."""
+    if not client.nthreads():
+        _log.info("Waiting for a worker to join the cluster")
+        client.wait_for_workers(1)
+    return max(sum(client.nthreads().values()), 1)
+
+
+def as_they_finish(
+    client: Any, work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[int, Result]]:
+    """Each item's place and result. Only a few are sent ahead, so memory stays flat."""
+    import distributed
+
+    pending, ahead = distributed.as_completed(loop=client.loop), 2 * n_slots(client)
+    places: dict[Any, int] = {}
+
+    def collect() -> tuple[int, Result]:
+        future = next(pending)
+        try:
+            return places.pop(future), future.result()
+        except distributed.KilledWorker as error:
+            raise InputError(
+                f"one task killed every worker that tried it; give them more memory ({error})"
+            ) from error
+        except distributed.client.FutureCancelledError as error:
+            raise InputError(f"the cluster went away ({error}); start it again, and add --resume") from error
+
+    for place, item in enumerate(items):
+        with warnings.catch_warnings():
+            # Sent with its task, an item is kept by the scheduler, and so survives any worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future = client.submit(_unwrap, _Sealed(work, item), pure=False)
+        places[future] = place
+        pending.add(future)
+        if len(places) >= ahead:
+            yield collect()
+    while places:
+        yield collect()
+
+
+class _Sealed:
+    """Dask would search a dataclass or a tuple for tasks, and rebuild it."""
+
+    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
+        self.work, self.item, self.version = work, item, __version__
+
+
+def _unwrap(task: _Sealed) -> Any:
+    if task.version != __version__:
+        raise InputError(
+            f"a worker has gpuforest {__version__}, not {task.version}; install the same everywhere"
+        )
+    return task.work(task.item)
+
+
+@lru_cache(1)
+def _frames_here(path: Path, checksum: str, device: str, *memory: Any) -> tuple[Backend, Iterable[Chunk]]:
+    """A worker maps the store, and puts it on its GPU, once for all its tasks."""
+    if not path.is_file():
+        raise InputError(f"a worker cannot see {path}; give --store a place that every worker shares")
+    store = open_store(path, verify=False)
+    if store is None or store.file is None or store.file[1] != checksum:
+        raise InputError(f"{path} was replaced while it was in use; give each run its own --store")
+    backend, (sample_bytes, budget, batch_room) = select_backend(device, 1), memory
+    backend.plan_memory(sample_bytes, store.depth.nbytes, budget, batch_room)
+    return backend, place_frames(store, backend)
+
+
+def grow_on_worker(frames: tuple[Any, ...], recipe: tuple[Any, ...], part: Part) -> Trees:
+    """`frames` is what `_frames_here` takes, and `recipe` the rest of what a Grower does."""
+    with _OPENING:
+        backend, chunks = _frames_here(*frames)
+    part = part.select(part.level.n_samples > 0)  # a copy: a task that is run again must find it unchanged
+    return Grower(backend, chunks, *recipe).descend(part).trees.in_order()

@@ -1,0 +1,68 @@
+"""The choices for one run, and the frame store and grower that follow from them."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.store import FrameStore
+from gpuforest.data.storefile import keep_store, source_stamp
+from gpuforest.errors import InputError
+from gpuforest.files import check_writable, files_of
+from gpuforest.runs import cluster
+from gpuforest.runs.budget import Load, Plan
+from gpuforest.runs.checkpoint import STORE_NAME, Checkpoint
+from gpuforest.runs.parts import PartGrower
+from gpuforest.trees.grower import Grower
+
+Place: TypeAlias = str | os.PathLike[str] | None
+
+_PARTS_FOR_A_SLOT = 4  # evens out the end of a tree, when some workers have nothing left to take
+
+
+@dataclass(frozen=True)
+class Run:
+    """`Classifier.fit` explains each."""
+
+    memory: int | None = None
+    store: Path | None = None
+    checkpoint: Path | None = None
+    client: Any = None
+    device: str = "auto"  # for the workers
+
+    def frames(
+        self, data: Dataset, is_altered: bool, settings: object, read: Callable[[Path | None], FrameStore]
+    ) -> FrameStore:
+        """`read` takes a scratch folder, or None for memory. `settings` are what else decides its result."""
+        if data.store and not is_altered:
+            return data.store
+        path = self.store
+        if path is None and self.checkpoint and (self.memory is not None or self.client):
+            path = self.checkpoint / STORE_NAME
+        if path is None:
+            if self.client:
+                raise InputError(
+                    "workers read the frames from a file; give `store` a place that they all share"
+                )
+            return read(None if self.memory is None else Path(tempfile.gettempdir()))
+        check_writable(path, files_of(data) if self.store else ())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return keep_store(path, source_stamp(data, settings), partial(read, path.parent))
+
+    def grower(
+        self, plain: Grower, store: FrameStore, load: Load, plan: Plan, checkpoint: Checkpoint
+    ) -> Grower:
+        grower = PartGrower(**vars(plain), part_samples=plan.part_samples, checkpoint=checkpoint)
+        if self.client is None or store.file is None:
+            return grower
+        sample_bytes = load.device_bytes * min(plan.part_samples, load.n_samples)
+        frames = *store.file, self.device, sample_bytes, self.memory, plan.batch_room
+        work = partial(cluster.grow_on_worker, frames, (plain.scales, plain.settings, plain.pool))
+        share_out = partial(cluster.as_they_finish, self.client, work)
+        return replace(
+            grower, n_parts=lambda: _PARTS_FOR_A_SLOT * cluster.n_slots(self.client), share_out=share_out
+        )
