@@ -25,6 +25,8 @@ from gpuforest.runs.budget import Load
 
 _FIRST_TREES = 8
 _FIRST_RATE = 0.6
+_FIRST_SAMPLES = 300_000
+_FIRST_BYTES = 60_000_000  # what boosting on those takes
 _COMMON = 0.2  # a class with this share of the pixels is worth settling early
 _HELD_OUT = 0.2
 _NEVER = 2**31 - 1
@@ -124,8 +126,10 @@ class Cascade(Classifier):
         return replace(self.last or GradientBoosting(), **given, device=self.backend, threads=self.threads)
 
     def _train(self, training: Training) -> None:
-        last = self._new_last()
-        last.train_on(training)  # before the first stage, as it is the one that may not fit a budget
+        last, per_frame = self._new_last(), max(_FIRST_SAMPLES // training.n_frames, 1)
+        # The last stage keeps room for the first, so that a budget is refused at once or not at all.
+        last.train_on(replace(training, reserved_bytes=_FIRST_BYTES))
+        training = replace(training, pixels=min(training.pixels or per_frame, per_frame))
         last.device = self.device
         self._first, self._last = self._train_first(training), last
 

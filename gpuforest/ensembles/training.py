@@ -40,6 +40,7 @@ class Training:
     progress: bool
     in_use: Array  # (frames,) bool: those that may be learnt from
     run: Run = field(default_factory=Run)
+    reserved_bytes: int = 0  # of the budget
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
 
     @property
@@ -93,7 +94,7 @@ class Training:
         return self.store.digests | weights
 
     def plan(self, load: Load) -> Plan:
-        return plan(self.run.memory, load, len(self.store), len(self.store.classes))
+        return plan(self.run.memory, load, len(self.store), len(self.store.classes), self.reserved_bytes)
 
     def place_frames(self, load: Load | None = None, quietly: bool = False) -> Iterable[Chunk]:
         """Call it before drawing samples, so that a budget that is too small is refused at once."""

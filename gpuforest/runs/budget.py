@@ -69,9 +69,9 @@ class Plan:
     summary: str
 
 
-def plan(budget: int | None, load: Load, n_frames: int, n_classes: int) -> Plan:
+def plan(budget: int | None, load: Load, n_frames: int, n_classes: int, reserved: int) -> Plan:
     """Raises InputError, with the least that would do, if the budget is too small."""
-    base, model = _PROGRAM + n_frames * (_FRAME + 24 * n_classes), load.n_trees * load.tree_bytes
+    base, model = _PROGRAM + reserved + n_frames * (_FRAME + 24 * n_classes), load.n_trees * load.tree_bytes
     samples, usual_part = (
         load.n_samples * load.sample_bytes,
         max(_PART_SAMPLES, load.n_samples // _FEWEST_PARTS),

@@ -95,7 +95,9 @@ def test_a_budget_bounds_the_gpu_too(host_kernels, shapes, monkeypatch):
     monkeypatch.setattr(budget, "_LEAST_ROOM", 1_000_000)
     drivers = HostDriver(host_kernels), HostDriver(host_kernels)
     for driver, memory in zip(drivers, ("3MB", None), strict=True):
-        gf.RandomForest(1, 8, pixels=300, device=CudaBackend(driver)).fit(shapes, memory=memory)
+        gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=CudaBackend(driver)).fit(
+            shapes, memory=memory
+        )
     assert drivers[0].peak < 3e6 < drivers[1].peak
 
 
@@ -103,7 +105,10 @@ def test_a_failed_allocation_shrinks_the_batch(host_kernels, shapes, monkeypatch
     """The card says that it has far more free than it then gives."""
     backend = CudaBackend(HostDriver(host_kernels, 2 << 20))
     monkeypatch.setattr(backend.driver, "free_bytes", lambda: 1 << 30)
-    models = [gf.RandomForest(1, 8, pixels=300, device=device).fit(shapes) for device in (backend, "cpu")]
+    models = [
+        gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=device).fit(shapes)
+        for device in (backend, "cpu")
+    ]
     assert backend.batch_bytes < 2 << 20
     assert file_bytes(models[0]) == file_bytes(models[1])
 

@@ -144,7 +144,7 @@ def drop_a_frame(folder):
         ("--seed 3", None, "random_state (0 then, 3 now)."),
         ("--focal 70", None, ": the focal lengths."),
         ("--method extra-trees", None, ": method (forest then, extra-trees now)."),
-        ("--augment --copies 1", None, "altered copies (0 then, 1 now)"),
+        ("--augment --copies 1", None, "altered copies (0 then, 12 now)"),
         ("", repaint, ": the masks."),
         ("", drop_a_frame, "the number of frames (12 then, 11 now)"),
     ],

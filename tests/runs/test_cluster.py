@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -13,12 +14,16 @@ from gpuforest.runs.checkpoint import Checkpoint
 from tests.backends.cases import file_bytes
 
 distributed = pytest.importorskip("distributed")
-pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with (
         distributed.LocalCluster(**settings) as local,
         distributed.Client(local, set_as_default=False) as client,
@@ -28,7 +33,9 @@ def client():
 
 def with_workers(client, count):
     client.cluster.scale(count)
-    client.wait_for_workers(count)
+    client.wait_for_workers(count, timeout=120)
+    while len(client.nthreads()) > count:
+        time.sleep(0.05)
     return client
 
 
@@ -96,7 +103,7 @@ def test_workers_need_a_store_that_they_can_see(client, shapes, tmp_path, monkey
 
 
 def test_a_scheduler_that_has_gone(command, shapes_folder, tmp_path, monkeypatch):
-    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as closed:
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as closed:
         address = closed.scheduler_address
     monkeypatch.setattr(cluster, "_CONNECTING_SECONDS", 0.5)
     command("train", shapes_folder, "-o", tmp_path / "m", "--scheduler", address).assert_refused(
