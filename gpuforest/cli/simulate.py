@@ -44,6 +44,10 @@ def simulate(
     width: Annotated[int, Option(metavar="PX")] = 320,
     height: Annotated[int, Option(metavar="PX")] = 240,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier simulation in DIR.")] = False,
+    store: Annotated[
+        bool, Option("--store", help="Write one frame store, to train on, in place of PNG files.")
+    ] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")] = None,
     threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -66,7 +70,9 @@ def simulate(
         turned_share=turned_share,
     )
     with stage("Simulating", frames, shown=True) as advance:
-        simulator = write_dataset(settings, output, frames, threads, advance, overwrite=overwrite)
+        simulator = write_dataset(
+            settings, output, frames, threads, advance, overwrite=overwrite, store=store, client=scheduler
+        )
     seconds = time.monotonic() - started
     poses = f", with {simulator.mocap_pose_count:,} distinct captured poses" if mocap else ""
     document = {"folder": str(output), "frames": frames, "seconds": round(seconds, 3)} | simulator.describe()

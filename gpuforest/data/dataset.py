@@ -18,7 +18,7 @@ from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
 from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units
 from gpuforest.data.description import Description, Overrides, check_distinct
-from gpuforest.data.folders import FrameFiles, find_frames, no_masks
+from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.masks import Mask, index_mask, read_mask
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
 Result = TypeVar("Result")
 HASH_BYTES = 16
-SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
 
 
 @dataclass(frozen=True)

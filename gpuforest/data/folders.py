@@ -12,6 +12,7 @@ from typing import TypeAlias
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
 from gpuforest.errors import InputError, InputWarning
 
+SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
 DEPTH_FOLDERS = ("depth", "images", "img_dir")
 MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
 _PICTURE_FOLDERS = ("color", "colour", "rgb", "previews", "jpegimages", "segmentationobject")
@@ -132,6 +133,8 @@ def _depth_among(folder: Path, files: list[PurePosixPath]) -> list[PurePosixPath
 
 def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[PurePosixPath]]:
     """The depth files, and all the others."""
+    if (folder / SIMULATED_STORE).is_file():
+        raise InputError(f"{folder} holds a frame store, which is for training; simulate without --store")
     files = _image_files(folder)
     if depth_files:
         depth = _by_pattern(folder, files, depth_files)

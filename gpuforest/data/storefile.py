@@ -18,8 +18,9 @@ from safetensors.numpy import load, save
 from gpuforest import checks, modelfile
 from gpuforest.backends.layout import FAR, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL, Array
 from gpuforest.data.classes import Classes, Declared, PixelClass
-from gpuforest.data.dataset import HASH_BYTES, SIMULATED_STORE, Dataset, Source
+from gpuforest.data.dataset import HASH_BYTES, Dataset, Source
 from gpuforest.data.description import Description, Overrides
+from gpuforest.data.folders import SIMULATED_STORE
 from gpuforest.data.store import CAMERA, FrameStore, digest, lay_out
 from gpuforest.errors import InputError
 from gpuforest.files import write_atomically

@@ -92,6 +92,15 @@ def as_they_finish(
         yield collect()
 
 
+def in_order(client: Any, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    early, due = {}, 0
+    for place, result in as_they_finish(client, work, items):
+        early[place] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
 class _Sealed:
     """Dask would search a dataclass or a tuple for tasks, and rebuild it."""
 

@@ -119,3 +119,32 @@ def test_a_newer_store_asks_for_an_upgrade(store, tmp_path, monkeypatch):
         storefile.write_store(tmp_path / "s", store, None)
     with pytest.raises(gf.InputError, match=r"version 9.*upgrade"):
         storefile.open_store(tmp_path / "s")
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--memory 1GB", "--augment --copies 1", "--ignore neck", "--focal 300"]
+)
+def test_frames_simulated_into_a_store_train_what_their_files_train(flags, command, tmp_path):
+    for name, more in (("files", []), ("stored", ["--store"])):
+        command("simulate", "-o", tmp_path / name, "--frames", 6, *more)
+        assert (
+            command("train", tmp_path / name, "-o", tmp_path / f"{name}.m", "--trees", 1, *flags.split()).code
+            == 0
+        )
+    assert (tmp_path / "files.m").read_bytes() == (tmp_path / "stored.m").read_bytes()
+    assert len(list((tmp_path / "stored").iterdir())) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*were trained on")
+def test_other_commands_on_a_simulated_store(command, tmp_path):
+    for name, more in (("files", []), ("stored", ["--store"])):
+        command("simulate", "-o", tmp_path / name, "--frames", 4, *more)
+    command("train", tmp_path / "stored", "-o", tmp_path / "m", "--trees", 1)
+    stored, files = (
+        gf.load(tmp_path / "m").evaluate(gf.open_dataset(tmp_path / n)) for n in ("stored", "files")
+    )
+    assert stored.to_dict() == files.to_dict()
+    command("label", tmp_path / "m", tmp_path / "stored", "-o", tmp_path / "out").assert_refused(
+        "without --store"
+    )
+    command("inspect", tmp_path / "stored").assert_refused("without --store")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.body import writing
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.runs import cluster
 from gpuforest.runs.checkpoint import Checkpoint
@@ -109,3 +110,16 @@ def test_a_scheduler_that_has_gone(command, shapes_folder, tmp_path, monkeypatch
     command("train", shapes_folder, "-o", tmp_path / "m", "--scheduler", address).assert_refused(
         address, "no Dask scheduler"
     )
+
+
+@pytest.mark.parametrize("flags", [[], ["--store"]])
+def test_simulating(client, command, tmp_path, flags, monkeypatch):
+    monkeypatch.setattr(writing, "_TASK_FRAMES", 3)
+    address, before = with_workers(client, 2).scheduler.address, sum(tasks_done(client).values())
+    for name, more in (("here", []), ("there", ["--scheduler", address])):
+        assert command("simulate", "-o", tmp_path / name, "--frames", 14, *flags, *more).code == 0
+    here, there = (
+        {f.name: f.read_bytes() for f in (tmp_path / name).iterdir()} for name in ("here", "there")
+    )
+    assert here == there
+    assert sum(tasks_done(client).values()) == before + 5
