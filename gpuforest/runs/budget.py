@@ -43,10 +43,8 @@ def parse_bytes(value: Any) -> int:
 
 
 def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
-    """About how large a tree grows. Deep trees leave most of their possible nodes out."""
-    return min(2 ** min(max_depth + 1, 40) if max_depth < 14 else 2**max_depth, n_samples // 2 + 3) * (
-        16 + 2 * n_outputs
-    )
+    """About how large a tree grows: 0.4 nodes a sample, until its depth holds it back."""
+    return (3 + round(1 / (2.5 / max(n_samples, 1) + 2.0**-max_depth))) * (16 + 2 * n_outputs)
 
 
 @dataclass(frozen=True)
