@@ -112,12 +112,15 @@ class CpuBackend(Backend):
         return Scores(*out)
 
     def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
-        sides, spare = np.empty(rows.n_rows, np.uint8), np.empty(rows.n_rows, np.int32)
+        count, threads = len(samples.order), self._threads
+        node_of, sides = np.full(count, -1, np.int32), np.empty(count, np.uint8)
+        threads.run(
+            partial(partition.note_nodes, samples.order, rows.runs, node_of), threads.even_edges(rows.n_rows)
+        )
         for chunk in chunks:
-            arrays = chunk.frames, chunk.depth, samples.pixels, samples.order, rows.runs, splits, sides
-            self._threads.run(
-                partial(partition.mark_sides, chunk.first, *arrays), self._threads.even_edges(rows.n_rows)
-            )
+            arrays = chunk.frames, chunk.depth, samples.pixels, node_of, splits, sides
+            threads.run(partial(partition.mark_sides, chunk.first, *arrays), threads.even_edges(count))
+        spare = node_of  # no longer needed
         n_left = np.empty(len(rows.runs), np.int64)
         work = partial(partition.reorder, samples.order, rows.runs, sides, spare, n_left)
         self._threads.run(work, self._run_edges(rows))

@@ -6,25 +6,32 @@ from gpuforest.backends.layout import Array
 
 
 @kernel
+def note_nodes(order: Array, runs: Array, node_of: Array, start: int, stop: int) -> None:
+    """Rows `start` to `stop`, so that threads can share one long run."""
+    for run in runs:
+        for row in range(max(start, run.first_row), min(stop, run.first_row + run.n_rows)):
+            node_of[order[run.position + row - run.first_row]] = run.node
+
+
+@kernel
 def mark_sides(
     first_frame: int,
     frames: Array,
     depth: Array,
     pixels: Array,
-    order: Array,
-    runs: Array,
+    node_of: Array,
     splits: Array,
     sides: Array,
     start: int,
     stop: int,
 ) -> None:
-    """Rows `start` to `stop`, so that threads can share one long run."""
-    for run in runs:
-        split = splits[run.node]
-        for row in range(max(start, run.first_row), min(stop, run.first_row + run.n_rows)):
-            pixel = pixels[order[run.position + row - run.first_row]]
-            if 0 <= pixel.frame - first_frame < len(frames):
-                sides[row] = goes_right(depth, frames[pixel.frame - first_frame], pixel, split)
+    """Sample by sample, which is frame order: going node by node would miss the cache at every probe."""
+    for sample in range(start, stop):
+        pixel = pixels[sample]
+        if node_of[sample] >= 0 and 0 <= pixel.frame - first_frame < len(frames):
+            sides[sample] = goes_right(
+                depth, frames[pixel.frame - first_frame], pixel, splits[node_of[sample]]
+            )
 
 
 @kernel
@@ -35,8 +42,8 @@ def reorder(
         run = runs[r]
         left = right = 0
         for i in range(run.n_rows):  # writes to both sides, as a branch here cannot be predicted
-            order[run.position + left] = spare[run.first_row + right] = order[run.position + i]
-            right += sides[run.first_row + i]
+            order[run.position + left] = spare[run.first_row + right] = sample = order[run.position + i]
+            right += sides[sample]
             left = i + 1 - right
         for i in range(right):
             order[run.position + left + i] = spare[run.first_row + i]
