@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gpuforest.errors import DeviceError, InputError, InputWarning
 
 if TYPE_CHECKING:
+    from gpuforest.body.simulator import Simulator, SimulatorSettings
+    from gpuforest.body.writing import write_dataset
     from gpuforest.comparison import Comparison, compare
     from gpuforest.data.augment import Augmentation
     from gpuforest.data.dataset import Dataset, open_dataset
@@ -31,6 +33,8 @@ __version__ = "0.1.0"
 
 # Names are imported at first use, so that the command starts quickly.
 _MODULES = {
+    "body.simulator": ["Simulator", "SimulatorSettings"],
+    "body.writing": ["write_dataset"],
     "comparison": ["Comparison", "compare"],
     "data.augment": ["Augmentation"],
     "data.dataset": ["Dataset", "open_dataset"],

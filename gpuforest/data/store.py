@@ -62,9 +62,9 @@ def _crop(frame: Frame) -> _Cropped:
 
 
 def _as_array(spool: IO[bytes], dtype: type[np.generic]) -> Array:
-    if isinstance(spool, io.BytesIO):
-        return np.frombuffer(spool.getbuffer(), dtype)
     with spool:
+        if isinstance(spool, io.BytesIO):  # NumPy's own memory has huge pages, which probes are quicker in
+            return np.frombuffer(spool.getvalue(), dtype).copy()
         spool.flush()
         return np.frombuffer(mmap.mmap(spool.fileno(), 0), dtype)
 

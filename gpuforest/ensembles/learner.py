@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from gpuforest import __version__, checks
+from gpuforest import checks
 from gpuforest.backends.layout import Array
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset
@@ -20,7 +21,7 @@ from gpuforest.ensembles.model import Model
 from gpuforest.ensembles.profile import Profile
 from gpuforest.ensembles.settings import check_settings
 from gpuforest.ensembles.training import Training
-from gpuforest.errors import InputError
+from gpuforest.errors import InputError, InputWarning
 from gpuforest.evaluation import nothing_labelled, require_dataset
 from gpuforest.files import check_writable
 from gpuforest.progress import stage
@@ -36,6 +37,14 @@ from gpuforest.trees.tree import Trees
 SampleWeight: TypeAlias = Sequence[Any] | Array | None
 
 _log = logging.getLogger(__name__)
+
+
+def _warn_of_splits(data: Dataset) -> None:
+    folders = {folder.lower() for name in data.names for folder in name.split("/")[:-1]}
+    held_out = sorted(folders & {"test", "testing", "val", "valid", "validation"})
+    if held_out and folders & {"train", "training", "learn"}:
+        message = f"{data.origin}: training on {' and '.join(held_out)} too; give only the training folder"
+        warnings.warn(f"{message} to keep them for scoring", InputWarning, stacklevel=2)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -69,6 +78,7 @@ class Learner(Estimator):
         """Read and store the frames, for `train_on`."""
         self._take_settings()
         require_dataset(data)
+        _warn_of_splits(data)
         settings, backend, run = self.settings, self.backend, run or Run()
         resolution_m, seed = settings["resolution"], self.random_state
 
@@ -144,7 +154,6 @@ class Learner(Estimator):
             training = self.prepare(data, sample_weight, augment, progress, run)
             facts = self._identity() | training.digests() if folder or earlier else {}
             finished = self._finished_trees(earlier, facts) if earlier else None
-            facts |= {"gpuforest's version": __version__}
             yield replace(training, checkpoint=Checkpoint(folder, facts, bool(resume), finished))
 
     def describe(self) -> dict[str, Any]:

@@ -105,3 +105,11 @@ def test_ctrl_c_exits_with_130_and_keeps_the_old_model(command, shapes_folder, f
     monkeypatch.setattr("gpuforest.trees.grower.Grower.grow", interrupt)
     assert command("train", shapes_folder, "-o", forest_file).code == 130
     assert forest_file.read_bytes() == before
+
+
+def test_training_on_every_split_brings_a_warning(command, shapes_folder, tmp_path):
+    for file in list(shapes_folder.glob("*.png")):
+        (split := shapes_folder / ("val" if file.name < "03" else "train")).mkdir(exist_ok=True)
+        file.rename(split / file.name)
+    assert "training on val too" in command("train", shapes_folder, "-o", tmp_path / "m", "--trees", 1).err
+    assert "warning" not in command("train", shapes_folder / "train", "-o", tmp_path / "m", "--trees", 1).err

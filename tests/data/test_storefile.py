@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,3 +149,10 @@ def test_other_commands_on_a_simulated_store(command, tmp_path):
         "without --store"
     )
     command("inspect", tmp_path / "stored").assert_refused("without --store")
+
+
+def test_a_stored_example_of_each_format_still_opens():
+    """Never write these again: a new format gets a new folder beside them."""
+    (folder,) = (path.parent for path in Path(__file__).parents[1].glob("formats/*/simulated.store"))
+    data = gf.open_dataset(folder)
+    assert np.array_equal([data.frame(i).depth for i in range(2)], np.load(folder / "depth.npy"))

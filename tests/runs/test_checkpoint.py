@@ -1,8 +1,10 @@
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -201,3 +203,13 @@ def test_a_damaged_checkpoint_is_grown_again(shapes, tmp_path, which, place, fli
     content[int(place * len(content))] ^= flip
     file.write_bytes(content if flip else content[: int(place * len(content))])
     assert file_bytes(model.fit(shapes[:4], checkpoint=tmp_path, resume=True)) == expected
+
+
+def test_a_stored_checkpoint_still_resumes(growth, tmp_path):
+    """Never write it again: a new format gets a new folder beside it."""
+    stored = Path(__file__).parents[1] / "formats" / "1"
+    folder, depth = shutil.copytree(stored / "checkpoint", tmp_path / "c"), np.load(stored / "depth.npy")
+    data = gf.Dataset.from_arrays(depth, depth // 16 % 2, 40)
+    resumed = gf.RandomForest(2, 3).fit(data, checkpoint=folder, resume=True)
+    assert len(growth) == 1
+    assert file_bytes(resumed) == file_bytes(gf.RandomForest(2, 3).fit(data))
