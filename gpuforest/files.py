@@ -24,6 +24,8 @@ def check_writable(path: Path, inputs: Iterable[str | Path] = ()) -> None:
         raise InputError(f"{path} is one of the files that are read; give the output another name")
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file; give the name of one")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a folder that you may write to")
@@ -35,8 +37,6 @@ def write_atomically(
     """With `durable`, the content reaches the disk before it replaces the old file."""
     check_writable(path)
     path = path.resolve()  # write through a link, not over it
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not an ordinary file; give the name of one")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:

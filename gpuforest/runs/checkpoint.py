@@ -124,5 +124,5 @@ class Checkpoint:
         """Not forced to the disk: after a power cut its checksum fails, and it is grown again."""
         assert self._folder is not None
         # Another run with the same output may finish, and clear the folder, at any moment.
-        with suppress(FileNotFoundError, FileExistsError):
+        with suppress(FileNotFoundError, FileExistsError, InputError):
             write_members(self._folder / name, (member,), durable=name == _MANIFEST)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -50,8 +51,15 @@ class Run:
                 )
             return read(None if self.memory is None else Path(tempfile.gettempdir()))
         check_writable(path, files_of(data) if self.store else ())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return keep_store(path, source_stamp(data, settings), partial(read, path.parent))
+
+        def keep() -> FrameStore:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return keep_store(path, source_stamp(data, settings), partial(read, path.parent))
+
+        # Another run with the same output may finish, and clear the checkpoint's folder, at any moment.
+        with suppress(FileNotFoundError):
+            return keep()
+        return keep()
 
     def grower(
         self, plain: Grower, store: FrameStore, load: Load, plan: Plan, checkpoint: Checkpoint

@@ -1,14 +1,17 @@
-"""Training on many frames. Each table runs the real command, and keeps its files in WORK. Linux only."""
+"""Training on many frames. Simulated frames and models are kept in WORK. Linux only."""
 
 import argparse
 import re
 import subprocess
 import sys
 import time
+from cProfile import Profile
 from pathlib import Path
+from pstats import Stats
 
 from timing import hardware
 
+import gpuforest as gf
 from gpuforest.metrics import format_table
 
 
@@ -64,13 +67,25 @@ def workers(work: Path, counts: list[int], budget: str) -> list[list[str]]:
     return rows
 
 
+def host(work: Path, counts: list[int], budget: str) -> list[list[str]]:
+    """What one thread spends on each sample outside the kernels, which a GPU would not make shorter."""
+    model, profile = gf.RandomForest(1, 12, pixels=2000, bootstrap="none", device="cpu", threads=1), Profile()
+    training = model.prepare(gf.open_dataset(simulated(work, counts[0])))
+    model.train_on(training.for_warming_up())
+    profile.runcall(model.train_on, training)
+    timings = Stats(profile).stats.items()  # type: ignore[attr-defined]
+    seconds = sum(own for (file, _, _), (_, _, own, _, _) in timings if "backends/cpu" not in file)
+    n_samples = int(training.tree_quota().sum())
+    return [["samples", "host µs a sample"], [f"{n_samples:,}", f"{1e6 * seconds / n_samples:.2f}"]]
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (memory, workers)}
+    tables = {table.__name__: table for table in (memory, workers, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("work", type=Path)
     parser.add_argument(
-        "--frames", type=int, nargs="+", default=[5000, 50_000], help="workers takes the first"
+        "--frames", type=int, nargs="+", default=[5000, 50_000], help="workers and host take the first"
     )
     parser.add_argument("--memory", default="2GB")
     args = parser.parse_args()

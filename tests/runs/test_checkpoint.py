@@ -83,7 +83,7 @@ def test_a_full_disk(train, tmp_path, monkeypatch):
 
 def start(*args):
     """A forked child has the kernels loaded, so nearly all of its life is the work under test."""
-    child = multiprocessing.get_context("fork").Process(target=main, args=([str(arg) for arg in args],))
+    child = multiprocessing.get_context("fork").Process(target=main, args=([str(arg) for arg in args],), daemon=True)
     child.start()
     return child
 
@@ -124,7 +124,7 @@ def test_two_runs_at_once(shared, train, shapes_folder, tmp_path):
             start("train", shapes_folder, "-o", o, *f.split(), *store)
             for o, f in zip(outputs, flags, strict=True)
         ]
-        assert [child.join() or child.exitcode for child in children] == [0, 0]
+        assert [child.join(120) or child.exitcode for child in children] == [0, 0]
         written = [output.read_bytes() for output in outputs]
         assert written[0] in alone if shared == "output" else written == alone
 
