@@ -130,7 +130,7 @@ def compare(
     *,
     methods: Sequence[str] | None = None,
     pixels: int | None = None,
-    balanced: bool = False,
+    balanced: bool | None = None,
     random_state: int = 0,
     device: str | Backend = "auto",
     threads: int | None = None,

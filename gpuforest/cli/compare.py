@@ -19,7 +19,9 @@ def compare(
         list[str] | None, Option(metavar="M", help="A method to compare. May be repeated; by default all.")
     ] = None,
     pixels: Annotated[int | None, Option(metavar="N", help="Samples from each frame.")] = None,
-    balanced: Annotated[bool, Option("--balanced", help="Draw about as many samples of each class.")] = False,
+    balanced: Annotated[
+        bool | None, Option("--balanced/--no-balanced", help="Draw as many samples of each class.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N")] = 0,
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Plot accuracy against time, as PNG, SVG or PDF.")

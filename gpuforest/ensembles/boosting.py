@@ -103,7 +103,7 @@ class GradientBoosting(TreeLearner, TreeModel):
     learning_rate: float = 0.3
     l2_regularization: float = 5.0  # in samples' worth of hessian
     subsample: float | None = None  # the share that chooses a round's splits; leaves learn from all
-    validation_fraction: float = 0.1  # of the frames, if there are five; zero never stops early
+    validation_fraction: float | None = None  # of the frames: 0.1 if there are 200; zero never stops early
     patience: int = 10
 
     def _train(self, training: Training) -> None:

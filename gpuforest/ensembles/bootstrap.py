@@ -7,12 +7,13 @@ import numpy as np
 
 from gpuforest.backends.layout import Array
 from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.training import Training
+from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
 from gpuforest.errors import InputError
 from gpuforest.trees.sampling import WEIGHT_UNIT, Drawn, bootstrap_counts, quotas
 
 FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
 _SCORED_PIXELS = 50_000
+_FEW_FRAMES_SAMPLES = 120_000  # the time is better spent on more trees
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Bags:
     """
 
     def __init__(self, training: Training, bootstrap: str, frames_per_tree: int | None = None) -> None:
-        store, quota = training.store, training.tree_quota()
+        store, quota = (
+            training.store,
+            training.quota(_FEW_FRAMES_SAMPLES if training.has_few_frames else TREE_SAMPLES, FEWEST_PIXELS),
+        )
         self._training, self._quota, self._frames = training, quota, np.flatnonzero(training.in_use)
         units = store.units(training.in_use, FEWEST_FRAMES)
         self._unit_of = np.unique(units[self._frames], return_inverse=True)[1]
@@ -64,7 +68,7 @@ class Bags:
         training = self._training
         originals = training.in_use & training.store.is_original
         per_frame = 0 if self.bootstrap == "none" else -(-_SCORED_PIXELS // int(originals.sum()))
-        quota = quotas(training.store.class_counts * originals[:, None], per_frame, balanced=False)
+        quota = quotas(training.store.class_counts * originals[:, None], per_frame)
         return training.draw(quota, Purpose.PIXELS)
 
     def draw(self, tree: int) -> Bag:

@@ -25,19 +25,17 @@ from gpuforest.trees.grower import OnProgress
 from gpuforest.trees.targets import ClassTargets
 from gpuforest.trees.tree import Trees
 
-_MANY_FRAMES = 200
-
 
 def default_trees(training: Training) -> int:
     """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
-    return 3 if (training.in_use & training.store.is_original).sum() >= _MANY_FRAMES else 6
+    return 10 if training.has_few_frames else 3
 
 
 @dataclass(eq=False)
 class RandomForest(TreeLearner, TreeModel):
     """A forest that labels each pixel from depth differences around it.
 
-    By default it has 3 trees, or 6 with fewer than 200 frames. Labelling time grows in step with them.
+    By default it has 3 trees, or 10 with fewer than 200 frames. Labelling time grows in step with them.
     """
 
     method = "forest"
@@ -65,6 +63,11 @@ class RandomForest(TreeLearner, TreeModel):
                 f"the finished forest has {len(grown.trees)} trees; give --trees that many or more"
             )
         return grown.trees
+
+    def _candidates(self, training: Training) -> int:
+        """With few frames, fewer candidates keep the trees from all learning the same accident."""
+        is_default = self.n_candidates is None and self.pool_size is None
+        return 48 if is_default and training.has_few_frames else super()._candidates(training)
 
     def _train(self, training: Training) -> None:
         n_trees, max_depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
@@ -143,7 +146,7 @@ class Bagging(RandomForest):
         if self.n_candidates is not None or self.pool_size is None:
             raise InputError("bagging tries every feature of its pool; set pool_size, and not n_candidates")
 
-    def _candidates(self) -> int:
+    def _candidates(self, training: Training) -> int:
         return self.pool_size or 0
 
 

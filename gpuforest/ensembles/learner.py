@@ -172,7 +172,7 @@ class TreeLearner(Learner):
     min_samples_leaf: int = 1  # a sample drawn twice counts twice
     max_leaf_nodes: int | None = None
 
-    def _candidates(self) -> int:
+    def _candidates(self, training: Training) -> int:
         return self.n_candidates or (math.isqrt(self.pool_size) if self.pool_size else 128)
 
     def _grower(self, training: Training, max_depth: int, load: Load) -> Grower:
@@ -180,7 +180,7 @@ class TreeLearner(Learner):
             max_depth,
             self.min_samples_leaf,
             self.max_leaf_nodes,
-            self._candidates(),
+            self._candidates(training),
             self.n_bins,
             self.screening,
         )
@@ -191,7 +191,7 @@ class TreeLearner(Learner):
 
 @dataclass(eq=False, kw_only=True)
 class Classifier(Learner, Model):
-    balanced: bool = False  # draw about as many samples of each class
+    balanced: bool | None = None  # draw as many samples of each class; by default, partly if frames are few
 
     def fit(
         self,

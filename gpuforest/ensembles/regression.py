@@ -149,7 +149,7 @@ class Regressor(TreeLearner):
                 pixels,
                 GradientTargets.from_floats(-targets[:, None], ones, weights, unit, 0, 1 / shrink),
             )
-        pool = draw_fixed_pool(int(key[0]), grower.scales, self._candidates())
+        pool = draw_fixed_pool(int(key[0]), grower.scales, grower.settings.n_candidates)
         if grower.pool is not None:
             pool = grower.pool[
                 np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")[: len(pool)]
@@ -260,7 +260,7 @@ class BoostedRegressor(Regressor):
     _: KW_ONLY
     learning_rate: float = 0.2
     subsample: float | None = None  # the share of the samples that each tree is fitted to
-    validation_fraction: float = 0.1
+    validation_fraction: float | None = None
     patience: int = 10
 
     def _train(self, task: _Task) -> tuple[list[Any], int]:

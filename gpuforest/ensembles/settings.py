@@ -74,7 +74,7 @@ _CHECKS: dict[str, Check] = {
 # None means no limit, or a value that is chosen from the data.
 _MAY_BE_NONE = {
     "n_estimators", "max_depth", "pixels", "n_candidates", "pool_size", "max_leaf_nodes", "min_offset",
-    "max_offset", "subsample", "frames_per_tree",
+    "max_offset", "subsample", "frames_per_tree", "validation_fraction", "balanced",
 }  # fmt: skip
 
 

@@ -22,6 +22,8 @@ from gpuforest.trees.tree import Trees
 
 TREE_SAMPLES = 200_000  # shared among the frames
 FEWEST_PIXELS = 500  # a frame
+_MANY_FRAMES = 200
+_MOST_BOOST = 6  # evening out a very rare class fully would bring many false alarms
 _HELD_OUT_STRETCHES = 5
 _FEWEST_TO_HOLD_OUT = 5  # frames or recordings
 
@@ -35,7 +37,7 @@ class Training:
     backend: Backend
     seed: int
     pixels: int | None  # a frame, if the user chose
-    balanced: bool
+    balanced: bool | None
     weight_maps: list[Array] | None
     progress: bool
     in_use: Array  # (frames,) bool: those that may be learnt from
@@ -47,10 +49,16 @@ class Training:
     def n_frames(self) -> int:
         return int(self.in_use.sum())
 
+    @property
+    def has_few_frames(self) -> bool:
+        """Few frames say little of how common a class is, or where it lies, so defaults trust them less."""
+        return bool(self.store.is_original.sum() < _MANY_FRAMES)
+
     def quota(self, total: int, fewest: int = 1) -> Array:
         """Pixels to draw from each frame: as the user chose, or `total` shared out but `fewest` at least."""
         per_frame = self.pixels or max(fewest, total // self.n_frames)
-        return quotas(self.store.class_counts * self.in_use[:, None], per_frame, self.balanced)
+        boost = {True: 1e18, False: 1, None: _MOST_BOOST if self.has_few_frames else 1}[self.balanced]
+        return quotas(self.store.class_counts * self.in_use[:, None], per_frame, boost)
 
     def draw(self, quota: Array, *purpose: int) -> Drawn:
         return draw_pixels(self.store, derive(self.seed, *purpose), quota, self.scales.reach)
@@ -115,12 +123,14 @@ class Training:
         """So few samples that training on them does little but compile."""
         return replace(self, pixels=20, in_use=self.in_use & (np.cumsum(self.in_use) <= 2))
 
-    def hold_out(self, fraction: float) -> tuple["Training", "Training | None"]:
+    def hold_out(self, fraction: float | None) -> tuple["Training", "Training | None"]:
         """Frames to learn from, and frames to check on, or None if there are too few to spare any.
 
         Neighbouring video frames are near-copies, so whole recordings are held out if folders show them,
         and otherwise a few stretches of frames. No class may be lost to the frames that are held out.
+        With no `fraction` it is a tenth, or none of few frames: a handful would be missed, and tell little.
         """
+        fraction = (0 if self.has_few_frames else 0.1) if fraction is None else fraction
         store = self.store
         units = store.units(self.in_use, _FEWEST_TO_HOLD_OUT)
         present = np.unique(units[self.in_use])

@@ -1,5 +1,6 @@
 """Which pixels a tree learns from, and with what weight."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,16 +22,18 @@ def bootstrap_counts(key: Array, n: int) -> Array:
     return np.bincount(below(derive(key, Purpose.BOOTSTRAP, np.arange(n)), n), minlength=n)
 
 
-def quotas(class_counts: Array, per_frame: int, balanced: bool) -> Array:
-    """How many pixels to draw: (frames, 1), or when balanced (frames, classes).
+def quotas(class_counts: Array, per_frame: int, most_boost: float = 1) -> Array:
+    """How many pixels to draw: (frames, 1), or (frames, classes) when rare classes are drawn more densely.
 
+    That is up to `most_boost` times as densely as the commonest, and no further than to even them out.
     Balance is over the whole dataset, so a class that few frames show is drawn more densely there.
     """
-    if not balanced:
+    if most_boost == 1:
         return np.minimum(class_counts.sum(axis=1, keepdims=True), per_frame)
     totals = class_counts.sum(axis=0)
-    share = per_frame * int(class_counts.any(axis=1).sum()) / np.count_nonzero(totals)
-    return np.minimum(class_counts, np.ceil(class_counts * (share / np.maximum(totals, 1))).astype(np.int64))
+    parts = np.minimum(totals * most_boost / totals.max(), 1)
+    shares = per_frame * int(class_counts.any(axis=1).sum()) / math.fsum(parts) * parts
+    return np.minimum(class_counts, np.ceil(class_counts * (shares / np.maximum(totals, 1))).astype(np.int64))
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,9 @@ def curves(plot: Path, threads: Threads = None) -> None:
     by_frames, by_depth, by_trees = {}, {}, {}
     for count in _CURVE_FRAMES:
         n_trees = _MOST_TREES if count == _TREE_CURVE_FRAMES else 3
-        model = gf.RandomForest(n_trees, 20, pixels=500, threads=threads).fit(learn[:count], progress=True)
+        model = gf.RandomForest(
+            n_trees, 20, pixels=500, n_candidates=128, balanced=False, threads=threads
+        ).fit(learn[:count], progress=True)
         by_frames[count] = _accuracy(model, test, 3)
         if count in _DEPTH_CURVE_FRAMES:
             by_depth[f"{count:,} frames"] = {d: _accuracy(model, test, 3, d) for d in _CURVE_DEPTHS}

@@ -44,6 +44,8 @@ def deep_forest(
 ) -> tuple[gf.RandomForest, Array, float, float]:
     """The model, (N, H, W) frames that it has not seen, their focal length, and the mean path."""
     data = gf.Dataset.from_arrays(*full_frames(60, seed=0), focal=FOCAL_PX)
-    model = gf.RandomForest(3, 20, pixels=4000, max_offset=0.6, device=device, threads=threads).fit(data)
+    model = gf.RandomForest(
+        3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False, device=device, threads=threads
+    ).fit(data)
     frames = full_frames(10, seed=1)[0]
     return model, frames, FOCAL_PX, float(np.mean([mean_path(model, frame) for frame in frames]))

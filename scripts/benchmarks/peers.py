@@ -58,7 +58,7 @@ def train(model: Any, data: gf.Dataset) -> Predict:
     if isinstance(model, Classifier):
         model.fit(data)
         return lambda known, wanted: known.evidence(model.predictor, wanted).argmax(axis=1)
-    training = gf.RandomForest(pixels=4000, device="cpu").prepare(data)
+    training = gf.RandomForest(pixels=4000, balanced=False, device="cpu").prepare(data)
     drawn, pool = training.draw(training.quota(0)), draw_fixed_pool(0, training.scales, 1000)
     model.fit(response_matrix(training.backend, training.place_frames(), drawn.pixels, pool), drawn.labels)
 

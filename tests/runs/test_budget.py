@@ -114,7 +114,7 @@ def test_a_failed_allocation_shrinks_the_batch(host_kernels, shapes, monkeypatch
 
 
 def test_each_tree_may_take_its_own_frames(shapes):
-    bags = Bags(gf.RandomForest(pixels=50).prepare(shapes), "auto", 5)
+    bags = Bags(gf.RandomForest(pixels=50, balanced=False).prepare(shapes), "auto", 5)
     chosen = [tuple(np.unique(bags.draw(i).drawn.pixels["frame"])) for i in range(3)]
     assert ([len(frames) for frames in chosen], len(set(chosen)), bags.n_samples) == ([5, 5, 5], 3, 250)
     assert gf.RandomForest(2, 6, frames_per_tree=5).fit(shapes).out_of_bag.n_frames > 18

@@ -36,5 +36,5 @@ def test_a_node_tries_distinct_features_of_a_fixed_pool():
 def test_a_pooled_forest_uses_no_other_feature(shapes):
     model = gf.RandomForest(2, 8, pool_size=25, pixels=300).fit(shapes)
     nodes = model.grown.trees.nodes
-    assert model._candidates() == 5
+    assert model._candidates(model.prepare(shapes)) == 5
     assert 10 < len(np.unique(nodes[nodes["child"] != 0][["ux", "uy", "vx", "vy"]])) <= 25

@@ -6,14 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuforest as gf
+from gpuforest.data.shapes import draw_shapes
 from gpuforest.draws import derive
 from gpuforest.ensembles.bootstrap import Bags
-from gpuforest.trees.sampling import bootstrap_counts, draw_by_importance, whole_weights
+from gpuforest.trees.sampling import bootstrap_counts, draw_by_importance, quotas, whole_weights
 
 
 @pytest.fixture(scope="module")
 def training(shapes):
-    return gf.RandomForest(device="numpy").prepare(shapes)
+    return gf.RandomForest(balanced=False, device="numpy").prepare(shapes)
 
 
 def test_a_bootstrap_holds_63_percent_of_the_originals():
@@ -53,6 +54,19 @@ def test_balanced_sampling_evens_the_classes_out(shapes, training):
     shares = [np.bincount(each.draw(each.quota(7200)).labels) / 7200 for each in (training, balanced)]
     assert shares[0][0] > 0.6
     assert shares[1] == pytest.approx(1 / 3, abs=0.01)
+
+
+def test_partial_balance_worked_by_hand():
+    """The second class is evened out, and the third is drawn six times as densely as the first."""
+    assert quotas(np.array([[12_000, 3000, 1000, 0]]), 250, 6).tolist() == [[100, 100, 50, 0]]
+
+
+def test_defaults_balance_and_hold_out_by_the_number_of_frames():
+    few, many = (
+        gf.RandomForest().prepare(gf.Dataset.from_arrays(*draw_shapes(n, 0, 9, 12), 12)) for n in (199, 200)
+    )
+    assert (few.quota(1000).shape[1], few.hold_out(None)[1]) == (3, None)
+    assert (many.quota(1000).shape[1], many.hold_out(None)[1].n_frames) == (1, 20)
 
 
 def test_drawing_by_importance_keeps_sums_unbiased():
