@@ -94,7 +94,8 @@ def test_boosting_stops_early_on_noise():
     depth, _ = draw_shapes(10)
     data = gf.Dataset.from_arrays(depth, np.random.default_rng(3).random(depth.shape) < 0.2, FOCAL_PX)
     stopped, full = (
-        gf.GradientBoosting(25, pixels=200, patience=4, validation_fraction=f).fit(data) for f in (0.2, 0)
+        gf.GradientBoosting(25, pixels=200, balanced=False, patience=4, validation_fraction=f).fit(data)
+        for f in (0.2, 0)
     )
     assert (stopped.describe()["trees"] < 5, stopped.describe()["held_out_frames"]) == (True, 2)
     assert full.describe()["trees"] == 25
