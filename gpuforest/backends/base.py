@@ -36,6 +36,7 @@ class Backend(ABC):
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
     chunk_bytes = 1 << 62  # frames held at once
     keeps_histograms = True  # whether `score` holds a whole batch's histograms
+    host_threads: int | None = 1  # for the work that is done outside the backend; None is every core
 
     def put(self, array: Array) -> DeviceArray:
         return np.ascontiguousarray(array)

@@ -1,6 +1,7 @@
 """The arrays that pass between the grower and a backend. `kernels/layout.cuh` mirrors the records."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -120,6 +121,13 @@ class Rows:
         """(n_nodes + 1,) where each node's rows start."""
         return np.append(self.runs["first_row"], self.n_rows)[self.node_runs].astype(np.int32)
 
+    def of_nodes(self, start: int, stop: int) -> "Rows":
+        """Some of the nodes, with their rows, both numbered from zero."""
+        if stop - start == self.n_nodes:
+            return self
+        runs = self.runs[self.node_runs[start] : self.node_runs[stop]]
+        return Rows.of(runs["node"] - start, runs["position"], runs["n_rows"], runs["stride"])
+
     def between(self, start: int, stop: int) -> "Rows":
         """The same runs, cut down to rows `start` to `stop`. Some may be left empty."""
         runs = self.runs
@@ -177,6 +185,10 @@ class Ranking:
     candidate: Array
     threshold: Array
     gain: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["Ranking"]) -> "Ranking":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,9 @@ class Training:
         return quotas(self.store.class_counts * self.in_use[:, None], per_frame, boost)
 
     def draw(self, quota: Array, *purpose: int) -> Drawn:
-        return draw_pixels(self.store, derive(self.seed, *purpose), quota, self.scales.reach)
+        return draw_pixels(
+            self.store, derive(self.seed, *purpose), quota, self.scales.reach, self.backend.host_threads
+        )
 
     def weights_of(self, drawn: Drawn) -> Array | None:
         """The user's weights as integers that average WEIGHT_UNIT, or None if there are none."""

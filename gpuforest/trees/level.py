@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.backends.layout import Array, Rows
+from gpuforest.backends.layout import Array, Rows, count_within
 from gpuforest.draws import Purpose, below, derive
 
 
@@ -59,6 +59,17 @@ class Level:
         runs = np.flatnonzero(wanted[self.node])
         node = (np.cumsum(wanted) - 1)[self.node[runs]]
         keys, depth = self.keys[wanted], self.depth[wanted]
+        return Level(keys, depth, node, self.stratum[runs], self.position[runs], self.count[runs])
+
+    def take(self, numbers: Array) -> "Level":
+        """Some of the nodes, in the order given."""
+        n_runs = self.n_runs[numbers]
+        runs = np.repeat((np.cumsum(self.n_runs) - self.n_runs)[numbers], n_runs) + count_within(n_runs)
+        node, keys, depth = (
+            np.repeat(np.arange(len(numbers)), n_runs),
+            self.keys[numbers],
+            self.depth[numbers],
+        )
         return Level(keys, depth, node, self.stratum[runs], self.position[runs], self.count[runs])
 
     def all_rows(self) -> Rows:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from gpuforest.backends.layout import NO_LABEL, PIXEL, Array, count_within, prob
 from gpuforest.data.store import FrameStore
 from gpuforest.draws import Purpose, below, derive, uniform
 from gpuforest.errors import InputError
+from gpuforest.parallel import map_ahead
 
 MAX_SAMPLES = 2**31 - 1
 WEIGHT_UNIT = 64  # the integer weight of a sample of average importance
-_BLOCK_VALUES = 1 << 22  # frames are scanned in blocks of about this many pixels
+_BLOCK_VALUES = 1 << 20  # frames are scanned in blocks of about this many pixels
 
 
 def bootstrap_counts(key: Array, n: int) -> Array:
@@ -47,39 +49,54 @@ class Drawn:
         return Drawn(np.ascontiguousarray(self.pixels[which]), self.labels[which])
 
 
-def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int) -> Drawn:
+def _find_ranked(labels: Array, ranks: Array, by_class: bool) -> Array:
+    """Where the labelled pixels of these ranks lie, counting in order, or class by class and then in order.
+
+    Masks are long runs of one value, and sorting the runs is far quicker than sorting the pixels.
+    """
+    keys = labels if by_class else labels == NO_LABEL
+    edges = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
+    runs = np.argsort(keys[edges[:-1]], kind="stable")  # those with no label come last
+    ends = np.cumsum(np.diff(edges)[runs])
+    found = np.searchsorted(ends, ranks, "right")
+    return edges[runs[found] + 1] - (ends[found] - ranks)
+
+
+def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int, threads: int | None = 1) -> Drawn:
     """Distinct pixels, spread over each frame: one at random from each of `quota` equal stretches."""
     if quota.sum() > MAX_SAMPLES:
         raise InputError(
             f"a tree would have {quota.sum():,} samples, and the limit is {MAX_SAMPLES:,}; lower --pixels"
         )
     counts = store.class_counts if quota.shape[1] > 1 else store.class_counts.sum(axis=1, keepdims=True)
-    offsets = np.append(store.frames["offset"], len(store.labels))
+    offsets, places = (
+        np.append(store.frames["offset"], len(store.labels)),
+        np.append(0, quota.sum(axis=1).cumsum()),
+    )
     spans = np.array([probe_span(reach, focal_px) for focal_px in store.focal_px.tolist()])
-    firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_VALUES, prepend=-1))
-    pixels, labels, filled = np.empty(quota.sum(), PIXEL), np.empty(quota.sum(), np.uint8), 0
-    for first, last in zip(firsts, [*firsts[1:], len(store)], strict=True):
-        if not quota[first:last].any():
-            continue
+    firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_VALUES, prepend=-1)).tolist()
+    pixels, labels = np.empty(places[-1], PIXEL), np.empty(places[-1], np.uint8)
+
+    def draw_block(frames: tuple[int, int]) -> None:
+        first, last = frames
         block = store.labels_between(offsets[first], offsets[last])
-        labelled = np.flatnonzero(block != NO_LABEL)
-        if quota.shape[1] > 1:
-            labelled = labelled[np.argsort(block[labelled], kind="stable")]
-        # A group is one class in one frame, in the order in which `labelled` now lists them.
+        # A group is one class in one frame, in the order in which ranks count them.
         have, want = counts[first:last].T.ravel(), quota[first:last].T.ravel()
         keys = derive(key, Purpose.PIXELS, np.arange(first, last), np.arange(quota.shape[1])[:, None]).ravel()
         group, j = np.repeat(np.arange(len(want)), want), count_within(want)
         low, high = (i * have[group] // want[group] for i in (j, j + 1))
         rank = (np.cumsum(have) - have)[group] + low + below(derive(keys[group], j), high - low)
-        at = np.sort(labelled[rank], kind="stable") + offsets[first]
+        at = np.sort(_find_ranked(block, rank, quota.shape[1] > 1)) + offsets[first]
 
-        frame = np.repeat(np.arange(first, last), quota[first:last].sum(axis=1))
-        new = pixels[filled : filled + len(at)]
+        frame = np.repeat(np.arange(first, last), np.diff(places[first : last + 1]))
+        new = pixels[places[first] : places[last]]
         new["frame"], new["depth"] = frame, store.depth[at]
         new["y"], new["x"] = np.divmod(at - offsets[frame], store.frames["width"][frame] + 1)
         new["radius"] = probe_radius(spans[frame], new["depth"])
-        labels[filled : filled + len(at)] = block[at - offsets[first]]
-        filled += len(at)
+        labels[places[first] : places[last]] = block[at - offsets[first]]
+
+    blocks = [(a, b) for a, b in pairwise([*firsts, len(store)]) if places[b] > places[a]]
+    list(map_ahead(draw_block, blocks, threads))
     return Drawn(pixels, labels)
 
 

@@ -1,7 +1,7 @@
 """Finding the best split of every node in a level, in batches that fit the backend's memory."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,6 +39,16 @@ class Round:
     n_bins: int
 
 
+@dataclass(frozen=True)
+class _Group:
+    """Nodes that are judged alike. The groups of a round share one pass over the frames."""
+
+    start: int
+    stop: int
+    criterion: Criterion
+    keep: int
+
+
 def plan_rounds(n_candidates: int, n_bins: int, screening: bool, min_samples_leaf: int) -> list[Round]:
     """Screening tries every candidate on a few samples, then the most promising on more and more."""
     if not screening:
@@ -63,40 +73,42 @@ class Splitter:
     def best_splits(self, level: Level) -> tuple[Array, Array]:
         """A NODE record and a gain for each node; the gain is −inf where no split is allowed."""
         splits, gains = np.zeros(len(level), NODE), np.empty(len(level))
+        # A node whose samples all fit a round has nothing to learn from another. Those that end soonest go first.
+        last_round = np.searchsorted([this.n_rows for this in self.rounds[:-1]], level.n_samples)
+        numbers = np.argsort(last_round.astype(np.uint8), kind="stable")
+        level, table, device_table = level.take(numbers), self.menu.table, self.device_table
         first = self.menu.starts[below(derive(level.keys, Purpose.CANDIDATES), len(self.menu.starts))]
-        table, device_table, numbers = self.menu.table, self.device_table, np.arange(len(level))
-        for i, this in enumerate(self.rounds):
+        for i, (this, n_ending) in enumerate(
+            zip(self.rounds, np.bincount(last_round).tolist(), strict=False)
+        ):
             candidates = Candidates(device_table, first.astype(np.int32), this.n_candidates)
-            # A node whose samples all fit this round has nothing to learn from another.
-            ends = level.n_samples <= (this.n_rows if i + 1 < len(self.rounds) else _EVERY_ROW)
-            if ends.any():
-                best = self._rank(level, ends, candidates, i, self.criterion, keep=1)
-                winners = table[first[ends] + best.candidate[:, 0]]
+            keep = self.rounds[min(i + 1, len(self.rounds) - 1)].n_candidates
+            groups = (
+                _Group(0, n_ending, self.criterion, 1),
+                _Group(n_ending, len(level), replace(self.criterion, min_weight=1), keep),
+            )
+            ending, going_on = self._rank(level.subsample(this.n_rows, i), candidates, this.n_bins, groups)
+            if ending:
+                ended, numbers = numbers[:n_ending], numbers[n_ending:]
+                winners = table[first[:n_ending] + ending.candidate[:, 0]]
                 for field in FEATURE.names or ():
-                    splits[field][numbers[ends]] = winners[field]
-                splits["threshold"][numbers[ends]], gains[numbers[ends]] = (
-                    best.threshold[:, 0],
-                    best.gain[:, 0],
-                )
-            if ends.all():
-                break
-            keep = self.rounds[i + 1].n_candidates
-            best = self._rank(level, ~ends, candidates, i, replace(self.criterion, min_weight=1), keep)
-            # Survivors keep their order in the pool, which keeps those with one probe together.
-            survivors = first[~ends, None] + np.sort(best.candidate, axis=1)
-            table = table[np.pad(survivors, ((0, 0), (0, padded_width(keep) - keep)))].ravel()
-            level, numbers = level.select(~ends), numbers[~ends]
-            device_table, first = self.backend.put(table), np.arange(len(level)) * padded_width(keep)
+                    splits[field][ended] = winners[field]
+                splits["threshold"][ended], gains[ended] = ending.threshold[:, 0], ending.gain[:, 0]
+            if going_on:
+                # Survivors keep their order in the pool, which keeps those with one probe together.
+                survivors = np.zeros((len(numbers), padded_width(keep)), np.int64)
+                survivors[:, :keep] = first[n_ending:, None] + np.sort(going_on.candidate, axis=1)
+                table, level = table.take(survivors.ravel()), level.select(np.arange(len(level)) >= n_ending)
+                device_table, first = self.backend.put(table), np.arange(len(level)) * padded_width(keep)
         return splits, gains
 
     def _rank(
-        self, level: Level, wanted: Array, candidates: Candidates, i: int, criterion: Criterion, keep: int
-    ) -> Ranking:
-        rows = level.select(wanted).subsample(self.rounds[i].n_rows, i)
-        candidates = replace(candidates, first=candidates.first[wanted])
+        self, rows: Rows, candidates: Candidates, n_bins: int, groups: Sequence[_Group]
+    ) -> list[Ranking | None]:
+        """A ranking for each group that has any nodes."""
         while True:
             try:
-                return self._rank_rows(rows, candidates, self.rounds[i].n_bins, criterion, keep)
+                return self._rank_rows(rows, candidates, n_bins, groups)
             except MemoryError:  # CuPy's is one too; another program may have taken some of the card
                 if self.backend.batch_bytes <= SMALLEST_BATCH:
                     raise
@@ -104,19 +116,29 @@ class Splitter:
                 _log.info(f"An allocation failed; going on in batches of {self.backend.batch_bytes:,} bytes")
 
     def _rank_rows(
-        self, rows: Rows, candidates: Candidates, n_bins: int, criterion: Criterion, keep: int
-    ) -> Ranking:
-        first, parts = candidates.first, []
+        self, rows: Rows, candidates: Candidates, n_bins: int, groups: Sequence[_Group]
+    ) -> list[Ranking | None]:
+        backend, samples = self.backend, self.samples
+        most_rows = max(backend.batch_bytes // (2 * candidates.width), n_bins)
+        parts: list[list[Ranking]] = [[] for _ in groups]
         for start, stop in self._batches(rows, candidates.width, n_bins):
-            runs = rows.runs[rows.node_runs[start] : rows.node_runs[stop]]
-            batch = Rows.of(runs["node"] - start, runs["position"], runs["n_rows"], runs["stride"])
-            scores = self._score(batch, replace(candidates, first=first[start:stop]), n_bins, criterion)
-            parts.append(self.backend.rank(scores, candidates.count, keep))
-        return Ranking(
-            np.concatenate([part.candidate for part in parts]),
-            np.concatenate([part.threshold for part in parts]),
-            np.concatenate([part.gain for part in parts]),
-        )
+            batch, tried = rows.of_nodes(start, stop), replace(candidates, first=candidates.first[start:stop])
+            fits = batch.n_rows <= most_rows
+            responses = backend.respond(self.chunks, samples, batch, tried) if fits else None
+            for group, found in zip(groups, parts, strict=True):
+                low, high = max(group.start, start) - start, min(group.stop, stop) - start
+                if low >= high:
+                    continue
+                if responses is None:
+                    scores = self._score_in_pieces(batch, tried, n_bins, group.criterion, most_rows)
+                else:
+                    own = slice(*batch.node_rows[[low, high]].tolist())
+                    scores = backend.score(
+                        responses[own], samples, batch.of_nodes(low, high), n_bins, group.criterion
+                    )
+                found.append(backend.rank(scores, candidates.count, group.keep))
+            del responses  # before the next batch's are made
+        return [Ranking.join(found) if found else None for found in parts]
 
     def _batches(self, rows: Rows, width: int, n_bins: int) -> Iterator[tuple[int, int]]:
         """Ranges of nodes whose responses, histograms and scores fit together, or else single nodes."""
@@ -133,14 +155,11 @@ class Splitter:
             yield start, stop
             start = stop
 
-    def _score(self, rows: Rows, candidates: Candidates, n_bins: int, criterion: Criterion) -> Scores:
+    def _score_in_pieces(
+        self, rows: Rows, candidates: Candidates, n_bins: int, criterion: Criterion, most_rows: int
+    ) -> Scores:
+        """For one node that is too large to hold: fix its thresholds, then add up its histograms."""
         backend, samples = self.backend, self.samples
-        most_rows = max(backend.batch_bytes // (2 * candidates.width), n_bins)
-        if rows.n_rows <= most_rows:
-            responses = backend.respond(self.chunks, samples, rows, candidates)
-            return backend.score(responses, samples, rows, n_bins, criterion)
-
-        # One node is too large to hold: fix its thresholds, then add up its histograms piece by piece.
         pivot = pivot_rows(rows, n_bins)[0]
         runs = rows.runs[np.searchsorted(rows.runs["first_row"], pivot, "right") - 1]
         position = runs["position"] + (pivot - runs["first_row"]) * runs["stride"]

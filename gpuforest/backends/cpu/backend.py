@@ -1,6 +1,7 @@
 """The CPU backend's operations: allocate, share the work out, and call the kernels."""
 
 import threading
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache, partial, reduce
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from gpuforest.backends.arithmetic import softmax_table, xlogx_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import histograms as histogram_kernels
-from gpuforest.backends.cpu import partition, responses, softmax, walk
+from gpuforest.backends.cpu import partition, responses, scattered, softmax, walk
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.layout import (
@@ -42,6 +43,10 @@ def _flat(criterion: Criterion) -> tuple[int, int, float, Array]:
     return int(criterion.gain), int(criterion.min_weight), float(criterion.ridge), xlogx_table()
 
 
+def _words(records: Array) -> Array:
+    return np.ascontiguousarray(records).view(np.int32)
+
+
 def _new_scores(rows: Rows, width: int) -> tuple[Array, Array]:
     return np.empty((rows.n_nodes, width)), np.empty((rows.n_nodes, width), np.int16)
 
@@ -54,7 +59,7 @@ class CpuBackend(Backend):
         self._threads = Threads(threads or usable_cores())
         self._local = threading.local()
         instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
-        count = self._threads.count
+        count = self.host_threads = self._threads.count
         self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
@@ -62,15 +67,20 @@ class CpuBackend(Backend):
         self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 2, _LARGEST_BATCH)), batch_room)
 
     def respond(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates) -> Array:
-        listed = np.empty((rows.n_rows, 3), np.int32)
-        shift = (len(samples.pixels) // min(rows.n_rows, 1 << 14)).bit_length()
-        starts = np.zeros((len(samples.pixels) >> shift) + 2, np.int32)
-        responses.list_by_frame(rows.runs, samples.order, candidates.first, shift, starts, listed)
-        out = np.empty((rows.n_rows, candidates.width), np.int16)
-        for chunk in chunks:
-            arrays = chunk.frames, chunk.depth, samples.pixels, listed, candidates.features, out
-            edges = self._threads.even_edges(rows.n_rows, candidates.width // 16)
-            self._threads.run(partial(responses.respond, chunk.first, *arrays), edges)
+        out, chunks, order = np.empty((rows.n_rows, candidates.width), np.int16), list(chunks), samples.order
+        shift = (len(order) // min(rows.n_rows, 1 << 14)).bit_length()
+
+        def work(start: int, stop: int) -> None:
+            starts = np.zeros((stop - start >> shift) + 2, np.int32)
+            bounds = np.empty((len(rows.runs), 2), np.int32)
+            responses.count_by_frame(rows.runs, order, start, stop, shift, starts, bounds)
+            listed = np.empty((starts[-1], 3), np.int32)
+            responses.list_by_frame(rows.runs, order, start, shift, starts, bounds, candidates.first, listed)
+            for chunk in chunks:
+                arrays = chunk.frames, chunk.depth, samples.pixels, listed, candidates.features, out
+                responses.respond(chunk.first, *arrays)
+
+        self._threads.run(work, self._threads.one_each(len(order), out.size // 16))
         return out
 
     def pick_thresholds(self, responses: Array, rows: Rows, n_bins: int) -> Array:
@@ -112,15 +122,17 @@ class CpuBackend(Backend):
         return Scores(*out)
 
     def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
-        count, threads = len(samples.order), self._threads
-        node_of, sides = np.full(count, -1, np.int32), np.empty(count, np.uint8)
-        threads.run(
-            partial(partition.note_nodes, samples.order, rows.runs, node_of), threads.even_edges(rows.n_rows)
-        )
-        for chunk in chunks:
-            arrays = chunk.frames, chunk.depth, samples.pixels, node_of, splits, sides
-            threads.run(partial(partition.mark_sides, chunk.first, *arrays), threads.even_edges(count))
-        spare = node_of  # no longer needed
+        sides, chunks = np.empty(len(samples.order), np.uint8), list(chunks)
+
+        def mark(start: int, stop: int) -> None:
+            node_of = np.full(stop - start + LANES, -1, np.int32)
+            partition.note_nodes(samples.order, rows.runs, node_of, start, stop)
+            arrays = _words(samples.pixels), node_of, _words(splits), np.empty(LANES, np.int32), sides
+            for chunk in chunks:
+                scattered.mark_sides(chunk.first, chunk.frames, chunk.depth, *arrays, start, stop)
+
+        self._threads.run(mark, self._threads.one_each(len(sides), rows.n_rows))
+        spare = np.empty(rows.n_rows, np.int32)
         n_left = np.empty(len(rows.runs), np.int64)
         work = partial(partition.reorder, samples.order, rows.runs, sides, spare, n_left)
         self._threads.run(work, self._run_edges(rows))
@@ -141,8 +153,7 @@ class CpuBackend(Backend):
             softmax.sum_gradients(*arrays, start, stop)
             parts.append(sums)
 
-        count = self._threads.count
-        self._threads.run(work, [len(leaves) * i // count for i in range(count + 1)])
+        self._threads.run(work, self._threads.one_each(len(leaves), len(leaves)))
         return reduce(np.add, parts)
 
     def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
@@ -158,11 +169,20 @@ class CpuBackend(Backend):
 
     def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
         leaves = np.empty((forest.n_trees, len(pixels)), np.int32)
+        arrays = _words(pixels), _words(forest.nodes), forest.roots, leaves
+
+        def work(chunk: Chunk, start: int, stop: int) -> None:
+            scratch = np.empty((3, scattered.BATCH), np.int32)
+            scattered.find_leaves(chunk.first, chunk.frames, chunk.depth, *arrays, scratch, start, stop)
+
         for chunk in chunks:
-            start, stop = np.searchsorted(pixels["frame"], [chunk.first, chunk.first + len(chunk.frames)])
-            arrays = chunk.frames, chunk.depth, pixels, forest.nodes, forest.roots, leaves
-            edges = [int(start) + edge for edge in self._threads.even_edges(int(stop - start))]
-            self._threads.run(partial(walk.find_leaves, chunk.first, *arrays), edges)
+            start, stop = (
+                bisect_left(pixels["frame"], frame)
+                for frame in (chunk.first, chunk.first + len(chunk.frames))
+            )
+            self._threads.run(
+                partial(work, chunk), [start + at for at in self._threads.even_edges(stop - start)]
+            )
         return leaves
 
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> Array:

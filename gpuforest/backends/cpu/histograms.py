@@ -10,12 +10,13 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import LN2, LOG_TERMS, SQRT_HALF_BITS, XLOGX_TABLE_SIZE
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.shuffles import gather_floats
+from gpuforest.backends.cpu.shuffles import CAN_PERMUTE, gather_floats, permute_floats
 from gpuforest.backends.cpu.vectors import bits_as, lanes_of, load, maximum, minimum, store, where
 from gpuforest.backends.layout import MAX_RESPONSE, TILE_ROWS, Array, Gain
 
 _ENTROPY, _GINI = int(Gain.ENTROPY), int(Gain.GINI)
 _MAGIC_BITS, _MAGIC = 0x4330000000000000, 2.0**52
+_MOST_PERMUTED = 96  # table entries; past this, a gather is the quicker
 
 
 @inlined
@@ -89,6 +90,11 @@ def _small_to_float(count: Any) -> Any:
 
 @inlined
 def _xlogx(count: Any, at_most: int, table: Array) -> Any:
+    if CAN_PERMUTE and at_most < _MOST_PERMUTED:
+        found = permute_floats(table, 0, count)
+        for start in range(16, at_most + 1, 16):
+            found = where(count >= start, permute_floats(table, start, count), found)
+        return found
     if at_most < XLOGX_TABLE_SIZE:
         return gather_floats(table, count)
     bits = bits_as(lanes_of(maximum(count, 1), np.float64), np.int64)

@@ -1,37 +1,16 @@
 """Sending each node's samples to its children, and summing what each child holds."""
 
 from gpuforest.backends.cpu.compiling import kernel
-from gpuforest.backends.cpu.responses import goes_right
+from gpuforest.backends.cpu.responses import rows_below
 from gpuforest.backends.layout import Array
 
 
 @kernel
 def note_nodes(order: Array, runs: Array, node_of: Array, start: int, stop: int) -> None:
-    """Rows `start` to `stop`, so that threads can share one long run."""
+    """The node of each sample from `start` to `stop` that is in a run."""
     for run in runs:
-        for row in range(max(start, run.first_row), min(stop, run.first_row + run.n_rows)):
-            node_of[order[run.position + row - run.first_row]] = run.node
-
-
-@kernel
-def mark_sides(
-    first_frame: int,
-    frames: Array,
-    depth: Array,
-    pixels: Array,
-    node_of: Array,
-    splits: Array,
-    sides: Array,
-    start: int,
-    stop: int,
-) -> None:
-    """Sample by sample, which is frame order: going node by node would miss the cache at every probe."""
-    for sample in range(start, stop):
-        pixel = pixels[sample]
-        if node_of[sample] >= 0 and 0 <= pixel.frame - first_frame < len(frames):
-            sides[sample] = goes_right(
-                depth, frames[pixel.frame - first_frame], pixel, splits[node_of[sample]]
-            )
+        for i in range(rows_below(run, order, start), rows_below(run, order, stop)):
+            node_of[order[run.position + i] - start] = run.node
 
 
 @kernel

@@ -1,13 +1,19 @@
-"""Depth-difference responses: a vector of candidates at once for training, and one split for partition."""
+"""Depth-difference responses for training: one sample at a time, with a candidate in each lane.
+
+Samples are numbered in frame order. Each thread takes a range of them, and so reads only its own frames.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, load_features, move
+from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, load_features, move, prefetch
 from gpuforest.backends.cpu.vectors import lanes_of, mask_bits, maximum, minimum, store
-from gpuforest.backends.layout import MAX_RESPONSE, OFFSET_BITS, Array
+from gpuforest.backends.layout import MAX_RESPONSE, Array
+
+LINE = 32  # 16-bit values in a cache line
+_ROWS_AHEAD = 8
 
 
 @inlined
@@ -21,37 +27,67 @@ def probe(depth: Array, offset: int, width: int, height: int, xy: Any, by: Any, 
 
 
 @inlined
-def probe_one(depth: Array, frame: Any, pixel: Any, offset_x: int, offset_y: int) -> int:
-    half = 1 << (OFFSET_BITS - 1)
-    x = min(np.uint64(pixel.x + ((offset_x * pixel.radius + half) >> OFFSET_BITS)), np.uint64(frame.width))
-    y = min(np.uint64(pixel.y + ((offset_y * pixel.radius + half) >> OFFSET_BITS)), np.uint64(frame.height))
-    return np.int64(depth[np.uint64(frame.offset) + y * np.uint64(frame.width + 1) + x])  # type: ignore[return-value]
-
-
-@inlined
-def goes_right(depth: Array, frame: Any, pixel: Any, node: Any) -> bool:
-    """Thresholds lie strictly inside int16, so the response need not be saturated first."""
-    at_u = probe_one(depth, frame, pixel, node.ux, node.uy)
-    return at_u - probe_one(depth, frame, pixel, node.vx, node.vy) > node.threshold
+def rows_below(run: Any, order: Array, sample: int) -> int:
+    """How many of a run's rows, which are in order, come before a sample."""
+    if run.n_rows == 0 or order[run.position] >= sample:
+        return 0
+    if order[run.position + (run.n_rows - 1) * run.stride] < sample:
+        return np.int64(run.n_rows)  # type: ignore[return-value]
+    last, span = 0, np.int64(run.n_rows)
+    while span > 1:
+        last += span // 2 * (order[run.position + (last + span // 2) * run.stride] < sample)
+        span -= span // 2
+    return last + 1
 
 
 @kernel
-def list_by_frame(runs: Array, order: Array, first: Array, shift: int, starts: Array, listed: Array) -> None:
-    """List (sample, row, first feature) for every row, roughly sorted by sample: a counting sort.
-
-    Samples are numbered in frame order, so following the list reads each frame once, from the cache.
-    """
-    for run in runs:
-        for i in range(run.n_rows):
-            starts[(order[run.position + i * run.stride] >> shift) + 1] += 1
+def count_by_frame(
+    runs: Array, order: Array, start: int, stop: int, shift: int, starts: Array, bounds: Array
+) -> None:
+    """The first half of a counting sort, of the rows whose samples lie from `start` to `stop`."""
+    for r, run in enumerate(runs):
+        bounds[r, 0], bounds[r, 1] = rows_below(run, order, start), rows_below(run, order, stop)
+        for i in range(bounds[r, 0], bounds[r, 1]):
+            starts[np.uint32(((order[run.position + i * run.stride] - start) >> shift) + 1)] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
-    for run in runs:
-        for i in range(run.n_rows):
+
+
+@kernel
+def list_by_frame(
+    runs: Array,
+    order: Array,
+    start: int,
+    shift: int,
+    starts: Array,
+    bounds: Array,
+    first: Array,
+    listed: Array,
+) -> None:
+    """The second half: (sample, row, first feature) for each, roughly in the order of the samples."""
+    for r, run in enumerate(runs):
+        for i in range(bounds[r, 0], bounds[r, 1]):
             sample = order[run.position + i * run.stride]
-            at = starts[sample >> shift]
-            starts[sample >> shift] = at + 1
+            bucket = np.uint32((sample - start) >> shift)
+            at = np.uint32(starts[bucket])
+            starts[bucket] += 1
             listed[at, 0], listed[at, 1], listed[at, 2] = sample, run.first_row + i, first[run.node]
+
+
+@inlined
+def _respond_row(
+    frame: Any, depth: Array, pixel: Any, features: Array, first: int, responses: Array, row: int
+) -> None:
+    offset, frame_width, frame_height, width = frame.offset, frame.width, frame.height, responses.shape[1]
+    xy, radius4 = pair(pixel.x, pixel.y), pair(4 * pixel.radius, 4 * pixel.radius)
+    centre = lanes_of(pixel.depth, np.int32)
+    for column in range(0, width, LANES):
+        u, v = load_features(features, first + column)
+        at_v = centre
+        if mask_bits(v != 0):
+            at_v = probe(depth, offset, frame_width, frame_height, xy, v, radius4)
+        difference = probe(depth, offset, frame_width, frame_height, xy, u, radius4) - at_v
+        store(responses, row * width + column, minimum(maximum(difference, -MAX_RESPONSE - 1), MAX_RESPONSE))
 
 
 @kernel
@@ -63,23 +99,27 @@ def respond(
     listed: Array,
     features: Array,
     responses: Array,
-    start: int,
-    stop: int,
 ) -> None:
-    width = responses.shape[1]
-    for at in range(start, stop):
-        pixel = pixels[listed[at, 0]]
-        if not 0 <= pixel.frame - first_frame < len(frames):
-            continue
-        frame = frames[pixel.frame - first_frame]
-        offset, frame_width, frame_height = frame.offset, frame.width, frame.height
-        xy, radius4 = pair(pixel.x, pixel.y), pair(4 * pixel.radius, 4 * pixel.radius)
-        centre = lanes_of(pixel.depth, np.int32)
-        row, first = listed[at, 1] * width, listed[at, 2]
-        for column in range(0, width, LANES):
-            u, v = load_features(features, first + column)
-            at_v = centre
-            if mask_bits(v != 0):
-                at_v = probe(depth, offset, frame_width, frame_height, xy, v, radius4)
-            difference = probe(depth, offset, frame_width, frame_height, xy, u, radius4) - at_v
-            store(responses, row + column, minimum(maximum(difference, -MAX_RESPONSE - 1), MAX_RESPONSE))
+    """While one frame is probed, the next is read into the cache, which is quicker than missing it at random."""
+    width, start = responses.shape[1], 0
+    while start < len(listed):
+        stop, number = start + 1, pixels[listed[start, 0]].frame
+        while stop < len(listed) and pixels[listed[stop, 0]].frame <= number:
+            stop += 1
+        ahead = pace = 0
+        following = pixels[listed[stop, 0]].frame - first_frame if stop < len(listed) else -1
+        if 0 <= following < len(frames):
+            frame = frames[following]
+            ahead, pace = frame.offset, (frame.width + 1) * frame.height // (LINE * (stop - start)) + 1
+            pace *= pace <= width  # too few probes would read too little of it
+        for at in range(start, stop):
+            for _ in range(pace):
+                prefetch(depth, ahead)
+                ahead += LINE
+            for column in range(0, width, LINE):
+                prefetch(responses, listed[min(at + _ROWS_AHEAD, len(listed) - 1), 1] * width + column)
+            pixel = pixels[listed[at, 0]]
+            if 0 <= pixel.frame - first_frame < len(frames):
+                frame = frames[pixel.frame - first_frame]
+                _respond_row(frame, depth, pixel, features, listed[at, 2], responses, listed[at, 1])
+        start = stop

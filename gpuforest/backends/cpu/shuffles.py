@@ -11,10 +11,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuforest.backends.cpu.compiling import HAS_AVX2, LANES
+from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.vectors import I16, I32, I64, INTS, Vector, address, call, shuffle, spread
 
 _USE_AVX2 = HAS_AVX2 and LANES == 8
+CAN_PERMUTE = HAS_AVX512 and LANES == 16
 _WORDS = ir.VectorType(I32, LANES)
 _HALVES = ir.VectorType(I16, 2 * LANES)
 _WIDENED = ir.VectorType(I32, 2 * LANES)
@@ -43,12 +44,46 @@ def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
 
 
 @intrinsic
+def gather_words(typing: Any, words: Any, offset: Any, index: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _gather(builder, address(context, builder, words, args[0], args[1]), args[2], I32, "i32")
+
+    return INTS(words, types.int64, INTS), lower
+
+
+@intrinsic
+def permute_floats(typing: Any, table: Any, offset: Any, index: Any) -> Any:
+    """`table[offset + index % 16]` from registers, several times sooner than a gather. Needs CAN_PERMUTE."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half, start = ir.VectorType(ir.DoubleType(), 8), address(context, builder, table, args[0], args[1])
+        start = builder.bitcast(start, half.as_pointer())
+        low, high = (builder.load(builder.gep(start, [I32(i)]), align=1) for i in (0, 1))
+        indices = [shuffle(builder, args[2], args[2], list(range(i, i + 8))) for i in (0, 8)]
+        found = [call(builder, "llvm.x86.avx512.vpermi2var.pd.512", half, low, i, high) for i in indices]
+        return shuffle(builder, found[0], found[1], list(range(16)))
+
+    return Vector(types.float64)(table, types.int64, index), lower
+
+
+@intrinsic
 def gather_floats(typing: Any, table: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = address(context, builder, table, args[0], I64(0))
         return _gather(builder, start, args[1], ir.DoubleType(), "f64")
 
     return Vector(types.float64)(table, index), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring a value's cache line in. The index may lie outside the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.bitcast(address(context, builder, array, *args), cgutils.voidptr_t)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), start, I32(0), I32(3), I32(1))
+
+    return types.void(array, types.int64), lower
 
 
 @intrinsic

@@ -46,6 +46,11 @@ class Threads:
         pieces = max(1, min(most, n_rows * cost_per_row // _SMALLEST_PIECE))
         return [n_rows * i // pieces for i in range(pieces + 1)]
 
+    def one_each(self, n_items: int, n_rows: int) -> list[int]:
+        """For work in which every piece has a cost of its own: as many as threads, if the rows are worth it."""
+        pieces = max(1, min(self.count, n_rows // _SMALLEST_PIECE))
+        return [n_items * i // pieces for i in range(pieces + 1)]
+
     def item_edges(self, first_rows: Array, n_rows: int, cost_per_row: int = 1) -> list[int]:
         """Edges between items, such as nodes, that give each piece about as many rows."""
         return [

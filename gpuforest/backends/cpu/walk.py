@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.responses import goes_right, probe
+from gpuforest.backends.cpu.responses import probe
 from gpuforest.backends.cpu.shuffles import compress, gather_nodes
 from gpuforest.backends.cpu.vectors import (
     count_bits,
@@ -237,31 +237,3 @@ def label_band(
             for output in range(all_votes.shape[2]):
                 all_votes[row, column, output] = votes[output]
         labels[np.uint64(row), np.uint64(column)] = codes[winner]
-
-
-@kernel
-def find_leaves(
-    first_frame: int,
-    frames: Array,
-    depth: Array,
-    pixels: Array,
-    nodes: Array,
-    roots: Array,
-    leaves: Array,
-    start: int,
-    stop: int,
-) -> None:
-    """Scattered pixels share few nodes. Taking a batch down a level at a time overlaps their loads."""
-    for batch in range(start, stop, 64):
-        for tree in range(len(roots)):
-            at, moved = leaves[tree], True
-            for i in range(batch, min(batch + 64, stop)):
-                at[i] = roots[tree]
-            while moved:
-                moved = False
-                for i in range(batch, min(batch + 64, stop)):
-                    node = nodes[at[i]]
-                    if node.child != 0:
-                        frame = frames[pixels[i].frame - first_frame]
-                        at[i] = node.child + goes_right(depth, frame, pixels[i], node)
-                        moved = True
