@@ -1,9 +1,10 @@
-"""Reading and writing frames on several threads."""
+"""Doing independent work, such as reading and writing frames, on several threads."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,6 +13,12 @@ Result = TypeVar("Result")
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_by_one(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> AbstractContextManager[Iterator[Result]]:
+    return nullcontext(map(work, items))
 
 
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> Iterator[Result]:

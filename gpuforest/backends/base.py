@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,7 @@ from gpuforest.backends.layout import (
     Tally,
     padded_width,
 )
+from gpuforest.parallel import Item, Result, one_by_one
 
 SMALLEST_BATCH = 1 << 16
 
@@ -36,7 +38,17 @@ class Backend(ABC):
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
     chunk_bytes = 1 << 62  # frames held at once
     keeps_histograms = True  # whether `score` holds a whole batch's histograms
-    host_threads: int | None = 1  # for the work that is done outside the backend; None is every core
+
+    @property
+    def host_threads(self) -> int:
+        """For the work that is done outside the backend."""
+        return 1
+
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> AbstractContextManager[Iterator[Result]]:
+        """`work` of each item, in order. They must be independent, as a backend may run several at once."""
+        return one_by_one(work, items)
 
     def put(self, array: Array) -> DeviceArray:
         return np.ascontiguousarray(array)

@@ -1,13 +1,14 @@
 """Trees grown apart and averaged: the random forest, bagging and extremely randomised trees."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import MAX_TREE_DEPTH, Array
-from gpuforest.ensembles.bootstrap import Bag, Bags
+from gpuforest.ensembles.bootstrap import Bags
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.profile import Profile
@@ -18,10 +19,10 @@ from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor
 from gpuforest.metrics import Report, confusion_matrix
 from gpuforest.modelfile import Member
+from gpuforest.parallel import one_by_one
 from gpuforest.progress import stage
 from gpuforest.runs.budget import Load, tree_bytes
 from gpuforest.runs.checkpoint import refuse_changes
-from gpuforest.trees.grower import OnProgress
 from gpuforest.trees.targets import ClassTargets
 from gpuforest.trees.tree import Trees
 
@@ -76,21 +77,31 @@ class RandomForest(TreeLearner, TreeModel):
         load = Load(bags.n_samples, 40 if training.weight_maps is None else 80, 32, n_trees, size, n_classes)
         grower = self._grower(training, max_depth, load)
         trees: list[Trees] = []
-        votes = np.zeros((len(bags.scored.labels), n_classes), np.int32)
+        votes, done = np.zeros((len(bags.scored.labels), n_classes), np.int32), np.zeros(n_trees)
+        growers = [grower.for_next_tree() for _ in range(n_trees)]
 
-        def grow(bag: Bag, on_progress: OnProgress) -> Trees:
-            gain = CRITERIA[self.criterion]
+        def grow(i: int) -> tuple[Trees, Array, Array]:
+            """A tree, the scored pixels that it has not seen, and their leaves."""
+            bag, gain = bags.draw(i), CRITERIA[self.criterion]
             targets = ClassTargets(bag.drawn.labels, bag.weights, n_classes, gain, bag.unit, self.smoothing)
-            tree = grower.grow(bag.key, bag.drawn.pixels, targets, on_progress)
-            if len(bag.unseen):
-                leaves = training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
-                votes[bag.unseen] += tree.values[leaves]
-            return tree
+            tree = growers[i].grow(bag.key, bag.drawn.pixels, targets, partial(report, i))
+            if not len(bag.unseen):
+                return tree, bag.unseen, bag.unseen
+            return tree, bag.unseen, training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
 
-        with stage("Growing trees", n_trees, training.progress) as advance:
-            for i in range(n_trees):
-                trees.append(grow(bags.draw(i), lambda done: advance(len(trees) + done)))
-                advance(i + 1)
+        def report(i: int, share: float) -> None:
+            done[i] = share
+            advance(done.sum())
+
+        each = training.backend.side_by_side if training.run.may_overlap(load) else one_by_one
+        with (
+            stage("Growing trees", n_trees, training.progress) as advance,
+            each(grow, range(n_trees)) as grown,
+        ):
+            for i, (tree, unseen, leaves) in enumerate(grown):
+                trees.append(tree)
+                votes[unseen] += tree.values[leaves]
+                report(i, 1)
         voted = votes.any(axis=1)
         n_frames = len(np.unique(bags.scored.pixels["frame"][voted]))
         record = {"bootstrapped": bags.bootstrap, "out_of_bag_frames": n_frames, "data": training.digests()}

@@ -68,12 +68,8 @@ class Checkpoint:
     ) -> None:
         """`finished` is the trees of a forest with the same facts, to which more are added."""
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
-        self._folder, self._resume, self._finished, self.n_started = (
-            folder and folder / self._name,
-            resume,
-            finished,
-            0,
-        )
+        self._folder, self._resume, self._finished = folder and folder / self._name, resume, finished
+        self.n_started = 0
         if folder is None or self._folder is None:
             return
         if resume and finished is None and not (self._folder / _MANIFEST).exists():
@@ -91,10 +87,13 @@ class Checkpoint:
     def _n_saved(self) -> int:
         return sum(path.suffix == "" for path in self._folder.glob("tree-*")) if self._folder else 0
 
-    def next_tree(self, n_outputs: int) -> tuple[str, Trees | None]:
-        """The name of the next tree that this run grows, and the tree if it has been grown before."""
-        number, name = self.n_started, f"tree-{self.n_started}"
+    def next_number(self) -> int:
         self.n_started += 1
+        return self.n_started - 1
+
+    def tree(self, number: int, n_outputs: int) -> tuple[str, Trees | None]:
+        """The name of one of this run's trees, and the tree if it has been grown before."""
+        name = f"tree-{number}"
         if self._finished is not None and number < len(self._finished):
             self.save(name, tree := self._finished[number : number + 1])
             return name, tree

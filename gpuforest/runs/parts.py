@@ -27,11 +27,16 @@ class PartGrower(Grower):
     checkpoint: Checkpoint
     n_parts: Callable[[], int] = lambda: 1  # the fewest that keep a cluster busy
     share_out: Callable[[Iterable[Part]], Iterator[tuple[int, Trees]]] | None = None  # as they finish
+    number: int | None = None  # of the tree, in the run
+
+    def for_next_tree(self) -> "PartGrower":
+        return replace(self, number=self.checkpoint.next_number())
 
     def grow(
         self, key: Array, pixels: Array, targets: Targets, on_progress: OnProgress | None = None
     ) -> Trees:
-        name, tree = self.checkpoint.next_tree(targets.n_outputs)
+        number = self.checkpoint.next_number() if self.number is None else self.number
+        name, tree = self.checkpoint.tree(number, targets.n_outputs)
         if tree is not None:
             return tree
         most = max(min(self.part_samples, -(-len(pixels) // self.n_parts())), _FEWEST_SAMPLES)

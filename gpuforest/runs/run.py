@@ -23,6 +23,7 @@ from gpuforest.trees.grower import Grower
 Place: TypeAlias = str | os.PathLike[str] | None
 
 _PARTS_FOR_A_SLOT = 4  # evens out the end of a tree, when some workers have nothing left to take
+_MOST_OVERLAPPED = 1_000_000  # samples in a tree
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Run:
         with suppress(FileNotFoundError):
             return keep()
         return keep()
+
+    def may_overlap(self, load: Load) -> bool:
+        """Whether several trees may grow at once, each with its own samples and batch."""
+        return self.memory is None and self.client is None and load.n_samples <= _MOST_OVERLAPPED
 
     def grower(
         self, plain: Grower, store: FrameStore, load: Load, plan: Plan, checkpoint: Checkpoint

@@ -73,6 +73,10 @@ class Grower:
     settings: GrowthSettings
     pool: Array | None  # FEATURE records to choose from, or None for each tree to draw its own
 
+    def for_next_tree(self) -> "Grower":
+        """A grower that keeps the next tree's place in the run, whenever it comes to grow it."""
+        return self
+
     def grow(
         self, key: Array, pixels: Array, targets: Targets, on_progress: OnProgress | None = None
     ) -> Trees:

@@ -62,7 +62,7 @@ def _find_ranked(labels: Array, ranks: Array, by_class: bool) -> Array:
     return edges[runs[found] + 1] - (ends[found] - ranks)
 
 
-def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int, threads: int | None = 1) -> Drawn:
+def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int, threads: int = 1) -> Drawn:
     """Distinct pixels, spread over each frame: one at random from each of `quota` equal stretches."""
     if quota.sum() > MAX_SAMPLES:
         raise InputError(

@@ -73,7 +73,7 @@ class Splitter:
     def best_splits(self, level: Level) -> tuple[Array, Array]:
         """A NODE record and a gain for each node; the gain is −inf where no split is allowed."""
         splits, gains = np.zeros(len(level), NODE), np.empty(len(level))
-        # A node whose samples all fit a round has nothing to learn from another. Those that end soonest go first.
+        # A node whose samples all fit a round needs no later one. Those that end soonest go first.
         last_round = np.searchsorted([this.n_rows for this in self.rounds[:-1]], level.n_samples)
         numbers = np.argsort(last_round.astype(np.uint8), kind="stable")
         level, table, device_table = level.take(numbers), self.menu.table, self.device_table

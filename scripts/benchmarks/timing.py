@@ -1,12 +1,18 @@
 """Clocks for the benchmarks."""
 
 import platform
+import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any, TypeVar
 
 from gpuforest.parallel import usable_cores
+
+Result = TypeVar("Result")
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -19,6 +25,16 @@ def median_seconds(works: Sequence[Callable[[], object]], repeats: int) -> list[
     """Each is run once to warm up, and then they take turns, so that a busy moment slows all alike."""
     rounds = [[seconds_of(work) for work in works] for _ in range(repeats + 1)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def in_own_process(work: Callable[..., Result], *args: Any) -> Result:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *args).result()
+
+
+def peak_mb() -> float:
+    """Linux only. `getrusage` would count the parent's peak too."""
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def hardware() -> str:

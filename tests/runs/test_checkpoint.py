@@ -83,7 +83,9 @@ def test_a_full_disk(train, tmp_path, monkeypatch):
 
 def start(*args):
     """A forked child has the kernels loaded, so nearly all of its life is the work under test."""
-    child = multiprocessing.get_context("fork").Process(target=main, args=([str(arg) for arg in args],), daemon=True)
+    child = multiprocessing.get_context("fork").Process(
+        target=main, args=([str(arg) for arg in args],), daemon=True
+    )
     child.start()
     return child
 

@@ -98,7 +98,7 @@ def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
 def test_workers_need_a_store_that_they_can_see(client, shapes, tmp_path, monkeypatch):
     with pytest.raises(gf.InputError, match="give `store`"):
         gf.RandomForest().fit(shapes, client=client)
-    monkeypatch.setattr(Checkpoint, "next_tree", lambda *_: ((tmp_path / "s").unlink() or "tree", None))
+    monkeypatch.setattr(Checkpoint, "tree", lambda *_: ((tmp_path / "s").unlink() or "tree", None))
     with pytest.raises(gf.InputError, match="a worker cannot see"):
         gf.RandomForest(random_state=1).fit(shapes[1:], client=client, store=tmp_path / "s")
 

@@ -2,7 +2,8 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import lru_cache, partial, reduce
 from typing import Any
 
@@ -30,7 +31,7 @@ from gpuforest.backends.layout import (
     Tally,
     probe_span,
 )
-from gpuforest.parallel import usable_cores
+from gpuforest.parallel import Item, Result, usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
@@ -59,8 +60,17 @@ class CpuBackend(Backend):
         self._threads = Threads(threads or usable_cores())
         self._local = threading.local()
         instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
-        count = self.host_threads = self._threads.count
+        count = self._threads.total
         self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"
+
+    @property
+    def host_threads(self) -> int:
+        return self._threads.count
+
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> AbstractContextManager[Iterator[Result]]:
+        return self._threads.side_by_side(work, items)
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
@@ -80,7 +90,7 @@ class CpuBackend(Backend):
                 arrays = chunk.frames, chunk.depth, samples.pixels, listed, candidates.features, out
                 responses.respond(chunk.first, *arrays)
 
-        self._threads.run(work, self._threads.one_each(len(order), out.size // 16))
+        self._threads.run(work, self._threads.one_each(len(order), out.size // 4))
         return out
 
     def pick_thresholds(self, responses: Array, rows: Rows, n_bins: int) -> Array:
@@ -118,7 +128,7 @@ class CpuBackend(Backend):
             scratch = np.empty(shape[2:], np.int16), np.empty(shape, np.int64), np.empty(TILE_ROWS, np.int32)
             histogram_kernels.score(*arrays, _flat(criterion), out, scratch, start, stop)
 
-        self._threads.run(work, self._threads.item_edges(rows.node_rows[:-1], rows.n_rows, width // 16))
+        self._threads.run(work, self._threads.item_edges(rows.node_rows[:-1], rows.n_rows, width // 4))
         return Scores(*out)
 
     def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
@@ -181,7 +191,7 @@ class CpuBackend(Backend):
                 for frame in (chunk.first, chunk.first + len(chunk.frames))
             )
             self._threads.run(
-                partial(work, chunk), [start + at for at in self._threads.even_edges(stop - start)]
+                partial(work, chunk), [start + at for at in self._threads.even_edges(stop - start, 4)]
             )
         return leaves
 

@@ -100,7 +100,7 @@ def respond(
     features: Array,
     responses: Array,
 ) -> None:
-    """While one frame is probed, the next is read into the cache, which is quicker than missing it at random."""
+    """While one frame is probed, the next is read into the cache: that beats missing it at random."""
     width, start = responses.shape[1], 0
     while start < len(listed):
         stop, number = start + 1, pixels[listed[start, 0]].frame

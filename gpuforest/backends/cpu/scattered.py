@@ -68,7 +68,7 @@ def mark_sides(
     start: int,
     stop: int,
 ) -> None:
-    """In frame order, as going node by node would miss the cache at every probe. `node_of` is from `start` on."""
+    """In frame order, as node by node would miss the cache at every probe. `node_of` begins at `start`."""
     at = start
     while at < stop:
         count, number = _in_one_frame(words, at, min(at + LANES, stop)), words[3 * at] - first_frame

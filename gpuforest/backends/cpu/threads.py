@@ -1,59 +1,101 @@
-"""Sharing a kernel's range out among threads.
+"""Sharing a kernel's range out among threads, and the threads among jobs that run side by side.
 
 Numba's own pool can abort the process when two Python threads enter it, so kernels release the GIL
 and run on an ordinary pool.
 """
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from gpuforest.backends.layout import Array
+from gpuforest.parallel import Item, Result
 
 _PIECES_PER_THREAD = 4  # evens out the load when one thread is held up
-_SMALLEST_PIECE = 2048  # rows; less work than this is not worth waking a thread for
+_SMALLEST_PIECE = 8192  # rows; less work than this is not worth waking a thread for
+_MOST_JOBS = 4  # more would only wait for the GIL
+
+
+@dataclass
+class _Jobs:
+    running: set[int] = field(default_factory=set)  # their threads
+    is_cancelled: bool = False
 
 
 class Threads:
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, total: int) -> None:
+        self.total = total
         self._pool: ThreadPoolExecutor | None = None
         self._process = 0
+        self._local = threading.local()
+
+    @property
+    def count(self) -> int:
+        """How many the calling thread may use now."""
+        jobs = getattr(self._local, "jobs", None)
+        return self.total // len(jobs.running) if jobs else self.total
+
+    @contextmanager
+    def side_by_side(
+        self, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Iterator[Result]]:
+        """One job's kernels run while another is in Python. Leaving early stops each at its next kernel."""
+        jobs, pool = _Jobs(), ThreadPoolExecutor(min(self.total, _MOST_JOBS), "gpuforest")
+
+        def job(item: Item) -> Result:
+            self._local.jobs = jobs
+            jobs.running.add(threading.get_ident())
+            try:
+                return work(item)
+            finally:
+                jobs.running.remove(threading.get_ident())
+
+        try:
+            yield pool.map(job, items) if self.total > 1 else map(work, items)
+        finally:
+            jobs.is_cancelled = True
+            pool.shutdown(cancel_futures=True)
 
     def run(self, work: Callable[[int, int], None], edges: Sequence[int]) -> None:
         """Call `work(start, stop)` for each piece between `edges`, on this thread and the pool's."""
+        if (jobs := getattr(self._local, "jobs", None)) and jobs.is_cancelled:
+            raise CancelledError
         pieces = iter([piece for piece in pairwise(edges) if piece[0] < piece[1]])
 
         def drain() -> None:
             for start, stop in pieces:
                 work(start, stop)
 
+        if (n_helpers := min(self.count, len(edges) - 1) - 1) < 1:
+            return drain()
         if self._pool is None or self._process != os.getpid():  # a forked child inherits no threads
-            self._pool, self._process = ThreadPoolExecutor(self.count, "gpuforest"), os.getpid()
-        helpers = [self._pool.submit(drain) for _ in range(min(self.count, len(edges) - 1) - 1)]
+            self._pool, self._process = ThreadPoolExecutor(self.total, "gpuforest"), os.getpid()
+        helpers = [self._pool.submit(drain) for _ in range(n_helpers)]
         try:
             drain()
         finally:
-            wait(helpers)
-        for helper in helpers:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
             helper.result()
 
     def even_edges(self, n_rows: int, cost_per_row: int = 1) -> list[int]:
-        most = 1 if self.count == 1 else self.count * _PIECES_PER_THREAD
+        most = 1 if (count := self.count) == 1 else count * _PIECES_PER_THREAD
         pieces = max(1, min(most, n_rows * cost_per_row // _SMALLEST_PIECE))
         return [n_rows * i // pieces for i in range(pieces + 1)]
 
     def one_each(self, n_items: int, n_rows: int) -> list[int]:
-        """For work in which every piece has a cost of its own: as many as threads, if the rows are worth it."""
+        """For work where each piece has a cost of its own: one a thread, if the rows are worth it."""
         pieces = max(1, min(self.count, n_rows // _SMALLEST_PIECE))
         return [n_items * i // pieces for i in range(pieces + 1)]
 
     def item_edges(self, first_rows: Array, n_rows: int, cost_per_row: int = 1) -> list[int]:
         """Edges between items, such as nodes, that give each piece about as many rows."""
-        return [
-            *np.searchsorted(first_rows, self.even_edges(n_rows, cost_per_row)[:-1]).tolist(),
-            len(first_rows),
-        ]
+        inner = self.even_edges(n_rows, cost_per_row)[1:-1]
+        return [0, *(np.searchsorted(first_rows, inner).tolist() if inner else ()), len(first_rows)]

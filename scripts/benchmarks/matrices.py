@@ -1,0 +1,46 @@
+"""Lets a peer learn from frames and label them, through features from gpuforest's compiled routine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from peers import Predict
+
+from gpuforest.backends.layout import Array, Chunk, probe_span
+from gpuforest.backends.reference import frame_pixels
+from gpuforest.draws import Purpose
+from gpuforest.ensembles.training import Training
+from gpuforest.trees.features import draw_fixed_pool
+from gpuforest.trees.matrix import response_matrix
+
+_PIECE_PIXELS = 16_384  # labelled at a time, so that a frame's features never take much memory
+
+
+@dataclass(frozen=True)
+class Matrix:
+    training: Training
+    pool: Array
+    features: Array
+    labels: Array  # places in `classes`
+    classes: Array  # those that have a sample
+
+    @classmethod
+    def of(cls, training: Training, n_features: int) -> "Matrix":
+        """The samples that gpuforest's own boosting takes, at the probe scales that it chooses."""
+        drawn = training.draw(training.tree_quota(), Purpose.PIXELS)
+        pool = draw_fixed_pool(0, training.scales, n_features)
+        features = response_matrix(training.backend, training.place_frames(), drawn.pixels, pool)
+        classes, labels = np.unique(drawn.labels, return_inverse=True)
+        return cls(training, pool, features, labels, classes)
+
+    def label(self, predict: Predict, depth: Array, focal_px: float, wanted: Array) -> Array:
+        """The class number of each wanted pixel."""
+        backend, (y, x) = self.training.backend, np.nonzero(wanted)
+        chunk, pixels = frame_pixels(depth, y, x, probe_span(self.training.scales.reach, focal_px))
+        chunks, labels = (
+            [Chunk(0, backend.put(chunk.frames), backend.put(chunk.depth))],
+            np.empty(len(y), int),
+        )
+        for start in range(0, len(pixels), _PIECE_PIXELS):
+            piece = slice(start, start + _PIECE_PIXELS)
+            labels[piece] = predict(response_matrix(backend, chunks, pixels[piece], self.pool))
+        return self.classes[labels]

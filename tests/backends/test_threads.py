@@ -1,0 +1,54 @@
+import threading
+from concurrent.futures import CancelledError
+
+import pytest
+
+from gpuforest.backends.cpu.threads import Threads
+
+PATIENCE_S = 20
+
+
+def test_jobs_overlap_share_the_threads_and_give_their_results_in_order():
+    threads, together, second_ended = Threads(4), threading.Barrier(2, timeout=PATIENCE_S), threading.Event()
+
+    def job(number):
+        together.wait()
+        share = threads.count
+        together.wait()
+        if number == 0:
+            assert second_ended.wait(PATIENCE_S)
+        second_ended.set()
+        return number, share
+
+    with threads.side_by_side(job, range(2)) as results:
+        assert list(results) == [(0, 2), (1, 2)]
+    assert threads.count == 4
+
+
+def test_a_failed_job_stops_the_others_at_their_next_kernel():
+    threads, started, outcomes = Threads(2), threading.Event(), []
+
+    def job(number):
+        if number == 0:
+            started.wait(PATIENCE_S)
+            raise OSError("the disk is full")
+        started.set()
+        try:
+            for _ in range(PATIENCE_S * 1000):
+                threads.run(lambda start, stop: threading.Event().wait(0.001), [0, 1])
+            outcomes.append("ran on")
+        except CancelledError:
+            outcomes.append("stopped")
+
+    with pytest.raises(OSError, match="full"), threads.side_by_side(job, range(50)) as results:
+        list(results)
+    assert set(outcomes) == {"stopped"}
+    assert len(outcomes) <= 2
+
+
+def test_every_piece_runs_once_and_an_error_reaches_the_caller():
+    threads, pieces = Threads(3), []
+    threads.run(lambda *piece: pieces.append(piece), [0, 5, 5, 9, 20])
+    assert sorted(pieces) == [(0, 5), (5, 9), (9, 20)]
+    with pytest.raises(ZeroDivisionError):
+        threads.run(lambda start, stop: 1 / (start - 9), [0, 5, 9, 20])
