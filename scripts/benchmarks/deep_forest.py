@@ -4,6 +4,8 @@ A model of people in rooms would settle the background in a few nodes. Here the 
 bands of height and side, which the trees must work hard to tell apart, so paths are long everywhere.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
@@ -12,11 +14,13 @@ from gpuforest.backends.layout import Array, probe_span
 from gpuforest.backends.reference import frame_pixels
 from gpuforest.body.parts import BACKGROUND
 from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.ensembles.training import Training
 
 FOCAL_PX = 525.0
 HEIGHT, WIDTH = 480, 640
 
 
+@cache
 def full_frames(n_frames: int, seed: int) -> tuple[Array, Array]:
     """Simulated rooms with each hole filled from its nearest reading, and labels of 31 classes."""
     simulator = Simulator(SimulatorSettings(seed, WIDTH, HEIGHT, "room"))
@@ -29,23 +33,29 @@ def full_frames(n_frames: int, seed: int) -> tuple[Array, Array]:
     return np.stack(depth), np.stack(labels)
 
 
-def mean_path(model: gf.RandomForest, depth: Array) -> float:
-    """The mean number of splits that a pixel of one frame passes in one tree."""
+def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
+    """(trees, pixels), for one frame."""
     trees, reach, backend = model.grown.trees, model.grown.scales.reach, model.backend
     y, x = np.nonzero(depth)
     chunk, pixels = frame_pixels(depth, y, x, probe_span(reach, FOCAL_PX))
     chunk = type(chunk)(0, backend.put(chunk.frames), backend.put(chunk.depth))
     forest = backend.put_forest(trees.nodes, trees.roots, trees.values, model.classes.values, reach)
-    return float(trees.depths[backend.find_leaves(forest, [chunk], pixels)].mean())
+    return backend.find_leaves(forest, [chunk], pixels)
 
 
+def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, Training]:
+    model = gf.RandomForest(
+        3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False, device=device, threads=threads
+    )
+    return model, model.prepare(gf.Dataset.from_arrays(*full_frames(60, seed=0), focal=FOCAL_PX))
+
+
+@cache
 def deep_forest(
     threads: int | None = None, device: str = "cpu"
 ) -> tuple[gf.RandomForest, Array, float, float]:
     """The model, (N, H, W) frames that it has not seen, their focal length, and the mean path."""
-    data = gf.Dataset.from_arrays(*full_frames(60, seed=0), focal=FOCAL_PX)
-    model = gf.RandomForest(
-        3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False, device=device, threads=threads
-    ).fit(data)
-    frames = full_frames(10, seed=1)[0]
-    return model, frames, FOCAL_PX, float(np.mean([mean_path(model, frame) for frame in frames]))
+    (model, training), frames = deep_training(threads, device), full_frames(10, seed=1)[0]
+    model.train_on(training)
+    depths = model.grown.trees.depths
+    return model, frames, FOCAL_PX, float(np.mean([depths[leaves_of(model, frame)] for frame in frames]))

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 from deep_forest import deep_forest
+from limits import clock_training, host_share
 from timing import median_seconds, seconds_of
 
 import gpuforest as gf
@@ -17,13 +18,15 @@ BATCH = 50
 def measure(device: str) -> dict[str, str]:
     frames = list(map(Simulator().frame, range(N_FRAMES)))
     data = gf.Dataset.from_arrays(*zip(*((f.depth_mm, f.parts, f.focal_px) for f in frames), strict=True))
-    training, figures = gf.RandomForest(device=device).prepare(data), {}
-    for model in (gf.RandomForest(device=device), gf.GradientBoosting(10, device=device)):
-        model.train_on(training.for_warming_up())
-        seconds = seconds_of(lambda model=model: model.train_on(training))  # type: ignore[misc]
-        figures[f"train {model.describe()['trees']} trees, {model.method}, {N_FRAMES} bodies"] = (
-            f"{seconds:.2f} s"
-        )
+    forest, boosted = gf.RandomForest(device=device, threads=1), gf.GradientBoosting(10, device=device)
+    training = forest.prepare(data)
+    spent = clock_training(forest, training)
+    boosted.train_on(training.for_warming_up())
+    figures = {
+        f"train a forest, {N_FRAMES} bodies": f"{spent['all']:.2f} s, {host_share(spent):.0%} on the host",
+        "responses in its kernel": f"{spent['responses'] / spent['respond'] / 1e9:.1f} billion a second",
+        "train 10 rounds of boosting": f"{seconds_of(lambda: boosted.train_on(training)):.2f} s",
+    }
 
     deep, depth, focal_px, mean_path = deep_forest(device=device)
     label, backend = deep.labeller(depth.shape[1:], focal_px), deep.backend

@@ -7,7 +7,6 @@ Run it on a machine that is doing nothing else. It exits with 1 if a target is m
 
 import json
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable, Generator
@@ -17,6 +16,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 from deep_forest import deep_forest
+from timing import hardware
 
 import gpuforest as gf
 from gpuforest.backends.layout import Array, Grid
@@ -125,20 +125,17 @@ def main(
             growth <= 0.02,
         ),
     ]
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    hardware = f"{processor[1] if processor else 'unnamed processor'}; {model.backend.description}"
+    machine = f"{hardware()}; {model.backend.description}"
     if as_json:
         print(
-            json.dumps(
-                {"hardware": hardware, "mean_path": mean_path, "labeller": speed, "pipeline": pipeline}
-            )
+            json.dumps({"hardware": machine, "mean_path": mean_path, "labeller": speed, "pipeline": pipeline})
         )
     else:
         rows = [
             [name, found, wanted, "met" if is_met else "MISSED"] for name, found, wanted, is_met in targets
         ]
         latency = pipeline["latency_ms"]
-        print(hardware, format_table([["", "measured", "target", ""], *rows], n_left=4), sep="\n\n")
+        print(machine, format_table([["", "measured", "target", ""], *rows], n_left=4), sep="\n\n")
         print(
             f"\nThrough the pipeline, writing PNG: {pipeline['frames_per_second']:.1f} frames a second; "
             f"latency p50 {latency['p50']:g} ms, p99 {latency['p99']:g} ms, with full queues"

@@ -32,14 +32,12 @@ class Matrix:
         classes, labels = np.unique(drawn.labels, return_inverse=True)
         return cls(training, pool, features, labels, classes)
 
-    def label(self, predict: Predict, depth: Array, focal_px: float, wanted: Array) -> Array:
-        """The class number of each wanted pixel."""
-        backend, (y, x) = self.training.backend, np.nonzero(wanted)
+    def label(self, predict: Predict, depth: Array, focal_px: float, wanted: Array | None = None) -> Array:
+        """The class number of each wanted pixel, or of each with a reading."""
+        backend, (y, x) = self.training.backend, np.nonzero(depth if wanted is None else wanted)
         chunk, pixels = frame_pixels(depth, y, x, probe_span(self.training.scales.reach, focal_px))
-        chunks, labels = (
-            [Chunk(0, backend.put(chunk.frames), backend.put(chunk.depth))],
-            np.empty(len(y), int),
-        )
+        chunks = [Chunk(0, backend.put(chunk.frames), backend.put(chunk.depth))]
+        labels = np.empty(len(y), int)
         for start in range(0, len(pixels), _PIECE_PIXELS):
             piece = slice(start, start + _PIECE_PIXELS)
             labels[piece] = predict(response_matrix(backend, chunks, pixels[piece], self.pool))

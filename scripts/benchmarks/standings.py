@@ -2,6 +2,7 @@
 
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from training import Point
@@ -50,7 +51,11 @@ def plot(races: dict[str, list[Point]], path: Path) -> None:
     panels = figure.subplots(2, len(races), sharey="col", squeeze=False)
     for (by_time, by_memory), (workload, points) in zip(panels.T, races.items(), strict=True):
         for name, own in _by_learner(points).items():
-            style = {"marker": "s" if own[0].contender.boosts else "o", "markersize": 4, "label": name}
+            style: dict[str, Any] = {
+                "marker": "s" if own[0].contender.boosts else "o",
+                "markersize": 4,
+                "label": name,
+            }
             style |= {"linestyle": "--"} if own[0].contender.peer else {"linewidth": 2.5}
             scores = [point.mean_iou for point in own]
             by_time.plot([point.seconds for point in own], scores, **style)

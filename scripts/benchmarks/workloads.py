@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import gpuforest as gf
 
@@ -16,6 +17,10 @@ class Workload:
     focal: float | None = None
     balanced: bool | None = None
     pixels: int | None = None  # samples a frame, if not the default
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"pixels": self.pixels, "balanced": self.balanced}
 
     def open(self, folder: Path) -> gf.Dataset:
         return gf.open_dataset(folder, self.focal)

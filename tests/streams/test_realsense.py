@@ -12,7 +12,7 @@ from gpuforest.streams import realsense
 from gpuforest.streams.sources import open_source
 from tests.streams.results import labels_in, lines_of
 
-rs = pytest.importorskip("pyrealsense2")
+rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)  # it needs the system's libusb
 
 DEPTH = draw_shapes(4, seed=5)[0]
 FOCAL_PX, UNIT_M = 110.0, 0.00025

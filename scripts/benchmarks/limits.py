@@ -1,0 +1,115 @@
+"""How fast the device can gather depth at all, and the share of that which the hot kernels reach."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+from deep_forest import FOCAL_PX, HEIGHT, WIDTH, deep_forest, leaves_of
+from timing import median_seconds, seconds_of
+from workloads import Workload
+
+import gpuforest as gf
+from gpuforest.backends.base import Backend
+from gpuforest.backends.cpu.compiling import LANES
+from gpuforest.backends.cpu.shuffles import gather_depth
+from gpuforest.backends.cpu.vectors import lanes_of, largest, load
+from gpuforest.backends.layout import Array
+from gpuforest.ensembles.training import Training
+from gpuforest.metrics import format_table
+
+_OPERATIONS = "respond", "score", "rank", "partition", "totals", "find_leaves"
+_PROBES_A_RESPONSE = 1.5  # half of the candidates have one probe
+_LANE_OFFSETS, _GATHERS = 2048, 1 << 24
+_CARD_THREADS, _CARD_STEPS = 1 << 20, 256
+_CARD_GATHER = f"""
+    unsigned at = i * 2654435761u;
+    total = 0;
+    for (int step = 0; step < {_CARD_STEPS}; step++) {{
+        at = at * 1664525u + 1013904223u;
+        total += depth[__umulhi(at, size)];
+    }}
+"""
+
+
+@numba.njit(_nrt=False)
+def _gather(depth: Array, offsets: Array, starts: Array) -> int:
+    total = lanes_of(0, np.int32)
+    for start in starts:
+        for at in range(0, len(offsets), LANES):
+            total += gather_depth(depth, start, load(offsets, at))
+    return largest(total)
+
+
+def gather_rate(backend: Backend, size: int) -> float:
+    """Values a second from random places among `size`, on one thread or the whole card."""
+    if backend.name == "cuda":
+        gather = backend.xp.ElementwiseKernel("raw uint16 depth, uint32 size", "uint32 total", _CARD_GATHER)
+        arrays = backend.xp.ones(size, np.uint16), np.uint32(size), backend.xp.empty(_CARD_THREADS, np.uint32)
+
+        def work() -> None:
+            gather(*arrays)
+            backend.synchronize()
+
+        return _CARD_THREADS * _CARD_STEPS / median_seconds([work], 7)[0]
+    rng, depth = np.random.default_rng(0), np.ones(size + 1, np.uint16)
+    offsets = rng.integers(size // 2, size=_LANE_OFFSETS, dtype=np.int32)
+    starts = rng.integers(size // 2, size=_GATHERS // _LANE_OFFSETS)
+    return _GATHERS / median_seconds([lambda: _gather(depth, offsets, starts)], 7)[0]
+
+
+def clock_training(model: gf.RandomForest, training: Training) -> Counter[str]:
+    """Seconds in each operation and in `all`, and the `responses` that were computed."""
+    backend, spent = training.backend, Counter[str]()
+
+    def clocked(name: str, operation: Callable[..., Any], *args: Any) -> Any:
+        started, result = time.perf_counter(), operation(*args)
+        backend.synchronize()
+        spent.update({name: time.perf_counter() - started})
+        spent.update(responses=args[2].n_rows * args[3].count if name == "respond" else 0)
+        return result
+
+    model.train_on(training.for_warming_up())
+    vars(backend).update({name: partial(clocked, name, getattr(backend, name)) for name in _OPERATIONS})
+    spent.update({"all": seconds_of(partial(model.train_on, training))})
+    for name in _OPERATIONS:
+        delattr(backend, name)
+    return spent
+
+
+def host_share(spent: Counter[str]) -> float:
+    return 1 - sum(spent[name] for name in _OPERATIONS) / spent["all"]
+
+
+def _walk_rate(device: str) -> float:
+    """Probes a second."""
+    model, frames, *_ = deep_forest(1, device)
+    trees, label = model.grown.trees, model.labeller(frames.shape[1:], FOCAL_PX)
+    probes = np.zeros(len(trees.nodes))
+    for level in trees.inner_levels():
+        nodes = trees.nodes[level]
+        probes[nodes["child"]] = probes[level] + 1 + ((nodes["vx"] != 0) | (nodes["vy"] != 0))
+        probes[nodes["child"] + 1] = probes[nodes["child"]]
+    total = sum(probes[leaves_of(model, frame)].sum() for frame in frames)
+    return float(total / median_seconds([lambda: list(map(label, frames))], 7)[0])
+
+
+def table(workloads: list[Workload], device: str) -> str:
+    model = gf.RandomForest(3, device=device, threads=1)
+    sizes = {"16 kB": 8000, "one frame": WIDTH * HEIGHT, "200 MB": 10**8}
+    limits = {name: gather_rate(model.backend, size) for name, size in sizes.items()}
+    rates = {f"bare gathers within {name}": rate for name, rate in limits.items()}
+    rates["labelling"] = _walk_rate(device)
+    shares = [["share of a forest's training", *_OPERATIONS, "host"]]
+    for workload in workloads:
+        model = gf.RandomForest(3, device=device, threads=1, **workload.settings)
+        spent = clock_training(model, model.prepare(workload.open(workload.learn)))
+        rates[f"respond, {workload.name}"] = _PROBES_A_RESPONSE * spent["responses"] / spent["respond"]
+        parts = *(spent[name] / spent["all"] for name in _OPERATIONS), host_share(spent)
+        shares.append([workload.name, *(f"{part:.0%}" for part in parts)])
+    rows = [[name, f"{rate / 1e9:.2f}", f"{rate / limits['one frame']:.0%}"] for name, rate in rates.items()]
+    head = [model.backend.description, "billion probes a second", "of the rate within one frame"]
+    return f"{format_table([head, *rows])}\n\n{format_table(shares)}"

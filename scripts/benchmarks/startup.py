@@ -1,0 +1,26 @@
+"""The command's time from start to exit, with a warm compile cache."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from deep_forest import FOCAL_PX, deep_forest
+from PIL import Image
+from timing import median_seconds
+
+from gpuforest.metrics import format_table
+
+
+def _run(*args: object) -> None:
+    subprocess.run([sys.executable, "-m", "gpuforest", *map(str, args)], check=True, capture_output=True)
+
+
+def table(work: Path, threads: int, repeats: int) -> str:
+    model, frames, *_ = deep_forest(threads)
+    model.save(model_file := work / "deep.gpuforest")
+    Image.fromarray(frames[0]).save(frame_file := work / "frame.png")
+    label = "label", model_file, frame_file, "-o", work / "labels", "--focal", FOCAL_PX
+    works = {"--help": partial(_run, "--help"), "label, one 640×480 frame": partial(_run, *label)}
+    rows = zip(works, median_seconds(list(works.values()), 2 * repeats + 1), strict=True)
+    return format_table([["", "seconds"], *([name, f"{seconds:.2f}"] for name, seconds in rows)])
