@@ -3,6 +3,8 @@
 Subcommands import the library inside their functions, so that `--help` is quick.
 """
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -87,6 +89,11 @@ def _fail(message: object) -> NoReturn:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 2 on bad usage or input, and 130 on Ctrl-C."""
+    if (
+        args is None
+    ):  # the process is ours, and collecting among its imports would only slow its start and end
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the terminal cannot show must not end a run
             stream.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """The command's time from start to exit, with a warm compile cache."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -13,7 +14,9 @@ from gpuforest.metrics import format_table
 
 
 def _run(*args: object) -> None:
-    subprocess.run([sys.executable, "-m", "gpuforest", *map(str, args)], check=True, capture_output=True)
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    command = sys.executable, "-m", "gpuforest", *map(str, args)
+    subprocess.run(command, check=True, capture_output=True, env=settings)
 
 
 def table(work: Path, threads: int, repeats: int) -> str:

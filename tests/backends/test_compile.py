@@ -25,7 +25,7 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
     assert f"Compiling entry function '{name}' for '{architecture}'" in report
     assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
     assert "warning" not in report
-    assert int(re.search(r"Used (\d+) registers", report)[1]) <= 96
+    assert int(re.search(r"Used (\d+) registers", report)[1]) <= (64 if architecture == "sm_90" else 96)
 
 
 def test_the_headers_hold_the_same_constants_as_python():

@@ -77,10 +77,29 @@ def test_each_piece_is_queued_before_the_last_is_waited_for(forest_file, counted
     assert counted.driver.counts["overlapped"] == len(DEPTH) - 1
 
 
-def test_launches_grow_with_levels_and_not_with_nodes(shapes, counted):
-    model = gf.RandomForest(1, 12, pixels=150, n_candidates=16, screening=False, device=counted).fit(shapes)
-    assert model.describe()["nodes"] > 150
-    assert counted.driver.counts["launches"] <= 8 * 12 + 2
+@pytest.mark.parametrize(("screening", "most"), [(False, (8, 9, 3)), (True, (30, 36, 8))])
+def test_a_level_takes_few_calls_however_many_nodes_it_has(shapes, host_kernels, screening, most):
+    def count(depth):
+        backend = CudaBackend(HostDriver(host_kernels))
+        model = gf.RandomForest(1, depth, pixels=300, n_candidates=64, screening=screening, device=backend)
+        backend.driver.counts["nodes"] = model.fit(shapes).describe()["nodes"]
+        return backend.driver.counts
+
+    narrow, wide = count(2) - count(1), count(6) - count(5)
+    assert wide["nodes"] >= 4 * narrow["nodes"]
+    for level in (narrow, wide):
+        assert 0 < level["launches"] <= most[0]
+        assert level["uploads"] <= most[1]
+        assert level["downloads"] + level["synchronisations"] <= most[2]
+        assert level["bytes_up"] + level["bytes_down"] < 1200 * level["nodes"]
+
+
+def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_file, counted):
+    label, size = gf.load(forest_file, counted).labeller(DEPTH.shape[1:]), DEPTH[0].size
+    counted.driver.counts.clear()
+    label(DEPTH[0])
+    copies = {"uploads": 1, "bytes_up": 2 * size, "downloads": 1, "bytes_down": size}
+    assert +counted.driver.counts == {"launches": 1, "label_frames": 1, **copies}
 
 
 @pytest.mark.parametrize(("memory_bytes", "is_resident"), [(8 << 20, True), (2 << 20, False)])

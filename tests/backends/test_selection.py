@@ -49,6 +49,15 @@ def test_help_does_not_import_numpy():
     assert run(script).stdout == "False\n"
 
 
+def test_compiled_kernels_load_without_the_rest_of_the_compiler(forest_file, shapes_folder, tmp_path):
+    script = "import sys; from gpuforest.cli import main\ntry: main()\nfinally: print(*sys.modules)"
+    runs = [
+        run(script, "label", forest_file, shapes_folder, "-o", tmp_path, "--device", "cpu") for _ in range(2)
+    ]
+    assert runs[1].returncode == 0, runs[1].stderr
+    assert {"numba", "numba.np.linalg"} & set(runs[1].stdout.split()) == {"numba"}
+
+
 def test_doctor_compares_the_usable_devices(command):
     found = command("doctor", "--json").json
     usable = {check["device"]: check["fingerprint"] for check in found["devices"] if check["usable"]}

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 # What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
@@ -25,6 +27,15 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdig
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _QuickCache(FunctionCache):
+    """Numba would import all that it needs to compile before it loads anything, which takes half a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep it on disk.
 
@@ -32,7 +43,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     stamp of all the sources.
     """
     function.__qualname__ += f"_{LANES}_{_STAMP}"
-    return njit(cache=True, **_OPTIONS)(function)
+    compiled = njit(**_OPTIONS)(function)
+    compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def inlined(function: Callable[..., Any]) -> Any:
