@@ -26,6 +26,7 @@ def parse() -> argparse.Namespace:
     add("--quick", action="store_true", help="few frames and one run of each: a check, not a measurement")
     add("--only", nargs="+", choices=PARTS, default=PARTS)
     add("--scenes", nargs="*", choices=SCENES, default=SCENES, help="the simulated workloads")
+    add("--peers", nargs="*", choices=training.LIBRARIES, default=training.LIBRARIES)
     add("--data", nargs=2, type=Path, metavar=("LEARN", "TEST"), help="a workload of your own")
     add("--focal", type=float, help="its focal length in pixels")
     add("--threads", type=int, default=usable_cores())
@@ -47,7 +48,7 @@ def reports(args: argparse.Namespace) -> Iterator[str]:
     args.work.mkdir(parents=True, exist_ok=True)
     workloads, threads, repeats = workloads_of(args), args.threads, 1 if args.quick else 3
     has_gpu = gf.RandomForest().backend.name == "cuda"
-    entrants, races = training.contenders(has_gpu, args.quick), {}
+    entrants, races = training.contenders(args.peers, has_gpu, args.quick), {}
     yield f"{hardware()}; {threads} threads; {'a' if has_gpu else 'no'} GPU"
     for workload in workloads if "training" in args.only else ():
         points = races[workload.name] = training.race(entrants, workload, threads, repeats)

@@ -24,6 +24,7 @@ from gpuforest.ensembles.training import Training
 from gpuforest.evaluation import KnownFrame, known_frames
 from gpuforest.metrics import confusion_matrix
 
+LIBRARIES = "sklearn", "ydf", "lightgbm", "xgboost", "cuml"
 N_FEATURES = 1000
 _SCORED_PIXELS = 200_000
 _LONG_SECONDS = 30  # a run longer than this is not repeated
@@ -53,15 +54,15 @@ class Point:
     label_ms: float = np.nan  # for a whole frame, features included
 
 
-def contenders(has_gpu: bool, quick: bool) -> list[Contender]:
-    """Those that are installed."""
+def contenders(libraries: Sequence[str], has_gpu: bool, quick: bool) -> list[Contender]:
+    """Ours, and those of `libraries` that are installed."""
     trees, rounds = (1, 2, 3, 4, 6, 10), (5, 10, 15, 20, 30, 40, 60)
     every = [
         Contender("gpuforest forest", False, trees),
         Contender("scikit-learn forest", False, (2, 4), peers.sklearn_forest, "sklearn", True),
         Contender("scikit-learn extra trees", False, (2, 4), peers.sklearn_extra_trees, "sklearn", True),
         Contender("YDF forest", False, (2, 4), peers.ydf_forest, "ydf"),
-        Contender("gpuforest boosting", True, (*rounds, 90)),
+        Contender("gpuforest boosting", True, (*rounds, 90, 150, 250)),
         Contender("LightGBM", True, rounds, peers.lightgbm, "lightgbm", True),
         Contender("XGBoost", True, rounds, peers.xgboost, "xgboost", True),
     ]
@@ -69,6 +70,7 @@ def contenders(has_gpu: bool, quick: bool) -> list[Contender]:
         able = [each for each in every if each.module in ("gpuforest", "xgboost")]
         every += [replace(each, name=f"{each.name}, CUDA", device="cuda") for each in able]
         every.append(Contender("cuML forest", False, (2, 4), peers.cuml_forest, "cuml", device="cuda"))
+    every = [each for each in every if each.peer is None or each.module in libraries]
     if quick:
         every = [replace(each, sizes=each.sizes[: 1 if each.peer else 4]) for each in every]
     for each in every:
