@@ -69,6 +69,17 @@ def test_bad_trees_with_a_good_checksum_never_reach_a_kernel(forest, tmp_path, a
         gf.load(tmp_path / "m")
 
 
+@pytest.mark.parametrize("name", ["centre", "step"])
+def test_a_regressors_whole_numbers_count_as_floats(tmp_path, name):
+    def answers(value):
+        model = gf.load(RELEASED / "1/l2-boosting.model")
+        model._grown.record[name] = value
+        model.save(tmp_path / "m")
+        return gf.load(tmp_path / "m").predict(DEPTH, 80)
+
+    assert np.array_equal(answers(10**30), answers(1e30), equal_nan=True)
+
+
 def test_a_newer_format_or_method_asks_for_an_upgrade(forest, tmp_path, monkeypatch, command):
     profile, member = forest.to_members()
     modelfile.write_members(tmp_path / "method", (profile, replace(member, type="jungle")))

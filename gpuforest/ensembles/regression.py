@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -215,12 +215,12 @@ class Regressor(TreeLearner):
         cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
     ) -> Self:
         model = cls(**member.facts["settings"], device=device, threads=threads)
-        model._grown = Grown.from_member(member.members[0], 1)
+        grown = Grown.from_member(member.members[0], 1)
+        record = {name: checks.number(name, grown.record[name], -1e300, 1e300) for name in ("centre", "step")}
+        model._grown = replace(grown, record=record)
         model._stumps = (
             member.array("stumps", np.uint8, (None, LINEAR_STUMP.itemsize)).view(LINEAR_STUMP).reshape(-1)
         )
-        for name in ("centre", "step"):
-            checks.number(name, model._grown.record[name], -1e300, 1e300)
         model._set_profile(profile)
         return model
 
