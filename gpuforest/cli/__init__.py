@@ -89,9 +89,8 @@ def _fail(message: object) -> NoReturn:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Exits with 0 on success, 2 on bad usage or input, and 130 on Ctrl-C."""
-    if (
-        args is None
-    ):  # the process is ours, and collecting among its imports would only slow its start and end
+    if args is None:
+        # The process is ours, and collecting among its imports would only slow its start and end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

@@ -51,9 +51,7 @@ def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomFo
 
 
 @cache
-def deep_forest(
-    threads: int | None = None, device: str = "cpu"
-) -> tuple[gf.RandomForest, Array, float, float]:
+def deep_forest(threads: int | None, device: str, /) -> tuple[gf.RandomForest, Array, float, float]:
     """The model, (N, H, W) frames that it has not seen, their focal length, and the mean path."""
     (model, training), frames = deep_training(threads, device), full_frames(10, seed=1)[0]
     model.train_on(training)

@@ -28,7 +28,7 @@ def measure(device: str) -> dict[str, str]:
         "train 10 rounds of boosting": f"{seconds_of(lambda: boosted.train_on(training)):.2f} s",
     }
 
-    deep, depth, focal_px, mean_path = deep_forest(device=device)
+    deep, depth, focal_px, mean_path = deep_forest(None, device)
     label, backend = deep.labeller(depth.shape[1:], focal_px), deep.backend
     resident = backend.put(np.resize(depth, (BATCH, *depth.shape[1:])))
 

@@ -52,7 +52,7 @@ def _plain_row(device: str, threads: int, repeats: int) -> list[str]:
 
 
 def _peer_rows(entrants: list[Contender], threads: int, repeats: int, quick: bool) -> list[list[str]]:
-    model, frames, *_ = deep_forest(threads)
+    model, frames, *_ = deep_forest(threads, "cpu")
     ours, frames = model.labeller(frames.shape[1:], FOCAL_PX), frames[:2]
     matrix = Matrix.of(deep_training(threads)[1], _QUICK_FEATURES if quick else N_FEATURES)
     predicts = {f"their {len(matrix.pool):,} features alone": lambda rows: np.zeros(len(rows), int)}
@@ -73,6 +73,6 @@ def table(entrants: list[Contender], has_gpu: bool, threads: int, repeats: int, 
         with patch.dict(os.environ, _AVX2_ALONE):
             rows.append(in_own_process(_plain_row, "cpu", threads, 2 * repeats + 1))
     rows += _peer_rows(entrants, threads, repeats, quick)
-    model, _, _, mean_path = deep_forest(threads)
+    model, _, _, mean_path = deep_forest(threads, "cpu")
     size = f"{len(model.grown.trees.nodes):,} nodes, mean path {mean_path:.1f}"
     return f"640×480, every pixel, 3 trees of depth 20 ({size})\n{format_table(rows)}"

@@ -20,7 +20,7 @@ def _run(*args: object) -> None:
 
 
 def table(work: Path, threads: int, repeats: int) -> str:
-    model, frames, *_ = deep_forest(threads)
+    model, frames, *_ = deep_forest(threads, "cpu")
     model.save(model_file := work / "deep.gpuforest")
     Image.fromarray(frames[0]).save(frame_file := work / "frame.png")
     label = "label", model_file, frame_file, "-o", work / "labels", "--focal", FOCAL_PX

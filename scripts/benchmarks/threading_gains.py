@@ -25,7 +25,7 @@ _NOTICE_S = 0.05
 @cache
 def _job(name: str, workload: Workload | None, threads: int) -> Callable[[], object]:
     if workload is None:
-        model, frames, *_ = deep_forest(threads)
+        model, frames, *_ = deep_forest(threads, "cpu")
         label = model.labeller(frames.shape[1:], FOCAL_PX)
         return lambda: list(map(label, frames))
     kind, size = _MODELS[name]
