@@ -1,0 +1,84 @@
+"""Every backend shares the host's code, so no identity test would see that code change. These hashes do.
+
+Change one only in a commit that says why the trained bytes had to change.
+"""
+
+import hashlib
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.ensembles.loading import METHODS
+from tests.backends.cases import file_bytes
+
+FOCAL_PX = 64
+
+
+def scenes(n_frames=16, height=48, width=64):
+    """Noisy overlapping boxes of six classes, in whole-number arithmetic that no platform rounds."""
+    y, x = np.indices((height, width))
+    noise = (y * 7919 + x * 104_729 + np.arange(n_frames)[:, None, None] * 1_299_709) ** 2 % 1009
+    depth = 2400 + 3 * x + 2 * y + noise % 23
+    labels = np.zeros(depth.shape, np.uint8)
+    for frame in range(n_frames):
+        for box in range(1, 6):
+            number = (frame * 31 + box * 17) ** 2
+            inside = (abs(x - number % width) < 4 + 2 * box) & (abs(y - number % 47) < 14 - box)
+            depth[frame][inside] = (1900 - 150 * box + number % 200 + box * x + noise[frame] % 23)[inside]
+            labels[frame][inside] = box
+    labels[noise % 19 == 0] = noise[noise % 19 == 0] % 6
+    return np.where(noise % 53 == 0, 0, depth).astype(np.uint16), labels
+
+
+def classifier(model, n_classes=6):
+    depth, labels = scenes()
+    return model.fit(gf.Dataset.from_arrays(depth, labels % n_classes, FOCAL_PX))
+
+
+def regressor(model):
+    depth, labels = scenes()
+    return model.fit(depth, labels * 0.25 + depth / 4096, FOCAL_PX)
+
+
+MODELS = {
+    "forest": lambda: classifier(gf.RandomForest(2, 20, pixels=2500)),
+    "bagging": lambda: classifier(gf.Bagging(2, 20, pixels=600, pool_size=100)),
+    "extra-trees": lambda: classifier(gf.ExtraTrees(2, 20, pixels=1000)),
+    "adaboost": lambda: classifier(gf.AdaBoost(5, 9, pixels=2000)),
+    "gradient-boosting": lambda: classifier(gf.GradientBoosting(5, 12, pixels=2000, validation_fraction=0.2)),
+    "two-class boosting": lambda: classifier(gf.GradientBoosting(5, 12, pixels=2000), n_classes=2),
+    "cascade": lambda: classifier(gf.Cascade(gf.GradientBoosting(3, 12), pixels=1000)),
+    "naive-bayes": lambda: classifier(gf.NaiveBayes(pixels=500)),
+    "knn": lambda: classifier(gf.NearestNeighbours(pixels=500)),
+    "bagged-regression": lambda: regressor(gf.BaggedRegressor(2, 20, pixels=1000)),
+    "l2-boosting": lambda: regressor(gf.BoostedRegressor(5, 12, pixels=2000, validation_fraction=0.2)),
+    "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
+}
+HASHES = {
+    "forest": "62d2683ce2a2eebb",
+    "bagging": "6330b91ffb2e34fa",
+    "extra-trees": "39da979f993acb93",
+    "adaboost": "8b0b9f0ee52fd3ec",
+    "gradient-boosting": "f718cb8f68219dd0",
+    "two-class boosting": "1388ea60a33d0618",
+    "cascade": "6fe3912804bca587",
+    "naive-bayes": "cc2b376e661aaec9",
+    "knn": "a1de96857addb4a4",
+    "bagged-regression": "75198692ab84cc60",
+    "l2-boosting": "22e188a0ef7cf4dc",
+    "linear stumps": "239420f62259031a",
+}
+
+
+def model_hash(name):
+    return hashlib.sha256(file_bytes(MODELS[name]())).hexdigest()[:16]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_deep_model_keeps_its_bytes(name):
+    assert model_hash(name) == HASHES[name]
+
+
+def test_no_method_is_left_out():
+    assert set(METHODS) <= set(MODELS)
