@@ -5,6 +5,8 @@ import subprocess
 import types
 import weakref
 from collections import Counter
+from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,12 @@ def _on_device(function):
     return call
 
 
+def _filled(buffer, host):
+    memory = buffer.memory[: host.nbytes].view(host.dtype).reshape(host.shape)
+    memory[...] = host
+    return OnDevice(memory)
+
+
 class _Lane:
     def __init__(self, driver):
         self.driver, self.outputs = driver, None
@@ -109,6 +117,7 @@ class HostDriver:
         self.library, self.memory_bytes = library, memory_bytes
         self.used = self.peak = self.busy_lanes = 0
         self.counts = Counter()
+        self._idle_buffers = []
         self.xp = types.ModuleType("stand_in_for_cupy")
         self.xp.asarray, self.xp.empty, self.xp.zeros = self.upload, self._empty, self._zeros
         for name in _FUNCTIONS:
@@ -140,6 +149,33 @@ class HostDriver:
         array = self._empty(host.shape, host.dtype)
         array.memory[...] = host
         return array
+
+    def upload_in_turns(self, arrays):
+        buffers = self._idle_buffers.pop() if self._idle_buffers else [None, None]
+        try:
+            for turn, host in zip(cycle((0, 1)), arrays):
+                assert not host.dtype.names, "CuPy does not take records"
+                if buffers[turn] is None or buffers[turn].nbytes < host.nbytes:
+                    buffers[turn] = None  # the old one goes before the new one comes
+                    buffers[turn] = self._empty((host.nbytes,), np.uint8)
+                self.counts.update(uploads=1, bytes_up=host.nbytes)
+                try:
+                    yield _filled(buffers[turn], host)
+                finally:
+                    buffers[turn].memory[:] = 0xA5
+        finally:
+            self._idle_buffers.append(buffers)
+
+    @contextmanager
+    def memory_limit(self, n_bytes):
+        whole = self.memory_bytes
+        if n_bytes is not None:
+            self.memory_bytes = min(whole, self.used + n_bytes)
+        try:
+            yield
+        finally:
+            self.memory_bytes = whole
+            self._idle_buffers.clear()
 
     def download(self, array):
         self.counts.update(downloads=1, bytes_down=array.nbytes)

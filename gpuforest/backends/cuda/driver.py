@@ -1,18 +1,22 @@
-"""Every call to CuPy. Tests on a machine with no GPU swap this one class for a stand-in."""
+"""The calls to CuPy. Tests on a machine with no GPU swap this one class for a stand-in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import cycle
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
+from gpuforest.backends.cuda.importing import first_line, import_cupy
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, kernel_source
+from gpuforest.backends.cuda.transfers import CupyLane, UploadSlot, Work
 from gpuforest.backends.layout import Array, DeviceArray
 from gpuforest.errors import DeviceError
 
 _LARGEST_STAGED = 16 << 20
-
-Work = Callable[[DeviceArray], tuple[DeviceArray, ...]]
+_MEMINFO = Path("/proc/meminfo")
 
 
 class Lane(Protocol):
@@ -30,9 +34,23 @@ class Driver(Protocol):
 
     def upload(self, array: Array) -> DeviceArray: ...
 
+    def upload_in_turns(self, arrays: Iterable[Array]) -> Iterator[DeviceArray]:
+        """Each host array on the device, in one of two buffers that take turns.
+
+        An array is copied while the kernels launched on the one before it run. It is valid for
+        kernels launched on the current stream until the next is asked for. The buffers grow to the
+        largest array, and are kept for later calls until a `memory_limit` ends.
+        """
+
     def download(self, array: DeviceArray) -> Array: ...
 
     def free_bytes(self) -> int: ...
+
+    def memory_limit(self, n_bytes: int | None) -> AbstractContextManager[None]:
+        """Inside it, hold at most `n_bytes` more device memory than is in use on entry, idle blocks included.
+
+        An allocation past that raises MemoryError. None adds no limit; a lower one of the user's stays.
+        """
 
     def synchronize(self) -> None: ...
 
@@ -42,68 +60,25 @@ class Driver(Protocol):
         """Arguments are contiguous device arrays, and NumPy scalars of the parameters' exact types."""
 
 
-class _CupyLane:
-    """A stream with pinned buffers: copies to or from pageable memory could not overlap with kernels."""
-
-    def __init__(self, cupy: ModuleType, device: Any) -> None:
-        self._cupy, self._device = cupy, device
-        with device:
-            self._stream = cupy.cuda.Stream()
-        self._buffers: dict[int, Any] = {}
-        self._results: tuple[Array, ...] = ()
-        self._in_use: Any = None
-
-    def _pinned(self, slot: int, like: Any) -> Array:
-        if slot not in self._buffers or len(self._buffers[slot]) < like.nbytes:
-            memory = self._cupy.cuda.alloc_pinned_memory(max(like.nbytes, 1))
-            self._buffers[slot] = np.frombuffer(memory, np.uint8, like.nbytes)
-        return np.asarray(self._buffers[slot][: like.nbytes].view(like.dtype).reshape(like.shape))
-
-    def start(self, work: Work, piece: Array) -> None:
-        with self._device, self._stream:
-            self._stream.synchronize()  # work abandoned on an error may still be using the buffers
-            staged, on_device = self._pinned(0, piece), self._cupy.empty(piece.shape, piece.dtype)
-            staged[...] = piece
-            on_device.set(staged, self._stream)
-            outputs = [self._cupy.ascontiguousarray(output) for output in work(on_device)]
-            self._results = tuple(self._pinned(slot, output) for slot, output in enumerate(outputs, 1))
-            for output, result in zip(outputs, self._results, strict=True):
-                output.get(self._stream, out=result, blocking=False)
-            self._in_use = on_device, outputs
-
-    def finish(self) -> tuple[Array, ...]:
-        self._stream.synchronize()
-        self._in_use = None
-        return tuple(result.copy() for result in self._results)
-
-
 class CupyDriver:
     """Uses the device and stream that are current in CuPy."""
 
     def __init__(self) -> None:
-        try:
-            import cupy
-        except ImportError as error:
-            reason = (
-                "is not installed" if error.name == "cupy" else f"cannot be imported ({_first_line(error)})"
-            )
-            raise DeviceError(
-                f'CuPy {reason}; in the checkout, run: pip install ".[cuda12]" '
-                "(or cuda13, to match the driver)"
-            ) from error
-        self.xp = cupy
+        cupy = self.xp = import_cupy()
         self._kernels: dict[str, Any] = {}
+        self._idle_slots: list[tuple[UploadSlot, UploadSlot]] = []
         try:
             self._device_id = cupy.cuda.runtime.getDevice()
             card = cupy.cuda.runtime.getDeviceProperties(self._device_id)
         except Exception as error:  # which type depends on the library that is missing
             raise DeviceError(
-                f"there is no NVIDIA GPU with a working driver ({_first_line(error)})"
+                f"there is no NVIDIA GPU with a working driver ({first_line(error)})"
             ) from error
         try:
             self._kernel("sum_runs").compile()
         except Exception as error:
-            raise DeviceError(f"CuPy cannot compile for this GPU ({_first_line(error)})") from error
+            raise DeviceError(f"CuPy cannot compile for this GPU ({first_line(error)})") from error
+        self._shares_host_memory = bool(card["integrated"])
         self.description = f"{card['name'].decode()}, CuPy {cupy.__version__}"
 
     def upload(self, array: Array) -> DeviceArray:
@@ -115,20 +90,56 @@ class CupyDriver:
         on_device.set(array)
         return on_device
 
+    def upload_in_turns(self, arrays: Iterable[Array]) -> Iterator[DeviceArray]:
+        self._check_device(self.xp.cuda.runtime.getDevice())
+        try:
+            slots = self._idle_slots.pop()  # so that two uploads at once never share a buffer
+        except IndexError:
+            slots = UploadSlot(self.xp), UploadSlot(self.xp)
+        try:
+            for slot, array in zip(cycle(slots), arrays):
+                try:
+                    yield slot.fill(array)
+                finally:
+                    slot.release()
+        finally:
+            self._idle_slots.append(slots)
+
     def download(self, array: DeviceArray) -> Array:
         return np.asarray(array.get())
 
     def free_bytes(self) -> int:
         """Counts what CuPy's pool holds idle, and keeps to any limit set on the pool."""
         pool = self.xp.get_default_memory_pool()
-        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        free = self.xp.cuda.runtime.memGetInfo()[0]
+        if self._shares_host_memory:  # as on a Jetson, where CUDA counts the page cache as taken
+            free = max(free, _available_host_bytes())
+        free += pool.free_bytes()
         return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+    @contextmanager
+    def memory_limit(self, n_bytes: int | None) -> Iterator[None]:
+        self._check_device(self.xp.cuda.runtime.getDevice())
+        pool = self.xp.get_default_memory_pool()
+        users_limit = pool.get_limit()  # 0 is none
+        if n_bytes is not None:
+            pool.free_all_blocks()
+            limit = max(pool.total_bytes() + n_bytes, 1)
+            pool.set_limit(size=min(limit, users_limit or limit))
+        try:
+            yield
+        finally:
+            if n_bytes is not None:
+                pool.set_limit(size=users_limit)
+            while self._idle_slots:
+                for slot in self._idle_slots.pop():
+                    slot.empty()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
     def new_lane(self) -> Lane:
-        return _CupyLane(self.xp, self.xp.cuda.Device(self._device_id))
+        return CupyLane(self.xp, self.xp.cuda.Device(self._device_id))
 
     def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
         self._check_device(self.xp.cuda.runtime.getDevice())
@@ -151,5 +162,10 @@ class CupyDriver:
         return self._kernels[name]
 
 
-def _first_line(error: Exception) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip(" =")), type(error).__name__)
+def _available_host_bytes() -> int:
+    """What Linux could hand out without swapping, or 0 where it does not say."""
+    try:
+        lines = _MEMINFO.read_text(encoding="ascii").splitlines()
+    except OSError:
+        return 0
+    return next((int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:")), 0)

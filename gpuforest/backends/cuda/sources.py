@@ -16,7 +16,10 @@ def kernel_names() -> list[str]:
 
 
 def kernel_source(name: str) -> str:
-    """A kernel with its headers written in, so that CuPy's cache, keyed on the text, sees them change."""
+    """A kernel with its headers written in, so that CuPy's cache, keyed on the text, sees them change.
+
+    It is plain ASCII, because CuPy writes it to a file in the locale's encoding, whatever that lacks.
+    """
     seen: set[str] = set()
 
     def text_of(file: str) -> str:
@@ -26,4 +29,4 @@ def kernel_source(name: str) -> str:
         text = (KERNEL_FOLDER / file).read_text(encoding="utf-8").replace("#pragma once", "")
         return re.sub(r'^#include "(.+)"', lambda found: text_of(found[1]), text, flags=re.MULTILINE)
 
-    return text_of(f"{name}.cu")
+    return text_of(f"{name}.cu").encode("ascii", "backslashreplace").decode("ascii")
