@@ -34,3 +34,11 @@ __device__ inline int find_leaf(const View& view, const Pixel& pixel, In<Node> n
     }
     return at;
 }
+
+// `response` with no branch on the feature, so that several features' loads can be issued together.
+// A second probe with no offset reads the pixel itself, which has a reading.
+__device__ inline int branchless_response(const View& view, const Pixel& pixel, Feature feature) {
+    const int at_u = probe(view, pixel, feature.ux, feature.uy);
+    const int at_v = probe(view, pixel, feature.vx, feature.vy);
+    return min(max(at_u - at_v, -MAX_RESPONSE - 1), MAX_RESPONSE);
+}

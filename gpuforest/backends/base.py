@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
 from gpuforest.backends.layout import (
     Array,
     Candidates,
     Chunk,
     Criterion,
+    Decision,
     DeviceArray,
     Forest,
     Grid,
@@ -72,10 +73,10 @@ class Backend(ABC):
         """Wait until what was put can be read from any thread."""
 
     def stream(
-        self, work: Callable[[DeviceArray], tuple[DeviceArray, ...]], pieces: Iterable[Array]
+        self, work: Callable[..., tuple[DeviceArray, ...]], pieces: Iterable[tuple[Array, ...]]
     ) -> Iterator[tuple[Array, ...]]:
-        """`work` of each piece, in order, from the host and back to it."""
-        return map(work, pieces)
+        """`work` of each piece, in order, from the host and back to it. A piece holds `work`'s arguments."""
+        return (work(*piece) for piece in pieces)
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much.
@@ -177,9 +178,35 @@ class Backend(ABC):
         `with_votes`, the int32 sums themselves on a last axis, zero elsewhere.
         """
 
+    @abstractmethod
+    def convert_depth(self, stored: DeviceArray, scale: float) -> tuple[DeviceArray, DeviceArray]:
+        """Contiguous depth of one of STORED_TYPES, times `scale` in float64, rounded half to even.
+
+        Returns uint16 depth, with 0 for no reading and for a reading that does not fit; and, as a (1,)
+        int64 array, the readings that fit less those that do not.
+        """
+
+    @abstractmethod
+    def decide(
+        self, forest: Forest, grid: Grid, table: DeviceArray | None, min_confidence: float, with_proba: bool
+    ) -> Decision:
+        """As `label`, with each pixel's confidence and, if asked, its probabilities.
+
+        The sums of leaf values are in proportion to the probabilities or, given the softmax `table`, are
+        scores. Confidence is a float64 quotient rounded to float32; a probability is a float32 quotient.
+        """
+
+    @abstractmethod
+    def sum_classes(self, depth: DeviceArray, labels: DeviceArray) -> DeviceArray:
+        """(255, 4) int64: each label's pixel count, and its sums of depth × column, depth × row and depth.
+
+        `depth` is uint16 and `labels` uint8, both contiguous and (N, H, W).
+        """
+
 
 def on_host(array: Any) -> Any:
-    """A copy of any library's GPU array. Other arrays are left as they are."""
-    if not hasattr(array, "__cuda_array_interface__"):
-        return array
-    return (array if hasattr(array, "get") else import_module("cupy").asarray(array)).get()
+    """Another library's array as a NumPy array, copied if it is on a GPU. All else is left as it is."""
+    if is_on_gpu(array):
+        return copy_from_gpu(array)
+    is_foreign = hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+    return view_on_host(array) if is_foreign else array

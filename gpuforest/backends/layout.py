@@ -233,3 +233,16 @@ class Grid:
     def places(self) -> DeviceArray:
         """Flat indices of the chosen pixels. On a GPU, finding them makes the host wait, once."""
         return self.chosen.reshape(-1).nonzero()[0]
+
+
+# The types of depth that `convert_depth` reads as they are, in the order of the kernel's StoredType.
+STORED_TYPES = tuple(map(np.dtype, (np.uint16, np.int16, np.int32, np.float32, np.float64)))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a model makes of each pixel of a grid, on the device. A pixel not chosen has NO_LABEL and 0."""
+
+    labels: DeviceArray  # uint8; NO_LABEL also where the confidence is too low
+    confidence: DeviceArray  # float32 probability of the likeliest class
+    proba: DeviceArray | None  # float32, with a last axis for the classes, if it was asked for

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gpuforest.backends import reference_labelling
 from gpuforest.backends.arithmetic import softmax_table, xlogx
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import (
@@ -20,6 +21,7 @@ from gpuforest.backends.layout import (
     Candidates,
     Chunk,
     Criterion,
+    Decision,
     Forest,
     Gain,
     Grid,
@@ -218,3 +220,15 @@ class ReferenceBackend(Backend):
             if with_votes:
                 all_votes[i, y, x] = votes
         return all_votes if with_votes else labels
+
+    def convert_depth(self, stored: Array, scale: float) -> tuple[Array, Array]:
+        return reference_labelling.convert_depth(stored, scale)
+
+    def decide(
+        self, forest: Forest, grid: Grid, table: Array | None, min_confidence: float, with_proba: bool
+    ) -> Decision:
+        votes = self.label(forest, grid, with_votes=True)
+        return reference_labelling.decide(votes, grid.chosen, forest.codes, table, min_confidence, with_proba)
+
+    def sum_classes(self, depth: Array, labels: Array) -> Array:
+        return reference_labelling.sum_classes(depth, labels)

@@ -18,7 +18,8 @@ from gpuforest.data.images import check_size
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.profile import Profile
 from gpuforest.errors import InputError
-from gpuforest.labelling.labeller import Labeller, as_frames
+from gpuforest.labelling.frames import as_frames, borrowing
+from gpuforest.labelling.labeller import Labeller
 from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region
 from gpuforest.labelling.predictor import Predictor
 from gpuforest.metrics import Report
@@ -75,6 +76,7 @@ class Model(Estimator):
         levels: int | None = None,
         min_confidence: float = 0.0,
         mirrored: bool = False,
+        warm_up: str | list[str] | tuple[str, ...] = "labels",
     ) -> Labeller:
         """A function that labels frames, compiled and warmed up so that the first is as quick as any.
 
@@ -92,6 +94,8 @@ class Model(Estimator):
             levels: Stop each tree at this depth.
             min_confidence: Give 255 where the likeliest class has a lower probability.
             mirrored: The frames are mirror images, so left and right are swapped.
+            warm_up: The methods to compile now: "labels" for calling the labeller, "proba", "analyse",
+                "labels_and_proba" or "measure". The others work too, but compile at their first call.
         """
         if np.shape(shape) != (2,):
             raise InputError(f"shape is {shape!r}; it must be (height, width)")
@@ -111,7 +115,8 @@ class Model(Estimator):
         )
         check_unit = UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=True)
         labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m, check_unit)
-        labeller.warm_up()
+        if warm_up:
+            labeller.warm_up(*(warm_up if isinstance(warm_up, list | tuple) else [warm_up]))
         return labeller
 
     def _plain_labeller(self, frames: Any, focal: float | None, depth_unit: str | float | None) -> Labeller:
@@ -126,17 +131,20 @@ class Model(Estimator):
         """uint8 class values for (H, W) or (N, H, W) depth, with 255 where there is no reading.
 
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise. `focal`
-        is in pixels, and defaults to the training frames' field of view. CuPy in gives CuPy out.
+        is in pixels, and defaults to the training frames' field of view. An array on a GPU, whether
+        CuPy's, PyTorch's or JAX's, gives a CuPy array; any other gives a NumPy array.
         """
-        frames = as_frames(depth, self.backend)
-        return self._plain_labeller(frames, focal, depth_unit)(frames)
+        with borrowing(self.backend, depth):
+            frames = as_frames(depth, self.backend)
+            return self._plain_labeller(frames, focal, depth_unit)(frames)
 
     def predict_proba(
         self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
     ) -> Any:
         """As `predict`, but float32 with a last axis for `classes`; all zero where there is no reading."""
-        frames = as_frames(depth, self.backend)
-        return self._plain_labeller(frames, focal, depth_unit).proba(frames)
+        with borrowing(self.backend, depth):
+            frames = as_frames(depth, self.backend)
+            return self._plain_labeller(frames, focal, depth_unit).proba(frames)
 
     def predict_joints(
         self,

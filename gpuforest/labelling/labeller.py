@@ -2,52 +2,28 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from types import ModuleType
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from gpuforest import checks
-from gpuforest.backends.base import Backend
+from gpuforest.backends.base import on_host
+from gpuforest.backends.exchange import aligned, new_aligned
 from gpuforest.backends.layout import FAR, NO_LABEL, DeviceArray, Grid
-from gpuforest.data.depth import UnitCheck, has_reading, to_units
-from gpuforest.data.images import check_size
+from gpuforest.data.depth import UnitCheck, has_reading
 from gpuforest.errors import InputError
+from gpuforest.labelling.frames import Conversion, as_array, as_frames, borrowing
 from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
 
 _PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
-_SMALLEST_RENDERED_PX = 16
 
-
-def _has_equal_channels(depth: Any) -> bool:
-    """Renderers repeat depth in R, G and B. Read as a stack, that would be frames three pixels wide."""
-    if depth.shape[-1] not in (3, 4) or min(depth.shape[-3:-1]) < _SMALLEST_RENDERED_PX:
-        return False
-    red = depth[..., :1]
-    return bool(((depth[..., :3] == red) | (red != red)).all())
-
-
-def as_frames(depth: Any, backend: Backend) -> Any:
-    """An (H, W) or (N, H, W) array, left on the host or the GPU where it is."""
-    on_gpu = hasattr(depth, "__cuda_array_interface__")
-    if on_gpu and backend.xp is np:
-        raise InputError(f"depth is on a GPU but the model runs on {backend.name}; use device='cuda'")
-    if np.ma.isMaskedArray(depth):
-        depth = depth.filled(0)
-    try:
-        depth = (backend.xp if on_gpu else np).asarray(depth)
-    except (ValueError, TypeError) as error:
-        raise InputError("depth is not one array; stack its frames, or label them one at a time") from error
-    if depth.ndim in (3, 4) and (depth.shape[-1] == 1 or _has_equal_channels(depth)):
-        depth = depth[..., 0]
-    if depth.ndim not in (2, 3):
-        raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
-    check_size(depth.shape[-2:], "depth")
-    return depth
+# What runs on the device: from (N, H, W) uint16 frames, and any further arrays, to its results.
+_Work = Callable[..., tuple[DeviceArray, ...]]
 
 
 @dataclass(frozen=True)
@@ -74,6 +50,7 @@ class Labeller:
         check_unit: UnitCheck | None = None,
     ) -> None:
         self.check_unit = check_unit or (lambda depth, source: None)
+        self._unit_check = check_unit
         self.options, self._predictor, self._resolution_m = options, predictor, resolution_m
         self._backend, self._xp = predictor.backend, predictor.backend.xp
         region = options.region
@@ -92,114 +69,190 @@ class Labeller:
         other.options = replace(self.options, focal_px=checks.focal_px(focal), centre_px=centre_px)
         return other
 
-    def warm_up(self) -> None:
-        """Compile, and touch this thread's buffers. A camera thread can call it before its first frame."""
+    def warm_up(self, *methods: str) -> None:
+        """Compile, and touch this thread's buffers. A camera thread can call it before its first frame.
+
+        `methods` are the ones that will be used: "labels" for calling the labeller, which is the default,
+        "proba", "analyse", "labels_and_proba" or "measure". Any other compiles at its first call.
+        """
+        works: dict[str, _Work] = {
+            "labels": self._labels,
+            "proba": self._proba,
+            "analyse": self._analysis,
+            "labels_and_proba": self._labels_and_proba,
+            "measure": self._class_sums,
+        }
+        for method in methods:
+            checks.choice("warm_up", method, tuple(works))
         rough = np.random.default_rng(0).integers(500, 4000, (1, *self.shape), np.uint16)
-        # CuPy compiles each of its own operations at first use, so a GPU has more than one path to warm.
-        for answer in [self._labels] + [self._labels_and_confidence, self._proba] * (self._xp is not np):
-            list(self._backend.stream(partial(self._answer, answer), [rough, rough]))
+        for method in methods or ("labels",):
+            piece = (rough, np.zeros(rough.shape, np.uint8)) if method == "measure" else (rough,)
+            list(self._backend.stream(works[method], [piece, piece]))  # one for each of a GPU's two lanes
+        # With no unit given, frames may be floats in metres as well.
+        for stored in [rough] if self.options.unit_m else [rough, rough.astype(np.float32)]:
+            if (conversion := self._conversion(stored)).is_needed:
+                convert = partial(self._backend.convert_depth, scale=conversion.scale)
+                list(self._backend.stream(convert, [(stored,)]))
 
     def __call__(self, depth: Any) -> Any:
         """uint8 class values shaped like `depth`, with 255 where there is no reading or no answer."""
-        return self._run(
-            self._labels, depth, self._predictor.bytes_per_pixel(self.options.min_confidence > 0)
-        )[0]
+        if self.options.min_confidence:
+            pixel_bytes = self._predictor.decision_bytes_per_pixel(with_proba=False)
+        else:
+            pixel_bytes = self._predictor.bytes_per_pixel(with_evidence=False)
+        return self._per_pixel(self._labels, depth, pixel_bytes)[0]
 
     def proba(self, depth: Any) -> Any:
         """float32 probabilities, with a last axis for the classes; all zero where there is no answer."""
-        return self._run(self._proba, depth, self._predictor.bytes_per_pixel(True))[0]
-
-    def analyse(self, depth: Any) -> Labelling:
-        """One frame's labels, with their confidence and each class's pixel count and centre."""
-        depth = as_frames(depth, self._backend)
-        if depth.ndim != 2:
-            raise InputError(f"depth has shape {depth.shape}; analyse takes one frame")
-        labels, confidence = self._run(
-            self._labels_and_confidence, depth, self._predictor.bytes_per_pixel(True)
-        )
-        return Labelling(labels, confidence, *self.measure(depth, labels))
+        return self._per_pixel(self._proba, depth, self._predictor.decision_bytes_per_pixel(True))[0]
 
     def labels_and_proba(self, depth: Any) -> tuple[Any, Any]:
         """What calling the labeller and `proba` give, from one walk of the trees."""
-        labels, proba = self._run(self._labels_and_proba, depth, self._predictor.bytes_per_pixel(True))
+        pixel_bytes = self._predictor.decision_bytes_per_pixel(True)
+        labels, proba = self._per_pixel(self._labels_and_proba, depth, pixel_bytes)
         return labels, proba
+
+    def analyse(self, depth: Any) -> Labelling:
+        """One frame's labels, with their confidence and each class's pixel count and centre."""
+        with borrowing(self._backend, depth):
+            frame = self._frames(depth)
+            if frame.ndim != 2:
+                raise InputError(f"depth has shape {frame.shape}; analyse takes one frame")
+            ((labels, confidence, sums),) = self._run(self._analysis, [(frame[None],)])
+            self._check_median(frame)
+            return Labelling(
+                _shareable(labels[0]), _shareable(confidence[0]), *self._counts_and_centres(sums)
+            )
 
     def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
         """Each class's pixel count and centre in metres, from one frame and its labels."""
-        depth, options = as_frames(depth, self._backend), self.options
-        xp = np if isinstance(depth, np.ndarray) else self._xp
-        if depth.shape[-2:] != self.shape or np.shape(labels) != depth.shape or labels.dtype != np.uint8:
+        backend = self._backend
+        with borrowing(backend, depth, labels):
+            frames = as_frames(depth, backend)
+            if isinstance(frames, np.ndarray):
+                classes = as_array(on_host(labels), "labels", backend)
+            else:
+                classes = self._xp.asarray(as_array(labels, "labels", backend))
+            if frames.shape[-2:] != self.shape or classes.shape != frames.shape or classes.dtype != np.uint8:
+                raise InputError(
+                    f"depth has shape {frames.shape} and labels {classes.shape}; give a frame of "
+                    f"{self.shape}, and the uint8 labels that this labeller gave for it"
+                )
+            piece = frames.reshape(-1, *self.shape), classes.reshape(-1, *self.shape)
+            ((sums,),) = self._run(self._class_sums, [piece])
+            return self._counts_and_centres(sums)
+
+    def _counts_and_centres(self, sums: Any) -> tuple[Any, Any]:
+        """From what `Backend.sum_classes` gave, on the host or the device."""
+        is_on_host = isinstance(sums, np.ndarray)
+        xp = np if is_on_host else self._xp
+        sums = sums.take(self._predictor.host_codes if is_on_host else self._predictor.codes, axis=0)
+        counts = sums[:, 0].copy()
+        z_column, z_row, z = (sums[:, i].astype(np.float64) for i in (1, 2, 3))
+        centre_x, centre_y = self.options.centre_px
+        x = (z_column - centre_x * z) / self.options.focal_px
+        y = (z_row - centre_y * z) / self.options.focal_px
+        totals_m = xp.stack([x, y, z], axis=1) * self._resolution_m
+        return counts, totals_m / xp.where(counts > 0, counts, np.nan)[:, None]
+
+    def _frames(self, depth: Any) -> Any:
+        frames = as_frames(depth, self._backend)
+        if frames.shape[-2:] != self.shape:
             raise InputError(
-                f"depth has shape {depth.shape} and labels {np.shape(labels)}; give a frame of {self.shape}, "
-                "and the uint8 labels that this labeller gave for it"
+                f"depth has shape {frames.shape}, but this labeller takes frames of {self.shape}"
             )
-        codes = self._backend.get(self._predictor.codes) if xp is np else self._predictor.codes
-        z = to_units(depth, options.unit_m, self._resolution_m, "depth", xp).astype(np.float64)
-        (centre_x, centre_y), (height, width) = options.centre_px, self.shape
-        flat = labels.reshape(-1).astype(np.intp)
-        counts = xp.bincount(flat, minlength=256).take(codes)
-        # These sums are of whole numbers, so the order in which a GPU adds them up does not matter.
-        terms = z * xp.arange(width), z * xp.arange(height)[:, None], z
-        zx, zy, z = (xp.bincount(flat, term.reshape(-1), 256).take(codes) for term in terms)
-        x, y = (zx - centre_x * z) / options.focal_px, (zy - centre_y * z) / options.focal_px
-        return counts, xp.stack([x, y, z], axis=1) * self._resolution_m / xp.where(
-            counts > 0, counts, np.nan
-        )[:, None]
-
-    def _labels(self, grid: Grid) -> tuple[DeviceArray]:
-        if self.options.min_confidence:
-            return self._labels_and_confidence(grid)[:1]
-        return (self._predictor.labels(grid),)
-
-    def _labels_and_confidence(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
-        return self._decide(self._predictor.evidence(grid), grid)
-
-    def _labels_and_proba(self, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
-        evidence = self._predictor.evidence(grid)
-        return self._decide(evidence, grid)[0], self._normalise(evidence, grid)
-
-    def _decide(self, evidence: DeviceArray, grid: Grid) -> tuple[DeviceArray, DeviceArray]:
-        predictor = self._predictor
-        confidence = (evidence.max(axis=1) / evidence.sum(axis=1)).astype(np.float32)
-        is_unsure = confidence < np.float32(self.options.min_confidence)
-        labels = self._xp.where(is_unsure, np.uint8(NO_LABEL), predictor.codes.take(evidence.argmax(axis=1)))
-        return predictor.spread(labels, grid, NO_LABEL), predictor.spread(confidence, grid)
-
-    def _proba(self, grid: Grid) -> tuple[DeviceArray]:
-        return (self._normalise(self._predictor.evidence(grid), grid),)
-
-    def _normalise(self, evidence: DeviceArray, grid: Grid) -> DeviceArray:
-        proba = evidence.astype(np.float32) / evidence.sum(axis=1, keepdims=True).astype(np.float32)
-        return self._predictor.spread(proba, grid)
-
-    def _run(self, answer: Callable[[Grid], tuple[Any, ...]], depth: Any, pixel_bytes: int) -> list[Any]:
-        depth = as_frames(depth, self._backend)
-        if depth.shape[-2:] != self.shape:
-            raise InputError(f"depth has shape {depth.shape}, but this labeller takes frames of {self.shape}")
-        stack, on_host = depth.reshape(-1, *self.shape), isinstance(depth, np.ndarray)
-        xp, work = np if on_host else self._xp, partial(self._answer, answer)
-        most_pixels = self._backend.batch_bytes // (2 * pixel_bytes)
-        step = max(1, (min(most_pixels, _PIECE_PIXELS) if on_host else most_pixels) // math.prod(self.shape))
-        starts = range(0, max(len(stack), 1), step)
-        pieces = (self._in_units(stack[i : i + step], xp) for i in starts)
-        results = self._backend.stream(work, pieces) if on_host else map(work, pieces)
-        if len(starts) == 1:
-            (outputs,) = results
-        else:
-            for start, parts in zip(starts, results, strict=True):
-                if start == 0:
-                    outputs = tuple(xp.empty((len(stack), *part.shape[1:]), part.dtype) for part in parts)
-                for output, part in zip(outputs, parts, strict=True):
-                    output[start : start + step] = part
-        return [output if depth.ndim == 3 else output[0] for output in outputs]
-
-    def _in_units(self, stored: Any, xp: ModuleType) -> Any:
-        frames = to_units(stored, self.options.unit_m, self._resolution_m, "depth", xp)
-        if isinstance(frames, np.ndarray):  # on a GPU the check would make the caller wait
-            self.check_unit(frames[:1], "depth")
         return frames
 
-    def _answer(self, answer: Callable[[Grid], tuple[Any, ...]], frames: DeviceArray) -> tuple[Any, ...]:
+    def _conversion(self, stored: Any) -> Conversion:
+        return Conversion(stored.dtype, self.options.unit_m, self._resolution_m)
+
+    def _check_median(self, frame: Any) -> None:
+        """Frames on a GPU are not checked, as that would make the caller wait."""
+        if self._unit_check and not self._unit_check.is_done and isinstance(frame, np.ndarray):
+            self._conversion(frame).check_median(frame, self._unit_check)
+
+    def _per_pixel(self, work: _Work, depth: Any, pixel_bytes: int) -> list[Any]:
+        """`work`'s results for a frame or a stack, which is cut into pieces that fit the working memory."""
+        with borrowing(self._backend, depth):
+            frames = self._frames(depth)
+            stack = frames.reshape(-1, *self.shape)
+            is_on_host = isinstance(stack, np.ndarray)
+            most_pixels = self._backend.batch_bytes // (2 * (pixel_bytes + stack.dtype.itemsize - 2))
+            if is_on_host:
+                most_pixels = min(most_pixels, _PIECE_PIXELS)
+            step = max(1, most_pixels // math.prod(self.shape))
+            starts = range(0, max(len(stack), 1), step)
+            results = self._run(work, [(stack[start : start + step],) for start in starts])
+            allocate = new_aligned if is_on_host else self._xp.empty
+            for start, parts in zip(starts, results, strict=True):
+                self._check_median(stack[start : start + 1])
+                if len(starts) == 1:
+                    outputs = parts
+                    continue
+                if start == 0:
+                    outputs = tuple(allocate((len(stack), *part.shape[1:]), part.dtype) for part in parts)
+                for output, part in zip(outputs, parts, strict=True):
+                    output[start : start + step] = part
+            return [_shareable(output if frames.ndim == 3 else output[0]) for output in outputs]
+
+    def _run(self, work: _Work, pieces: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+        """`work`'s results for each piece, on the host or the device as the pieces are.
+
+        A piece holds raw frames and then any further arguments. The frames are converted on the device,
+        and the count that would show a wrong unit comes back with the results.
+        """
+        backend = self._backend
+        conversion = self._conversion(pieces[0][0])
+        is_on_host = isinstance(pieces[0][0], np.ndarray)
+
+        def convert_and_work(*piece: DeviceArray) -> tuple[DeviceArray, ...]:
+            stored, *others = map(self._xp.ascontiguousarray, piece)
+            if not conversion.is_needed:
+                return work(stored, *others)
+            frames, balance = backend.convert_depth(stored, conversion.scale)
+            return *work(frames, *others), balance
+
+        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
+        results = (
+            backend.stream(convert_and_work, readable) if is_on_host else starmap(convert_and_work, readable)
+        )
+        for piece, outputs in zip(pieces, results, strict=True):
+            if conversion.is_needed:
+                balance = outputs[-1] if is_on_host else backend.get(outputs[-1])
+                if balance[0] < 0:
+                    conversion.check_range(piece[0], np if is_on_host else self._xp)
+                outputs = outputs[:-1]
+            yield outputs
+
+    def _labels(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
+        if self.options.min_confidence:
+            return self._decided(frames, "labels")
+        return self._on_grid(frames, lambda grid: (self._predictor.labels(grid),))
+
+    def _proba(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
+        return self._on_grid(frames, lambda grid: (self._predictor.proba(grid),))
+
+    def _labels_and_proba(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
+        return self._decided(frames, "labels", "proba")
+
+    def _analysis(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
+        labels, confidence = self._decided(frames, "labels", "confidence")
+        return labels, confidence, *self._class_sums(frames, labels)
+
+    def _class_sums(self, frames: DeviceArray, labels: DeviceArray) -> tuple[DeviceArray, ...]:
+        return (self._backend.sum_classes(frames, self._xp.ascontiguousarray(labels)),)
+
+    def _decided(self, frames: DeviceArray, *names: str) -> tuple[DeviceArray, ...]:
+        """The named fields of the model's `Decision`, at the frames' size."""
+
+        def answer(grid: Grid) -> tuple[DeviceArray, ...]:
+            decision = self._predictor.decide(grid, self.options.min_confidence, "proba" in names)
+            return tuple(getattr(decision, name) for name in names)
+
+        return self._on_grid(frames, answer)
+
+    def _on_grid(self, frames: DeviceArray, answer: Callable[[Grid], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """`answer` for the pixels that the options choose, put back in the frames' size and handedness."""
         xp, options, stride = self._xp, self.options, self.options.stride
         if options.mirrored:
             frames = xp.ascontiguousarray(frames[:, :, ::-1])
@@ -229,3 +282,8 @@ class Labeller:
             output = output.take(self._xp.arange(size) // self.options.stride, axis=axis)
         blank = output.dtype.type(NO_LABEL if output.dtype == np.uint8 else 0)
         return self._xp.where(outside if output.ndim == 3 else outside[..., None], blank, output)
+
+
+def _shareable(result: Any) -> Any:
+    """The result, laid out so that PyTorch and JAX can take it without a copy."""
+    return aligned(result) if isinstance(result, np.ndarray) else result

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, NO_LABEL, Array, DeviceArray, Grid
+from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, NO_LABEL, Array, Decision, DeviceArray, Grid
 from gpuforest.trees.tree import Trees
 
 
@@ -28,11 +28,16 @@ def as_proba(evidence: Array) -> Array:
 class Predictor(ABC):
     def __init__(self, backend: Backend, codes: Array) -> None:
         self.backend, self.n_classes = backend, len(codes)
+        self.host_codes = codes
         self.codes = backend.put(codes)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
         """About how much working memory an answer takes."""
         return 8 + 20 * self.n_classes
+
+    def decision_bytes_per_pixel(self, with_proba: bool) -> int:
+        """About how much working memory `decide` takes."""
+        return self.bytes_per_pixel(True)
 
     @abstractmethod
     def evidence(self, grid: Grid) -> DeviceArray:
@@ -41,6 +46,25 @@ class Predictor(ABC):
     def labels(self, grid: Grid) -> DeviceArray:
         """uint8 value of the first class with the most evidence, in the grid's shape."""
         return self.spread(self.codes.take(self.evidence(grid).argmax(axis=1)), grid, NO_LABEL)
+
+    def decide(self, grid: Grid, min_confidence: float, with_proba: bool) -> Decision:
+        """Labels and their confidence, and the probabilities if asked, from one pass of the model."""
+        evidence = self.evidence(grid)
+        confidence = (evidence.max(axis=1) / evidence.sum(axis=1)).astype(np.float32)
+        is_unsure = confidence < np.float32(min_confidence)
+        labels = self.backend.xp.where(
+            is_unsure, np.uint8(NO_LABEL), self.codes.take(evidence.argmax(axis=1))
+        )
+        proba = self._normalise(evidence, grid) if with_proba else None
+        return Decision(self.spread(labels, grid, NO_LABEL), self.spread(confidence, grid), proba)
+
+    def proba(self, grid: Grid) -> DeviceArray:
+        """float32 probabilities in the grid's shape, with a last axis for the classes."""
+        return self._normalise(self.evidence(grid), grid)
+
+    def _normalise(self, evidence: DeviceArray, grid: Grid) -> DeviceArray:
+        proba = evidence.astype(np.float32) / evidence.sum(axis=1, keepdims=True).astype(np.float32)
+        return self.spread(proba, grid)
 
     def spread(self, answers: DeviceArray, grid: Grid, elsewhere: float = 0) -> DeviceArray:
         """Put the chosen pixels' answers in their places."""
@@ -66,6 +90,15 @@ class TreePredictor(Predictor):
 
     def labels(self, grid: Grid) -> DeviceArray:
         return self.backend.label(self.forest, grid, with_votes=False)
+
+    def decision_bytes_per_pixel(self, with_proba: bool) -> int:
+        return self.bytes_per_pixel(True) if with_proba else 24
+
+    def decide(self, grid: Grid, min_confidence: float, with_proba: bool) -> Decision:
+        return self.backend.decide(self.forest, grid, self._table, min_confidence, with_proba)
+
+    def proba(self, grid: Grid) -> DeviceArray:
+        return self.decide(grid, 0.0, with_proba=True).proba
 
     def votes(self, grid: Grid) -> DeviceArray:
         """(chosen pixels, outputs) sums of the leaves' values."""

@@ -40,6 +40,7 @@ class LabelledFrame:
     labeller: Labeller
     label_ms: float = 0.0
     n_dropped: int = 0  # so far
+    measures: tuple[Array, Array] | None = None  # what `Labeller.measure` gives, if it came with the labels
 
     @property
     def focal_px(self) -> float:
@@ -52,7 +53,8 @@ class LabelledFrame:
     @cached_property
     def regions(self) -> list[tuple[str, int, list[float] | None]]:
         """Each class's name, pixel count and centre in metres."""
-        counts, centres_m = (array.tolist() for array in self.labeller.measure(self.depth, self.labels))
+        measures = self.measures or self.labeller.measure(self.depth, self.labels)
+        counts, centres_m = (array.tolist() for array in measures)
         regions = zip(self.classes.names, counts, centres_m, strict=True)
         return [(name, count, centre_m if count else None) for name, count, centre_m in regions]
 
@@ -92,7 +94,11 @@ class Answerer:
 
     def _warmed_up(self, shape: tuple[int, int]) -> Labeller:
         focal_px = self._model.profile.camera.focal_for(shape[1])
-        return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **self._options)
+        method = (
+            "labels_and_proba" if self._wants_joints else "analyse" if self._wants_confidence else "labels"
+        )
+        options: dict[str, Any] = {"warm_up": method} | self._options
+        return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **options)
 
     def labeller_for(self, frame: DepthFrame) -> Labeller:
         shape, region, camera = frame.stored.shape, self._options.get("region"), frame.camera
@@ -106,7 +112,8 @@ class Answerer:
 
     def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
         """`depth` is `frame.depth(self.resolution_m)`, which another thread may have worked out."""
-        labeller, confidence, joints = self.labeller_for(frame), None, None
+        labeller = self.labeller_for(frame)
+        confidence = joints = measures = None
         labeller.check_unit(depth, frame.origin)
         if self._wants_joints:
             labels, proba = labeller.labels_and_proba(depth)
@@ -115,6 +122,7 @@ class Answerer:
         elif self._wants_confidence:
             analysis = labeller.analyse(depth)
             labels, confidence = analysis.labels, analysis.confidence
+            measures = analysis.pixel_counts, analysis.centres_m
         else:
             labels = labeller(depth)
         return LabelledFrame(
@@ -127,6 +135,7 @@ class Answerer:
             joints,
             self._model.classes,
             labeller,
+            measures=measures,
         )
 
     def _find_joints(self, labeller: Labeller, depth: Array, labels: Array, proba: Array) -> Joints:

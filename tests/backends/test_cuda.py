@@ -8,9 +8,10 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import kernel_names
+from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.labelling import labeller
-from tests.backends.cases import file_bytes, outcome
+from tests.backends.cases import file_bytes, outcome, small_forest
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 
 DEPTH = draw_shapes(5, seed=4)[0]
@@ -40,6 +41,9 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     )
     for kind, case in itertools.product((gf.RandomForest, gf.GradientBoosting), ("odd sizes", "two classes")):
         assert outcome(kind(2, 3, device=backend), case) == outcome(kind(2, 3, device="numpy"), case)
+    small_forest(backend).fit(gf.Dataset.from_arrays(*draw_shapes(1, 0, 9, 11), 30)).labeller(
+        (9, 11), warm_up="analyse"
+    )
     assert launched == set(kernel_names())
 
 
@@ -57,10 +61,9 @@ def test_a_model_on_the_cpu_refuses_device_arrays(forest, new_cuda):
 
 def test_a_stack_on_the_device_keeps_to_the_working_memory(forest, forest_file, new_cuda, monkeypatch):
     backend, sizes = new_cuda(), []
-    backend.batch_bytes, label = 1_500_000, backend.label
-    monkeypatch.setattr(
-        backend, "label", lambda *args, **kw: sizes.append(args[1].shape[0]) or label(*args, **kw)
-    )
+    backend.batch_bytes = 1_500_000
+    decide = backend.decide
+    monkeypatch.setattr(backend, "decide", lambda *args: sizes.append(args[1].shape[0]) or decide(*args))
     proba = gf.load(forest_file, backend).predict_proba(backend.put(DEPTH))
     assert np.array_equal(backend.get(proba), forest.predict_proba(DEPTH))
     assert sizes == [2, 2, 1]
@@ -99,7 +102,32 @@ def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_fil
     counted.driver.counts.clear()
     label(DEPTH[0])
     copies = {"uploads": 1, "bytes_up": 2 * size, "downloads": 1, "bytes_down": size}
-    assert +counted.driver.counts == {"launches": 1, "label_frames": 1, **copies}
+    assert +counted.driver.counts == {"launches": 1, "label_frames": 1, "lane_waits": 1, **copies}
+
+
+def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(forest_file, counted, monkeypatch):
+    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+    monkeypatch.delattr(Grid, "places")  # finding them would be another wait
+    counted.driver.counts.clear()
+    label.analyse(DEPTH[0].astype(np.float32) / 1000)
+    kernels = {"launches": 3, "convert_depth": 1, "label_frames": 1, "sum_classes": 1}
+    up = {"uploads": 1, "bytes_up": 4 * DEPTH[0].size}
+    down = {"downloads": 4, "bytes_down": 5 * DEPTH[0].size + 255 * 32 + 8}
+    assert +counted.driver.counts == {**kernels, **up, **down, "lane_waits": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "kernels"),
+    [
+        ({"depth_unit": "1mm"}, {"label_frames": 2}),
+        ({}, {"label_frames": 2, "convert_depth": 1}),
+        ({"depth_unit": "1mm", "warm_up": ["analyse", "measure"]}, {"label_frames": 2, "sum_classes": 4}),
+        ({"warm_up": ()}, {}),
+    ],
+)
+def test_only_what_is_asked_for_is_warmed_up(forest_file, counted, options, kernels):
+    gf.load(forest_file, counted).labeller(DEPTH.shape[1:], **options)
+    assert {name: n for name, n in counted.driver.counts.items() if name in kernel_names()} == kernels
 
 
 @pytest.mark.parametrize(("memory_bytes", "is_resident"), [(8 << 20, True), (2 << 20, False)])

@@ -71,7 +71,7 @@ def test_two_uploads_at_once_do_not_share_buffers(cupy):
 def test_a_lane_waits_once_for_a_piece(cupy):
     lane = CupyDriver().new_lane()
     for piece in PIECES:
-        lane.start(lambda array: (cupy.launch_copy(array), cupy.launch_copy(array[:3])), piece)
+        lane.start(lambda array: (cupy.launch_copy(array), cupy.launch_copy(array[:3])), (piece,))
         assert [result.tolist() for result in lane.finish()] == [piece.tolist(), piece[:3].tolist()]
     assert cupy.n_waits == len(PIECES)
 

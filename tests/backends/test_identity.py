@@ -162,7 +162,7 @@ print(small_forest("cpu").backend.description)
     [
         ("probe.cuh", "offset_x * pixel.radius + half", "offset_x * pixel.radius"),
         ("add_histograms.cu", "value > threshold(", "value >= threshold("),
-        ("label_frames.cu", "votes(output) > votes(winner)", "votes(output) < votes(winner)"),
+        ("label_frames.cu", "votes(output) > best", "votes(output) < best"),
         ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
     ],
 )

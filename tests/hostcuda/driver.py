@@ -101,12 +101,13 @@ class _Lane:
 
     def start(self, work, piece):
         self.driver.counts["overlapped"] += self.driver.busy_lanes
-        self.outputs = work(self.driver.xp.asarray(piece))
+        self.outputs = work(*map(self.driver.upload, piece))
         self.driver.busy_lanes += 1
 
     def finish(self):
         outputs, self.outputs = self.outputs, None
         self.driver.busy_lanes -= 1
+        self.driver.counts["lane_waits"] += 1
         return tuple(map(self.driver.download, outputs))
 
 
@@ -120,6 +121,8 @@ class HostDriver:
         self._idle_buffers = []
         self.xp = types.ModuleType("stand_in_for_cupy")
         self.xp.asarray, self.xp.empty, self.xp.zeros = self.upload, self._empty, self._zeros
+        self.xp.ndarray = OnDevice
+        self.xp.from_dlpack = lambda array: array.__dlpack__(stream=1)
         for name in _FUNCTIONS:
             setattr(self.xp, name, _on_device(getattr(np, name)))
 

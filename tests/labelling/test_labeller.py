@@ -95,8 +95,8 @@ def read_only(depth):
         lambda d: np.ma.masked_array(np.maximum(d, 7), d == 0),
     ],
 )
-def test_any_array_gives_the_clean_arrays_labels(forest, whole, convert):
-    assert np.array_equal(forest.predict(convert(DEPTH)), whole)
+def test_any_array_gives_the_clean_arrays_labels(model, whole, convert):
+    assert np.array_equal(model.predict(convert(DEPTH)), whole)
 
 
 def test_other_units(forest, whole):
@@ -113,6 +113,7 @@ def test_other_units(forest, whole):
         ({"min_confidence": 80}, "from 0 to 1"),
         ({"focal": 0.004}, "in pixels"),
         ({"trees": 0}, "trees is 0"),
+        ({"warm_up": "joints"}, "warm_up"),
     ],
 )
 def test_bad_options_are_named(forest, options, words):
@@ -143,9 +144,8 @@ def test_one_walk_gives_the_labels_and_the_probabilities(model):
     assert np.array_equal(proba, labeller.proba(DEPTH))
 
 
-def test_quarter_millimetres_read_as_millimetres_are_noticed_once(forest_file, recwarn):
+def test_quarter_millimetres_read_as_millimetres_are_noticed_once(model, recwarn):
     warnings.simplefilter("always")
-    model = gf.load(forest_file, "cpu")
     for label in (model.predict, model.labeller(SHAPE)):
         recwarn.clear()
         for frame in STACK:
@@ -154,6 +154,25 @@ def test_quarter_millimetres_read_as_millimetres_are_noticed_once(forest_file, r
     recwarn.clear()
     model.labeller(SHAPE, depth_unit="0.25mm")(DEPTH * 4)
     assert not recwarn
+
+
+@pytest.mark.parametrize("method", ["__call__", "proba", "analyse"])
+def test_frames_that_are_converted_have_their_unit_checked(model, whole, method):
+    label = model.labeller(SHAPE)
+    with pytest.raises(gf.InputError, match="most readings lie outside the range"):
+        getattr(label, method)(DEPTH.astype(np.float32))
+    with pytest.raises(gf.InputError, match="most readings lie outside the range"):
+        getattr(label, method)(model.backend.put(DEPTH.astype(np.float32)))
+    with pytest.raises(gf.InputError, match="has type uint8"):
+        getattr(label, method)(DEPTH.astype(np.uint8))
+    with pytest.warns(gf.InputWarning, match="likely 0.25 times"):
+        getattr(label, method)(DEPTH / 250)
+    assert np.array_equal(label(DEPTH / 1000), whole)
+
+
+def test_an_empty_stack_has_empty_answers(model):
+    assert model.predict(np.empty((0, *SHAPE), np.float32)).shape == (0, *SHAPE)
+    assert model.predict_proba(STACK[:0]).shape == (0, *SHAPE, 3)
 
 
 def test_measuring_needs_the_frames_own_labels(forest, whole):

@@ -12,9 +12,10 @@ import numpy as np
 from gpuforest.backends.arithmetic import softmax_table, xlogx_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import histograms as histogram_kernels
-from gpuforest.backends.cpu import partition, responses, scattered, softmax, walk
+from gpuforest.backends.cpu import labelling, partition, responses, scattered, softmax, walk
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.threads import Threads
+from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.layout import (
     FAR,
     NO_LABEL,
@@ -23,6 +24,7 @@ from gpuforest.backends.layout import (
     Candidates,
     Chunk,
     Criterion,
+    Decision,
     Forest,
     Grid,
     Rows,
@@ -196,6 +198,16 @@ class CpuBackend(Backend):
         return leaves
 
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> Array:
+        return self._label_in_bands(forest, grid, with_votes)
+
+    def _label_in_bands(
+        self,
+        forest: Forest,
+        grid: Grid,
+        with_votes: bool,
+        after_band: Callable[[tuple[int, slice], Array, Array], None] | None = None,
+    ) -> Array:
+        """`after_band` gets a band's frame and rows, its labels, and its (trees, pixels) leaves."""
         (_, height, width), (_, n_rows, n_columns) = grid.depth.shape, grid.shape
         labels = np.full(grid.shape, NO_LABEL, np.uint8)
         votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
@@ -214,6 +226,8 @@ class CpuBackend(Backend):
             walk.label_band(
                 frame, span, grid.stride, wanted, arrays, scratch, labels[i], votes[i], top, bottom
             )
+            if after_band:
+                after_band((i, slice(top, bottom)), labels[i, top:bottom], scratch[5])
 
         for i, depth in enumerate(grid.depth):
             walk.pad_frame(depth, frame)
@@ -228,3 +242,35 @@ class CpuBackend(Backend):
         if not hasattr(self._local, "scratch_for"):
             self._local.scratch_for = lru_cache(_KEPT_SCRATCHES)(walk.scratch_for)
         return self._local.scratch_for(*sizes)
+
+    def convert_depth(self, stored: Array, scale: float) -> tuple[Array, Array]:
+        depth = np.empty(stored.shape, np.uint16)
+        balance = labelling.convert_depth(stored.reshape(-1), scale, depth.reshape(-1))
+        return depth, np.array([balance], np.int64)
+
+    def decide(
+        self, forest: Forest, grid: Grid, table: Array | None, min_confidence: float, with_proba: bool
+    ) -> Decision:
+        n_probabilities = forest.n_outputs if with_proba else 0
+        confidence = new_aligned(grid.shape, np.float32, np.zeros)
+        proba = new_aligned((*grid.shape, n_probabilities), np.float32, np.zeros)
+
+        def decide_band(band: tuple[int, slice], labels: Array, leaves: Array) -> None:
+            labelling.decide_band(
+                leaves,
+                forest.values,
+                np.empty(0, np.int32) if table is None else table,
+                np.float32(min_confidence),
+                np.empty(forest.n_outputs, np.int32),
+                labels.reshape(-1),
+                confidence[band].reshape(-1),
+                proba[band].reshape(labels.size, n_probabilities),
+            )
+
+        labels = self._label_in_bands(forest, grid, False, decide_band)
+        return Decision(labels, confidence, proba if with_proba else None)
+
+    def sum_classes(self, depth: Array, labels: Array) -> Array:
+        sums = np.zeros((NO_LABEL, 4), np.int64)
+        labelling.sum_classes(depth, labels, sums)
+        return sums

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,6 +13,7 @@ import numpy as np
 from gpuforest.backends.arithmetic import softmax_table, xlogx_table
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.cuda.driver import Driver
+from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.layout import (
     RUN,
     TILE_ROWS,
@@ -19,6 +21,7 @@ from gpuforest.backends.layout import (
     Candidates,
     Chunk,
     Criterion,
+    Decision,
     DeviceArray,
     Forest,
     Grid,
@@ -28,12 +31,10 @@ from gpuforest.backends.layout import (
     Scores,
     Tally,
     count_within,
-    probe_span,
 )
 from gpuforest.errors import DeviceError
 
 WARP = 32
-PATCH_WIDTH = 8
 TILE = np.dtype([*RUN.descr, ("run", "<i4")])
 PLACED = np.dtype([("gain", "<f8"), ("candidate", "<i4"), ("threshold", "<i4")])
 
@@ -95,7 +96,7 @@ class CudaBackend(Backend):
         self.driver.synchronize()
 
     def stream(
-        self, work: Callable[[DeviceArray], tuple[DeviceArray, ...]], pieces: Iterable[Array]
+        self, work: Callable[..., tuple[DeviceArray, ...]], pieces: Iterable[tuple[Array, ...]]
     ) -> Iterator[tuple[Array, ...]]:
         """Two lanes take turns, so that one piece is copied while the other is computed."""
         if not hasattr(self._local, "lanes"):
@@ -232,18 +233,7 @@ class CudaBackend(Backend):
         return self.get(leaves)
 
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:
-        (_, height, width), (n_frames, n_rows, n_columns) = grid.depth.shape, grid.shape
-        labels = self.empty((0,) if with_votes else grid.shape, np.uint8)
-        votes = self.empty((*grid.shape, forest.n_outputs) if with_votes else (0,), np.int32)
-        wanted = self.empty((0,), np.uint8) if grid.wanted is None else grid.wanted.view(np.uint8)
-        threads = self._threads_for(4 * forest.n_outputs)
-        blocks = n_frames * -(-n_columns // PATCH_WIDTH) * -(-n_rows // (threads // PATCH_WIDTH))
-        span = probe_span(forest.reach, grid.focal_px)
-        pixels = grid.depth, width, height, span, grid.stride, int(grid.wanted is not None), wanted
-        trees = forest.nodes, forest.roots, forest.n_trees, forest.values, forest.values.shape[1] // 8
-        args = *pixels, *trees, forest.codes, forest.n_outputs, int(with_votes), labels, votes
-        self._launch("label_frames", blocks, threads, 4 * forest.n_outputs * threads, *args)
-        return votes if with_votes else labels
+        return self._labelling.label(forest, grid, with_votes)
 
     def _tiles(self, rows: Rows) -> _Tiles:
         if rows not in self._tiles_of:
@@ -264,6 +254,21 @@ class CudaBackend(Backend):
         if blocks:
             packed = [np.int32(arg) if isinstance(arg, int) else arg for arg in args]
             self.driver.launch(name, blocks, threads, shared_bytes, packed)
+
+    @cached_property
+    def _labelling(self) -> LabellingKernels:
+        return LabellingKernels(self.driver, self._block_threads)
+
+    def convert_depth(self, stored: DeviceArray, scale: float) -> tuple[DeviceArray, DeviceArray]:
+        return self._labelling.convert_depth(stored, scale)
+
+    def decide(
+        self, forest: Forest, grid: Grid, table: DeviceArray | None, min_confidence: float, with_proba: bool
+    ) -> Decision:
+        return self._labelling.decide(forest, grid, table, min_confidence, with_proba)
+
+    def sum_classes(self, depth: DeviceArray, labels: DeviceArray) -> DeviceArray:
+        return self._labelling.sum_classes(depth, labels)
 
 
 def _frames(chunk: Chunk) -> tuple[int, int, DeviceArray, DeviceArray]:

@@ -22,8 +22,8 @@ _MEMINFO = Path("/proc/meminfo")
 class Lane(Protocol):
     """A queue of work on the device, with its own buffers. One thread uses it."""
 
-    def start(self, work: Work, piece: Array) -> None:
-        """Queue the upload, the work and the download, and return without waiting."""
+    def start(self, work: Work, piece: tuple[Array, ...]) -> None:
+        """Queue the upload of `work`'s arguments, the work and the downloads, and return without waiting."""
 
     def finish(self) -> tuple[Array, ...]: ...
 

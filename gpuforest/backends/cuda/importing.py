@@ -49,7 +49,12 @@ def _import_with_temporary_cache() -> ModuleType:
     """The folder is this process's own: CuPy would run whatever another user left in a shared one."""
     folder = tempfile.mkdtemp(prefix="gpuforest-kernels-")
     owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove_folder() -> None:
+        if os.getpid() == owner:  # a forked child ends while its parent still needs the folder
+            shutil.rmtree(folder, ignore_errors=True)
+
     os.environ[_CACHE_VARIABLE] = folder  # CuPy reads it once, while it is imported
     try:
         cupy = import_module("cupy")

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.exchange import aligned_copy
 from gpuforest.backends.layout import Array, DeviceArray
 
-Work = Callable[[DeviceArray], tuple[DeviceArray, ...]]
+Work = Callable[..., tuple[DeviceArray, ...]]
 
 
 class _PinnedBuffer:
@@ -41,24 +42,25 @@ class CupyLane:
         self._results: list[Array] = []
         self._in_use: Any = None  # device arrays that queued work still needs
 
-    def start(self, work: Work, piece: Array) -> None:
+    def start(self, work: Work, piece: tuple[Array, ...]) -> None:
         with self._device, self._stream:
             if self._in_use is not None:  # work abandoned on an error may still be using the buffers
                 self._stream.synchronize()
-            on_device = self._in_use = self._cupy.empty(piece.shape, piece.dtype)
-            staged = self._pinned(0, piece)
-            staged[...] = piece
-            on_device.set(staged, self._stream)
-            outputs = [self._cupy.ascontiguousarray(output) for output in work(on_device)]
-            self._in_use = on_device, outputs
-            self._results = [self._pinned(slot, output) for slot, output in enumerate(outputs, 1)]
+            inputs = self._in_use = [self._cupy.empty(array.shape, array.dtype) for array in piece]
+            for slot, (array, on_device) in enumerate(zip(piece, inputs, strict=True)):
+                staged = self._pinned(slot, array)
+                staged[...] = array
+                on_device.set(staged, self._stream)
+            outputs = [self._cupy.ascontiguousarray(output) for output in work(*inputs)]
+            self._in_use = inputs, outputs
+            self._results = [self._pinned(slot, output) for slot, output in enumerate(outputs, len(piece))]
             for output, result in zip(outputs, self._results, strict=True):
                 output.get(self._stream, out=result, blocking=False)
 
     def finish(self) -> tuple[Array, ...]:
         self._stream.synchronize()
         self._in_use = None
-        return tuple(result.copy() for result in self._results)
+        return tuple(map(aligned_copy, self._results))
 
     def _pinned(self, slot: int, like: Any) -> Array:
         if slot == len(self._buffers):

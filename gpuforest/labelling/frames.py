@@ -1,0 +1,96 @@
+"""Taking depth from a caller: any library's array, on the host or a GPU, in any unit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends import reference_labelling
+from gpuforest.backends.base import Backend
+from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, view_on_host
+from gpuforest.backends.layout import STORED_TYPES, Array
+from gpuforest.data.depth import MILLIMETRE, UnitCheck, to_units
+from gpuforest.data.images import check_size
+from gpuforest.errors import InputError
+
+_SMALLEST_RENDERED_PX = 16
+_SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
+
+
+def as_array(array: Any, name: str, backend: Backend) -> Any:
+    """A NumPy array, or one of the backend's if `array` is on a GPU. Nothing is copied that need not be."""
+    on_gpu = is_on_gpu(array)
+    if on_gpu and backend.xp is np:
+        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use device='cuda'")
+    try:
+        return view_on_gpu(array, backend.xp) if on_gpu else view_on_host(array)
+    except (BufferError, NotImplementedError, TypeError, ValueError) as error:
+        if hasattr(array, "dtype"):
+            raise InputError(f"{name}, of type {array.dtype}, cannot be read ({error})") from error
+        raise InputError(f"{name} is not one array; stack its frames, or label them one at a time") from error
+
+
+def as_frames(depth: Any, backend: Backend) -> Any:
+    """An (H, W) or (N, H, W) array, left on the host or the GPU where it is."""
+    if np.ma.isMaskedArray(depth):
+        depth = depth.filled(0)
+    depth = as_array(depth, "depth", backend)
+    if depth.ndim in (3, 4) and (depth.shape[-1] == 1 or _has_equal_channels(depth)):
+        depth = depth[..., 0]
+    if depth.ndim not in (2, 3):
+        raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
+    check_size(depth.shape[-2:], "depth")
+    return depth
+
+
+def _has_equal_channels(depth: Any) -> bool:
+    """Renderers repeat depth in R, G and B. Read as a stack, that would be frames three pixels wide."""
+    if depth.shape[-1] not in (3, 4) or min(depth.shape[-3:-1]) < _SMALLEST_RENDERED_PX:
+        return False
+    red = depth[..., :1]
+    return bool(((depth[..., :3] == red) | (red != red)).all())
+
+
+@contextmanager
+def borrowing(backend: Backend, *arrays: Any) -> Iterator[None]:
+    """Wait on leaving if any array is another library's on a GPU, which may then free or overwrite it."""
+    try:
+        yield
+    finally:
+        if any(is_borrowed(array, backend.xp) for array in arrays):
+            backend.synchronize()
+
+
+class Conversion:
+    """How depth of one type becomes uint16 multiples of a model's resolution, as `to_units` makes it."""
+
+    def __init__(self, dtype: np.dtype[Any], unit_m: float | None, resolution_m: float) -> None:
+        self._unit_m = unit_m or (1.0 if dtype.kind == "f" else MILLIMETRE)
+        self._resolution_m = resolution_m
+        self.is_needed = dtype != np.uint16 or self._unit_m != resolution_m
+        self.scale = float(f"{self._unit_m / resolution_m:.12g}")
+        if dtype not in STORED_TYPES:
+            self.check_range(np.empty(0, dtype), np)  # raises for a type that cannot hold depth
+
+    def readable(self, stored: Any) -> Any:
+        """`stored` in one of the types that the backends read, with the values that `to_units` would see."""
+        if stored.dtype in STORED_TYPES:
+            return stored
+        native = stored.dtype.newbyteorder("=")
+        return stored.astype(native if native in STORED_TYPES else np.float64)
+
+    def check_range(self, stored: Any, xp: ModuleType) -> None:
+        """Raise if most readings do not fit in 16 bits. It is slow, so wait until a backend says so."""
+        to_units(stored, self._unit_m, self._resolution_m, "depth", xp)
+
+    def check_median(self, stored: Array, check_unit: UnitCheck) -> None:
+        """Let `check_unit` see host frames, of which only the pixels that it looks at are converted."""
+        if not self.is_needed:
+            return check_unit(stored, "depth")
+        middle = _SAMPLE_STEP // 2
+        sample = stored[..., middle::_SAMPLE_STEP, middle::_SAMPLE_STEP]
+        units, _ = reference_labelling.convert_depth(sample, self.scale)
+        blocks = np.broadcast_to(units[..., None, None], (*units.shape, _SAMPLE_STEP, _SAMPLE_STEP))
+        return check_unit(blocks, "depth")

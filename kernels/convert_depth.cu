@@ -1,0 +1,43 @@
+// Depth as a camera gave it, turned into whole units in 16 bits, with 0 for no reading.
+// A warp owns 256 pixels in a row, and a thread every 32nd of them. Blocks share nothing.
+#include "layout.cuh"
+
+constexpr int PIXELS_PER_THREAD = 8;
+constexpr double LARGEST_DOUBLE = 1.7976931348623157e308;
+
+enum StoredType { UINT16, INT16, INT32, FLOAT32, FLOAT64 };
+
+template <class T> __device__ inline double stored_as(In<unsigned char> bytes, int64 at) {
+    return reinterpret_cast<const T&>(bytes[at * (int64)sizeof(T)]);
+}
+
+__device__ inline double stored_value(In<unsigned char> bytes, int type, int64 at) {
+    switch (type) {
+        case UINT16: return stored_as<unsigned short>(bytes, at);
+        case INT16: return stored_as<short>(bytes, at);
+        case INT32: return stored_as<int>(bytes, at);
+        case FLOAT32: return stored_as<float>(bytes, at);
+        default: return stored_as<double>(bytes, at);
+    }
+}
+
+// `balance` gains 1 for each reading that fits in 16 bits, and loses 1 for each that does not.
+extern "C" __global__ void convert_depth(
+    In<unsigned char> stored, int type, int64 n_pixels, double scale, Out<unsigned short> depth, Out<int64> balance
+) {
+    const int lane = threadIdx.x % WARP;
+    const int64 first = (thread_number() - lane) * PIXELS_PER_THREAD + lane;
+    int own_balance = 0;
+    for (int i = 0; i < PIXELS_PER_THREAD; ++i) {
+        const int64 at = first + i * WARP;
+        if (at >= n_pixels) break;
+        const double value = stored_value(stored, type, at);
+        const double units = rint(value * scale);  // a float32 product would round some halves the other way
+        const bool is_reading = value > 0 && value != FAR && units <= LARGEST_DOUBLE;
+        const bool fits = is_reading && units >= 1 && units < FAR;
+        depth[at] = fits ? (int)units : 0;
+        own_balance += 2 * fits - is_reading;
+    }
+    const int warp_balance = sum_over_warp(own_balance);
+    if (lane == 0 && warp_balance != 0) add_atomically(balance[0], warp_balance);
+}
