@@ -21,6 +21,11 @@ def one_by_one(
     return nullcontext(map(work, items))
 
 
+def blocks_of(numbers: range, size: int) -> Iterator[range]:
+    """`numbers` in consecutive ranges of `size`; the last may be shorter."""
+    return (numbers[start : start + size] for start in range(0, len(numbers), size))
+
+
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> Iterator[Result]:
     """Results in order. Unlike `Executor.map` it runs only a little ahead, so memory stays flat."""
     threads = threads or usable_cores()

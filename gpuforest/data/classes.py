@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PIL import ImageColor
@@ -182,13 +183,16 @@ class Classes:
         palette[self.values] = [ImageColor.getrgb(member.colour) for member in self]
         return palette
 
-    def lookup(self, codes: Sequence[Code], source: object, also_ignored: Iterable[Code] = ()) -> Array:
-        """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too."""
+    @cached_property
+    def _number_of_code(self) -> dict[Code, int]:
         table: dict[Code, int] = {member.colour: i for i, member in enumerate(self)}
         table |= {member.value: i for i, member in enumerate(self)}
         table |= dict.fromkeys((NO_LABEL, *self.ignored), NO_LABEL)
-        table |= {member.code: i for i, member in enumerate(self)}
-        table |= dict.fromkeys(also_ignored, NO_LABEL)
+        return table | {member.code: i for i, member in enumerate(self)}
+
+    def lookup(self, codes: Sequence[Code], source: object, also_ignored: Iterable[Code] = ()) -> Array:
+        """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too."""
+        table = self._number_of_code | dict.fromkeys(also_ignored, NO_LABEL)
         for code in codes:
             if code not in table:
                 known = ", ".join(str(member.code) for member in self.members[:12]) + ", …" * (len(self) > 12)

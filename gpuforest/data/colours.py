@@ -1,8 +1,9 @@
 """Masks whose colours are not quite classes: smoothed edges, JPEG noise, and palettes in another order."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 
@@ -64,14 +65,11 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     return snapped, len(chosen)
 
 
-def check_hard_edges(mask: Mask, has_depth: Array, source: object) -> None:
+def check_hard_edges(mask: Mask, has_depth: Array, source: object, scans: ModuleType) -> None:
     """Refuse a mask in which most values appear only in thin lines between the others."""
     if len(mask.codes) < _FEWEST_BLENDS + 2:
         return
-    index = np.where(has_depth, mask.index.astype(np.int16), -1)
-    corner = index[:-1, :-1]
-    in_block = (corner == index[1:, :-1]) & (corner == index[:-1, 1:]) & (corner == index[1:, 1:])
-    is_thin = np.bincount(corner[in_block & (corner >= 0)], minlength=len(mask.codes)) == 0
+    is_thin = ~scans.find_solid(mask.index, has_depth)[: len(mask.codes)]
     n_thin, n_solid = int(is_thin.sum()), int((~is_thin).sum())
     if n_thin >= max(_FEWEST_BLENDS, 3 * n_solid) and 4 * mask.counts[is_thin].sum() < mask.counts.sum():
         raise InputError(
@@ -101,13 +99,16 @@ class PaletteCheck:
             for entry in declared
             if entry.colour and entry.value is not None
         }
+        self._checked: set[tuple[Code, str]] = set()
         self._has_warned = False
 
-    def add(self, mask: Mask, source: str) -> None:
-        colours = list(mask.palette.values())
-        for index, colour in mask.palette.items():
-            if index == NO_LABEL or colours.count(colour) > 1:
+    def add(self, palette: Mapping[Code, str], source: str) -> None:
+        """`palette` is the colour of each index that one mask holds."""
+        colours = list(palette.values())
+        for index, colour in palette.items():
+            if (index, colour) in self._checked or index == NO_LABEL or colours.count(colour) > 1:
                 continue
+            self._checked.add((index, colour))
             first_index, first_source = self._first.setdefault(colour, (index, source))
             if first_index != index and not self._has_warned:
                 self._has_warned = True

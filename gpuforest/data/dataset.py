@@ -5,7 +5,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from gpuforest import checks
 from gpuforest.backends.base import on_host
-from gpuforest.backends.layout import Array
+from gpuforest.backends.layout import FAR, Array
 from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
 from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units
@@ -21,9 +22,10 @@ from gpuforest.data.description import Description, Overrides, check_distinct
 from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.data.masks import Mask, index_mask, read_mask
+from gpuforest.data.masks import Code, Mask, index_mask, read_mask
+from gpuforest.data.scans import scans_for
 from gpuforest.errors import InputError, InputWarning
-from gpuforest.parallel import map_ahead
+from gpuforest.parallel import blocks_of, map_ahead
 
 if TYPE_CHECKING:
     from gpuforest.data.store import FrameStore
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
 Result = TypeVar("Result")
 HASH_BYTES = 16
+# A thread takes several frames at a time, because handing each over alone costs a good share of reading it.
+_TASK_PIXELS = 1 << 20
+_MOST_TASK_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,19 @@ class Frame:
 
 
 def content_hash(depth: Array) -> bytes:
-    return hashlib.sha256(repr(depth.shape).encode() + depth.tobytes()).digest()[:HASH_BYTES]
+    total = hashlib.sha256(repr(depth.shape).encode())
+    total.update(np.ascontiguousarray(depth).data)
+    return total.digest()[:HASH_BYTES]
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What the checks of a whole dataset need from a frame, so that its pixels need not be kept."""
+
+    n_pixels: int
+    palette: dict[Code, str]
+    mask_origin: str
+    n_snapped: int
 
 
 @dataclass(frozen=True)
@@ -129,6 +146,15 @@ class Dataset:
         sources = (replace(source, read=partial(_read_mirrored, source.read)) for source in self.sources)
         return replace(self, sources=tuple(sources), store=None)
 
+    @cached_property
+    def _mask_colours(self) -> list[str]:
+        """The declared colours and then the ignored ones, or none if none is declared."""
+        declared = self.description.classes
+        colours = [entry.colour for entry in declared if entry.colour]
+        if colours:
+            colours += sorted(code for code in ignored_codes(self.ignore, declared) if isinstance(code, str))
+        return colours
+
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
         source = self.sources[i]
         stored, mask, palette = source.read()
@@ -144,20 +170,22 @@ class Dataset:
                 f"{stored.shape[1]}×{stored.shape[0]}; a mask must be the size of its depth frame"
             )
         depth = to_units(stored, self.description.depth_unit_m, resolution_m, source.depth_origin)
-        has_depth = has_reading(depth)
+        if depth.max() == FAR:
+            depth = depth * has_reading(depth)
+        has_depth = depth != 0
         if source.camera is not None:
             camera = source.camera.fitted(depth.shape, source.depth_origin)
             source = replace(source, focal_px=camera.focal_px, camera=camera)
-        declared, n_snapped = self.description.classes, 0
-        if colours := [entry.colour for entry in declared if entry.colour]:
-            colours += sorted(code for code in ignored_codes(self.ignore, declared) if isinstance(code, str))
-            mask, n_snapped = snap_colours(mask, colours, has_depth, source.mask_origin)
-        indexed = index_mask(mask, palette, has_depth, source.mask_origin)
+        n_snapped = 0
+        if self._mask_colours:
+            mask, n_snapped = snap_colours(mask, self._mask_colours, has_depth, source.mask_origin)
+        scans = scans_for(len(self))
+        indexed = index_mask(mask, palette, has_depth, source.mask_origin, scans)
         if self.description.by_colour:
-            indexed = named_by_colour(indexed, colours)
-        elif source.is_file and not declared:
-            check_hard_edges(indexed, has_depth, source.mask_origin)
-        return Frame(source, depth * has_depth, indexed, n_snapped)
+            indexed = named_by_colour(indexed, self._mask_colours)
+        elif source.is_file and not self.description.classes:
+            check_hard_edges(indexed, has_depth, source.mask_origin, scans)
+        return Frame(source, depth, indexed, n_snapped)
 
     def map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
@@ -170,14 +198,26 @@ class Dataset:
     def _map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
     ) -> Iterator[Result]:
-        def read(i: int) -> tuple[Frame, Result]:
+        def read(i: int) -> tuple[_Findings, Result]:
             frame = self.frame(i, resolution_m)
-            return frame, work(frame)
+            findings = _Findings(
+                frame.depth.size, frame.mask.palette, frame.source.mask_origin, frame.n_snapped
+            )
+            return findings, work(frame)
 
-        palettes, snapped = PaletteCheck(self.description.classes), []
-        for frame, result in map_ahead(read, range(len(self)), threads):
-            palettes.add(frame.mask, frame.source.mask_origin)
-            snapped += [frame.n_snapped] * (frame.n_snapped > 0)
+        def read_all() -> Iterator[tuple[_Findings, Result]]:
+            findings, result = read(0)
+            yield findings, result
+            task_frames = min(max(_TASK_PIXELS // findings.n_pixels, 1), _MOST_TASK_FRAMES)
+            tasks = blocks_of(range(1, len(self)), task_frames)
+            yield from chain.from_iterable(map_ahead(lambda task: [*map(read, task)], tasks, threads))
+
+        palettes = PaletteCheck(self.description.classes)
+        snapped = []
+        for findings, result in read_all():
+            palettes.add(findings.palette, findings.mask_origin)
+            if findings.n_snapped:
+                snapped.append(findings.n_snapped)
             yield result
         if snapped:
             message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.layout import FAR, Array
-from gpuforest.data.images import open_exr, open_image, open_npy, picture_of_depth
+from gpuforest.data.images import decode_pixels, open_exr, open_image, open_npy, picture_of_depth
 from gpuforest.errors import InputError, InputWarning
 
 MILLIMETRE = 0.001
@@ -29,7 +29,7 @@ def read_depth(path: Path, encoding: str | None = None) -> Array:
         with open_image(path) as image:
             if image.format == "JPEG":
                 raise picture_of_depth(path, "JPEG")
-            stored = np.asarray(image)
+            stored = decode_pixels(image)
             if image.format == "PPM" and image.mode == "I":
                 stored = _checked_byte_order(stored.astype(np.uint16), path)
     if stored.ndim == 3 and stored.dtype.itemsize > 1:
@@ -62,13 +62,12 @@ def _looks_rotated(stored: Array) -> bool:
     """SUN RGB-D's frames read as eight times too far, which is still a plausible depth."""
     if stored.dtype != np.uint16:
         return False
-    sample = stored[::4, ::4][stored[::4, ::4] != 0]
+    sample = stored[::4, ::4].copy()
+    if sample.max() < 8192:
+        return False
+    sample = sample[sample != 0]
     # Only depth beyond 8 m wraps round into the low bits.
-    return bool(
-        4 * np.count_nonzero(sample & 7) < len(sample)
-        and sample.max() >= 8192
-        and len(np.unique(sample)) > 64
-    )
+    return bool(4 * np.count_nonzero(sample & 7) < len(sample) and len(np.unique(sample)) > 64)
 
 
 def _checked_byte_order(stored: Array, path: Path) -> Array:

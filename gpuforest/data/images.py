@@ -1,13 +1,15 @@
 """Opening an image or NPY file, with one clear error for every way in which that can fail."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
+from PIL.PngImagePlugin import ChunkStream
 
 from gpuforest.backends.layout import MAX_SIDE_PX, Array
 from gpuforest.data.extras import import_extra
@@ -16,6 +18,9 @@ from gpuforest.errors import InputError
 EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
 JPEG_EXTENSIONS = (".jpg", ".jpeg")
 _FORMATS = ("PNG", "TIFF", "PPM", "JPEG")
+_LARGEST_READ_WHOLE = 64 << 20  # bytes; a larger file is likely no frame, which its header will tell
+# The modes whose pixels Pillow lays out as NumPy does.
+_DTYPE_OF_MODE = {"L": "u1", "P": "u1", "I;16": "<u2"}
 
 
 def picture_of_depth(source: object, found: str) -> InputError:
@@ -52,12 +57,38 @@ def _keep_stored_numbers(image: Any) -> None:
         image.tile = [tile._replace(args=(tile.args[0], 65535 if is_wide else 255))]
 
 
+def _open_stream(file: Path | bytes) -> IO[bytes]:
+    """Pillow reads in many small steps, and each that goes to a file would let go of the GIL."""
+    if isinstance(file, bytes):
+        return BytesIO(file)
+    with open(file, "rb", buffering=0) as raw:
+        size = os.fstat(raw.fileno()).st_size
+        if size <= _LARGEST_READ_WHOLE:
+            return BytesIO(raw.read())
+    return open(file, "rb")
+
+
+def _verify_png(image: Any, stream: IO[bytes]) -> None:
+    """Decoding skips the checksums of a PNG's pixels, and can then give wrong ones.
+
+    `Image.verify` makes this same check, but leaves the image unusable.
+    """
+    if not image.tile:
+        raise ValueError("it holds no pixels")
+    stream.seek(image.tile[0].offset - 8)  # back over the first pixel chunk's length and type
+    ChunkStream(stream).verify()
+
+
 @contextmanager
 def open_image(file: Path | bytes, source: object = None) -> Iterator[Image.Image]:
     """The image, not yet decoded. Decode it inside the block. `source` names content given as bytes."""
     source = source or file
-    with _reading(source):
-        with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as image:
+    with _reading(source), _open_stream(file) as stream:
+        try:
+            image = Image.open(stream)
+        except UnidentifiedImageError:  # Pillow's message would name the stream
+            raise ValueError(f"cannot identify image file {str(source)!r}") from None
+        with image:
             check_size(image.size[::-1], source)
             if image.format not in _FORMATS:
                 raise InputError(
@@ -65,11 +96,23 @@ def open_image(file: Path | bytes, source: object = None) -> Iterator[Image.Imag
                 )
             if getattr(image, "n_frames", 1) > 1:
                 raise InputError(f"{source} holds several frames; save each as a file of its own")
-            image.verify()  # decoding alone skips a PNG's checksums, and can then give wrong pixels
-        with Image.open(BytesIO(file) if isinstance(file, bytes) else file) as image:
+            if image.format == "PNG":
+                _verify_png(image, stream)
             if image.format == "PPM" and image.mode in ("L", "I"):
                 _keep_stored_numbers(image)
             yield image
+
+
+def decode_pixels(image: Image.Image) -> Array:
+    """`np.asarray` of an image from `open_image`, but a grey or palette PNG is decoded with no copy."""
+    if image.format != "PNG" or image.mode not in _DTYPE_OF_MODE:
+        return np.asarray(image)
+    pixels = np.zeros(image.size[::-1], _DTYPE_OF_MODE[image.mode])
+    target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im  # type: ignore[arg-type]
+    image.im = target
+    image.load()
+    # Pillow decodes into the memory that an image already has, but does not promise to.
+    return pixels if image.im is target else np.asarray(image)
 
 
 def is_picture(path: Path) -> bool:

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import TypeAlias
 
 import numpy as np
 
 from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
-from gpuforest.data.images import open_image, open_npy
+from gpuforest.data.images import decode_pixels, open_image, open_npy
 from gpuforest.errors import InputError
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
@@ -72,7 +74,9 @@ def read_mask(path: Path, allow_jpeg: bool = False) -> tuple[Array, list[int]]:
             return np.asarray(image.convert("RGBA")), []
         if image.mode not in ("L", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
             raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
-        stored, palette, note = np.asarray(image), image.getpalette() or [], str(image.info.get("Comment"))
+        stored = decode_pixels(image)
+        palette = image.getpalette() or []
+        note = str(image.info.get("Comment"))
         if image.mode == "P" and note.startswith(_RENUMBERED):
             return _before_renumbering(stored, palette, note), []
         return (stored // stretch if stretch > 1 else stored), palette
@@ -85,8 +89,13 @@ def pack_colours(picture: Array) -> Array:
     return np.where(picture[:, :, 3] == 0, UNLABELLED, packed) if picture.shape[2] == 4 else packed
 
 
-def index_mask(stored: Array, palette: list[int], has_depth: Array, source: object) -> Mask:
-    """Find the codes in a mask. What it holds where there is no depth plays no part."""
+def index_mask(
+    stored: Array, palette: list[int], has_depth: Array, source: object, scans: ModuleType
+) -> Mask:
+    """Find the codes in a mask. What it holds where there is no depth plays no part.
+
+    `scans` is the module that `scans_for` gives.
+    """
     if stored.ndim == 3 and stored.shape[2] == 1:
         stored = stored[:, :, 0]
     is_colour = stored.ndim == 3
@@ -99,29 +108,40 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
         )
     if is_colour:
         stored = pack_colours(stored)
-    held = stored[has_depth]
-    if held.dtype.kind == "f" and not (np.isfinite(held) & (held == np.rint(held))).all():
-        raise InputError(
-            f"{source} holds fractions or NaN; a mask holds whole numbers, with 255 for no label"
-        )
-
-    inverse: Array
-    if held.dtype == np.uint8:  # counting is many times quicker than sorting
-        counts = np.bincount(held, minlength=256)
-        values, inverse = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1).astype(np.uint8).take(held)
+    if stored.dtype == np.uint8:  # counting is many times quicker than sorting
+        index, counts = scans.index_values(stored, has_depth)
+        (values,) = counts.nonzero()
         counts = counts[values]
     else:
-        values, inverse, counts = np.unique(held, return_inverse=True, return_counts=True)
+        index, values, counts = _index_by_sorting(stored, has_depth, source)
     if len(values) > MAX_CLASSES + 1:
         raise InputError(
             f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the "
             f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, {HARD_EDGES}"
         )
+    numbers = list(map(int, values.tolist()))
+    if is_colour:
+        return Mask(index, [f"#{number:06x}" if number >= 0 else number for number in numbers], counts)
+    colours = _palette_colours(tuple(palette))
+    return Mask(index, [*numbers], counts, {n: colours[n] for n in numbers if n in colours})
+
+
+def _index_by_sorting(stored: Array, has_depth: Array, source: object) -> tuple[Array, Array, Array]:
+    """Each pixel's rank among the values that pixels with depth hold, those values, and their counts."""
+    held = stored[has_depth]
+    if held.dtype.kind == "f" and not (np.isfinite(held) & (held == np.rint(held))).all():
+        raise InputError(
+            f"{source} holds fractions or NaN; a mask holds whole numbers, with 255 for no label"
+        )
+    values, inverse, counts = np.unique(held, return_inverse=True, return_counts=True)
     index = np.zeros(stored.shape, np.uint8)
     index[has_depth] = inverse
-    codes: list[Code] = [f"#{v:06x}" if is_colour and v >= 0 else v for v in map(int, values)]
-    colours = {i: "#" + bytes(palette[3 * i : 3 * i + 3]).hex() for i in range(len(palette) // 3)}
-    return Mask(index, codes, counts, {code: colours[code] for code in codes if code in colours})
+    return index, values, counts
+
+
+@lru_cache(maxsize=16)  # a dataset's masks mostly share one palette
+def _palette_colours(palette: tuple[int, ...]) -> dict[int, str]:
+    return {i: "#" + bytes(palette[3 * i : 3 * i + 3]).hex() for i in range(len(palette) // 3)}
 
 
 def read_region(path: Path) -> Array:

@@ -1,15 +1,14 @@
 """Training frames in one flat array, each cropped to the box that holds its readings."""
 
 import hashlib
-import io
 import logging
-import mmap
-import tempfile
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,14 @@ from gpuforest.data.augment import Augmenter
 from gpuforest.data.camera import COMMON_CAMERA, Camera
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import HASH_BYTES, Dataset, Frame
-from gpuforest.data.depth import median_reading, warn_if_implausible
-from gpuforest.data.masks import Code, Mask
+from gpuforest.data.depth import warn_if_implausible
+from gpuforest.data.masks import Code
+from gpuforest.data.scans import scans_for
+from gpuforest.data.spool import FileSpool, MemorySpool
+from gpuforest.parallel import blocks_of, map_ahead
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
+BLOCK_FRAMES = 64  # what a thread takes at a time in a pass over a whole store
 
 CAMERA = np.dtype([("focal_px", "<f8"), ("width", "<i4"), ("height", "<i4")])
 _NOTE = np.dtype(
@@ -38,35 +41,44 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Cropped:
-    depth: Array  # with the extra row and column
-    mask: Mask
-    note: bytes  # a _NOTE record
+class _Codes:
+    """What one frame's mask holds: its codes, and the pixels with depth that have each."""
+
+    codes: list[Code]
+    counts: Array
     mask_origin: str
 
 
-def _crop(frame: Frame) -> _Cropped:
+@dataclass(frozen=True)
+class _Cropped:
+    depth: Array  # with the extra row and column
+    index: Array  # into the frame's own codes, laid out like `depth`
+    held: _Codes
+    palette: dict[Code, str]
+    note: bytes  # a _NOTE record
+
+
+def _sampled_median(readings: Array) -> float:
+    """The median of evenly spaced readings, or 0 if there are none."""
+    if not len(readings):
+        return 0.0
+    # NumPy sorts 32-bit numbers with vector instructions, several times as fast as `np.median` selects.
+    sample = readings[:: 1 + len(readings) // _MEDIAN_PIXELS].astype(np.int32)
+    sample.sort()
+    return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
+
+
+def _crop(frame: Frame, scans: ModuleType) -> _Cropped:
     height, width = frame.depth.shape
-    ys, xs = (np.flatnonzero(frame.depth.any(axis=axis)) for axis in (1, 0))
-    top, bottom, left, right = (ys[0], ys[-1] + 1, xs[0], xs[-1] + 1) if len(ys) else (0, 0, 0, 0)
-    inside = frame.depth[top:bottom, left:right]
-    depth = np.full((bottom - top + 1, right - left + 1), FAR, np.uint16)
-    np.copyto(depth[:-1, :-1], inside, where=inside != 0)
-    index = np.zeros(depth.shape, np.uint8)
-    index[:-1, :-1] = frame.mask.index[top:bottom, left:right]
-    readings, content_hash = inside[inside != 0], np.frombuffer(frame.content_hash(), np.uint8)
+    mask = frame.mask
+    corner, depth, index, readings = scans.crop(frame.depth, mask.index)
+    box = depth.shape[0] - 1, depth.shape[1] - 1
     camera = frame.source.focal_px or COMMON_CAMERA.assume_focal(width), width, height
-    median = median_reading(readings[:: 1 + len(readings) // _MEDIAN_PIXELS])
-    note = np.array((inside.shape, (left, top), camera, median, content_hash), _NOTE).tobytes()
-    return _Cropped(depth, replace(frame.mask, index=index), note, frame.source.mask_origin)
-
-
-def _as_array(spool: IO[bytes], dtype: type[np.generic]) -> Array:
-    with spool:
-        if isinstance(spool, io.BytesIO):  # NumPy's own memory has huge pages, which probes are quicker in
-            return np.frombuffer(spool.getvalue(), dtype).copy()
-        spool.flush()
-        return np.frombuffer(mmap.mmap(spool.fileno(), 0), dtype)
+    content_hash = np.frombuffer(frame.content_hash(), np.uint8)
+    note = np.array((box, corner, camera, _sampled_median(readings), content_hash), _NOTE).tobytes()
+    return _Cropped(
+        depth, index, _Codes(mask.codes, mask.counts, frame.source.mask_origin), mask.palette, note
+    )
 
 
 def digest(*arrays: Array) -> str:
@@ -113,27 +125,33 @@ class FrameStore:
     ) -> "FrameStore":
         """With a `scratch` folder, depth and labels are mapped from nameless files there."""
         n_copies = augmenter.copies if augmenter else 0
+        n_frames = len(dataset) * (1 + n_copies)
+        scans = scans_for(n_frames)
 
         def crop_with_copies(frame: Frame) -> list[_Cropped]:
             copies = (augmenter.copy(frame, i) for i in range(n_copies)) if augmenter else ()
-            return [_crop(frame), *map(_crop, copies)]
+            return [_crop(frame, scans), *(_crop(copy, scans) for copy in copies)]
 
-        depth, labels = (tempfile.TemporaryFile(dir=scratch) if scratch else io.BytesIO() for _ in range(2))  # noqa: SIM115
-        notes, masks = bytearray(), []
+        depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
+        labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
+        notes = bytearray()
+        held: list[_Codes] = []
         found: dict[Code, str] = {}
         palette: dict[Code, str] = {}
         for done, cropped in enumerate(dataset.map(crop_with_copies, resolution_m, threads), 1):
             for frame in cropped:
-                depth.write(frame.depth.data)
-                labels.write(frame.mask.index.data)
+                depth.append(frame.depth)
+                labels.append(frame.index)
                 notes += frame.note
-                masks.append((frame.mask.codes, frame.mask.counts, frame.mask_origin))
-            found = dict.fromkeys(cropped[0].mask.codes, cropped[0].mask_origin) | found
-            palette = cropped[0].mask.palette | palette
+                held.append(frame.held)
+            original = cropped[0]
+            found = dict.fromkeys(original.held.codes, original.held.mask_origin) | found
+            palette = original.palette | palette
             if on_frame:
                 on_frame(done)
-        depth.write(np.uint16(FAR).tobytes())
-        noted, origin = np.frombuffer(notes, _NOTE), np.repeat(np.arange(len(dataset)), 1 + n_copies)
+        depth.append(np.array([FAR], np.uint16))
+        noted = np.frombuffer(notes, _NOTE)
+        origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
         recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
         description = dataset.description
         classes = Classes.discover(
@@ -144,31 +162,36 @@ class FrameStore:
 
         store = cls(
             lay_out(noted["box"])[0],
-            _as_array(depth, np.uint16),
-            _as_array(labels, np.uint8),
+            depth.finish(),
+            labels.finish(),
             noted["corner"].copy(),
             noted["camera"].copy(),
             noted["median"].copy(),
-            np.array([counts.sum() for _, counts, _ in masks], np.int64),
-            np.zeros((len(masks), len(classes)), np.int64),
+            np.zeros(n_frames, np.int64),
+            np.zeros((n_frames, len(classes)), np.int64),
             noted["hash"].copy(),
             classes,
             resolution_m,
             origin,
             recording[origin],
         )
-        for i, mask in enumerate(masks):
-            store._number_classes(i, *mask)
+        blocks = blocks_of(range(n_frames), BLOCK_FRAMES)
+        deque(map_ahead(partial(store._number_classes, held, scans), blocks, threads), maxlen=0)
         warn_if_implausible(store.median_m, dataset.origin)
         return store
 
-    def _number_classes(self, i: int, codes: list[Code], counts: Array, mask_origin: str) -> None:
-        """Until the classes are known, `labels` holds indices into each frame's own codes."""
-        number, (depth, labels) = self.classes.lookup(codes, mask_origin), self.box(i)
-        labels[...] = np.where(depth == FAR, NO_LABEL, number.take(labels))
-        for k, count in zip(number, counts, strict=False):
-            if k != NO_LABEL:
-                self.class_counts[i, k] += count
+    def _number_classes(self, held: list[_Codes], scans: ModuleType, block: range) -> None:
+        """Turn a block of frames' `labels` from indices into their own codes to classes, and count them."""
+        place = slice(block.start, block.stop)
+        tables = np.full((len(block), 256), NO_LABEL, np.uint8)
+        code_counts = np.zeros(tables.shape, np.int64)
+        for row, frame in enumerate(held[place]):
+            tables[row, : len(frame.codes)] = self.classes.lookup(frame.codes, frame.mask_origin)
+            code_counts[row, : len(frame.codes)] = frame.counts
+        scans.renumber(self.frames[place], self.depth, self.labels, tables)
+        rows, columns = np.nonzero(tables != NO_LABEL)
+        np.add.at(self.class_counts[place], (rows, tables[rows, columns]), code_counts[rows, columns])
+        self.n_valid[place] = code_counts.sum(axis=1)
 
     def box(self, i: int) -> tuple[Array, Array]:
         """One frame's stored depth and labels, with their extra row and column."""

@@ -7,6 +7,7 @@ import os
 import re
 import struct
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,12 @@ from gpuforest.data.classes import Classes, Declared, PixelClass
 from gpuforest.data.dataset import HASH_BYTES, Dataset, Source
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import SIMULATED_STORE
-from gpuforest.data.store import CAMERA, FrameStore, digest, lay_out
+from gpuforest.data.scans import scans_for
+from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
 from gpuforest.errors import InputError
 from gpuforest.files import write_atomically
 from gpuforest.modelfile import MALFORMED, Member
+from gpuforest.parallel import blocks_of, map_ahead
 
 STORE_VERSION = 1
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
@@ -117,21 +120,35 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
     return store, member.facts["source"]
 
 
+def _find_fault(store: FrameStore, block: range) -> str | None:
+    """What is wrong with a block of frames, if anything. Sampling trusts the counts, and divides by depth."""
+    place = slice(block.start, block.stop)
+    scans = scans_for(len(store))
+    found, n_labelled, has_border = scans.count_labels(store.frames[place], store.depth, store.labels)
+    if not has_border.all():
+        return "a frame has no border"
+    counts = store.class_counts[place]
+    if not (
+        np.array_equal(found[:, : counts.shape[1]], counts)
+        and np.array_equal(counts.sum(axis=1), n_labelled)
+        and np.array_equal(found.sum(axis=1), store.n_valid[place])
+    ):
+        return "a count is wrong"
+    medians = store.median_depth[place]
+    if not ((found.any(axis=1) <= medians) & (medians < FAR)).all():
+        return "a median is out of range"
+    return None
+
+
 def _verify(store: FrameStore) -> None:
-    """Sampling trusts the counts, and divides by the depth."""
-    _require(store.file and digest(store.depth, store.labels) == store.file[1], "its checksum does not match")
-    for i, counts in enumerate(store.class_counts):
-        depth, labels = store.box(i)
-        readings, n_labelled = depth != FAR, np.count_nonzero(labels != NO_LABEL)
-        found = np.bincount(labels[readings], minlength=NO_LABEL + 1)
-        _require(
-            depth.all() and not readings[-1].any() and not readings[:, -1].any(), "a frame has no border"
-        )
-        _require(
-            np.array_equal(found[: len(counts)], counts) and counts.sum() == n_labelled, "a count is wrong"
-        )
-        _require(found.sum() == store.n_valid[i], "a count is wrong")
-        _require(bool(found.any()) <= store.median_depth[i] < FAR, "a median is out of range")
+    # One checksum cannot be shared among threads, so it has a thread of its own beside the other checks.
+    with ThreadPoolExecutor(1) as pool:
+        checksum = pool.submit(digest, store.depth, store.labels)
+        blocks = blocks_of(range(len(store)), BLOCK_FRAMES)
+        faults = list(filter(None, map_ahead(partial(_find_fault, store), blocks, None)))
+    _require(store.file and checksum.result() == store.file[1], "its checksum does not match")
+    if faults:
+        raise ValueError(faults[0])
 
 
 def open_store(
