@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
 from gpuforest.errors import InputError, InputWarning
@@ -21,7 +21,25 @@ _MASK_SUFFIX = re.compile(r"(_depth)?_(labels?|mask|ground_truth)$|_depth$", re.
 _PICTURE_SUFFIX = re.compile(r"_(colou?rs?|rgb|overlay|confidence)$", re.IGNORECASE)
 _LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
 
-Keyed: TypeAlias = dict[str, PurePosixPath]  # by what a frame's depth file and its mask have in common
+
+class _File(NamedTuple):
+    """An image below the dataset's folder. A path is several times as slow to make, sort and compare."""
+
+    parts: tuple[str, ...]  # the folders on the way to it, and then its name
+    stem: str
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        return self.parts[:-1]
+
+    def __str__(self) -> str:
+        return "/".join(self.parts)
+
+    def below(self, folder: Path) -> Path:
+        return folder.joinpath(*self.parts)
+
+
+Keyed: TypeAlias = dict[str, _File]  # by what a frame's depth file and its mask have in common
 
 
 @dataclass(frozen=True)
@@ -36,7 +54,7 @@ def normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _image_files(folder: Path) -> list[PurePosixPath]:
+def _image_files(folder: Path) -> list[_File]:
     if not folder.is_dir():
         raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
 
@@ -52,40 +70,43 @@ def _image_files(folder: Path) -> list[PurePosixPath]:
         above = {*walked, *(parent for step in walked for parent in step.parents)}
         folders[:] = [name for name in folders if name[0] != "." and (here / name).resolve() not in above]
         names = (name for name in files if name[0] != ".")
-        found += [below / name for name in names if name.lower().endswith(EXTENSIONS + JPEG_EXTENSIONS)]
+        images = (name for name in names if name.lower().endswith(EXTENSIONS + JPEG_EXTENSIONS))
+        found += [_File((*below.parts, name), name.rpartition(".")[0]) for name in images]
     return sorted(found)
 
 
-def _name(file: PurePosixPath, suffix: re.Pattern[str], role_folders: tuple[str, ...] = ()) -> str:
-    folders = [part for part in file.parent.parts if part.lower() not in role_folders]
+def _name(file: _File, suffix: re.Pattern[str], role_folders: tuple[str, ...] = ()) -> str:
+    folders = [part for part in file.folders if part.lower() not in role_folders]
     return normalised("/".join([*folders, suffix.sub("", file.stem)]))
 
 
 def frame_name(file: Path) -> str:
-    return _name(PurePosixPath(file.name), _DEPTH_SUFFIX)
+    return _name(_File((file.name,), file.stem), _DEPTH_SUFFIX)
 
 
-def _is_in(file: PurePosixPath, folders: tuple[str, ...]) -> bool:
-    return any(part.lower() in folders for part in file.parent.parts)
+def _is_in(file: _File, folders: tuple[str, ...]) -> bool:
+    return any(part.lower() in folders for part in file.folders)
 
 
-def _is_jpeg(file: PurePosixPath) -> bool:
-    return file.suffix.lower() in JPEG_EXTENSIONS
+def _is_jpeg(file: _File) -> bool:
+    return file.parts[-1].lower().endswith(JPEG_EXTENSIONS)
 
 
-def _keyed(folder: Path, entries: Iterable[tuple[str, PurePosixPath]]) -> Keyed:
+def _keyed(folder: Path, entries: Iterable[tuple[str, _File]]) -> Keyed:
     keyed: Keyed = {}
     for key, file in entries:
         if keyed.setdefault(key, file) != file:
-            raise InputError(f"{folder / keyed[key]} and {folder / file} are for the same frame; remove one")
+            raise InputError(
+                f"{keyed[key].below(folder)} and {file.below(folder)} are for the same frame; remove one"
+            )
     return keyed
 
 
-def _by_layout(folder: Path, files: list[PurePosixPath], suffix: re.Pattern[str]) -> Keyed:
+def _by_layout(folder: Path, files: list[_File], suffix: re.Pattern[str]) -> Keyed:
     return _keyed(folder, ((_name(file, suffix, DEPTH_FOLDERS + MASK_FOLDERS), file) for file in files))
 
 
-def _by_pattern(folder: Path, files: list[PurePosixPath], pattern: str) -> Keyed:
+def _by_pattern(folder: Path, files: list[_File], pattern: str) -> Keyed:
     """The key is the text that the stars stand for. `*` stays within a name, and `**/` spans folders."""
     wild = {"**/": "(?:(.*)/)?", "*": "([^/]*)"}
     parts = re.split(r"(\*\*/|\*)", normalised(pattern).replace("\\", "/").removeprefix("./"))
@@ -100,13 +121,13 @@ def _by_pattern(folder: Path, files: list[PurePosixPath], pattern: str) -> Keyed
     return keyed
 
 
-def _is_mask(file: PurePosixPath) -> bool:
+def _is_mask(file: _File) -> bool:
     if _is_in(file, MASK_FOLDERS):  # where a painting tool may have kept a name such as X_depth
         return not _PICTURE_SUFFIX.search(file.stem)
     return bool(_MASK_SUFFIX.search(file.stem)) and not _DEPTH_SUFFIX.search(file.stem)
 
 
-def _depth_among(folder: Path, files: list[PurePosixPath]) -> list[PurePosixPath]:
+def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
     """Where some files are marked as depth, the unmarked ones are something else."""
     files = [
         file
@@ -116,13 +137,13 @@ def _depth_among(folder: Path, files: list[PurePosixPath]) -> list[PurePosixPath
     ]
     lossless = [file for file in files if not _is_jpeg(file)]
     if files and not lossless:
-        raise picture_of_depth(folder / files[0], "JPEG")
+        raise picture_of_depth(files[0].below(folder), "JPEG")
     if not files:
         raise InputError(f"{folder} holds no depth frames (PNG, TIFF, PGM, EXR or NPY); {_LAYOUTS}")
     marked = [f for f in lossless if _DEPTH_SUFFIX.search(f.stem) or _is_in(f, DEPTH_FOLDERS[:1])]
     likely = marked or [file for file in lossless if _is_in(file, DEPTH_FOLDERS)] or lossless
     # Names settle nothing here, so the files' headers tell colour images from depth.
-    depth = marked or [file for file in likely if not is_picture(folder / file)] or likely
+    depth = marked or [file for file in likely if not is_picture(file.below(folder))] or likely
     if len(depth) < len(likely):
         message = (
             f"{folder}: skipping {len(likely) - len(depth)} colour or 8-bit image(s), which are not depth"
@@ -131,7 +152,7 @@ def _depth_among(folder: Path, files: list[PurePosixPath]) -> list[PurePosixPath
     return depth
 
 
-def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[PurePosixPath]]:
+def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[_File]]:
     """The depth files, and all the others."""
     if (folder / SIMULATED_STORE).is_file():
         raise InputError(f"{folder} holds a frame store, which is for training; simulate without --store")
@@ -140,14 +161,15 @@ def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[PurePosixP
         depth = _by_pattern(folder, files, depth_files)
     else:
         depth = _by_layout(folder, _depth_among(folder, [f for f in files if not _is_mask(f)]), _DEPTH_SUFFIX)
-    return depth, sorted(set(files) - set(depth.values()))
+    taken = set(depth.values())
+    return depth, [file for file in files if file not in taken]
 
 
 def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]:
     """Every depth frame, sorted by name."""
     files = _find(folder, depth_files)[0].values()
     named = _keyed(folder, ((_name(file, _DEPTH_SUFFIX), file) for file in files))
-    return [FrameFiles(name, folder / named[name]) for name in sorted(named)]
+    return [FrameFiles(name, named[name].below(folder)) for name in sorted(named)]
 
 
 def find_frames(
@@ -164,10 +186,12 @@ def find_frames(
         depth = _by_layout(folder, list(depth.values()), _DEPTH_SUFFIX)
     for key in sorted(masks.keys() - depth.keys()):
         raise InputError(
-            f"{folder / masks[key]} is a mask with no depth frame; add the frame or remove the mask"
+            f"{masks[key].below(folder)} is a mask with no depth frame; add the frame or remove the mask"
         )
     return [
-        FrameFiles(_name(file, _DEPTH_SUFFIX), folder / file, folder / masks[key] if key in masks else None)
+        FrameFiles(
+            _name(file, _DEPTH_SUFFIX), file.below(folder), masks[key].below(folder) if key in masks else None
+        )
         for key, file in sorted(depth.items())
     ]
 
