@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,10 @@ from gpuforest.body.assembly import assemble
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.modes import find_modes
 from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
+from gpuforest.data.scans import find_box
 from gpuforest.errors import InputError, InputWarning
 from gpuforest.modelfile import Member
+from gpuforest.parallel import map_ahead
 
 if TYPE_CHECKING:
     from gpuforest.data.dataset import Dataset
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 #: Learnt on simulated frames, for datasets that come without joints.
 _BUILT_IN_MM = (102, 67, 168, 125, *(65, 49, 30, 32) * 2, *(122, 64, 56, 83) * 2)
 _LEARNING_FRAMES = 160
+_BOX_WIDTHS = 4
+_MOST_THREADS = 4  # each holds a frame's probabilities, and more would only wait for the GIL
 #: A mode counts towards the push-back when it is this near the true joint, across and along its ray.
 _HIT_ACROSS_M = 0.08
 _HIT_ALONG_MM = 250
@@ -47,6 +52,27 @@ def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
         round(1000 * float(np.median(gaps[hit]))) if hit.sum() >= _FEWEST_HITS else built_in
         for gaps, hit, built_in in zip(along_m.T, hits.T, _BUILT_IN_MM, strict=True)
     )
+
+
+def _strongest_modes(model: "Model", data: "Dataset", i: int) -> np.ndarray:
+    """Each joint's strongest mode (J, 3) in frame `i`, in metres; NaN with no mode or no focal length."""
+    frame = data.frame(i)
+    focal_px = frame.source.focal_px
+    # Probes find no reading outside a frame, so cutting off its empty margins changes no probability.
+    left, top, box_width, box_height = find_box(frame.depth)
+    if focal_px is None or not box_width:
+        return np.full((len(JOINT_NAMES), 3), np.nan)
+    height, width = frame.depth.shape
+    # A backend keeps scratch space for the last few widths that it saw, so there must not be many.
+    step = -(-width // _BOX_WIDTHS)
+    box_width = min(-(-box_width // step) * step, width)
+    left = min(left, width - box_width)
+    depth_mm = frame.depth[top : top + box_height, left : left + box_width]
+    centre_px = width / 2 - left, height / 2 - top
+    modes_m, areas_m2 = find_modes(
+        depth_mm / 1000, model.predict_proba(depth_mm, focal_px), focal_px, centre_px
+    )
+    return modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
 
 
 @dataclass(frozen=True)
@@ -76,13 +102,12 @@ class JointFinder:
             warnings.warn(f"{error}. Using the built-in depths of joints", InputWarning, stacklevel=2)
             return cls()
         modes_m = np.full_like(joints_m, np.nan)
-        for i in np.flatnonzero(np.isfinite(joints_m).any(axis=(1, 2))):
-            frame = data.frame(int(i))
-            if (focal_px := frame.source.focal_px) is not None:
-                height, width = frame.depth.shape
-                proba = model.predict_proba(frame.depth, focal_px)
-                modes, areas = find_modes(frame.depth / 1000, proba, focal_px, (width / 2, height / 2))
-                modes_m[i] = modes[np.arange(len(modes)), areas.argmax(axis=1)]
+        known = np.flatnonzero(np.isfinite(joints_m).any(axis=(1, 2))).tolist()
+        # Asking for the predictor here builds it once, and not on every thread.
+        threads = min(model.predictor.backend.host_threads, _MOST_THREADS)
+        found_m = map_ahead(partial(_strongest_modes, model, data), known, threads)
+        for i, frame_modes_m in zip(known, found_m, strict=True):
+            modes_m[i] = frame_modes_m
         return cls(_push_back_mm(modes_m, joints_m))
 
     def find(

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +28,15 @@ def find_joint_file(folder: Path) -> tuple[Path, str] | None:
     return (above, f"{folder.name}/") if folder.is_dir() and above.is_file() else None
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and its cells in the order of `COLUMNS`."""
+def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]:
+    """The line number, and the cells in the order of `COLUMNS`, of each row that is for one of `frames`."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             first = next((line for line in file if line.strip()), "")
             file.seek(0)
             reader = csv.reader(file, delimiter=max(_DELIMITERS, key=first.count), skipinitialspace=True)
-            rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
-            header = [cell.lower() for cell in next(rows, [])]
+            rows = (row for row in reader if "".join(row).strip())
+            header = [cell.strip().lower() for cell in next(rows, [])]
             if missing := [name for name in COLUMNS if name not in header]:
                 raise InputError(
                     f"{path} has no column named {', '.join(missing)}; "
@@ -49,7 +49,8 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
                         f"{path}, line {reader.line_num}: found {len(row)} values under {len(header)} "
                         "columns; correct or remove the line"
                     )
-                yield reader.line_num, [row[place] for place in places]
+                if (frame := normalised(row[places[0]].strip())) in frames:
+                    yield reader.line_num, [frame, *(row[place].strip() for place in places[1:])]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not CSV text in UTF-8 ({error}); save it again as that") from error
     except OSError as error:
@@ -74,9 +75,7 @@ def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
     frame_number = {normalised(name): number for number, name in enumerate(frames)}
     joints_m = np.full((len(frames), len(JOINT_NAMES), 3), np.nan)
     seen = np.zeros(joints_m.shape[:2], bool)
-    for line, (frame, joint, *cells) in _rows(path):
-        if (frame := normalised(frame)) not in frame_number:
-            continue
+    for line, (frame, joint, *cells) in _rows(path, frame_number):
         place = f"{path}, line {line}"
         if joint not in _JOINT_NUMBER:
             raise InputError(f"{place}: there is no joint named {joint!r}; use {', '.join(JOINT_NAMES)}")

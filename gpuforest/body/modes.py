@@ -4,6 +4,8 @@ Positions are whole millimetres and weights whole numbers. They are held in floa
 is exact, so what is learnt from the modes is the same on any processor.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from gpuforest.body.parts import JOINT_NAMES, JOINT_PARTS, PART_NAMES
@@ -22,9 +24,7 @@ _STARTS = 16
 _ITERATIONS = 6
 
 _RADIUS_MM = np.array([_RADII_MM.get(name.split("_")[-1], _LIMB_RADIUS_MM) for name in JOINT_NAMES])
-_MEMBERSHIP = np.array(
-    [[part in parts for part in range(len(PART_NAMES))] for parts in JOINT_PARTS], dtype=np.float32
-)
+_QUANTILES = (np.arange(_VOTES) + 0.5) / _VOTES
 
 
 def _gather_votes(
@@ -35,25 +35,50 @@ def _gather_votes(
     if proba.shape[2] > len(PART_NAMES):
         # Most of a raw frame is plainly background; leaving it out early saves most of the time.
         usable &= proba[:, :, len(PART_NAMES)] < 1 - _LEAST_PROBABILITY
-    rows, columns = np.nonzero(usable)
-    z_mm = np.rint(depth_m[rows, columns].astype(float) * 1000)
-    support = _MEMBERSHIP @ np.rint(proba[rows, columns, : len(PART_NAMES)].T * _STEPS)
-    best = support.max(axis=1, initial=0.0)
-    floors = np.clip(best / 2, _LEAST_PROBABILITY * _STEPS, _VOTING_PROBABILITY * _STEPS)
+    places = np.flatnonzero(usable)
+    z_mm = np.rint(depth_m.take(places).astype(float) * 1000)
+    steps = proba.reshape(-1, proba.shape[2]).take(places, axis=0)
+    steps = steps.astype(np.result_type(steps, np.float32), copy=False)
+    steps *= _STEPS
+    np.rint(steps, out=steps)
+    # Depth squared makes a vote count by the area that its pixel covers, at any distance.
+    area = np.square(z_mm)
 
-    votes_mm = np.zeros((len(JOINT_NAMES), _VOTES, 3))
+    chosen = np.zeros((len(JOINT_NAMES), _VOTES), np.intp)
     mass_m2 = np.zeros(len(JOINT_NAMES))
-    quantiles = (np.arange(_VOTES) + 0.5) / _VOTES
-    for joint in np.flatnonzero(best >= floors):
-        voters = np.flatnonzero(support[joint] >= floors[joint])
-        # Depth squared makes a vote count by the area that its pixel covers, at any distance.
-        running = np.cumsum(support[joint, voters] * np.square(z_mm[voters]))
-        mass_m2[joint] = running[-1] / _STEPS / (1e6 * focal_px * focal_px)
-        chosen = voters[np.searchsorted(running, quantiles * running[-1])]
-        votes_mm[joint, :, 0] = (columns[chosen] - centre_px[0]) * z_mm[chosen] / focal_px
-        votes_mm[joint, :, 1] = (rows[chosen] - centre_px[1]) * z_mm[chosen] / focal_px
-        votes_mm[joint, :, 2] = z_mm[chosen]
-    return np.rint(votes_mm), mass_m2
+    for joint, parts in enumerate(JOINT_PARTS):
+        # A matrix product would wake BLAS's threads, which then spin on the cores that ours need.
+        support = reduce(np.add, (steps[:, part] for part in parts))
+        least = min(
+            max(support.max(initial=0.0) / 2, _LEAST_PROBABILITY * _STEPS), _VOTING_PROBABILITY * _STEPS
+        )
+        (voters,) = (support >= least).nonzero()
+        if len(voters):
+            running = (support[voters] * area[voters]).cumsum()
+            mass_m2[joint] = running[-1] / _STEPS / (1e6 * focal_px * focal_px)
+            chosen[joint] = voters[running.searchsorted(_QUANTILES * running[-1])]
+    if not len(places):
+        return np.zeros((*chosen.shape, 3)), mass_m2
+    rows, columns = np.divmod(places[chosen], depth_m.shape[1])
+    z_mm = z_mm[chosen]
+    x_mm = (columns - centre_px[0]) * z_mm / focal_px
+    y_mm = (rows - centre_px[1]) * z_mm / focal_px
+    return np.rint(np.stack([x_mm, y_mm, z_mm], axis=2)), mass_m2
+
+
+def _weigh_by_kernel(squared_mm2: np.ndarray) -> None:
+    """Turn squared distances (J, modes, votes) into the kernel's weights, in steps.
+
+    It works in place, because new arrays of this size cost more than the arithmetic.
+    """
+    weights = squared_mm2
+    weights /= np.square(_RADIUS_MM, dtype=float)[:, None, None]
+    np.subtract(1, weights, out=weights)
+    weights.clip(0, 1, out=weights)
+    np.square(weights, out=weights)
+    np.square(weights, out=weights)
+    weights *= _STEPS
+    np.rint(weights, out=weights)
 
 
 def find_modes(
@@ -66,13 +91,18 @@ def find_modes(
     starts may end at the same mode.
     """
     votes, mass_m2 = _gather_votes(depth_m, proba, focal_px, centre_px)
-    radius_squared = np.square(_RADIUS_MM)[:, None, None]
-    vote_norms = np.square(votes).sum(axis=2)[:, None]
+    # |mode − vote|² is the product of (mode, |mode|², 1) and (−2 vote, 1, |vote|²).
+    ones = np.ones((*votes.shape[:2], 1))
+    vote_terms = np.concatenate(
+        [-2 * votes, ones, np.square(votes).sum(axis=2, keepdims=True)], axis=2
+    ).mT.copy()
     spacing = _VOTES // _STARTS
     modes = votes[:, spacing // 2 :: spacing]
+    pull = np.empty((len(votes), _STARTS, _VOTES))
     for _ in range(_ITERATIONS):
-        squared = np.square(modes).sum(axis=2, keepdims=True) + vote_norms - 2 * modes @ votes.mT
-        pull = np.rint(np.square(np.square(np.maximum(1 - squared / radius_squared, 0))) * _STEPS)
+        mode_terms = [modes, np.square(modes).sum(axis=2, keepdims=True), ones[:, :_STARTS]]
+        np.matmul(np.concatenate(mode_terms, axis=2), vote_terms, out=pull)
+        _weigh_by_kernel(pull)
         density = pull.sum(axis=2)
         modes = np.rint(pull @ votes / density[..., None])
     modes[mass_m2 == 0] = np.nan
