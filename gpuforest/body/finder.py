@@ -94,9 +94,9 @@ class JointFinder:
         if (found := find_joint_file(Path(data.origin))) is None:
             return cls()
         path, prefix = found
-        data = data[:: -(-len(data) // _LEARNING_FRAMES)]
+        step = -(-len(data) // _LEARNING_FRAMES)
         try:
-            joints_m = read_joints(path, [prefix + name for name in data.names])
+            joints_m = read_joints(path, [prefix + name for name in data.names[::step]])
         except InputError as error:
             # The trees are grown by now, and are worth more than a few millimetres of push-back.
             warnings.warn(f"{error}. Using the built-in depths of joints", InputWarning, stacklevel=2)
@@ -105,7 +105,7 @@ class JointFinder:
         known = np.flatnonzero(np.isfinite(joints_m).any(axis=(1, 2))).tolist()
         # Asking for the predictor here builds it once, and not on every thread.
         threads = min(model.predictor.backend.host_threads, _MOST_THREADS)
-        found_m = map_ahead(partial(_strongest_modes, model, data), known, threads)
+        found_m = map_ahead(partial(_strongest_modes, model, data), (i * step for i in known), threads)
         for i, frame_modes_m in zip(known, found_m, strict=True):
             modes_m[i] = frame_modes_m
         return cls(_push_back_mm(modes_m, joints_m))

@@ -1,7 +1,7 @@
 """Masks whose colours are not quite classes: smoothed edges, JPEG noise, and palettes in another order."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
 
@@ -102,10 +102,9 @@ class PaletteCheck:
         self._checked: set[tuple[Code, str]] = set()
         self._has_warned = False
 
-    def add(self, palette: Mapping[Code, str], source: str) -> None:
-        """`palette` is the colour of each index that one mask holds."""
-        colours = list(palette.values())
-        for index, colour in palette.items():
+    def add(self, mask: Mask, source: str) -> None:
+        colours = list(mask.palette.values())
+        for index, colour in mask.palette.items():
             if (index, colour) in self._checked or index == NO_LABEL or colours.count(colour) > 1:
                 continue
             self._checked.add((index, colour))

@@ -20,56 +20,81 @@ def _as_input(array: Array) -> Array:
 @inlined
 def _any(row: Array) -> bool:
     """It never stops early, so that it can be vectorised."""
-    found = False
+    bits = row.dtype.type(0)
     for x in range(len(row)):
-        found |= row[x] != 0
-    return found
+        bits = row.dtype.type(bits | row[x])
+    return bits != 0
 
 
 @inlined
-def _span(row: Array) -> tuple[int, int]:
-    """The start and stop of the part of a row from its first nonzero value to its last; (0, 0) if none."""
-    if not _any(row):
-        return 0, 0
-    start, stop = 0, len(row)
-    while not row[start]:
-        start += 1
-    while not row[stop - 1]:
-        stop -= 1
-    return start, stop
+def _box_of(image: Array) -> tuple[int, int, int, int]:
+    """The left, top, width and height of the box that holds all that is not zero; all 0 if nothing is."""
+    top, left = image.shape
+    bottom = right = 0
+    for y in range(len(image)):
+        row = image[y]
+        if _any(row):
+            top, bottom = min(top, y), y + 1
+            if _any(row[:left]):
+                left = 0
+                while not row[left]:
+                    left += 1
+            if _any(row[right:]):
+                right = len(row)
+                while not row[right - 1]:
+                    right -= 1
+    return (left, top, right - left, bottom - top) if bottom else (0, 0, 0, 0)
+
+
+@kernel
+def _find_readings(stored: Array, depth: Array, has_depth: Array) -> None:
+    for at in range(len(stored)):
+        depth[at] = 0 if stored[at] == FAR else stored[at]
+        has_depth[at] = depth[at] != 0
+
+
+def find_readings(stored: Array) -> tuple[Array, Array]:
+    depth = np.empty(stored.shape, np.uint16)
+    has_depth = np.empty(stored.shape, bool)
+    _find_readings(_as_input(stored).reshape(-1), depth.reshape(-1), has_depth.reshape(-1))
+    return depth, has_depth
 
 
 @kernel
 def _index_values(stored: Array, has_depth: Array, counts: Array, ranks: Array, index: Array) -> None:
-    for y in range(len(stored)):
-        if _any(has_depth[y]):
-            # Neighbours are mostly equal, so adding up runs spares each count a wait for the one before.
-            value = stored[y, 0]
-            run = 0
-            for x in range(stored.shape[1]):
-                if stored[y, x] != value:
-                    counts[value] += run
-                    value = stored[y, x]
-                    run = 0
-                run += has_depth[y, x]
-            counts[value] += run
+    left, top, width, height = _box_of(has_depth)
+    counts[:] = 0
+    for y in range(top, top + height):
+        values = stored[y, left:]
+        is_held = has_depth[y, left:]
+        # Neighbours are mostly equal, so adding up runs spares each count a wait for the one before.
+        value = values[0]
+        run = 0
+        for x in range(width):
+            if values[x] != value:
+                counts[value] += run
+                value = values[x]
+                run = 0
+            run += is_held[x]
+        counts[value] += run
     n_held = 0
     for value in range(256):
         ranks[value] = n_held
         n_held += counts[value] > 0
-    for y in range(len(stored)):
-        start, stop = _span(has_depth[y])
-        values = stored[y, start:stop]
-        is_held = has_depth[y, start:stop]
-        out = index[y, start:stop]
-        for x in range(len(out)):
+    index[:] = 0
+    for y in range(top, top + height):
+        values = stored[y, left:]
+        is_held = has_depth[y, left:]
+        out = index[y, left:]
+        for x in range(width):
             out[x] = ranks[values[x]] * is_held[x]
 
 
 def index_values(stored: Array, has_depth: Array) -> tuple[Array, Array]:
-    index = np.zeros(stored.shape, np.uint8)
-    counts = np.zeros(256, np.int64)
-    _index_values(_as_input(stored), _as_input(has_depth), counts, np.empty(256, np.uint8), index)
+    index = np.empty(stored.shape, np.uint8)
+    counts = np.empty(256, np.int64)
+    is_held = _as_input(has_depth).view(np.uint8)  # Numba's loops over bool are not vectorised
+    _index_values(_as_input(stored), is_held, counts, np.empty(256, np.uint8), index)
     return index, counts
 
 
@@ -91,14 +116,7 @@ def find_solid(index: Array, has_depth: Array) -> Array:
 
 @kernel
 def find_box(depth: Array) -> tuple[int, int, int, int]:
-    top, left = depth.shape
-    bottom = right = 0
-    for y in range(len(depth)):
-        start, stop = _span(depth[y])
-        if stop:
-            top, bottom = min(top, y), y + 1
-            left, right = min(left, start), max(right, stop)
-    return (left, top, right - left, bottom - top) if bottom else (0, 0, 0, 0)
+    return _box_of(depth)
 
 
 @kernel

@@ -14,15 +14,15 @@ import numpy as np
 
 from gpuforest import checks
 from gpuforest.backends.base import on_host
-from gpuforest.backends.layout import FAR, Array
+from gpuforest.backends.layout import Array
 from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
-from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units
+from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
 from gpuforest.data.description import Description, Overrides, check_distinct
 from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.data.masks import Code, Mask, index_mask, read_mask
+from gpuforest.data.masks import Mask, index_mask, read_mask
 from gpuforest.data.scans import scans_for
 from gpuforest.errors import InputError, InputWarning
 from gpuforest.parallel import blocks_of, map_ahead
@@ -73,7 +73,7 @@ class _Findings:
     """What the checks of a whole dataset need from a frame, so that its pixels need not be kept."""
 
     n_pixels: int
-    palette: dict[Code, str]
+    mask: Mask  # with an empty index
     mask_origin: str
     n_snapped: int
 
@@ -170,16 +170,14 @@ class Dataset:
                 f"{stored.shape[1]}×{stored.shape[0]}; a mask must be the size of its depth frame"
             )
         depth = to_units(stored, self.description.depth_unit_m, resolution_m, source.depth_origin)
-        if depth.max() == FAR:
-            depth = depth * has_reading(depth)
-        has_depth = depth != 0
+        scans = scans_for(len(self))
+        depth, has_depth = scans.find_readings(depth)
         if source.camera is not None:
             camera = source.camera.fitted(depth.shape, source.depth_origin)
             source = replace(source, focal_px=camera.focal_px, camera=camera)
         n_snapped = 0
         if self._mask_colours:
             mask, n_snapped = snap_colours(mask, self._mask_colours, has_depth, source.mask_origin)
-        scans = scans_for(len(self))
         indexed = index_mask(mask, palette, has_depth, source.mask_origin, scans)
         if self.description.by_colour:
             indexed = named_by_colour(indexed, self._mask_colours)
@@ -200,9 +198,8 @@ class Dataset:
     ) -> Iterator[Result]:
         def read(i: int) -> tuple[_Findings, Result]:
             frame = self.frame(i, resolution_m)
-            findings = _Findings(
-                frame.depth.size, frame.mask.palette, frame.source.mask_origin, frame.n_snapped
-            )
+            mask = replace(frame.mask, index=np.empty(0, np.uint8))
+            findings = _Findings(frame.depth.size, mask, frame.source.mask_origin, frame.n_snapped)
             return findings, work(frame)
 
         def read_all() -> Iterator[tuple[_Findings, Result]]:
@@ -215,7 +212,7 @@ class Dataset:
         palettes = PaletteCheck(self.description.classes)
         snapped = []
         for findings, result in read_all():
-            palettes.add(findings.palette, findings.mask_origin)
+            palettes.add(findings.mask, findings.mask_origin)
             if findings.n_snapped:
                 snapped.append(findings.n_snapped)
             yield result

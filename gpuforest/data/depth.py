@@ -62,12 +62,15 @@ def _looks_rotated(stored: Array) -> bool:
     """SUN RGB-D's frames read as eight times too far, which is still a plausible depth."""
     if stored.dtype != np.uint16:
         return False
-    sample = stored[::4, ::4].copy()
-    if sample.max() < 8192:
+    if stored[::4].max() < 8192:  # whole rows are quick to scan, and settle it for most frames
         return False
-    sample = sample[sample != 0]
+    sample = stored[::4, ::4][stored[::4, ::4] != 0]
     # Only depth beyond 8 m wraps round into the low bits.
-    return bool(4 * np.count_nonzero(sample & 7) < len(sample) and len(np.unique(sample)) > 64)
+    return bool(
+        4 * np.count_nonzero(sample & 7) < len(sample)
+        and sample.max() >= 8192
+        and len(np.unique(sample)) > 64
+    )
 
 
 def _checked_byte_order(stored: Array, path: Path) -> Array:

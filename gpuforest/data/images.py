@@ -1,6 +1,7 @@
 """Opening an image or NPY file, with one clear error for every way in which that can fail."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -58,14 +59,20 @@ def _keep_stored_numbers(image: Any) -> None:
 
 
 def _open_stream(file: Path | bytes) -> IO[bytes]:
-    """Pillow reads in many small steps, and each that goes to a file would let go of the GIL."""
+    """Each system call hands the GIL over, so a file is read whole, in half the calls that `open` takes."""
     if isinstance(file, bytes):
         return BytesIO(file)
-    with open(file, "rb", buffering=0) as raw:
-        size = os.fstat(raw.fileno()).st_size
-        if size <= _LARGEST_READ_WHOLE:
-            return BytesIO(raw.read())
-    return open(file, "rb")
+    status = os.stat(file)
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_READ_WHOLE:
+        return open(file, "rb")
+    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        content = os.read(descriptor, status.st_size)
+        while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
+            content += more
+    finally:
+        os.close(descriptor)
+    return BytesIO(content)
 
 
 def _verify_png(image: Any, stream: IO[bytes]) -> None:
@@ -108,7 +115,7 @@ def decode_pixels(image: Image.Image) -> Array:
     if image.format != "PNG" or image.mode not in _DTYPE_OF_MODE:
         return np.asarray(image)
     pixels = np.zeros(image.size[::-1], _DTYPE_OF_MODE[image.mode])
-    target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im  # type: ignore[arg-type]
+    target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
     image.im = target
     image.load()
     # Pillow decodes into the memory that an image already has, but does not promise to.

@@ -29,6 +29,12 @@ def _compiled() -> ModuleType | None:
         return None
 
 
+def find_readings(stored: Array) -> tuple[Array, Array]:
+    """A copy of (H, W) uint16 depth with 0 in place of FAR, and (H, W) bool for where it has a reading."""
+    has_depth = (stored != 0) & (stored != FAR)
+    return stored * has_depth, has_depth
+
+
 def index_values(stored: Array, has_depth: Array) -> tuple[Array, Array]:
     """From an (H, W) uint8 mask, each pixel's rank among the values held, and (256,) pixels with each value.
 

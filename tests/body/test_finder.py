@@ -3,7 +3,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.body.drawing import draw_skeleton
-from gpuforest.body.finder import JointFinder
+from gpuforest.body.finder import JointFinder, _strongest_modes
 from gpuforest.body.modes import find_modes
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
 from gpuforest.body.scores import evaluate_joints, score_joints
@@ -123,3 +123,15 @@ def test_a_skeleton_is_drawn_at_its_sure_joints():
     assert picture[70, 60].min() > 150
     assert (picture[:60] == 40).all()
     assert (blank == 40).all()
+
+
+def test_cropping_a_frame_changes_none_of_its_modes(body_model, people):
+    frames = people[:6]
+    depth = [frame.depth_mm for frame in frames] + [np.zeros_like(frames[0].depth_mm)]
+    focal_px = frames[0].focal_px
+    data = gf.Dataset.from_arrays(depth, np.zeros(np.shape(depth), np.uint8), focal_px)
+    for i, depth_mm in enumerate(depth):
+        proba = body_model.predict_proba(depth_mm, focal_px)
+        modes_m, areas_m2 = find_modes(depth_mm / 1000, proba, focal_px, (160, 120))
+        expected_m = modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
+        np.testing.assert_array_equal(_strongest_modes(body_model, data, i), expected_m)
