@@ -37,8 +37,8 @@ def _gather_votes(
         usable &= proba[:, :, len(PART_NAMES)] < 1 - _LEAST_PROBABILITY
     places = np.flatnonzero(usable)
     z_mm = np.rint(depth_m.take(places).astype(float) * 1000)
-    steps = proba.reshape(-1, proba.shape[2]).take(places, axis=0)
-    steps = steps.astype(np.result_type(steps, np.float32), copy=False)
+    by_pixel = proba.reshape(-1, proba.shape[2]).take(places, axis=0)
+    steps = np.ascontiguousarray(by_pixel.T, np.result_type(proba, np.float32))
     steps *= _STEPS
     np.rint(steps, out=steps)
     # Depth squared makes a vote count by the area that its pixel covers, at any distance.
@@ -48,7 +48,7 @@ def _gather_votes(
     mass_m2 = np.zeros(len(JOINT_NAMES))
     for joint, parts in enumerate(JOINT_PARTS):
         # A matrix product would wake BLAS's threads, which then spin on the cores that ours need.
-        support = reduce(np.add, (steps[:, part] for part in parts))
+        support = reduce(np.add, (steps[part] for part in parts))
         least = min(
             max(support.max(initial=0.0) / 2, _LEAST_PROBABILITY * _STEPS), _VOTING_PROBABILITY * _STEPS
         )
