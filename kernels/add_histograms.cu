@@ -1,38 +1,41 @@
-// Cumulative histograms of the samples' stats.
-// A tile holds one class of one node, so shared memory does not grow with the number of classes.
-// A thread owns one candidate of one tile, and counts in its own column of shared memory: there are no
-// shared atomics, barriers or bank conflicts. Tiles of one run meet in global memory, as integer adds.
-#include "layout.cuh"
+// The histograms of a batch of large nodes, for the frames of one chunk.
+// A block owns one share of a node's rows and one slice of its candidates. It counts a run at a time in
+// shared memory. Shares and chunks meet in global memory, as integer adds.
+#include "node_rows.cuh"
 
-extern "C" __global__ void add_histograms(
-    In<Tile> tiles, int n_tiles, In<int> order, In<int> stats, int n_channels, In<short> responses,
-    In<short> thresholds, int n_bins, int width, Out<int64> histograms
+extern "C" __global__ void __launch_bounds__(256, 4) add_histograms(
+    SEARCH_PARAMETERS, int first_entry, int n_shares, int n_histograms, In<short> pivots, Out<int> histograms,
+    CHUNK_PARAMETERS
 ) {
-    if (thread_number() / width >= n_tiles) return;
-    const Tile tile = tiles[thread_number() / width];
-    const int candidate = thread_number() % width;
-    Out<int> shared = shared_array<int>();  // (2, n_bins, blockDim)
-    auto threshold = [&](int k) -> int& { return shared[k * blockDim.x + threadIdx.x]; };
-    auto sum = [&](int k) -> int& { return shared[(n_bins + k) * blockDim.x + threadIdx.x]; };
+    const Search search = SEARCH;
+    const int n_slices = (n_candidates + slice_width - 1) / slice_width;
+    const int first_candidate = blockIdx.x % n_slices * slice_width;
+    const int share = blockIdx.x / n_slices % n_shares;
+    const int place = blockIdx.x / n_slices / n_shares;
+    if (first_entry + place >= search.n_entries()) return;
+    NodeRows node(search, first_entry + place);
+    node.start_slice(first_candidate, [&](int bin, int candidate) -> int {
+        return pivots[((int64)place * n_bins + bin) * n_candidates + candidate];
+    });
 
-    for (int k = 0; k < n_bins; ++k) {
-        threshold(k) = thresholds[((int64)tile.node * n_bins + k) * width + candidate];
-    }
-    for (int channel = 0; channel < n_channels; ++channel) {
-        for (int k = 0; k < n_bins; ++k) sum(k) = 0;
-        for (int row = 0; row < tile.n_rows; ++row) {
-            const int value = responses[(int64)(tile.first_row + row) * width + candidate];
-            int bin = 0;  // the first whose threshold is not exceeded; the last one's never is
-            for (int left = n_bins; left > 1; left -= left / 2) {
-                if (value > threshold(bin + left / 2 - 1)) bin += left / 2;
+    for (int run = 0; run < node.n_runs; ++run) {
+        const Slice slice = slices()[run];
+        const int start = max(slice.first_row, (int)((int64)node.n_rows * share / n_shares));
+        const int stop = min(slice.first_row + slice.n_rows, (int)((int64)node.n_rows * (share + 1) / n_shares));
+        if (start >= stop) continue;
+        node.count_probed(first_candidate, start, stop, CHUNK);
+        __syncthreads();
+        for (int channel = 0; channel < (node.has_gradients() ? 3 : 1); ++channel) {
+            const int64 first_bin = ((int64)place * n_histograms + run + channel) * n_bins;
+            for (int cell = threadIdx.x; cell < node.n_cells(); cell += blockDim.x) {
+                const int candidate = first_candidate + node.column_of(cell);
+                int& count = counts()[channel * CELLS + cell];
+                if (count != 0 && candidate < n_candidates) {
+                    atomicAdd(&histograms[(first_bin + node.bin_of(cell)) * n_candidates + candidate], count);
+                }
+                count = 0;
             }
-            sum(bin) += stats[(int64)order[tile.position + row * tile.stride] * n_channels + channel];
         }
-        const int64 first = ((int64)tile.run * n_channels + channel) * n_bins * width + candidate;
-        int so_far = 0;
-        for (int k = 0; k < n_bins; ++k) {
-            so_far += sum(k);
-            if (so_far != 0) add_atomically(histograms[first + k * width], so_far);
-        }
+        __syncthreads();
     }
 }

@@ -1,14 +1,17 @@
 // The records and constants of gpuforest/backends/layout.py, and the types of kernel arguments.
 #pragma once
 
-#ifdef __CUDACC__  // On the host, the tests supply bounds-checked stand-ins for these three.
+#ifdef __CUDACC__  // On the host, the tests supply bounds-checked stand-ins for these.
 #pragma nv_diag_suppress 177  // no kernel uses every constant
 template <class T> using In = const T* __restrict__;
 template <class T> using Out = T* __restrict__;
 
-template <class T> __device__ inline Out<T> shared_array() {
+template <class T> using Shared = T*;  // what threads hand to one another across a barrier is not restricted
+
+// `count` values of the block's shared memory, from a byte offset on. Only the host checks the count.
+template <class T> __device__ inline Shared<T> shared_array(int offset = 0, int count = -1) {
     extern __shared__ __align__(16) unsigned char shared_bytes[];
-    return reinterpret_cast<T*>(shared_bytes);
+    return reinterpret_cast<T*>(shared_bytes + offset);
 }
 #endif
 
@@ -19,8 +22,10 @@ constexpr int FAR = 65535;
 constexpr int NO_LABEL = 255;
 constexpr int MAX_RADIUS_PX = 8191;
 constexpr int MAX_RESPONSE = 32767;
+constexpr int VALUE_MAX = 32767;
 constexpr int OFFSET_BITS = 15;
 constexpr int LARGEST_GAP = 32768;
+constexpr double LARGEST_STEP = 4.0;
 constexpr int PROBABILITY_BITS = 20;
 constexpr int RECIPROCAL_BITS = 30;
 constexpr int WARP = 32;
@@ -30,10 +35,6 @@ struct alignas(16) Frame { int64 offset; int width, height; };
 struct Pixel { int frame; short x, y, radius; unsigned short depth; };
 struct alignas(8) Feature { short ux, uy, vx, vy; };
 struct alignas(16) Node { Feature feature; int threshold, child; };
-struct Run { int node, position, stride, first_row, n_rows; };
-
-// Up to 256 rows of one run: the unit of work of the kernels that visit samples.
-struct Tile { int node, position, stride, first_row, n_rows, run; };
 
 __device__ inline int64 thread_number() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -47,3 +48,6 @@ template <class T> __device__ inline T sum_over_warp(T value) {
     for (int distance = WARP / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
     return value;
 }
+
+// A bit for each lane of the warp before this one.
+__device__ inline unsigned lower_lanes() { return (1u << threadIdx.x % WARP) - 1; }

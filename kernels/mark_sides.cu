@@ -1,26 +1,38 @@
 // The side of its node's split on which each sample falls, for the frames of one chunk.
-// A warp owns a tile, and adds to that tile's count of samples that go left. A lane takes every 32nd row.
+// A thread owns a position in the level's order, and a warp one word of `right_bits`. The stats of those
+// who go right are added to their runs' totals, once for the whole warp if it lies within one run.
+#include "levels.cuh"
 #include "probe.cuh"
 
 extern "C" __global__ void mark_sides(
-    In<Tile> tiles, int n_tiles, In<int> order, In<Pixel> pixels, int first_frame, int n_frames,
-    In<Frame> frames, In<unsigned short> depth, In<Node> splits, Out<unsigned char> goes_left, Out<int> tile_left
+    CHUNK_PARAMETERS, In<Run> runs, int n_runs, In<int> order, int n_samples, In<Pixel> pixels, In<int> stats,
+    int n_channels, In<Node> splits, In<float> gains, Out<unsigned> right_bits, Out<int> right_counts,
+    Out<int64> right_totals
 ) {
-    const int64 number = thread_number() / WARP;
-    const int lane = threadIdx.x % WARP;
-    if (number >= n_tiles) return;  // whole warps leave together
-    const Tile tile = tiles[number];
-    const Node split = splits[tile.node];
-
-    int n_left = 0;
-    for (int row = lane; row < tile.n_rows; row += WARP) {
-        const Pixel pixel = pixels[order[tile.position + row]];
-        if ((unsigned)(pixel.frame - first_frame) >= (unsigned)n_frames) continue;
-        const View view = stored_view(depth, frames[pixel.frame - first_frame]);
-        const bool is_left = response(view, pixel, split.feature) <= split.threshold;
-        goes_left[tile.first_row + row] = is_left;
-        n_left += is_left;
+    const int position = (int)min(thread_number(), n_samples - 1ll);
+    const int run = run_at(runs, n_runs, position);
+    const int node = runs[run].node;
+    const int64 sample = order[position];
+    bool is_right = false;
+    if (thread_number() < n_samples && gains[node] > 0) {
+        const Pixel pixel = pixels[sample];
+        const Node split = splits[node];
+        is_right = CHUNK.holds(pixel.frame) && response(CHUNK.view(pixel.frame), pixel, split.feature) > split.threshold;
     }
-    n_left = sum_over_warp(n_left);
-    if (lane == 0) tile_left[number] += n_left;
+    const unsigned bits = __ballot_sync(WHOLE_WARP, is_right);
+    if (bits == 0) return;  // whole warps leave together
+    const bool is_first_lane = threadIdx.x % WARP == 0;
+    if (is_first_lane) {
+        right_bits[position / WARP] |= bits;
+        right_counts[position / WARP] += __popc(bits);
+    }
+
+    const bool is_one_run = !__ballot_sync(WHOLE_WARP, !is_first_lane && runs[run].position == position);
+    for (int channel = 0; channel < n_channels; ++channel) {
+        int amount = is_right ? stats[sample * n_channels + channel] : 0;
+        if (is_one_run) amount = sum_over_warp(amount);
+        if (amount != 0 && (is_first_lane || !is_one_run)) {
+            add_atomically(right_totals[(int64)run * n_channels + channel], amount);
+        }
+    }
 }

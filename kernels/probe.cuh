@@ -9,9 +9,21 @@ struct View {
     int width, height, pitch;
 };
 
-__device__ inline View stored_view(In<unsigned short> depth, Frame frame) {
-    return {depth, frame.offset, frame.width, frame.height, frame.width + 1};
-}
+// Some neighbouring training frames. `depth` begins with the first of them.
+struct Chunk {
+    In<Frame> frames;
+    int first_frame, end_frame;
+    In<unsigned short> depth;
+
+    __device__ bool holds(int frame) const { return frame >= first_frame && frame < end_frame; }
+
+    __device__ View view(int number) const {
+        const Frame frame = frames[number];
+        return {depth, frame.offset - frames[first_frame].offset, frame.width, frame.height, frame.width + 1};
+    }
+};
+#define CHUNK_PARAMETERS In<Frame> frames, int first_frame, int end_frame, In<unsigned short> depth
+#define CHUNK Chunk{frames, first_frame, end_frame, depth}
 
 __device__ inline int probe(const View& view, const Pixel& pixel, int offset_x, int offset_y) {
     constexpr int half = 1 << (OFFSET_BITS - 1);
@@ -26,13 +38,6 @@ __device__ inline int response(const View& view, const Pixel& pixel, Feature fea
     const int at_u = probe(view, pixel, feature.ux, feature.uy);
     const int at_v = (feature.vx | feature.vy) ? probe(view, pixel, feature.vx, feature.vy) : pixel.depth;
     return min(max(at_u - at_v, -MAX_RESPONSE - 1), MAX_RESPONSE);
-}
-
-__device__ inline int find_leaf(const View& view, const Pixel& pixel, In<Node> nodes, int at) {
-    for (Node node = nodes[at]; node.child != 0; node = nodes[at]) {
-        at = node.child + (response(view, pixel, node.feature) > node.threshold);
-    }
-    return at;
 }
 
 // `response` with no branch on the feature, so that several features' loads can be issued together.

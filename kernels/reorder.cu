@@ -1,26 +1,19 @@
-// The stable partition of each run: samples that go left first, then the rest.
-// A warp owns a tile, whose two destinations the host has worked out from the tiles' counts. Lanes
-// find their places among 32 rows with a ballot.
-#include "layout.cuh"
+// Moves each sample to its place in the order of the level below, unless it has reached a leaf.
+// A thread owns a position in the old order. Samples that go the same way keep their order.
+#include "children.cuh"
 
 extern "C" __global__ void reorder(
-    In<Tile> tiles, int n_tiles, In<int> destinations, In<unsigned char> goes_left, In<int> order, Out<int> reordered
+    In<Run> runs, int n_runs, In<int> order, int n_samples, In<unsigned> right_bits, In<int> right_ends,
+    In<int> destinations, Out<int> new_order
 ) {
-    const int64 number = thread_number() / WARP;
-    const int lane = threadIdx.x % WARP;
-    if (number >= n_tiles) return;  // whole warps leave together
-    const Tile tile = tiles[number];
-
-    int left = destinations[2 * number], right = destinations[2 * number + 1];
-    for (int start = 0; start < tile.n_rows; start += WARP) {
-        const int row = start + lane;
-        const bool is_left = row < tile.n_rows && goes_left[tile.first_row + row];
-        const unsigned lefts = __ballot_sync(WHOLE_WARP, is_left);
-        const int lefts_before = __popc(lefts & ((1u << lane) - 1));
-        if (row < tile.n_rows) {
-            reordered[is_left ? left + lefts_before : right + (lane - lefts_before)] = order[tile.position + row];
-        }
-        left += __popc(lefts);
-        right += min(WARP, tile.n_rows - start) - __popc(lefts);
-    }
+    if (thread_number() >= n_samples) return;
+    const int position = (int)thread_number();
+    const Sides sides = {right_bits, right_ends};
+    const int run = run_at(runs, n_runs, position);
+    const bool is_right = sides.is_right(position);
+    const int destination = destinations[2ll * run + is_right];
+    if (destination < 0) return;
+    const int start = runs[run].position;
+    const int n_right = sides.rights_before(position) - sides.rights_before(start);
+    new_order[destination + (is_right ? n_right : position - start - n_right)] = order[position];
 }

@@ -53,6 +53,8 @@ def host_kernels(tmp_path_factory):
 def new_cuda(request):
     """Makes CUDA backends: on the card if GPUFOREST_GPU is set, else with the kernels run on the host."""
     if ON_GPU:
+        if os.environ.get("GPUFOREST_NO_POOL"):  # so that a sanitizer sees where each array ends
+            CupyDriver().xp.cuda.set_allocator(None)
         return lambda **geometry: CudaBackend(CupyDriver(), **geometry)
     kernels = request.getfixturevalue("host_kernels")
     return lambda **geometry: CudaBackend(hostcuda.HostDriver(kernels), **geometry)

@@ -56,17 +56,17 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "62d2683ce2a2eebb",
-    "bagging": "6330b91ffb2e34fa",
-    "extra-trees": "39da979f993acb93",
+    "forest": "c5d141d80b59a770",
+    "bagging": "66614e078d468bd2",
+    "extra-trees": "2f4b3e7f9e2b0739",
     "adaboost": "8b0b9f0ee52fd3ec",
     "gradient-boosting": "f718cb8f68219dd0",
-    "two-class boosting": "1388ea60a33d0618",
-    "cascade": "6fe3912804bca587",
+    "two-class boosting": "514f06774585a022",
+    "cascade": "6043cb2712dbd821",
     "naive-bayes": "cc2b376e661aaec9",
     "knn": "a1de96857addb4a4",
-    "bagged-regression": "75198692ab84cc60",
-    "l2-boosting": "22e188a0ef7cf4dc",
+    "bagged-regression": "7de83f943a33d522",
+    "l2-boosting": "4a2fb91909735a5f",
     "linear stumps": "239420f62259031a",
 }
 

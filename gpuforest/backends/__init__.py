@@ -31,7 +31,7 @@ def open_backend(device: str, threads: int | None = None) -> Backend:
         except ImportError as error:
             raise DeviceError(f"Numba cannot be imported ({error}); run: pip install numba") from error
         return CpuBackend(threads)
-    from gpuforest.backends.reference import ReferenceBackend
+    from gpuforest.backends.reference.backend import ReferenceBackend
 
     return ReferenceBackend()
 

@@ -1,4 +1,4 @@
-"""`log` and `exp` from float64 + − × ÷ in a written order, because platforms' own differ in the last bit."""
+"""Logarithms and `exp` from + − × ÷ in a written order, because platforms' own differ in the last bit."""
 
 import math
 from functools import cache
@@ -11,7 +11,13 @@ LN2 = 0.6931471805599453
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 LOG_TERMS = 10
 EXP_TERMS = 14
-XLOGX_TABLE_SIZE = 1 << 16
+LOG_LEVELS = 1 << 16  # probabilities are rounded to this many levels for `log_table`
+
+FLOAT_ONE_BITS = 0x3F800000
+FRACTION_MASK = 0x7FFFFF
+FRACTION_STEP = 2.0**-23
+LOG2_TERMS = 0.441917, -0.267179, 0.148427, -0.045149  # fitted for the least largest error
+LEAST_SHARE = 1e-30  # added to a divisor that may be zero
 
 
 def log(x: Array) -> Array:
@@ -37,15 +43,24 @@ def exp(x: Array) -> Array:
     return np.ldexp(series, exponent.astype(np.int32))
 
 
-def xlogx(count: Array) -> Array:
-    """n·log n of non-negative integers, with 0 at 0."""
-    return count * log(np.maximum(count, 1))
+def xlog2x(share: Array) -> Array:
+    """x·log₂x of float32 numbers that are zero or normal, in float32. The logarithm is good to 0.00002.
+
+    A float's bits are its logarithm, drawn as a straight line between powers of two. A polynomial that
+    vanishes at both ends bends that line, so the result has no jumps.
+    """
+    bits = share.view(np.int32)
+    linear = (bits - FLOAT_ONE_BITS).astype(np.float32) * FRACTION_STEP
+    t = (bits & FRACTION_MASK).astype(np.float32) * FRACTION_STEP
+    bend = ((t * LOG2_TERMS[3] + LOG2_TERMS[2]) * t + LOG2_TERMS[1]) * t + LOG2_TERMS[0]
+    return share * (linear + (t - t * t) * bend)
 
 
 @cache
-def xlogx_table() -> Array:
-    """`xlogx` of small counts. It only saves time: computing an entry gives the same bits."""
-    return xlogx(np.arange(XLOGX_TABLE_SIZE))
+def log_table() -> Array:
+    """The logarithm of each of the LOG_LEVELS + 1 levels of probability, in multiples of SCORE_STEP."""
+    proba = np.maximum(np.arange(LOG_LEVELS + 1), 0.5) / LOG_LEVELS
+    return np.rint(log(proba) / SCORE_STEP).astype(np.int32)
 
 
 @cache

@@ -2,43 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
-from gpuforest.backends.layout import (
-    Array,
-    Candidates,
-    Chunk,
-    Criterion,
-    Decision,
-    DeviceArray,
-    Forest,
-    Grid,
-    Ranking,
-    Rows,
-    Samples,
-    Scores,
-    Tally,
-    padded_width,
-)
+from gpuforest.backends.layout import Array, Decision, DeviceArray, Forest, Grid, Tree, padded_width
+from gpuforest.backends.levels import Search, Splitter
+from gpuforest.backends.samples import DeviceFrames, Draw, Frames, Samples
 from gpuforest.parallel import Item, Result, one_by_one
 
 SMALLEST_BATCH = 1 << 16
 
 
 class Backend(ABC):
-    """Memory methods default to the host's. Work on frames takes them a chunk at a time."""
+    """Arrays that operations take and return are on the device. Memory methods default to the host's."""
 
     name: str
     description: str
     xp: ModuleType = np  # computes with the arrays that `put` returns
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
-    chunk_bytes = 1 << 62  # frames held at once
-    keeps_histograms = True  # whether `score` holds a whole batch's histograms
+    part_samples = 2_000_000  # a larger tree is grown in parts, so that a kill loses seconds and not minutes
 
     @property
     def host_threads(self) -> int:
@@ -57,6 +43,14 @@ class Backend(ABC):
     def get(self, array: DeviceArray) -> Array:
         return array
 
+    def get_records(self, records: DeviceArray, dtype: np.dtype[Any]) -> Array:
+        """As `get`. A device may hold records as rows of bytes."""
+        return self.get(records).view(dtype).reshape(-1)
+
+    def put_frames(self, frames: Frames) -> DeviceFrames:
+        """Frames that do not fit the memory that was planned stay on the host, and pass through in chunks."""
+        return frames
+
     def constant(self, make: Callable[[], Array]) -> DeviceArray:
         """A table that is uploaded once, and can then be read from any thread."""
         tables = vars(self).setdefault("_constants", {})
@@ -65,9 +59,6 @@ class Backend(ABC):
             self.synchronize()
             tables[make] = table
         return tables[make]
-
-    def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
-        return np.zeros(shape, dtype)
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait until what was put can be read from any thread."""
@@ -79,11 +70,15 @@ class Backend(ABC):
         return (work(*piece) for piece in pieces)
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
-        """Set `batch_bytes` and `chunk_bytes` for a run whose samples and frames need this much.
+        """Size the batches of a run whose samples and frames need this much.
 
         `budget` bounds a device's own memory, and `batch_room` is what the host has left for a batch.
         """
         self.batch_bytes = min(type(self).batch_bytes, batch_room // 16)
+
+    def memory_limit(self, budget: int | None) -> AbstractContextManager[None]:
+        """Inside it, a device with memory of its own holds at most `budget` more bytes."""
+        return nullcontext()
 
     def put_forest(self, nodes: Array, roots: Array, values: Array, codes: Array, reach: int) -> Forest:
         n_outputs = values.shape[1]
@@ -93,82 +88,64 @@ class Backend(ABC):
         return Forest(*map(self.put, arrays), len(roots), n_outputs, reach)  # type: ignore[call-arg]
 
     @abstractmethod
-    def respond(
-        self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates
+    def draw_samples(self, frames: DeviceFrames, draw: Draw) -> Samples:
+        """Distinct labelled pixels, spread over each frame."""
+
+    @abstractmethod
+    def draw_below(self, key: int, count: int, limit: int) -> DeviceArray:
+        """(count,) int32 random numbers from 0 up to `limit`: `below(derive(key, i), limit)` for each i."""
+
+    @abstractmethod
+    def add_at(self, indices: DeviceArray, amounts: DeviceArray, size: int) -> DeviceArray:
+        """(size, channels) int64 sums of the rows of int32 `amounts` that have each int32 index."""
+
+    @abstractmethod
+    def sort_by_stratum(self, strata: DeviceArray, n_strata: int) -> tuple[DeviceArray, DeviceArray]:
+        """The int32 order that sorts uint8 `strata` and keeps equal ones in order; and the int64 counts."""
+
+    @abstractmethod
+    def splitter(self, search: Search) -> Splitter:
+        """What splits the levels of one tree."""
+
+    @abstractmethod
+    def respond(self, frames: DeviceFrames, pixels: DeviceArray, features: DeviceArray) -> DeviceArray:
+        """(pixels, features) int16 responses of PIXEL records to whole vectors of FEATURE records."""
+
+    @abstractmethod
+    def find_leaves(self, frames: DeviceFrames, pixels: DeviceArray, tree: Tree) -> DeviceArray:
+        """(pixels,) int32 leaf that each PIXEL record reaches. Pixels come in frame order."""
+
+    @abstractmethod
+    def sum_gradients(
+        self, samples: Samples, scores: DeviceArray, leaves: DeviceArray, n_nodes: int
     ) -> DeviceArray:
-        """(n_rows, width) int16 response of each row to each of its node's candidates."""
+        """(n_nodes, 2 × classes) int64 weighted sums over each leaf's samples: gradients, then hessians.
 
-    @abstractmethod
-    def pick_thresholds(self, responses: DeviceArray, rows: Rows, n_bins: int) -> DeviceArray:
-        """(n_nodes, n_bins, width) int16 rising thresholds; the last is MAX_RESPONSE.
-
-        Each lies midway between a pivot row's response and the next larger one.
+        `scores` is (samples, classes) int32. For a softmax probability p, the gradient is
+        p − [the class is right], and the hessian is p(1 − p).
         """
 
     @abstractmethod
-    def add_histograms(
-        self,
-        histograms: DeviceArray,
-        responses: DeviceArray,
-        thresholds: DeviceArray,
-        samples: Samples,
-        rows: Rows,
-    ) -> None:
-        """Add each row's stats to every bin whose threshold its response does not exceed.
+    def add_scores(
+        self, samples: Samples, scores: DeviceArray, leaves: DeviceArray, values: DeviceArray
+    ) -> DeviceArray:
+        """Add the int16 `values` of each sample's leaf to its scores.
 
-        `histograms` is (n_runs, channels, n_bins, width) int64, so the last bin holds the totals.
+        Returns (3, samples) int32: the new probability of its own class; its first likeliest class; and its
+        importance, which is what that probability lacks of one, times its weight over the average weight.
         """
 
     @abstractmethod
-    def score_histograms(
-        self, histograms: DeviceArray, thresholds: DeviceArray, rows: Rows, criterion: Criterion
-    ) -> Scores:
-        """Each candidate's best threshold; the lowest wins a tie."""
-
-    def score(
-        self, responses: DeviceArray, samples: Samples, rows: Rows, n_bins: int, criterion: Criterion
-    ) -> Scores:
-        """The three steps above, for nodes whose rows are all at hand."""
-        thresholds = self.pick_thresholds(responses, rows, n_bins)
-        shape = len(rows.runs), samples.stats.shape[1], n_bins, responses.shape[1]
-        histograms = self.zeros(shape, np.int64)
-        self.add_histograms(histograms, responses, thresholds, samples, rows)
-        return self.score_histograms(histograms, thresholds, rows, criterion)
-
-    def rank(self, scores: Scores, n_candidates: int, keep: int) -> Ranking:
-        """The `keep` highest gains among each node's first `n_candidates`; the earliest wins a tie."""
-        gain = scores.gain[:, :n_candidates]
-        best = gain.argmax(axis=1)[:, None] if keep == 1 else np.argsort(-gain, kind="stable")[:, :keep]
-        return Ranking(best, np.take_along_axis(scores.threshold, best, 1), np.take_along_axis(gain, best, 1))
+    def sum_upwards(self, tree: Tree, sums: DeviceArray) -> None:
+        """Give each inner node's row of int64 `sums` the sum of the rows of the leaves below it."""
 
     @abstractmethod
-    def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
-        """Move each run's left-going samples to its front, keeping order, and return their counts.
+    def newton_steps(self, tree: Tree, sums: DeviceArray, ridge: float, learning_rate: float) -> DeviceArray:
+        """(nodes, classes) int16 multiples of SCORE_STEP, from every node's sums as `sum_gradients` has them.
 
-        `splits` holds a NODE record for each node. Positions outside the runs stay as they are.
+        The ridge draws a node towards its parent and not towards zero, so a leaf with few samples falls
+        back on what its neighbours know. That is worth about a point of accuracy on bodies.
         """
-
-    @abstractmethod
-    def totals(self, samples: Samples, rows: Rows) -> Array:
-        """(n_runs, channels) int64 sums of stats, from which nodes and leaves get their values."""
-
-    @abstractmethod
-    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
-        """(n_nodes, 2, classes) int64 weighted sums of the gradients and hessians of each leaf's samples.
-
-        For a softmax probability p, these are p − [the class is right] and p(1 − p).
-        """
-
-    @abstractmethod
-    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
-        """Add each sample's leaf's int16 values to its scores.
-
-        Returns (2, n) int32: the new probability of its own class, and its first likeliest class.
-        """
-
-    @abstractmethod
-    def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
-        """(n_trees, n_pixels) int32 leaf that each PIXEL record reaches. Pixels come in frame order."""
 
     @abstractmethod
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:

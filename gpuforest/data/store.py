@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
@@ -199,10 +199,16 @@ class FrameStore:
         place = slice(offset, offset + (width + 1) * (height + 1))
         return self.depth[place].reshape(-1, width + 1), self.labels[place].reshape(-1, width + 1)
 
-    def labels_between(self, start: int, stop: int) -> Array:
-        return (
-            self.labels[start:stop] if self.regrouping is None else self.regrouping[self.labels[start:stop]]
+    def regrouped(self, regrouping: Array) -> "FrameStore":
+        """The same frames with fewer classes. (256,) uint8 `regrouping` gives each stored label's class.
+
+        A new class takes the name of the first that it holds, or of the first of all if it holds none.
+        """
+        groups = regrouping[: len(self.classes), None] == np.arange(
+            regrouping[regrouping != NO_LABEL].max() + 1
         )
+        classes = replace(self.classes, members=tuple(self.classes[k] for k in groups.argmax(axis=0)))
+        return replace(self, regrouping=regrouping, class_counts=self.class_counts @ groups, classes=classes)
 
     @cached_property
     def digests(self) -> dict[str, Any]:

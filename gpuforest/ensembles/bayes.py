@@ -6,7 +6,6 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import log
 from gpuforest.backends.layout import MAX_RESPONSE, NODE, SCORE_STEP, Array
-from gpuforest.draws import Purpose
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown, TreeModel
 from gpuforest.errors import InputError
@@ -54,23 +53,25 @@ class NaiveBayes(TreeModel):
 
     def _train(self, training: Training) -> None:
         quota = training.quota(_SAMPLES)
-        chunks = training.place_frames(Load(int(quota.sum()), 60 + 2 * self.pool_size))
-        drawn, weights, unit = training.weighted(training.draw(quota, Purpose.PIXELS))
+        frames = training.place_frames(Load(int(quota.sum()), 60 + 2 * self.pool_size))
+        samples = training.draw_for_all_trees(frames, quota)
+        labels = training.backend.get(samples.labels)
+        weights = training.backend.get(samples.weights)
         pool, n_classes = (
             draw_fixed_pool(training.seed, training.scales, self.pool_size),
             len(training.store.classes),
         )
-        matrix = response_matrix(training.backend, chunks, drawn.pixels, pool)
+        matrix = response_matrix(training.backend, frames, samples.pixels, pool)
         quantiles = np.arange(1, self.n_bins) * len(matrix) // self.n_bins
-        mass = np.bincount(drawn.labels, weights, n_classes)[None] + unit
+        mass = np.bincount(labels, weights, n_classes)[None] + samples.unit
         prior = in_steps(log(mass / mass.max()), SCORE_STEP)
         trees = [Trees(np.zeros(1, NODE), np.zeros(1, np.int32), prior)]
         for i, responses in enumerate(matrix.T):
             edges = np.unique(np.minimum(np.sort(responses)[quantiles], MAX_RESPONSE - 1))
             tree, leaves = bisecting_tree(pool[i : i + 1], edges)
             counts = np.zeros((len(tree.nodes), n_classes))
-            counts[leaves] = self.smoothing * unit
-            np.add.at(counts, (leaves[np.searchsorted(edges, responses)], drawn.labels), weights)
+            counts[leaves] = self.smoothing * samples.unit
+            np.add.at(counts, (leaves[np.searchsorted(edges, responses)], labels), weights)
             likelihood = tree.sum_upwards(counts) / counts[0]
             trees.append(Trees(tree.nodes, tree.roots, in_steps(log(likelihood), SCORE_STEP)))
         self._set_grown(Grown(Trees.join(trees), training.scales))

@@ -15,13 +15,13 @@ from gpuforest.ensembles.boosting import GradientBoosting
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.profile import Profile
-from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown
 from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor, softmax_evidence
 from gpuforest.modelfile import Member
 from gpuforest.runs.budget import Load
+from gpuforest.training.boosting import HELD_OUT_SAMPLES
 
 _FIRST_TREES = 8
 _FIRST_RATE = 0.6
@@ -50,13 +50,10 @@ def _lead(scores: DeviceArray, xp: Any) -> tuple[DeviceArray, DeviceArray]:
 
 def _regrouped(store: FrameStore, common: Array) -> FrameStore:
     """The same frames, whose classes are the common ones and then one for all the others."""
-    group = np.full(256, NO_LABEL, np.uint8)
-    group[: len(store.classes)], group[common] = len(common), np.arange(len(common))
-    counts = store.class_counts @ (group[: len(store.classes), None] == np.arange(len(common) + 1))
-    members = tuple(store.classes[k] for k in (*common, 0))
-    return replace(
-        store, regrouping=group, class_counts=counts, classes=replace(store.classes, members=members)
-    )
+    regrouping = np.full(256, NO_LABEL, np.uint8)
+    regrouping[:NO_LABEL] = len(common)
+    regrouping[common] = np.arange(len(common))
+    return store.regrouped(regrouping)
 
 
 class _Cascaded(Predictor):
@@ -140,16 +137,21 @@ class Cascade(Classifier):
         first = GradientBoosting(
             _FIRST_TREES, self.first_depth, learning_rate=_FIRST_RATE, validation_fraction=0
         )
-        first.train_on(replace(learning, store=_regrouped(training.store, common), balanced=True))
-        trees, chunks = first.grown.trees, training.place_frames(Load(HELD_OUT_SAMPLES), quietly=True)
+        store = _regrouped(training.store, common)
+        first.train_on(
+            replace(learning, store=store, balanced=True, checkpoint=training.checkpoint.for_stage("first"))
+        )
+        trees = first.grown.trees
+        frames = training.place_frames(Load(HELD_OUT_SAMPLES), quietly=True)
 
         def answers(balanced: bool) -> tuple[Array, Array, Array]:
-            frames = replace(checking or training, pixels=None, balanced=balanced)
-            drawn = frames.draw(frames.quota(HELD_OUT_SAMPLES))
+            checked = replace(checking or training, pixels=None, balanced=balanced)
+            samples = checked.draw(frames, checked.quota(HELD_OUT_SAMPLES))
+            labels = training.backend.get(samples.labels)
             each = (trees[i : i + 1] for i in range(len(trees)))
-            scores = [tree.values[training.find_leaves(tree, chunks, drawn.pixels)] for tree in each]
+            scores = [tree.values[training.find_leaves(frames, samples, tree)] for tree in each]
             winner, lead = _lead(np.sum(scores, axis=0), np)
-            return lead, common[winner] != drawn.labels, drawn.labels
+            return lead, common[winner] != labels, labels
 
         bar = lowest_bar(*answers(balanced=True), self.tolerance)
         share = float((answers(balanced=False)[0] > bar).mean())

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import MAX_TREE_DEPTH, Array
-from gpuforest.ensembles.bootstrap import Bags
+from gpuforest.backends.samples import Gain, Samples, Targets
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.learner import TreeLearner
 from gpuforest.ensembles.profile import Profile
@@ -19,17 +19,22 @@ from gpuforest.errors import InputError
 from gpuforest.labelling.predictor import Predictor, TreePredictor
 from gpuforest.metrics import Report, confusion_matrix
 from gpuforest.modelfile import Member
-from gpuforest.parallel import one_by_one
 from gpuforest.progress import stage
 from gpuforest.runs.budget import Load, tree_bytes
 from gpuforest.runs.checkpoint import refuse_changes
-from gpuforest.trees.targets import ClassTargets
+from gpuforest.training.bagging import Bags, Resampling
+from gpuforest.training.growing import Growing
+from gpuforest.trees.targets import class_targets
 from gpuforest.trees.tree import Trees
 
 
 def default_trees(training: Training) -> int:
     """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
     return 10 if training.has_few_frames else 3
+
+
+def _class_targets(training: Training, samples: Samples, gain: Gain, smoothing: float) -> Targets:
+    return class_targets(samples, len(training.store.classes), gain, smoothing)
 
 
 @dataclass(eq=False)
@@ -71,41 +76,45 @@ class RandomForest(TreeLearner, TreeModel):
         return 48 if is_default and training.has_few_frames else super()._candidates(training)
 
     def _train(self, training: Training) -> None:
-        n_trees, max_depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
-        n_classes, bags = len(training.store.classes), Bags(training, self.bootstrap, self.frames_per_tree)
-        size = tree_bytes(bags.n_samples, max_depth, n_classes)
-        load = Load(bags.n_samples, 40 if training.weight_maps is None else 80, 32, n_trees, size, n_classes)
-        grower = self._grower(training, max_depth, load)
+        n_trees = self.n_estimators or default_trees(training)
+        growth = self._growth(training, self.max_depth or MAX_TREE_DEPTH)
+        n_classes = len(training.store.classes)
+        resampling = Resampling(training, self.bootstrap, self.frames_per_tree)
+        size = tree_bytes(resampling.n_samples, growth.max_depth, n_classes)
+        load = Load(resampling.n_samples, 48 + training.weight_bytes, n_trees, size)
+        to_targets = partial(_class_targets, gain=CRITERIA[self.criterion], smoothing=self.smoothing)
+        growing = Growing(
+            training,
+            growth,
+            load,
+            partial(Bags, resampling=resampling, n_outputs=n_classes, to_targets=to_targets),
+        )
+        bags = growing.source
         trees: list[Trees] = []
-        votes, done = np.zeros((len(bags.scored.labels), n_classes), np.int32), np.zeros(n_trees)
-        growers = [grower.for_next_tree() for _ in range(n_trees)]
+        votes = np.zeros((len(bags.scored), n_classes), np.int32)
+        done = np.zeros(n_trees)
 
-        def grow(i: int) -> tuple[Trees, Array, Array]:
-            """A tree, the scored pixels that it has not seen, and their leaves."""
-            bag, gain = bags.draw(i), CRITERIA[self.criterion]
-            targets = ClassTargets(bag.drawn.labels, bag.weights, n_classes, gain, bag.unit, self.smoothing)
-            tree = growers[i].grow(bag.key, bag.drawn.pixels, targets, partial(report, i))
-            if not len(bag.unseen):
-                return tree, bag.unseen, bag.unseen
-            return tree, bag.unseen, training.find_leaves(tree, grower.chunks, bags.scored.pixels[bag.unseen])
-
-        def report(i: int, share: float) -> None:
-            done[i] = share
+        def report(number: int, share: float) -> None:
+            done[number] = share
             advance(done.sum())
 
-        each = training.backend.side_by_side if training.run.may_overlap(load) else one_by_one
         with (
             stage("Growing trees", n_trees, training.progress) as advance,
-            each(grow, range(n_trees)) as grown,
+            growing.independent_trees(n_trees, report) as grown,
         ):
-            for i, (tree, unseen, leaves) in enumerate(grown):
+            for number, tree in enumerate(grown):
                 trees.append(tree)
-                votes[unseen] += tree.values[leaves]
-                report(i, 1)
-        voted = votes.any(axis=1)
-        n_frames = len(np.unique(bags.scored.pixels["frame"][voted]))
-        record = {"bootstrapped": bags.bootstrap, "out_of_bag_frames": n_frames, "data": training.digests()}
-        self._out_of_bag = confusion_matrix(bags.scored.labels[voted], votes[voted].argmax(axis=1), n_classes)
+                unseen = bags.unseen(number)
+                leaves = training.find_leaves(
+                    growing.frames, bags.scored.take(training.backend.put(unseen)), tree
+                )
+                votes[unseen] += tree.values.take(leaves, axis=0)
+                report(number, 1)
+        voted = np.flatnonzero(votes[:, 0])  # no probability is zero
+        n_frames = len(np.unique(bags.scored_frames[voted]))
+        record = {"bootstrapped": resampling.kind, "out_of_bag_frames": n_frames, "data": training.digests()}
+        truth = training.backend.get(bags.scored.labels)[voted]
+        self._out_of_bag = confusion_matrix(truth, votes.argmax(axis=1)[voted], n_classes)
         self._set_grown(Grown(Trees.join(trees), training.scales, record))
 
     @property

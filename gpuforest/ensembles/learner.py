@@ -25,12 +25,12 @@ from gpuforest.errors import InputError, InputWarning
 from gpuforest.evaluation import nothing_labelled, require_dataset
 from gpuforest.files import check_writable
 from gpuforest.progress import stage
-from gpuforest.runs.budget import Load, parse_bytes
+from gpuforest.runs.budget import parse_bytes
 from gpuforest.runs.checkpoint import Checkpoint, has_run, refuse_changes
 from gpuforest.runs.cluster import connected
 from gpuforest.runs.run import Place, Run
-from gpuforest.trees.features import ProbeScales, draw_fixed_pool
-from gpuforest.trees.grower import Grower, GrowthSettings
+from gpuforest.trees.features import ProbeScales
+from gpuforest.trees.grower import GrowthSettings
 from gpuforest.trees.sampling import check_weights
 from gpuforest.trees.tree import Trees
 
@@ -149,7 +149,7 @@ class Learner(Estimator):
         if folder:
             check_writable(folder / "run")
         device = self.device if isinstance(self.device, str) else self.device.name
-        with connected(client) as opened:
+        with connected(client) as opened, self.backend.memory_limit(budget):
             run = Run(budget, Path(store) if store else None, folder, opened, device)
             training = self.prepare(data, sample_weight, augment, progress, run)
             facts = self._identity() | training.digests() if folder or earlier else {}
@@ -175,18 +175,16 @@ class TreeLearner(Learner):
     def _candidates(self, training: Training) -> int:
         return self.n_candidates or (math.isqrt(self.pool_size) if self.pool_size else 128)
 
-    def _grower(self, training: Training, max_depth: int, load: Load) -> Grower:
-        growth = GrowthSettings(
+    def _growth(self, training: Training, max_depth: int) -> GrowthSettings:
+        return GrowthSettings(
             max_depth,
             self.min_samples_leaf,
             self.max_leaf_nodes,
             self._candidates(training),
+            self.pool_size,
             self.n_bins,
             self.screening,
         )
-        pool = draw_fixed_pool(training.seed, training.scales, self.pool_size) if self.pool_size else None
-        plain = Grower(training.backend, training.place_frames(load), training.scales, growth, pool)
-        return training.run.grower(plain, training.store, load, training.plan(load), training.checkpoint)
 
 
 @dataclass(eq=False, kw_only=True)

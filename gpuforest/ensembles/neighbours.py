@@ -8,7 +8,6 @@ import numpy as np
 from gpuforest import checks
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import FAR, FEATURE, MAX_STAT, Array, DeviceArray, Grid
-from gpuforest.draws import Purpose
 from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.profile import Profile
 from gpuforest.ensembles.training import Training
@@ -79,11 +78,13 @@ class NearestNeighbours(Classifier):
 
     def _train(self, training: Training) -> None:
         quota = training.quota(_SAMPLES)
-        chunks = training.place_frames(Load(int(quota.sum()), 60 + 8 * self.pool_size))
-        drawn, weights, _ = training.weighted(training.draw(quota, Purpose.PIXELS))
+        frames = training.place_frames(Load(int(quota.sum()), 60 + 8 * self.pool_size))
+        samples = training.draw_for_all_trees(frames, quota)
         pool = draw_fixed_pool(training.seed, training.scales, self.pool_size)
-        responses = response_matrix(training.backend, chunks, drawn.pixels, pool)
-        self._memory = Memory(pool, training.scales.reach, responses, drawn.labels, weights.astype(np.int32))
+        responses = response_matrix(training.backend, frames, samples.pixels, pool)
+        labels = training.backend.get(samples.labels)
+        weights = training.backend.get(samples.weights)
+        self._memory = Memory(pool, training.scales.reach, responses, labels, weights)
 
     def _predictor(self, trees: int | None, levels: int | None) -> Predictor:
         if trees is not None or levels is not None:

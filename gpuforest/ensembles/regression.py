@@ -1,71 +1,41 @@
 """Predicting a number for each pixel, from bagged or L2-boosted trees."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from gpuforest import checks
 from gpuforest.backends.base import Backend, on_host
-from gpuforest.backends.layout import MAX_TREE_DEPTH, NODE, Array, Chunk, Grid
+from gpuforest.backends.layout import MAX_TREE_DEPTH, NODE, Array, Grid
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import to_units
-from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.boosting import boosting_load, samples_in_a_round
-from gpuforest.ensembles.bootstrap import Bags
 from gpuforest.ensembles.forest import default_trees
 from gpuforest.ensembles.learner import SampleWeight, TreeLearner
-from gpuforest.ensembles.lines import LINEAR_STUMP, fit_linear_stump, sum_lines
 from gpuforest.ensembles.profile import Profile
-from gpuforest.ensembles.stopping import HELD_OUT_SAMPLES, Stopper
 from gpuforest.ensembles.training import Training
 from gpuforest.ensembles.treemodel import Grown
 from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import as_frames
 from gpuforest.labelling.predictor import TreePredictor
 from gpuforest.modelfile import Member
+from gpuforest.parallel import one_by_one
 from gpuforest.progress import stage
 from gpuforest.runs.budget import Load, tree_bytes
-from gpuforest.trees.features import draw_fixed_pool
-from gpuforest.trees.grower import Grower
-from gpuforest.trees.matrix import grid_responses, response_matrix
-from gpuforest.trees.sampling import draw_by_importance, values_at
-from gpuforest.trees.targets import VALUE_MAX, GradientTargets
+from gpuforest.training.bagging import Bags, Resampling
+from gpuforest.training.boosting import boost, boosting_load
+from gpuforest.training.growing import Growing
+from gpuforest.training.lines import LINEAR_STUMP, grow_linear_stump, sum_lines
+from gpuforest.training.objectives import SquaredError
+from gpuforest.training.regression import TargetMaps
+from gpuforest.trees.matrix import grid_responses
 from gpuforest.trees.tree import Trees
 
 _ROUNDS = 100
 _DEPTH = 8
 _NO_TREE = Trees(np.zeros(1, NODE), np.zeros(1, np.int32), np.zeros((1, 1), np.int16))
-
-
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """The training frames, and their targets as steps from a centre: the unit in which leaves count."""
-
-    training: Training
-    maps: list[Array]
-    centre: float
-    step: float
-
-    @classmethod
-    def of(cls, training: Training, maps: list[Array]) -> Self:
-        drawn, weights, _ = training.draw_for_all_trees()
-        values = values_at(training.store, maps, drawn.pixels)
-        centre = math.fsum(values * weights) / int(weights.sum())
-        return cls(training, maps, centre, float(np.ptp(values)) / VALUE_MAX or 1.0)
-
-    def targets_at(self, pixels: Array) -> Array:
-        return (values_at(self.training.store, self.maps, pixels) - self.centre) / self.step
-
-    def answers(self, part: Trees | Array, chunks: Iterable[Chunk], pixels: Array) -> Array:
-        """What one tree, or one linear stump, says of some pixels."""
-        if isinstance(part, Trees):
-            return part.values[self.training.find_leaves(part, chunks, pixels), 0]
-        return sum_lines(part, response_matrix(self.training.backend, chunks, pixels, part["feature"]))
 
 
 def _as_task_data(depth: Any, targets: Any, focal: Any, depth_unit: Any) -> tuple[Dataset, list[Array]]:
@@ -118,8 +88,8 @@ class Regressor(TreeLearner):
             raise TypeError(f"a regressor's fit takes no {min(unknown)!r}")
         data, maps = _as_task_data(depth, targets, focal, depth_unit)
         with self._running(data, sample_weight, None, progress, **how) as training:
-            task = _Task.of(training, maps)
-            parts, divisor = self._train(task)
+            task = TargetMaps.of(training, maps)
+            parts, divisor = self._train(training, task)
         stumps = np.concatenate(parts) if self.leaves == "linear" else np.empty(0, LINEAR_STUMP)
         trees = _NO_TREE if self.leaves == "linear" else Trees.join(parts)
         self._grown = Grown(trees, training.scales, {"centre": task.centre, "step": task.step / divisor})
@@ -128,37 +98,8 @@ class Regressor(TreeLearner):
         return self
 
     @abstractmethod
-    def _train(self, task: _Task) -> tuple[list[Any], int]:
+    def _train(self, training: Training, maps: TargetMaps) -> tuple[list[Any], int]:
         """Trees or linear stumps, and what their sum is divided by."""
-
-    def _fit_part(
-        self,
-        grower: Grower,
-        key: Array,
-        pixels: Array,
-        targets: Array,
-        weights: Array,
-        unit: int,
-        shrink: float,
-    ) -> Trees | Array:
-        """One tree or linear stump, fitted to `targets` by least squares and then multiplied by `shrink`."""
-        if self.leaves == "constant":
-            ones = np.ones(len(targets))
-            return grower.grow(
-                key,
-                pixels,
-                GradientTargets.from_floats(-targets[:, None], ones, weights, unit, 0, 1 / shrink),
-            )
-        pool = draw_fixed_pool(int(key[0]), grower.scales, grower.settings.n_candidates)
-        if grower.pool is not None:
-            pool = grower.pool[
-                np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")[: len(pool)]
-            ]
-        matrix = response_matrix(grower.backend, grower.chunks, pixels, pool)
-        least = (self.min_samples_leaf - 1) * unit + 1
-        stump = fit_linear_stump(pool, matrix, targets, weights.astype(np.float64), self.n_bins, least)
-        stump["lines"] *= shrink
-        return stump.reshape(1)
 
     @cached_property
     def predictor(self) -> TreePredictor:
@@ -234,18 +175,28 @@ class BaggedRegressor(Regressor):
     _: KW_ONLY
     bootstrap: str = "auto"
 
-    def _train(self, task: _Task) -> tuple[list[Any], int]:
-        training, parts = task.training, []
-        n_trees, depth = self.n_estimators or default_trees(training), self.max_depth or MAX_TREE_DEPTH
-        bags = Bags(training, self.bootstrap)
-        load = Load(bags.n_samples, 120, 40, n_trees, tree_bytes(bags.n_samples, depth, 1))
-        grower = self._grower(training, depth, load)
-        with stage("Growing trees", n_trees, training.progress) as advance:
-            for bag in map(bags.draw, range(n_trees)):
-                pixels = bag.drawn.pixels
-                parts.append(
-                    self._fit_part(grower, bag.key, pixels, task.targets_at(pixels), bag.weights, bag.unit, 1)
-                )
+    def _train(self, training: Training, maps: TargetMaps) -> tuple[list[Any], int]:
+        n_trees = self.n_estimators or default_trees(training)
+        growth = self._growth(training, self.max_depth or MAX_TREE_DEPTH)
+        resampling = Resampling(training, self.bootstrap)
+        load = Load(resampling.n_samples, 120, n_trees, tree_bytes(resampling.n_samples, growth.max_depth, 1))
+        growing = Growing(
+            training, growth, load, partial(Bags, resampling=resampling, n_outputs=1, to_targets=maps.targets)
+        )
+
+        def grow_stump(number: int) -> Array:
+            samples = growing.source.samples(number)
+            return grow_linear_stump(growing.grower, number, samples, maps.at(training, samples), 1)
+
+        parts: list[Any] = []
+        grown = (
+            one_by_one(grow_stump, range(n_trees))
+            if self.leaves == "linear"
+            else growing.independent_trees(n_trees, lambda *_: None)
+        )
+        with stage("Growing trees", n_trees, training.progress) as advance, grown as each:
+            for part in each:
+                parts.append(part)
                 advance(len(parts))
         return parts, n_trees
 
@@ -263,26 +214,18 @@ class BoostedRegressor(Regressor):
     validation_fraction: float | None = None
     patience: int = 10
 
-    def _train(self, task: _Task) -> tuple[list[Any], int]:
-        training, n_rounds = task.training, self.n_estimators or _ROUNDS
+    def _train(self, training: Training, maps: TargetMaps) -> tuple[list[Any], int]:
+        n_rounds = self.n_estimators or _ROUNDS
         learning, checking = training.hold_out(self.validation_fraction)
-        depth = self.max_depth or _DEPTH
-        grower = self._grower(training, depth, boosting_load(learning, self.subsample, n_rounds, depth, 1, 0))
-        drawn, weights, unit = learning.draw_for_all_trees()
-        held = checking and checking.draw_to_check(HELD_OUT_SAMPLES)
-        residuals, count = task.targets_at(drawn.pixels), samples_in_a_round(self.subsample, len(weights))
-        stopper, parts = Stopper(self.patience), []
-        held_residuals = task.targets_at(held[0].pixels if held else drawn.pixels[:0])
-        with stage("Boosting", n_rounds, training.progress) as advance:
-            for i in range(n_rounds):
-                key = derive(training.seed, Purpose.TREE, i)
-                some, _ = draw_by_importance(key, np.ones(len(weights), np.int64), count)
-                samples = drawn.pixels[some], residuals[some], weights[some]
-                parts.append(self._fit_part(grower, key, *samples, unit, self.learning_rate))
-                residuals -= task.answers(parts[-1], grower.chunks, drawn.pixels)
-                advance(i + 1)
-                if held:
-                    held_residuals -= task.answers(parts[-1], grower.chunks, held[0].pixels)
-                    if stopper.should_stop(math.fsum(held[1] * held_residuals * held_residuals)):
-                        break
-        return parts[: stopper.best_round or None], 1
+        growth = self._growth(training, self.max_depth or _DEPTH)
+        load = boosting_load(learning, self.subsample, n_rounds, growth.max_depth, 1, 30)
+        loss = partial(SquaredError, subsample=self.subsample, learning_rate=self.learning_rate, maps=maps)
+        growing = Growing(learning, growth, load, loss)
+
+        def grow_stump(number: int) -> Array:
+            return grow_linear_stump(
+                growing.grower, number, *growing.source.residuals(number), self.learning_rate
+            )
+
+        grow = grow_stump if self.leaves == "linear" else growing.next_tree
+        return boost(growing.source, grow, n_rounds, checking, self.patience)[0], 1

@@ -5,28 +5,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import exp, log, softmax_table
+from gpuforest.backends.arithmetic import LOG_LEVELS, exp, log, log_table, softmax_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import CERTAIN, SCORE_STEP, Array, DeviceArray
 from gpuforest.labelling.predictor import softmax_evidence
 from gpuforest.modelfile import Member
 
-_LOG_LEVELS = 1 << 16  # probabilities are rounded to this many levels before their logarithm
 _WEIGHT_BITS = 10  # of a stacking weight's fraction
 _LARGEST_WEIGHT = 16
 _PENALTY = 1e-3  # draws stacking's weights towards one for each member, whatever the class
-
-
-@cache
-def _log_table() -> Array:
-    return np.rint(log(np.maximum(np.arange(_LOG_LEVELS + 1), 0.5) / _LOG_LEVELS) / SCORE_STEP).astype(
-        np.int32
-    )
 
 
 def _scaled(evidence: DeviceArray, total: float, backend: Backend) -> DeviceArray:
@@ -93,10 +84,10 @@ class Stack:
         return np.asarray(self.class_weights.mean(axis=1) / (1 << _WEIGHT_BITS))
 
     def merge(self, evidence: Iterable[DeviceArray], backend: Backend) -> DeviceArray:
-        logs, scores = backend.constant(_log_table), backend.put(self.bias)
+        logs, scores = backend.constant(log_table), backend.put(self.bias)
         for each, weights in zip(evidence, self.class_weights, strict=True):
             scores = scores + (
-                logs.take(_scaled(each, _LOG_LEVELS, backend)) * backend.put(weights) >> _WEIGHT_BITS
+                logs.take(_scaled(each, LOG_LEVELS, backend)) * backend.put(weights) >> _WEIGHT_BITS
             )
         return softmax_evidence(scores, backend.constant(softmax_table), backend.xp)
 
@@ -120,9 +111,7 @@ class Stack:
         from scipy.optimize import minimize
         from scipy.special import log_softmax
 
-        logs = (
-            np.stack([_log_table()[np.rint(each * _LOG_LEVELS).astype(int)] for each in proba]) * SCORE_STEP
-        )
+        logs = np.stack([log_table()[np.rint(each * LOG_LEVELS).astype(int)] for each in proba]) * SCORE_STEP
         (n_members, n_pixels, n_classes), rows = logs.shape, np.arange(len(truth))
 
         def loss(flat: Array) -> tuple[float, Array]:

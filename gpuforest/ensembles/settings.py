@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from gpuforest import checks
-from gpuforest.backends.layout import MAX_TREE_DEPTH, MAX_TREES, Gain
+from gpuforest.backends.layout import MAX_TREE_DEPTH, MAX_TREES
+from gpuforest.backends.samples import Gain
 from gpuforest.errors import InputError
 
 CRITERIA = {"entropy": Gain.ENTROPY, "gini": Gain.GINI}

@@ -1,14 +1,15 @@
 """What every method trains from: the stored frames, probe scales, a seed and a backend."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import MAX_STAT, Array, Chunk
+from gpuforest.backends.layout import MAX_STAT, PIXEL, Array
+from gpuforest.backends.samples import DeviceFrames, Frames, Samples
 from gpuforest.data.store import FrameStore, digest
 from gpuforest.draws import Purpose, below, derive
 from gpuforest.errors import InputError
@@ -16,8 +17,7 @@ from gpuforest.runs.budget import Load, Plan, plan
 from gpuforest.runs.checkpoint import Checkpoint
 from gpuforest.runs.run import Run
 from gpuforest.trees.features import ProbeScales
-from gpuforest.trees.resident import place_frames
-from gpuforest.trees.sampling import WEIGHT_UNIT, Drawn, draw_pixels, quotas, values_at, whole_weights
+from gpuforest.trees.sampling import WEIGHT_UNIT, plan_draw, quotas, values_at, whole_weights
 from gpuforest.trees.tree import Trees
 
 TREE_SAMPLES = 200_000  # shared among the frames
@@ -60,38 +60,49 @@ class Training:
         boost = {True: 1e18, False: 1, None: _MOST_BOOST if self.has_few_frames else 1}[self.balanced]
         return quotas(self.store.class_counts * self.in_use[:, None], per_frame, boost)
 
-    def draw(self, quota: Array, *purpose: int) -> Drawn:
-        return draw_pixels(
-            self.store, derive(self.seed, *purpose), quota, self.scales.reach, self.backend.host_threads
-        )
+    def draw(
+        self, frames: DeviceFrames, quota: Array, *purpose: int, frame_weights: Array | None = None
+    ) -> Samples:
+        """Each frame's `quota` of pixels, on the device. They weigh what their frame does, or else one."""
+        weights = np.ones(len(self.store)) if frame_weights is None else frame_weights
+        draw = plan_draw(self.store, derive(self.seed, *purpose), quota, self.scales.reach, weights)
+        return self.backend.draw_samples(frames, draw)
 
-    def weights_of(self, drawn: Drawn) -> Array | None:
-        """The user's weights as integers that average WEIGHT_UNIT, or None if there are none."""
+    def values_at(self, maps: Sequence[Array], samples: Samples) -> Array:
+        """Each sample's entry in its frame's map. Maps stay on the host, so the pixels come there."""
+        return values_at(self.store, maps, self.backend.get_records(samples.pixels, PIXEL))
+
+    @property
+    def weight_bytes(self) -> int:
+        """What looking up the user's weights takes for each sample."""
+        return 0 if self.weight_maps is None else 40
+
+    def weighted(self, samples: Samples) -> Samples | None:
+        """The samples that the user's weights leave, with those multiplied in; or None if none is left."""
         if self.weight_maps is None:
+            return samples
+        given = whole_weights(self.values_at(self.weight_maps, samples))
+        if not given.any():
             return None
-        return whole_weights(values_at(self.store, self.weight_maps, drawn.pixels))
-
-    def weighted(self, drawn: Drawn) -> tuple[Drawn, Array, int]:
-        """The pixels that have any weight, their weights, and the weight of an average one."""
-        weights = self.weights_of(drawn)
-        if weights is None:
-            return drawn, np.ones(len(drawn.labels), np.int64), 1
-        if not weights.any():
-            raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
-        return drawn[weights > 0], np.minimum(weights[weights > 0], MAX_STAT), WEIGHT_UNIT
+        weights = np.minimum(given * self.backend.get(samples.weights), MAX_STAT).astype(np.int32)
+        samples = replace(samples, weights=self.backend.put(weights), unit=WEIGHT_UNIT)
+        return samples.take(samples.weights.nonzero()[0])
 
     def tree_quota(self) -> Array:
         return self.quota(TREE_SAMPLES, FEWEST_PIXELS)
 
-    def draw_for_all_trees(self) -> tuple[Drawn, Array, int]:
-        """As many samples as one tree of a forest takes, `weighted`."""
-        return self.weighted(self.draw(self.tree_quota(), Purpose.PIXELS))
+    def draw_for_all_trees(self, frames: DeviceFrames, quota: Array | None = None) -> Samples:
+        """`weighted` samples: by default, as many as one tree of a forest takes."""
+        samples = self.weighted(
+            self.draw(frames, self.tree_quota() if quota is None else quota, Purpose.PIXELS)
+        )
+        if samples is None:
+            raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
+        return samples
 
-    def draw_to_check(self, total: int) -> tuple[Drawn, Array] | None:
-        """Samples of held-out frames and their weights, unless none has any."""
-        drawn = self.draw(self.quota(total), Purpose.HOLD_OUT)
-        weights = self.weights_of(drawn)
-        return self.weighted(drawn)[:2] if weights is None or weights.any() else None
+    def draw_to_check(self, frames: DeviceFrames, total: int) -> Samples | None:
+        """About `total` `weighted` samples of held-out frames."""
+        return self.weighted(self.draw(frames, self.quota(total), Purpose.HOLD_OUT))
 
     def digests(self) -> dict[str, Any]:
         """What tells this data from any other."""
@@ -106,20 +117,23 @@ class Training:
     def plan(self, load: Load) -> Plan:
         return plan(self.run.memory, load, len(self.store), len(self.store.classes), self.reserved_bytes)
 
-    def place_frames(self, load: Load | None = None, quietly: bool = False) -> Iterable[Chunk]:
-        """Call it before drawing samples, so that a budget that is too small is refused at once."""
+    def place_frames(self, load: Load | None = None, quietly: bool = False) -> DeviceFrames:
+        """Put the frames where the backend reads them. A budget too small for `load` is refused here."""
         load = load or Load(0)
-        planned, sample_bytes = self.plan(load), load.n_samples * load.device_bytes
+        planned = self.plan(load)
         if planned.summary and not quietly:
             _log.info(planned.summary)
-        self.backend.plan_memory(sample_bytes, self.store.depth.nbytes, self.run.memory, planned.batch_room)
-        return place_frames(self.store, self.backend)
+        store = self.store
+        held_bytes = load.n_samples * load.sample_bytes + 2 * load.tree_bytes
+        frame_bytes = store.depth.nbytes + store.labels.nbytes
+        self.backend.plan_memory(held_bytes, frame_bytes, self.run.memory, planned.batch_room)
+        return self.backend.put_frames(Frames(store.frames, store.depth, store.labels))
 
-    def find_leaves(self, tree: Trees, chunks: Iterable[Chunk], pixels: Array) -> Array:
-        """The leaf of one tree that each PIXEL record reaches."""
-        one_output = tree.values[:, :1], np.zeros(1)
-        forest = self.backend.put_forest(tree.nodes, tree.roots, *one_output, self.scales.reach)
-        return np.asarray(self.backend.find_leaves(forest, chunks, pixels)[0])
+    def find_leaves(self, frames: DeviceFrames, samples: Samples, tree: Trees) -> Array:
+        """The leaf of one tree that each sample reaches, on the host."""
+        return self.backend.get(
+            self.backend.find_leaves(frames, samples.pixels, tree.on_device(self.backend))
+        )
 
     def for_warming_up(self) -> "Training":
         """So few samples that training on them does little but compile."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends import reference_labelling
 from gpuforest.backends.base import Backend
 from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, view_on_host
 from gpuforest.backends.layout import STORED_TYPES, Array
+from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.data.depth import MILLIMETRE, UnitCheck, to_units
 from gpuforest.data.images import check_size
 from gpuforest.errors import InputError

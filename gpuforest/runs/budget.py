@@ -26,10 +26,9 @@ _UNITS = {
 _PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
 _FRAME = 1500  # its name, camera and counts; and 24 more for each class
 _SAVING = 4  # copies of the model that there are while it is joined and written
-_BATCH_OVERHEAD = 1.6  # what a batch takes, over what the splitter counts
+_BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
 _LEAST_ROOM = 24 * MB
-_PART_SAMPLES = 2_000_000  # about ten seconds of work, which is the most that a kill loses
-_FEWEST_PARTS = 16
+_MOST_WORKING = 700 * MB  # no backend on the host takes a larger batch
 
 
 def parse_bytes(value: Any) -> int:
@@ -52,49 +51,36 @@ class Load:
     """What a method holds while it trains."""
 
     n_samples: int
-    sample_bytes: int = 40  # for each, on the host
-    device_bytes: int = 32  # and on a GPU
+    sample_bytes: int = 40  # for each, on the host or on a GPU
     n_trees: int = 0
     tree_bytes: int = 0
-    n_outputs: int = 1
 
 
 @dataclass(frozen=True)
 class Plan:
     total: int  # the peak that is expected
     batch_room: int
-    part_samples: int  # the most in a subtree that is grown in one go
     summary: str
 
 
 def plan(budget: int | None, load: Load, n_frames: int, n_classes: int, reserved: int) -> Plan:
     """Raises InputError, with the least that would do, if the budget is too small."""
-    base, model = _PROGRAM + reserved + n_frames * (_FRAME + 24 * n_classes), load.n_trees * load.tree_bytes
-    samples, usual_part = (
-        load.n_samples * load.sample_bytes,
-        max(_PART_SAMPLES, load.n_samples // _FEWEST_PARTS),
-    )
-    held, saving = base + samples + model + 2 * load.tree_bytes, base + _SAVING * model
     if budget is None:
-        return Plan(0, 2**62, usual_part, "")
+        return Plan(0, 2**62, "")
+    program = _PROGRAM + reserved + n_frames * (_FRAME + 24 * n_classes)
+    samples = load.n_samples * load.sample_bytes
+    model = load.n_trees * load.tree_bytes
+    growing = model + 2 * load.tree_bytes
+    held = program + samples + growing
+    saving = program + _SAVING * model
     if budget < (least := max(held + _LEAST_ROOM, saving)):
         raise InputError(
             f"--memory is {budget / MB:,.0f} MB, and this run needs at least {-(-least // MB)}MB; give that, "
             "or lower --pixels, --frames-per-tree or --max-depth"
         )
-    room, part_bytes = budget - held, 100 + 4 * load.n_outputs  # for each sample: its copy, and its nodes
-    part_samples = min(room // 2 // part_bytes, usual_part)
-    parts = min(part_samples, load.n_samples) * part_bytes
-    batch_room = int((room - parts) / _BATCH_OVERHEAD)
-    working = min(room, parts + int(_BATCH_OVERHEAD * 256 * min(part_samples, load.n_samples)))
-    sizes = {"the program": base, "samples": samples, "the model": held - base - samples, "working": working}
-    listed, total = (
-        ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items()),
-        max(held + working, saving),
-    )
-    return Plan(
-        total,
-        batch_room,
-        part_samples,
-        f"Memory: about {total / MB:,.0f} of {budget / MB:,.0f} MB ({listed})",
-    )
+    working = min(budget - held, int(_BATCH_OVERHEAD * 256 * load.n_samples), _MOST_WORKING)
+    sizes = {"the program": program, "samples": samples, "the model": growing, "working": working}
+    listed = ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items())
+    total = max(held + working, saving)
+    summary = f"Memory: about {total / MB:,.0f} of {budget / MB:,.0f} MB ({listed})"
+    return Plan(total, int((budget - held) / _BATCH_OVERHEAD), summary)

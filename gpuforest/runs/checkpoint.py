@@ -4,19 +4,27 @@ Training is a pure function of its data and settings, so nothing else is saved. 
 top and finds these already grown.
 """
 
+import copy
 import hashlib
 import json
 import logging
 import re
 import shutil
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from gpuforest.errors import InputError, InputWarning
 from gpuforest.modelfile import MALFORMED, Member, read_members, write_members
+from gpuforest.runs.parts import Part
 from gpuforest.trees.tree import Trees
+
+Saved = TypeVar("Saved", Trees, Part)
 
 STORE_NAME = "frames.store"
 _MANIFEST = "run"
@@ -69,7 +77,7 @@ class Checkpoint:
         """`finished` is the trees of a forest with the same facts, to which more are added."""
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
         self._folder, self._resume, self._finished = folder and folder / self._name, resume, finished
-        self.n_started = 0
+        self._stage = ""
         if folder is None or self._folder is None:
             return
         if resume and finished is None and not (self._folder / _MANIFEST).exists():
@@ -87,37 +95,63 @@ class Checkpoint:
     def _n_saved(self) -> int:
         return sum(path.suffix == "" for path in self._folder.glob("tree-*")) if self._folder else 0
 
-    def next_number(self) -> int:
-        self.n_started += 1
-        return self.n_started - 1
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
 
-    def tree(self, number: int, n_outputs: int) -> tuple[str, Trees | None]:
-        """The name of one of this run's trees, and the tree if it has been grown before."""
-        name = f"tree-{number}"
+    def for_stage(self, name: str) -> "Checkpoint":
+        """For a second set of trees in the same run, which are numbered from zero too."""
+        other = copy.copy(self)
+        other._stage = f"{name}-"
+        return other
+
+    def _tree_name(self, tree: int) -> str:
+        return f"tree-{self._stage}{tree}"
+
+    def _part_name(self, tree: int, part: int, n_parts: int) -> str:
+        return f"{self._tree_name(tree)}.{part}-of-{n_parts}"
+
+    def load_tree(self, number: int, n_outputs: int) -> Trees | None:
+        """A tree that has been grown before. If no outputs are wanted, any that it has are dropped."""
         if self._finished is not None and number < len(self._finished):
-            self.save(name, tree := self._finished[number : number + 1])
-            return name, tree
-        return name, self.load(name, 1, n_outputs)
+            self.save_tree(number, tree := self._finished[number : number + 1])
+            return tree
 
-    def load(self, name: str, n_roots: int, n_outputs: int) -> Trees | None:
+        def read(member: Member) -> Trees:
+            trees = Trees.from_member(member, n_outputs or None)
+            if len(trees) != 1 or (np.diff(trees.depths) < 0).any():
+                raise ValueError("it is not one tree, breadth first")
+            return replace(trees, values=trees.values[:, :n_outputs])
+
+        return self._load(self._tree_name(number), read)
+
+    def load_part(self, tree: int, part: int, n_parts: int) -> Part | None:
+        return self._load(self._part_name(tree, part, n_parts), Part.from_member)
+
+    def _load(self, name: str, read: Callable[[Member], Saved]) -> Saved | None:
         if not (self._resume and self._folder and (path := self._folder / name).exists()):
             return None
         try:
             (member,) = read_members(path, lambda _, reason: InputError(reason))
-            trees = Trees.from_member(member, n_outputs)
-            if member.facts != {"run": self._name, "name": name} or len(trees) != n_roots:
+            if member.facts != {"run": self._name, "name": name}:
                 raise ValueError("it belongs elsewhere")
+            return read(member)
         except (*MALFORMED, FileNotFoundError) as error:
             warnings.warn(f"{path} is damaged ({error}), so it is grown again", InputWarning, stacklevel=2)
             return None
-        return trees
 
-    def save(self, name: str, trees: Trees) -> None:
+    def save_tree(self, number: int, tree: Trees) -> None:
         """Also drops the parts that it takes the place of."""
+        self._save(self._tree_name(number), tree)
+        for part in self._folder.glob(f"{self._tree_name(number)}.*") if self._folder else ():
+            part.unlink(missing_ok=True)
+
+    def save_part(self, tree: int, part: int, n_parts: int, grown: Part) -> None:
+        self._save(self._part_name(tree, part, n_parts), grown)
+
+    def _save(self, name: str, grown: Trees | Part) -> None:
         if self._folder:
-            self._write(name, Member("trees", {"run": self._name, "name": name}, trees.to_arrays()))
-            for part in self._folder.glob(f"{name}.*"):
-                part.unlink(missing_ok=True)
+            self._write(name, Member("trees", {"run": self._name, "name": name}, grown.to_arrays()))
 
     def _write(self, name: str, member: Member) -> None:
         """Not forced to the disk: after a power cut its checksum fails, and it is grown again."""

@@ -1,30 +1,19 @@
 """Work on a Dask cluster. Dask schedules the tasks, and runs again any that a lost worker had."""
 
 import logging
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuforest import __version__
-from gpuforest.backends import select_backend
-from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import Chunk
 from gpuforest.data.extras import import_extra
-from gpuforest.data.storefile import open_store
 from gpuforest.errors import InputError
-from gpuforest.trees.grower import Grower, Part
-from gpuforest.trees.resident import place_frames
-from gpuforest.trees.tree import Trees
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CONNECTING_SECONDS = 15
-_OPENING = threading.Lock()
 
 _log = logging.getLogger(__name__)
 
@@ -59,10 +48,26 @@ def n_slots(client: Any) -> int:
     return max(sum(client.nthreads().values()), 1)
 
 
+def _submit(client: Any, work: Callable[..., Any], item: Any, *shared: Any) -> Any:
+    with warnings.catch_warnings():
+        # Sent with its task, an item is kept by the scheduler, and so survives any worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_unwrap, _Sealed(work, item), *shared, pure=False)
+
+
+def _itself(value: Item) -> Item:
+    return value
+
+
+def share(client: Any, value: object) -> Any:
+    """Send a value to the cluster once, for any number of tasks to take as a `shared` argument."""
+    return _submit(client, _itself, value)
+
+
 def as_they_finish(
-    client: Any, work: Callable[[Item], Result], items: Iterable[Item]
+    client: Any, work: Callable[..., Result], items: Iterable[Any], *shared: Any
 ) -> Iterator[tuple[int, Result]]:
-    """Each item's place and result. Only a few are sent ahead, so memory stays flat."""
+    """Each item's place, and `work(item, *shared)`. Only a few are sent ahead, so memory stays flat."""
     import distributed
 
     pending, ahead = distributed.as_completed(loop=client.loop), 2 * n_slots(client)
@@ -80,10 +85,7 @@ def as_they_finish(
             raise InputError(f"the cluster went away ({error}); start it again, and add --resume") from error
 
     for place, item in enumerate(items):
-        with warnings.catch_warnings():
-            # Sent with its task, an item is kept by the scheduler, and so survives any worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            future = client.submit(_unwrap, _Sealed(work, item), pure=False)
+        future = _submit(client, work, item, *shared)
         places[future] = place
         pending.add(future)
         if len(places) >= ahead:
@@ -104,34 +106,13 @@ def in_order(client: Any, work: Callable[[Item], Result], items: Iterable[Item])
 class _Sealed:
     """Dask would search a dataclass or a tuple for tasks, and rebuild it."""
 
-    def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
+    def __init__(self, work: Callable[..., Any], item: Any) -> None:
         self.work, self.item, self.version = work, item, __version__
 
 
-def _unwrap(task: _Sealed) -> Any:
+def _unwrap(task: _Sealed, *shared: Any) -> Any:
     if task.version != __version__:
         raise InputError(
             f"a worker has gpuforest {__version__}, not {task.version}; install the same everywhere"
         )
-    return task.work(task.item)
-
-
-@lru_cache(1)
-def _frames_here(path: Path, checksum: str, device: str, *memory: Any) -> tuple[Backend, Iterable[Chunk]]:
-    """A worker maps the store, and puts it on its GPU, once for all its tasks."""
-    if not path.is_file():
-        raise InputError(f"a worker cannot see {path}; give --store a place that every worker shares")
-    store = open_store(path, verify=False)
-    if store is None or store.file is None or store.file[1] != checksum:
-        raise InputError(f"{path} was replaced while it was in use; give each run its own --store")
-    backend, (sample_bytes, budget, batch_room) = select_backend(device, 1), memory
-    backend.plan_memory(sample_bytes, store.depth.nbytes, budget, batch_room)
-    return backend, place_frames(store, backend)
-
-
-def grow_on_worker(frames: tuple[Any, ...], recipe: tuple[Any, ...], part: Part) -> Trees:
-    """`frames` is what `_frames_here` takes, and `recipe` the rest of what a Grower does."""
-    with _OPENING:
-        backend, chunks = _frames_here(*frames)
-    part = part.select(part.level.n_samples > 0)  # a copy: a task that is run again must find it unchanged
-    return Grower(backend, chunks, *recipe).descend(part).trees.in_order()
+    return task.work(task.item, *shared)

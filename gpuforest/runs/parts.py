@@ -1,77 +1,68 @@
-"""Growing a large tree in parts: its top here, and then groups of subtrees one by one or on a cluster.
+"""Growing a large tree in parts: each is the tree's top, and a share of the subtrees below it.
 
-Parts bound the memory that a deep level takes, give checkpoints inside a tree, and are a cluster's tasks.
+Parts give checkpoints inside a tree, and let several workers grow one. The top is quick to grow, since
+screening looks at few of its samples, so a worker grows it again and is sent no samples.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpuforest.backends.layout import Array
-from gpuforest.data.store import digest
-from gpuforest.runs.checkpoint import Checkpoint
-from gpuforest.trees.grower import Grower, OnProgress, Part, Top
-from gpuforest.trees.targets import Targets
+from gpuforest.modelfile import Member
+from gpuforest.trees.grower import GrowingTree
 from gpuforest.trees.tree import Trees
 
-_SUBTREES_IN_A_PART = 4  # or more, which keeps parts about even
-_FEWEST_SAMPLES = 500  # in a part
+_SUBTREES_IN_A_PART = 8  # or more, which keeps parts about even
 
 
-@dataclass(frozen=True)
-class PartGrower(Grower):
-    """Gives the very trees that `Grower` gives."""
+@dataclass(frozen=True, eq=False)
+class Part:
+    trees: Trees  # the top, and then the subtrees
+    places: Array  # (subtrees,) int32 leaf of the top that each subtree takes the place of
 
-    part_samples: int
-    checkpoint: Checkpoint
-    n_parts: Callable[[], int] = lambda: 1  # the fewest that keep a cluster busy
-    share_out: Callable[[Iterable[Part]], Iterator[tuple[int, Trees]]] | None = None  # as they finish
-    number: int | None = None  # of the tree, in the run
+    def to_arrays(self) -> dict[str, Array]:
+        return self.trees.to_arrays() | {"places": self.places}
 
-    def for_next_tree(self) -> "PartGrower":
-        return replace(self, number=self.checkpoint.next_number())
+    @classmethod
+    def from_member(cls, member: Member) -> "Part":
+        """Raises ValueError for arrays that must not reach a kernel."""
+        trees = Trees.from_member(member, None)
+        places = member.array("places", np.int32, (len(trees) - 1,))
+        if not np.isin(places, np.flatnonzero(trees[:1].nodes["child"] == 0)).all():
+            raise ValueError("a subtree has no place")
+        return cls(trees, places)
 
-    def grow(
-        self, key: Array, pixels: Array, targets: Targets, on_progress: OnProgress | None = None
-    ) -> Trees:
-        number = self.checkpoint.next_number() if self.number is None else self.number
-        name, tree = self.checkpoint.tree(number, targets.n_outputs)
-        if tree is not None:
-            return tree
-        most = max(min(self.part_samples, -(-len(pixels) // self.n_parts())), _FEWEST_SAMPLES)
-        if (
-            len(pixels) <= most or self.settings.max_leaf_nodes
-        ):  # a limit on leaves is shared by a whole level
-            tree = super().grow(key, pixels, targets, on_progress)
-        else:
-            top = self.descend(Part.whole(key, pixels, targets), leave=most // _SUBTREES_IN_A_PART)
-            tree = top.trees if top.rest is None else self._finish(name, top, top.rest, most, on_progress)
-        self.checkpoint.save(name, tree)
-        return tree
 
-    def _finish(
-        self, tree_name: str, top: Top, rest: Part, most: int, on_progress: OnProgress | None
-    ) -> Trees:
-        sizes = rest.level.n_samples
-        count = -(-int(sizes.sum()) // most)
-        group = (np.cumsum(sizes) - (sizes + 1) // 2) * count // sizes.sum()
-        groups = [group == each for each in np.unique(group)]
-        names = [f"{tree_name}.{digest(rest.level.keys[nodes])}" for nodes in groups]
-        grown = [
-            self.checkpoint.load(name, int(nodes.sum()), rest.targets.n_outputs)
-            for name, nodes in zip(names, groups, strict=True)
-        ]
-        missing = [i for i, trees in enumerate(grown) if trees is None]
-        for place, trees in (self.share_out or self._one_by_one)(rest.select(groups[i]) for i in missing):
-            grown[missing[place]] = trees
-            self.checkpoint.save(names[missing[place]], trees)
-            if on_progress:
-                on_progress(1 - grown.count(None) / len(grown))
-        joined = Trees.join([top.trees, *filter(None, grown)])
-        grown.clear()
-        joined.nodes[top.places] = joined.nodes[joined.roots[1:]]
-        return replace(joined, roots=joined.roots[:1]).in_order()
+def grow_part(tree: GrowingTree, number: int, n_parts: int) -> Part:
+    """One of a tree's parts. The tree is grown no further than its top, so it can give the others too."""
+    nodes = tree.grow(most_open=_SUBTREES_IN_A_PART * n_parts if n_parts > 1 else None).open_nodes()
+    own = (
+        np.flatnonzero(_share_out(nodes["n_samples"], n_parts) == number)
+        if n_parts > 1
+        else nodes["number"][:0]
+    )
+    places = (tree.level.n_above + nodes["number"][own]).astype(np.int32)
+    if not len(own):
+        return Part(tree.to_host(), places)
+    return Part(Trees.join([tree.to_host(), tree.below(own).grow().to_host().in_order()]), places)
 
-    def _one_by_one(self, parts: Iterable[Part]) -> Iterator[tuple[int, Trees]]:
-        return enumerate(map(lambda part: self.descend(part).trees.in_order(), parts))  # noqa: C417
+
+def _share_out(sizes: Array, n_parts: int) -> Array:
+    """The part of each subtree: from the largest down, each goes to the part with the fewest samples."""
+    parts = np.empty(len(sizes), np.intp)
+    loads = np.zeros(n_parts, np.int64)
+    for subtree in np.argsort(-sizes, kind="stable"):
+        parts[subtree] = loads.argmin()
+        loads[parts[subtree]] += sizes[subtree]
+    return parts
+
+
+def join_parts(parts: Sequence[Part]) -> Trees:
+    """The tree, just as if it had been grown in one go."""
+    if len(parts) == 1:
+        return parts[0].trees
+    joined = Trees.join([parts[0].trees[:1], *(part.trees[1:] for part in parts if len(part.places))])
+    joined.nodes[np.concatenate([part.places for part in parts])] = joined.nodes[joined.roots[1:]]
+    return replace(joined, roots=joined.roots[:1]).in_order()

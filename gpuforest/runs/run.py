@@ -1,10 +1,10 @@
-"""The choices for one run, and the frame store and grower that follow from them."""
+"""The choices for one run, and the frame store that follows from them."""
 
 import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,15 +14,11 @@ from gpuforest.data.store import FrameStore
 from gpuforest.data.storefile import keep_store, source_stamp
 from gpuforest.errors import InputError
 from gpuforest.files import check_writable, files_of
-from gpuforest.runs import cluster
-from gpuforest.runs.budget import Load, Plan
-from gpuforest.runs.checkpoint import STORE_NAME, Checkpoint
-from gpuforest.runs.parts import PartGrower
-from gpuforest.trees.grower import Grower
+from gpuforest.runs.budget import Load
+from gpuforest.runs.checkpoint import STORE_NAME
 
 Place: TypeAlias = str | os.PathLike[str] | None
 
-_PARTS_FOR_A_SLOT = 4  # evens out the end of a tree, when some workers have nothing left to take
 _MOST_OVERLAPPED = 1_000_000  # samples in a tree
 
 
@@ -65,17 +61,3 @@ class Run:
     def may_overlap(self, load: Load) -> bool:
         """Whether several trees may grow at once, each with its own samples and batch."""
         return self.memory is None and self.client is None and load.n_samples <= _MOST_OVERLAPPED
-
-    def grower(
-        self, plain: Grower, store: FrameStore, load: Load, plan: Plan, checkpoint: Checkpoint
-    ) -> Grower:
-        grower = PartGrower(**vars(plain), part_samples=plan.part_samples, checkpoint=checkpoint)
-        if self.client is None or store.file is None:
-            return grower
-        sample_bytes = load.device_bytes * min(plan.part_samples, load.n_samples)
-        frames = *store.file, self.device, sample_bytes, self.memory, plan.batch_room
-        work = partial(cluster.grow_on_worker, frames, (plain.scales, plain.settings, plain.pool))
-        share_out = partial(cluster.as_they_finish, self.client, work)
-        return replace(
-            grower, n_parts=lambda: _PARTS_FOR_A_SLOT * cluster.n_slots(self.client), share_out=share_out
-        )

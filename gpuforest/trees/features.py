@@ -65,20 +65,20 @@ def draw_fixed_pool(seed: int, scales: ProbeScales, size: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Menu:
-    """A tree's features. Each node tries a run of `table` from one of `starts`, chosen at random."""
+class CandidateTable:
+    """A tree's features. A node's candidates are those from one of `starts` on, chosen at random."""
 
-    table: Array  # FEATURE records, with room to read any run in whole vectors
+    features: Array  # FEATURE records, with room to read any node's in whole vectors
     starts: Array
 
     @classmethod
-    def fresh(cls, tree_key: Array, scales: ProbeScales, n_candidates: int) -> "Menu":
+    def fresh(cls, tree_key: Array, scales: ProbeScales, n_candidates: int) -> "CandidateTable":
         table = draw_pool(tree_key, scales, POOL_SIZE + padded_width(n_candidates))
         return cls(table, np.arange(0, POOL_SIZE + 1, CANDIDATE_BLOCK))
 
     @classmethod
-    def from_pool(cls, tree_key: Array, pool: Array, n_candidates: int) -> "Menu":
-        """The pool shuffled several times over. No run spans two shuffles, so its features are distinct."""
+    def from_pool(cls, tree_key: Array, pool: Array, n_candidates: int) -> "CandidateTable":
+        """The pool shuffled several times over. No node's candidates span two shuffles, so they differ."""
         size = len(pool)
         if n_candidates == size:
             return cls(np.resize(pool, padded_width(size)), np.zeros(1, np.int64))

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL, PIXEL, Array, count_within, probe_radius, probe_span
+from gpuforest.backends.layout import NO_LABEL, Array, probe_span
+from gpuforest.backends.samples import Draw
 from gpuforest.data.store import FrameStore
-from gpuforest.draws import Purpose, below, derive, uniform
+from gpuforest.draws import Purpose, below, derive
 from gpuforest.errors import InputError
-from gpuforest.parallel import map_ahead
 
-MAX_SAMPLES = 2**31 - 1
+MAX_SAMPLES = 2**31 - 2
 WEIGHT_UNIT = 64  # the integer weight of a sample of average importance
-_BLOCK_VALUES = 1 << 20  # frames are scanned in blocks of about this many pixels
 
 
 def bootstrap_counts(key: Array, n: int) -> Array:
@@ -38,82 +35,19 @@ def quotas(class_counts: Array, per_frame: int, most_boost: float = 1) -> Array:
     return np.minimum(class_counts, np.ceil(class_counts * (shares / np.maximum(totals, 1))).astype(np.int64))
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """Pixels in (frame, y, x) order."""
-
-    pixels: Array  # PIXEL records
-    labels: Array
-
-    def __getitem__(self, which: Array | slice) -> "Drawn":
-        return Drawn(np.ascontiguousarray(self.pixels[which]), self.labels[which])
-
-
-def _find_ranked(labels: Array, ranks: Array, by_class: bool) -> Array:
-    """Where the labelled pixels of these ranks lie, counting in order, or class by class and then in order.
-
-    Masks are long runs of one value, and sorting the runs is far quicker than sorting the pixels.
-    """
-    keys = labels if by_class else labels == NO_LABEL
-    edges = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
-    runs = np.argsort(keys[edges[:-1]], kind="stable")  # those with no label come last
-    ends = np.cumsum(np.diff(edges)[runs])
-    found = np.searchsorted(ends, ranks, "right")
-    return edges[runs[found] + 1] - (ends[found] - ranks)
-
-
-def draw_pixels(store: FrameStore, key: Array, quota: Array, reach: int, threads: int = 1) -> Drawn:
-    """Distinct pixels, spread over each frame: one at random from each of `quota` equal stretches."""
+def plan_draw(store: FrameStore, key: Array, quota: Array, reach: int, frame_weights: Array) -> Draw:
+    """What a backend needs to draw each frame's `quota` of pixels."""
     if quota.sum() > MAX_SAMPLES:
         raise InputError(
             f"a tree would have {quota.sum():,} samples, and the limit is {MAX_SAMPLES:,}; lower --pixels"
         )
-    counts = store.class_counts if quota.shape[1] > 1 else store.class_counts.sum(axis=1, keepdims=True)
-    offsets, places = (
-        np.append(store.frames["offset"], len(store.labels)),
-        np.append(0, quota.sum(axis=1).cumsum()),
-    )
-    spans = np.array([probe_span(reach, focal_px) for focal_px in store.focal_px.tolist()])
-    firsts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_VALUES, prepend=-1)).tolist()
-    pixels, labels = np.empty(places[-1], PIXEL), np.empty(places[-1], np.uint8)
-
-    def draw_block(frames: tuple[int, int]) -> None:
-        first, last = frames
-        block = store.labels_between(offsets[first], offsets[last])
-        # A group is one class in one frame, in the order in which ranks count them.
-        have, want = counts[first:last].T.ravel(), quota[first:last].T.ravel()
-        keys = derive(key, Purpose.PIXELS, np.arange(first, last), np.arange(quota.shape[1])[:, None]).ravel()
-        group, j = np.repeat(np.arange(len(want)), want), count_within(want)
-        low, high = (i * have[group] // want[group] for i in (j, j + 1))
-        rank = (np.cumsum(have) - have)[group] + low + below(derive(keys[group], j), high - low)
-        at = np.sort(_find_ranked(block, rank, quota.shape[1] > 1)) + offsets[first]
-
-        frame = np.repeat(np.arange(first, last), np.diff(places[first : last + 1]))
-        new = pixels[places[first] : places[last]]
-        new["frame"], new["depth"] = frame, store.depth[at]
-        new["y"], new["x"] = np.divmod(at - offsets[frame], store.frames["width"][frame] + 1)
-        new["radius"] = probe_radius(spans[frame], new["depth"])
-        labels[places[first] : places[last]] = block[at - offsets[first]]
-
-    blocks = [(a, b) for a, b in pairwise([*firsts, len(store)]) if places[b] > places[a]]
-    list(map_ahead(draw_block, blocks, threads))
-    return Drawn(pixels, labels)
-
-
-def draw_by_importance(key: Array, importance: Array, count: int) -> tuple[Array, Array]:
-    """About `count` samples, each drawn with a chance in proportion to its whole-number importance.
-
-    Returns their numbers, and one over their chances: weights that make sums over them unbiased.
-    """
-    if count >= len(importance):
-        return np.arange(len(importance)), np.ones(len(importance))
-    sure = int(importance.sum()) / count
-    chosen = np.flatnonzero(
-        uniform(derive(key, Purpose.SUBSAMPLE, np.arange(len(importance)))) * sure < importance
-    )
-    if not len(chosen):
-        return draw_by_importance(key, importance, len(importance))
-    return chosen, np.maximum(sure / importance[chosen], 1)
+    available = store.class_counts if quota.shape[1] > 1 else store.class_counts.sum(axis=1, keepdims=True)
+    focals_px, camera_of = np.unique(store.focal_px, return_inverse=True)
+    spans = np.array([probe_span(reach, focal_px) for focal_px in focals_px.tolist()])[camera_of]
+    tables = available, quota, np.append(0, quota.sum(axis=1).cumsum()), spans, frame_weights
+    class_of = np.arange(NO_LABEL + 1, dtype=np.uint8) if store.regrouping is None else store.regrouping
+    as_int32 = (np.ascontiguousarray(table, np.int32) for table in tables)
+    return Draw(derive(key, Purpose.PIXELS).item(), *as_int32, class_of)  # type: ignore[call-arg]
 
 
 def whole_weights(weights: Array, unit: int = WEIGHT_UNIT) -> Array:

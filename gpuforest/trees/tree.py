@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, NODE, Array
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, NODE, Array, Tree
 from gpuforest.modelfile import Member
 
 
@@ -49,6 +50,13 @@ class Trees:
             level = np.concatenate([left[left != 0], left[left != 0] + 1])
         return depths
 
+    def on_device(self, backend: Backend) -> Tree:
+        """Of one tree only."""
+        starts = [0, 1]
+        while n_inner := np.count_nonzero(self.nodes["child"][starts[-2] : starts[-1]]):
+            starts.append(starts[-1] + 2 * int(n_inner))
+        return Tree(backend.put(self.nodes), tuple(starts))
+
     def in_order(self) -> "Trees":
         """From nodes in any order, the trees one after another and breadth first. Stray nodes are dropped."""
         levels, owners = [self.roots], [np.arange(len(self.roots))]
@@ -57,17 +65,17 @@ class Trees:
             levels.append((left[left != 0, None] + np.arange(2, dtype=np.int32)).ravel())
             owners.append(np.repeat(owners[-1][left != 0], 2))
         order = np.concatenate(levels)[np.argsort(np.concatenate(owners), kind="stable")]
-        number, nodes = np.zeros(len(self.nodes), np.int32), self.nodes[order]
+        number, nodes = np.zeros(len(self.nodes), np.int32), self.nodes.take(order)
         number[order] = np.arange(len(order))
         nodes["child"] = np.where(nodes["child"] != 0, number[nodes["child"]], 0)
-        return Trees(nodes, number[self.roots], self.values[order])
+        return Trees(nodes, number[self.roots], self.values.take(order, axis=0))
 
     def to_arrays(self) -> dict[str, Array]:
         return {"nodes": self.nodes.view(np.int32).reshape(-1, 4), "roots": self.roots, "values": self.values}
 
     @classmethod
-    def from_member(cls, member: Member, n_outputs: int) -> "Trees":
-        """Raises ValueError for arrays that must not reach a kernel."""
+    def from_member(cls, member: Member, n_outputs: int | None) -> "Trees":
+        """Raises ValueError for arrays that must not reach a kernel. None allows any number of outputs."""
         trees = cls(
             member.array("nodes", np.int32, (None, 4)).view(NODE).reshape(-1),
             member.array("roots", np.int32, (None,)),

@@ -11,13 +11,14 @@ from scipy.ndimage import distance_transform_edt
 
 import gpuforest as gf
 from gpuforest.backends.layout import Array, probe_span
-from gpuforest.backends.reference import frame_pixels
+from gpuforest.backends.reference.probing import find_leaves, frame_pixels
 from gpuforest.body.parts import BACKGROUND
 from gpuforest.body.simulator import Simulator, SimulatorSettings
 from gpuforest.ensembles.training import Training
 
 FOCAL_PX = 525.0
 HEIGHT, WIDTH = 480, 640
+LEAF_STEP = 7
 
 
 @cache
@@ -34,13 +35,11 @@ def full_frames(n_frames: int, seed: int) -> tuple[Array, Array]:
 
 
 def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
-    """(trees, pixels), for one frame."""
-    trees, reach, backend = model.grown.trees, model.grown.scales.reach, model.backend
+    """(trees, pixels), for every LEAF_STEP-th pixel of one frame."""
+    trees = model.grown.trees
     y, x = np.nonzero(depth)
-    chunk, pixels = frame_pixels(depth, y, x, probe_span(reach, FOCAL_PX))
-    chunk = type(chunk)(0, backend.put(chunk.frames), backend.put(chunk.depth))
-    forest = backend.put_forest(trees.nodes, trees.roots, trees.values, model.classes.values, reach)
-    return backend.find_leaves(forest, [chunk], pixels)
+    frames, pixels = frame_pixels(depth, y, x, probe_span(model.grown.scales.reach, FOCAL_PX))
+    return np.stack([find_leaves(frames, pixels[::LEAF_STEP], trees.nodes, root) for root in trees.roots])
 
 
 def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, Training]:

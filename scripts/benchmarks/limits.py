@@ -1,19 +1,21 @@
 """How fast the device can gather depth at all, and the share of that which the hot kernels reach."""
 
-import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy as np
-from deep_forest import FOCAL_PX, HEIGHT, WIDTH, deep_forest, leaves_of
+from deep_forest import FOCAL_PX, HEIGHT, LEAF_STEP, WIDTH, deep_forest, leaves_of
 from timing import median_seconds, seconds_of
 from workloads import Workload
 
 import gpuforest as gf
 from gpuforest.backends.base import Backend
+from gpuforest.backends.cpu import responses, scattered, screening
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.shuffles import gather_depth
 from gpuforest.backends.cpu.vectors import lanes_of, largest, load
@@ -21,7 +23,7 @@ from gpuforest.backends.layout import Array
 from gpuforest.ensembles.training import Training
 from gpuforest.metrics import format_table
 
-_OPERATIONS = "respond", "score", "rank", "partition", "totals", "find_leaves"
+_KERNELS = (responses, "respond"), (screening, "score_nodes"), (scattered, "mark_sides")
 _PROBES_A_RESPONSE = 1.5  # half of the candidates have one probe
 _LANE_OFFSETS, _GATHERS = 2048, 1 << 24
 _CARD_THREADS, _CARD_STEPS = 1 << 20, 256
@@ -62,26 +64,19 @@ def gather_rate(backend: Backend, size: int) -> float:
 
 
 def clock_training(model: gf.RandomForest, training: Training) -> Counter[str]:
-    """Seconds in each operation and in `all`, and the `responses` that were computed."""
-    backend, spent = training.backend, Counter[str]()
+    """Seconds of one CPU thread in the hot kernels and in `all`, and the `responses` that were computed."""
+    spent = Counter[str]()
 
-    def clocked(name: str, operation: Callable[..., Any], *args: Any) -> Any:
-        started, result = time.perf_counter(), operation(*args)
-        backend.synchronize()
-        spent.update({name: time.perf_counter() - started})
-        spent.update(responses=args[2].n_rows * args[3].count if name == "respond" else 0)
-        return result
+    def clocked(name: str, kernel: Callable[..., Any], *args: Any) -> None:
+        spent.update({name: seconds_of(partial(kernel, *args))})
+        spent.update(responses=len(args[3]) * args[5].shape[1] if name == "respond" else 0)
 
     model.train_on(training.for_warming_up())
-    vars(backend).update({name: partial(clocked, name, getattr(backend, name)) for name in _OPERATIONS})
-    spent.update({"all": seconds_of(partial(model.train_on, training))})
-    for name in _OPERATIONS:
-        delattr(backend, name)
+    with ExitStack() as patches:
+        for module, name in _KERNELS:
+            patches.enter_context(patch.object(module, name, partial(clocked, name, getattr(module, name))))
+        spent.update({"all": seconds_of(partial(model.train_on, training))})
     return spent
-
-
-def host_share(spent: Counter[str]) -> float:
-    return 1 - sum(spent[name] for name in _OPERATIONS) / spent["all"]
 
 
 def _walk_rate(device: str) -> float:
@@ -93,7 +88,7 @@ def _walk_rate(device: str) -> float:
         nodes = trees.nodes[level]
         probes[nodes["child"]] = probes[level] + 1 + ((nodes["vx"] != 0) | (nodes["vy"] != 0))
         probes[nodes["child"] + 1] = probes[nodes["child"]]
-    total = sum(probes[leaves_of(model, frame)].sum() for frame in frames)
+    total = LEAF_STEP * sum(probes[leaves_of(model, frame)].sum() for frame in frames)
     return float(total / median_seconds([lambda: list(map(label, frames))], 7)[0])
 
 
@@ -103,12 +98,13 @@ def table(workloads: list[Workload], device: str) -> str:
     limits = {name: gather_rate(model.backend, size) for name, size in sizes.items()}
     rates = {f"bare gathers within {name}": rate for name, rate in limits.items()}
     rates["labelling"] = _walk_rate(device)
-    shares = [["share of a forest's training", *_OPERATIONS, "host"]]
-    for workload in workloads:
+    shares = [["share of a forest's training", *(name for _, name in _KERNELS), "all else"]]
+    for workload in workloads if device == "cpu" else ():
         model = gf.RandomForest(3, device=device, threads=1, **workload.settings)
         spent = clock_training(model, model.prepare(workload.open(workload.learn)))
         rates[f"respond, {workload.name}"] = _PROBES_A_RESPONSE * spent["responses"] / spent["respond"]
-        parts = *(spent[name] / spent["all"] for name in _OPERATIONS), host_share(spent)
+        parts = [spent[name] / spent["all"] for _, name in _KERNELS]
+        parts.append(1 - sum(parts))
         shares.append([workload.name, *(f"{part:.0%}" for part in parts)])
     rows = [[name, f"{rate / 1e9:.2f}", f"{rate / limits['one frame']:.0%}"] for name, rate in rates.items()]
     head = [model.backend.description, "billion probes a second", "of the rate within one frame"]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from peers import Predict
 
-from gpuforest.backends.layout import Array, Chunk, probe_span
-from gpuforest.backends.reference import frame_pixels
-from gpuforest.draws import Purpose
+from gpuforest.backends.layout import Array, probe_span
+from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.ensembles.training import Training
 from gpuforest.trees.features import draw_fixed_pool
 from gpuforest.trees.matrix import response_matrix
@@ -26,19 +25,20 @@ class Matrix:
     @classmethod
     def of(cls, training: Training, n_features: int) -> "Matrix":
         """The samples that gpuforest's own boosting takes, at the probe scales that it chooses."""
-        drawn = training.draw(training.tree_quota(), Purpose.PIXELS)
+        frames = training.place_frames()
+        samples = training.draw_for_all_trees(frames)
         pool = draw_fixed_pool(0, training.scales, n_features)
-        features = response_matrix(training.backend, training.place_frames(), drawn.pixels, pool)
-        classes, labels = np.unique(drawn.labels, return_inverse=True)
+        features = response_matrix(training.backend, frames, samples.pixels, pool)
+        classes, labels = np.unique(training.backend.get(samples.labels), return_inverse=True)
         return cls(training, pool, features, labels, classes)
 
     def label(self, predict: Predict, depth: Array, focal_px: float, wanted: Array | None = None) -> Array:
         """The class number of each wanted pixel, or of each with a reading."""
         backend, (y, x) = self.training.backend, np.nonzero(depth if wanted is None else wanted)
-        chunk, pixels = frame_pixels(depth, y, x, probe_span(self.training.scales.reach, focal_px))
-        chunks = [Chunk(0, backend.put(chunk.frames), backend.put(chunk.depth))]
+        frame, pixels = frame_pixels(depth, y, x, probe_span(self.training.scales.reach, focal_px))
+        frames = backend.put_frames(frame)
         labels = np.empty(len(y), int)
         for start in range(0, len(pixels), _PIECE_PIXELS):
             piece = slice(start, start + _PIECE_PIXELS)
-            labels[piece] = predict(response_matrix(backend, chunks, pixels[piece], self.pool))
+            labels[piece] = predict(response_matrix(backend, frames, backend.put(pixels[piece]), self.pool))
         return self.classes[labels]

@@ -5,25 +5,33 @@ import re
 import subprocess
 import sys
 import time
-from cProfile import Profile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from pstats import Stats
 
-from timing import hardware
+import workloads
+from timing import hardware, median_seconds
 
 import gpuforest as gf
 from gpuforest.metrics import format_table
 
+CHECKOUT = Path(__file__).resolve().parents[2]
 
-def run(*args: object) -> tuple[float, int, int]:
-    """Seconds, and the peak MB of the process's own pages and of all its pages, sampled every 10 ms."""
+
+def run(*args: object, code: Path = CHECKOUT) -> tuple[float, int, int]:
+    """Seconds, and the peak MB of the process's own pages and of all its pages, sampled every 50 ms.
+
+    `code` is the folder that holds the package.
+    """
     started, own, every = time.perf_counter(), 0, 0
-    with subprocess.Popen([sys.executable, "-m", "gpuforest", *map(str, args)], stdout=sys.stderr) as process:
+    command = [sys.executable, "-m", "gpuforest", *map(str, args)]
+    with subprocess.Popen(command, cwd=code, stdout=sys.stderr) as process:
         while process.poll() is None:
             status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()))
             own = max(own, int(status.get("RssAnon", 0)) + int(status.get("RssShmem", 0)))
             every = max(every, int(status.get("VmHWM", 0)))
-            time.sleep(0.01)
+            time.sleep(0.05)
     if process.returncode:
         raise SystemExit(process.returncode)
     return time.perf_counter() - started, own * 1024 // 10**6, every * 1024 // 10**6
@@ -40,54 +48,77 @@ def compile_kernels(work: Path) -> None:
     run("train", simulated(work, 20), "-o", work / "warm-up.gpuforest", "--pixels", 50)
 
 
-def memory(work: Path, counts: list[int], budget: str) -> list[list[str]]:
+def memory(work: Path, args: argparse.Namespace) -> list[list[str]]:
     rows = [["frames", "seconds", "own MB", "with mapped pages", "store MB", "model MB"]]
-    for count in counts:
+    for count in args.frames or [5000, 50_000]:
         folder, model = simulated(work, count), work / f"forest-{count}.gpuforest"
-        seconds, own, every = run("train", folder, "-o", model, "--memory", budget)
+        seconds, own, every = run("train", folder, "-o", model, "--memory", args.memory)
         sizes = (path.stat().st_size // 10**6 for path in (folder / "simulated.store", model))
         rows.append([f"{figure:,.0f}" for figure in (count, seconds, own, every, *sizes)])
     return rows
 
 
-def workers(work: Path, counts: list[int], budget: str) -> list[list[str]]:
-    """The command's whole time, on a scheduler and single-thread workers that are already warm."""
+def workers(work: Path, args: argparse.Namespace) -> list[list[str]]:
+    """The whole command on one and on two warm single-thread workers, in turns.
+
+    The ceiling is what the machine gives two single-thread commands that share nothing.
+    """
     from distributed import LocalCluster
 
-    rows, folder = [["workers", "seconds"]], simulated(work, counts[0])
-    for count in (1, 2):
-        settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-        with LocalCluster(n_workers=count, **settings) as cluster:
-            there = "--scheduler", cluster.scheduler_address, "--memory", budget
-            run("train", simulated(work, 20), "-o", work / "warm-up.gpuforest", *there)
-            seconds = run("train", folder, "-o", work / f"workers-{count}.gpuforest", *there)[0]
-        rows.append([str(count), f"{seconds:.1f}"])
+    train = "train", simulated(work, (args.frames or [5000])[0]), "--trees", args.trees, "-o"
+    settings = {"threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": None}
+
+    def apart(count: int) -> None:
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(lambda i: run(*train, work / f"apart-{i}.gpuforest", "--threads", 1), range(count)))
+
+    with LocalCluster(n_workers=1, **settings) as one, LocalCluster(n_workers=2, **settings) as two:
+        commands: list[Callable[[], object]] = [
+            partial(
+                run, *train, work / f"workers-{count}.gpuforest", "--scheduler", cluster.scheduler_address
+            )
+            for count, cluster in ((1, one), (2, two))
+        ]
+        on_one, on_two, alone, together = median_seconds(
+            [*commands, partial(apart, 1), partial(apart, 2)], args.repeats
+        )
     if (work / "workers-1.gpuforest").read_bytes() != (work / "workers-2.gpuforest").read_bytes():
         raise SystemExit("the two models differ")
+    figures = on_one, on_two, on_one / on_two, 2 * alone / together
+    return [["s on 1 worker", "s on 2", "gain", "ceiling"], [f"{figure:.2f}" for figure in figures]]
+
+
+def against(work: Path, args: argparse.Namespace) -> list[list[str]]:
+    """The whole command on PNG files, in turns with an earlier commit's, and both models' scores."""
+    earlier = work / args.commit
+    archive = subprocess.check_output(
+        ["git", "archive", f"--prefix={args.commit}/", args.commit], cwd=CHECKOUT
+    )
+    subprocess.run(["tar", "-x", "-C", work], input=archive, check=True)
+    learn = workloads.simulated(work, "none", (args.frames or [4000])[0], 0)
+    test = gf.open_dataset(workloads.simulated(work, "none", 200, 1))
+    models = {work / "earlier.gpuforest": earlier, work / "present.gpuforest": CHECKOUT}
+    seconds = median_seconds(
+        [partial(run, "train", learn, "-o", m, code=code) for m, code in models.items()], args.repeats
+    )
+    rows = [["code", "seconds", "times as fast", "mean class accuracy", "mean IoU"]]
+    for name, model, own in zip((args.commit, "this checkout"), models, seconds, strict=True):
+        report = gf.load(model).evaluate(test)
+        scores = f"{report.mean_class_accuracy:.4f}", f"{report.mean_iou:.4f}"
+        rows.append([name, f"{own:.1f}", f"{seconds[0] / own:.2f}", *scores])
     return rows
 
 
-def host(work: Path, counts: list[int], budget: str) -> list[list[str]]:
-    """What one thread spends on each sample outside the kernels, which a GPU would not make shorter."""
-    model, profile = gf.RandomForest(1, 12, pixels=2000, bootstrap="none", device="cpu", threads=1), Profile()
-    training = model.prepare(gf.open_dataset(simulated(work, counts[0])))
-    model.train_on(training.for_warming_up())
-    profile.runcall(model.train_on, training)
-    timings = Stats(profile).stats.items()  # type: ignore[attr-defined]
-    seconds = sum(own for (file, _, _), (_, _, own, _, _) in timings if "backends/cpu" not in file)
-    n_samples = int(training.tree_quota().sum())
-    return [["samples", "host µs a sample"], [f"{n_samples:,}", f"{1e6 * seconds / n_samples:.2f}"]]
-
-
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (memory, workers, host)}
+    tables = {table.__name__: table for table in (memory, workers, against)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
-    parser.add_argument("work", type=Path)
-    parser.add_argument(
-        "--frames", type=int, nargs="+", default=[5000, 50_000], help="workers and host take the first"
-    )
+    parser.add_argument("work", type=lambda text: Path(text).resolve())
+    parser.add_argument("--frames", type=int, nargs="+", help="workers and against take the first")
     parser.add_argument("--memory", default="2GB")
+    parser.add_argument("--trees", type=int, default=3, help="for workers")
+    parser.add_argument("--commit", default="364df06", help="for against")
+    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     compile_kernels(args.work)
-    print(f"{hardware()}\n{format_table(tables[args.table](args.work, args.frames, args.memory), 0)}")
+    print(f"{hardware()}\n{format_table(tables[args.table](args.work, args), 0)}")

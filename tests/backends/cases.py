@@ -74,3 +74,11 @@ def outcome(model, case, **fitting):
 
 def small_forest(device):
     return gf.RandomForest(2, 7, n_candidates=24, device=device)
+
+
+def cramped(backend, batch_bytes, chunk_bytes=None):
+    """The backend, held to small batches whatever it would plan, and a GPU to frames that pass in chunks."""
+    backend.batch_bytes = batch_bytes
+    backend.chunk_bytes = chunk_bytes
+    backend.plan_memory = lambda *_: None
+    return backend

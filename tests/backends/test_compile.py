@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpuforest.backends import arithmetic, layout
+from gpuforest.backends import arithmetic, layout, levels, samples
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.hostcuda.needs import need
 
@@ -30,11 +30,13 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    python = vars(layout) | vars(arithmetic)
+    python = vars(layout) | vars(arithmetic) | vars(levels) | vars(samples)
     shared = {
         name: value
         for name, value in re.findall(r"constexpr \w+ ([A-Z_0-9]+) = (\S+);", text)
         if name in python
     }
     assert len(shared) > 10
-    assert {name: eval(value) for name, value in shared.items()} == {name: python[name] for name in shared}
+    assert {name: eval(value.replace("e-30f", "e-30")) for name, value in shared.items()} == {
+        name: python[name] for name in shared
+    }

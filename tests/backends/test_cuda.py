@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.backends.cuda import splitter
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.labelling import labeller
-from tests.backends.cases import file_bytes, outcome, small_forest
+from tests.backends.cases import cramped, file_bytes, outcome, small_forest
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 
 DEPTH = draw_shapes(5, seed=4)[0]
@@ -41,6 +42,13 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     )
     for kind, case in itertools.product((gf.RandomForest, gf.GradientBoosting), ("odd sizes", "two classes")):
         assert outcome(kind(2, 3, device=backend), case) == outcome(kind(2, 3, device="numpy"), case)
+    monkeypatch.setattr(splitter, "_LARGE_NODE", 200)
+    cramped(backend, 1 << 20, 1000)
+    for settings in ({"max_leaf_nodes": 3}, {"screening": False}):
+        models = [gf.RandomForest(1, 3, n_candidates=20, **settings, device=d) for d in (backend, "numpy")]
+        assert outcome(models[0], "shapes") == outcome(models[1], "shapes")
+    models = [gf.NaiveBayes(pool_size=3, device=d) for d in (backend, "numpy")]
+    assert outcome(models[0], "odd sizes") == outcome(models[1], "odd sizes")
     small_forest(backend).fit(gf.Dataset.from_arrays(*draw_shapes(1, 0, 9, 11), 30)).labeller(
         (9, 11), warm_up="analyse"
     )
@@ -80,21 +88,54 @@ def test_each_piece_is_queued_before_the_last_is_waited_for(forest_file, counted
     assert counted.driver.counts["overlapped"] == len(DEPTH) - 1
 
 
-@pytest.mark.parametrize(("screening", "most"), [(False, (8, 9, 3)), (True, (30, 36, 8))])
-def test_a_level_takes_few_calls_however_many_nodes_it_has(shapes, host_kernels, screening, most):
-    def count(depth):
-        backend = CudaBackend(HostDriver(host_kernels))
-        model = gf.RandomForest(1, depth, pixels=300, n_candidates=64, screening=screening, device=backend)
-        backend.driver.counts["nodes"] = model.fit(shapes).describe()["nodes"]
-        return backend.driver.counts
+def traffic(model, data, backend):
+    """What training asks of the card, beyond putting the frames there."""
+    model.device = backend
+    training = model.prepare(data)
+    model.train_on(training)
+    counts = backend.driver.counts
+    counts["bytes_up"] -= training.store.depth.nbytes + training.store.labels.nbytes
+    counts["nodes"] = model.describe()["nodes"]
+    counts["waits"] = counts["downloads"] + counts["synchronisations"]
+    return counts
 
-    narrow, wide = count(2) - count(1), count(6) - count(5)
+
+@pytest.mark.parametrize(("screening", "most_launches"), [(False, 8), (True, 7)])
+def test_a_level_takes_one_wait_however_many_nodes_it_has(shapes, host_kernels, screening, most_launches):
+    def count(depth):
+        model = gf.RandomForest(1, depth, pixels=600, n_candidates=20, screening=screening)
+        return traffic(model, shapes, CudaBackend(HostDriver(host_kernels), 32))
+
+    narrow, wide = count(2) - count(1), count(7) - count(6)
     assert wide["nodes"] >= 4 * narrow["nodes"]
     for level in (narrow, wide):
-        assert 0 < level["launches"] <= most[0]
-        assert level["uploads"] <= most[1]
-        assert level["downloads"] + level["synchronisations"] <= most[2]
-        assert level["bytes_up"] + level["bytes_down"] < 1200 * level["nodes"]
+        assert 0 < level["launches"] <= most_launches
+        assert (level["waits"], level["uploads"]) == (1, 0)
+        assert level["bytes_down"] == 32 + (16 + 2 * 3) * level["nodes"]  # four counts, and the nodes
+
+
+@pytest.mark.parametrize("kind", [gf.RandomForest, gf.GradientBoosting, gf.AdaBoost])
+def test_no_traffic_grows_with_the_samples(kind, shapes, host_kernels):
+    def count(pixels):
+        settings = {} if kind is gf.RandomForest else {"subsample": 0.5}
+        model = kind(2, 2, pixels=pixels, n_candidates=2000, n_bins=4, **settings)
+        counts = traffic(model, shapes, CudaBackend(HostDriver(host_kernels), 32))
+        assert counts["nodes"] == 14
+        return [counts[name] for name in ("waits", "bytes_up", "bytes_down")]
+
+    assert count(100) == count(2000)
+
+
+def test_frames_that_do_not_fit_cross_once_a_round(shapes, host_kernels):
+    """The three rounds of screening and the partition, however many nodes the level has."""
+
+    def count(depth):
+        backend = cramped(CudaBackend(HostDriver(host_kernels), 32), 1 << 26, 50_000)
+        return traffic(gf.RandomForest(1, depth, pixels=900, n_candidates=20), shapes, backend)["bytes_up"]
+
+    depth_bytes = gf.RandomForest().prepare(shapes).store.depth.nbytes - 2
+    assert count(2) - count(1) == pytest.approx(4 * depth_bytes, abs=1000)
+    assert count(5) - count(4) == pytest.approx(4 * depth_bytes, abs=1000)
 
 
 def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_file, counted):
@@ -113,7 +154,7 @@ def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(forest_file, counted,
     kernels = {"launches": 3, "convert_depth": 1, "label_frames": 1, "sum_classes": 1}
     up = {"uploads": 1, "bytes_up": 4 * DEPTH[0].size}
     down = {"downloads": 4, "bytes_down": 5 * DEPTH[0].size + 255 * 32 + 8}
-    assert +counted.driver.counts == {**kernels, **up, **down, "lane_waits": 1}
+    assert +counted.driver.counts == {**kernels, **up, **down, "array_operations": 2, "lane_waits": 1}
 
 
 @pytest.mark.parametrize(
@@ -130,7 +171,7 @@ def test_only_what_is_asked_for_is_warmed_up(forest_file, counted, options, kern
     assert {name: n for name, n in counted.driver.counts.items() if name in kernel_names()} == kernels
 
 
-@pytest.mark.parametrize(("memory_bytes", "is_resident"), [(8 << 20, True), (2 << 20, False)])
+@pytest.mark.parametrize(("memory_bytes", "is_resident"), [(8 << 20, True), (3 << 20, False)])
 def test_training_keeps_within_the_free_memory(host_kernels, memory_bytes, is_resident):
     data = gf.Dataset.from_arrays(*draw_shapes(50, 0, 120, 160), 2 * FOCAL_PX)
     backend = CudaBackend(HostDriver(host_kernels, memory_bytes))
@@ -145,8 +186,8 @@ def test_too_little_memory_is_a_clear_error(host_kernels, shapes):
 
 
 def test_the_host_stand_in_checks_limits_and_types(counted):
-    driver, some = counted.driver, counted.zeros((4,), np.int64)
+    driver, some = counted.driver, counted.xp.zeros((4,), np.int64)
     with pytest.raises(KernelFaultError, match="past the limits"):
-        driver.launch("sum_runs", 1, 2048, 0, [])
+        driver.launch("draw_below", 1, 2048, 0, [])
     with pytest.raises(KernelFaultError, match="wrong type"):
-        driver.launch("sum_runs", 1, 32, 0, [some, np.int64(0), some, some, np.int32(1), some])
+        driver.launch("draw_below", 1, 32, 0, [np.uint64(0), np.int32(1), np.int32(1), some])

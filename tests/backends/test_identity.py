@@ -15,7 +15,7 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.ensembles.loading import METHODS
-from tests.backends.cases import CASES, FOCAL_PX, file_bytes, outcome, small_forest
+from tests.backends.cases import CASES, FOCAL_PX, cramped, file_bytes, outcome, small_forest
 from tests.hostcuda import driver as hostcuda
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
@@ -45,43 +45,37 @@ def expected(method, case):
     return outcome(MODELS[method]("numpy"), case)
 
 
-def cramped(backend, chunk_bytes, batch_bytes):
-    backend.chunk_bytes, backend.batch_bytes, backend.plan_memory = chunk_bytes, batch_bytes, lambda *_: None
-    return backend
-
-
 @pytest.fixture
 def other(request, new_cuda):
     return {
         "cpu, 1 thread": lambda: open_backend("cpu", 1),
         "cpu, 2 threads": lambda: open_backend("cpu", 2),
-        "cpu, small chunks": lambda: cramped(open_backend("cpu", 2), 1, 1 << 13),
-        "cpu, larger chunks": lambda: cramped(open_backend("cpu", 3), 4000, 1 << 16),
-        "numpy, chunks": lambda: cramped(open_backend("numpy"), 4000, 1 << 16),
+        "cpu, small batches": lambda: cramped(open_backend("cpu", 2), 1 << 13),
+        "cpu, larger batches": lambda: cramped(open_backend("cpu", 3), 1 << 16),
+        "numpy, small batches": lambda: cramped(open_backend("numpy"), 1 << 13),
         "cuda": new_cuda,
-        "cuda, chunks and small blocks": lambda: cramped(
-            new_cuda(block_threads=32, tile_rows=37), 4000, 1 << 15
-        ),
+        "cuda, chunks and small blocks": lambda: cramped(new_cuda(block_threads=32), 1 << 16, 4000),
     }[request.param]()
 
 
 EVERY = [
     "cpu, 1 thread",
     "cpu, 2 threads",
-    "cpu, small chunks",
-    "cpu, larger chunks",
-    "numpy, chunks",
+    "cpu, small batches",
+    "cpu, larger batches",
+    "numpy, small batches",
     "cuda",
+    "cuda, chunks and small blocks",
 ]
 
 
-@pytest.mark.parametrize("other", [*EVERY, "cuda, chunks and small blocks"], indirect=True)
+@pytest.mark.parametrize("other", EVERY, indirect=True)
 @pytest.mark.parametrize("case", CASES)
 def test_forests(case, other):
     assert outcome(small_forest(other), case) == expected("forest", case)
 
 
-@pytest.mark.parametrize("other", ["cpu, 1 thread", "cpu, larger chunks", "cuda"], indirect=True)
+@pytest.mark.parametrize("other", ["cpu, 1 thread", "cpu, larger batches", "cuda"], indirect=True)
 @pytest.mark.parametrize("case", ["shapes", "two classes"])
 @pytest.mark.parametrize("method", list(MODELS)[1:])
 def test_methods(method, case, other):
@@ -95,6 +89,33 @@ def test_methods_at_the_edges(method, case, other):
     assert outcome(MODELS[method](other), case) == expected(method, case)
 
 
+LARGE = {
+    "all three rounds": lambda device: gf.RandomForest(1, 4, n_candidates=150, device=device),
+    "gradients in all three rounds": lambda device: gf.GradientBoosting(2, 3, n_candidates=70, device=device),
+    "unscreened": lambda device: gf.RandomForest(1, 3, screening=False, n_bins=52, **FEW, device=device),
+    "unscreened gradients": lambda device: gf.GradientBoosting(2, 2, screening=False, **FEW, device=device),
+    "limited leaves": lambda device: gf.RandomForest(1, 9, max_leaf_nodes=100, n_candidates=8, device=device),
+}
+
+
+def large_model(name, device):
+    """Nodes of over 8,192 samples take every round of screening, or are shared out among a GPU's blocks."""
+    depth, labels = draw_shapes(12, 0, 45, 60)
+    data = gf.Dataset.from_arrays(depth, labels // 2 if "gradients" in name else labels, 60)
+    return file_bytes(LARGE[name](device).fit(data))
+
+
+@cache
+def expected_large(name):
+    return large_model(name, "numpy")
+
+
+@pytest.mark.parametrize("other", [*EVERY[1:4], *EVERY[5:]], indirect=True)
+@pytest.mark.parametrize("name", LARGE)
+def test_large_nodes(name, other):
+    assert large_model(name, other) == expected_large(name)
+
+
 def test_no_method_is_left_out():
     assert set(METHODS) <= set(MODELS)
 
@@ -102,13 +123,12 @@ def test_no_method_is_left_out():
 @pytest.mark.parametrize("other", ["cpu, 2 threads", "cuda"], indirect=True)
 @pytest.mark.parametrize("method", ["forest", "adaboost", "gradient-boosting"])
 def test_weights_and_augmentation(method, other):
-    """Weights this uneven also take entropy past its table of logarithms."""
     fitting = {"sample_weight": [0, 1, 5, 0.01, 300, 2], "augment": gf.Augmentation(copies=1)}
     models = MODELS[method](other), MODELS[method]("numpy")
     assert outcome(models[0], "two classes", **fitting) == outcome(models[1], "two classes", **fitting)
 
 
-@pytest.mark.parametrize("other", ["cpu, larger chunks", "cuda"], indirect=True)
+@pytest.mark.parametrize("other", ["cpu, larger batches", "cuda"], indirect=True)
 @pytest.mark.parametrize("kind", [gf.BaggedRegressor, gf.BoostedRegressor])
 @pytest.mark.parametrize("settings", [{"max_depth": 3}, {"max_depth": 1, "leaves": "linear"}])
 def test_regression(kind, settings, other):
@@ -161,7 +181,8 @@ print(small_forest("cpu").backend.description)
     ("file", "right", "wrong"),
     [
         ("probe.cuh", "offset_x * pixel.radius + half", "offset_x * pixel.radius"),
-        ("add_histograms.cu", "value > threshold(", "value >= threshold("),
+        ("node_rows.cuh", "value > thresholds()", "value >= thresholds()"),
+        ("splitting.cuh", "outcome.gain);\n            __syncthreads();", "outcome.gain);"),
         ("label_frames.cu", "votes(output) > best", "votes(output) < best"),
         ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
     ],
@@ -172,8 +193,8 @@ def test_a_broken_kernel_gives_another_answer(file, right, wrong, host_kernels, 
 
 
 def test_a_kernel_that_reads_out_of_bounds_is_caught(host_kernels, tmp_path):
-    broken = broken_backend(tmp_path, "sum_runs.cu", "number >= n_tiles", "number > n_tiles")
-    with pytest.raises(hostcuda.KernelFaultError, match="sum_runs"):
+    broken = broken_backend(tmp_path, "add_at.cu", "row >= n_rows", "row > n_rows")
+    with pytest.raises(hostcuda.KernelFaultError, match="add_at"):
         outcome(small_forest(broken), "shapes")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gpuforest import diagnosis
-from gpuforest.backends.reference import ReferenceBackend
+from gpuforest.backends.reference.backend import ReferenceBackend
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -68,8 +68,8 @@ def test_doctor_compares_the_usable_devices(command):
 
 @pytest.mark.parametrize("fault", [lambda totals: totals + 1, lambda totals: 1 / 0])
 def test_doctor_finds_a_device_that_disagrees(command, monkeypatch, fault):
-    totals = ReferenceBackend.totals
-    monkeypatch.setattr(ReferenceBackend, "totals", lambda *args: fault(totals(*args)))
+    totals = ReferenceBackend.add_at
+    monkeypatch.setattr(ReferenceBackend, "add_at", lambda *args: fault(totals(*args)))
     monkeypatch.setattr(diagnosis, "DEVICES", ("cpu", "numpy"))
     done = command("doctor")
     assert (done.code, "DISAGREE" in done.out) == (1, True)

@@ -6,12 +6,9 @@ from sklearn.ensemble import AdaBoostClassifier, GradientBoostingRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import gpuforest as gf
-from gpuforest.backends.layout import NODE
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.adaboost import reweigh
-from gpuforest.ensembles.boosting import newton_steps
-from gpuforest.ensembles.stopping import Stopper
-from gpuforest.trees.tree import Trees
+from gpuforest.training.boosting import Stopper
+from gpuforest.training.objectives import tree_say
 
 # With more bins than samples, every threshold is tried, as scikit-learn tries them.
 EXACT = {"pool_size": 6, "n_candidates": 6, "n_bins": 128, "screening": False, "subsample": 1.0}
@@ -21,17 +18,10 @@ DEPTH = RANDOM.integers(900, 1100, (10, 12)).astype(np.uint16)
 FEATURES = gf.depth_features(DEPTH, 10, pool_size=6, **POOL)
 
 
-def test_adaboosts_weights_worked_by_hand():
-    """One of five is wrong, among three classes: the say is ln 4 + ln 2, and its weight grows eightfold."""
-    say, weights = reweigh(np.ones(5), np.arange(5) == 0, 3, 1.0)
-    assert (say, list(weights / weights.sum())) == (
-        pytest.approx(math.log(8)),
-        pytest.approx([8 / 12] + [1 / 12] * 4),
-    )
-    say, weights = reweigh(weights, np.isin(np.arange(5), (1, 2)), 3, 1.0)
-    assert say == pytest.approx(math.log(10 / 2 * 2), rel=1e-5)
-    assert weights / weights.sum() == pytest.approx(np.array([8, 10, 10, 1, 1]) / 30, rel=1e-5)
-    assert reweigh(np.ones(4), np.arange(4) < 2, 2, 1.0)[0] == 0
+def test_adaboosts_say_worked_by_hand():
+    """One of five is wrong, among three classes: the say is ln 4 + ln 2. Chance has no say."""
+    assert tree_say(4, 1, 3, 1.0) == pytest.approx(math.log(8))
+    assert tree_say(2, 2, 2, 1.0) == 0
 
 
 def test_adaboost_matches_scikit_learn():
@@ -65,15 +55,6 @@ def test_l2_boost_matches_scikit_learn():
     assert ours.predict(DEPTH).ravel() == pytest.approx(
         theirs.fit(FEATURES, targets.ravel()).predict(FEATURES), abs=3e-3
     )
-
-
-def test_newton_steps_worked_by_hand():
-    tree = Trees(
-        np.array([(0, 0, 0, 0, 0, 1), (0,) * 6, (0,) * 6], NODE), np.zeros(1, np.int32), np.zeros((3, 1))
-    )
-    sums = tree.sum_upwards(np.array([[[0], [0]], [[-6], [2]], [[2], [5]]]))
-    root = 4 / (7 + 1)
-    assert newton_steps(tree, sums, 1.0)[:, 0] == pytest.approx([root, (root + 6) / 3, (root - 2) / 6])
 
 
 def test_a_boosted_stump_worked_by_hand():

@@ -52,8 +52,9 @@ def test_limits_on_depth_leaves_and_leaf_size(shapes):
     assert grown(max_leaf_nodes=21).describe()["nodes"] == 41
     model = grown(min_samples_leaf=150)
     training = model.prepare(shapes)
-    pixels = training.draw(training.quota(0), 1, 0).pixels
-    sizes = np.bincount(training.find_leaves(model.grown.trees, training.place_frames(), pixels))
+    frames = training.place_frames()
+    samples = training.draw(frames, training.quota(0), 1, 0)
+    sizes = np.bincount(training.find_leaves(frames, samples, model.grown.trees))
     assert 150 <= sizes[sizes > 0].min() < 300
 
 

@@ -1,10 +1,12 @@
 // Enough of CUDA for g++ to build and run the real kernels, with each thread a fiber.
-// It is stricter than a GPU: bounds, alignment, argument types and warp divergence are errors, shared
-// memory starts poisoned, and blocks and threads run in shuffled order.
+// It is stricter than a GPU: bounds, alignment, argument types and divergence at a barrier or
+// shuffle are errors, shared memory starts poisoned, and blocks and threads run in shuffled order.
 #pragma once
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -18,11 +20,13 @@
 
 #define __global__
 #define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
 using std::max;
 using std::min;
 
 struct Index { unsigned x; };
-static Index threadIdx, blockIdx, blockDim;
+static Index threadIdx, blockIdx, blockDim, gridDim;
 
 template <class T> struct Checked {
     T* data;
@@ -33,19 +37,22 @@ template <class T> struct Checked {
         }
         return data[i];
     }
+    Checked operator+(long long skipped) const { return {data + skipped, size - skipped}; }
 };
 template <class T> using In = Checked<const T>;
 template <class T> using Out = Checked<T>;
+template <class T> using Shared = Checked<T>;
 
 namespace host {
 
 // A fiber runs one thread after another, and is set aside only when a thread has to wait.
+// It starts as a context, and then switches by jumps, which unlike contexts make no system call.
 struct Fiber {
-    ucontext_t context;
+    jmp_buf place;
     std::vector<char> stack = std::vector<char>(1 << 16);
 };
 struct Thread {
-    enum { NEW, RUNNING, WAITING, READY, DONE } state;
+    enum { NEW, RUNNING, WAITING, AT_BARRIER, READY, DONE } state;
     Fiber* fiber;
     uint64_t offered, received;
     int kind;  // lanes must wait at the same kind of operation
@@ -57,9 +64,13 @@ static std::vector<Thread> threads;
 static std::vector<unsigned> unstarted;
 static std::vector<Fiber*> idle;
 static Fiber* current;
-static ucontext_t scheduler;
+static jmp_buf scheduler;
 static std::function<void()> body;
 static std::string fault;
+
+[[gnu::noinline]] static void switch_from(jmp_buf from, jmp_buf to) {
+    if (!_setjmp(from)) _longjmp(to, 1);
+}
 
 static void fiber_main() {
     Fiber* self = current;
@@ -77,22 +88,28 @@ static void fiber_main() {
             threads[thread].state = Thread::DONE;
         }
         idle.push_back(self);
-        swapcontext(&self->context, &scheduler);
+        switch_from(self->place, scheduler);
     }
+}
+
+[[gnu::noinline]] static void start_fiber() {
+    ucontext_t context;
+    current = new Fiber;
+    getcontext(&context);
+    context.uc_stack = {current->stack.data(), 0, current->stack.size()};
+    makecontext(&context, fiber_main, 0);
+    if (!_setjmp(scheduler)) setcontext(&context);
 }
 
 static void start_threads() {
     while (!unstarted.empty() && fault.empty()) {
         if (idle.empty()) {
-            current = new Fiber;
-            getcontext(&current->context);
-            current->context.uc_stack = {current->stack.data(), 0, current->stack.size()};
-            makecontext(&current->context, fiber_main, 0);
+            start_fiber();
         } else {
             current = idle.back();
             idle.pop_back();
+            switch_from(scheduler, current->place);
         }
-        swapcontext(&scheduler, &current->context);
     }
 }
 
@@ -102,7 +119,7 @@ static uint64_t wait_for_warp(unsigned mask, int kind, uint64_t offered) {
     self.state = Thread::WAITING;
     self.kind = kind;
     self.offered = offered;
-    swapcontext(&self.fiber->context, &scheduler);
+    switch_from(self.fiber->place, scheduler);
     return self.received;
 }
 
@@ -130,6 +147,16 @@ static bool exchange() {
     return any;
 }
 
+// Let the block past its barrier, and say whether it was at one.
+static bool pass_barrier() {
+    size_t waiting = 0;
+    for (const Thread& thread : threads) waiting += thread.state == Thread::AT_BARRIER && thread.kind == threads[0].kind;
+    const bool any = std::any_of(threads.begin(), threads.end(), [](auto& each) { return each.state != Thread::DONE; });
+    if (any && waiting < threads.size()) throw std::runtime_error("a block diverged at a barrier");
+    for (Thread& thread : threads) thread.state = any ? Thread::READY : thread.state;
+    return any;
+}
+
 struct Launch { long long blocks, threads, shared_bytes, seed; };
 
 static void run_grid(const Launch& launch) {
@@ -139,6 +166,7 @@ static void run_grid(const Launch& launch) {
     std::iota(order.begin(), order.end(), 0);
     std::shuffle(blocks.begin(), blocks.end(), random);
     blockDim.x = launch.threads;
+    gridDim.x = launch.blocks;
     for (unsigned block : blocks) {
         blockIdx.x = block;
         shared.assign(launch.shared_bytes, 0xA5);
@@ -146,11 +174,12 @@ static void run_grid(const Launch& launch) {
         std::shuffle(order.begin(), order.end(), random);
         unstarted = order;
         start_threads();
-        while (fault.empty() && exchange()) {
+        while (fault.empty() && (exchange() || pass_barrier())) {
+            std::reverse(order.begin(), order.end());  // so that either side of a race may come first
             for (unsigned thread : order) {
                 if (threads[thread].state != Thread::READY) continue;
                 threadIdx.x = thread;
-                swapcontext(&scheduler, &threads[thread].fiber->context);
+                switch_from(scheduler, threads[thread].fiber->place);
             }
         }
         if (!fault.empty()) throw std::runtime_error(fault + " in block " + std::to_string(block));
@@ -216,8 +245,18 @@ template <class To, class From> To bit_cast(From from) {
         return host::launch(name, launch, args, n);                                                      \
     }
 
-template <class T> Out<T> shared_array() {
-    return {reinterpret_cast<T*>(host::shared.data()), (long long)(host::shared.size() / sizeof(T))};
+template <class T> Shared<T> shared_array(int offset = 0, int count = -1) {
+    const long long room = ((long long)host::shared.size() - offset) / (long long)sizeof(T);
+    if (offset % alignof(T) != 0 || count > room) throw std::runtime_error("a shared array does not fit");
+    return {reinterpret_cast<T*>(host::shared.data() + offset), count < 0 ? room : count};
+}
+
+// The line tells one barrier from another.
+static void __syncthreads(int line = __builtin_LINE()) {
+    host::Thread& self = host::threads[threadIdx.x];
+    self.state = host::Thread::AT_BARRIER;
+    self.kind = line;
+    host::switch_from(self.fiber->place, host::scheduler);
 }
 
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
@@ -225,8 +264,13 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
 }
 static unsigned __ballot_sync(unsigned mask, bool vote) { return host::wait_for_warp(mask, host::BALLOT, vote); }
 static int __popc(unsigned bits) { return __builtin_popcount(bits); }
-static long long __double_as_longlong(double value) { return host::bit_cast<long long>(value); }
-static double __longlong_as_double(long long bits) { return host::bit_cast<double>(bits); }
+static void __syncwarp() { __ballot_sync(0xffffffffu, false); }
+static int __ffs(int bits) { return __builtin_ffs(bits); }
+static int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
+static int __float_as_int(float value) { return host::bit_cast<int>(value); }
+static float __int_as_float(int bits) { return host::bit_cast<float>(bits); }
+static int atomicAdd(int* sum, int amount) { return std::exchange(*sum, *sum + amount); }
 static unsigned long long atomicAdd(unsigned long long* sum, unsigned long long amount) {
     return std::exchange(*sum, *sum + amount);
 }
+template <class T> T atomicMax(T* best, T value) { return std::exchange(*best, max(*best, value)); }

@@ -2,10 +2,12 @@
 
 import ctypes
 import subprocess
+import time
 import types
 import weakref
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial, wraps
 from itertools import cycle
 from pathlib import Path
 
@@ -13,7 +15,16 @@ import numpy as np
 
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 
-_FUNCTIONS = ("arange", "ascontiguousarray", "bincount", "isfinite", "maximum", "minimum")
+_FUNCTIONS = (
+    "arange",
+    "ascontiguousarray",
+    "clip",
+    "concatenate",
+    "cumsum",
+    "isfinite",
+    "maximum",
+    "minimum",
+)
 _FUNCTIONS += ("repeat", "rint", "stack", "where")
 HEADER = Path(__file__).with_name("cuda_on_host.h")
 
@@ -27,7 +38,9 @@ def build(output_folder, kernel_folder=KERNEL_FOLDER):
     files = sorted(kernel_folder.glob("*.cu"))
     source = "".join(f'#include "{file}"\nEXPORT_KERNEL({file.stem})\n' for file in files)
     library = output_folder / "kernels.so"
-    flags = "-std=c++17 -O1 -ffp-contract=off -fno-strict-aliasing -shared -fPIC -Wl,-Bsymbolic"
+    flags = (
+        "-std=c++17 -O1 -ffp-contract=off -fno-strict-aliasing -shared -fPIC -Wl,-Bsymbolic -U_FORTIFY_SOURCE"
+    )
     overflow = "-fsanitize=signed-integer-overflow,shift-exponent -fno-sanitize-recover"
     command = ["g++", *flags.split(), *overflow.split(), "-include", HEADER, "-x", "c++", "-", "-o", library]
     done = subprocess.run(command, input=source, text=True, capture_output=True)
@@ -41,58 +54,76 @@ class _Argument(ctypes.Structure):
     ]
 
 
+def _device_time(method):
+    """Counts the seconds in a driver's method as the device's, which leaves the rest as the host's."""
+
+    @wraps(method)
+    def timed(driver, *args, **kwargs):
+        started, before = time.perf_counter(), driver.device_seconds
+        try:
+            return method(driver, *args, **kwargs)
+        finally:
+            driver.device_seconds = before + time.perf_counter() - started
+
+    return timed
+
+
 class OnDevice(np.lib.mixins.NDArrayOperatorsMixin):
     """Like a CuPy array, it computes where it is and refuses to become, or mix with, a NumPy array."""
 
     __cuda_array_interface__ = None
 
-    def __init__(self, memory):
+    def __init__(self, memory, driver):
         self.memory = memory
+        self.driver = driver
 
     def __array__(self, *args, **kwargs):
         raise TypeError("implicit copy from the device")
 
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
-        return _on_device(getattr(ufunc, method))(*args, **kwargs)
+        return self.driver.compute(getattr(ufunc, method), *args, **kwargs)
 
     def __getattr__(self, name):
         if name in ("shape", "dtype", "ndim", "nbytes"):
             return getattr(self.memory, name)
-        if name in ("argmax", "astype", "copy", "max", "nonzero", "reshape", "sum", "take", "view"):
-            return _on_device(getattr(self.memory, name))
+        if name in ("argmax", "astype", "copy", "max", "reshape", "sum", "take", "view"):
+            return partial(self.driver.compute, getattr(self.memory, name))
         raise AttributeError(name)
 
     def __getitem__(self, key):
-        return _on_device(self.memory.__getitem__)(key)
+        return self.driver.compute(self.memory.__getitem__, key)
 
     def __setitem__(self, key, value):
-        _on_device(self.memory.__setitem__)(key, value)
+        self.driver.compute(self.memory.__setitem__, key, value)
 
     def __len__(self):
         return len(self.memory)
 
     def __int__(self):
-        return int(self.memory)
+        return int(self.driver.download(self))
+
+    def __float__(self):
+        return float(self.driver.download(self))
+
+    def __bool__(self):
+        return bool(self.driver.download(self))
+
+    def nonzero(self):
+        self.driver.counts.update(downloads=1, bytes_down=8)  # CuPy reads the count, to size the answer
+        return self.driver.compute(self.memory.nonzero)
 
 
-def _on_device(function):
-    def unwrap(value):
-        assert not isinstance(value, np.ndarray), "a host array was mixed with device arrays"
-        if isinstance(value, tuple | list):
-            return type(value)(map(unwrap, value))
-        return value.memory if isinstance(value, OnDevice) else value
-
-    def call(*args, **kwargs):
-        result = function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
-        return tuple(map(OnDevice, result)) if isinstance(result, tuple) else OnDevice(result)
-
-    return call
+def _unwrap(value):
+    assert not isinstance(value, np.ndarray), "a host array was mixed with device arrays"
+    if isinstance(value, tuple | list):
+        return type(value)(map(_unwrap, value))
+    return value.memory if isinstance(value, OnDevice) else value
 
 
 def _filled(buffer, host):
     memory = buffer.memory[: host.nbytes].view(host.dtype).reshape(host.shape)
     memory[...] = host
-    return OnDevice(memory)
+    return OnDevice(memory, buffer.driver)
 
 
 class _Lane:
@@ -118,28 +149,49 @@ class HostDriver:
         self.library, self.memory_bytes = library, memory_bytes
         self.used = self.peak = self.busy_lanes = 0
         self.counts = Counter()
+        self.device_seconds = 0.0
         self._idle_buffers = []
         self.xp = types.ModuleType("stand_in_for_cupy")
         self.xp.asarray, self.xp.empty, self.xp.zeros = self.upload, self._empty, self._zeros
         self.xp.ndarray = OnDevice
         self.xp.from_dlpack = lambda array: array.__dlpack__(stream=1)
         for name in _FUNCTIONS:
-            setattr(self.xp, name, _on_device(getattr(np, name)))
+            setattr(self.xp, name, partial(self.compute, getattr(np, name)))
 
+    @_device_time
+    def compute(self, function, *args, **kwargs):
+        """An array operation. One that makes a new array would be a launch, and takes memory."""
+        result = function(*_unwrap(args), **{key: _unwrap(value) for key, value in kwargs.items()})
+        if result is None or "out" in kwargs:
+            return kwargs.get("out", [None])[0]
+        arrays = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
+        if function.__name__ not in ("__getitem__", "reshape", "view", "ascontiguousarray"):
+            self.counts["array_operations"] += 1
+            for array in arrays:
+                self._charge(array)
+        on_device = tuple(OnDevice(array, self) for array in arrays)
+        return on_device if isinstance(result, tuple) else on_device[0]
+
+    @_device_time
     def _empty(self, shape, dtype):
-        array = OnDevice(np.empty(shape, dtype))
-        array.memory.reshape(-1).view(np.uint8)[:] = 0xA5
-        if self.used + array.nbytes > self.memory_bytes:
+        memory = np.empty(shape, dtype)
+        memory.reshape(-1).view(np.uint8)[:] = 0xA5
+        self._charge(memory)
+        return OnDevice(memory, self)
+
+    def _charge(self, memory):
+        if self.used + memory.nbytes > self.memory_bytes:
             raise MemoryError("out of device memory")
-        self.used += array.nbytes
+        self.used += memory.nbytes
         self.peak = max(self.peak, self.used)
-        weakref.finalize(array.memory, self._release, array.nbytes)
-        return array
+        weakref.finalize(memory, self._release, memory.nbytes)
 
     def _release(self, nbytes):
         self.used -= nbytes
 
+    @_device_time
     def _zeros(self, shape, dtype):
+        self.counts["array_operations"] += 1
         array = self._empty(shape, dtype)
         array.memory[...] = 0
         return array
@@ -193,6 +245,7 @@ class HostDriver:
     def free_bytes(self):
         return self.memory_bytes - self.used
 
+    @_device_time
     def launch(self, name, blocks, threads, shared_bytes, args):
         if not (1 <= blocks < 2**31 and 1 <= threads <= 1024 and 0 <= shared_bytes <= 48 << 10):
             raise KernelFaultError(f"{name}: {blocks} × {threads} with {shared_bytes} B is past the limits")

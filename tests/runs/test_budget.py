@@ -7,14 +7,16 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
-from gpuforest.backends.layout import FEATURE, FRAME, NODE, Chunk, Rows, Samples
-from gpuforest.backends.reference import frame_pixels
+from gpuforest.backends.cuda.frames import Chunk
+from gpuforest.backends.layout import FEATURE, FRAME, NODE, Tree
+from gpuforest.backends.reference.probing import frame_pixels
+from gpuforest.backends.samples import Frames
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.bootstrap import Bags
 from gpuforest.ensembles.loading import METHODS
 from gpuforest.runs import budget
-from gpuforest.trees.matrix import response_matrix
-from tests.backends.cases import file_bytes
+from gpuforest.training.bagging import Resampling
+from gpuforest.trees.matrix import frame_responses, response_matrix
+from tests.backends.cases import cramped, file_bytes
 from tests.hostcuda.driver import HostDriver, OnDevice
 
 
@@ -40,10 +42,10 @@ def test_a_size_needs_its_unit(text):
     ],
     ids=["forest", "boosting", "limited leaves"],
 )
-def test_a_tree_grown_in_parts_is_the_same_tree(make, shapes, backend, request):
+def test_a_tree_grown_in_parts_is_the_same_tree(make, shapes, backend, request, tmp_path):
     whole = file_bytes(make("cpu").fit(shapes))
     request.getfixturevalue("small_parts")
-    assert file_bytes(make(backend).fit(shapes)) == whole
+    assert file_bytes(make(backend).fit(shapes, checkpoint=tmp_path)) == whole
 
 
 def least_budget(model, data):
@@ -90,33 +92,31 @@ def test_the_command_prints_its_estimate(command, shapes_folder, tmp_path):
     command("train", shapes_folder, "-o", tmp_path / "m", "--memory", "9MB").assert_refused("needs at least")
 
 
-def test_a_budget_bounds_the_gpu_too(host_kernels, shapes, monkeypatch):
+def test_a_budget_bounds_the_gpu_too(host_kernels, monkeypatch):
     monkeypatch.setattr(budget, "_PROGRAM", 0)
     monkeypatch.setattr(budget, "_LEAST_ROOM", 1_000_000)
+    data = gf.Dataset.from_arrays(*draw_shapes(60, 0, 120, 160), 2 * FOCAL_PX)
     drivers = HostDriver(host_kernels), HostDriver(host_kernels)
     for driver, memory in zip(drivers, ("3MB", None), strict=True):
-        gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=CudaBackend(driver)).fit(
-            shapes, memory=memory
-        )
+        gf.RandomForest(1, 3, pixels=100, device=CudaBackend(driver, 32)).fit(data, memory=memory)
     assert drivers[0].peak < 3e6 < drivers[1].peak
 
 
-def test_a_failed_allocation_shrinks_the_batch(host_kernels, shapes, monkeypatch):
-    """The card says that it has far more free than it then gives."""
-    backend = CudaBackend(HostDriver(host_kernels, 2 << 20))
-    monkeypatch.setattr(backend.driver, "free_bytes", lambda: 1 << 30)
+def test_a_failed_allocation_shrinks_the_batch(host_kernels, shapes):
+    """The card gives far less than the batches were planned for."""
+    backend = cramped(CudaBackend(HostDriver(host_kernels, 2 << 20), 32), 1 << 30, 50_000)
     models = [
         gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=device).fit(shapes)
         for device in (backend, "cpu")
     ]
-    assert backend.batch_bytes < 2 << 20
+    assert backend.batch_bytes <= 2 << 20
     assert file_bytes(models[0]) == file_bytes(models[1])
 
 
 def test_each_tree_may_take_its_own_frames(shapes):
-    bags = Bags(gf.RandomForest(pixels=50, balanced=False).prepare(shapes), "auto", 5)
-    chosen = [tuple(np.unique(bags.draw(i).drawn.pixels["frame"])) for i in range(3)]
-    assert ([len(frames) for frames in chosen], len(set(chosen)), bags.n_samples) == ([5, 5, 5], 3, 250)
+    resampling = Resampling(gf.RandomForest(pixels=50, balanced=False).prepare(shapes), "auto", 5)
+    chosen = [tuple(np.flatnonzero(resampling.frame_counts(i))) for i in range(3)]
+    assert ([len(frames) for frames in chosen], len(set(chosen)), resampling.n_samples) == ([5, 5, 5], 3, 250)
     assert gf.RandomForest(2, 6, frames_per_tree=5).fit(shapes).out_of_bag.n_frames > 18
 
 
@@ -134,21 +134,16 @@ def test_offsets_past_32_bits(backend, tmp_path):
     near, pixels = frame_pixels(depth, *np.nonzero(depth), 30_000)
     values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=start + len(near.depth)).view(np.ndarray)
     values[start:] = near.depth
-    on_host = isinstance(getattr(backend, "driver", None), HostDriver)  # which would copy all 8 GB
-    far = Chunk(
-        0,
-        backend.put(np.array([(start, 80, 60)], FRAME)),
-        OnDevice(values) if on_host else backend.put(values),
-    )
+    pixels["frame"] = 1
+    records = np.array([(0, 0, 0), (start, 80, 60)], FRAME)
+    if isinstance(driver := getattr(backend, "driver", None), HostDriver):  # which would copy all 8 GB
+        far = [Chunk(backend.put(records), 0, 2, OnDevice(values, driver))]
+    else:
+        far = backend.put_frames(Frames(records, values, near.labels))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]
-    expected = response_matrix(open_backend("numpy"), [near], pixels, pool)
-    assert np.array_equal(response_matrix(backend, [far], pixels, pool), expected)
+    expected = frame_responses(open_backend("numpy"), depth, *np.nonzero(depth), 30_000, pool)
+    assert np.array_equal(response_matrix(backend, far, backend.put(pixels), pool), expected)
 
-    nodes, count = np.array([(*pool[0].item(), 0, 1), (0,) * 6, (0,) * 6], NODE), len(pixels)
-    forest = backend.put_forest(nodes, np.zeros(1, np.int32), np.ones((3, 1), np.int16), np.zeros(1), 1)
-    assert np.array_equal(backend.find_leaves(forest, [far], pixels)[0], 1 + (expected[:, 0] > 0))
-    samples = Samples(backend.put(pixels), None, backend.put(np.arange(count, dtype=np.int32)))
-    n_left = backend.partition(
-        [far], samples, Rows.of(np.zeros(1), np.zeros(1), np.array([count])), nodes[:1]
-    )
-    assert 0 < n_left[0] == (expected[:, 0] <= 0).sum() < count
+    stump = Tree(backend.put(np.array([(*pool[0].item(), 0, 1), (0,) * 6, (0,) * 6], NODE)), (0, 1, 3))
+    leaves = backend.get(backend.find_leaves(far, backend.put(pixels), stump))
+    assert np.array_equal(leaves, 1 + (expected[:, 0] > 0))

@@ -14,14 +14,15 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.cli import main
+from gpuforest.modelfile import read_members
 from gpuforest.runs.checkpoint import Checkpoint
-from gpuforest.trees.grower import Grower
+from gpuforest.trees.grower import GrowingTree
 from tests.backends.cases import file_bytes
 
 FLAGS = {
     "forest": "--trees 3 --pixels 400 --device cpu --threads 1",
     "boosting": "--method gradient-boosting --trees 5 --pixels 400 --device cpu --threads 1",
-    "cascade": "--method cascade --trees 2 --first-depth 3 --pixels 200 --device cpu --threads 1",
+    "cascade": "--method cascade --trees 2 --first-depth 8 --pixels 200 --device cpu --threads 1",
 }
 pytestmark = pytest.mark.usefixtures("small_parts")
 
@@ -38,16 +39,18 @@ def growth(monkeypatch):
     class Growth(list):
         limit, fault = None, KeyboardInterrupt
 
-    log, descend = Growth(), Grower.descend
+    log, grow = Growth(), GrowingTree.grow
 
-    def counted(self, part, **options):
+    def counted(self, **options):
+        if options.get("most_open") and self.level.depth:  # a top that has been grown already
+            return grow(self, **options)
         if len(log) == log.limit:
             log.limit = None
             raise log.fault
-        log.append(len(part.pixels))
-        return descend(self, part, **options)
+        log.append(len(self.level.order))
+        return grow(self, **options)
 
-    monkeypatch.setattr(Grower, "descend", counted)
+    monkeypatch.setattr(GrowingTree, "grow", counted)
     return log
 
 
@@ -68,14 +71,14 @@ def test_a_stopped_run_goes_on_inside_its_tree(method, train, growth, tmp_path):
 def test_a_full_disk(train, tmp_path, monkeypatch):
     train("whole", FLAGS["forest"])
     with monkeypatch.context() as patch:
-        save = Checkpoint.save
+        save = Checkpoint.save_tree
 
-        def fill_up(self, name, trees):
-            if name == "tree-1":
+        def fill_up(self, number, tree):
+            if number == 1:
                 raise OSError(28, "No space left on device", "somewhere")
-            save(self, name, trees)
+            save(self, number, tree)
 
-        patch.setattr(Checkpoint, "save", fill_up)
+        patch.setattr(Checkpoint, "save_tree", fill_up)
         train("m", FLAGS["forest"]).assert_refused("No space left", "--resume")
     assert "1 trees already grown" in train("m", FLAGS["forest"] + " --resume --memory 1GB").err
     assert (tmp_path / "m").read_bytes() == (tmp_path / "whole").read_bytes()
@@ -212,6 +215,10 @@ def test_a_stored_checkpoint_still_resumes(growth, tmp_path):
     stored = Path(__file__).parents[1] / "formats" / "1"
     folder, depth = shutil.copytree(stored / "checkpoint", tmp_path / "c"), np.load(stored / "depth.npy")
     data = gf.Dataset.from_arrays(depth, depth // 16 % 2, 40)
-    resumed = gf.RandomForest(2, 3).fit(data, checkpoint=folder, resume=True)
+    (saved,) = read_members(next(folder.glob("*/tree-0")))
+    trees = gf.RandomForest(2, 3).fit(data, checkpoint=folder, resume=True).grown.trees
     assert len(growth) == 1
-    assert file_bytes(resumed) == file_bytes(gf.RandomForest(2, 3).fit(data))
+    fresh = gf.RandomForest(2, 3).fit(data).grown.trees
+    for name, array in saved.arrays.items():
+        assert np.array_equal(trees[:1].to_arrays()[name], array)
+        assert np.array_equal(trees[1:].to_arrays()[name], fresh[1:].to_arrays()[name])

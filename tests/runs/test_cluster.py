@@ -1,6 +1,7 @@
 """A real scheduler and worker processes, on 127.0.0.1."""
 
 import os
+import pickle
 import signal
 import time
 
@@ -12,6 +13,7 @@ from gpuforest.body import writing
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.runs import cluster
 from gpuforest.runs.checkpoint import Checkpoint
+from gpuforest.training.bagging import Bags
 from tests.backends.cases import file_bytes
 
 distributed = pytest.importorskip("distributed")
@@ -54,6 +56,28 @@ def test_any_number_of_workers_share_one_tree_and_give_the_same_bytes(client, n_
     assert [count > before[worker] for worker, count in tasks_done(client).items()] == [True] * n_workers
 
 
+@pytest.mark.parametrize(
+    ("n_trees", "expected"),
+    [(4, [(0, 0, 1), (1, 0, 1), (2, 0, 1), (3, 0, 1)]), (3, [(0, 0, 1), (1, 0, 1), (2, 0, 2), (2, 1, 2)])],
+)
+def test_workers_take_whole_trees_and_draw_their_own_samples(
+    client, n_trees, expected, shapes, tmp_path, monkeypatch
+):
+    model = gf.RandomForest(n_trees, 9, pixels=500)
+    alone, sent, submit = file_bytes(model.fit(shapes)), [], cluster._submit
+    monkeypatch.setattr(cluster, "_submit", lambda *args: sent.append(args[2]) or submit(*args))
+    monkeypatch.delattr(Bags, "samples")  # here, and not on the workers
+    assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+    assert sent[1:] == expected
+    assert len(pickle.dumps(sent)) < 10_000
+
+
+def test_a_cascade_and_adaboost(client, shapes, tmp_path):
+    for model in (gf.Cascade(gf.RandomForest(1), pixels=200), gf.AdaBoost(3, pixels=300, subsample=0.5)):
+        alone = file_bytes(model.fit(shapes))
+        assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+
+
 def test_the_command(client, command, shapes_folder, tmp_path):
     before = sum(tasks_done(client).values())
     command("train", shapes_folder, "-o", tmp_path / "here", "--trees", 2)
@@ -81,7 +105,7 @@ def test_regression(client, tmp_path):
 
 
 def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
-    victims, save = list(with_workers(client, 3).run(os.getpid).values())[:1], Checkpoint.save
+    victims, save = list(with_workers(client, 3).run(os.getpid).values())[:1], Checkpoint.save_part
 
     def kill_then_save(*args):
         while victims:
@@ -90,7 +114,7 @@ def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
 
     model = gf.RandomForest(2, pixels=2000)
     expected = file_bytes(model.fit(shapes))
-    monkeypatch.setattr(Checkpoint, "save", kill_then_save)
+    monkeypatch.setattr(Checkpoint, "save_part", kill_then_save)
     assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == expected
     assert not victims
 
@@ -98,7 +122,7 @@ def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
 def test_workers_need_a_store_that_they_can_see(client, shapes, tmp_path, monkeypatch):
     with pytest.raises(gf.InputError, match="give `store`"):
         gf.RandomForest().fit(shapes, client=client)
-    monkeypatch.setattr(Checkpoint, "tree", lambda *_: ((tmp_path / "s").unlink() or "tree", None))
+    monkeypatch.setattr(Checkpoint, "load_tree", lambda *_: (tmp_path / "s").unlink(missing_ok=True))
     with pytest.raises(gf.InputError, match="a worker cannot see"):
         gf.RandomForest(random_state=1).fit(shapes[1:], client=client, store=tmp_path / "s")
 

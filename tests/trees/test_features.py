@@ -4,7 +4,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.draws import derive
-from gpuforest.trees.features import Menu, ProbeScales, draw_fixed_pool
+from gpuforest.trees.features import CandidateTable, ProbeScales, draw_fixed_pool
 
 
 @pytest.mark.parametrize("factor", [0.15, 2.5])
@@ -28,9 +28,9 @@ def test_probe_scales_can_be_set(shapes):
 def test_a_node_tries_distinct_features_of_a_fixed_pool():
     pool = draw_fixed_pool(0, ProbeScales(10, 500), 100)
     assert ((pool["vx"] == 0) & (pool["vy"] == 0)).sum() == 50
-    menu = Menu.from_pool(derive(0, 1), pool, 10)
-    for start in menu.starts[::97]:
-        assert len(np.intersect1d(menu.table[start : start + 10], pool)) == 10
+    table = CandidateTable.from_pool(derive(0, 1), pool, 10)
+    for start in table.starts[::97]:
+        assert len(np.intersect1d(table.features[start : start + 10], pool)) == 10
 
 
 def test_a_pooled_forest_uses_no_other_feature(shapes):

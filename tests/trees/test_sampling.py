@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.draws import derive
-from gpuforest.ensembles.bootstrap import Bags
-from gpuforest.trees.sampling import bootstrap_counts, draw_by_importance, quotas, whole_weights
+from gpuforest.training.bagging import Bags, Resampling
+from gpuforest.training.objectives import ExponentialLoss
+from gpuforest.trees.sampling import bootstrap_counts, quotas, whole_weights
 
 
 @pytest.fixture(scope="module")
@@ -26,12 +27,14 @@ def test_a_bootstrap_holds_63_percent_of_the_originals():
 @pytest.mark.parametrize("by", ["frames", "pixels"])
 def test_so_does_each_trees_bag_and_the_rest_is_scored(training, by):
     training = replace(training, pixels=100)
-    quota, bags = training.tree_quota(), Bags(training, by)
-    drawn = [bags.draw(i) for i in range(40)]
-    assert np.mean([len(bag.weights) for bag in drawn]) / quota.sum() == pytest.approx(0.635, abs=0.025)
-    for bag in drawn:
-        assert bag.weights.sum() == quota.sum()
-        unseen, seen = bags.scored.pixels[bag.unseen], bag.drawn.pixels
+    total = training.tree_quota().sum()
+    bags = Bags(training, training.place_frames(), Resampling(training, by), 3, None)
+    drawn = [bags.samples(i) for i in range(40)]
+    assert np.mean([len(samples) for samples in drawn]) / total == pytest.approx(0.635, abs=0.025)
+    for i, samples in enumerate(drawn):
+        assert samples.weights.sum() == total
+        unseen, seen = bags.scored.pixels[bags.unseen(i)], samples.pixels
+        assert len(unseen) > 0
         assert not np.isin(*((unseen["frame"], seen["frame"]) if by == "frames" else (unseen, seen))).any()
 
 
@@ -41,9 +44,9 @@ def test_few_frames_are_resampled_by_pixel(shapes, n_frames, by):
 
 
 def test_drawn_pixels_are_distinct_and_carry_their_own_depth_and_label(training, shapes):
-    drawn = training.draw(training.quota(24 * 700))
+    drawn = training.draw(training.place_frames(), training.quota(24 * 700))
     assert len(np.unique(drawn.pixels)) == 24 * 700
-    here, frame = drawn[drawn.pixels["frame"] == 3], shapes.frame(3)
+    here, frame = drawn.take(np.flatnonzero(drawn.pixels["frame"] == 3)), shapes.frame(3)
     place = here.pixels["y"], here.pixels["x"]
     assert np.array_equal(here.pixels["depth"], frame.depth[place])
     assert np.array_equal(here.labels, np.array(frame.mask.codes)[frame.mask.index[place]])
@@ -51,7 +54,10 @@ def test_drawn_pixels_are_distinct_and_carry_their_own_depth_and_label(training,
 
 def test_balanced_sampling_evens_the_classes_out(shapes, training):
     balanced = gf.RandomForest(balanced=True, device="numpy").prepare(shapes)
-    shares = [np.bincount(each.draw(each.quota(7200)).labels) / 7200 for each in (training, balanced)]
+    shares = [
+        np.bincount(each.draw(each.place_frames(), each.quota(7200)).labels) / 7200
+        for each in (training, balanced)
+    ]
     assert shares[0][0] > 0.6
     assert shares[1] == pytest.approx(1 / 3, abs=0.01)
 
@@ -69,12 +75,12 @@ def test_defaults_balance_and_hold_out_by_the_number_of_frames():
     assert (many.quota(1000).shape[1], many.hold_out(None)[1].n_frames) == (1, 20)
 
 
-def test_drawing_by_importance_keeps_sums_unbiased():
-    importance = np.random.default_rng(0).geometric(0.01, 50_000) ** 2
-    draws = [draw_by_importance(derive(1, i), importance, 5000) for i in range(30)]
-    assert all(4000 < len(chosen) < 5200 for chosen, _ in draws)
-    sums = [importance[chosen] @ boost for chosen, boost in draws]
-    assert np.mean(sums) == pytest.approx(importance.sum(), rel=0.007)
+def test_drawing_by_importance_keeps_sums_unbiased(training):
+    objective = ExponentialLoss(replace(training, pixels=2000), training.place_frames(), 0.1, 1.0)
+    importance = (np.random.default_rng(0).geometric(0.01, 48_000) ** 2).astype(np.int32)
+    draws = [objective.draw_by_importance(i, importance) for i in range(30)]
+    assert all(4000 < len(chosen) < 5000 for chosen, _ in draws)
+    assert np.mean([masses.sum() for _, masses in draws]) == pytest.approx(importance.sum(), rel=0.007)
 
 
 @given(st.lists(st.floats(0, 1e12) | st.just(0.0), min_size=1, max_size=30))

@@ -1,7 +1,7 @@
 """The CPU backend's operations: allocate, share the work out, and call the kernels."""
 
+import operator
 import threading
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial, reduce
@@ -9,30 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import softmax_table, xlogx_table
+from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.cpu import histograms as histogram_kernels
-from gpuforest.backends.cpu import labelling, partition, responses, scattered, softmax, walk
+from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scattered, walk
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
+from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.layout import (
     FAR,
     NO_LABEL,
-    TILE_ROWS,
+    PIXEL,
+    SCORE_STEP,
     Array,
-    Candidates,
-    Chunk,
-    Criterion,
     Decision,
     Forest,
     Grid,
-    Rows,
-    Samples,
-    Scores,
-    Tally,
+    Tree,
     probe_span,
 )
+from gpuforest.backends.levels import Search, Splitter
+from gpuforest.backends.samples import Draw, Frames, Samples
 from gpuforest.parallel import Item, Result, usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
@@ -42,21 +39,13 @@ _KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
 _EVERY_PIXEL = np.empty((0, 0), bool)
 
 
-def _flat(criterion: Criterion) -> tuple[int, int, float, Array]:
-    return int(criterion.gain), int(criterion.min_weight), float(criterion.ridge), xlogx_table()
-
-
-def _words(records: Array) -> Array:
-    return np.ascontiguousarray(records).view(np.int32)
-
-
-def _new_scores(rows: Rows, width: int) -> tuple[Array, Array]:
-    return np.empty((rows.n_nodes, width)), np.empty((rows.n_nodes, width), np.int16)
+def _new_evidence(n_classes: int) -> Array:
+    """Scratch space with room on both sides, so that no two threads write to one cache line."""
+    return np.empty(n_classes + 32, np.int32)[16:-16]
 
 
 class CpuBackend(Backend):
     name = "cpu"
-    keeps_histograms = False
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or usable_cores())
@@ -76,126 +65,114 @@ class CpuBackend(Backend):
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
-        self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 2, _LARGEST_BATCH)), batch_room)
+        self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 3, _LARGEST_BATCH)), batch_room)
 
-    def respond(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates) -> Array:
-        out, chunks, order = np.empty((rows.n_rows, candidates.width), np.int16), list(chunks), samples.order
-        shift = (len(order) // min(rows.n_rows, 1 << 14)).bit_length()
+    def draw_samples(self, frames: Frames, draw: Draw) -> Samples:
+        count = draw.n_samples
+        out = np.empty(count, PIXEL), np.empty(count, np.uint8), np.empty(count, np.int32)
+        stored = frames.records, frames.depth, frames.labels
+        quotas = draw.available, draw.wanted, draw.places
+        drawing = np.uint64(draw.key), *quotas, draw.spans, draw.weights, draw.class_of
 
         def work(start: int, stop: int) -> None:
-            starts = np.zeros((stop - start >> shift) + 2, np.int32)
-            bounds = np.empty((len(rows.runs), 2), np.int32)
-            responses.count_by_frame(rows.runs, order, start, stop, shift, starts, bounds)
-            listed = np.empty((starts[-1], 3), np.int32)
-            responses.list_by_frame(rows.runs, order, start, shift, starts, bounds, candidates.first, listed)
-            for chunk in chunks:
-                arrays = chunk.frames, chunk.depth, samples.pixels, listed, candidates.features, out
-                responses.respond(chunk.first, *arrays)
+            scratch = np.empty((3, draw.wanted.shape[1]), np.int64)
+            draws.draw_samples(stored, drawing, out, scratch, start, stop)
 
-        self._threads.run(work, self._threads.one_each(len(order), out.size // 4))
-        return out
+        self._threads.run(work, self._threads.item_edges(draw.places[:-1], count, 4))
+        return Samples(*out)
 
-    def pick_thresholds(self, responses: Array, rows: Rows, n_bins: int) -> Array:
-        thresholds = np.empty((rows.n_nodes, n_bins, responses.shape[1]), np.int16)
-        histogram_kernels.pick_thresholds(responses, rows.node_rows, thresholds)
-        return thresholds
-
-    def add_histograms(
-        self, histograms: Array, responses: Array, thresholds: Array, samples: Samples, rows: Rows
-    ) -> None:
-        def work(start: int, stop: int) -> None:
-            arrays = responses, samples.stats, samples.order, rows.runs, thresholds, histograms
-            histogram_kernels.add_histograms(*arrays, np.empty(TILE_ROWS, np.int32), start, stop)
-
-        self._threads.run(work, self._run_edges(rows))
-
-    def score_histograms(
-        self, histograms: Array, thresholds: Array, rows: Rows, criterion: Criterion
-    ) -> Scores:
-        out = _new_scores(rows, thresholds.shape[2])
-        histogram_kernels.score_histograms(
-            histograms, rows.runs, rows.node_runs, thresholds, _flat(criterion), out
+    def draw_below(self, key: int, count: int, limit: int) -> Array:
+        out = np.empty(count, np.int32)
+        self._threads.run(
+            partial(draws.draw_below, np.uint64(key), limit, out), self._threads.one_each(count, count // 8)
         )
-        return Scores(*out)
-
-    def score(
-        self, responses: Array, samples: Samples, rows: Rows, n_bins: int, criterion: Criterion
-    ) -> Scores:
-        width = responses.shape[1]
-        out = _new_scores(rows, width)
-        arrays = responses, samples.stats, samples.order, rows.runs, rows.node_runs
-        shape = int(np.diff(rows.node_runs).max()), samples.stats.shape[1], n_bins, width
-
-        def work(start: int, stop: int) -> None:
-            scratch = np.empty(shape[2:], np.int16), np.empty(shape, np.int64), np.empty(TILE_ROWS, np.int32)
-            histogram_kernels.score(*arrays, _flat(criterion), out, scratch, start, stop)
-
-        self._threads.run(work, self._threads.item_edges(rows.node_rows[:-1], rows.n_rows, width // 4))
-        return Scores(*out)
-
-    def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
-        sides, chunks = np.empty(len(samples.order), np.uint8), list(chunks)
-
-        def mark(start: int, stop: int) -> None:
-            node_of = np.full(stop - start + LANES, -1, np.int32)
-            partition.note_nodes(samples.order, rows.runs, node_of, start, stop)
-            arrays = _words(samples.pixels), node_of, _words(splits), np.empty(LANES, np.int32), sides
-            for chunk in chunks:
-                scattered.mark_sides(chunk.first, chunk.frames, chunk.depth, *arrays, start, stop)
-
-        self._threads.run(mark, self._threads.one_each(len(sides), rows.n_rows))
-        spare = np.empty(rows.n_rows, np.int32)
-        n_left = np.empty(len(rows.runs), np.int64)
-        work = partial(partition.reorder, samples.order, rows.runs, sides, spare, n_left)
-        self._threads.run(work, self._run_edges(rows))
-        return n_left
-
-    def totals(self, samples: Samples, rows: Rows) -> Array:
-        out = np.empty((len(rows.runs), samples.stats.shape[1]), np.int64)
-        work = partial(partition.totals, samples.stats, samples.order, rows.runs, out)
-        self._threads.run(work, self._run_edges(rows))
         return out
 
-    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
-        n_classes, parts = tally.scores.shape[1], []
+    def add_at(self, indices: Array, amounts: Array, size: int) -> Array:
+        return self._sum_over_threads(
+            partial(children.add_at, indices, amounts), len(indices), (size, amounts.shape[1])
+        )
+
+    def _sum_over_threads(
+        self, add: Callable[[Array, int, int], None], count: int, shape: tuple[int, ...]
+    ) -> Array:
+        """`add(sums, start, stop)` adds a range of `count` items to int64 sums. Each thread has its own."""
+        parts = []
 
         def work(start: int, stop: int) -> None:
-            sums, evidence = np.zeros((n_nodes, 2, n_classes), np.int64), np.empty(n_classes, np.int32)
-            arrays = tally.scores, tally.labels, tally.weights, leaves, softmax_table(), evidence, sums
-            softmax.sum_gradients(*arrays, start, stop)
-            parts.append(sums)
+            parts.append(sums := np.zeros(shape, np.int64))
+            add(sums, start, stop)
 
-        self._threads.run(work, self._threads.one_each(len(leaves), len(leaves)))
-        return reduce(np.add, parts)
+        self._threads.run(work, self._threads.one_each(count, count // 4))
+        return reduce(operator.iadd, parts) if parts else np.zeros(shape, np.int64)
 
-    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
-        out = np.empty((2, len(leaves)), np.int32)
+    def sort_by_stratum(self, strata: Array, n_strata: int) -> tuple[Array, Array]:
+        edges = self._threads.one_each(len(strata), len(strata) // 8)
+        order = np.empty(len(strata), np.int32)
+        counts = np.zeros((len(edges) - 1, NO_LABEL + 1), np.int64)  # wide, so threads share no cache line
+
+        def count(start: int, stop: int) -> None:
+            children.count_strata(strata, counts[edges.index(start)], start, stop)
+
+        def place(start: int, stop: int) -> None:
+            children.sort_strata(strata, places[edges.index(start)], order, start, stop)
+
+        self._threads.run(count, edges)
+        places = np.ascontiguousarray(counts.T.cumsum().reshape(counts.T.shape).T - counts)
+        self._threads.run(place, edges)
+        return order, counts.sum(axis=0)[:n_strata]
+
+    def splitter(self, search: Search) -> Splitter:
+        return CpuSplitter(search, self._threads, self.batch_bytes)
+
+    def respond(self, frames: Frames, pixels: Array, features: Array) -> Array:
+        out = np.empty((len(pixels), len(features)), np.int16)
 
         def work(start: int, stop: int) -> None:
-            evidence = np.empty(values.shape[1], np.int32)
-            arrays = tally.scores, tally.labels, leaves, values, softmax_table(), evidence, out
-            softmax.add_scores(*arrays, start, stop)
+            listed = np.zeros((stop - start, 3), np.int32)
+            listed[:, :2] = np.arange(start, stop)[:, None]
+            responses.respond(frames.records, frames.depth, pixels, listed, features, out)
+
+        self._threads.run(work, self._threads.one_each(len(pixels), out.size // 4))
+        return out
+
+    def find_leaves(self, frames: Frames, pixels: Array, tree: Tree) -> Array:
+        leaves = np.empty(len(pixels), np.int32)
+        arrays = frames.records, frames.depth, pixels.view(np.int32), tree.nodes.view(np.int32), leaves
+
+        def work(start: int, stop: int) -> None:
+            scattered.find_leaves(*arrays, scattered.new_scratch(), start, stop)
+
+        self._threads.run(work, self._threads.even_edges(len(pixels), 4))
+        return leaves
+
+    def sum_gradients(self, samples: Samples, scores: Array, leaves: Array, n_nodes: int) -> Array:
+        n_classes = scores.shape[1]
+
+        def add(sums: Array, start: int, stop: int) -> None:
+            arrays = scores, samples.labels, samples.weights, leaves, softmax_table()
+            boosting.sum_gradients(*arrays, _new_evidence(n_classes), sums, start, stop)
+
+        return self._sum_over_threads(add, len(leaves), (n_nodes, 2, n_classes)).reshape(n_nodes, -1)
+
+    def add_scores(self, samples: Samples, scores: Array, leaves: Array, values: Array) -> Array:
+        out = np.empty((3, len(leaves)), np.int32)
+
+        def work(start: int, stop: int) -> None:
+            arrays = scores, samples.labels, samples.weights, samples.unit, leaves, values, softmax_table()
+            boosting.add_scores(*arrays, _new_evidence(scores.shape[1]), out, start, stop)
 
         self._threads.run(work, self._threads.even_edges(len(leaves)))
         return out
 
-    def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
-        leaves = np.empty((forest.n_trees, len(pixels)), np.int32)
-        arrays = _words(pixels), _words(forest.nodes), forest.roots, leaves
+    def sum_upwards(self, tree: Tree, sums: Array) -> None:
+        boosting.sum_upwards(tree.nodes, sums)
 
-        def work(chunk: Chunk, start: int, stop: int) -> None:
-            scratch = np.empty((3, scattered.BATCH), np.int32)
-            scattered.find_leaves(chunk.first, chunk.frames, chunk.depth, *arrays, scratch, start, stop)
-
-        for chunk in chunks:
-            start, stop = (
-                bisect_left(pixels["frame"], frame)
-                for frame in (chunk.first, chunk.first + len(chunk.frames))
-            )
-            self._threads.run(
-                partial(work, chunk), [start + at for at in self._threads.even_edges(stop - start, 4)]
-            )
-        return leaves
+    def newton_steps(self, tree: Tree, sums: Array, ridge: float, learning_rate: float) -> Array:
+        steps = np.zeros((len(sums), sums.shape[1] // 2))
+        values = np.empty(steps.shape, np.int16)
+        boosting.newton_steps(tree.nodes, sums, float(ridge), learning_rate / SCORE_STEP, steps, values)
+        return values
 
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> Array:
         return self._label_in_bands(forest, grid, with_votes)
@@ -233,9 +210,6 @@ class CpuBackend(Backend):
             walk.pad_frame(depth, frame)
             self._threads.run(partial(work, i), edges)
         return votes if with_votes else labels
-
-    def _run_edges(self, rows: Rows) -> list[int]:
-        return self._threads.item_edges(rows.runs["first_row"], rows.n_rows)
 
     def _walk_scratch(self, *sizes: int) -> Any:
         """Each thread keeps its scratch space from frame to frame."""

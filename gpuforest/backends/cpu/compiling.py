@@ -12,14 +12,16 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 # What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+_, _PROCESSOR, _FEATURE_LIST = cpu_target.target_context.codegen().magic_tuple()
+_FEATURES = _FEATURE_LIST.split(",")
+IS_ZEN = _PROCESSOR.startswith("znver")
 HAS_AVX2 = "+avx2" in _FEATURES
 HAS_AVX512 = "+avx512bw" in _FEATURES
 # The 16-lane code is portable LLVM, so tests set this variable to run it on any processor.
 LANES = 16 if os.environ.get("GPUFOREST_LANES", "16" if HAS_AVX512 else "8") == "16" else 8
 
 _HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "layout.py", _HERE.parent / "arithmetic.py"]
+_SOURCES = [*sorted(_HERE.glob("*.py")), *sorted(_HERE.parent.glob("*.py"))]
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 # Without the runtime, arrays carry no reference counts, which threads would otherwise contend for.

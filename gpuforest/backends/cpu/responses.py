@@ -27,51 +27,55 @@ def probe(depth: Array, offset: int, width: int, height: int, xy: Any, by: Any, 
 
 
 @inlined
-def rows_below(run: Any, order: Array, sample: int) -> int:
-    """How many of a run's rows, which are in order, come before a sample."""
-    if run.n_rows == 0 or order[run.position] >= sample:
+def rows_below(order: Array, position: int, stride: int, n_rows: int, sample: int) -> int:
+    """How many of the rows `order[position + i × stride]`, which rise, come before a sample."""
+    if n_rows == 0 or order[position] >= sample:
         return 0
-    if order[run.position + (run.n_rows - 1) * run.stride] < sample:
-        return np.int64(run.n_rows)  # type: ignore[return-value]
-    last, span = 0, np.int64(run.n_rows)
+    if order[position + (n_rows - 1) * stride] < sample:
+        return np.int64(n_rows)  # type: ignore[return-value]
+    last = 0
+    span = np.int64(n_rows)
     while span > 1:
-        last += span // 2 * (order[run.position + (last + span // 2) * run.stride] < sample)
+        last += span // 2 * (order[position + (last + span // 2) * stride] < sample)
         span -= span // 2
     return last + 1
 
 
 @kernel
 def count_by_frame(
-    runs: Array, order: Array, start: int, stop: int, shift: int, starts: Array, bounds: Array
+    slices: Array, order: Array, start: int, stop: int, shift: int, starts: Array, bounds: Array
 ) -> None:
     """The first half of a counting sort, of the rows whose samples lie from `start` to `stop`."""
-    for r, run in enumerate(runs):
-        bounds[r, 0], bounds[r, 1] = rows_below(run, order, start), rows_below(run, order, stop)
-        for i in range(bounds[r, 0], bounds[r, 1]):
-            starts[np.uint32(((order[run.position + i * run.stride] - start) >> shift) + 1)] += 1
+    for number, rows in enumerate(slices):
+        bounds[number, 0] = rows_below(order, rows.position, rows.stride, rows.n_rows, start)
+        bounds[number, 1] = rows_below(order, rows.position, rows.stride, rows.n_rows, stop)
+        for i in range(bounds[number, 0], bounds[number, 1]):
+            starts[np.uint32(((order[np.uint64(rows.position + i * rows.stride)] - start) >> shift) + 1)] += 1
     for bucket in range(1, len(starts)):
         starts[bucket] += starts[bucket - 1]
 
 
 @kernel
 def list_by_frame(
-    runs: Array,
+    slices: Array,
     order: Array,
+    first_row: int,
     start: int,
     shift: int,
     starts: Array,
     bounds: Array,
-    first: Array,
     listed: Array,
 ) -> None:
-    """The second half: (sample, row, first feature) for each, roughly in the order of the samples."""
-    for r, run in enumerate(runs):
-        for i in range(bounds[r, 0], bounds[r, 1]):
-            sample = order[run.position + i * run.stride]
+    """The second half: (sample, row less `first_row`, first feature), roughly in the order of the samples."""
+    for number, rows in enumerate(slices):
+        for i in range(bounds[number, 0], bounds[number, 1]):
+            sample = order[np.uint64(rows.position + i * rows.stride)]
             bucket = np.uint32((sample - start) >> shift)
             at = np.uint32(starts[bucket])
             starts[bucket] += 1
-            listed[at, 0], listed[at, 1], listed[at, 2] = sample, run.first_row + i, first[run.node]
+            listed[at, 0] = sample
+            listed[at, 1] = rows.first_row - first_row + i
+            listed[at, 2] = rows.first_feature
 
 
 @inlined
@@ -92,13 +96,7 @@ def _respond_row(
 
 @kernel
 def respond(
-    first_frame: int,
-    frames: Array,
-    depth: Array,
-    pixels: Array,
-    listed: Array,
-    features: Array,
-    responses: Array,
+    frames: Array, depth: Array, pixels: Array, listed: Array, features: Array, responses: Array
 ) -> None:
     """While one frame is probed, the next is read into the cache: that beats missing it at random."""
     width, start = responses.shape[1], 0
@@ -107,9 +105,8 @@ def respond(
         while stop < len(listed) and pixels[listed[stop, 0]].frame <= number:
             stop += 1
         ahead = pace = 0
-        following = pixels[listed[stop, 0]].frame - first_frame if stop < len(listed) else -1
-        if 0 <= following < len(frames):
-            frame = frames[following]
+        if stop < len(listed):
+            frame = frames[pixels[listed[stop, 0]].frame]
             ahead, pace = frame.offset, (frame.width + 1) * frame.height // (LINE * (stop - start)) + 1
             pace *= pace <= width  # too few probes would read too little of it
         for at in range(start, stop):
@@ -119,7 +116,5 @@ def respond(
             for column in range(0, width, LINE):
                 prefetch(responses, listed[min(at + _ROWS_AHEAD, len(listed) - 1), 1] * width + column)
             pixel = pixels[listed[at, 0]]
-            if 0 <= pixel.frame - first_frame < len(frames):
-                frame = frames[pixel.frame - first_frame]
-                _respond_row(frame, depth, pixel, features, listed[at, 2], responses, listed[at, 1])
+            _respond_row(frames[pixel.frame], depth, pixel, features, listed[at, 2], responses, listed[at, 1])
         start = stop

@@ -1,6 +1,6 @@
 """Walking a list of pixels, a vector of them at a time, each lane at its own node.
 
-`words` is the PIXEL records seen as int32, three to a pixel.
+`words` is the PIXEL records seen as int32, three to a pixel. Pixels are in frame order.
 """
 
 from typing import Any
@@ -8,40 +8,47 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.responses import probe
-from gpuforest.backends.cpu.shuffles import gather_nodes, gather_words
+from gpuforest.backends.cpu.responses import LINE, probe
+from gpuforest.backends.cpu.shuffles import compress, gather_nodes, gather_words, prefetch
 from gpuforest.backends.cpu.vectors import (
+    count_bits,
     lane_numbers,
     lanes_of,
     load,
     mask_bits,
-    maximum,
     minimum,
     store,
     where,
 )
 from gpuforest.backends.layout import Array
 
-BATCH = 256  # pixels that go down a level at a time, so that their loads overlap
+_BATCH = 256  # pixels that go down a level at a time, so that their loads overlap
+_MOST_LINES_A_PIXEL = 4  # of the next frame that are worth reading ahead
+
+
+def new_scratch() -> Array:
+    return np.zeros((3, _BATCH + 2 * LANES), np.int32)
 
 
 @inlined
-def _in_one_frame(words: Array, start: int, stop: int) -> int:
-    """How many pixels from `start` on, and before `stop`, share its frame."""
-    if words[3 * (stop - 1)] == words[3 * start]:
-        return stop - start
-    count = 1
-    while words[3 * (start + count)] == words[3 * start]:
-        count += 1
-    return count
+def _end_of_frame(words: Array, start: int, stop: int) -> int:
+    """The first pixel after `start` that lies in a later frame, or `stop`."""
+    last = start
+    step = 1
+    while last + step < stop and words[3 * (last + step)] == words[3 * start]:
+        last += step
+        step *= 2
+    while step > 1:
+        step //= 2
+        last += step * (last + step < stop and words[3 * (last + step)] == words[3 * start])
+    return last + 1
 
 
 @inlined
-def _load_pixels(words: Array, start: int, count: int) -> tuple[Any, Any]:
-    """(x, y) and twice 4 × radius. Lanes past `count` repeat the last pixel."""
-    index = minimum(lane_numbers(), count - 1) * 3
-    radius = gather_words(words, 3 * start + 2, index) & 0xFFFF
-    return gather_words(words, 3 * start + 1, index), radius << 2 | radius << 18
+def _load_pixels(words: Array, start: int, numbers: Any) -> tuple[Any, Any]:
+    """(x, y), and 4 × radius twice, of the pixels `start + numbers`."""
+    radius = gather_words(words, 3 * start + 2, numbers * 3) & 0xFFFF
+    return gather_words(words, 3 * start + 1, numbers * 3), radius << 2 | radius << 18
 
 
 @inlined
@@ -55,44 +62,68 @@ def _decide(frame: Any, depth: Array, xy: Any, radius4: Any, nodes: Array, numbe
     return at_u - probe(depth, frame.offset, frame.width, frame.height, xy, v, radius4) > threshold, child
 
 
+@inlined
+def _list_marked(node_of: Array, start: int, stop: int, pixels: Array, numbers: Array) -> int:
+    """List the pixels that have a node, counted from `start`, and their nodes. Returns how many."""
+    count = 0
+    at = start
+    while at + LANES <= stop:
+        nodes = load(node_of, at)
+        marked = mask_bits(nodes >= 0)
+        store(pixels, count, compress(lane_numbers() + (at - start), marked))
+        store(numbers, count, compress(nodes, marked))
+        count += count_bits(marked)
+        at += LANES
+    for rest in range(at, stop):
+        pixels[count] = rest - start
+        numbers[count] = node_of[rest]
+        count += node_of[rest] >= 0
+    store(pixels, count, lanes_of(0, np.int32))
+    store(numbers, count, lanes_of(0, np.int32))
+    return count
+
+
 @kernel
 def mark_sides(
-    first_frame: int,
     frames: Array,
     depth: Array,
     words: Array,
     node_of: Array,
     splits: Array,
-    numbers: Array,
+    scratch: Array,
     sides: Array,
     start: int,
     stop: int,
 ) -> None:
-    """In frame order, as node by node would miss the cache at every probe. `node_of` begins at `start`."""
-    at = start
-    while at < stop:
-        count, number = _in_one_frame(words, at, min(at + LANES, stop)), words[3 * at] - first_frame
-        nodes = load(node_of, at - start)
-        if 0 <= number < len(frames) and mask_bits(nodes >= 0):
-            store(numbers, 0, maximum(nodes, 0))
-            xy, radius4 = _load_pixels(words, at, count)
-            is_right = _decide(frames[number], depth, xy, radius4, splits, numbers, 0)[0]
-            if count == LANES:
-                store(sides, at, where(is_right, lanes_of(1, np.int32), 0))
-            else:
-                for i in range(count):
-                    sides[at + i] = mask_bits(is_right) >> i & 1
-        at += count
+    """In frame order, as node by node would miss the cache at every probe. The next frame is read ahead."""
+    pixels, numbers = scratch[0], scratch[1]
+    while start < stop:
+        frame = frames[words[3 * start]]
+        end = _end_of_frame(words, start, stop)
+        following = frames[words[3 * min(end, stop - 1)]]
+        ahead = following.offset
+        pace = (following.width + 1) * following.height // (LINE * (end - start)) + 1
+        for first in range(start, end, _BATCH):
+            size = min(_BATCH, end - first)
+            count = _list_marked(node_of, first, first + size, pixels, numbers)
+            n_lines = LANES * pace * size // max(count, 1)
+            for at in range(0, count, LANES):
+                for _ in range(n_lines if n_lines <= LANES * _MOST_LINES_A_PIXEL else 0):
+                    prefetch(depth, ahead)
+                    ahead += LINE
+                xy, radius4 = _load_pixels(words, first, load(pixels, at))
+                is_right = mask_bits(_decide(frame, depth, xy, radius4, splits, numbers, at)[0])
+                for lane in range(min(LANES, count - at)):
+                    sides[np.uint64(first + pixels[np.uint64(at + lane)])] = is_right >> lane & 1
+        start = end
 
 
 @kernel
 def find_leaves(
-    first_frame: int,
     frames: Array,
     depth: Array,
     words: Array,
     nodes: Array,
-    roots: Array,
     leaves: Array,
     scratch: Array,
     start: int,
@@ -100,29 +131,26 @@ def find_leaves(
 ) -> None:
     xys, radii, numbers = scratch[0], scratch[1], scratch[2]
     while start < stop:
-        count = _in_one_frame(words, start, min(start + BATCH, stop))
-        frame = frames[words[3 * start] - first_frame]
+        count = _end_of_frame(words, start, min(start + _BATCH, stop)) - start
+        frame = frames[words[3 * start]]
         for at in range(0, count, LANES):
-            xy, radius4 = _load_pixels(words, start + at, count - at)
+            xy, radius4 = _load_pixels(words, start, minimum(lane_numbers() + at, count - 1))
             store(xys, at, xy)
             store(radii, at, radius4)
-        for tree in range(len(roots)):
-            for at in range(0, count, LANES):
-                store(numbers, at, lanes_of(roots[tree], np.int32))
-            going = (1 << (count + LANES - 1) // LANES) - 1  # a bit for each vector
-            while going:
-                for vector in range((count + LANES - 1) // LANES):
-                    if going >> vector & 1:
-                        at = vector * LANES
-                        is_right, child = _decide(
-                            frame, depth, load(xys, at), load(radii, at), nodes, numbers, at
-                        )
-                        store(
-                            numbers,
-                            at,
-                            where(child != 0, where(is_right, child + 1, child), load(numbers, at)),
-                        )
-                        going ^= (mask_bits(child != 0) == 0) << vector
-            for i in range(count):
-                leaves[tree, start + i] = numbers[i]
+            store(numbers, at, lanes_of(0, np.int32))
+        n_vectors = (count + LANES - 1) // LANES
+        going = (1 << n_vectors) - 1  # a bit for each vector
+        while going:
+            for vector in range(n_vectors):
+                if going >> vector & 1:
+                    at = vector * LANES
+                    is_right, child = _decide(
+                        frame, depth, load(xys, at), load(radii, at), nodes, numbers, at
+                    )
+                    store(
+                        numbers, at, where(child != 0, where(is_right, child + 1, child), load(numbers, at))
+                    )
+                    going ^= (mask_bits(child != 0) == 0) << vector
+        for i in range(count):
+            leaves[start + i] = numbers[i]
         start += count

@@ -11,34 +11,45 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
-from gpuforest.backends.cpu.vectors import I16, I32, I64, INTS, Vector, address, call, shuffle, spread
+from gpuforest.backends.cpu.compiling import HAS_AVX2, IS_ZEN, LANES
+from gpuforest.backends.cpu.vectors import I16, I32, I64, INTS, address, call, shuffle, spread
 
 _USE_AVX2 = HAS_AVX2 and LANES == 8
-CAN_PERMUTE = HAS_AVX512 and LANES == 16
 _WORDS = ir.VectorType(I32, LANES)
 _HALVES = ir.VectorType(I16, 2 * LANES)
 _WIDENED = ir.VectorType(I32, 2 * LANES)
 _EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
 
 
-def _gather(builder: Any, start: Any, index: Any, lane: Any, suffix: str) -> Any:
-    """A `lane` from each `start[index]`. It may be wider than the array's own values."""
-    result = ir.VectorType(lane, LANES)
+def _gather(builder: Any, start: Any, index: Any) -> Any:
+    """`start[index]` in each lane, widened with zeros. No index may be negative."""
+    if _USE_AVX2 and IS_ZEN:
+        return _load_lanes(builder, start, index)
     pointers = builder.gep(start, [I32(0)])  # LLVM takes a vector index, but llvmlite's check does not
     pointers.indices, pointers.type = [index], ir.VectorType(start.type, LANES)
     every = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
-    name = f"llvm.masked.gather.v{LANES}{suffix}.v{LANES}p0"
-    return call(builder, name, result, pointers, I32(1), every, ir.Constant(result, None))
+    name = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0"
+    words = call(builder, name, _WORDS, pointers, I32(1), every, ir.Constant(_WORDS, None))
+    return builder.and_(words, spread(builder, I32(0xFFFF))) if start.type.pointee == I16 else words
+
+
+def _load_lanes(builder: Any, start: Any, index: Any) -> Any:
+    """Plain loads, with the indices taken out in pairs. AMD's AVX2 cores do this sooner than a gather."""
+    pairs = builder.bitcast(index, ir.VectorType(I64, LANES // 2))
+    values = ir.Constant(ir.VectorType(start.type.pointee, LANES), None)
+    for lane in range(LANES):
+        pair = builder.extract_element(pairs, I32(lane // 2))
+        place = builder.lshr(pair, I64(32)) if lane % 2 else builder.and_(pair, I64(0xFFFFFFFF))
+        values = builder.insert_element(values, builder.load(builder.gep(start, [place])), I32(lane))
+    return builder.zext(values, _WORDS)
 
 
 @intrinsic
 def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
-    """`depth[offset + index]`. There is no 16-bit gather, so this reads the next value too."""
+    """`depth[offset + index]`. There is no 16-bit gather, so this may read the next value too."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = address(context, builder, depth, args[0], args[1])
-        return builder.and_(_gather(builder, start, args[2], I32, "i32"), spread(builder, I32(0xFFFF)))
+        return _gather(builder, address(context, builder, depth, args[0], args[1]), args[2])
 
     return INTS(depth, types.int64, INTS), lower
 
@@ -46,33 +57,9 @@ def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
 @intrinsic
 def gather_words(typing: Any, words: Any, offset: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _gather(builder, address(context, builder, words, args[0], args[1]), args[2], I32, "i32")
+        return _gather(builder, address(context, builder, words, args[0], args[1]), args[2])
 
     return INTS(words, types.int64, INTS), lower
-
-
-@intrinsic
-def permute_floats(typing: Any, table: Any, offset: Any, index: Any) -> Any:
-    """`table[offset + index % 16]` from registers, several times sooner than a gather. Needs CAN_PERMUTE."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        half, start = ir.VectorType(ir.DoubleType(), 8), address(context, builder, table, args[0], args[1])
-        start = builder.bitcast(start, half.as_pointer())
-        low, high = (builder.load(builder.gep(start, [I32(i)]), align=1) for i in (0, 1))
-        indices = [shuffle(builder, args[2], args[2], list(range(i, i + 8))) for i in (0, 8)]
-        found = [call(builder, "llvm.x86.avx512.vpermi2var.pd.512", half, low, i, high) for i in indices]
-        return shuffle(builder, found[0], found[1], list(range(16)))
-
-    return Vector(types.float64)(table, types.int64, index), lower
-
-
-@intrinsic
-def gather_floats(typing: Any, table: Any, index: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = address(context, builder, table, args[0], I64(0))
-        return _gather(builder, start, args[1], ir.DoubleType(), "f64")
-
-    return Vector(types.float64)(table, index), lower
 
 
 @intrinsic

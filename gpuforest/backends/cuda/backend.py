@@ -2,95 +2,53 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import AbstractContextManager
 from itertools import cycle
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpuforest.backends.arithmetic import softmax_table, xlogx_table
+from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.cuda.driver import Driver
+from gpuforest.backends.cuda.frames import CudaFrames
 from gpuforest.backends.cuda.labelling import LabellingKernels
-from gpuforest.backends.layout import (
-    RUN,
-    TILE_ROWS,
-    Array,
-    Candidates,
-    Chunk,
-    Criterion,
-    Decision,
-    DeviceArray,
-    Forest,
-    Grid,
-    Ranking,
-    Rows,
-    Samples,
-    Scores,
-    Tally,
-    count_within,
-)
+from gpuforest.backends.cuda.launching import WARP, Launcher
+from gpuforest.backends.cuda.splitter import CudaSplitter
+from gpuforest.backends.layout import PIXEL, SCORE_STEP, Array, Decision, DeviceArray, Forest, Grid, Tree
+from gpuforest.backends.levels import Search, Splitter
+from gpuforest.backends.samples import Draw, Frames, Samples
 from gpuforest.errors import DeviceError
 
-WARP = 32
-TILE = np.dtype([*RUN.descr, ("run", "<i4")])
-PLACED = np.dtype([("gain", "<f8"), ("candidate", "<i4"), ("threshold", "<i4")])
-
-_SHARED_BYTES = 48 << 10  # what every card gives a block without being asked
 _LARGEST_BATCH = 4 << 30
-
-
-@dataclass(frozen=True)
-class _Tiles:
-    records: Array
-    on_device: DeviceArray
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-
-def cut_into_tiles(rows: Rows, tile_rows: int) -> Array:
-    per_run = -(-rows.runs["n_rows"] // tile_rows)
-    run, skipped = np.repeat(np.arange(len(per_run)), per_run), count_within(per_run) * tile_rows
-    runs, tiles = rows.runs[run], np.empty(len(run), TILE)
-    tiles["run"], tiles["node"], tiles["stride"] = run, runs["node"], runs["stride"]
-    tiles["position"], tiles["first_row"] = (
-        runs["position"] + skipped * runs["stride"],
-        runs["first_row"] + skipped,
-    )
-    tiles["n_rows"] = np.minimum(runs["n_rows"] - skipped, tile_rows)
-    return tiles
+_LARGEST_CHUNK = 256 << 20  # two are pinned on the host
+_TILE_SAMPLES = 2048  # that one warp sorts
+_SPREAD_SUMS = 1 << 16  # few sums are kept in several copies, so that threads do not all queue at them
 
 
 class CudaBackend(Backend):
-    """Results do not depend on `block_threads`, a multiple of 32, or on `tile_rows`, at most TILE_ROWS."""
+    """Results do not depend on `block_threads`, a multiple of 32 up to 256."""
 
     name = "cuda"
+    part_samples = 2**31  # a tree takes seconds, and every part would send frames that do not fit again
 
-    def __init__(self, driver: Driver, block_threads: int = 128, tile_rows: int = TILE_ROWS) -> None:
-        self.driver, self.xp, self.description = driver, driver.xp, driver.description
-        self._local = threading.local()
-        self._block_threads, self._tile_rows = block_threads, tile_rows
-        self._tiles_of: WeakKeyDictionary[Rows, _Tiles] = WeakKeyDictionary()
+    def __init__(self, driver: Driver, block_threads: int = 256) -> None:
+        self.driver = driver
+        self.xp = driver.xp
+        self.description = driver.description
         self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), SMALLEST_BATCH)
+        self.chunk_bytes: int | None = None  # of depth, if the frames do not all fit on the card
+        self._local = threading.local()
+        self._launcher = Launcher(driver, block_threads)
+        self._labelling = LabellingKernels(self._launcher)
 
     def put(self, array: Array) -> DeviceArray:
-        """Records go up as rows of bytes."""
-        array = np.ascontiguousarray(array)
-        if array.dtype.names:
-            array = array.view(np.uint8).reshape(len(array), array.dtype.itemsize)
-        return self.driver.upload(array)
+        return self._launcher.put(array)
 
     def get(self, array: DeviceArray) -> Array:
         return self.driver.download(array)
 
-    def zeros(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
-        return self.xp.zeros(shape, dtype)
-
-    def empty(self, shape: tuple[int, ...], dtype: type[np.generic]) -> DeviceArray:
-        return self.xp.empty(shape, dtype)
+    def put_frames(self, frames: Frames) -> CudaFrames:
+        return CudaFrames(frames, self._launcher, self.chunk_bytes)
 
     def synchronize(self) -> None:
         self.driver.synchronize()
@@ -118,146 +76,99 @@ class CudaBackend(Backend):
                 f"the GPU has {free >> 20:,} MB to use, and the samples alone need "
                 f"{(sample_bytes >> 20) + 1:,} MB; lower --pixels, or use --device cpu"
             )
-        # Frames that do not fit come in chunks, and the next is uploaded before the last is let go.
-        fits = frame_bytes <= spare * 3 // 4
-        self.chunk_bytes = frame_bytes if fits else spare // 4
-        self.batch_bytes = min((spare - (frame_bytes if fits else spare // 2)) // 3, _LARGEST_BATCH)
+        if frame_bytes <= spare * 3 // 4:
+            self.chunk_bytes = None
+            self.batch_bytes = min((spare - frame_bytes) // 3, _LARGEST_BATCH)
+        else:  # the larger a batch is, the fewer times the frames have to pass
+            self.chunk_bytes = min(spare // 16, _LARGEST_CHUNK)
+            self.batch_bytes = (spare - 3 * self.chunk_bytes) * 3 // 4
 
-    def respond(
-        self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, candidates: Candidates
+    def memory_limit(self, budget: int | None) -> AbstractContextManager[None]:
+        return self.driver.memory_limit(budget)
+
+    def draw_samples(self, frames: CudaFrames, draw: Draw) -> Samples:
+        pixels = self._launcher.new_records(draw.n_samples, PIXEL)
+        labels = self.xp.empty((draw.n_samples,), np.uint8)
+        weights = self.xp.empty((draw.n_samples,), np.int32)
+        tables = draw.available, draw.wanted, draw.places, draw.spans, draw.weights, draw.class_of
+        drawing = np.uint64(draw.key), draw.wanted.shape[1], *map(self.put, tables)
+        for chunk, stored in frames.with_labels():
+            args = *chunk, stored, *drawing, pixels, labels, weights
+            self._launcher.launch("draw_samples", chunk.end_frame - chunk.first_frame, WARP, 1024, *args)
+        return Samples(pixels, labels, weights)
+
+    def draw_below(self, key: int, count: int, limit: int) -> DeviceArray:
+        out = self.xp.empty((count,), np.int32)
+        self._launcher.spread("draw_below", count, np.uint64(key), count, limit, out)
+        return out
+
+    def _spread_sums(self, shape: tuple[int, int]) -> DeviceArray:
+        return self.xp.zeros((min(max(_SPREAD_SUMS // (shape[0] * shape[1]), 1), 256), *shape), np.int64)
+
+    def add_at(self, indices: DeviceArray, amounts: DeviceArray, size: int) -> DeviceArray:
+        sums = self._spread_sums((size, amounts.shape[1]))
+        self._launcher.spread("add_at", len(indices), indices, amounts, len(indices), *sums.shape, sums)
+        return sums.sum(axis=0)
+
+    def sort_by_stratum(self, strata: DeviceArray, n_strata: int) -> tuple[DeviceArray, DeviceArray]:
+        n_tiles = -(-len(strata) // _TILE_SAMPLES)
+        counts = self.xp.empty((n_strata, n_tiles), np.int32)
+        order = self.xp.empty((len(strata),), np.int32)
+        args = strata, len(strata), n_strata, _TILE_SAMPLES, counts
+        self._launcher.launch("count_strata", n_tiles, WARP, 1024, *args)
+        ends = self.xp.cumsum(counts.reshape(-1), dtype=np.int32)
+        self._launcher.launch("sort_strata", n_tiles, WARP, 1024, *args, ends, order)
+        return order, counts.sum(axis=1, dtype=np.int64)
+
+    def splitter(self, search: Search) -> Splitter:
+        return CudaSplitter(search, self._launcher, self.batch_bytes)
+
+    def respond(self, frames: CudaFrames, pixels: DeviceArray, features: DeviceArray) -> DeviceArray:
+        out = self.xp.empty((len(pixels), len(features)), np.int16)
+        for chunk in frames:
+            args = *chunk, pixels, len(pixels), features, len(features), out
+            self._launcher.spread("respond", len(pixels) * len(features), *args)
+        return out
+
+    def find_leaves(self, frames: CudaFrames, pixels: DeviceArray, tree: Tree) -> DeviceArray:
+        leaves = self.xp.empty((len(pixels),), np.int32)
+        for chunk in frames:
+            self._launcher.spread("find_leaves", len(pixels), *chunk, pixels, len(pixels), tree.nodes, leaves)
+        return leaves
+
+    def sum_gradients(
+        self, samples: Samples, scores: DeviceArray, leaves: DeviceArray, n_nodes: int
     ) -> DeviceArray:
-        tiles, first = self._tiles(rows), self.put(candidates.first)
-        responses = self.empty((rows.n_rows, candidates.width), np.int16)
-        for chunk in chunks:
-            args = tiles.on_device, samples.order, samples.pixels, *_frames(chunk), candidates.features, first
-            self._launch("respond", len(tiles), self._block_threads, 0, *args, candidates.width, responses)
-        return responses
+        sums = self._spread_sums((n_nodes, 2 * scores.shape[1]))
+        args = scores, samples.labels, samples.weights, leaves, *scores.shape, self.constant(softmax_table)
+        self._launcher.spread("sum_gradients", len(samples), *args, len(sums), n_nodes, sums)
+        return sums.sum(axis=0)
 
-    def pick_thresholds(self, responses: DeviceArray, rows: Rows, n_bins: int) -> DeviceArray:
-        width = responses.shape[1]
-        thresholds = self.empty((rows.n_nodes, n_bins, width), np.int16)
-        args = responses, self.put(rows.node_rows), rows.n_nodes, n_bins, width, thresholds
-        self._spread("pick_thresholds", rows.n_nodes * width, *args, shared_per_thread=4 * n_bins)
-        return thresholds
+    def add_scores(
+        self, samples: Samples, scores: DeviceArray, leaves: DeviceArray, values: DeviceArray
+    ) -> DeviceArray:
+        out = self.xp.empty((3, len(samples)), np.int32)
+        args = scores, samples.labels, samples.weights, samples.unit, leaves, values, *scores.shape
+        self._launcher.spread("add_scores", len(samples), *args, self.constant(softmax_table), out)
+        return out
 
-    def add_histograms(
-        self,
-        histograms: DeviceArray,
-        responses: DeviceArray,
-        thresholds: DeviceArray,
-        samples: Samples,
-        rows: Rows,
-    ) -> None:
-        tiles, (_, n_channels, n_bins, width) = self._tiles(rows), histograms.shape
-        args = tiles.on_device, len(tiles), samples.order, samples.stats, n_channels, responses, thresholds
-        self._spread(
-            "add_histograms",
-            len(tiles) * width,
-            *args,
-            n_bins,
-            width,
-            histograms,
-            shared_per_thread=8 * n_bins,
-        )
+    def _launch_by_column(self, name: str, tree: Tree, n_columns: int, *args: object) -> None:
+        starts = self.put(np.array(tree.level_starts, np.int32))
+        threads = self._launcher.block_threads
+        self._launcher.launch(name, n_columns, threads, 0, tree.nodes, starts, len(starts) - 1, *args)
 
-    def score_histograms(
-        self, histograms: DeviceArray, thresholds: DeviceArray, rows: Rows, criterion: Criterion
-    ) -> Scores:
-        shape = rows.n_nodes, histograms.shape[3]
-        scores = Scores(self.empty(shape, np.float64), self.empty(shape, np.int16))
-        layout = self.put(rows.runs), self.put(rows.node_runs), rows.n_nodes, *histograms.shape[1:]
-        rule = (
-            int(criterion.gain),
-            np.int64(criterion.min_weight),
-            np.float64(criterion.ridge),
-            self.constant(xlogx_table),
-        )
-        args = histograms, *layout, thresholds, *rule, scores.gain, scores.threshold
-        self._spread("score_histograms", shape[0] * shape[1], *args)
-        return scores
+    def sum_upwards(self, tree: Tree, sums: DeviceArray) -> None:
+        self._launch_by_column("sum_upwards", tree, sums.shape[1], sums)
 
-    def rank(self, scores: Scores, n_candidates: int, keep: int) -> Ranking:
-        n_nodes, width = scores.gain.shape
-        out = self.empty((n_nodes * keep, PLACED.itemsize), np.uint8)
-        args = scores.gain, scores.threshold, n_nodes, width, n_candidates, keep, out
-        self._spread("rank_candidates", n_nodes * WARP, *args)
-        placed = self.get(out).view(PLACED).reshape(n_nodes, keep)
-        return Ranking(placed["candidate"], placed["threshold"], placed["gain"])
-
-    def partition(self, chunks: Iterable[Chunk], samples: Samples, rows: Rows, splits: Array) -> Array:
-        tiles, device_splits = self._tiles(rows), self.put(splits)
-        goes_left, tile_left = self.empty((rows.n_rows,), np.uint8), self.zeros((len(tiles),), np.int32)
-        for chunk in chunks:
-            args = tiles.on_device, len(tiles), samples.order, samples.pixels, *_frames(chunk), device_splits
-            self._spread("mark_sides", len(tiles) * WARP, *args, goes_left, tile_left)
-
-        # The grower needs these counts anyway, so the prefix sums are taken on the host.
-        lefts, run = np.append(0, np.cumsum(self.get(tile_left))), tiles.records["run"]
-        run_edges = lefts[np.searchsorted(run, np.arange(len(rows.runs) + 1))]
-        n_left, lefts_before = np.diff(run_edges), lefts[:-1] - run_edges[run]
-        left = rows.runs["position"][run] + lefts_before
-        right = tiles.records["position"] + n_left[run] - lefts_before
-        destinations = self.put(np.stack([left, right], axis=1).astype(np.int32))
-        reordered = samples.order.copy()
-        moves = tiles.on_device, len(tiles), destinations, goes_left, samples.order, reordered
-        self._spread("reorder", len(tiles) * WARP, *moves)
-        samples.order = reordered
-        return n_left
-
-    def totals(self, samples: Samples, rows: Rows) -> Array:
-        tiles, n_channels = self._tiles(rows), samples.stats.shape[1]
-        totals = self.zeros((len(rows.runs), n_channels), np.int64)
-        args = tiles.on_device, len(tiles), samples.order, samples.stats, n_channels, totals
-        self._spread("sum_runs", len(tiles) * WARP, *args)
-        return self.get(totals)
-
-    def sum_gradients(self, tally: Tally, leaves: Array, n_nodes: int) -> Array:
-        n_samples, n_classes = tally.scores.shape
-        sums = self.zeros((n_nodes, 2, n_classes), np.int64)
-        args = tally.scores, tally.labels, tally.weights, self.put(leaves), n_samples, n_classes
-        self._spread("sum_gradients", n_samples, *args, self.constant(softmax_table), sums)
-        return self.get(sums)
-
-    def add_scores(self, tally: Tally, leaves: Array, values: Array) -> Array:
-        n_samples, n_classes = tally.scores.shape
-        out = self.empty((2, n_samples), np.int32)
-        args = tally.scores, tally.labels, self.put(leaves), self.put(values), n_samples, n_classes
-        self._spread("add_scores", n_samples, *args, self.constant(softmax_table), out)
-        return self.get(out)
-
-    def find_leaves(self, forest: Forest, chunks: Iterable[Chunk], pixels: Array) -> Array:
-        leaves, on_device = self.empty((forest.n_trees, len(pixels)), np.int32), self.put(pixels)
-        for chunk in chunks:
-            args = on_device, len(pixels), *_frames(chunk), forest.nodes, forest.roots, forest.n_trees, leaves
-            self._spread("find_leaves", len(pixels), *args)
-        return self.get(leaves)
+    def newton_steps(self, tree: Tree, sums: DeviceArray, ridge: float, learning_rate: float) -> DeviceArray:
+        steps = self.xp.zeros((len(sums), sums.shape[1] // 2), np.float64)
+        values = self.xp.empty(steps.shape, np.int16)
+        args = sums, np.float64(ridge), np.float64(learning_rate / SCORE_STEP), steps, values
+        self._launch_by_column("newton_steps", tree, steps.shape[1], *args)
+        return values
 
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:
         return self._labelling.label(forest, grid, with_votes)
-
-    def _tiles(self, rows: Rows) -> _Tiles:
-        if rows not in self._tiles_of:
-            records = cut_into_tiles(rows, self._tile_rows)
-            self._tiles_of[rows] = _Tiles(records, self.put(records))
-        return self._tiles_of[rows]
-
-    def _threads_for(self, shared_per_thread: int) -> int:
-        return min(self._block_threads, _SHARED_BYTES // max(shared_per_thread, 1) // WARP * WARP)
-
-    def _spread(self, name: str, n_threads: int, *args: Any, shared_per_thread: int = 0) -> None:
-        """Launch at least `n_threads`, in the largest blocks that shared memory allows."""
-        threads = self._threads_for(shared_per_thread)
-        self._launch(name, -(-n_threads // threads), threads, shared_per_thread * threads, *args)
-
-    def _launch(self, name: str, blocks: int, threads: int, shared_bytes: int, *args: Any) -> None:
-        """CuPy would pass a Python int as 64 bits, where the kernels take `int`."""
-        if blocks:
-            packed = [np.int32(arg) if isinstance(arg, int) else arg for arg in args]
-            self.driver.launch(name, blocks, threads, shared_bytes, packed)
-
-    @cached_property
-    def _labelling(self) -> LabellingKernels:
-        return LabellingKernels(self.driver, self._block_threads)
 
     def convert_depth(self, stored: DeviceArray, scale: float) -> tuple[DeviceArray, DeviceArray]:
         return self._labelling.convert_depth(stored, scale)
@@ -269,7 +180,3 @@ class CudaBackend(Backend):
 
     def sum_classes(self, depth: DeviceArray, labels: DeviceArray) -> DeviceArray:
         return self._labelling.sum_classes(depth, labels)
-
-
-def _frames(chunk: Chunk) -> tuple[int, int, DeviceArray, DeviceArray]:
-    return chunk.first, len(chunk.frames), chunk.frames, chunk.depth

@@ -75,7 +75,7 @@ class CupyDriver:
                 f"there is no NVIDIA GPU with a working driver ({first_line(error)})"
             ) from error
         try:
-            self._kernel("sum_runs").compile()
+            self._kernel("draw_below").compile()
         except Exception as error:
             raise DeviceError(f"CuPy cannot compile for this GPU ({first_line(error)})") from error
         self._shares_host_memory = bool(card["integrated"])

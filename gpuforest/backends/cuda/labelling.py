@@ -5,11 +5,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from gpuforest.backends.cuda.driver import Driver
+from gpuforest.backends.cuda.launching import SHARED_BYTES, WARP, Launcher
 from gpuforest.backends.layout import NO_LABEL, STORED_TYPES, Decision, DeviceArray, Forest, Grid, probe_span
 
-_WARP = 32
-_SHARED_BYTES = 48 << 10  # what every card gives a block without being asked
+_MOST_THREADS = 128  # in a block of `label_frames`, whose threads end at very different times
 
 # These and `_Answer` are the kernels' own constants.
 _LABEL_PATCH_WIDTH = 8
@@ -28,10 +27,10 @@ class _Answer(IntEnum):
 class LabellingKernels:
     """`Backend` says what each operation gives. Results do not depend on `block_threads`."""
 
-    def __init__(self, driver: Driver, block_threads: int) -> None:
-        self._driver = driver
-        self._xp = driver.xp
-        self._block_threads = block_threads
+    def __init__(self, launcher: Launcher) -> None:
+        self._driver = launcher.driver
+        self._xp = launcher.xp
+        self._block_threads = min(launcher.block_threads, _MOST_THREADS)
         # A kernel needs an array for each pointer, even one that it will not follow.
         self._no_bytes = self._xp.empty((0,), np.uint8)
         self._no_integers = self._xp.empty((0,), np.int32)
@@ -70,9 +69,9 @@ class LabellingKernels:
     def sum_classes(self, depth: DeviceArray, labels: DeviceArray) -> DeviceArray:
         n_frames, height, width = depth.shape
         sums = self._xp.zeros((NO_LABEL, 4), np.int64)
-        if n_patches := n_frames * -(-width // _WARP) * -(-height // _SUM_PATCH_HEIGHT):
+        if n_patches := n_frames * -(-width // WARP) * -(-height // _SUM_PATCH_HEIGHT):
             args = depth, labels, np.int32(n_frames), np.int32(width), np.int32(height), sums
-            blocks = -(-n_patches * _WARP // self._block_threads)
+            blocks = -(-n_patches * WARP // self._block_threads)
             self._driver.launch("sum_classes", blocks, self._block_threads, 0, args)
         return sums
 
@@ -95,7 +94,7 @@ class LabellingKernels:
         shared_per_thread = 0
         if forest.n_outputs > _MOST_VOTES_IN_REGISTERS or answer != _Answer.LABELS:
             shared_per_thread = 4 * forest.values.shape[1]  # an int32 for each padded output
-            threads = min(threads, _SHARED_BYTES // shared_per_thread // _WARP * _WARP)
+            threads = min(threads, SHARED_BYTES // shared_per_thread // WARP * WARP)
         patch_height = threads // _LABEL_PATCH_WIDTH
         blocks = n_frames * -(-n_columns // _LABEL_PATCH_WIDTH) * -(-n_rows // patch_height)
         if not blocks:

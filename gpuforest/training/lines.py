@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from gpuforest.backends.layout import FEATURE, MAX_RESPONSE, Array
+from gpuforest.backends.layout import FEATURE, MAX_RESPONSE, Array, DeviceArray
+from gpuforest.backends.samples import Samples
+from gpuforest.draws import Purpose, derive
+from gpuforest.trees.features import draw_fixed_pool
+from gpuforest.trees.grower import Grower
+from gpuforest.trees.matrix import response_matrix
 
 # Each side's line is (intercept, slope).
 LINEAR_STUMP = np.dtype([("feature", FEATURE), ("threshold", "<i4"), ("lines", "<f8", (2, 2))])
@@ -38,6 +43,28 @@ def fit_linear_stump(
             best, stump["feature"], stump["threshold"] = explained[at], feature, edges[at]
             stump["lines"] = [(side[0][at], side[1][at]) for side in sides]
     return stump
+
+
+def grow_linear_stump(
+    grower: Grower, number: int, samples: Samples, targets: DeviceArray, rate: float
+) -> Array:
+    """What takes the place of one tree: a (1,) LINEAR_STUMP, fitted to `targets` and multiplied by `rate`."""
+    backend = grower.backend
+    settings = grower.settings
+    key = derive(grower.seed, Purpose.TREE, number)
+    if grower.pool is None:
+        pool = draw_fixed_pool(key.item(), grower.scales, settings.n_candidates)
+    else:
+        pool = grower.pool[
+            np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")[: settings.n_candidates]
+        ]
+    matrix = response_matrix(backend, grower.frames, samples.pixels, pool)
+    weights = backend.get(samples.weights).astype(np.float64)
+    stump = fit_linear_stump(
+        pool, matrix, backend.get(targets), weights, settings.n_bins, settings.min_weight(samples.unit)
+    )
+    stump["lines"] *= rate
+    return stump.reshape(1)
 
 
 def sum_lines(stumps: Array, matrix: Array) -> Array:

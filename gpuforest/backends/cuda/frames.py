@@ -1,0 +1,56 @@
+"""Training frames for the card: all kept there if they fit, and otherwise passed through in chunks."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.cuda.launching import Launcher
+from gpuforest.backends.layout import DeviceArray
+from gpuforest.backends.samples import Frames
+
+
+class Chunk(NamedTuple):
+    """Some neighbouring frames, as a kernel's CHUNK_PARAMETERS."""
+
+    records: DeviceArray  # FRAME records of all the frames
+    first_frame: int
+    end_frame: int
+    depth: DeviceArray  # from the start of the first frame on
+
+
+class CudaFrames:
+    """Iterating gives each chunk, which is valid until the next is asked for."""
+
+    def __init__(self, frames: Frames, launcher: Launcher, chunk_bytes: int | None) -> None:
+        self._frames = frames
+        self._launcher = launcher
+        self._records = launcher.put(frames.records)
+        self.resident: Chunk | None = None
+        if chunk_bytes is None or frames.depth.nbytes <= chunk_bytes:
+            self.resident = Chunk(self._records, 0, len(frames.records), launcher.put(frames.depth))
+            self._labels = launcher.put(frames.labels)
+            return
+        starts = np.append(frames.records["offset"], len(frames.depth) - 1)
+        self._edges = [0]
+        while (first := self._edges[-1]) < len(frames.records):
+            end = int(starts.searchsorted(starts[first] + chunk_bytes // 2, "right")) - 1
+            self._edges.append(max(end, first + 1))
+        self._places = [slice(start, stop) for start, stop in pairwise(starts[self._edges])]
+
+    def __iter__(self) -> Iterator[Chunk]:
+        if self.resident:
+            yield self.resident
+            return
+        uploads = self._launcher.driver.upload_in_turns(self._frames.depth[place] for place in self._places)
+        for depth, (first, end) in zip(uploads, pairwise(self._edges), strict=True):
+            yield Chunk(self._records, first, end, depth)
+
+    def with_labels(self) -> Iterator[tuple[Chunk, DeviceArray]]:
+        """Each chunk, and its labels laid out like its depth."""
+        if self.resident:
+            yield self.resident, self._labels
+            return
+        for chunk, place in zip(self, self._places, strict=True):
+            yield chunk, self._launcher.put(self._frames.labels[place])

@@ -1,0 +1,119 @@
+"""A cluster's worker, which maps the frame store, draws its own samples, and grows a part of a tree."""
+
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from gpuforest.backends import select_backend
+from gpuforest.backends.layout import Array
+from gpuforest.backends.samples import DeviceFrames, Targets
+from gpuforest.data.store import FrameStore
+from gpuforest.data.storefile import open_store
+from gpuforest.ensembles.training import Training
+from gpuforest.errors import InputError
+from gpuforest.runs.budget import Load
+from gpuforest.runs.parts import Part, grow_part
+from gpuforest.runs.run import Run
+from gpuforest.trees.grower import Grower, GrowthSettings
+from gpuforest.trees.tree import Trees
+
+
+class TreeSource(Protocol):
+    """Gives each tree of a model what it is fitted to. Two that are made alike give the same."""
+
+    @property
+    def n_outputs(self) -> int:
+        """How many values the grower gives each node."""
+
+    def targets(self, number: int) -> Targets: ...
+
+    def add(self, tree: Trees) -> object:
+        """Take account of a tree, if later ones depend on it."""
+
+
+Source = TypeVar("Source", bound=TreeSource)
+MakeSource: TypeAlias = Callable[[Training, DeviceFrames], Source]  # it must pickle
+
+_LOCAL_FIELDS = "store", "backend", "run", "checkpoint"
+
+
+class Task(NamedTuple):
+    tree: int
+    part: int
+    n_parts: int
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a worker needs to grow any tree of one model. It is sent once."""
+
+    name: str
+    store_path: Path
+    store_checksum: str
+    regrouping: Array | None
+    run: Run
+    training: dict[str, Any]  # the fields of Training that are the same on every machine
+    settings: GrowthSettings
+    load: Load
+    make_source: MakeSource[Any]
+
+    @classmethod
+    def of(
+        cls, training: Training, settings: GrowthSettings, load: Load, make_source: MakeSource[Any]
+    ) -> "Job":
+        store = training.store
+        assert store.file is not None
+        run = Run(memory=training.run.memory, device=training.run.device)
+        shared = {f.name: getattr(training, f.name) for f in fields(training) if f.name not in _LOCAL_FIELDS}
+        return cls(
+            secrets.token_hex(8), *store.file, store.regrouping, run, shared, settings, load, make_source
+        )
+
+
+@lru_cache(1)
+def _open_store(path: Path, checksum: str) -> FrameStore:
+    if not path.is_file():
+        raise InputError(f"a worker cannot see {path}; give --store a place that every worker shares")
+    store = open_store(path, verify=False)
+    if store is None or store.file is None or store.file[1] != checksum:
+        raise InputError(f"{path} was replaced while it was in use; give each run its own --store")
+    return store
+
+
+class _Worker:
+    """What one process keeps from one task of a job to the next."""
+
+    def __init__(self, job: Job) -> None:
+        store = _open_store(job.store_path, job.store_checksum)
+        if job.regrouping is not None:
+            store = store.regrouped(job.regrouping)
+        self.backend = select_backend(job.run.device, 1)
+        training = Training(store=store, backend=self.backend, run=job.run, **job.training)
+        frames = training.place_frames(job.load, quietly=True)
+        self.grower = Grower(self.backend, frames, training.scales, training.seed, job.settings)
+        self.source: TreeSource = job.make_source(training, frames)
+        self.n_added = 0
+
+
+_WORKERS: dict[str, _Worker] = {}  # for the latest job only
+_LOCK = threading.Lock()
+
+
+def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Part:
+    """`earlier` is the trees that this one depends on. The worker goes through those that are new to it."""
+    with _LOCK:
+        if job.name not in _WORKERS or _WORKERS[job.name].n_added > len(earlier):
+            _WORKERS.clear()
+            _WORKERS[job.name] = _Worker(job)
+        worker = _WORKERS.pop(job.name)  # so that one that fails half way is not used again
+        for tree in earlier[worker.n_added :]:
+            worker.source.add(tree)
+            worker.n_added += 1
+        targets = worker.source.targets(task.tree)
+        _WORKERS[job.name] = worker
+    with worker.backend.memory_limit(job.run.memory):
+        return grow_part(worker.grower.start(task.tree, targets), task.part, task.n_parts)
