@@ -29,8 +29,10 @@ def derive(key: Array | int, *counters: Array | int) -> Array:
     bits = np.array(key, np.uint64, ndmin=1)
     for counter in counters:
         bits = bits + (np.array(counter, ndmin=1).astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+        bits ^= bits >> 30
+        bits *= np.uint64(0xBF58476D1CE4E5B9)
+        bits ^= bits >> 27
+        bits *= np.uint64(0x94D049BB133111EB)
         bits ^= bits >> 31
     return bits
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,9 +19,17 @@ def files_of(*datasets: "Dataset") -> list[str]:
     ]
 
 
+def _is_among(status: os.stat_result, names: Iterable[str | Path]) -> bool:
+    for name in names:
+        with suppress(OSError, ValueError):  # a source need not be a file
+            if os.path.samestat(status, os.stat(name)):
+                return True
+    return False
+
+
 def check_writable(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """Fail now, and not after a long run, if `path` cannot be written or would replace one of `inputs`."""
-    if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
+    if path.exists() and _is_among(path.stat(), inputs):
         raise InputError(f"{path} is one of the files that are read; give the output another name")
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file")

@@ -61,7 +61,7 @@ def _share_out(sizes: Array, n_parts: int) -> Array:
 
 def join_parts(parts: Sequence[Part]) -> Trees:
     """The tree, just as if it had been grown in one go."""
-    if len(parts) == 1:
+    if not any(len(part.places) for part in parts):
         return parts[0].trees
     joined = Trees.join([parts[0].trees[:1], *(part.trees[1:] for part in parts if len(part.places))])
     joined.nodes[np.concatenate([part.places for part in parts])] = joined.nodes[joined.roots[1:]]

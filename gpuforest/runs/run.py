@@ -19,7 +19,7 @@ from gpuforest.runs.checkpoint import STORE_NAME
 
 Place: TypeAlias = str | os.PathLike[str] | None
 
-_MOST_OVERLAPPED = 1_000_000  # samples in a tree
+_MOST_OVERLAPPED = 2_000_000  # samples in a tree
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,15 @@ class Trees:
 
     @classmethod
     def join(cls, parts: Sequence["Trees"]) -> "Trees":
+        if len(parts) == 1:
+            return parts[0]
         sizes = [len(part.nodes) for part in parts]
         starts = np.cumsum(sizes) - sizes
-        nodes = np.concatenate([part.nodes for part in parts])
-        nodes["child"] += np.where(nodes["child"] != 0, np.repeat(starts, sizes), 0)
+        # NumPy would copy records a field at a time.
+        nodes = np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(NODE)
+        for start, size in zip(starts.tolist(), sizes, strict=True):
+            child = nodes["child"][start : start + size]
+            child += (child != 0) * np.int32(start)
         roots = np.concatenate([part.roots + start for part, start in zip(parts, starts, strict=True)])
         return cls(nodes, roots.astype(np.int32), np.concatenate([part.values for part in parts]))
 

@@ -110,6 +110,15 @@ def count_children(
             own.samples += is_open * n_samples
 
 
+@kernel
+def add_up(counts: Array) -> tuple[int, int, int, int]:
+    """Turn (nodes, 4) counts into running sums, and return the last."""
+    for i in range(1, len(counts)):
+        for kind in range(4):
+            counts[i, kind] += counts[i - 1, kind]
+    return counts[-1, 0], counts[-1, 1], counts[-1, 2], counts[-1, 3]
+
+
 @inlined
 def _set_values(
     level: Any, node: Any, side: int, weight: int, rights: Any, valuing: Any, parent: Array, out: Array

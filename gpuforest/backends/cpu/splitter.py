@@ -67,7 +67,7 @@ class CpuSplitter(Splitter):
             if not n_going_on:
                 break
             features = survivors.reshape(-1)
-            entries = entries[entries["next_entry"] >= 0]
+            entries = entries.compress(entries["next_entry"] >= 0)
             entries["first_feature"] = entries["next_entry"] * survivors.shape[1]
         return splits
 
@@ -174,7 +174,7 @@ class CpuSplitter(Splitter):
         arrays = _arrays(level), splits.gains, targets.stats, sides, rule, rights, counts[1:]
         self._threads.run(partial(children.count_children, *arrays), edges)
 
-        n_splits, n_open, n_runs, n_samples = np.cumsum(sums, axis=0, out=sums)[-1].tolist()
+        n_splits, n_open, n_runs, n_samples = children.add_up(sums)
         below = Level(
             depth,
             level.n_tree_nodes,

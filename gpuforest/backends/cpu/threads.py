@@ -1,16 +1,19 @@
 """Sharing a kernel's range out among threads, and the threads among jobs that run side by side.
 
 Numba's own pool can abort the process when two Python threads enter it, so kernels release the GIL
-and run on an ordinary pool.
+and run on threads of our own. An executor would add 0.15 ms to each of the ten calls that a level makes.
 """
 
 import os
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
+from queue import SimpleQueue
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from gpuforest.backends.layout import Array
 from gpuforest.parallel import Item, Result
 
 _PIECES_PER_THREAD = 4  # evens out the load when one thread is held up
-_SMALLEST_PIECE = 8192  # rows; less work than this is not worth waking a thread for
+_SMALLEST_PIECE = 4096  # rows; less work than this is not worth waking a thread for
 _MOST_JOBS = 4  # more would only wait for the GIL
 
 
@@ -28,10 +31,49 @@ class _Jobs:
     is_cancelled: bool = False
 
 
+class _Call:
+    """The pieces of one call, which the calling thread and any helpers that are free take in turn."""
+
+    def __init__(self, work: Callable[[int, int], None], pieces: list[tuple[int, int]]) -> None:
+        self._work = work
+        self._pieces = iter(pieces)
+        self._helpers: list[int] = []
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def _drain(self) -> None:
+        for start, stop in self._pieces:
+            self._work(start, stop)
+
+    def help(self) -> None:
+        self._helpers.append(threading.get_ident())
+        try:
+            self._drain()
+        except BaseException as error:
+            self._outcomes.put(error)
+        else:
+            self._outcomes.put(None)
+
+    def finish(self) -> None:
+        try:
+            self._drain()
+        finally:
+            deque(self._pieces, maxlen=0)  # a helper that comes after this finds nothing to do
+            errors = [self._outcomes.get() for _ in range(len(self._helpers))]
+            del self._work  # nor does it keep the work's arrays alive
+        for error in filter(None, errors):
+            raise error
+
+
+def _serve(calls: SimpleQueue[_Call | None]) -> None:
+    for call in iter(calls.get, None):
+        call.help()
+    calls.put(None)  # for the next helper
+
+
 class Threads:
     def __init__(self, total: int) -> None:
         self.total = total
-        self._pool: ThreadPoolExecutor | None = None
+        self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._process = 0
         self._local = threading.local()
 
@@ -63,27 +105,23 @@ class Threads:
             pool.shutdown(cancel_futures=True)
 
     def run(self, work: Callable[[int, int], None], edges: Sequence[int]) -> None:
-        """Call `work(start, stop)` for each piece between `edges`, on this thread and the pool's."""
+        """Call `work(start, stop)` for each piece between `edges`, on this thread and its helpers."""
         if (jobs := getattr(self._local, "jobs", None)) and jobs.is_cancelled:
             raise CancelledError
-        pieces = iter([piece for piece in pairwise(edges) if piece[0] < piece[1]])
+        call = _Call(work, [piece for piece in pairwise(edges) if piece[0] < piece[1]])
+        n_helpers = min(self.count, len(edges) - 1) - 1
+        if n_helpers > 0 and self._process != os.getpid():  # a forked child inherits no threads
+            self._start_helpers()
+        for _ in range(n_helpers):
+            self._calls.put(call)
+        call.finish()
 
-        def drain() -> None:
-            for start, stop in pieces:
-                work(start, stop)
-
-        if (n_helpers := min(self.count, len(edges) - 1) - 1) < 1:
-            return drain()
-        if self._pool is None or self._process != os.getpid():  # a forked child inherits no threads
-            self._pool, self._process = ThreadPoolExecutor(self.total, "gpuforest"), os.getpid()
-        helpers = [self._pool.submit(drain) for _ in range(n_helpers)]
-        try:
-            drain()
-        finally:
-            started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
-        for helper in started:
-            helper.result()
+    def _start_helpers(self) -> None:
+        self._process = os.getpid()
+        calls = self._calls = SimpleQueue()
+        weakref.finalize(self, calls.put, None)
+        for _ in range(self.total - 1):
+            threading.Thread(target=_serve, args=(calls,), name="gpuforest", daemon=True).start()
 
     def even_edges(self, n_rows: int, cost_per_row: int = 1) -> list[int]:
         most = 1 if (count := self.count) == 1 else count * _PIECES_PER_THREAD
