@@ -15,17 +15,25 @@ __device__ inline float xlog2x(float share) {
     return share * (linear + (t - t * t) * bend);
 }
 
-// One side of a split, to which the classes are added one at a time.
-struct alignas(8) Side {
-    float terms, mass;
+// The two sides of a split, to which the classes are added one at a time.
+struct alignas(16) ClassSums {
+    float left_terms, right_terms, left_mass, right_mass;
 
-    __device__ void add(float share, int gain) {
-        terms += gain == ENTROPY ? xlog2x(share) : share * mass;
-        mass += share;
+    __device__ void add(float left, float right, int gain) {
+        if (gain == ENTROPY) {
+            left_terms += xlog2x(left) + xlog2x(right);
+        } else {
+            left_terms += left * left_mass;
+            right_terms += right * right_mass;
+        }
+        left_mass += left;
+        right_mass += right;
     }
 
     __device__ float impurity(int gain) const {
-        return gain == ENTROPY ? xlog2x(mass) - terms : (terms + terms) / (mass + LEAST_SHARE);
+        if (gain == ENTROPY) return xlog2x(left_mass) + xlog2x(right_mass) - left_terms;
+        const float on_left = (left_terms + left_terms) / (left_mass + LEAST_SHARE);
+        return on_left + (right_terms + right_terms) / (right_mass + LEAST_SHARE);
     }
 };
 

@@ -22,11 +22,11 @@ struct Outcome {
     Out<unsigned short> new_survivors, Shared<int> gain_bits, Out<Node> splits, Out<float> gains
 #define OUTCOME Outcome{gain, ridge, min_weight, most_samples, keep, passed_on, new_survivors, gain_bits, splits, gains}
 
-constexpr int SIDES_AT = NODE_ROWS_END;
-constexpr int BEST_AT = SIDES_AT + 2 * CELLS * sizeof(Side);
+constexpr int CLASS_SUMS_AT = NODE_ROWS_END;
+constexpr int BEST_AT = CLASS_SUMS_AT + CELLS * sizeof(ClassSums);
 static_assert(BEST_AT + sizeof(uint64) <= 27 << 10, "the launch asks for this much shared memory");
 
-__device__ inline Shared<Side> sides() { return shared_array<Side>(SIDES_AT, 2 * CELLS); }  // left, then right
+__device__ inline Shared<ClassSums> class_sums() { return shared_array<ClassSums>(CLASS_SUMS_AT, CELLS); }
 __device__ inline uint64& best_so_far() { return shared_array<uint64>(BEST_AT, 1)[0]; }
 
 // Classes count in only the first channel, which leaves the others for these.
@@ -51,9 +51,8 @@ __device__ inline void add_class(const NodeRows& node, int run, float factor, in
         const Counted now = add_up(node, WEIGHT, cell);
         const int left = now.left - (run ? left_weight(cell) : 0);
         const int total = now.total - (run ? whole_weight(cell) : 0);
-        if (run == 0) sides()[cell] = sides()[CELLS + cell] = Side{0, 0};
-        sides()[cell].add((float)left * factor, gain);
-        sides()[CELLS + cell].add((float)(total - left) * factor, gain);
+        if (run == 0) class_sums()[cell] = {};
+        class_sums()[cell].add((float)left * factor, (float)(total - left) * factor, gain);
         left_weight(cell) = now.left;
         whole_weight(cell) = now.total;
     }
@@ -69,7 +68,7 @@ __device__ inline Sums scaled_sums(const NodeRows& node, int channel, int cell) 
 __device__ inline float cell_gain(const NodeRows& node, const Outcome& outcome, int least_weight, int cell) {
     const Counted weight = add_up(node, WEIGHT, cell);
     if (min(weight.left, weight.total - weight.left) < least_weight) return 0;
-    auto impurity = [&](int at) { return sides()[at].impurity(outcome.gain) + sides()[CELLS + at].impurity(outcome.gain); };
+    auto impurity = [&](int at) { return class_sums()[at].impurity(outcome.gain); };
     const float gain = node.has_gradients()
         ? newton_gain(scaled_sums(node, HESSIAN, cell), scaled_sums(node, GRADIENT, cell), outcome.ridge)
         : impurity(node.n_cells() - 1) - impurity(cell);  // the last bin sends everything left

@@ -56,9 +56,9 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "c5d141d80b59a770",
+    "forest": "880020e1a71caaaf",
     "bagging": "66614e078d468bd2",
-    "extra-trees": "2f4b3e7f9e2b0739",
+    "extra-trees": "3fa7f5298f524703",
     "adaboost": "8b0b9f0ee52fd3ec",
     "gradient-boosting": "f718cb8f68219dd0",
     "two-class boosting": "514f06774585a022",

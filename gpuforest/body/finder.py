@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 #: Learnt on simulated frames, for datasets that come without joints.
 _BUILT_IN_MM = (102, 67, 168, 125, *(65, 49, 30, 32) * 2, *(122, 64, 56, 83) * 2)
-_LEARNING_FRAMES = 160
+_LEARNING_FRAMES = 80  # ten times as many move a push-back by a few millimetres
 _BOX_WIDTHS = 4
 _MOST_THREADS = 4  # each holds a frame's probabilities, and more would only wait for the GIL
 #: A mode counts towards the push-back when it is this near the true joint, across and along its ray.

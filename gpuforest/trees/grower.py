@@ -113,7 +113,9 @@ class GrowingTree:
     def to_host(self) -> Trees:
         """The nodes so far, level by level, which for one root is breadth first."""
         backend = self._backend
-        nodes = backend.get_records(backend.xp.concatenate([each.view(np.uint8) for each in self._nodes]), NODE)
+        nodes = backend.get_records(
+            backend.xp.concatenate([each.view(np.uint8) for each in self._nodes]), NODE
+        )
         values = backend.get(backend.xp.concatenate(self._values))
         return Trees(nodes, np.arange(len(self._nodes[0]), dtype=np.int32), values)
 

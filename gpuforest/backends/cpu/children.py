@@ -45,12 +45,13 @@ def note_nodes(level: Any, gains: Array, node_of: Array, start: int, stop: int) 
     """Give each sample from `start` to `stop` its node if that is to be split, and else −1."""
     runs, order = level[1], level[3]
     for sample in range(start, stop):
-        node_of[sample] = -1
+        node_of[np.uint64(sample)] = -1
     for run in runs:
         if gains[run.node] > 0:
+            node = run.node
             first = run.position + rows_below(order, run.position, 1, run.count, start)
             for at in range(first, run.position + rows_below(order, run.position, 1, run.count, stop)):
-                node_of[np.uint32(order[np.uint64(at)])] = run.node
+                node_of[np.uint32(order[np.uint64(at)])] = node
 
 
 @inlined
@@ -98,9 +99,11 @@ def count_children(
         for run in range(node.first_run, node.first_run + node.n_runs):
             for channel in range(stats.shape[1]):
                 count = total = 0
-                for sample in order[runs[run].position : runs[run].position + runs[run].count]:
-                    count += sides[np.uint32(sample)]
-                    total += np.int64(sides[np.uint32(sample)]) * stats[np.uint32(sample), channel]
+                for at in range(runs[run].position, runs[run].position + runs[run].count):
+                    sample = np.uint32(order[np.uint64(at)])
+                    side = np.int64(sides[sample])
+                    count += side
+                    total += side * stats[sample, np.uint32(channel)]
                 right_counts[run] = count
                 right_totals[run, channel] = total
         for side in range(2):

@@ -1,7 +1,7 @@
 """Thresholds, histograms and gains of one node, with a candidate in each lane.
 
 These are the steps of `reference/gains.py`, in the same order. They pass through scratch space that stays in
-the cache.
+the cache. Loops step by constants, as Numba divides to find the length of any other range.
 """
 
 from typing import Any
@@ -16,7 +16,17 @@ from gpuforest.backends.arithmetic import (
     LOG2_TERMS,
 )
 from gpuforest.backends.cpu.compiling import LANES, inlined
-from gpuforest.backends.cpu.vectors import bits_as, lanes_of, load, maximum, minimum, store, where
+from gpuforest.backends.cpu.shuffles import permute
+from gpuforest.backends.cpu.vectors import (
+    bits_as,
+    lane_numbers,
+    lanes_of,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 from gpuforest.backends.layout import MAX_RESPONSE, Array
 from gpuforest.backends.samples import GRADIENT, HESSIAN, Gain
 
@@ -31,7 +41,8 @@ def pick_thresholds(responses: Array, pivot_rows: Array, out: Array) -> None:
     for column in range(0, width, LANES):
         for k in range(n_bins):  # an insertion sort with no branches
             pivot = lanes_of(load(responses, pivot_rows[k] * width + column), np.int32)
-            for at in range(column, k * width, width):
+            for lower in range(k):
+                at = lower * width + column
                 held = load(out, at)
                 store(out, at, minimum(held, pivot))
                 pivot = maximum(held, pivot)
@@ -53,7 +64,8 @@ def count_rows(responses: Array, stats: Array, start: int, stop: int, thresholds
     """
     n_bins, width = thresholds.shape
     for column in range(0, width, LANES):
-        for at in range(column, n_bins * width, 4 * width):
+        for k in range(0, n_bins, 4):
+            at = k * width + column
             t0 = load(thresholds, at)
             t1 = load(thresholds, at + width)
             t2 = load(thresholds, at + 2 * width)
@@ -88,23 +100,49 @@ def _sides(right: Any, total: int, factor: float) -> tuple[Any, Any]:
 
 
 @inlined
-def _impurity(histograms: Array, totals: Array, factors: Array, at: int, is_entropy: bool) -> tuple[Any, Any]:
+def _entropy_terms(left: Any, right: Any) -> Any:
+    return _xlog2x(left) + _xlog2x(right)
+
+
+@inlined
+def _impurity(histograms: Array, scaling: Any, at: int, is_entropy: bool) -> tuple[Any, Any]:
     """Of the two sides of one bin together, and the weight of the rows on its right."""
+    totals, factors, tables = scaling
     left_terms = right_terms = left_mass = right_mass = lanes_of(0.0, np.float32)
     right_weight = lanes_of(0, np.int32)
     size = histograms.shape[1] * histograms.shape[2]
     for run in range(len(totals)):
         weight = load(histograms, run * size + at)
         left, right = _sides(weight, totals[run], factors[run])
-        left_terms += _xlog2x(left) if is_entropy else left * left_mass
-        right_terms += _xlog2x(right) if is_entropy else right * right_mass
+        if not is_entropy:
+            left_terms += left * left_mass
+            right_terms += right * right_mass
+        elif totals[run] < LANES:
+            left_terms += permute(load(tables, 2 * run * LANES), weight)
+        elif totals[run] < 2 * LANES:
+            low = permute(load(tables, 2 * run * LANES), weight)
+            left_terms += where(weight >= LANES, permute(load(tables, (2 * run + 1) * LANES), weight), low)
+        else:
+            left_terms += _entropy_terms(left, right)
         left_mass += left
         right_mass += right
         right_weight += weight
     if is_entropy:
-        return (_xlog2x(left_mass) - left_terms) + (_xlog2x(right_mass) - right_terms), right_weight
+        return _entropy_terms(left_mass, right_mass) - left_terms, right_weight
     on_left = (left_terms + left_terms) / (left_mass + LEAST_SHARE)
     return on_left + (right_terms + right_terms) / (right_mass + LEAST_SHARE), right_weight
+
+
+@inlined
+def _fill_tables(scaling: Any) -> None:
+    """Most classes in most nodes weigh little. Their entropy terms are worked out once, for every weight."""
+    totals, factors, tables = scaling
+    for run in range(len(totals)):
+        for half in range(2 * (totals[run] < 2 * LANES)):
+            left, right = _sides(
+                minimum(lane_numbers() + half * LANES, totals[run]), totals[run], factors[run]
+            )
+            store(tables, (2 * run + half) * LANES, _entropy_terms(left, right))
 
 
 @inlined
@@ -122,8 +160,7 @@ def _newton_gain(histograms: Array, totals: Array, factors: Array, at: int, ridg
 @inlined
 def score_candidates(
     histograms: Array,
-    totals: Array,
-    factors: Array,
+    scaling: Any,
     thresholds: Array,
     criterion: Any,
     gains: Array,
@@ -131,8 +168,10 @@ def score_candidates(
 ) -> None:
     """Fill `gains` and `chosen` with each candidate's best gain and its threshold.
 
-    There is a histogram, a total and a factor for each class, or else for each channel of the one stratum.
+    There is a histogram for each class, or else for each channel of the one stratum. `scaling` holds each
+    one's total, its factor, and scratch space of 2 × LANES floats.
     """
+    totals, factors, _ = scaling
     gain, ridge, least_weight = criterion
     n_bins, width = thresholds.shape
     if gain == _NEWTON:
@@ -144,19 +183,22 @@ def score_candidates(
         total = np.int64(0)
         for run in range(len(totals)):
             total += totals[run]
-        unsplit = _impurity(histograms, totals, factors, (n_bins - 1) * width, gain == _ENTROPY)[0]
+        if gain == _ENTROPY:
+            _fill_tables(scaling)
+        unsplit = _impurity(histograms, scaling, (n_bins - 1) * width, gain == _ENTROPY)[0]
     for column in range(0, width, LANES):
         best = lanes_of(0.0, np.float32)
         best_threshold = load(thresholds, column)
-        for at in range(column, (n_bins - 1) * width, width):
+        for k in range(n_bins - 1):
+            at = k * width + column
             if gain == _NEWTON:
                 here = _newton_gain(histograms, totals, factors, at, ridge) - unsplit
                 weight = load(histograms, at)
             elif gain == _ENTROPY:
-                impurity, weight = _impurity(histograms, totals, factors, at, True)
+                impurity, weight = _impurity(histograms, scaling, at, True)
                 here = unsplit - impurity
             else:
-                impurity, weight = _impurity(histograms, totals, factors, at, False)
+                impurity, weight = _impurity(histograms, scaling, at, False)
                 here = unsplit - impurity
             is_better = (here > best) & (minimum(weight, lanes_of(total, np.int32) - weight) >= least_weight)
             best_threshold = where(is_better, load(thresholds, at), best_threshold)

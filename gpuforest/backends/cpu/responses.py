@@ -68,30 +68,17 @@ def list_by_frame(
 ) -> None:
     """The second half: (sample, row less `first_row`, first feature), roughly in the order of the samples."""
     for number, rows in enumerate(slices):
+        position, stride = rows.position, rows.stride
+        row = rows.first_row - first_row
+        first_feature = rows.first_feature
         for i in range(bounds[number, 0], bounds[number, 1]):
-            sample = order[np.uint64(rows.position + i * rows.stride)]
+            sample = order[np.uint64(position + i * stride)]
             bucket = np.uint32((sample - start) >> shift)
             at = np.uint32(starts[bucket])
             starts[bucket] += 1
             listed[at, 0] = sample
-            listed[at, 1] = rows.first_row - first_row + i
-            listed[at, 2] = rows.first_feature
-
-
-@inlined
-def _respond_row(
-    frame: Any, depth: Array, pixel: Any, features: Array, first: int, responses: Array, row: int
-) -> None:
-    offset, frame_width, frame_height, width = frame.offset, frame.width, frame.height, responses.shape[1]
-    xy, radius4 = pair(pixel.x, pixel.y), pair(4 * pixel.radius, 4 * pixel.radius)
-    centre = lanes_of(pixel.depth, np.int32)
-    for column in range(0, width, LANES):
-        u, v = load_features(features, first + column)
-        at_v = centre
-        if mask_bits(v != 0):
-            at_v = probe(depth, offset, frame_width, frame_height, xy, v, radius4)
-        difference = probe(depth, offset, frame_width, frame_height, xy, u, radius4) - at_v
-        store(responses, row * width + column, minimum(maximum(difference, -MAX_RESPONSE - 1), MAX_RESPONSE))
+            listed[at, 1] = row + i
+            listed[at, 2] = first_feature
 
 
 @kernel
@@ -99,22 +86,43 @@ def respond(
     frames: Array, depth: Array, pixels: Array, listed: Array, features: Array, responses: Array
 ) -> None:
     """While one frame is probed, the next is read into the cache: that beats missing it at random."""
-    width, start = responses.shape[1], 0
-    while start < len(listed):
-        stop, number = start + 1, pixels[listed[start, 0]].frame
-        while stop < len(listed) and pixels[listed[stop, 0]].frame <= number:
+    width = responses.shape[1]
+    last = len(listed) - 1
+    start = 0
+    while start <= last:
+        number = pixels[np.uint32(listed[np.uint64(start), 0])].frame
+        stop = start + 1
+        while stop <= last and pixels[np.uint32(listed[np.uint64(stop), 0])].frame <= number:
             stop += 1
         ahead = pace = 0
-        if stop < len(listed):
+        if stop <= last:
             frame = frames[pixels[listed[stop, 0]].frame]
-            ahead, pace = frame.offset, (frame.width + 1) * frame.height // (LINE * (stop - start)) + 1
+            ahead = frame.offset
+            pace = (frame.width + 1) * frame.height // (LINE * (stop - start)) + 1
             pace *= pace <= width  # too few probes would read too little of it
         for at in range(start, stop):
             for _ in range(pace):
                 prefetch(depth, ahead)
                 ahead += LINE
+            later = listed[np.uint64(min(at + _ROWS_AHEAD, last))]
             for column in range(0, width, LINE):
-                prefetch(responses, listed[min(at + _ROWS_AHEAD, len(listed) - 1), 1] * width + column)
-            pixel = pixels[listed[at, 0]]
-            _respond_row(frames[pixel.frame], depth, pixel, features, listed[at, 2], responses, listed[at, 1])
+                prefetch(responses, later[1] * width + column)
+            sample, row, first = listed[np.uint64(at), 0], listed[np.uint64(at), 1], listed[np.uint64(at), 2]
+            pixel = pixels[np.uint32(sample)]
+            frame = frames[np.uint32(pixel.frame)]
+            offset, frame_width, frame_height = frame.offset, frame.width, frame.height
+            xy = pair(pixel.x, pixel.y)
+            radius4 = pair(4 * pixel.radius, 4 * pixel.radius)
+            centre = lanes_of(pixel.depth, np.int32)
+            for column in range(0, width, LANES):
+                u, v = load_features(features, first + column)
+                at_v = centre
+                if mask_bits(v != 0):
+                    at_v = probe(depth, offset, frame_width, frame_height, xy, v, radius4)
+                difference = probe(depth, offset, frame_width, frame_height, xy, u, radius4) - at_v
+                store(
+                    responses,
+                    row * width + column,
+                    minimum(maximum(difference, -MAX_RESPONSE - 1), MAX_RESPONSE),
+                )
         start = stop

@@ -10,6 +10,7 @@ import numpy as np
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.draws import below, derive
 from gpuforest.backends.cpu.gains import count_rows, pick_thresholds, score_candidates
+from gpuforest.backends.cpu.shuffles import prefetch
 from gpuforest.backends.cpu.vectors import bits_as, count_bits, load, mask_bits
 from gpuforest.backends.layout import Array
 from gpuforest.backends.levels import SUM_BITS
@@ -21,6 +22,7 @@ ENTRY = np.dtype([(name, "<i4") for name in ("node", "first_feature", "first_sli
 # The rows that are taken from one run: row `first_row + i` is sample `order[position + i × stride]`.
 SLICE = np.dtype([(name, "<i4") for name in ("first_feature", "position", "stride", "first_row", "n_rows")])
 
+_MOST_PREFETCHED = 512  # samples in a node
 _NEWTON = int(Gain.NEWTON)
 _CANDIDATES = int(Purpose.CANDIDATES)
 _SUBSAMPLE = int(Purpose.SUBSAMPLE)
@@ -109,11 +111,13 @@ def _count_node(
         for i, rows in enumerate(slices):
             start = rows.first_row - first_row
             total = 0
-            for row in range(rows.n_rows):
-                sample = np.uint32(order[np.uint64(rows.position + row * rows.stride)])
-                stat = (stats[sample, channel] + (1 << shift >> 1)) >> shift
-                row_stats[np.uint64(start + row)] = stat
+            at = np.uint64(rows.position)
+            stride = np.uint64(rows.stride)
+            for row in range(start, start + rows.n_rows):
+                stat = (stats[np.uint32(order[at]), np.uint32(channel)] + (1 << shift >> 1)) >> shift
+                row_stats[np.uint64(row)] = stat
                 total += stat
+                at += stride
             totals[i + channel] = total  # only a node with one stratum has more than one channel
             count_rows(responses, row_stats, start, start + rows.n_rows, thresholds, histograms[i + channel])
 
@@ -161,7 +165,7 @@ def _judge_node(level: Any, entry: Any, slices: Array, rule: Any, out: Any, scra
         else:
             factors[i] = np.float32(slices[i].stride) * (np.float32(1 << shift) / weight)
     criterion = gain, ridge, max(min_weight >> shift, 1) if entry.next_entry < 0 else 1
-    score_candidates(histograms, totals[:count], factors, thresholds, criterion, gains, chosen)
+    score_candidates(histograms, (totals[:count], factors, scratch[8]), thresholds, criterion, gains, chosen)
     if entry.next_entry >= 0:
         _keep_best(gains, n_candidates, keep, features[entry.first_feature :], survivors[entry.next_entry])
         return
@@ -177,6 +181,15 @@ def _judge_node(level: Any, entry: Any, slices: Array, rule: Any, out: Any, scra
     best_gains[entry.node] = gains[best] * weight
 
 
+@inlined
+def _prefetch_stats(level: Any, entry: Any, stats: Array) -> None:
+    """A small node's samples lie far apart, and its runs are too short for their loads to overlap."""
+    node = level[0][entry.node]
+    position = level[1][node.first_run].position
+    for at in range(position, position + node.n_samples * (node.n_samples <= _MOST_PREFETCHED)):
+        prefetch(stats, level[3][np.uint64(at)] * stats.shape[1])
+
+
 def scratch_for(n_strata: int, n_bins: int, width: int, row_stats: Array) -> tuple[Array, ...]:
     """What one thread works in. Threads may share `row_stats`, which has an int32 for each row."""
     n_histograms = max(n_strata, GRADIENT + 1)
@@ -189,6 +202,7 @@ def scratch_for(n_strata: int, n_bins: int, width: int, row_stats: Array) -> tup
         np.empty(width, np.float32),  # each candidate's gain
         np.empty(width, np.int32),  # and its threshold
         np.arange(n_bins),  # pivot rows
+        np.empty((n_histograms, 2 * LANES), np.float32),  # each histogram's table of entropy terms
     )
 
 
@@ -206,7 +220,8 @@ def score_nodes(
 ) -> None:
     """For entries whose rows are all in `responses`, which begin at row `first_row`."""
     thresholds, pivot_rows = scratch[0], scratch[7]
-    for entry in entries:
+    for i, entry in enumerate(entries):
+        _prefetch_stats(level, entries[min(i + 1, len(entries) - 1)], stats)
         node = level[0][entry.node]
         own = slices[entry.first_slice : entry.first_slice + node.n_runs]
         n_rows = own[-1].first_row + own[-1].n_rows - own[0].first_row

@@ -63,6 +63,23 @@ def gather_words(typing: Any, words: Any, offset: Any, index: Any) -> Any:
 
 
 @intrinsic
+def permute(typing: Any, floats: Any, index: Any) -> Any:
+    """Lane `index % LANES` of a vector of float32, in each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _USE_AVX2:
+            return call(builder, "llvm.x86.avx2.permps", args[0].type, *args)
+        lanes = builder.and_(args[1], spread(builder, I32(LANES - 1)))
+        found = args[0]
+        for lane in map(I32, range(LANES)):
+            value = builder.extract_element(args[0], builder.extract_element(lanes, lane))
+            found = builder.insert_element(found, value, lane)
+        return found
+
+    return floats(floats, INTS), lower
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring a value's cache line in. The index may lie outside the array."""
 

@@ -54,10 +54,16 @@ def _class_gains(histograms: Histograms, gain: Gain) -> Array:
     for i in range(histograms.n_runs.max()):
         nodes = np.flatnonzero(histograms.n_runs > i)
         shares = histograms.sides(histograms.first_run[nodes] + i, WEIGHT)
-        terms[:, nodes] += xlog2x(shares) if gain == Gain.ENTROPY else shares * mass[:, nodes]
+        if gain == Gain.ENTROPY:
+            terms[0, nodes] += xlog2x(shares[0]) + xlog2x(shares[1])
+        else:
+            terms[:, nodes] += shares * mass[:, nodes]
         mass[:, nodes] += shares
-    by_side = xlog2x(mass) - terms if gain == Gain.ENTROPY else (terms + terms) / (mass + LEAST_SHARE)
-    impurity = by_side[0] + by_side[1]
+    if gain == Gain.ENTROPY:
+        impurity = xlog2x(mass[0]) + xlog2x(mass[1]) - terms[0]
+    else:
+        left, right = (terms + terms) / (mass + LEAST_SHARE)
+        impurity = left + right
     return impurity[:, -1:] - impurity
 
 
