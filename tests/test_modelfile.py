@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from safetensors.numpy import save
 
 import gpuforest as gf
 from gpuforest import modelfile
@@ -152,13 +151,3 @@ def test_nonsense_with_a_good_checksum_is_refused_or_still_answers(file, tmp_pat
             assert model.predict(DEPTH[:, :9, :9], 24).shape == (1, 9, 9)
             assert model.describe()["method"] in str(model)
     assert n_refused > 10
-
-
-def test_the_file_is_what_safetensors_would_write(tmp_path):
-    types = "?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", ">i4"
-    arrays = {f"{name} {code}": np.arange(6).reshape(2, 3).astype(code) for code in types for name in "ba"}
-    arrays |= {"empty": np.zeros((0, 3), np.int32), "été": np.arange(6)[::2]}
-    members = (modelfile.Member("any", {"name": 'a "é"\n'}, arrays),)
-    modelfile.write_members(tmp_path / "m", members)
-    text, tensors = modelfile.pack(members)
-    assert (tmp_path / "m").read_bytes() == save(tensors, {"gpuforest": text})

@@ -3,7 +3,7 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from gpuforest.backends.cpu.threads import Threads
+from gpuforest.backends.cpu.threads import Threads, _Call
 
 PATIENCE_S = 20
 
@@ -52,3 +52,20 @@ def test_every_piece_runs_once_and_an_error_reaches_the_caller():
     assert sorted(pieces) == [(0, 5), (5, 9), (9, 20)]
     with pytest.raises(ZeroDivisionError):
         threads.run(lambda start, stop: 1 / (start - 9), [0, 5, 9, 20])
+
+
+def test_a_late_helper_does_not_end_the_wait_for_a_busy_one():
+    started, may_end, done = threading.Event(), threading.Event(), []
+
+    def work(start, stop):
+        started.set()
+        may_end.wait()
+        done.append(start)
+
+    call = _Call(work, [(0, 1)])
+    threading.Thread(target=call.help, daemon=True).start()
+    started.wait()
+    threading.Timer(0.05, call.help).start()
+    threading.Timer(0.2, may_end.set).start()
+    call.finish()
+    assert done == [0]

@@ -58,7 +58,9 @@ class _Call:
             self._drain()
         finally:
             deque(self._pieces, maxlen=0)  # a helper that comes after this finds nothing to do
-            errors = [self._outcomes.get() for _ in range(len(self._helpers))]
+            errors: list[BaseException | None] = []
+            while len(errors) < len(self._helpers):  # a late one may report before a busy one, so count anew
+                errors.append(self._outcomes.get())
             del self._work  # nor does it keep the work's arrays alive
         for error in filter(None, errors):
             raise error
