@@ -98,7 +98,7 @@ def test_a_damaged_model_is_one_clear_message(command, shapes_folder, forest_fil
 
 
 def test_ctrl_c_exits_with_130_and_keeps_the_old_model(command, shapes_folder, forest_file, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     before = forest_file.read_bytes()
