@@ -1,71 +1,88 @@
 """Label every pixel of a depth image with decision forests, on CUDA or the CPU."""
 
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from gpuforest.errors import DeviceError, InputError, InputWarning
+from gpuforest import aliases
+from gpuforest.base.errors import DeviceError as DeviceError
+from gpuforest.base.errors import InputError as InputError
+from gpuforest.base.errors import InputWarning as InputWarning
+from gpuforest.ensembles.registry import KINDS
 
 if TYPE_CHECKING:
-    from gpuforest.body.simulator import Simulator, SimulatorSettings
-    from gpuforest.body.writing import write_dataset
-    from gpuforest.comparison import Comparison, compare
-    from gpuforest.data.augment import Augmentation
-    from gpuforest.data.dataset import Dataset, open_dataset
-    from gpuforest.ensembles.adaboost import AdaBoost
-    from gpuforest.ensembles.bayes import NaiveBayes
-    from gpuforest.ensembles.boosting import GradientBoosting
-    from gpuforest.ensembles.cascade import Cascade
-    from gpuforest.ensembles.combining import Combination, combine
-    from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
-    from gpuforest.ensembles.loading import load
-    from gpuforest.ensembles.model import Model
-    from gpuforest.ensembles.neighbours import NearestNeighbours
-    from gpuforest.ensembles.regression import BaggedRegressor, BoostedRegressor
-    from gpuforest.export import depth_features
-    from gpuforest.labelling.labeller import Labeller, Labelling
-    from gpuforest.metrics import Report
-    from gpuforest.reports.assessment import assess
-    from gpuforest.reports.survey import survey_dataset
-    from gpuforest.streams.pipeline import Pipeline
-    from gpuforest.streams.sources import open_source
+    from gpuforest.body.pose.estimator import PoseEstimator as PoseEstimator
+    from gpuforest.body.simulation.simulator import Simulator as Simulator
+    from gpuforest.body.simulation.simulator import SimulatorSettings as SimulatorSettings
+    from gpuforest.body.simulation.writing import write_dataset as write_dataset
+    from gpuforest.data.augment import Augmentation as Augmentation
+    from gpuforest.data.dataset import Dataset as Dataset
+    from gpuforest.data.dataset import open_dataset as open_dataset
+    from gpuforest.ensembles.adaboost import AdaBoost as AdaBoost
+    from gpuforest.ensembles.bayes import NaiveBayes as NaiveBayes
+    from gpuforest.ensembles.boosting import GradientBoosting as GradientBoosting
+    from gpuforest.ensembles.cascade import Cascade as Cascade
+    from gpuforest.ensembles.combining import Combination as Combination
+    from gpuforest.ensembles.combining import combine as combine
+    from gpuforest.ensembles.forest import Bagging as Bagging
+    from gpuforest.ensembles.forest import ExtraTrees as ExtraTrees
+    from gpuforest.ensembles.forest import RandomForest as RandomForest
+    from gpuforest.ensembles.loading import load as load
+    from gpuforest.ensembles.model import Model as Model
+    from gpuforest.ensembles.neighbours import NearestNeighbours as NearestNeighbours
+    from gpuforest.ensembles.regression import BaggedRegressor as BaggedRegressor
+    from gpuforest.ensembles.regression import BoostedRegressor as BoostedRegressor
+    from gpuforest.evaluation.metrics import Report as Report
+    from gpuforest.labelling.feature_matrix import depth_features as depth_features
+    from gpuforest.labelling.labeller import Labeller as Labeller
+    from gpuforest.labelling.labeller import Labelling as Labelling
+    from gpuforest.reports.assessment import assess as assess
+    from gpuforest.reports.comparison import Comparison as Comparison
+    from gpuforest.reports.comparison import compare as compare
+    from gpuforest.reports.survey import survey_dataset as survey_dataset
+    from gpuforest.streams.pipeline import Pipeline as Pipeline
+    from gpuforest.streams.sources import open_source as open_source
 
 __version__ = "0.1.0"
 
 # Names are imported at first use, so that the command starts quickly.
-_MODULES = {
-    "body.simulator": ["Simulator", "SimulatorSettings"],
-    "body.writing": ["write_dataset"],
-    "comparison": ["Comparison", "compare"],
-    "data.augment": ["Augmentation"],
-    "data.dataset": ["Dataset", "open_dataset"],
-    "ensembles.adaboost": ["AdaBoost"],
-    "ensembles.bayes": ["NaiveBayes"],
-    "ensembles.boosting": ["GradientBoosting"],
-    "ensembles.cascade": ["Cascade"],
-    "ensembles.combining": ["Combination", "combine"],
-    "ensembles.forest": ["Bagging", "ExtraTrees", "RandomForest"],
-    "ensembles.loading": ["load"],
-    "ensembles.model": ["Model"],
-    "ensembles.neighbours": ["NearestNeighbours"],
-    "ensembles.regression": ["BaggedRegressor", "BoostedRegressor"],
-    "export": ["depth_features"],
-    "labelling.labeller": ["Labeller", "Labelling"],
-    "metrics": ["Report"],
-    "reports.assessment": ["assess"],
-    "reports.survey": ["survey_dataset"],
-    "streams.pipeline": ["Pipeline"],
-    "streams.sources": ["open_source"],
-}
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = ["DeviceError", "InputError", "InputWarning"]
-__all__ += list(_MODULE_OF)
+_PLACES = [
+    *KINDS.values(),
+    "gpuforest.body.pose.estimator:PoseEstimator",
+    "gpuforest.body.simulation.simulator:Simulator",
+    "gpuforest.body.simulation.simulator:SimulatorSettings",
+    "gpuforest.body.simulation.writing:write_dataset",
+    "gpuforest.data.augment:Augmentation",
+    "gpuforest.data.dataset:Dataset",
+    "gpuforest.data.dataset:open_dataset",
+    "gpuforest.ensembles.combining:combine",
+    "gpuforest.ensembles.loading:load",
+    "gpuforest.ensembles.model:Model",
+    "gpuforest.evaluation.metrics:Report",
+    "gpuforest.labelling.feature_matrix:depth_features",
+    "gpuforest.labelling.labeller:Labeller",
+    "gpuforest.labelling.labeller:Labelling",
+    "gpuforest.reports.assessment:assess",
+    "gpuforest.reports.comparison:Comparison",
+    "gpuforest.reports.comparison:compare",
+    "gpuforest.reports.survey:survey_dataset",
+    "gpuforest.streams.pipeline:Pipeline",
+    "gpuforest.streams.sources:open_source",
+]
+_PLACE_OF = {place.partition(":")[2]: place for place in _PLACES}
+if not TYPE_CHECKING:  # a type checker cannot work this list out, and goes by the imports above
+    __all__ = ["DeviceError", "InputError", "InputWarning", *sorted(_PLACE_OF)]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
+    def __getattr__(name: str) -> Any:
+        if name in _PLACE_OF:
+            return resolve_name(_PLACE_OF[name])
+        if f"gpuforest.{name}" in aliases.MOVED:
+            return import_module(f"gpuforest.{name}")
         raise AttributeError(f"module 'gpuforest' has no attribute {name!r}")
-    return getattr(import_module(f"gpuforest.{_MODULE_OF[name]}"), name)
+
+
+aliases.install()
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_PLACE_OF})

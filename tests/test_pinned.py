@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.ensembles.loading import METHODS
+from gpuforest.ensembles.registry import CLASSIFIERS
 from tests.backends.cases import file_bytes
 
 FOCAL_PX = 64
@@ -81,4 +81,4 @@ def test_a_deep_model_keeps_its_bytes(name):
 
 
 def test_no_method_is_left_out():
-    assert set(METHODS) <= set(MODELS)
+    assert set(CLASSIFIERS) <= set(MODELS)

@@ -2,9 +2,10 @@
 
 import logging
 
-from gpuforest import checks
 from gpuforest.backends.base import Backend
-from gpuforest.errors import DeviceError
+from gpuforest.base import checks
+from gpuforest.base.errors import DeviceError
+from gpuforest.base.limits import MAX_THREADS
 
 DEVICES = ("cuda", "cpu", "numpy")  # in the order that "auto" tries them
 
@@ -15,7 +16,7 @@ def check_device(device: str | Backend, threads: int | None) -> None:
     if not isinstance(device, Backend):
         checks.choice("device", device, ("auto", *DEVICES))
     if threads is not None:
-        checks.whole_number("threads", threads, 1, 1024)
+        checks.whole_number("threads", threads, 1, MAX_THREADS)
 
 
 def open_backend(device: str, threads: int | None = None) -> Backend:
@@ -48,6 +49,7 @@ def select_backend(device: str | Backend = "auto", threads: int | None = None) -
         except DeviceError as error:
             passed_over.append(f"{name} is not usable: {error}")
         else:
+            backend.threads = threads
             _log.info("; ".join([f"Device: {name} ({backend.description})", *passed_over]))
             return backend
-    raise DeviceError(f"{passed_over[0]}. Use --device auto to take the best device there is.")
+    raise DeviceError(f"{passed_over[0]}. Use `device='auto'` to take the best device there is.")

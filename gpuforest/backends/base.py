@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
-from gpuforest.backends.layout import Array, Decision, DeviceArray, Forest, Grid, Tree, padded_width
+from gpuforest.backends.layout import Decision, Forest, Grid, Tree, padded_width
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import DeviceFrames, Draw, Frames, Samples
-from gpuforest.parallel import Item, Result, one_by_one
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.parallel import Item, Result, one_by_one
 
 SMALLEST_BATCH = 1 << 16
 
@@ -22,9 +23,12 @@ class Backend(ABC):
 
     name: str
     description: str
+    threads: int | None = None  # that the user allows; None for one on each core
     xp: ModuleType = np  # computes with the arrays that `put` returns
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames
-    part_samples = 2_000_000  # a larger tree is grown in parts, so that a kill loses seconds and not minutes
+    shard_samples = (
+        2_000_000  # a larger tree is grown in shards, so that a kill loses seconds and not minutes
+    )
 
     @property
     def host_threads(self) -> int:

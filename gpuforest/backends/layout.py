@@ -2,23 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-DeviceArray: TypeAlias = Any  # whatever the backend's `put` returns
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.limits import FAR, MAX_RADIUS_PX
 
-FAR = 65535  # what a probe reads outside the frame or on a missing reading
-NO_LABEL = 255
-MAX_CLASSES = 255
-MAX_SIDE_PX = 8192  # with MAX_RADIUS_PX, keeps a probe's coordinates inside 16 bits
-MAX_RADIUS_PX = 8191
-MAX_TREE_DEPTH = 64
-MAX_TREES = 65535  # 16-bit votes sum in 32 bits
-MAX_RESPONSE = 32767  # responses saturate to int16
-MAX_STAT = 2**23 - 1  # of one sample
 VALUE_MAX = 32767  # the largest value in a node, and a probability of one
 OFFSET_BITS = 15  # an offset is a signed fraction of the model's reach
 CANDIDATE_BLOCK = 16  # rows of responses are padded to whole vectors
@@ -50,11 +39,6 @@ def probe_radius(span: Array | int, depth: Array) -> Array:
 
 def padded_width(n_candidates: int) -> int:
     return -(-n_candidates // CANDIDATE_BLOCK) * CANDIDATE_BLOCK
-
-
-def count_within(counts: Array) -> Array:
-    """0, 1, …, n − 1 for each n in `counts`, joined."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 @dataclass(frozen=True)

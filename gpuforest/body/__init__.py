@@ -1,1 +1,1 @@
-"""Human bodies: a depth simulator, motion capture, body parts and their joints."""
+"""Human bodies: their parts, a simulator of depth frames, and the joints that a model's labels locate."""

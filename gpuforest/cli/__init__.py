@@ -17,8 +17,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from gpuforest import __version__
+from gpuforest.base.errors import DeviceError, InputError, InputWarning
+from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import expand_groups
-from gpuforest.errors import DeviceError, InputError, InputWarning
 
 COMMANDS = [
     "demo",
@@ -62,15 +63,22 @@ def build_app() -> typer.Typer:
 
 
 @contextmanager
-def _notes_on_stderr() -> Iterator[None]:
+def _notes_on_stderr(flags: dict[str, str]) -> Iterator[None]:
     """The library's log and warnings as plain lines, each warning once."""
-    log, handler, shown = logging.getLogger("gpuforest"), logging.StreamHandler(sys.stderr), set()
+    shown = set()
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print(f"warning: {message}", file=sys.stderr)
+            print(f"warning: {with_flags(message, flags)}", file=sys.stderr)
 
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return with_flags(record.getMessage(), flags)
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(Formatter())
+    log = logging.getLogger("gpuforest")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -96,11 +104,13 @@ def main(args: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the terminal cannot show must not end a run
             stream.reconfigure(errors="backslashreplace")
+    command = typer.main.get_command(build_app())
+    flags = flags_by_keyword(command)
     try:
-        with _notes_on_stderr():
-            build_app()(args, prog_name="gpuforest")
+        with _notes_on_stderr(flags):
+            command(args, prog_name="gpuforest")
     except (InputError, DeviceError) as error:
-        _fail(error)
+        _fail(with_flags(error, flags))
     except OSError as error:
         _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error)
     except MemoryError:

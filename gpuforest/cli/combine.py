@@ -27,8 +27,9 @@ def combine(
     as_json: AsJson = False,
 ) -> None:
     """Make one model out of several."""
+    from gpuforest.base.files import check_writable
+    from gpuforest.data.dataset import files_of
     from gpuforest.ensembles import combining
-    from gpuforest.files import check_writable, files_of
 
     dataset = reading.open(data) if data else None
     check_writable(output, [*model_files, *(files_of(dataset) if dataset else ())])

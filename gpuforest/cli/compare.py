@@ -22,15 +22,17 @@ def compare(
     balanced: Annotated[
         bool | None, Option("--balanced/--no-balanced", help="Draw as many samples of each class.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    random_state: Annotated[int, Option("--seed", metavar="N")] = 0,
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Plot accuracy against time, as PNG, SVG or PDF.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train every method on one split, and set their scores beside their times."""
-    from gpuforest import checks, comparison
-    from gpuforest.files import check_writable, files_of, write_atomically
+    from gpuforest.base import checks
+    from gpuforest.base.files import check_writable, write_atomically
+    from gpuforest.data.dataset import files_of
+    from gpuforest.reports import comparison
 
     datasets = [reading.open(folder) for folder in (data, test) if folder]
     if plot:
@@ -41,7 +43,7 @@ def compare(
         methods=method and [name.strip() for given in method for name in given.split(",")],
         pixels=pixels,
         balanced=balanced,
-        random_state=seed,
+        random_state=random_state,
         device=on.device,
         threads=on.threads,
         progress=True,

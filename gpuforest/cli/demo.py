@@ -17,7 +17,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Simulate people, learn their body parts, score the model, and draw what it sees."""
-    from gpuforest.body.demo import run_demo
+    from gpuforest.reports.demo import run_demo
 
     result = run_demo(output, frames, device=on.device, threads=on.threads, progress=True)
     print_result(result, result.to_dict(), as_json)

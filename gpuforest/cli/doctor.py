@@ -12,7 +12,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Say what is installed, which devices are usable, and whether they agree."""
-    from gpuforest.diagnosis import diagnose
+    from gpuforest.reports.diagnosis import diagnose
 
     diagnosis = diagnose(threads)
     print_result(diagnosis, diagnosis.to_dict(), as_json)

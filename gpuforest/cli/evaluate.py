@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gpuforest.base.errors import InputError
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
-from gpuforest.errors import InputError
 
 
 def evaluate(
@@ -23,7 +23,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model against masks, and against joints.csv if it finds joints."""
-    from gpuforest.files import check_writable, write_atomically
+    from gpuforest.base.files import check_writable, write_atomically
     from gpuforest.reports.assessment import assess
 
     if report is not None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gpuforest.base.errors import InputError
 from gpuforest.cli.options import AsJson, DataOptions, SourceOptions, print_result
-from gpuforest.errors import InputError
 
 _PATHS = "A model, a dataset's folder, or anything that `label` reads."
 

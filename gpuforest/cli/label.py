@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from gpuforest.base.errors import InputError
 from gpuforest.cli.options import DeviceOptions, FrameOptions, SourceOptions, print_result
-from gpuforest.errors import InputError
 
 if TYPE_CHECKING:
     from gpuforest.streams.frames import FrameSource
@@ -94,7 +94,7 @@ def label(
     live: Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")] = False,
 ) -> None:
     """Label depth frames, and write each as DIR/<name>_label.png."""
-    from gpuforest.progress import stage
+    from gpuforest.base.progress import stage
     from gpuforest.streams.pipeline import Pipeline
     from gpuforest.streams.sources import open_source
 

@@ -23,9 +23,10 @@ class DeviceOptions:
     threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None
 
     def load(self, path: Path) -> "Model":
-        from gpuforest.ensembles.loading import load_classifier
+        from gpuforest.ensembles.loading import load
+        from gpuforest.ensembles.model import Model
 
-        return load_classifier(path, self.device, self.threads)
+        return load(path, self.device, self.threads, kind=Model)
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuforest import checks
-from gpuforest.backends.layout import FAR, Array
-from gpuforest.data.dataset import Dataset, Frame
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose, derive, uniform
+from gpuforest.base.limits import FAR
+from gpuforest.data.dataset import Dataset
 from gpuforest.data.description import Description
+from gpuforest.data.frames import Frame
 from gpuforest.data.masks import Code
-from gpuforest.draws import Purpose, derive, uniform
 
 _ENOUGH_FRAMES = 200
 _MOST_COPIES = 15
@@ -67,7 +69,7 @@ class Augmenter:
         self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
         self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
         self._swaps, self._seed, self._resolution_m = mirrored_codes(data.description), seed, resolution_m
-        unnamed = "; none is mirrored, as the classes have no names (--mirror says that none has a side)"
+        unnamed = "; none is mirrored, as the classes have no names (`mirror=True` says that none has a side)"
         silent = self.mirrors or settings.mirror is not None
         _log.info(f"Adding {self.copies} altered copies of each frame{'' if silent else unnamed}")
 

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 
-from gpuforest.errors import InputWarning
+from gpuforest.base.errors import InputWarning
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Camera:
             like = "a Kinect" if self is COMMON_CAMERA else "the training frames"
             warnings.warn(
                 f"no focal length given: assuming {focal_px:.1f} px for frames {width} wide, "
-                f"the field of view of {like}; set it with --focal",
+                f"the field of view of {like}; set it with `focal`",
                 InputWarning,
                 stacklevel=2,
             )

@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 from PIL import ImageColor
 
-from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.limits import MAX_CLASSES, NO_LABEL
 from gpuforest.data.masks import UNLABELLED, Code
-from gpuforest.errors import InputError, InputWarning
 
 _FIRST_COLOURS = "#4e79a7 #f28e2b #59a14f #e15759 #b07aa1 #76b7b2 #edc948 #ff9da7 #9c755f #bab0ac".split()  # noqa: SIM905
 
@@ -198,7 +199,7 @@ class Classes:
                 known = ", ".join(str(member.code) for member in self.members[:12]) + ", …" * (len(self) > 12)
                 raise InputError(
                     f"{source} holds {code}, which is not one of the classes ({known}); "
-                    f"correct the mask, or leave those pixels out with --ignore '{code}'"
+                    f"correct the mask, or leave those pixels out with `ignore={code!r}`"
                 )
         return np.array([table[code] for code in codes] or [NO_LABEL], np.uint8)
 

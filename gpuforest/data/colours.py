@@ -7,10 +7,11 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.limits import NO_LABEL
 from gpuforest.data.classes import Declared
 from gpuforest.data.masks import HARD_EDGES, UNLABELLED, Code, Mask, pack_colours
-from gpuforest.errors import InputError, InputWarning
 
 _NOISE = 48  # how far, in RGB, compression moves a colour away from an edge
 _EDGE_PX = 7  # a blend is of colours that lie within a square this wide
@@ -48,7 +49,7 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
         colour = f"#{packed[undeclared][0]:06x}"
         raise InputError(
             f"{source} has an area of {colour}, which is none of the declared colours; "
-            f"declare it, correct the mask, or leave those pixels out with --ignore '{colour}'"
+            f"declare it, correct the mask, or leave those pixels out with `ignore={colour!r}`"
         )
 
     # A line of blends may itself look like a third class, so only solid colour counts as lying beside.

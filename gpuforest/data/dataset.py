@@ -1,6 +1,5 @@
 """A dataset: depth frames with masks, from a folder or from arrays, read when they are needed."""
 
-import hashlib
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,64 +7,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuforest import checks
 from gpuforest.backends.base import on_host
-from gpuforest.backends.layout import Array
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.parallel import Result, blocks_of, map_ahead
 from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
 from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
 from gpuforest.data.description import Description, Overrides, check_distinct
 from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
+from gpuforest.data.frames import Frame, Source
 from gpuforest.data.images import check_size
-from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.masks import Mask, index_mask, read_mask
 from gpuforest.data.scans import scans_for
-from gpuforest.errors import InputError, InputWarning
-from gpuforest.parallel import blocks_of, map_ahead
-
-if TYPE_CHECKING:
-    from gpuforest.data.store import FrameStore
+from gpuforest.data.store import FrameStore
+from gpuforest.data.storefile import open_store
 
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
-Result = TypeVar("Result")
-HASH_BYTES = 16
 # A thread takes several frames at a time, because handing each over alone costs a good share of reading it.
 _TASK_PIXELS = 1 << 20
 _MOST_TASK_FRAMES = 16
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where one frame comes from. `read` gives its stored depth, stored mask and palette."""
-
-    name: str
-    depth_origin: str
-    mask_origin: str
-    focal_px: float | None
-    read: Callable[[], tuple[Array, Array, list[int]]]
-    camera: Intrinsics | None = None  # if it knows its frame size, `focal_px` is for that size
-    is_file: bool = False
-
-
-@dataclass(frozen=True)
-class Frame:
-    source: Source
-    depth: Array  # (H, W) uint16 in the units that were asked for; 0 where there is no reading
-    mask: Mask
-    n_snapped: int = 0  # the mask's pixels that were moved to a declared colour
-
-    def content_hash(self) -> bytes:
-        return content_hash(self.depth)
-
-
-def content_hash(depth: Array) -> bytes:
-    total = hashlib.sha256(repr(depth.shape).encode())
-    total.update(np.ascontiguousarray(depth).data)
-    return total.digest()[:HASH_BYTES]
 
 
 @dataclass(frozen=True)
@@ -86,7 +52,7 @@ class Dataset:
     sources: tuple[Source, ...]
     description: Description
     ignore: tuple[int | str, ...] = ()
-    store: "FrameStore | None" = None  # these very frames, ready to train on
+    store: FrameStore | None = None  # these very frames, ready to train on
 
     @classmethod
     def from_arrays(
@@ -221,6 +187,41 @@ class Dataset:
             warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
 
 
+def require_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError("data must be a Dataset; make one with open_dataset or Dataset.from_arrays")
+
+
+def as_dataset(data: Any, masks: Any, focal: Any, depth_unit: str | float | None) -> Dataset:
+    """From what `fit` and `score` take: a Dataset alone, or depth with masks."""
+    if isinstance(data, list) and data and all(isinstance(each, Dataset) for each in data):
+        # scikit-learn's splits hand a Dataset on as a list of its frames.
+        if any((each.description, each.ignore) != (data[0].description, data[0].ignore) for each in data):
+            raise InputError("these datasets are read in different ways, so they cannot be used as one")
+        data = replace(data[0], sources=tuple(chain.from_iterable(each.sources for each in data)), store=None)
+    if not isinstance(data, Dataset):
+        if masks is None:
+            raise InputError(
+                "give depth and its masks, or a Dataset from open_dataset or Dataset.from_arrays"
+            )
+        return Dataset.from_arrays(data, masks, focal, depth_unit=depth_unit)
+    if not (masks is None and focal is None and depth_unit is None):
+        raise InputError("a Dataset has its own masks, focal length and unit; give those when you open it")
+    return data
+
+
+def nothing_labelled(data: Dataset, purpose: str) -> InputError:
+    return InputError(
+        f"{data.origin} has no pixel with both depth and a label, so there is nothing to {purpose}"
+    )
+
+
+def files_of(*datasets: Dataset) -> list[str]:
+    return [
+        name for data in datasets for each in data.sources for name in (each.depth_origin, each.mask_origin)
+    ]
+
+
 def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
     # Frames are sampled on the host, so CuPy arrays are fetched.
     return np.asarray(on_host(depth)), np.asarray(on_host(labels)), []
@@ -266,6 +267,27 @@ def dataset_of(
     return Dataset(str(folder), tuple(sources), description, description.ignore + _as_tuple(ignore))
 
 
+def _stored_dataset(folder: Path, overrides: Overrides, ignore: tuple[int | str, ...]) -> Dataset:
+    """The frames that the simulator wrote straight into a store."""
+    path = folder / SIMULATED_STORE
+    store, given = open_store(path), overrides.describe(None)
+    assert store is not None
+    declared = tuple(Declared(member.name, member.value, member.colour) for member in store.classes)
+    description = replace(given, classes=declared, mirror_pairs=store.classes.mirror_pairs)
+    description = replace(description, depth_unit_m=given.depth_unit_m or store.resolution_m)
+    sources = []
+    for i, focal_px in enumerate(store.focal_px.tolist()):
+        name, origin = f"{i:06d}", f"{path}[{i}]"
+        camera = given.camera_of(name)
+        sources.append(
+            Source(
+                name, origin, origin, camera.focal_px if camera else focal_px, partial(store.whole_frame, i)
+            )
+        )
+    is_as_stored = given == Description() and not ignore
+    return Dataset(str(folder), tuple(sources), description, ignore, store if is_as_stored else None)
+
+
 def open_dataset(
     path: str | os.PathLike[str],
     focal: float | None = None,
@@ -294,9 +316,7 @@ def open_dataset(
     folder = Path(path)
     overrides = Overrides(focal, depth_unit, camera, depth_encoding, descriptor, depth_files, mask_files)
     if (folder / SIMULATED_STORE).is_file():
-        from gpuforest.data.storefile import stored_dataset
-
-        return stored_dataset(folder, overrides, _as_tuple(ignore))
+        return _stored_dataset(folder, overrides, _as_tuple(ignore))
     description = overrides.describe(folder)
     frames = find_frames(folder, description.depth_files, description.mask_files)
     dataset = dataset_of(folder, frames, description, ignore)

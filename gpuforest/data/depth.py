@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import FAR, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.limits import FAR
 from gpuforest.data.images import decode_pixels, open_exr, open_image, open_npy, picture_of_depth
-from gpuforest.errors import InputError, InputWarning
 
 MILLIMETRE = 0.001
 ENCODINGS = ("plain", "sun-rgbd")
@@ -41,7 +42,7 @@ def read_depth(path: Path, encoding: str | None = None) -> Array:
     if encoding is None and _looks_rotated(stored):
         warnings.warn(
             f"depth in {path.parent} is nearly all multiples of 8; if it is SUN RGB-D's, give "
-            "--depth-encoding sun-rgbd, and if not, --depth-encoding plain",
+            "`depth_encoding='sun-rgbd'`, and if not, `depth_encoding='plain'`",
             InputWarning,
             stacklevel=2,
         )
@@ -106,7 +107,7 @@ def to_units(
     if 2 * int(fits.sum()) < int(is_reading.sum()):
         raise InputError(
             f"{source}: read in units of {unit_m * 1000:g} mm, most readings lie outside the range of "
-            f"{resolution_m:g} to {(FAR - 1) * resolution_m:g} m; set the right unit with --depth-unit"
+            f"{resolution_m:g} to {(FAR - 1) * resolution_m:g} m; set the right unit with `depth_unit`"
         )
     return xp.ascontiguousarray(xp.where(fits, units, 0).astype(np.uint16))
 
@@ -132,7 +133,7 @@ def warn_if_implausible(median_m: float, source: object, trained_m: float | None
     warnings.warn(
         f"{source} has a median depth of {median_m:.3g} m{against}; if that is wrong, the true unit is "
         f"likely {factor:g} times the one used ({factor:g}mm for 1mm, or {factor:g}m for 1m): "
-        "set it with --depth-unit",
+        "set it with `depth_unit`",
         InputWarning,
         stacklevel=2,
     )

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpuforest import checks
+from gpuforest.base import checks
+from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.data import labelmap
 from gpuforest.data.classes import Declared, parse_colour
 from gpuforest.data.depth import ENCODINGS
 from gpuforest.data.folders import DEPTH_FOLDERS, MASK_FOLDERS, normalised
 from gpuforest.data.images import EXTENSIONS
 from gpuforest.data.intrinsics import Calibration, Intrinsics, parse_camera, read_camera
-from gpuforest.errors import InputError, InputWarning
 
 FILE_NAME = "dataset.json"
 Content = TypeVar("Content")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
 
+from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
-from gpuforest.errors import InputError, InputWarning
 
 SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
 DEPTH_FOLDERS = ("depth", "images", "img_dir")
@@ -155,7 +155,9 @@ def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
 def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[_File]]:
     """The depth files, and all the others."""
     if (folder / SIMULATED_STORE).is_file():
-        raise InputError(f"{folder} holds a frame store, which is for training; simulate without --store")
+        raise InputError(
+            f"{folder} holds a frame store, which is for training; simulate without `store=True`"
+        )
     files = _image_files(folder)
     if depth_files:
         depth = _by_pattern(folder, files, depth_files)
@@ -177,7 +179,7 @@ def find_frames(
 ) -> list[FrameFiles]:
     """Every depth frame with its mask if it has one, in an order that does not depend on the layout."""
     if mask_files and not depth_files:
-        raise InputError("a pattern for masks needs one for depth too; give --depth-files with --mask-files")
+        raise InputError("a pattern for masks needs one for depth too; give `depth_files` with `mask_files`")
     depth, others = _find(folder, depth_files)
     if mask_files:
         masks = _by_pattern(folder, others, mask_files)

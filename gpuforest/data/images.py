@@ -12,9 +12,10 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 from PIL.PngImagePlugin import ChunkStream
 
-from gpuforest.backends.layout import MAX_SIDE_PX, Array
-from gpuforest.data.extras import import_extra
-from gpuforest.errors import InputError
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
+from gpuforest.base.limits import MAX_SIDE_PX
 
 EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
 JPEG_EXTENSIONS = (".jpg", ".jpeg")

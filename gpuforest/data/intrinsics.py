@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from gpuforest import checks
-from gpuforest.backends.layout import MAX_SIDE_PX
-from gpuforest.errors import InputError, InputWarning
+from gpuforest.base import checks
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.limits import MAX_SIDE_PX
 
 _MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix")
 _SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("xres", "yres"))
@@ -51,10 +51,10 @@ class Intrinsics:
         calibrated, scale = f"{self.origin} is for {self.size[0]}×{self.size[1]}", width / self.size[0]
         if abs(self.size[1] * scale - height) > 1:
             raise InputError(
-                f"{frame} is {width}×{height} but {calibrated}; give this size's --camera, or its --focal"
+                f"{frame} is {width}×{height} but {calibrated}; give this size's `camera`, or its `focal`"
             )
         warnings.warn(
-            f"{calibrated}, so it is scaled to {width}×{height}; if the frames were cropped, give --focal",
+            f"{calibrated}, so it is scaled to {width}×{height}; if the frames were cropped, give `focal`",
             InputWarning,
             stacklevel=2,
         )
@@ -76,7 +76,7 @@ class Calibration:
         if not number or int(number[0]) not in self.cameras:
             origin = next(iter(self.cameras.values())).origin
             raise InputError(
-                f"{origin} has a camera for each frame number, but none for {name}; give --focal"
+                f"{origin} has a camera for each frame number, but none for {name}; give `focal`"
             )
         return self.cameras[int(number[0])]
 
@@ -128,7 +128,7 @@ def parse_camera(document: Any, origin: object) -> Calibration:
     if "depth_scale" in keys and (matrix_key == "cam_k" or keys.keys() == _BOP_CAMERA_KEYS):
         unit_m = checks.length_m("BOP's depth_scale", f"{keys['depth_scale']}mm")
     elif "depth_scale" in keys:
-        message = f"{origin}: depth_scale is not used, as tools differ on its meaning; give --depth-unit"
+        message = f"{origin}: depth_scale is not used, as tools differ on its meaning; give `depth_unit`"
         warnings.warn(message, InputWarning, stacklevel=2)
     return Calibration({None: Intrinsics.checked(*numbers, size, origin)}, unit_m)
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from gpuforest.base.errors import InputError
 from gpuforest.data.classes import Declared, parse_colour
-from gpuforest.errors import InputError
 
 FILE_NAME = "labelmap.txt"
 _LINE = re.compile(r"(.+?)\s*:\s*(\d+\s*,\s*\d+\s*,\s*\d+)\s*(:.*)?")

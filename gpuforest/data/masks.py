@@ -10,9 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_CLASSES, NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import MAX_CLASSES, NO_LABEL
 from gpuforest.data.images import decode_pixels, open_image, open_npy
-from gpuforest.errors import InputError
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
 UNLABELLED = -1  # transparent pixels get this code too

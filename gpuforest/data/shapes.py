@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 
 FOCAL_PX = 80.0  # at the default width
 CLASS_NAMES = {0: "wall", 1: "ball", 2: "box"}

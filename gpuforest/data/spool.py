@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 
 _SPARE_ROOM = 1.5  # memory that is never written to costs nothing, but outgrowing it costs a copy
 

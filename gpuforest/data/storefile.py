@@ -1,9 +1,7 @@
 """A frame store as one file that is mapped, not read: depth, labels, an index, and then a footer."""
 
-import hashlib
 import logging
 import mmap
-import os
 import re
 import struct
 from collections.abc import Callable
@@ -16,18 +14,15 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
-from gpuforest import checks, modelfile
-from gpuforest.backends.layout import FAR, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL, Array
-from gpuforest.data.classes import Classes, Declared, PixelClass
-from gpuforest.data.dataset import HASH_BYTES, Dataset, Source
-from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import SIMULATED_STORE
+from gpuforest.base import checks, container
+from gpuforest.base.container import MALFORMED, Member
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import write_atomically
+from gpuforest.base.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
+from gpuforest.base.parallel import blocks_of, map_ahead
+from gpuforest.data.classes import Classes, PixelClass
 from gpuforest.data.scans import scans_for
 from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
-from gpuforest.errors import InputError
-from gpuforest.files import write_atomically
-from gpuforest.modelfile import MALFORMED, Member
-from gpuforest.parallel import blocks_of, map_ahead
 
 STORE_VERSION = 1
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
@@ -63,7 +58,7 @@ def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore
     arrays = {name: getattr(store, name) for name in names}
     arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
     arrays["cameras"] = store.cameras.view(np.uint8).reshape(len(store), -1)
-    text, tensors = modelfile.pack(
+    text, tensors = container.pack(
         (Member("store", facts | classes_to_facts(store.classes), arrays),), STORE_VERSION
     )
     index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
@@ -84,7 +79,7 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
     index_bytes, _ = _FOOTER.unpack(content[-_FOOTER.size :])
     _require(index_bytes <= min(len(content), _LARGEST_INDEX), "its index is too large")
     tensors = load(content[-_FOOTER.size - index_bytes : -_FOOTER.size])
-    (member,) = modelfile.unpack(tensors.pop("document").tobytes(), lambda: tensors, path, STORE_VERSION)
+    (member,) = container.unpack(tensors.pop("document").tobytes(), lambda: tensors, path, STORE_VERSION)
     boxes, classes = member.array("boxes", np.int32, (None, 2)), classes_from_facts(member.facts)
     count, (frames, n_values) = len(boxes), lay_out(boxes)
     cameras = member.array("cameras", np.uint8, (count, CAMERA.itemsize)).view(CAMERA).reshape(-1)
@@ -174,19 +169,6 @@ def open_store(
     return store
 
 
-def source_stamp(data: Dataset, *settings: object) -> str | None:
-    """It changes when a file, or anything that decides how files are read, does. Arrays have none."""
-    if not all(source.is_file for source in data.sources):
-        return None
-    total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
-    for source in data.sources:
-        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin)]
-        files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
-        reader = getattr(source.read, "func", source.read).__name__
-        total.update(ascii((source.name, source.focal_px, reader, files)).encode())
-    return total.hexdigest()
-
-
 def keep_store(path: Path, stamp: str | None, build: Callable[[], FrameStore]) -> FrameStore:
     """The store at `path`, which is built first if it is missing or its source has changed."""
     if path.exists():
@@ -195,33 +177,3 @@ def keep_store(path: Path, stamp: str | None, build: Callable[[], FrameStore]) -
             return store
         _log.info(f"The frames may have changed, so {path} is built again")
     return write_store(path, build(), stamp)
-
-
-def _whole_frame(store: FrameStore, i: int) -> tuple[Array, Array, list[int]]:
-    (depth, labels), (left, top), (_, width, height) = store.box(i), store.corners[i], store.cameras[i].item()
-    frame, mask = np.zeros((height, width), np.uint16), np.full((height, width), NO_LABEL, np.uint8)
-    place = np.s_[top : top + len(depth) - 1, left : left + depth.shape[1] - 1]
-    frame[place] = np.where(depth == FAR, 0, depth)[:-1, :-1]
-    mask[place] = np.append(store.classes.values, np.uint8(NO_LABEL)).take(labels[:-1, :-1], mode="clip")
-    return frame, mask, []
-
-
-def stored_dataset(folder: Path, overrides: Overrides, ignore: tuple[int | str, ...]) -> Dataset:
-    """The frames that the simulator wrote straight into a store."""
-    path = folder / SIMULATED_STORE
-    store, given = open_store(path), overrides.describe(None)
-    assert store is not None
-    declared = tuple(Declared(member.name, member.value, member.colour) for member in store.classes)
-    description = replace(given, classes=declared, mirror_pairs=store.classes.mirror_pairs)
-    description = replace(description, depth_unit_m=given.depth_unit_m or store.resolution_m)
-    sources = []
-    for i, focal_px in enumerate(store.focal_px.tolist()):
-        name, origin = f"{i:06d}", f"{path}[{i}]"
-        camera = given.camera_of(name)
-        sources.append(
-            Source(
-                name, origin, origin, camera.focal_px if camera else focal_px, partial(_whole_frame, store, i)
-            )
-        )
-    is_as_stored = given == Description() and not ignore
-    return Dataset(str(folder), tuple(sources), description, ignore, store if is_as_stored else None)

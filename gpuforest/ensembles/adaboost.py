@@ -1,44 +1,41 @@
 """AdaBoost for any number of classes (SAMME): a weighted vote of trees, each on reweighted samples."""
 
-from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from gpuforest.backends.layout import SCORE_STEP, Array
-from gpuforest.ensembles.boosting import default_depth
-from gpuforest.ensembles.learner import TreeLearner
-from gpuforest.ensembles.training import Training
-from gpuforest.ensembles.treemodel import Grown, TreeModel
-from gpuforest.training.boosting import boost, boosting_load
-from gpuforest.training.growing import Growing
+from gpuforest.backends.layout import SCORE_STEP
+from gpuforest.base.arrays import Array
+from gpuforest.ensembles.classifier import Classifier
+from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
+from gpuforest.training.boosting import boost, boosting_needs, default_depth
 from gpuforest.training.objectives import ExponentialLoss
+from gpuforest.training.scheduler import TreeScheduler, growth_settings
+from gpuforest.training.settings import Settings, in_groups
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.tree import Trees
 
 _ROUNDS = 60
 
 
-@dataclass(eq=False)
-class AdaBoost(TreeLearner, TreeModel):
+def train_adaboost(training: TrainingSet, settings: Settings) -> FittedTrees:
+    n_rounds = settings.n_estimators or _ROUNDS
+    growth = growth_settings(settings, default_depth(training.n_classes) - 2)
+    needs = boosting_needs(training, settings, growth, n_rounds, training.n_classes, score_bytes=30)
+    loss = partial(ExponentialLoss, subsample=settings.subsample, learning_rate=settings.learning_rate)
+    scheduler = TreeScheduler(training, growth, needs, loss)
+    trees, _ = boost(scheduler.source, scheduler.next_tree, n_rounds)
+    return FittedTrees(training.profile, settings, TreeEnsemble(Trees.join(trees), training.scales))
+
+
+class AdaBoost(Classifier):
     """`max_depth=1` gives stumps. By default there are 60 trees, two levels shallower than boosting's."""
 
     method = "adaboost"
-    scored = True
-
-    max_depth: int | None = None
-    _: KW_ONLY
-    learning_rate: float = 1.0
-    subsample: float | None = None  # the share that chooses a round's splits, drawn by weight
-
-    def _train(self, training: Training) -> None:
-        n_classes = len(training.store.classes)
-        n_rounds = self.n_estimators or _ROUNDS
-        growth = self._growth(training, self.max_depth or default_depth(n_classes) - 2)
-        load = boosting_load(training, self.subsample, n_rounds, growth.max_depth, n_classes, 30)
-        loss = partial(ExponentialLoss, subsample=self.subsample, learning_rate=self.learning_rate)
-        growing = Growing(training, growth, load, loss)
-        trees, _ = boost(growing.source, growing.next_tree, n_rounds)
-        self._set_grown(Grown(Trees.join(trees), training.scales))
+    takes = in_groups("all", "classes", "trees", "boosting")
+    defaults: ClassVar = {"max_depth": None, "learning_rate": 1.0}
+    train = train_adaboost
 
     @property
     def tree_weights(self) -> Array:

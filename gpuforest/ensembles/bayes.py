@@ -1,17 +1,19 @@
 """Naive Bayes over binned depth features. Each feature's table is stored as a tree, for the one walker."""
 
-from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from gpuforest.backends.arithmetic import log
-from gpuforest.backends.layout import MAX_RESPONSE, NODE, SCORE_STEP, Array
-from gpuforest.ensembles.training import Training
-from gpuforest.ensembles.treemodel import Grown, TreeModel
-from gpuforest.errors import InputError
-from gpuforest.runs.budget import Load
-from gpuforest.trees.features import draw_fixed_pool
-from gpuforest.trees.matrix import response_matrix
+from gpuforest.backends.layout import NODE, SCORE_STEP
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.ensembles.classifier import Classifier
+from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
+from gpuforest.training.feature_table import FeatureTable
+from gpuforest.training.settings import Settings, in_groups
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.targets import in_steps
 from gpuforest.trees.tree import Trees
 
@@ -20,11 +22,9 @@ _SAMPLES = 100_000
 
 def bisecting_tree(feature: Array, edges: Array) -> tuple[Trees, Array]:
     """A tree that finds the bin of a feature's response between rising `edges`, and each bin's leaf."""
-    spans, nodes, leaves = (
-        [(0, len(edges))],
-        np.zeros(2 * len(edges) + 1, NODE),
-        np.empty(len(edges) + 1, int),
-    )
+    spans = [(0, len(edges))]
+    nodes = np.zeros(2 * len(edges) + 1, NODE)
+    leaves = np.empty(len(edges) + 1, int)
     for number, (first, last) in enumerate(spans):  # grows as it is read, which makes it breadth first
         if first == last:
             leaves[first] = number
@@ -35,43 +35,38 @@ def bisecting_tree(feature: Array, edges: Array) -> tuple[Trees, Array]:
     return Trees(nodes, np.zeros(1, np.int32), np.empty((len(nodes), 0), np.int16)), leaves
 
 
-@dataclass(eq=False, kw_only=True)
-class NaiveBayes(TreeModel):
-    """A baseline that takes the features of a fixed pool as independent, given the class."""
+def train_naive_bayes(training: TrainingSet, settings: Settings) -> FittedTrees:
+    """A one-leaf tree for the classes' prior, and for each feature a tree of its log likelihoods."""
+    table = FeatureTable.draw(training, settings, _SAMPLES, feature_bytes=2)
+    n_samples = len(table.labels)
+    quantiles = np.arange(1, settings.n_bins) * n_samples // settings.n_bins
+    mass = np.bincount(table.labels, table.weights, training.n_classes)[None] + table.unit
+    prior = in_steps(log(mass / mass.max()), SCORE_STEP)
+    trees = [Trees(np.zeros(1, NODE), np.zeros(1, np.int32), prior)]
+    for i, responses in enumerate(table.responses.T):
+        edges = np.unique(np.minimum(np.sort(responses)[quantiles], MAX_RESPONSE - 1))
+        tree, leaves = bisecting_tree(table.pool[i : i + 1], edges)
+        counts = np.zeros((len(tree.nodes), training.n_classes))
+        counts[leaves] = settings.smoothing * table.unit
+        np.add.at(counts, (leaves[np.searchsorted(edges, responses)], table.labels), table.weights)
+        likelihood = tree.sum_upwards(counts) / counts[0]
+        trees.append(Trees(tree.nodes, tree.roots, in_steps(log(likelihood), SCORE_STEP)))
+    return FittedTrees(training.profile, settings, TreeEnsemble(Trees.join(trees), training.scales))
+
+
+class NaiveBayes(Classifier):
+    """A baseline that takes the features of a fixed pool as independent, given the class.
+
+    Here `smoothing` is the number of samples of each class that every bin starts with.
+    """
 
     method = "naive-bayes"
-    scored = True
+    takes = (*in_groups("all", "classes"), "pool_size", "n_bins", "smoothing")
+    defaults: ClassVar = {"pool_size": 64, "n_bins": 16}
+    train = train_naive_bayes
 
-    pool_size: int = 64
-    n_bins: int = 16
-    smoothing: float = 1.0  # samples of each class that every bin starts with
-
-    def _take_settings(self) -> None:
-        super()._take_settings()
-        if self.pool_size is None or not self.smoothing:
-            raise InputError("naive Bayes needs a value for pool_size and a smoothing above zero")
-
-    def _train(self, training: Training) -> None:
-        quota = training.quota(_SAMPLES)
-        frames = training.place_frames(Load(int(quota.sum()), 60 + 2 * self.pool_size))
-        samples = training.draw_for_all_trees(frames, quota)
-        labels = training.backend.get(samples.labels)
-        weights = training.backend.get(samples.weights)
-        pool, n_classes = (
-            draw_fixed_pool(training.seed, training.scales, self.pool_size),
-            len(training.store.classes),
-        )
-        matrix = response_matrix(training.backend, frames, samples.pixels, pool)
-        quantiles = np.arange(1, self.n_bins) * len(matrix) // self.n_bins
-        mass = np.bincount(labels, weights, n_classes)[None] + samples.unit
-        prior = in_steps(log(mass / mass.max()), SCORE_STEP)
-        trees = [Trees(np.zeros(1, NODE), np.zeros(1, np.int32), prior)]
-        for i, responses in enumerate(matrix.T):
-            edges = np.unique(np.minimum(np.sort(responses)[quantiles], MAX_RESPONSE - 1))
-            tree, leaves = bisecting_tree(pool[i : i + 1], edges)
-            counts = np.zeros((len(tree.nodes), n_classes))
-            counts[leaves] = self.smoothing * samples.unit
-            np.add.at(counts, (leaves[np.searchsorted(edges, responses)], labels), weights)
-            likelihood = tree.sum_upwards(counts) / counts[0]
-            trees.append(Trees(tree.nodes, tree.roots, in_steps(log(likelihood), SCORE_STEP)))
-        self._set_grown(Grown(Trees.join(trees), training.scales))
+    def checked_settings(self) -> Settings:
+        settings = super().checked_settings()
+        if settings.pool_size is None or not settings.smoothing:
+            raise InputError("naive Bayes needs a value for `pool_size`, and `smoothing` above zero")
+        return settings

@@ -7,21 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuforest import checks
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import FAR, Array, DeviceArray, Grid
-from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import has_reading
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.container import Member
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.progress import stage
+from gpuforest.base.tables import format_table
+from gpuforest.data.dataset import Dataset, nothing_labelled
 from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.fitted import Fitted
 from gpuforest.ensembles.model import Model
-from gpuforest.ensembles.profile import Profile
-from gpuforest.ensembles.rules import Mean, Stack, Vote
-from gpuforest.errors import InputError, InputWarning
-from gpuforest.evaluation import known_frames, nothing_labelled
+from gpuforest.evaluation.scoring import known_frames
+from gpuforest.labelling.merging import Mean, Merged, Rescaled, Stack, Vote
 from gpuforest.labelling.predictor import Predictor, as_proba
-from gpuforest.metrics import format_table
-from gpuforest.modelfile import Member
-from gpuforest.progress import stage
+from gpuforest.training.profile import Profile
+from gpuforest.training.settings import Settings
 
 RULES: dict[str, type[Mean] | type[Stack]] = {
     "average": Mean,
@@ -34,42 +35,54 @@ _FITTED_VALUES = 4_000_000  # held-out pixels × classes × members
 _MOST_FITTED_PIXELS = 200_000
 
 
-class _Rescaled(Predictor):
-    """A member that counts depth in coarser steps than the frames that it is given."""
+@dataclass(frozen=True, eq=False)
+class FittedCombination(Fitted):
+    by: str
+    members: tuple[Model, ...]
+    rule: Mean | Stack
 
-    def __init__(self, inner: Predictor, codes: Array, ratio: float) -> None:
-        super().__init__(inner.backend, codes)
-        self._inner, self._ratio = inner, float(f"{ratio:.12g}")
+    def member_predictors(self, backend: Backend, trees: int | None, levels: int | None) -> list[Predictor]:
+        predictors = []
+        for member in self.members:
+            predictor = member.fitted.predictor(backend, trees, levels)
+            ratio = self.profile.resolution_m / member.profile.resolution_m
+            predictors.append(predictor if ratio == 1 else Rescaled(predictor, ratio))
+        return predictors
 
-    def evidence(self, grid: Grid) -> DeviceArray:
-        xp = self.backend.xp
-        depth = xp.minimum(xp.maximum(xp.rint(grid.depth * self._ratio), 1), FAR - 1) * has_reading(
-            grid.depth
-        )
-        return self._inner.evidence(replace(grid, depth=depth.astype(np.uint16)))
+    def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:
+        return Merged(self.member_predictors(backend, trees, levels), self.rule)
+
+    def describe(self) -> dict[str, Any]:
+        members = [member.describe() for member in self.members]
+        return {"by": self.by, "weights": self.rule.weights.tolist(), "members": members}
+
+    def summary(self) -> list[str]:
+        numbered = enumerate(zip(self.members, self.rule.weights, strict=True), 1)
+        rows = [[str(i), member.method, f"{weight:.4f}"] for i, (member, weight) in numbered]
+        return [f"By: {self.by}", format_table([["member", "method", "weight"], *rows], 2)]
+
+    def to_member(self) -> Member:
+        members = tuple(Member("model", members=member.to_members()) for member in self.members)
+        return Member("", {"by": self.by}, self.rule.arrays(), members)
+
+    @classmethod
+    def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
+        members = _checked([Estimator.restore(each.members) for each in member.members])
+        if list(map(_class_text, profile.classes)) != list(map(_class_text, members[0].classes)):
+            raise ValueError("its members have other classes than it has")
+        rule = RULES[member.facts["by"]].from_member(member, len(members), len(profile.classes))
+        return cls(profile, settings, member.facts["by"], members, rule)
 
 
-class _Merged(Predictor):
-    def __init__(self, members: list[Predictor], codes: Array, rule: Mean | Stack) -> None:
-        super().__init__(members[0].backend, codes)
-        self._members, self._rule = members, rule
-
-    def bytes_per_pixel(self, with_evidence: bool) -> int:
-        return max(member.bytes_per_pixel(True) for member in self._members) + 24 * self.n_classes
-
-    def evidence(self, grid: Grid) -> DeviceArray:
-        return self._rule.merge((member.evidence(grid) for member in self._members), self.backend)
-
-
-@dataclass(eq=False, kw_only=True)
 class Combination(Model):
     """What `combine` returns. It holds its own copy of each member."""
 
     method = "combination"
+    fitted_type = FittedCombination
 
-    by: str
-    members: tuple[Model, ...] = field(repr=False)
-    rule: Mean | Stack = field(repr=False)
+    by: str = field(kw_only=True)
+    members: tuple[Model, ...] = field(kw_only=True, repr=False)
+    rule: Mean | Stack = field(kw_only=True, repr=False)
 
     @property
     def weights(self) -> Array:
@@ -77,49 +90,16 @@ class Combination(Model):
         return self.rule.weights
 
     def member_predictors(self, trees: int | None = None, levels: int | None = None) -> list[Predictor]:
-        predictors = []
-        for member in self.members:
-            member.backend = self.backend
-            predictor, ratio = (
-                member.cut_down(trees, levels),
-                self.profile.resolution_m / member.profile.resolution_m,
-            )
-            predictors.append(predictor if ratio == 1 else _Rescaled(predictor, self.classes.values, ratio))
-        return predictors
-
-    def _predictor(self, trees: int | None, levels: int | None) -> Predictor:
-        return _Merged(self.member_predictors(trees, levels), self.classes.values, self.rule)
+        return self.fitted.member_predictors(self.backend, trees, levels)
 
     def averaged_members(self) -> list[Predictor]:
         return self.member_predictors() if self.by == "average" else []
 
-    def describe(self) -> dict[str, Any]:
-        members = [member.describe() for member in self.members]
-        return super().describe() | {"by": self.by, "weights": self.weights.tolist(), "members": members}
-
-    def _summary(self) -> list[str]:
-        numbered = enumerate(zip(self.members, self.weights, strict=True), 1)
-        rows = [[str(i), member.method, f"{weight:.4f}"] for i, (member, weight) in numbered]
-        return [
-            *super()._summary(),
-            f"By: {self.by}",
-            format_table([["member", "method", "weight"], *rows], 2),
-        ]
-
-    def _to_member(self) -> Member:
-        members = tuple(Member("model", members=member.to_members()) for member in self.members)
-        return Member(self.method, {"by": self.by}, self.rule.arrays(), members)
-
     @classmethod
-    def _from_member(
-        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
-    ) -> Self:
-        members = _checked([Estimator.restore(each.members, device, threads) for each in member.members])
-        rule = RULES[member.facts["by"]].from_member(member, len(members), len(profile.classes))
-        model = cls(by=member.facts["by"], members=members, rule=rule, device=device, threads=threads)
-        model._set_profile(profile)
-        _checked([model, members[0]])
-        return model
+    def _holding(cls, fitted: Any, **keywords: Any) -> Self:
+        for member in fitted.members:
+            member.set_params(**keywords)
+        return super()._holding(fitted, by=fitted.by, members=fitted.members, rule=fitted.rule, **keywords)
 
 
 def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple[Model, ...]:
@@ -127,7 +107,7 @@ def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple
     if not 2 <= len(models) <= MAX_MEMBERS:
         raise InputError(f"combining takes from 2 to {MAX_MEMBERS} models, not {len(models)}")
     if len(names) != len(models):
-        raise InputError(f"names is {names!r}; give one for each of the {len(models)} models")
+        raise InputError(f"`names` is {names!r}; give one for each of the {len(models)} models")
     for name, model in zip(names, models, strict=True):
         if not isinstance(model, Model):
             raise InputError(f"{name} is a {type(model).__name__}; only trained classifiers can be combined")
@@ -149,9 +129,12 @@ def _class_text(member: Any) -> str:
 
 def _held_out_answers(model: Combination, data: Dataset, progress: bool) -> tuple[list[Array], Array, int]:
     """Each member's probabilities for a sample of pixels, their truth, and how many frames gave some."""
-    frames, predictors = known_frames(model, data), model.member_predictors()
+    frames = known_frames(model, data)
+    predictors = model.member_predictors()
     n_pixels = min(_FITTED_VALUES // (len(predictors) * len(model.classes)), _MOST_FITTED_PIXELS)
-    answers, truth, n_seen = [], [], 0
+    answers = []
+    truth = []
+    n_seen = 0
     with stage("Fitting", len(data), progress) as advance:
         for known in frames:
             wanted = known.thinned(-(-n_pixels // len(data)))
@@ -193,12 +176,10 @@ def combine(
     """
     if isinstance(models, Estimator):
         raise InputError("give the models as one list, as in combine([first, second])")
-    models, is_fitted = (
-        _checked(list(models), names),
-        checks.choice("by", by, RULES) in ("stacking", "bayesian"),
-    )
+    models = _checked(list(models), names)
+    is_fitted = checks.choice("by", by, RULES) in ("stacking", "bayesian")
     if is_fitted and data is None:
-        raise InputError(f"{by} is fitted on frames that no member has learnt from; give them with --data")
+        raise InputError(f"{by} is fitted on frames that no member has learnt from; give them as `data`")
     if not is_fitted and data is not None:
         raise InputError(f"{by} fits nothing, so it takes no data; leave it out, or use stacking or bayesian")
     if by != "bayesian" and (prior is not None or observations is not None):
@@ -210,19 +191,23 @@ def combine(
     )
     per_frame = checks.number("observations", 1 if observations is None else observations, 0, 1e9)
 
-    device, threads = models[0].device, models[0].threads
-    members = _checked([Estimator.restore(model.to_members(), device, threads) for model in models])
-    rule = (Vote if by == "vote" else Mean)(np.full(len(members), 1 / len(members)))
-    model = Combination(by=by, members=members, rule=rule, device=device, threads=threads)
+    members = _checked([Estimator.restore(model.to_members()) for model in models])
     hashes = np.unique(np.concatenate([member.profile.frame_hashes for member in members]), axis=0)
     resolution_m = min(member.profile.resolution_m for member in members)
-    model._set_profile(replace(members[0].profile, frame_hashes=hashes, resolution_m=resolution_m))
-    model.joint_finder = next((member.joint_finder for member in members if member.joint_finder), None)
-    if data is not None:
-        proba, truth, n_frames = _held_out_answers(model, data, progress)
-        if by == "stacking":
-            model.rule = Stack.fit(proba, truth)
-        else:
-            own_proba = np.stack([each[np.arange(len(truth)), truth] for each in proba])
-            model.rule = Mean.posterior(priors, own_proba, per_frame * n_frames)
-    return model
+    profile = replace(members[0].profile, frame_hashes=hashes, resolution_m=resolution_m)
+
+    def merged_by(rule: Mean | Stack) -> Combination:
+        fitted = FittedCombination(profile, Settings(), by, members, rule)
+        model = Combination._holding(fitted, device=models[0].device, threads=models[0].threads)
+        for member in reversed(members):
+            model.additions |= member.additions
+        return model
+
+    even = merged_by((Vote if by == "vote" else Mean)(np.full(len(members), 1 / len(members))))
+    if data is None:
+        return even
+    proba, truth, n_frames = _held_out_answers(even, data, progress)
+    if by == "stacking":
+        return merged_by(Stack.fit(proba, truth))
+    own_proba = np.stack([each[np.arange(len(truth)), truth] for each in proba])
+    return merged_by(Mean.posterior(priors, own_proba, per_frame * n_frames))

@@ -1,113 +1,250 @@
-"""What classifiers and regressors share: a device, a profile of the training data, and the model file."""
+"""What classifiers and regressors share: a device, a training run, what it fitted, and the model file."""
 
+import logging
 import os
-from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from gpuforest import checks
-from gpuforest.backends import check_device, select_backend
+from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
-from gpuforest.ensembles.profile import Profile
-from gpuforest.errors import InputError
-from gpuforest.modelfile import Member, write_members
+from gpuforest.base import checks
+from gpuforest.base.container import Member, write_members
+from gpuforest.base.errors import InputError, NotFittedError
+from gpuforest.base.tables import html_lines
+from gpuforest.data.augment import Augmentation
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.depth import UnitCheck
+from gpuforest.ensembles import registry
+from gpuforest.ensembles.fitted import Fitted, FittedTrees, TreeEnsemble
+from gpuforest.ensembles.parameters import Parameters
+from gpuforest.labelling.predictor import Predictor
+from gpuforest.training.checkpoint import Checkpoint, has_run, refuse_changes
+from gpuforest.training.profile import Profile
+from gpuforest.training.resources import Resources
+from gpuforest.training.settings import Settings
+from gpuforest.training.training_set import SampleWeight, TrainingSet
+from gpuforest.trees.tree import Trees
 
-_BY_METHOD: dict[str, type["Estimator"]] = {}
+_FOLLOWS_FIT = "predictor", "_unit_check"
+_FOLLOWS_DEVICE = "backend", "predictor"
+
+_log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False, kw_only=True)
-class Estimator(ABC):
-    method: ClassVar[str]  # its name for `--method`, and its member type in a file
-    _ON_DEVICE: ClassVar[tuple[str, ...]] = ("backend", "predictor")
+def _predictor_on(fitted: Fitted, device: str, threads: int | None, *cut: int | None) -> Predictor:
+    return _picklable_predictor(fitted, select_backend(device, threads), device, threads, *cut)
 
-    device: str | Backend = "auto"  # or "cuda", "cpu" or "numpy"; all give the same model
-    threads: int | None = None  # by default, one for each core
 
-    def __init_subclass__(cls) -> None:
-        if "method" in vars(cls):
-            _BY_METHOD[cls.method] = cls
+def _picklable_predictor(
+    fitted: Fitted, backend: Backend, device: str, threads: int | None, *cut: int | None
+) -> Predictor:
+    predictor = fitted.predictor(backend, *cut)
+    predictor.make_again = partial(_predictor_on, fitted, device, threads, *cut)
+    return predictor
+
+
+class Estimator(Parameters):
+    """Checks a method's settings, calls its training function, and holds the `Fitted` that this returns."""
+
+    method: ClassVar[str]  # its name in the registry
+    fitted_type: ClassVar[type[Fitted]] = FittedTrees
 
     def __post_init__(self) -> None:
-        check_device(self.device, self.threads)
-        self._profile: Profile | None = None
+        super().__post_init__()
+        self._fitted: Fitted | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What was worked out for another device or another fit is dropped."""
+        super().__setattr__(name, value)
+        stale = {"device": _FOLLOWS_DEVICE, "threads": _FOLLOWS_DEVICE, "_fitted": _FOLLOWS_FIT}
+        for each in stale.get(name, ()):
+            vars(self).pop(each, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Threads and device memory stay behind when a model goes to another process."""
+        state = {name: value for name, value in vars(self).items() if name not in _FOLLOWS_DEVICE}
+        return state | {"device": self._device_name}
+
+    @property
+    def _device_name(self) -> str:
+        return self.device if isinstance(self.device, str) else self.device.name
 
     @cached_property
     def backend(self) -> Backend:
         return select_backend(self.device, self.threads)
 
     @property
+    def fitted(self) -> Any:
+        """The `fitted_type` record of what was learnt."""
+        if self._fitted is None:
+            raise NotFittedError("this model is not trained yet; call fit first")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    @property
     def profile(self) -> Profile:
-        if self._profile is None:
-            raise InputError("this model is not trained yet; call fit first")
-        return self._profile
+        """The classes, camera and depth step of the training frames."""
+        return self.fitted.profile
 
-    def _set_profile(self, profile: Profile) -> None:
-        """Marks the model as trained, and drops what an earlier fit left on the device."""
-        self._profile = profile
-        for name in self._ON_DEVICE[1:]:
-            vars(self).pop(name, None)
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What the last fit used, whatever has been set since; or before a fit, what one would use."""
+        return (self._fitted.settings if self._fitted else self.checked_settings()).to_dict(self.takes)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Threads and device memory stay behind when a model goes to another process."""
-        return {name: value for name, value in vars(self).items() if name not in self._ON_DEVICE}
+    @property
+    def grown(self) -> TreeEnsemble:
+        """The trees of a model that is one set of them."""
+        return self.fitted.ensemble
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The whole model on its device."""
+        return self._new_predictor(None, None)
+
+    def _new_predictor(self, trees: int | None, levels: int | None) -> Predictor:
+        return _picklable_predictor(self.fitted, self.backend, self._device_name, self.threads, trees, levels)
+
+    @cached_property
+    def _unit_check(self) -> UnitCheck:
+        return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
 
     def _focal_px(self, focal: float | None, width: int) -> float:
         return self.profile.camera.assume_focal(width) if focal is None else checks.focal_px(focal)
 
-    @staticmethod
-    def _unit_m(depth_unit: str | float | None) -> float | None:
-        return None if depth_unit is None else checks.length_m("depth_unit", depth_unit)
+    def prepare(
+        self,
+        data: Dataset,
+        sample_weight: SampleWeight = None,
+        augment: Augmentation | None = None,
+        progress: bool = False,
+        run: Resources | None = None,
+    ) -> TrainingSet:
+        """Read and store the frames, so that `train_on` can train several models from them."""
+        settings = self.checked_settings()
+        resources = run or Resources()
+        return TrainingSet.read(
+            data, settings, self.backend, self.threads, resources, sample_weight, augment, progress
+        )
+
+    def _run(
+        self,
+        train: Callable[[TrainingSet, Settings], Fitted],
+        prepare: Callable[..., TrainingSet],
+        resources: Resources,
+        resume: "bool | Estimator",
+        more_facts: Callable[[], dict[str, Any]] = dict,
+    ) -> None:
+        """Train, with `fit`'s budget, checkpoint and cluster. If that fails, the model stays as it was.
+
+        `more_facts` tells apart any data that `train` has besides the frames.
+        """
+        settings = self.checked_settings()
+        earlier = self._model_to_resume(resume, resources.checkpoint)
+        with resources.opened(self._device_name) as opened, self.backend.memory_limit(resources.memory):
+            training = prepare(run=opened)
+            facts = {}
+            if resources.checkpoint or earlier:
+                facts = self._identity() | training.digests() | more_facts()
+            kept = None
+            if earlier:
+                kept = self._trees_to_keep(earlier, training, facts)
+            if earlier and kept and settings.n_estimators is None:
+                settings = replace(settings, n_estimators=earlier.fitted.settings.n_estimators)
+            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept)
+            self._fitted = train(replace(training, checkpoint=checkpoint), settings)
+
+    def _model_to_resume(self, resume: "bool | Estimator", folder: Path | None) -> "Estimator | None":
+        """The finished model that `resume` stands for, with the settings that it was trained with."""
+        if isinstance(resume, Estimator):
+            return resume._holding(resume.fitted)
+        if not checks.switch("resume", resume) or (folder and has_run(folder)):
+            return None
+        if not (self._fitted or folder):
+            raise InputError("there is nothing to resume from; give a checkpoint folder, or a trained forest")
+        return self._holding(self._fitted) if self._fitted else None
+
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint must share with this model. No tree depends on how many follow it."""
+        names = (name for name in self.takes if name != "n_estimators")
+        return {"method": self.method} | self.checked_settings().to_dict(names)
+
+    def _trees_to_keep(
+        self, earlier: "Estimator", training: TrainingSet, facts: dict[str, Any]
+    ) -> Trees | None:
+        """Of a finished model, which must have the same settings and data. Only a forest's stand alone."""
+        then = earlier._identity() | earlier.profile.digests()
+        refuse_changes(then, self._identity() | training.profile.digests(), "the finished model")
+        _log.info("Trees can be added only to a forest, so training starts from the beginning")
+        return None
 
     def describe(self) -> dict[str, Any]:
-        """Facts about the model that JSON can hold."""
+        """Facts about the trained model that JSON can hold."""
         profile = self.profile
-        return {
+        facts = {
             "method": self.method,
             "training_frames": len(profile.frame_hashes),
             "median_m": round(profile.median_m, 6),
             "resolution_m": profile.resolution_m,
             "camera": asdict(profile.camera),
         }
+        return facts | self._stored_settings() | self.fitted.describe()
 
-    def __str__(self) -> str:
-        return repr(self) if self._profile is None else "\n".join(self._summary())
+    def _stored_settings(self) -> dict[str, Any]:
+        return {"settings": self.settings} if self.takes else {}
 
-    def _summary(self) -> list[str]:
-        profile, camera = self.profile, self.profile.camera
+    def _data_summary(self) -> list[str]:
+        profile = self.profile
+        camera = profile.camera
         return [
-            f"Method: {self.method}",
             f"Trained on: {len(profile.frame_hashes):,} frames of {camera.width}×{camera.height}, "
-            f"focal {camera.focal_px:.1f} px, median depth {profile.median_m:.2f} m",
+            f"focal {camera.focal_px:.1f} px, median depth {profile.median_m:.2f} m"
         ]
 
+    def __str__(self) -> str:
+        if self._fitted is None:
+            return repr(self)
+        return "\n".join([f"Method: {self.method}", *self._data_summary(), *self._fitted.summary()])
+
+    def _repr_html_(self) -> str:
+        return html_lines(repr(self), str(self) if self._fitted else "Not trained yet")
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """An existing file is replaced only once the new one is whole."""
+        """Write the model file. One that is there already is replaced only once the new one is whole."""
         write_members(Path(path), self.to_members())
 
     def to_members(self) -> tuple[Member, ...]:
-        return self.profile.to_member(), self._to_member()
+        """What the model file holds."""
+        own = self.fitted.to_member()
+        own = replace(own, type=self.method, facts=self._stored_settings() | own.facts)
+        return self.profile.to_member(), own
 
     @staticmethod
-    def restore(members: tuple[Member, ...], device: str | Backend, threads: int | None) -> "Estimator":
-        """Raises ValueError, TypeError or KeyError for members that must not reach a kernel."""
-        profile, member, *extras = members
-        if member.type not in _BY_METHOD:
+    def restore(
+        members: tuple[Member, ...], device: str | Backend = "auto", threads: int | None = None
+    ) -> "Estimator":
+        """The model that gave `to_members`. Raises one of MALFORMED if they must not reach a kernel."""
+        profile, member, *additions = members
+        if member.type not in registry.KINDS:
             raise NotImplementedError(repr(member.type))
-        model = _BY_METHOD[member.type]._from_member(Profile.from_member(profile), member, device, threads)
-        for extra in extras:
-            model._restore_extra(extra)
+        kind: type[Estimator] = registry.estimator_class(member.type)
+        settings = kind(**member.facts["settings"]).checked_settings() if kind.takes else Settings()
+        fitted = kind.fitted_type.from_member(Profile.from_member(profile), settings, member)
+        model = kind._holding(fitted, device=device, threads=threads)
+        for addition in additions:
+            model._restore_addition(addition)
         return model
 
-    def _restore_extra(self, member: Member) -> None:
-        raise ValueError(f"it holds an unknown member, {member.type!r}")
-
-    @abstractmethod
-    def _to_member(self) -> Member: ...
-
     @classmethod
-    @abstractmethod
-    def _from_member(
-        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
-    ) -> Self: ...
+    def _holding(cls, fitted: Any, **keywords: Any) -> Self:
+        """A trained model whose attributes are the settings that `fitted` was trained with."""
+        model = cls(**fitted.settings.to_dict(cls.takes), **keywords)
+        model._fitted = fitted
+        return model
+
+    def _restore_addition(self, member: Member) -> None:
+        raise ValueError(f"it holds an unknown member, {member.type!r}")

@@ -1,180 +1,180 @@
 """Trees grown apart and averaged: the random forest, bagging and extremely randomised trees."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import MAX_TREE_DEPTH, Array
 from gpuforest.backends.samples import Gain, Samples, Targets
+from gpuforest.base.arrays import Array
+from gpuforest.base.container import Member
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import MAX_TREE_DEPTH
+from gpuforest.ensembles.classifier import Classifier
 from gpuforest.ensembles.estimator import Estimator
-from gpuforest.ensembles.learner import TreeLearner
-from gpuforest.ensembles.profile import Profile
-from gpuforest.ensembles.settings import CRITERIA, PRESETS
-from gpuforest.ensembles.training import Training
-from gpuforest.ensembles.treemodel import Grown, TreeModel
-from gpuforest.errors import InputError
+from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
+from gpuforest.evaluation.metrics import Report, confusion_matrix
 from gpuforest.labelling.predictor import Predictor, TreePredictor
-from gpuforest.metrics import Report, confusion_matrix
-from gpuforest.modelfile import Member
-from gpuforest.progress import stage
-from gpuforest.runs.budget import Load, tree_bytes
-from gpuforest.runs.checkpoint import refuse_changes
-from gpuforest.training.bagging import Bags, Resampling
-from gpuforest.training.growing import Growing
+from gpuforest.training.bagging import Bags, Resampling, default_trees
+from gpuforest.training.budget import MemoryNeeds, tree_bytes
+from gpuforest.training.checkpoint import refuse_changes
+from gpuforest.training.profile import Profile
+from gpuforest.training.scheduler import TreeScheduler, growth_settings
+from gpuforest.training.settings import PRESETS, Settings, in_groups
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.targets import class_targets
 from gpuforest.trees.tree import Trees
 
-
-def default_trees(training: Training) -> int:
-    """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
-    return 10 if training.has_few_frames else 3
+_FEW_FRAMES_CANDIDATES = 48  # more would let the trees all learn the same accident
 
 
-def _class_targets(training: Training, samples: Samples, gain: Gain, smoothing: float) -> Targets:
-    return class_targets(samples, len(training.store.classes), gain, smoothing)
+@dataclass(frozen=True, eq=False)
+class FittedForest(FittedTrees):
+    has_scores = False
+
+    confusion: Array  # (classes, classes) counts of out-of-bag pixels
+
+    @property
+    def out_of_bag(self) -> Report | None:
+        n_frames = self.ensemble.record["out_of_bag_frames"]
+        return Report(self.profile.classes.names, self.confusion, n_frames) if self.confusion.any() else None
+
+    def describe(self) -> dict[str, Any]:
+        score = self.out_of_bag
+        return super().describe() | {"out_of_bag": score.to_dict() if score else None}
+
+    def summary(self) -> list[str]:
+        score = self.out_of_bag
+        by_pixel = self.ensemble.record.get("bootstrapped") == "pixels"
+        note = " (too high: with so few frames, pixels were resampled)" if by_pixel else ""
+        return super().summary() + ([f"Out of bag: {score.summary()}{note}"] if score else [])
+
+    def to_member(self) -> Member:
+        return replace(super().to_member(), arrays={"out_of_bag": self.confusion})
+
+    @classmethod
+    def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
+        ensemble = FittedTrees.from_member(profile, settings, member).ensemble
+        confusion = member.array("out_of_bag", np.int64, (len(profile.classes),) * 2)
+        if ensemble.trees.values.min() < 1:
+            raise ValueError("a probability is not positive")
+        if confusion.min() < 0 or not isinstance(ensemble.record["out_of_bag_frames"], int):
+            raise ValueError("its out-of-bag score is malformed")
+        return cls(profile, settings, ensemble, confusion)
 
 
-@dataclass(eq=False)
-class RandomForest(TreeLearner, TreeModel):
+def _class_targets(training: TrainingSet, samples: Samples, settings: Settings) -> Targets:
+    return class_targets(samples, training.n_classes, Gain[settings.criterion.upper()], settings.smoothing)
+
+
+def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | None) -> FittedForest:
+    """Grow each tree on its own sample, and score it on pixels that are not in that sample."""
+    n_trees = settings.n_estimators or default_trees(training)
+    n_classes = training.n_classes
+    growth = growth_settings(settings, MAX_TREE_DEPTH, n_candidates)
+    resampling = Resampling(training, settings.bootstrap, settings.frames_per_tree)
+    needs = MemoryNeeds(
+        n_samples=resampling.n_samples,
+        sample_bytes=48 + training.weight_bytes,
+        n_trees=n_trees,
+        tree_bytes=tree_bytes(resampling.n_samples, growth.max_depth, n_classes),
+    )
+    to_targets = partial(_class_targets, settings=settings)
+    make_bags = partial(Bags, resampling=resampling, n_outputs=n_classes, to_targets=to_targets)
+    scheduler = TreeScheduler(training, growth, needs, make_bags)
+    bags = scheduler.source
+    trees: list[Trees] = []
+    votes = np.zeros((len(bags.scored), n_classes), np.int32)
+    with scheduler.independent_trees(n_trees) as grown:
+        for number, tree in enumerate(grown):
+            trees.append(tree)
+            unseen = bags.unseen(number)
+            samples = bags.scored.take(training.backend.put(unseen))
+            votes[unseen] += tree.values.take(training.find_leaves(scheduler.frames, samples, tree), axis=0)
+
+    voted = np.flatnonzero(votes[:, 0])  # no probability is zero
+    truth = training.backend.get(bags.scored.labels)[voted]
+    confusion = confusion_matrix(truth, votes.argmax(axis=1)[voted], n_classes)
+    record = {
+        "bootstrapped": resampling.kind,
+        "out_of_bag_frames": len(np.unique(bags.scored_frames[voted])),
+        "data": training.digests(),
+    }
+    ensemble = TreeEnsemble(Trees.join(trees), training.scales, record)
+    return FittedForest(training.profile, settings, ensemble, confusion)
+
+
+def train_forest(training: TrainingSet, settings: Settings) -> FittedForest:
+    wants_fewer = training.has_few_frames and settings.pool_size is None
+    return _grow_forest(training, settings, _FEW_FRAMES_CANDIDATES if wants_fewer else None)
+
+
+def train_bagging(training: TrainingSet, settings: Settings) -> FittedForest:
+    return _grow_forest(training, settings, n_candidates=settings.pool_size)
+
+
+class RandomForest(Classifier):
     """A forest that labels each pixel from depth differences around it.
 
     By default it has 3 trees, or 10 with fewer than 200 frames. Labelling time grows in step with them.
     """
 
     method = "forest"
-
-    _: KW_ONLY
-    criterion: str = "entropy"  # or "gini"
-    bootstrap: str = "auto"  # "frames", "pixels" or "none"; "auto" takes frames if there are ten
-    smoothing: float = 1.0  # samples' worth of its parent's probabilities that each node starts with
-    frames_per_tree: int | None = None  # each tree takes its own subset, in place of a bootstrap
+    takes = in_groups("all", "classes", "trees", "forest")
+    train = train_forest
+    fitted_type = FittedForest
 
     @classmethod
     def kinect(cls, **changes: Any) -> Self:
         """The settings of Shotton and others' Kinect paper. docs/scale.md lists where the method differs."""
         return cls(**PRESETS["kinect"] | changes)
 
-    def _finished_trees(self, earlier: Estimator, facts: dict[str, Any]) -> Trees | None:
-        if not isinstance(earlier, RandomForest):
-            return super()._finished_trees(earlier, facts)
-        grown = earlier.grown
-        refuse_changes(earlier._identity() | dict(grown.record.get("data", {})), facts, "the finished forest")
-        if self.n_estimators is None:
-            self.n_estimators = self.settings["n_estimators"] = earlier.settings["n_estimators"]
-        elif self.n_estimators < len(grown.trees):
-            raise InputError(
-                f"the finished forest has {len(grown.trees)} trees; give --trees that many or more"
-            )
-        return grown.trees
-
-    def _candidates(self, training: Training) -> int:
-        """With few frames, fewer candidates keep the trees from all learning the same accident."""
-        is_default = self.n_candidates is None and self.pool_size is None
-        return 48 if is_default and training.has_few_frames else super()._candidates(training)
-
-    def _train(self, training: Training) -> None:
-        n_trees = self.n_estimators or default_trees(training)
-        growth = self._growth(training, self.max_depth or MAX_TREE_DEPTH)
-        n_classes = len(training.store.classes)
-        resampling = Resampling(training, self.bootstrap, self.frames_per_tree)
-        size = tree_bytes(resampling.n_samples, growth.max_depth, n_classes)
-        load = Load(resampling.n_samples, 48 + training.weight_bytes, n_trees, size)
-        to_targets = partial(_class_targets, gain=CRITERIA[self.criterion], smoothing=self.smoothing)
-        growing = Growing(
-            training,
-            growth,
-            load,
-            partial(Bags, resampling=resampling, n_outputs=n_classes, to_targets=to_targets),
-        )
-        bags = growing.source
-        trees: list[Trees] = []
-        votes = np.zeros((len(bags.scored), n_classes), np.int32)
-        done = np.zeros(n_trees)
-
-        def report(number: int, share: float) -> None:
-            done[number] = share
-            advance(done.sum())
-
-        with (
-            stage("Growing trees", n_trees, training.progress) as advance,
-            growing.independent_trees(n_trees, report) as grown,
-        ):
-            for number, tree in enumerate(grown):
-                trees.append(tree)
-                unseen = bags.unseen(number)
-                leaves = training.find_leaves(
-                    growing.frames, bags.scored.take(training.backend.put(unseen)), tree
-                )
-                votes[unseen] += tree.values.take(leaves, axis=0)
-                report(number, 1)
-        voted = np.flatnonzero(votes[:, 0])  # no probability is zero
-        n_frames = len(np.unique(bags.scored_frames[voted]))
-        record = {"bootstrapped": resampling.kind, "out_of_bag_frames": n_frames, "data": training.digests()}
-        truth = training.backend.get(bags.scored.labels)[voted]
-        self._out_of_bag = confusion_matrix(truth, votes.argmax(axis=1)[voted], n_classes)
-        self._set_grown(Grown(Trees.join(trees), training.scales, record))
-
     @property
     def out_of_bag(self) -> Report | None:
         """Scores on a sample of pixels, each from only the trees that did not learn from it."""
-        n_frames = self.grown.record["out_of_bag_frames"]
-        return Report(self.classes.names, self._out_of_bag, n_frames) if self._out_of_bag.any() else None
+        return self.fitted.out_of_bag
 
     def averaged_members(self) -> list[Predictor]:
-        trees, reach = self.grown.trees, self.grown.scales.reach
+        trees = self.grown.trees
+        reach = self.grown.scales.reach
         return [
-            TreePredictor(self.backend, self.classes.values, trees[i : i + 1], reach)
-            for i in range(len(trees))
+            TreePredictor(self.backend, self.classes_, trees[i : i + 1], reach) for i in range(len(trees))
         ]
 
-    def describe(self) -> dict[str, Any]:
-        score = self.out_of_bag
-        return super().describe() | {"out_of_bag": score.to_dict() if score else None}
-
-    def _summary(self) -> list[str]:
-        score, by_pixel = self.out_of_bag, self.grown.record.get("bootstrapped") == "pixels"
-        note = " (too high: with so few frames, pixels were resampled)" if by_pixel else ""
-        return super()._summary() + ([f"Out of bag: {score.summary()}{note}"] if score else [])
-
-    def _arrays(self) -> dict[str, Array]:
-        return {"out_of_bag": self._out_of_bag}
-
-    @classmethod
-    def _from_member(
-        cls, profile: Profile, member: Member, device: str | Backend, threads: int | None
-    ) -> Self:
-        model = super()._from_member(profile, member, device, threads)
-        model._out_of_bag = member.array("out_of_bag", np.int64, (len(profile.classes),) * 2)
-        if model._out_of_bag.min() < 0 or not isinstance(model.grown.record["out_of_bag_frames"], int):
-            raise ValueError("its out-of-bag score is malformed")
-        return model
+    def _trees_to_keep(
+        self, earlier: Estimator, training: TrainingSet, facts: dict[str, Any]
+    ) -> Trees | None:
+        if not isinstance(earlier, RandomForest):
+            return super()._trees_to_keep(earlier, training, facts)
+        trees = earlier.grown.trees
+        then = earlier._identity() | dict(earlier.grown.record.get("data", {}))
+        refuse_changes(then, facts, "the finished forest")
+        if (self.checked_settings().n_estimators or len(trees)) < len(trees):
+            raise InputError(
+                f"the finished forest has {len(trees)} trees; give `n_estimators` that many or more"
+            )
+        return trees
 
 
-@dataclass(eq=False, kw_only=True)
 class Bagging(RandomForest):
     """Every node tries the whole of one fixed pool of features, so trees differ only by their samples."""
 
     method = "bagging"
+    defaults: ClassVar = {"pool_size": 512}
+    train = train_bagging
 
-    pool_size: int | None = 512
-
-    def _take_settings(self) -> None:
-        super()._take_settings()
-        if self.n_candidates is not None or self.pool_size is None:
-            raise InputError("bagging tries every feature of its pool; set pool_size, and not n_candidates")
-
-    def _candidates(self, training: Training) -> int:
-        return self.pool_size or 0
+    def checked_settings(self) -> Settings:
+        settings = super().checked_settings()
+        if settings.n_candidates is not None or settings.pool_size is None:
+            raise InputError(
+                "bagging tries every feature of its pool; set `pool_size`, and not `n_candidates`"
+            )
+        return settings
 
 
-@dataclass(eq=False, kw_only=True)
 class ExtraTrees(RandomForest):
     """Extremely randomised trees: no bootstrap, and only 11 thresholds a feature, set by random samples."""
 
     method = "extra-trees"
-
-    bootstrap: str = "none"
-    n_bins: int = 12
+    defaults: ClassVar = {"bootstrap": "none", "n_bins": 12}

@@ -2,53 +2,53 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend
-from gpuforest.ensembles import combining, regression  # noqa: F401  (importing a method registers it)
-from gpuforest.ensembles.adaboost import AdaBoost
-from gpuforest.ensembles.bayes import NaiveBayes
-from gpuforest.ensembles.boosting import GradientBoosting
-from gpuforest.ensembles.cascade import Cascade
+from gpuforest.base.container import MALFORMED, damaged, read_members
+from gpuforest.base.errors import InputError
 from gpuforest.ensembles.estimator import Estimator
-from gpuforest.ensembles.forest import Bagging, ExtraTrees, RandomForest
-from gpuforest.ensembles.learner import Classifier
 from gpuforest.ensembles.model import Model
-from gpuforest.ensembles.neighbours import NearestNeighbours
-from gpuforest.errors import InputError
-from gpuforest.modelfile import MALFORMED, damaged, read_members
 
-_TRAINABLE: tuple[type[Classifier], ...] = (
-    RandomForest,
-    Bagging,
-    ExtraTrees,
-    AdaBoost,
-    GradientBoosting,
-    Cascade,
-    NaiveBayes,
-    NearestNeighbours,
-)
-METHODS = {method.method: method for method in _TRAINABLE}
+Kind = TypeVar("Kind", bound=Estimator)
 
 
-def load(path: str | os.PathLike[str], device: str | Backend = "auto", threads: int | None = None) -> Any:
-    """Read a model or a regressor, checking its checksum and every index that a kernel will follow."""
+@overload
+def load(
+    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ...
+) -> Model | Any: ...
+@overload
+def load(
+    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ..., *, kind: type[Kind]
+) -> Kind: ...
+def load(
+    path: str | os.PathLike[str],
+    device: str | Backend = "auto",
+    threads: int | None = None,
+    *,
+    kind: type[Estimator] = Estimator,
+) -> Any:
+    """Read a model or a regressor, checking its checksum and every index that a kernel will follow.
+
+    Args:
+        path: A file that `save` or the command wrote.
+        device: Where the model is to run: "auto", "cuda", "cpu" or "numpy".
+        threads: By default, one for each core.
+        kind: The class that it must be, such as `RandomForest`. Type checkers then know its methods too.
+    """
     check_device(device, threads)
     path = Path(path)
     members = read_members(path)
     try:
-        return Estimator.restore(members, device, threads)
+        model = Estimator.restore(members, device, threads)
     except NotImplementedError as error:
-        raise InputError(
-            f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
-        ) from None
+        message = f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
+        raise InputError(message) from None
     except MALFORMED as error:
         raise damaged(path, error) from error
-
-
-def load_classifier(path: Path, device: str | Backend = "auto", threads: int | None = None) -> Model:
-    model = load(path, device, threads)
-    if not isinstance(model, Model):
+    if kind is Model and not isinstance(model, Model):
         raise InputError(f"{path} predicts numbers, not classes; use it from Python, with gpuforest.load")
+    if not isinstance(model, kind):
+        raise InputError(f"{path} holds a {type(model).__name__}, and not a {kind.__name__}")
     return model

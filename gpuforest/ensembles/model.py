@@ -1,61 +1,71 @@
-"""What every classifier can do once it is trained: predict, evaluate, describe and save."""
+"""What every model of classes can do once it is trained: label frames, and be scored."""
 
 import textwrap
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from gpuforest import checks, evaluation
-from gpuforest.backends.layout import FAR, MAX_SIDE_PX, Array
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.container import Member
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import FAR, MAX_SIDE_PX
 from gpuforest.data.classes import Classes
-from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import UnitCheck, has_reading, to_units
+from gpuforest.data.dataset import Dataset, as_dataset
+from gpuforest.data.depth import UnitCheck
 from gpuforest.data.images import check_size
+from gpuforest.ensembles import registry
 from gpuforest.ensembles.estimator import Estimator
-from gpuforest.ensembles.profile import Profile
-from gpuforest.errors import InputError
+from gpuforest.evaluation import scoring
+from gpuforest.evaluation.metrics import Report
 from gpuforest.labelling.frames import as_frames, borrowing
 from gpuforest.labelling.labeller import Labeller
 from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region
 from gpuforest.labelling.predictor import Predictor
-from gpuforest.metrics import Report
-from gpuforest.modelfile import Member
 
-if TYPE_CHECKING:
-    from gpuforest.body.finder import JointFinder
+
+class Addition(Protocol):
+    """What a higher layer learns from a trained model and its data. The registry lists each kind."""
+
+    @classmethod
+    def learn(cls, model: "Model", data: Dataset) -> Self | None:
+        """None if it does not apply to this model."""
+
+    def describe(self) -> Any: ...
+
+    def to_member(self) -> Member: ...
+
+    @classmethod
+    def from_member(cls, member: Member) -> Self: ...
 
 
 class Model(Estimator):
     """A model that gives each pixel a class."""
 
-    joint_finder: "JointFinder | None" = None  # for a model of body parts
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.additions: dict[str, Addition] = {}
 
     @property
     def classes(self) -> Classes:
-        """In the order of `predict_proba`'s last axis."""
+        """Each class's value, name and colour, in the order of `predict_proba`'s last axis."""
         return self.profile.classes
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        return self._predictor(None, None)
+    @property
+    def classes_(self) -> Array:
+        """The values that `predict` gives, in the order of `predict_proba`'s last axis."""
+        return self.classes.values
 
-    @cached_property
-    def _check_unit(self) -> UnitCheck:
-        return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
 
-    def _set_profile(self, profile: Profile) -> None:
-        super()._set_profile(profile)
-        vars(self).pop("_check_unit", None)
-
-    @abstractmethod
-    def _predictor(self, trees: int | None, levels: int | None) -> Predictor: ...
+        return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
 
     def cut_down(self, trees: int | None, levels: int | None) -> Predictor:
-        return self.predictor if trees is None and levels is None else self._predictor(trees, levels)
+        """The model on its device, with only its first `trees` and their top `levels`."""
+        return self.predictor if trees is None and levels is None else self._new_predictor(trees, levels)
 
     def averaged_members(self) -> list[Predictor]:
         """The members whose probabilities this model averages with equal weights, if it does."""
@@ -98,14 +108,14 @@ class Model(Estimator):
                 "labels_and_proba" or "measure". The others work too, but compile at their first call.
         """
         if np.shape(shape) != (2,):
-            raise InputError(f"shape is {shape!r}; it must be (height, width)")
+            raise InputError(f"`shape` is {shape!r}; it must be (height, width)")
         height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
         check_size((height, width), "shape")
         options = LabelOptions(
             (height, width),
             self._focal_px(focal, width),
             check_centre(centre, (height, width)),
-            self._unit_m(depth_unit),
+            checks.depth_unit_m(depth_unit),
             checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
             check_range(depth_range, FAR * self.profile.resolution_m),
             check_region(region, (height, width)),
@@ -121,9 +131,9 @@ class Model(Estimator):
 
     def _plain_labeller(self, frames: Any, focal: float | None, depth_unit: str | float | None) -> Labeller:
         shape = frames.shape[-2:]
-        focal_px, unit_m = self._focal_px(focal, shape[1]), self._unit_m(depth_unit)
-        options = LabelOptions(shape, focal_px, check_centre(None, shape), unit_m)
-        return Labeller(self.predictor, options, self.profile.resolution_m, self._check_unit)
+        focal_px = self._focal_px(focal, shape[1])
+        options = LabelOptions(shape, focal_px, check_centre(None, shape), checks.depth_unit_m(depth_unit))
+        return Labeller(self.predictor, options, self.profile.resolution_m, self._unit_check)
 
     def predict(
         self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
@@ -146,6 +156,15 @@ class Model(Estimator):
             frames = as_frames(depth, self.backend)
             return self._plain_labeller(frames, focal, depth_unit).proba(frames)
 
+    @property
+    def joint_finder(self) -> Any:
+        """What `PoseEstimator` needs from a model of body parts, or None for any other model."""
+        return self.additions.get("joints")
+
+    @joint_finder.setter
+    def joint_finder(self, finder: Any) -> None:
+        self.additions = {name: each for name, each in (self.additions | {"joints": finder}).items() if each}
+
     def predict_joints(
         self,
         depth: Any,
@@ -155,25 +174,12 @@ class Model(Estimator):
         centre: tuple[float, float] | None = None,
         depth_unit: str | float | None = None,
     ) -> tuple[Array, Array]:
-        """(J, 3) positions in metres and (J,) confidences of `joint_finder.names`, in one frame.
+        """The same as `gpuforest.PoseEstimator(model).predict`."""
+        from gpuforest.body.pose.estimator import PoseEstimator
 
-        x is right, y down and z forward in the frame as given. A joint that is not found is NaN.
-        """
-        if self.joint_finder is None:
-            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
-        frame = as_frames(depth, self.backend)
-        if frame.ndim != 2:
-            raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
-        resolution_m, width = self.profile.resolution_m, frame.shape[1]
-        frame = frame if isinstance(frame, np.ndarray) else self.backend.get(frame)
-        frame = to_units(
-            frame[:, ::-1] if mirrored else frame, self._unit_m(depth_unit), resolution_m, "depth"
+        return PoseEstimator(self).predict(
+            depth, focal, mirrored=mirrored, centre=centre, depth_unit=depth_unit
         )
-        focal_px, (x, y) = self._focal_px(focal, width), check_centre(centre, frame.shape)
-        proba = self.predict_proba(frame, focal_px, depth_unit=resolution_m)
-        depth_m, centre_px = frame * has_reading(frame) * resolution_m, (width - 1 - x if mirrored else x, y)
-        positions_m, confidence = self.joint_finder.find(depth_m, proba, focal_px, centre_px)
-        return positions_m * (-1 if mirrored else 1, 1, 1), confidence
 
     def evaluate(
         self,
@@ -181,39 +187,40 @@ class Model(Estimator):
         *,
         progress: bool = False,
         ensemble: bool = False,
-        on_frame: Callable[[evaluation.ScoredFrame], None] | None = None,
+        on_frame: Callable[[scoring.ScoredFrame], None] | None = None,
     ) -> Report:
         """Score every pixel of `data` that has both depth and a label. `on_frame` sees each answer.
 
         With `ensemble`, a model that averages its members also reports what their number does for it.
         """
-        return evaluation.evaluate(self, data, progress, ensemble, on_frame)
+        return scoring.evaluate(self, data, progress, ensemble, on_frame)
+
+    def score(
+        self, data: Any, masks: Any = None, *, focal: Any = None, depth_unit: str | float | None = None
+    ) -> float:
+        """The share of labelled pixels that it gets right. The arguments are as for `fit`."""
+        return self.evaluate(as_dataset(data, masks, focal, depth_unit)).pixel_accuracy
 
     def describe(self) -> dict[str, Any]:
-        joints = {"joints": list(self.joint_finder.names)} if self.joint_finder else {}
-        return super().describe() | {"classes": [asdict(member) for member in self.classes]} | joints
+        additions = {name: each.describe() for name, each in self.additions.items()}
+        return super().describe() | {"classes": [asdict(member) for member in self.classes]} | additions
 
-    def _summary(self) -> list[str]:
+    def _data_summary(self) -> list[str]:
         names = ((c.value, f"({c.name})" if c.name == str(c.code) else c.name) for c in self.classes)
         classes = (str(value) if name == f"({value})" else f"{value} {name}" for value, name in names)
-        return [
-            *super()._summary(),
-            textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  "),
-        ]
+        line = textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  ")
+        return [*super()._data_summary(), line]
 
-    def _learn_joints(self, data: Dataset) -> None:
-        from gpuforest.body.finder import JointFinder
-
-        self._check_unit.is_done = True  # a close-up among the training frames is in the right unit
-        self.joint_finder = JointFinder.learn(self, data)
-        self._check_unit.is_done = False
+    def _learn_additions(self, data: Dataset) -> None:
+        self._unit_check.is_done = True  # a close-up among the training frames is in the right unit
+        learnt = {name: registry.addition_class(name).learn(self, data) for name in registry.ADDITIONS}
+        self.additions = {name: each for name, each in learnt.items() if each}
+        self._unit_check.is_done = False
 
     def to_members(self) -> tuple[Member, ...]:
-        return super().to_members() + ((self.joint_finder.to_member(),) if self.joint_finder else ())
+        return *super().to_members(), *(each.to_member() for each in self.additions.values())
 
-    def _restore_extra(self, member: Member) -> None:
-        if member.type != "joints":
-            super()._restore_extra(member)
-        from gpuforest.body.finder import JointFinder
-
-        self.joint_finder = JointFinder.from_member(member)
+    def _restore_addition(self, member: Member) -> None:
+        if member.type not in registry.ADDITIONS:
+            super()._restore_addition(member)
+        self.additions[member.type] = registry.addition_class(member.type).from_member(member)

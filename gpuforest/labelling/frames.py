@@ -9,11 +9,12 @@ import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, view_on_host
-from gpuforest.backends.layout import STORED_TYPES, Array
+from gpuforest.backends.layout import STORED_TYPES
 from gpuforest.backends.reference import labelling as reference_labelling
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
 from gpuforest.data.depth import MILLIMETRE, UnitCheck, to_units
 from gpuforest.data.images import check_size
-from gpuforest.errors import InputError
 
 _SMALLEST_RENDERED_PX = 16
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side

@@ -2,28 +2,24 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from gpuforest import checks
 from gpuforest.backends.base import on_host
-from gpuforest.backends.exchange import aligned, new_aligned
-from gpuforest.backends.layout import FAR, NO_LABEL, DeviceArray, Grid
+from gpuforest.backends.layout import Grid
+from gpuforest.base import checks
+from gpuforest.base.arrays import DeviceArray
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import FAR, NO_LABEL
 from gpuforest.data.depth import UnitCheck, has_reading
-from gpuforest.errors import InputError
-from gpuforest.labelling.frames import Conversion, as_array, as_frames, borrowing
+from gpuforest.labelling.frames import as_array, as_frames, borrowing
 from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
-
-_PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
-
-# What runs on the device: from (N, H, W) uint16 frames, and any further arrays, to its results.
-_Work = Callable[..., tuple[DeviceArray, ...]]
+from gpuforest.labelling.runner import FrameRunner, Work, shareable
 
 
 @dataclass(frozen=True)
@@ -50,14 +46,29 @@ class Labeller:
         check_unit: UnitCheck | None = None,
     ) -> None:
         self.check_unit = check_unit or (lambda depth, source: None)
-        self._unit_check = check_unit
-        self.options, self._predictor, self._resolution_m = options, predictor, resolution_m
-        self._backend, self._xp = predictor.backend, predictor.backend.xp
+        self.options = options
+        self._predictor = predictor
+        self._resolution_m = resolution_m
+        self._backend = predictor.backend
+        self._xp = predictor.backend.xp
+        self._runner = FrameRunner(predictor.backend, options.unit_m, resolution_m, check_unit)
         region = options.region
         if region is not None:
             region = self._backend.put(region[:, ::-1] if options.mirrored else region)
         self._region = region
         self._backend.synchronize()  # frames are labelled on other streams than the model went up on
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process puts the model on its own device. Call `warm_up` there for a quick first frame."""
+        return Labeller, (self._predictor, self.options, self._resolution_m, self._runner.unit_check)
+
+    def __copy__(self) -> "Labeller":
+        other = object.__new__(Labeller)
+        vars(other).update(vars(self))
+        return other
+
+    def __repr__(self) -> str:
+        return f"<Labeller of {self.shape[1]}×{self.shape[0]} frames, on {self._backend.name}>"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -65,7 +76,8 @@ class Labeller:
 
     def with_camera(self, focal: float, centre: tuple[float, float] | None = None) -> "Labeller":
         """For another camera's frames of the same size. It shares the buffers, and so needs no warming up."""
-        other, centre_px = copy.copy(self), check_centre(centre, self.shape)
+        other = copy.copy(self)
+        centre_px = check_centre(centre, self.shape)
         other.options = replace(self.options, focal_px=checks.focal_px(focal), centre_px=centre_px)
         return other
 
@@ -75,7 +87,7 @@ class Labeller:
         `methods` are the ones that will be used: "labels" for calling the labeller, which is the default,
         "proba", "analyse", "labels_and_proba" or "measure". Any other compiles at its first call.
         """
-        works: dict[str, _Work] = {
+        works: dict[str, Work] = {
             "labels": self._labels,
             "proba": self._proba,
             "analyse": self._analysis,
@@ -90,7 +102,7 @@ class Labeller:
             list(self._backend.stream(works[method], [piece, piece]))  # one for each of a GPU's two lanes
         # With no unit given, frames may be floats in metres as well.
         for stored in [rough] if self.options.unit_m else [rough, rough.astype(np.float32)]:
-            if (conversion := self._conversion(stored)).is_needed:
+            if (conversion := self._runner.conversion(stored)).is_needed:
                 convert = partial(self._backend.convert_depth, scale=conversion.scale)
                 list(self._backend.stream(convert, [(stored,)]))
 
@@ -118,11 +130,9 @@ class Labeller:
             frame = self._frames(depth)
             if frame.ndim != 2:
                 raise InputError(f"depth has shape {frame.shape}; analyse takes one frame")
-            ((labels, confidence, sums),) = self._run(self._analysis, [(frame[None],)])
-            self._check_median(frame)
-            return Labelling(
-                _shareable(labels[0]), _shareable(confidence[0]), *self._counts_and_centres(sums)
-            )
+            ((labels, confidence, sums),) = self._runner.run(self._analysis, [(frame[None],)])
+            self._runner.check_median(frame)
+            return Labelling(shareable(labels[0]), shareable(confidence[0]), *self._counts_and_centres(sums))
 
     def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
         """Each class's pixel count and centre in metres, from one frame and its labels."""
@@ -139,7 +149,7 @@ class Labeller:
                     f"{self.shape}, and the uint8 labels that this labeller gave for it"
                 )
             piece = frames.reshape(-1, *self.shape), classes.reshape(-1, *self.shape)
-            ((sums,),) = self._run(self._class_sums, [piece])
+            ((sums,),) = self._runner.run(self._class_sums, [piece])
             return self._counts_and_centres(sums)
 
     def _counts_and_centres(self, sums: Any) -> tuple[Any, Any]:
@@ -163,66 +173,9 @@ class Labeller:
             )
         return frames
 
-    def _conversion(self, stored: Any) -> Conversion:
-        return Conversion(stored.dtype, self.options.unit_m, self._resolution_m)
-
-    def _check_median(self, frame: Any) -> None:
-        """Frames on a GPU are not checked, as that would make the caller wait."""
-        if self._unit_check and not self._unit_check.is_done and isinstance(frame, np.ndarray):
-            self._conversion(frame).check_median(frame, self._unit_check)
-
-    def _per_pixel(self, work: _Work, depth: Any, pixel_bytes: int) -> list[Any]:
-        """`work`'s results for a frame or a stack, which is cut into pieces that fit the working memory."""
+    def _per_pixel(self, work: Work, depth: Any, pixel_bytes: int) -> list[Any]:
         with borrowing(self._backend, depth):
-            frames = self._frames(depth)
-            stack = frames.reshape(-1, *self.shape)
-            is_on_host = isinstance(stack, np.ndarray)
-            most_pixels = self._backend.batch_bytes // (2 * (pixel_bytes + stack.dtype.itemsize - 2))
-            if is_on_host:
-                most_pixels = min(most_pixels, _PIECE_PIXELS)
-            step = max(1, most_pixels // math.prod(self.shape))
-            starts = range(0, max(len(stack), 1), step)
-            results = self._run(work, [(stack[start : start + step],) for start in starts])
-            allocate = new_aligned if is_on_host else self._xp.empty
-            for start, parts in zip(starts, results, strict=True):
-                self._check_median(stack[start : start + 1])
-                if len(starts) == 1:
-                    outputs = parts
-                    continue
-                if start == 0:
-                    outputs = tuple(allocate((len(stack), *part.shape[1:]), part.dtype) for part in parts)
-                for output, part in zip(outputs, parts, strict=True):
-                    output[start : start + step] = part
-            return [_shareable(output if frames.ndim == 3 else output[0]) for output in outputs]
-
-    def _run(self, work: _Work, pieces: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-        """`work`'s results for each piece, on the host or the device as the pieces are.
-
-        A piece holds raw frames and then any further arguments. The frames are converted on the device,
-        and the count that would show a wrong unit comes back with the results.
-        """
-        backend = self._backend
-        conversion = self._conversion(pieces[0][0])
-        is_on_host = isinstance(pieces[0][0], np.ndarray)
-
-        def convert_and_work(*piece: DeviceArray) -> tuple[DeviceArray, ...]:
-            stored, *others = map(self._xp.ascontiguousarray, piece)
-            if not conversion.is_needed:
-                return work(stored, *others)
-            frames, balance = backend.convert_depth(stored, conversion.scale)
-            return *work(frames, *others), balance
-
-        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
-        results = (
-            backend.stream(convert_and_work, readable) if is_on_host else starmap(convert_and_work, readable)
-        )
-        for piece, outputs in zip(pieces, results, strict=True):
-            if conversion.is_needed:
-                balance = outputs[-1] if is_on_host else backend.get(outputs[-1])
-                if balance[0] < 0:
-                    conversion.check_range(piece[0], np if is_on_host else self._xp)
-                outputs = outputs[:-1]
-            yield outputs
+            return self._runner.per_pixel(work, self._frames(depth), pixel_bytes)
 
     def _labels(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
         if self.options.min_confidence:
@@ -253,7 +206,9 @@ class Labeller:
 
     def _on_grid(self, frames: DeviceArray, answer: Callable[[Grid], tuple[Any, ...]]) -> tuple[Any, ...]:
         """`answer` for the pixels that the options choose, put back in the frames' size and handedness."""
-        xp, options, stride = self._xp, self.options, self.options.stride
+        xp = self._xp
+        options = self.options
+        stride = options.stride
         if options.mirrored:
             frames = xp.ascontiguousarray(frames[:, :, ::-1])
         inside = self._inside(frames)
@@ -282,8 +237,3 @@ class Labeller:
             output = output.take(self._xp.arange(size) // self.options.stride, axis=axis)
         blank = output.dtype.type(NO_LABEL if output.dtype == np.uint8 else 0)
         return self._xp.where(outside if output.ndim == 3 else outside[..., None], blank, output)
-
-
-def _shareable(result: Any) -> Any:
-    """The result, laid out so that PyTorch and JAX can take it without a copy."""
-    return aligned(result) if isinstance(result, np.ndarray) else result

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import checks
 from gpuforest.backends.base import on_host
-from gpuforest.backends.layout import MAX_SIDE_PX, Array
-from gpuforest.errors import InputError
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import MAX_SIDE_PX
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:
     if centre is None:
         return shape[1] / 2, shape[0] / 2
     if np.shape(centre) != (2,):
-        raise InputError(f"centre is {centre!r}; give the principal point in pixels, as (x, y)")
+        raise InputError(f"`centre` is {centre!r}; give the principal point in pixels, as (x, y)")
     x, y = (checks.number("centre", value, -4 * MAX_SIDE_PX, 4 * MAX_SIDE_PX) for value in centre)
     return x, y
 
@@ -50,13 +51,13 @@ def check_range(depth_range: Any, farthest_m: float = np.inf) -> tuple[float, fl
     if depth_range is None:
         return None
     if np.shape(depth_range) != (2,):
-        raise InputError(f"depth_range is {depth_range!r}; give the nearest and farthest depth, in metres")
+        raise InputError(f"`depth_range` is {depth_range!r}; give the nearest and farthest depth, in metres")
     near, far = map(_end_m, depth_range)
     if near >= far:
-        raise InputError(f"depth_range is {depth_range!r}; give the nearer depth first")
+        raise InputError(f"`depth_range` is {depth_range!r}; give the nearer depth first")
     if near >= farthest_m:
         raise InputError(
-            f"depth_range is {depth_range!r}, but no depth is past {farthest_m:g} m; give it in metres"
+            f"`depth_range` is {depth_range!r}, but no depth is past {farthest_m:g} m; give it in metres"
         )
     return near, far
 
@@ -66,5 +67,5 @@ def check_region(region: Any, shape: tuple[int, int]) -> Array | None:
         return None
     region = np.asarray(on_host(region))
     if region.shape != shape or region.dtype.kind not in "biuf":
-        raise InputError(f"region has shape {region.shape}; give a mask of the frames' shape, {shape}")
+        raise InputError(f"`region` has shape {region.shape}; give a mask of the frames' shape, {shape}")
     return np.asarray(region > 0)

@@ -1,13 +1,16 @@
 """A model made ready on its device. Whatever the method, its answer is whole-number evidence for classes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, NO_LABEL, Array, Decision, DeviceArray, Grid
+from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, Decision, Grid
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.limits import NO_LABEL
 from gpuforest.trees.tree import Trees
 
 
@@ -26,10 +29,18 @@ def as_proba(evidence: Array) -> Array:
 
 
 class Predictor(ABC):
+    """`codes` is the uint8 value that labels have for each class."""
+
+    make_again: Callable[[], "Predictor"]  # is pickled in place of what is on the device
+
     def __init__(self, backend: Backend, codes: Array) -> None:
-        self.backend, self.n_classes = backend, len(codes)
+        self.backend = backend
+        self.n_classes = len(codes)
         self.host_codes = codes
         self.codes = backend.put(codes)
+
+    def __reduce__(self) -> tuple[Callable[[], "Predictor"], tuple[()]]:
+        return self.make_again, ()
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
         """About how much working memory an answer takes."""

@@ -1,1 +1,1 @@
-"""Reports for people to read: a survey of a dataset, and a page of a model's scores."""
+"""Results for people to read: surveys, scores as a web page, comparisons, the doctor and the demo."""

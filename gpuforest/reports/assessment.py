@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.base.errors import InputError
+from gpuforest.base.progress import stage
 from gpuforest.body.joint_files import find_joint_file, read_joints
-from gpuforest.body.scores import JointScores, score_joints
+from gpuforest.body.pose.scores import JointScores, score_joints
 from gpuforest.data.dataset import Ignore, open_dataset
 from gpuforest.data.depth import median_reading, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_frames
 from gpuforest.ensembles.model import Model
-from gpuforest.errors import InputError
-from gpuforest.metrics import Report
-from gpuforest.progress import stage
+from gpuforest.evaluation.metrics import Report
 from gpuforest.reports.details import Details
 from gpuforest.streams.sources import read_frame
 
@@ -43,7 +43,10 @@ class Assessment:
         """One page that needs no other file."""
         from gpuforest.reports.page import render
 
-        return render(self, title)
+        return render(title, self.model, self.origin, self.report, self.joints, self.details)
+
+    def _repr_html_(self) -> str:
+        return "".join(part._repr_html_() for part in (self.report, self.joints) if part)
 
 
 def assess(

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gpuforest.backends.layout import Array
-from gpuforest.diversity import EnsembleCurve
+from gpuforest.base.arrays import Array
+from gpuforest.evaluation.diversity import EnsembleCurve
 from gpuforest.reports.details import N_BINS, Details
 
 _BLUE, _GREY = "#2b6cb0", "#8a94a0"

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 
 _SPLITS = ("train", "training", "learn", "val", "valid", "validation", "test", "testing")
 _GRID = 24, 32

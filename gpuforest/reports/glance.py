@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.base.errors import InputError
+from gpuforest.base.tables import format_table
 from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
-from gpuforest.errors import InputError
-from gpuforest.metrics import format_table
 from gpuforest.streams.frames import DepthFrame, FrameSource
 
 

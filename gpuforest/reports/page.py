@@ -2,20 +2,19 @@
 
 import base64
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import NO_LABEL
+from gpuforest.body.pose.scores import JointScores
 from gpuforest.ensembles.model import Model
-from gpuforest.metrics import Report
-from gpuforest.pictures import draw_overlay, encode_png, shade_depth
+from gpuforest.evaluation.metrics import Report
+from gpuforest.labelling.pictures import draw_overlay, encode_png, shade_depth
 from gpuforest.reports import charts
-from gpuforest.reports.details import Miss
-
-if TYPE_CHECKING:
-    from gpuforest.reports.assessment import Assessment
+from gpuforest.reports.details import Details, Miss
 
 _WIDEST_PX = 400
 _MARGIN = 0.05  # of the box around a frame's readings
@@ -63,7 +62,9 @@ def _class_rows(model: Model, report: Report) -> list[dict[str, Any]]:
     return rows
 
 
-def render(assessment: "Assessment", title: str) -> str:
+def render(
+    title: str, model: Model, origin: str, report: Report | None, joints: JointScores | None, details: Details
+) -> str:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -76,7 +77,6 @@ def render(assessment: "Assessment", title: str) -> str:
         "percent": lambda share: "–" if share is None else f"{share:.1%}",
         "count": "{:,}".format,
     }
-    model, report, details = assessment.model, assessment.report, assessment.details
     parts: dict[str, Any] = {}
     if report is not None:
         parts = {
@@ -90,9 +90,9 @@ def render(assessment: "Assessment", title: str) -> str:
         }
     return pages.get_template("page.html").render(
         title=title,
-        data=Path(assessment.origin).resolve().name,
+        data=Path(origin).resolve().name,
         model=str(model),
         report=report,
-        joints=assessment.joints and assessment.joints.to_dict(),
+        joints=joints and joints.to_dict(),
         **parts,
     )

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import NO_LABEL
+from gpuforest.base.parallel import map_ahead
+from gpuforest.base.progress import stage
+from gpuforest.base.tables import format_table
 from gpuforest.data.classes import Classes
 from gpuforest.data.colours import PaletteCheck
-from gpuforest.data.dataset import Ignore, content_hash, dataset_of
+from gpuforest.data.dataset import Ignore, dataset_of
 from gpuforest.data.depth import MILLIMETRE, PLAUSIBLE_RATIOS, median_reading, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_frames
+from gpuforest.data.frames import content_hash
 from gpuforest.data.masks import Code, Mask
-from gpuforest.errors import InputError
-from gpuforest.metrics import format_table
-from gpuforest.parallel import map_ahead
-from gpuforest.progress import stage
 from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
 from gpuforest.streams.sources import read_frame
 
@@ -191,7 +193,7 @@ def _mask_notes(masked: Sequence[_Seen], classes: Classes, counts: Array) -> dic
             f"{f.files.name} ({f.n_snapped:,})" for f in masked if f.n_snapped
         ],
         "Classes with no pixel": named(totals == 0),
-        f"Classes under {_RARE_SHARE:.1%} of the pixels, which --balanced may help": named(
+        f"Classes under {_RARE_SHARE:.1%} of the pixels, which `balanced` may help": named(
             (totals > 0) & (totals < _RARE_SHARE * totals.sum())
         ),
     } | {
@@ -245,7 +247,7 @@ def survey_dataset(
     focals = [frame.focal_px for frame in seen if frame.focal_px]
     if len(focals) < len(seen):
         notes.append(
-            "No focal length is given, so a Kinect's field of view is assumed; give --focal or --camera"
+            "No focal length is given, so a Kinect's field of view is assumed; give `focal` or `camera`"
         )
     if [member.code for member in classes] == [0, NO_LABEL]:
         notes.append("The masks hold only 0 and 255, so these are taken as two classes")

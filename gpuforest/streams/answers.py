@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import NO_LABEL
+from gpuforest.body.pose.estimator import PoseEstimator
 from gpuforest.data.classes import Classes
 from gpuforest.ensembles.model import Model
-from gpuforest.errors import InputError
 from gpuforest.labelling.labeller import Labeller
 from gpuforest.streams.frames import DepthFrame
 
@@ -81,22 +83,20 @@ def _rounded(point_m: list[float]) -> list[float]:
     return [round(value, 4) for value in point_m]
 
 
-class Answerer:
+class FrameLabeller:
     """Keeps a labeller for each frame size. `options` are those of `Model.labeller`."""
 
     def __init__(self, model: Model, confidence: bool = False, joints: bool = False, **options: Any) -> None:
-        if joints and model.joint_finder is None:
-            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
-        self._model, self._options = model, options
-        self._wants_confidence, self._wants_joints = confidence, joints
+        self._pose = PoseEstimator(model) if joints else None
+        self._model = model
+        self._options = options
+        self._wants_confidence = confidence
         self.resolution_m = model.profile.resolution_m
         self._sized = lru_cache(_KEPT_SIZES)(self._warmed_up)
 
     def _warmed_up(self, shape: tuple[int, int]) -> Labeller:
         focal_px = self._model.profile.camera.focal_for(shape[1])
-        method = (
-            "labels_and_proba" if self._wants_joints else "analyse" if self._wants_confidence else "labels"
-        )
+        method = "labels_and_proba" if self._pose else "analyse" if self._wants_confidence else "labels"
         options: dict[str, Any] = {"warm_up": method} | self._options
         return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **options)
 
@@ -115,9 +115,10 @@ class Answerer:
         labeller = self.labeller_for(frame)
         confidence = joints = measures = None
         labeller.check_unit(depth, frame.origin)
-        if self._wants_joints:
+        if self._pose:
             labels, proba = labeller.labels_and_proba(depth)
-            joints = self._find_joints(labeller, depth, labels, proba)
+            found = self._pose.locate(depth * (labels != NO_LABEL), proba, labeller.options)
+            joints = Joints(self._pose.names, *found)
             confidence = proba.max(axis=2) if self._wants_confidence else None
         elif self._wants_confidence:
             analysis = labeller.analyse(depth)
@@ -137,14 +138,3 @@ class Answerer:
             labeller,
             measures=measures,
         )
-
-    def _find_joints(self, labeller: Labeller, depth: Array, labels: Array, proba: Array) -> Joints:
-        """As `Model.predict_joints`, but among the pixels that the labeller's options leave."""
-        finder, options = self._model.joint_finder, labeller.options
-        assert finder is not None
-        depth_m = depth * (labels != NO_LABEL) * self.resolution_m
-        x, y = options.centre_px
-        if options.mirrored:
-            depth_m, proba, x = depth_m[:, ::-1], proba[:, ::-1], depth.shape[1] - 1 - x
-        positions_m, confidence = finder.find(depth_m, proba, options.focal_px, (x, y))
-        return Joints(finder.names, positions_m * (-1 if options.mirrored else 1, 1, 1), confidence)

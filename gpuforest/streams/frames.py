@@ -5,12 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
 from gpuforest.data.depth import MILLIMETRE, decode, has_reading, to_units
 from gpuforest.data.description import Description
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
-from gpuforest.body.drawing import draw_skeleton
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import check_writable, write_atomically
+from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.data.masks import renumbering_note
-from gpuforest.errors import InputError
-from gpuforest.files import check_writable, write_atomically
-from gpuforest.pictures import add_legend, draw_overlay, encode_png
+from gpuforest.labelling.pictures import add_legend, draw_overlay, encode_png
 from gpuforest.streams.answers import LabelledFrame
 from gpuforest.streams.frames import FrameSource
 from gpuforest.streams.sealed import check_replaceable, write_sealed

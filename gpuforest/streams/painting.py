@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest import checks
+from gpuforest.base import checks
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import write_atomically
 from gpuforest.data.depth import MILLIMETRE
 from gpuforest.data.description import FILE_NAME, Overrides
-from gpuforest.errors import InputError
-from gpuforest.files import write_atomically
-from gpuforest.pictures import draw_preview, encode_png
+from gpuforest.labelling.pictures import draw_preview, encode_png
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.sealed import write_sealed
 

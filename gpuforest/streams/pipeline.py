@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeAlias
 
-from gpuforest import checks
-from gpuforest.backends.layout import Array
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
 from gpuforest.ensembles.model import Model
-from gpuforest.errors import InputError
-from gpuforest.streams.answers import Answerer, LabelledFrame
+from gpuforest.streams.answers import FrameLabeller, LabelledFrame
 from gpuforest.streams.channel import Channel
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.timing import Summary
@@ -48,7 +48,7 @@ class Pipeline:
         joints: bool = False,
         **options: Any,
     ) -> None:
-        self.source, self._answerer = source, Answerer(model, confidence, joints, **options)
+        self.source, self._answerer = source, FrameLabeller(model, confidence, joints, **options)
         self.summary = Summary()  # also after a run that failed or was interrupted
 
     def run(self, *outputs: Output, frames: int | None = None) -> Summary:

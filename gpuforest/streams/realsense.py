@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
 from gpuforest.data.description import Description
-from gpuforest.data.extras import import_extra
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.errors import InputError
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, plain_unit
 
 PATIENCE_MS = 5000  # a camera that is silent for longer has stopped
@@ -66,7 +66,7 @@ def _choose_mode(device: Any, size: tuple[int, int] | None, fps: int | None, ori
     fitting = [mode for mode in modes if size in (None, mode[2]) and fps in (None, mode[1].fps())]
     if not fitting:
         offered = ", ".join(f"{w}x{h} at {profile.fps()}" for _, profile, (w, h) in modes) or "none"
-        raise InputError(f"{origin} has no such depth mode; its --size and --fps can be: {offered}")
+        raise InputError(f"{origin} has no such depth mode; its `size` and `fps` can be: {offered}")
     _, usual, usual_size = max(modes, key=lambda mode: mode[1].is_default())
     return min(fitting, key=lambda mode: (mode[2] != usual_size, abs(mode[1].fps() - usual.fps())))[:2]
 

@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from gpuforest import checks
+from gpuforest.base import checks
+from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
 from gpuforest.data.description import Description
-from gpuforest.data.extras import import_extra
 from gpuforest.data.folders import frame_name
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.errors import InputError
 from gpuforest.streams.frames import (
     DepthFrame,
     Frames,
@@ -104,7 +104,7 @@ def _choose_topic(bag: _Bag, wanted: str | None, path: Path) -> str:
         problem = "has no depth topic (an image in 16UC1, mono16, 32FC1 or compressedDepth)"
     else:
         problem = f"has no depth topic {wanted}" if wanted else f"has {len(depth)} depth topics"
-        problem += "; choose with --topic from " + ", ".join(depth)
+        problem += "; choose with `topic` from " + ", ".join(depth)
     lines = [
         f"  {name}: {topic.msgcount:,} × {topic.msgtype}"
         + (f", {encoding_of(firsts[name])}" if name in firsts else "")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
 from gpuforest.data.images import check_size, open_image
-from gpuforest.errors import InputError
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "z16": "u2", "32fc1": "f4"}
@@ -42,7 +42,7 @@ def depth_of(message: Any, origin: str) -> Array:
     if step < row_bytes or len(message.data) != height * step:
         raise InputError(
             f"{origin} is damaged: it has {len(message.data):,} bytes for {width}×{height} pixels "
-            f"in rows of {step:,} bytes; record it again, or stop before it with --frames"
+            f"in rows of {step:,} bytes; record it again, or stop before it with `frames`"
         )
     rows = np.ascontiguousarray(message.data.reshape(height, step)[:, :row_bytes])
     return rows.view(dtype).astype(pixel_type)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from PIL.PngImagePlugin import putchunk
 
-from gpuforest.errors import InputError
-from gpuforest.files import write_atomically
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import write_atomically
 
 _END_BYTES = 12  # the IEND chunk
 

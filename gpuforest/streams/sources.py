@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.base.errors import InputError
 from gpuforest.data.depth import read_depth
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth, frame_name
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
-from gpuforest.errors import InputError
 from gpuforest.streams.frames import (
     DepthFrame,
     Frames,
@@ -70,7 +70,7 @@ def open_source(
     if source == "-":
         allow("size", "live")
         if size is None:
-            raise InputError("raw frames on stdin do not say their size; give it, as in --size 640x480")
+            raise InputError("raw frames on stdin do not say their size; give it, as in `size='640x480'`")
         return _stdin(_parse_size(size), live, overrides.describe(None))
     if isinstance(source, str) and (camera := _REALSENSE.fullmatch(source)):
         allow("size", "fps", "live")
@@ -103,7 +103,7 @@ def holds_depth(source: str) -> bool:
 def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     text = size if isinstance(size, str) else "x".join(map(str, size))
     if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
-        raise InputError(f"size is {size!r}; give the width and height, as in 640x480")
+        raise InputError(f"`size` is {size!r}; give the width and height, as in 640x480")
     width, height = int(found[1]), int(found[2])
     check_size((height, width), "size")
     return width, height
@@ -155,7 +155,7 @@ def _stdin(size: tuple[int, int], live: bool, description: Description) -> Frame
                 if filled < len(room):
                     raise InputError(
                         f"frame {number} of stdin ends after {filled:,} of {len(room):,} bytes; either it "
-                        f"was cut short, or the frames are not {width}×{height} and --size is wrong"
+                        f"was cut short, or the frames are not {width}×{height} and `size` is wrong"
                     )
                 yield DepthFrame(numbered_name("", number), f"frame {number} of stdin", stored)
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuforest.backends.layout import NO_LABEL
-from gpuforest.body.drawing import LEAST_CONFIDENCE
+from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
+from gpuforest.base.files import check_writable
+from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.parts import BONES
-from gpuforest.data.extras import import_extra
-from gpuforest.errors import InputError
-from gpuforest.files import check_writable
+from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
 from gpuforest.streams.answers import Joints, LabelledFrame
 
 _MOST_POINTS = 40_000  # a frame; more would only slow the viewer
@@ -25,7 +25,7 @@ class Viewer:
     def __init__(self, file: Path | None = None, window: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
         if window and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-            raise InputError("there is no screen for --view; save a recording with --view-file FILE.rrd")
+            raise InputError("there is no screen for `view`; save a recording with `view_file='FILE.rrd'`")
         if file is not None:
             check_writable(file)
             if file.suffix.lower() != ".rrd":
@@ -49,7 +49,7 @@ class Viewer:
                 stream.spawn(connect=False, hide_welcome_screen=True)
             except RuntimeError as error:
                 raise InputError(
-                    f"Rerun's viewer did not start ({error}); use --view-file FILE.rrd"
+                    f"Rerun's viewer did not start ({error}); use `view_file='FILE.rrd'`"
                 ) from error
             sinks.append(rr.GrpcSink())
         if self._file is not None:

@@ -1,1 +1,1 @@
-"""How ensembles of trees are trained: which samples each tree gets, and what is done with the tree."""
+"""What all methods train with: settings, sampling, bagging, boosting, budgets, checkpoints and clusters."""

@@ -6,17 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_STAT, PIXEL, Array, DeviceArray
+from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import DeviceFrames, Samples, Targets
-from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.training import FEWEST_PIXELS, TREE_SAMPLES, Training
-from gpuforest.errors import InputError
-from gpuforest.trees.sampling import bootstrap_counts, quotas
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.draws import Purpose, derive
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import MAX_STAT
+from gpuforest.training.sampling import bootstrap_counts, quotas
+from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, TrainingSet
 from gpuforest.trees.tree import Trees
 
 FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
 _SCORED_PIXELS = 50_000
 _FEW_FRAMES_SAMPLES = 120_000  # the time is better spent on more trees
+
+
+def default_trees(training: TrainingSet) -> int:
+    """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
+    return 10 if training.has_few_frames else 3
 
 
 class Resampling:
@@ -27,7 +34,7 @@ class Resampling:
     `frames_per_tree`, each tree takes about that many distinct frames in place of a bootstrap.
     """
 
-    def __init__(self, training: Training, bootstrap: str, frames_per_tree: int | None = None) -> None:
+    def __init__(self, training: TrainingSet, bootstrap: str, frames_per_tree: int | None = None) -> None:
         store = training.store
         self.quota = training.quota(
             _FEW_FRAMES_SAMPLES if training.has_few_frames else TREE_SAMPLES, FEWEST_PIXELS
@@ -62,11 +69,11 @@ class Bags:
 
     def __init__(
         self,
-        training: Training,
+        training: TrainingSet,
         frames: DeviceFrames,
         resampling: Resampling,
         n_outputs: int,
-        to_targets: Callable[[Training, Samples], Targets],
+        to_targets: Callable[[TrainingSet, Samples], Targets],
     ) -> None:
         self.n_outputs = n_outputs
         self._training = training

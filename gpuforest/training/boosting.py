@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import DeviceArray
 from gpuforest.backends.samples import DeviceFrames, Samples, Targets
-from gpuforest.draws import Purpose, derive
-from gpuforest.ensembles.training import Training
-from gpuforest.progress import stage
-from gpuforest.runs.budget import Load, tree_bytes
+from gpuforest.base.arrays import DeviceArray
+from gpuforest.base.draws import Purpose, derive
+from gpuforest.base.progress import stage
+from gpuforest.training.budget import MemoryNeeds, tree_bytes
+from gpuforest.training.settings import Settings
+from gpuforest.training.training_set import TrainingSet
+from gpuforest.trees.grower import GrowthSettings
 
 HELD_OUT_SAMPLES = 100_000
 _SUBSAMPLE = 0.2
@@ -25,17 +27,27 @@ def samples_in_a_round(subsample: float | None, n_samples: int) -> int:
     return max(round(subsample * n_samples), 1)
 
 
-def boosting_load(
-    training: Training, subsample: float | None, n_rounds: int, depth: int, n_outputs: int, score_bytes: int
-) -> Load:
+def default_depth(n_classes: int) -> int:
+    """Leaves in proportion to the classes that they must tell apart."""
+    return 7 + max(n_classes - 1, 1).bit_length()
+
+
+def boosting_needs(
+    training: TrainingSet,
+    settings: Settings,
+    growth: GrowthSettings,
+    n_rounds: int,
+    n_outputs: int,
+    score_bytes: int,
+) -> MemoryNeeds:
     """What boosting holds, if its objective keeps `score_bytes` for each sample."""
     n_samples = int(training.tree_quota().sum())
-    n_searched = min(samples_in_a_round(subsample, n_samples), n_samples)
-    return Load(
+    n_searched = min(samples_in_a_round(settings.subsample, n_samples), n_samples)
+    return MemoryNeeds(
         n_samples=n_samples + min(HELD_OUT_SAMPLES, n_samples),
         sample_bytes=40 + score_bytes + 90 * n_searched // n_samples + training.weight_bytes,
         n_trees=n_rounds,
-        tree_bytes=tree_bytes(n_searched, depth, n_outputs),
+        tree_bytes=tree_bytes(n_searched, growth.max_depth, n_outputs),
     )
 
 
@@ -45,7 +57,7 @@ class Objective(ABC):
     n_outputs = 0  # values that the grower gives each node; most objectives fit their own
     is_exhausted = False  # whether no further tree could help
 
-    def __init__(self, training: Training, frames: DeviceFrames, subsample: float | None) -> None:
+    def __init__(self, training: TrainingSet, frames: DeviceFrames, subsample: float | None) -> None:
         self.training = training
         self.backend = training.backend
         self.frames = frames
@@ -111,7 +123,7 @@ def boost(
     objective: Objective,
     grow: Callable[[int], Any],
     n_rounds: int,
-    checking: Training | None = None,
+    checking: TrainingSet | None = None,
     patience: int = 0,
 ) -> tuple[list[Any], int]:
     """Run up to `n_rounds`, in each of which `grow(number)` fits a tree to the objective's targets.

@@ -7,13 +7,15 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import LOG_LEVELS, exp, log, log_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import MAX_STAT, PROBABILITY_BITS, SCORE_STEP, VALUE_MAX, Array, DeviceArray
+from gpuforest.backends.layout import PROBABILITY_BITS, SCORE_STEP, VALUE_MAX
 from gpuforest.backends.samples import DeviceFrames, Gain, Samples, Targets
-from gpuforest.ensembles.training import Training
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.limits import MAX_STAT
+from gpuforest.features.matrix import response_matrix
 from gpuforest.training.boosting import Objective
 from gpuforest.training.lines import sum_lines
 from gpuforest.training.regression import TargetMaps
-from gpuforest.trees.matrix import response_matrix
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.targets import class_targets, gradient_targets, in_steps
 from gpuforest.trees.tree import Trees
 
@@ -55,7 +57,7 @@ class SoftmaxLoss(Objective):
 
     def __init__(
         self,
-        training: Training,
+        training: TrainingSet,
         frames: DeviceFrames,
         subsample: float | None,
         learning_rate: float,
@@ -135,7 +137,7 @@ class ExponentialLoss(Objective):
     """SAMME: each leaf votes for one class, and what a tree gets wrong weighs more for the next."""
 
     def __init__(
-        self, training: Training, frames: DeviceFrames, subsample: float | None, learning_rate: float
+        self, training: TrainingSet, frames: DeviceFrames, subsample: float | None, learning_rate: float
     ) -> None:
         super().__init__(training, frames, subsample)
         self._n_classes = len(training.store.classes)
@@ -187,7 +189,7 @@ class SquaredError(Objective):
 
     def __init__(
         self,
-        training: Training,
+        training: TrainingSet,
         frames: DeviceFrames,
         subsample: float | None,
         learning_rate: float,

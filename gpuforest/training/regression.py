@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.backends.layout import VALUE_MAX, Array, DeviceArray
+from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import Samples, Targets
-from gpuforest.ensembles.training import Training
-from gpuforest.runs.budget import Load
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.training.budget import MemoryNeeds
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.targets import gradient_targets
 
 
@@ -21,19 +22,20 @@ class TargetMaps:
     step: float
 
     @classmethod
-    def of(cls, training: Training, maps: list[Array]) -> "TargetMaps":
+    def of(cls, training: TrainingSet, maps: list[Array]) -> "TargetMaps":
         """The centre is the samples' mean, and the largest value in a leaf spans their range."""
-        frames = training.place_frames(Load(int(training.tree_quota().sum()), 60), quietly=True)
+        needs = MemoryNeeds(n_samples=int(training.tree_quota().sum()), sample_bytes=60)
+        frames = training.place_frames(needs, quietly=True)
         samples = training.draw_for_all_trees(frames)
         values = training.values_at(maps, samples)
         weights = training.backend.get(samples.weights)
         centre = math.fsum(values * weights) / int(weights.sum(dtype=np.int64))
         return cls(maps, centre, float(np.ptp(values)) / VALUE_MAX or 1.0)
 
-    def at(self, training: Training, samples: Samples) -> DeviceArray:
+    def at(self, training: TrainingSet, samples: Samples) -> DeviceArray:
         """The samples' targets in steps, as float64 on the device."""
         return training.backend.put((training.values_at(self.maps, samples) - self.centre) / self.step)
 
-    def targets(self, training: Training, samples: Samples) -> Targets:
+    def targets(self, training: TrainingSet, samples: Samples) -> Targets:
         """For a tree whose nodes hold the means of their samples' targets."""
         return gradient_targets(training.backend.xp, samples, -self.at(training, samples), 1.0, 0, 1.0)

@@ -1,4 +1,4 @@
-"""A cluster's worker, which maps the frame store, draws its own samples, and grows a part of a tree."""
+"""A cluster's worker, which maps the frame store, draws its own samples, and grows a shard of a tree."""
 
 import secrets
 import threading
@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from gpuforest.backends import select_backend
-from gpuforest.backends.layout import Array
 from gpuforest.backends.samples import DeviceFrames, Targets
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
 from gpuforest.data.store import FrameStore
 from gpuforest.data.storefile import open_store
-from gpuforest.ensembles.training import Training
-from gpuforest.errors import InputError
-from gpuforest.runs.budget import Load
-from gpuforest.runs.parts import Part, grow_part
-from gpuforest.runs.run import Run
+from gpuforest.training.budget import MemoryNeeds
+from gpuforest.training.resources import Resources
+from gpuforest.training.shards import Shard, grow_shard
+from gpuforest.training.training_set import TrainingSet
 from gpuforest.trees.grower import Grower, GrowthSettings
 from gpuforest.trees.tree import Trees
 
@@ -36,15 +36,15 @@ class TreeSource(Protocol):
 
 
 Source = TypeVar("Source", bound=TreeSource)
-MakeSource: TypeAlias = Callable[[Training, DeviceFrames], Source]  # it must pickle
+MakeSource: TypeAlias = Callable[[TrainingSet, DeviceFrames], Source]  # it must pickle
 
-_LOCAL_FIELDS = "store", "backend", "run", "checkpoint"
+_LOCAL_FIELDS = "store", "backend", "resources", "checkpoint"
 
 
 class Task(NamedTuple):
     tree: int
-    part: int
-    n_parts: int
+    shard: int
+    n_shards: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,32 +55,39 @@ class Job:
     store_path: Path
     store_checksum: str
     regrouping: Array | None
-    run: Run
-    training: dict[str, Any]  # the fields of Training that are the same on every machine
+    resources: Resources
+    training: dict[str, Any]  # the fields of TrainingSet that are the same on every machine
     settings: GrowthSettings
-    load: Load
+    needs: MemoryNeeds
     make_source: MakeSource[Any]
 
     @classmethod
     def of(
-        cls, training: Training, settings: GrowthSettings, load: Load, make_source: MakeSource[Any]
+        cls, training: TrainingSet, settings: GrowthSettings, needs: MemoryNeeds, make_source: MakeSource[Any]
     ) -> "Job":
         store = training.store
         assert store.file is not None
-        run = Run(memory=training.run.memory, device=training.run.device)
         shared = {f.name: getattr(training, f.name) for f in fields(training) if f.name not in _LOCAL_FIELDS}
         return cls(
-            secrets.token_hex(8), *store.file, store.regrouping, run, shared, settings, load, make_source
+            name=secrets.token_hex(8),
+            store_path=store.file[0],
+            store_checksum=store.file[1],
+            regrouping=store.regrouping,
+            resources=Resources(memory=training.resources.memory, device=training.resources.device),
+            training=shared,
+            settings=settings,
+            needs=needs,
+            make_source=make_source,
         )
 
 
 @lru_cache(1)
 def _open_store(path: Path, checksum: str) -> FrameStore:
     if not path.is_file():
-        raise InputError(f"a worker cannot see {path}; give --store a place that every worker shares")
+        raise InputError(f"a worker cannot see {path}; give `store` a place that every worker shares")
     store = open_store(path, verify=False)
     if store is None or store.file is None or store.file[1] != checksum:
-        raise InputError(f"{path} was replaced while it was in use; give each run its own --store")
+        raise InputError(f"{path} was replaced while it was in use; give each run its own `store`")
     return store
 
 
@@ -91,9 +98,9 @@ class _Worker:
         store = _open_store(job.store_path, job.store_checksum)
         if job.regrouping is not None:
             store = store.regrouped(job.regrouping)
-        self.backend = select_backend(job.run.device, 1)
-        training = Training(store=store, backend=self.backend, run=job.run, **job.training)
-        frames = training.place_frames(job.load, quietly=True)
+        self.backend = select_backend(job.resources.device, 1)
+        training = TrainingSet(store=store, backend=self.backend, resources=job.resources, **job.training)
+        frames = training.place_frames(job.needs, quietly=True)
         self.grower = Grower(self.backend, frames, training.scales, training.seed, job.settings)
         self.source: TreeSource = job.make_source(training, frames)
         self.n_added = 0
@@ -103,7 +110,7 @@ _WORKERS: dict[str, _Worker] = {}  # for the latest job only
 _LOCK = threading.Lock()
 
 
-def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Part:
+def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Shard:
     """`earlier` is the trees that this one depends on. The worker goes through those that are new to it."""
     with _LOCK:
         if job.name not in _WORKERS or _WORKERS[job.name].n_added > len(earlier):
@@ -115,5 +122,5 @@ def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Part:
             worker.n_added += 1
         targets = worker.source.targets(task.tree)
         _WORKERS[job.name] = worker
-    with worker.backend.memory_limit(job.run.memory):
-        return grow_part(worker.grower.start(task.tree, targets), task.part, task.n_parts)
+    with worker.backend.memory_limit(job.resources.memory):
+        return grow_shard(worker.grower.start(task.tree, targets), task.shard, task.n_shards)

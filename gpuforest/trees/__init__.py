@@ -1,1 +1,1 @@
-"""Features, sampling, the host-side grower and the flat tree arrays."""
+"""The grower, what a tree is fitted to, and finished trees as flat arrays."""

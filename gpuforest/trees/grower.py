@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
-from gpuforest.backends.layout import CANDIDATE_BLOCK, NODE, VALUE_MAX, Array, count_within, padded_width
+from gpuforest.backends.layout import CANDIDATE_BLOCK, NODE, VALUE_MAX, padded_width
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, RUN, Level, Round, Search, Splits
 from gpuforest.backends.reference.splitter import lay_out, node_values, open_nodes
 from gpuforest.backends.samples import DeviceFrames, Targets
-from gpuforest.draws import Purpose, derive
-from gpuforest.trees.features import CandidateTable, ProbeScales, draw_fixed_pool
+from gpuforest.base.arrays import Array, count_within
+from gpuforest.base.draws import Purpose, derive
+from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool
 from gpuforest.trees.tree import Trees
 
 OnProgress = Callable[[float], None]  # is told what share of a tree is done

@@ -4,8 +4,10 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuforest.backends.layout import MAX_STAT, VALUE_MAX, Array, DeviceArray
+from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import Gain, Samples, Targets
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.limits import MAX_STAT
 
 
 def in_steps(values: Array, step: float) -> Array:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES, NODE, Array, Tree
-from gpuforest.modelfile import Member
+from gpuforest.backends.layout import NODE, Tree
+from gpuforest.base.arrays import Array
+from gpuforest.base.container import Member
+from gpuforest.base.limits import MAX_RESPONSE, MAX_TREE_DEPTH, MAX_TREES
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,14 +18,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import gpuforest as gf
+from gpuforest.base.parallel import map_ahead
+from gpuforest.base.tables import format_table
 from gpuforest.body.parts import BACKGROUND, BACKGROUND_COLOUR, PART_COLOURS, SCORED_JOINTS
-from gpuforest.body.scores import evaluate_joints
-from gpuforest.body.simulator import SCENES, Simulator, SimulatorSettings
-from gpuforest.body.writing import write_dataset
-from gpuforest.ensembles.treemodel import TreeModel
-from gpuforest.metrics import format_table
-from gpuforest.parallel import map_ahead
-from gpuforest.pictures import shade_depth
+from gpuforest.body.pose.scores import evaluate_joints
+from gpuforest.body.simulation.simulator import SCENES, Simulator, SimulatorSettings
+from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.labelling.pictures import shade_depth
 
 _BOOSTING = "--method gradient-boosting --validation 0 --max-depth 13 --max-offset 1m"
 #: The options of `simulate` and of `train`.
@@ -129,9 +128,9 @@ def simulated(model: Path, threads: Threads = None) -> None:
         print(f"person IoU {counts[:-1, :-1].sum() / (counts.sum() - counts[-1, -1]):.3f}")
 
 
-def _accuracy(model: TreeModel, test: gf.Dataset, trees: int, levels: int | None = None) -> float:
+def _accuracy(model: gf.Model, test: gf.Dataset, trees: int, levels: int | None = None) -> float:
     """Of the first trees cut short, which are the trees that smaller settings would have grown."""
-    model.predictor = model._predictor(trees, levels)
+    model.predictor = model.cut_down(trees, levels)
     return model.evaluate(test).mean_class_accuracy
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 import gpuforest as gf
-from gpuforest.backends.layout import Array, probe_span
+from gpuforest.backends.layout import probe_span
 from gpuforest.backends.reference.probing import find_leaves, frame_pixels
+from gpuforest.base.arrays import Array
 from gpuforest.body.parts import BACKGROUND
-from gpuforest.body.simulator import Simulator, SimulatorSettings
-from gpuforest.ensembles.training import Training
+from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
+from gpuforest.training.training_set import TrainingSet
 
 FOCAL_PX = 525.0
 HEIGHT, WIDTH = 480, 640
@@ -42,7 +43,7 @@ def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
     return np.stack([find_leaves(frames, pixels[::LEAF_STEP], trees.nodes, root) for root in trees.roots])
 
 
-def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, Training]:
+def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, TrainingSet]:
     model = gf.RandomForest(
         3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False, device=device, threads=threads
     )

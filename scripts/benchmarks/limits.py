@@ -19,9 +19,9 @@ from gpuforest.backends.cpu import responses, scattered, screening
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.shuffles import gather_depth
 from gpuforest.backends.cpu.vectors import lanes_of, largest, load
-from gpuforest.backends.layout import Array
-from gpuforest.ensembles.training import Training
-from gpuforest.metrics import format_table
+from gpuforest.base.arrays import Array
+from gpuforest.base.tables import format_table
+from gpuforest.training.training_set import TrainingSet
 
 _KERNELS = (responses, "respond"), (screening, "score_nodes"), (scattered, "mark_sides")
 _PROBES_A_RESPONSE = 1.5  # half of the candidates have one probe
@@ -63,7 +63,7 @@ def gather_rate(backend: Backend, size: int) -> float:
     return _GATHERS / median_seconds([lambda: _gather(depth, offsets, starts)], 7)[0]
 
 
-def clock_training(model: gf.RandomForest, training: Training) -> Counter[str]:
+def clock_training(model: gf.RandomForest, training: TrainingSet) -> Counter[str]:
     """Seconds of one CPU thread in the hot kernels and in `all`, and the `responses` that were computed."""
     spent = Counter[str]()
 

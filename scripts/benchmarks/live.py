@@ -19,9 +19,10 @@ from deep_forest import deep_forest
 from timing import hardware
 
 import gpuforest as gf
-from gpuforest.backends.layout import Array, Grid
+from gpuforest.backends.layout import Grid
+from gpuforest.base.arrays import Array
+from gpuforest.base.tables import format_table
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.metrics import format_table
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.outputs import Pictures
 from gpuforest.streams.pipeline import Pipeline

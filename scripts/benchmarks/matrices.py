@@ -5,25 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 from peers import Predict
 
-from gpuforest.backends.layout import Array, probe_span
+from gpuforest.backends.layout import probe_span
 from gpuforest.backends.reference.probing import frame_pixels
-from gpuforest.ensembles.training import Training
-from gpuforest.trees.features import draw_fixed_pool
-from gpuforest.trees.matrix import response_matrix
+from gpuforest.base.arrays import Array
+from gpuforest.features.candidates import draw_fixed_pool
+from gpuforest.features.matrix import response_matrix
+from gpuforest.training.training_set import TrainingSet
 
 _PIECE_PIXELS = 16_384  # labelled at a time, so that a frame's features never take much memory
 
 
 @dataclass(frozen=True)
 class Matrix:
-    training: Training
+    training: TrainingSet
     pool: Array
     features: Array
     labels: Array  # places in `classes`
     classes: Array  # those that have a sample
 
     @classmethod
-    def of(cls, training: Training, n_features: int) -> "Matrix":
+    def of(cls, training: TrainingSet, n_features: int) -> "Matrix":
         """The samples that gpuforest's own boosting takes, at the probe scales that it chooses."""
         frames = training.place_frames()
         samples = training.draw_for_all_trees(frames)

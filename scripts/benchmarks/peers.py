@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 
 Predict = Callable[[Array], Array]
 Grow = Callable[[int], Predict]

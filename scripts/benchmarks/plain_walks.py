@@ -5,7 +5,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from gpuforest.backends.layout import FAR, MAX_RADIUS_PX, NO_LABEL, OFFSET_BITS, Array, DeviceArray
+from gpuforest.backends.layout import OFFSET_BITS
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.limits import FAR, MAX_RADIUS_PX, NO_LABEL
 
 _HALF = 1 << OFFSET_BITS - 1
 

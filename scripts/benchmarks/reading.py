@@ -16,10 +16,10 @@ from PIL import Image
 from timing import hardware
 
 import gpuforest as gf
+from gpuforest.base.parallel import blocks_of, map_ahead, usable_cores
+from gpuforest.data.dataset import files_of
 from gpuforest.data.depth import MILLIMETRE
-from gpuforest.data.store import FrameStore
-from gpuforest.files import files_of
-from gpuforest.parallel import blocks_of, map_ahead, usable_cores
+from gpuforest.data.reading import read_store
 
 _TASK_FILES = 32
 
@@ -54,7 +54,7 @@ def main() -> None:
     works: dict[tuple[str, int], Callable[[], object]] = {}
     for threads in sorted({1, args.threads}):
         works["bare decoding", threads] = partial(decode_only, contents, threads)
-        works["our reading", threads] = partial(FrameStore.read, data, MILLIMETRE, threads)
+        works["our reading", threads] = partial(read_store, data, MILLIMETRE, threads)
     # The first round warms up. They take turns, so that a busy moment slows all alike.
     rounds = [[wall_and_cpu_seconds(work) for work in works.values()] for _ in range(args.repeats + 1)]
 

@@ -18,11 +18,11 @@ from timing import in_own_process, peak_mb, seconds_of
 from workloads import Workload
 
 import gpuforest as gf
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 from gpuforest.ensembles.model import Model
-from gpuforest.ensembles.training import Training
-from gpuforest.evaluation import KnownFrame, known_frames
-from gpuforest.metrics import confusion_matrix
+from gpuforest.evaluation.metrics import confusion_matrix
+from gpuforest.evaluation.scoring import KnownFrame, known_frames
+from gpuforest.training.training_set import TrainingSet
 
 LIBRARIES = "sklearn", "ydf", "lightgbm", "xgboost", "cuml"
 N_FEATURES = 1000
@@ -93,7 +93,9 @@ def _label_theirs(matrix: Matrix, predict: peers.Predict, known: KnownFrame, wan
     return matrix.label(predict, known.frame.depth, known.focal_px, wanted)
 
 
-def _stages(contender: Contender, training: Training, threads: int) -> Iterator[tuple[float, float, Label]]:
+def _stages(
+    contender: Contender, training: TrainingSet, threads: int
+) -> Iterator[tuple[float, float, Label]]:
     """For each size: the seconds for features, the seconds in all, and the model."""
     if contender.peer is None:
         for size in contender.sizes:

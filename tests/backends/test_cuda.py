@@ -11,7 +11,7 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.labelling import labeller
+from gpuforest.labelling import runner
 from tests.backends.cases import cramped, file_bytes, outcome, small_forest
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 
@@ -78,12 +78,12 @@ def test_a_stack_on_the_device_keeps_to_the_working_memory(forest, forest_file, 
 
 
 def test_a_stack_from_the_host_goes_in_pieces(forest, forest_file, new_cuda, monkeypatch):
-    monkeypatch.setattr(labeller, "_PIECE_PIXELS", 2 * DEPTH[0].size)
+    monkeypatch.setattr(runner, "_PIECE_PIXELS", 2 * DEPTH[0].size)
     assert np.array_equal(gf.load(forest_file, new_cuda()).predict(DEPTH), forest.predict(DEPTH))
 
 
 def test_each_piece_is_queued_before_the_last_is_waited_for(forest_file, counted, monkeypatch):
-    monkeypatch.setattr(labeller, "_PIECE_PIXELS", DEPTH[0].size)
+    monkeypatch.setattr(runner, "_PIECE_PIXELS", DEPTH[0].size)
     gf.load(forest_file, counted).predict(DEPTH)
     assert counted.driver.counts["overlapped"] == len(DEPTH) - 1
 
@@ -181,7 +181,7 @@ def test_training_keeps_within_the_free_memory(host_kernels, memory_bytes, is_re
 
 
 def test_too_little_memory_is_a_clear_error(host_kernels, shapes):
-    with pytest.raises(gf.DeviceError, match="lower --pixels"):
+    with pytest.raises(gf.DeviceError, match="lower `pixels`"):
         gf.RandomForest(device=CudaBackend(HostDriver(host_kernels, 1 << 20))).fit(shapes)
 
 

@@ -136,7 +136,7 @@ def import_with(tmp_path, **settings):
     environment = {name: value for name, value in os.environ.items() if name != "CUPY_CACHE_DIR"}
     environment |= {"HOME": str(tmp_path / "file" / "home"), "TMPDIR": str(tmp_path / "temporary")}
     script = (
-        "from gpuforest.backends.cuda.importing import import_cupy\n"
+        "from gpuforest.backends.cupy_import import import_cupy\n"
         "cache = import_cupy().cuda.compiler._kernel_cache_backend\n"
         "cache.save('kernel', b'binary', '')\n"
         "print(cache.load('kernel'))"

@@ -14,7 +14,7 @@ from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.ensembles.loading import METHODS
+from gpuforest.ensembles.registry import CLASSIFIERS
 from tests.backends.cases import CASES, FOCAL_PX, cramped, file_bytes, outcome, small_forest
 from tests.hostcuda import driver as hostcuda
 
@@ -117,7 +117,7 @@ def test_large_nodes(name, other):
 
 
 def test_no_method_is_left_out():
-    assert set(METHODS) <= set(MODELS)
+    assert set(CLASSIFIERS) <= set(MODELS)
 
 
 @pytest.mark.parametrize("other", ["cpu, 2 threads", "cuda"], indirect=True)

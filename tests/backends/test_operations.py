@@ -14,9 +14,9 @@ from gpuforest.backends.levels import EVERY_ROW, Round, Search
 from gpuforest.backends.reference.gains import pick_thresholds
 from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.backends.samples import Gain, Samples
-from gpuforest.draws import derive
+from gpuforest.base.draws import derive
+from gpuforest.features.matrix import frame_responses
 from gpuforest.trees.grower import root_level
-from gpuforest.trees.matrix import frame_responses
 from gpuforest.trees.targets import class_targets, gradient_targets
 
 HALF = 1 << 14  # of the reach

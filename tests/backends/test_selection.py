@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuforest import diagnosis
 from gpuforest.backends.reference.backend import ReferenceBackend
+from gpuforest.reports import diagnosis
 
 CHECKOUT = Path(__file__).parents[2]
 

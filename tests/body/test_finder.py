@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.body.drawing import draw_skeleton
-from gpuforest.body.finder import JointFinder, _strongest_modes
-from gpuforest.body.modes import find_modes
+from gpuforest.base.container import Member
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
-from gpuforest.body.scores import evaluate_joints, score_joints
-from gpuforest.body.simulator import SimulatorSettings
-from gpuforest.body.writing import write_dataset
-from gpuforest.modelfile import Member
+from gpuforest.body.pose.drawing import draw_skeleton
+from gpuforest.body.pose.finder import JointFinder, _strongest_modes
+from gpuforest.body.pose.modes import find_modes
+from gpuforest.body.pose.scores import evaluate_joints, score_joints
+from gpuforest.body.simulation.simulator import SimulatorSettings
+from gpuforest.body.simulation.writing import write_dataset
 
 HAND, WRIST = JOINT_NAMES.index("left_hand"), JOINT_NAMES.index("left_wrist")
 

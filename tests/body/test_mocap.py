@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from gpuforest import InputError
-from gpuforest.body.mocap import load_poses
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.simulator import Simulator, SimulatorSettings
-from gpuforest.body.skeleton import BONE
+from gpuforest.body.simulation.mocap import load_poses
+from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
+from gpuforest.body.simulation.skeleton import BONE
 
 #: The left arm hangs with its forearm forward, the right arm stays out, and the right thigh is raised.
 SALUTE = {

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gpuforest.body.chance import Chance
-from gpuforest.body.figure import draw_figure
-from gpuforest.body.limbs import clear_arms, reach
-from gpuforest.body.poses import STANCES, draw_pose
-from gpuforest.body.skeleton import (
+from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.figure import draw_figure
+from gpuforest.body.simulation.limbs import clear_arms, reach
+from gpuforest.body.simulation.poses import STANCES, draw_pose
+from gpuforest.body.simulation.skeleton import (
     BONE,
     BONE_COUNT,
     REST_PIVOTS,
@@ -15,8 +15,8 @@ from gpuforest.body.skeleton import (
     place_pivots,
     turn,
 )
-from gpuforest.body.skin import pose_body, rotation_vectors
-from gpuforest.body.template import body_template
+from gpuforest.body.simulation.skin import pose_body, rotation_vectors
+from gpuforest.body.simulation.template import body_template
 
 
 def at_rest():

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from gpuforest.body.chance import Chance
 from gpuforest.body.parts import UNLABELLED
-from gpuforest.body.raster import Canvas
-from gpuforest.body.sensor import KINECT_STEP, Sensor, sense
-from gpuforest.body.viewpoint import Camera
+from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.sensor import KINECT_STEP, Sensor, sense
+from gpuforest.body.simulation.viewpoint import Camera
 
 IDEAL = Sensor(
     step=1e-6, noise=0.0, ragged_px=0.0, melt_m=0.05, melt_px=2, baseline_m=0.0, hole_level=99.0,

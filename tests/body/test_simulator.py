@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpuforest import InputError
+from gpuforest.base.parallel import map_ahead
 from gpuforest.body.parts import (
     BACKGROUND,
     JOINT_NAMES,
@@ -13,8 +14,7 @@ from gpuforest.body.parts import (
     SCORED_JOINTS,
     UNLABELLED,
 )
-from gpuforest.body.simulator import Simulator, SimulatorSettings
-from gpuforest.parallel import map_ahead
+from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
 
 
 def points_m(frame, part):

@@ -28,5 +28,5 @@ def test_scores_are_those_of_the_model_trained_alone(shapes, new_shapes):
 def test_refusals(command, shapes_folder, shapes):
     command("compare", shapes_folder, "--method", "jungle").assert_refused("jungle")
     command("compare", shapes_folder, "--plot", "plot.gif").assert_refused(".svg")
-    with pytest.raises(gf.InputError, match="--test"):
+    with pytest.raises(gf.InputError, match="`test`"):
         gf.compare(shapes[:3])

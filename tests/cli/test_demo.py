@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body import demo
 from gpuforest.body.parts import PART_COLOURS
+from gpuforest.reports import demo
 
 
 def test_the_demo_trains_scores_and_draws_and_can_be_run_again(command, tmp_path, monkeypatch):

@@ -259,7 +259,7 @@ RENUMBERED = [
 ]
 
 
-@pytest.mark.filterwarnings("error::gpuforest.errors.InputWarning")
+@pytest.mark.filterwarnings("error::gpuforest.base.errors.InputWarning")
 @pytest.mark.parametrize("codes", RENUMBERED)
 def test_renumbered_labels_mix_with_the_masks_that_were_learnt(codes, command, shapes_folder):
     model = relabelled(codes, command, shapes_folder)

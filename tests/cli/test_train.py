@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.ensembles.loading import METHODS
+from gpuforest.ensembles.registry import CLASSIFIERS
 from tests.backends.cases import file_bytes
 
 
@@ -18,7 +18,7 @@ def test_the_command_trains_what_python_trains(command, shapes_folder, tmp_path)
     assert "Device: " in done.err
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CLASSIFIERS)
 def test_every_method_works_with_every_command(method, command, shapes_folder, tmp_path):
     model = tmp_path / "m"
     assert (

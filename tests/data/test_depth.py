@@ -31,7 +31,7 @@ def test_sun_depth_read_as_plain_is_noticed(tmp_path, recwarn):
     image(tmp_path / "a.png", DEPTH << 3)
     read_depth(tmp_path / "a.png", "plain")
     assert not recwarn
-    with pytest.warns(gf.InputWarning, match="--depth-encoding sun-rgbd"):
+    with pytest.warns(gf.InputWarning, match="`depth_encoding=.sun-rgbd.`"):
         read_depth(tmp_path / "a.png")
 
 
@@ -88,7 +88,7 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
 
 
 def test_floats_in_millimetres_are_not_taken_for_metres():
-    with pytest.raises(gf.InputError, match="--depth-unit"):
+    with pytest.raises(gf.InputError, match="`depth_unit`"):
         to_units(DEPTH.astype(np.float32), None, MILLIMETRE, "a")
 
 

@@ -74,7 +74,7 @@ def test_bop_gives_each_frame_its_camera_and_the_depth_unit(shapes_folder):
 
 def test_another_tools_depth_scale_is_not_guessed_at(tmp_path):
     (tmp_path / "camera.json").write_text(json.dumps(OPEN3D | {"depth_scale": 1000}))
-    with pytest.warns(gf.InputWarning, match="--depth-unit"):
+    with pytest.warns(gf.InputWarning, match="`depth_unit`"):
         assert read_camera(tmp_path / "camera.json").depth_unit_m is None
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.data.masks import read_mask
+from gpuforest.data.reading import read_store
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.data.store import FrameStore
 from tests.data.writers import COLOURS, LABELMAP, grey_png, image, npy, packed_png, palette_png, pgm
 
 LABELS = draw_shapes(1, height=120, width=160)[1][0]
@@ -23,7 +23,7 @@ def read(tmp_path):
         for mask in tmp_path.glob("*_label.*"):
             frame = np.full(LABELS.shape, 1000, np.uint16) if depth is None else depth
             image(tmp_path / f"{mask.stem.removesuffix('_label')}_depth.png", frame)
-        return FrameStore.read(gf.open_dataset(tmp_path, 100, **options), 0.001)
+        return read_store(gf.open_dataset(tmp_path, 100, **options), 0.001)
 
     return read
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.backends.layout import FAR, NO_LABEL
+from gpuforest.base.limits import FAR, NO_LABEL
 from gpuforest.data import compiled_scans, scans
+from gpuforest.data.reading import read_store
 from gpuforest.data.spool import FileSpool, MemorySpool
 from gpuforest.data.store import FrameStore, lay_out
 
@@ -70,10 +71,10 @@ def many_frames():
 def test_a_store_is_the_same_however_it_is_read(monkeypatch, tmp_path, is_spooled):
     data = many_frames()
     assert scans.scans_for(len(data)) is compiled_scans
-    quick = FrameStore.read(data, 0.001, threads=3, scratch=tmp_path if is_spooled else None)
+    quick = read_store(data, 0.001, threads=3, scratch=tmp_path if is_spooled else None)
     monkeypatch.setattr(scans, "_compiled", lambda: None)
     assert scans.scans_for(len(data)) is scans
-    plain = FrameStore.read(data, 0.001, threads=1)
+    plain = read_store(data, 0.001, threads=1)
     assert quick.classes == plain.classes
     for field in fields(FrameStore):
         if isinstance(expected := getattr(plain, field.name), np.ndarray):
@@ -82,7 +83,7 @@ def test_a_store_is_the_same_however_it_is_read(monkeypatch, tmp_path, is_spoole
 
 def test_medians_and_counts_are_those_of_the_readings():
     frames = [random_frame(seed) for seed in range(210)]
-    store = FrameStore.read(many_frames(), 0.001)
+    store = read_store(many_frames(), 0.001)
     for i, (depth, mask) in enumerate(frames):
         has_depth = (depth != 0) & (depth != FAR)
         readings = depth[has_depth]
@@ -97,8 +98,8 @@ def test_many_frames_are_read_without_numba():
         "import sys; sys.modules['numba'] = None\n"
         "from gpuforest.data.dataset import Dataset\n"
         "from gpuforest.data.shapes import draw_shapes\n"
-        "from gpuforest.data.store import FrameStore\n"
-        "print(len(FrameStore.read(Dataset.from_arrays(*draw_shapes(210, 0, 6, 8), 8), 0.001)))"
+        "from gpuforest.data.reading import read_store\n"
+        "print(len(read_store(Dataset.from_arrays(*draw_shapes(210, 0, 6, 8), 8), 0.001)))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True

@@ -10,8 +10,8 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.data import storefile
+from gpuforest.data.reading import read_store
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.data.store import FrameStore
 from tests.backends.cases import file_bytes
 
 
@@ -59,13 +59,13 @@ def test_a_file_that_is_no_store_is_left_alone(shapes_folder, tmp_path):
 
 @pytest.fixture(scope="module")
 def store():
-    return FrameStore.read(gf.Dataset.from_arrays(*draw_shapes(3, 0, 9, 12), 12), 0.001)
+    return read_store(gf.Dataset.from_arrays(*draw_shapes(3, 0, 9, 12), 12), 0.001)
 
 
 def test_frames_are_cropped_to_their_readings():
     depth = np.zeros((50, 60), np.uint16)
     depth[10:13, 20:25] = 900
-    store = FrameStore.read(gf.Dataset.from_arrays(depth, np.zeros(depth.shape, int), 50), 0.001)
+    store = read_store(gf.Dataset.from_arrays(depth, np.zeros(depth.shape, int), 50), 0.001)
     assert (len(store.labels), store.corners.tolist()) == (4 * 6, [[20, 10]])
 
 

@@ -21,7 +21,7 @@ def test_few_pixels_reach_the_last_stage_and_little_is_lost(shapes, new_shapes, 
     model = gf.Cascade(gf.GradientBoosting(15), pixels=1000).fit(shapes)
     scores = [each.evaluate(new_shapes).mean_class_accuracy for each in (model, model.last_stage)]
     assert scores[0] > scores[1] - 0.01
-    last, asked, depth = model.last_stage.predictor, [], draw_shapes(4, seed=1)[0]
+    last, asked, depth = model.predictor._last, [], draw_shapes(4, seed=1)[0]
     labels = last.labels
     monkeypatch.setattr(last, "labels", lambda grid: asked.append(grid.chosen) or labels(grid))
     answer, alone = model.predict(depth), model.last_stage.predict(depth)

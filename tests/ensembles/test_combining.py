@@ -6,8 +6,8 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.diversity import MemberErrors
-from gpuforest.ensembles.rules import Mean, Vote
+from gpuforest.evaluation.diversity import MemberErrors
+from gpuforest.labelling.merging import Mean, Vote
 from gpuforest.labelling.predictor import as_evidence, as_proba
 from tests.backends.cases import file_bytes
 

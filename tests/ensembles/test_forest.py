@@ -6,13 +6,13 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.loading import METHODS
+from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
 from tests.backends.cases import file_bytes
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CLASSIFIERS)
 def test_every_method_learns_and_survives_its_file(method, shapes, new_shapes, tmp_path):
-    model, depth = METHODS[method](pixels=500).fit(shapes), draw_shapes(2, seed=1)[0]
+    model, depth = estimator_class(method)(pixels=500).fit(shapes), draw_shapes(2, seed=1)[0]
     assert model.evaluate(new_shapes).mean_iou > (0.55 if method in ("knn", "naive-bayes") else 0.75)
     model.save(tmp_path / "model")
     loaded = gf.load(tmp_path / "model")
@@ -91,7 +91,7 @@ def test_labels_are_the_datasets_own_values():
 @pytest.mark.parametrize(
     ("kind", "settings", "words"),
     [
-        (gf.RandomForest, {"n_estimators": 0}, "n_estimators is 0"),
+        (gf.RandomForest, {"n_estimators": 0}, "`n_estimators` is 0"),
         (gf.RandomForest, {"max_depth": 2.5}, "whole number"),
         (gf.RandomForest, {"n_bins": 10}, "multiple of 4"),
         (gf.RandomForest, {"criterion": "mse"}, "entropy, gini"),

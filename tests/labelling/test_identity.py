@@ -6,7 +6,8 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.arithmetic import softmax_table
-from gpuforest.backends.layout import FAR, NODE, STORED_TYPES, Grid
+from gpuforest.backends.layout import NODE, STORED_TYPES, Grid
+from gpuforest.base.limits import FAR
 from gpuforest.data.depth import to_units
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.labelling.frames import Conversion

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body.simulator import SimulatorSettings
-from gpuforest.body.writing import write_dataset
+from gpuforest.body.simulation.simulator import SimulatorSettings
+from gpuforest.body.simulation.writing import write_dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 
 STACK = draw_shapes(6, 3, 57, 80)[0]
@@ -106,13 +106,13 @@ def test_other_units(forest, whole):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"stride": 0}, "stride is 0"),
+        ({"stride": 0}, "`stride` is 0"),
         ({"depth_range": (2, 1)}, "nearer depth first"),
         ({"depth_range": (500, 3000)}, "give it in metres"),
         ({"region": np.ones((2, 2))}, "frames' shape"),
         ({"min_confidence": 80}, "from 0 to 1"),
         ({"focal": 0.004}, "in pixels"),
-        ({"trees": 0}, "trees is 0"),
+        ({"trees": 0}, "`trees` is 0"),
         ({"warm_up": "joints"}, "warm_up"),
     ],
 )

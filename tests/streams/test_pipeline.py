@@ -5,9 +5,9 @@ import threading
 import numpy as np
 import pytest
 
+from gpuforest.base.errors import InputError
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.errors import InputError
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.pipeline import Pipeline
 from gpuforest.streams.timing import Durations

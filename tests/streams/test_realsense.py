@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pytest
 
+from gpuforest.base.errors import InputError
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.errors import InputError
 from gpuforest.streams import realsense
 from gpuforest.streams.sources import open_source
 from tests.streams.results import labels_in, lines_of

@@ -16,21 +16,12 @@ from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
-from gpuforest.backends.layout import (
-    FAR,
-    NO_LABEL,
-    PIXEL,
-    SCORE_STEP,
-    Array,
-    Decision,
-    Forest,
-    Grid,
-    Tree,
-    probe_span,
-)
+from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.parallel import Item, Result, usable_cores
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.base.parallel import Item, Result, usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees

@@ -6,7 +6,8 @@ Each pass over the samples works the softmax out afresh, so that none is stored.
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import inlined, kernel
-from gpuforest.backends.layout import LARGEST_GAP, LARGEST_STEP, PROBABILITY_BITS, RECIPROCAL_BITS, Array
+from gpuforest.backends.layout import LARGEST_GAP, LARGEST_STEP, PROBABILITY_BITS, RECIPROCAL_BITS
+from gpuforest.base.arrays import Array
 
 _ONE = 1 << PROBABILITY_BITS
 

@@ -10,9 +10,10 @@ import numpy as np
 from gpuforest.backends.cpu.compiling import inlined, kernel
 from gpuforest.backends.cpu.draws import derive
 from gpuforest.backends.cpu.responses import rows_below
-from gpuforest.backends.layout import VALUE_MAX, Array
+from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT
-from gpuforest.draws import Purpose
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose
 
 # What a node adds to the level below: splits, and the open nodes, runs and samples of its children.
 COUNTS = np.dtype([(name, "<i4") for name in ("splits", "nodes", "runs", "samples")])
@@ -98,12 +99,12 @@ def count_children(
             continue
         for run in range(node.first_run, node.first_run + node.n_runs):
             for channel in range(stats.shape[1]):
-                count = total = 0
+                count = total = np.int64(0)
                 for at in range(runs[run].position, runs[run].position + runs[run].count):
                     sample = np.uint32(order[np.uint64(at)])
-                    side = np.int64(sides[sample])
-                    count += side
-                    total += side * stats[sample, np.uint32(channel)]
+                    is_right = np.int64(sides[sample])
+                    count += is_right
+                    total += is_right * stats[sample, np.uint32(channel)]
                 right_counts[run] = count
                 right_totals[run, channel] = total
         for side in range(2):

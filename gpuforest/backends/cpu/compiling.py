@@ -20,8 +20,10 @@ HAS_AVX512 = "+avx512bw" in _FEATURES
 # The 16-lane code is portable LLVM, so tests set this variable to run it on any processor.
 LANES = 16 if os.environ.get("GPUFOREST_LANES", "16" if HAS_AVX512 else "8") == "16" else 8
 
-_HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), *sorted(_HERE.parent.glob("*.py"))]
+_PACKAGE = Path(__file__).parents[2]
+# Every file that holds a kernel, or a function or constant that one is compiled with.
+_PATTERNS = "backends/*.py", "backends/cpu/*.py", "base/draws.py", "base/limits.py", "data/compiled_scans.py"
+_SOURCES = sorted(path for pattern in _PATTERNS for path in _PACKAGE.glob(pattern))
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 # Without the runtime, arrays carry no reference counts, which threads would otherwise contend for.

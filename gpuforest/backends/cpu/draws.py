@@ -1,4 +1,4 @@
-"""Random draws: the counter-based numbers of `gpuforest.draws`, and samples from the frames."""
+"""Random draws: the counter-based numbers of `gpuforest.base.draws`, and samples from the frames."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.vectors import count_bits, load, mask_bits
-from gpuforest.backends.layout import MAX_RADIUS_PX, NO_LABEL, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import MAX_RADIUS_PX, NO_LABEL
 
 _NEVER = 2**62
 

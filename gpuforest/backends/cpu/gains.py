@@ -27,8 +27,9 @@ from gpuforest.backends.cpu.vectors import (
     store,
     where,
 )
-from gpuforest.backends.layout import MAX_RESPONSE, Array
 from gpuforest.backends.samples import GRADIENT, HESSIAN, Gain
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import MAX_RESPONSE
 
 _ENTROPY = int(Gain.ENTROPY)
 _NEWTON = int(Gain.NEWTON)

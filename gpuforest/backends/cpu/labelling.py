@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
-from gpuforest.backends.layout import FAR, LARGEST_GAP, NO_LABEL, Array
+from gpuforest.backends.layout import LARGEST_GAP
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, NO_LABEL
 
 
 @kernel

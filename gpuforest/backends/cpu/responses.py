@@ -10,7 +10,8 @@ import numpy as np
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, load_features, move, prefetch
 from gpuforest.backends.cpu.vectors import lanes_of, mask_bits, maximum, minimum, store
-from gpuforest.backends.layout import MAX_RESPONSE, Array
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import MAX_RESPONSE
 
 LINE = 32  # 16-bit values in a cache line
 _ROWS_AHEAD = 8

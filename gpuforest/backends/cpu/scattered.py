@@ -20,7 +20,7 @@ from gpuforest.backends.cpu.vectors import (
     store,
     where,
 )
-from gpuforest.backends.layout import Array
+from gpuforest.base.arrays import Array
 
 _BATCH = 256  # pixels that go down a level at a time, so that their loads overlap
 _MOST_LINES_A_PIXEL = 4  # of the next frame that are worth reading ahead

@@ -12,10 +12,10 @@ from gpuforest.backends.cpu.draws import below, derive
 from gpuforest.backends.cpu.gains import count_rows, pick_thresholds, score_candidates
 from gpuforest.backends.cpu.shuffles import prefetch
 from gpuforest.backends.cpu.vectors import bits_as, count_bits, load, mask_bits
-from gpuforest.backends.layout import Array
 from gpuforest.backends.levels import SUM_BITS
 from gpuforest.backends.samples import GRADIENT, GRADIENT_SIZE, WEIGHT, Gain
-from gpuforest.draws import Purpose
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose
 
 # An open node in one round. `next_entry` is its place in the next round, or −1 if it ends in this one.
 ENTRY = np.dtype([(name, "<i4") for name in ("node", "first_feature", "first_slice", "next_entry")])

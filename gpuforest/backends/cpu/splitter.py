@@ -10,9 +10,10 @@ import numpy as np
 from gpuforest.backends.cpu import children, responses, scattered, screening
 from gpuforest.backends.cpu.screening import ENTRY, SLICE
 from gpuforest.backends.cpu.threads import Threads
-from gpuforest.backends.layout import FEATURE, NODE, Array, padded_width
+from gpuforest.backends.layout import FEATURE, NODE, padded_width
 from gpuforest.backends.levels import OPEN_NODE, RUN, Level, Search, Splits, Splitter
 from gpuforest.backends.samples import Gain
+from gpuforest.base.arrays import Array
 
 _BUCKETS = 1 << 14  # of the counting sort that puts rows roughly in frame order
 

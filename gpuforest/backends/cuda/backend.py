@@ -14,10 +14,11 @@ from gpuforest.backends.cuda.frames import CudaFrames
 from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.cuda.splitter import CudaSplitter
-from gpuforest.backends.layout import PIXEL, SCORE_STEP, Array, Decision, DeviceArray, Forest, Grid, Tree
+from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.errors import DeviceError
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.errors import DeviceError
 
 _LARGEST_BATCH = 4 << 30
 _LARGEST_CHUNK = 256 << 20  # two are pinned on the host
@@ -29,7 +30,7 @@ class CudaBackend(Backend):
     """Results do not depend on `block_threads`, a multiple of 32 up to 256."""
 
     name = "cuda"
-    part_samples = 2**31  # a tree takes seconds, and every part would send frames that do not fit again
+    shard_samples = 2**31  # a tree takes seconds, and every part would send frames that do not fit again
 
     def __init__(self, driver: Driver, block_threads: int = 256) -> None:
         self.driver = driver
@@ -74,7 +75,7 @@ class CudaBackend(Backend):
         if spare < 8 * SMALLEST_BATCH:
             raise DeviceError(
                 f"the GPU has {free >> 20:,} MB to use, and the samples alone need "
-                f"{(sample_bytes >> 20) + 1:,} MB; lower --pixels, or use --device cpu"
+                f"{(sample_bytes >> 20) + 1:,} MB; lower `pixels`, or use `device='cpu'`"
             )
         if frame_bytes <= spare * 3 // 4:
             self.chunk_bytes = None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.cuda.launching import Launcher
-from gpuforest.backends.layout import DeviceArray
 from gpuforest.backends.samples import Frames
+from gpuforest.base.arrays import DeviceArray
 
 
 class Chunk(NamedTuple):

@@ -6,7 +6,9 @@ from enum import IntEnum
 import numpy as np
 
 from gpuforest.backends.cuda.launching import SHARED_BYTES, WARP, Launcher
-from gpuforest.backends.layout import NO_LABEL, STORED_TYPES, Decision, DeviceArray, Forest, Grid, probe_span
+from gpuforest.backends.layout import STORED_TYPES, Decision, Forest, Grid, probe_span
+from gpuforest.base.arrays import DeviceArray
+from gpuforest.base.limits import NO_LABEL
 
 _MOST_THREADS = 128  # in a block of `label_frames`, whose threads end at very different times
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cuda.launching import WARP, Launcher
-from gpuforest.backends.layout import NODE, DeviceArray
+from gpuforest.backends.layout import NODE
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, RUN, Level, Round, Search, Splits, Splitter
 from gpuforest.backends.samples import GRADIENT, Gain
+from gpuforest.base.arrays import DeviceArray
 
 # These mirror kernels/splitting.cuh and kernels/children.cuh.
 _CELLS = 512

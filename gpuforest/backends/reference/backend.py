@@ -3,12 +3,14 @@
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import NO_LABEL, Array, Decision, Forest, Grid, Tree, probe_span
+from gpuforest.backends.layout import Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.reference import boosting, labelling, probing, sampling
 from gpuforest.backends.reference.splitter import ReferenceSplitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.draws import below, derive
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import below, derive
+from gpuforest.base.limits import NO_LABEL
 
 
 class ReferenceBackend(Backend):

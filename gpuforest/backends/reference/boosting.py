@@ -11,10 +11,10 @@ from gpuforest.backends.layout import (
     PROBABILITY_BITS,
     RECIPROCAL_BITS,
     SCORE_STEP,
-    Array,
     Tree,
 )
 from gpuforest.backends.samples import Samples
+from gpuforest.base.arrays import Array
 
 _ONE = 1 << PROBABILITY_BITS
 

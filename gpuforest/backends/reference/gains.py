@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.backends.arithmetic import LEAST_SHARE, xlog2x
-from gpuforest.backends.layout import MAX_RESPONSE, Array
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT, Gain
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import MAX_RESPONSE
 
 
 @dataclass(frozen=True, eq=False)

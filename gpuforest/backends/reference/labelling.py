@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from gpuforest.backends.layout import FAR, LARGEST_GAP, NO_LABEL, Array, Decision
+from gpuforest.backends.layout import LARGEST_GAP, Decision
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, NO_LABEL
 
 
 def convert_depth(stored: Array, scale: float) -> tuple[Array, Array]:

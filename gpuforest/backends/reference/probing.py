@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from gpuforest.backends.layout import FAR, FRAME, MAX_RESPONSE, OFFSET_BITS, PIXEL, Array, probe_radius
+from gpuforest.backends.layout import FRAME, OFFSET_BITS, PIXEL, probe_radius
 from gpuforest.backends.samples import Frames
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, MAX_RESPONSE
 
 
 def probe(frames: Frames, pixels: Array, offset_x: Array, offset_y: Array) -> Array:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.backends.layout import FEATURE, NODE, Array, count_within
+from gpuforest.backends.layout import FEATURE, NODE
 from gpuforest.backends.levels import SUM_BITS, Level, Round, Search, Splits
 from gpuforest.backends.reference.gains import Histograms, pick_thresholds, split_gains
 from gpuforest.backends.reference.probing import response
 from gpuforest.backends.samples import GRADIENT_SIZE, HESSIAN, WEIGHT, Gain
-from gpuforest.draws import Purpose, below, derive
+from gpuforest.base.arrays import Array, count_within
+from gpuforest.base.draws import Purpose, below, derive
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from gpuforest.backends.layout import NODE, VALUE_MAX, Array
+from gpuforest.backends.layout import NODE, VALUE_MAX
 from gpuforest.backends.levels import OPEN_NODE, RUN, Level, Search, Splits, Splitter
 from gpuforest.backends.reference import screening
 from gpuforest.backends.reference.probing import response
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT, Gain, Targets
-from gpuforest.draws import Purpose, derive
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose, derive
 
 
 def node_values(targets: Targets, runs: Array, totals: Array, parents: Array) -> Array:

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, array types, random numbers, safe files, threads and progress."""

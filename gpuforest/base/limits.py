@@ -1,0 +1,14 @@
+"""Reserved values, and the largest sizes that the file formats and the kernels' integers can hold."""
+
+FAR = 65535  # what a probe reads outside the frame or on a missing reading
+NO_LABEL = 255
+HASH_BYTES = 16  # of the hash by which a model remembers a training frame
+MAX_CLASSES = 255
+MAX_SIDE_PX = 8192  # with MAX_RADIUS_PX, keeps a probe's coordinates inside 16 bits
+MAX_RADIUS_PX = 8191
+MAX_TREE_DEPTH = 64
+MAX_TREES = 65535  # 16-bit votes sum in 32 bits
+MAX_CANDIDATES = 1 << 14
+MAX_RESPONSE = 32767  # responses saturate to int16
+MAX_STAT = 2**23 - 1  # of one sample
+MAX_THREADS = 1024

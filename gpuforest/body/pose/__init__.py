@@ -1,0 +1,1 @@
+"""Joints in 3D from a model of body parts, and their scores."""

@@ -1,0 +1,70 @@
+"""A person's joints in a depth frame, from a model that labels body parts."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.base import on_host
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError
+from gpuforest.body.pose.finder import JointFinder
+from gpuforest.data.depth import has_reading, to_units
+from gpuforest.ensembles.model import Model
+from gpuforest.labelling.frames import as_frames
+from gpuforest.labelling.options import LabelOptions, check_centre
+
+
+class PoseEstimator:
+    """Finds the joints of one person. `model` must have been trained on the simulator's body parts."""
+
+    def __init__(self, model: Model) -> None:
+        if model.joint_finder is None:
+            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
+        self.model = model
+        self._finder: JointFinder = model.joint_finder
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The joints, in the order of every result."""
+        return self._finder.names
+
+    def predict(
+        self,
+        depth: Any,
+        focal: float | None = None,
+        *,
+        mirrored: bool = False,
+        centre: tuple[float, float] | None = None,
+        depth_unit: str | float | None = None,
+    ) -> tuple[Array, Array]:
+        """(J, 3) positions in metres and (J,) confidences, from one (H, W) frame.
+
+        x is right, y down and z forward in the frame as given. A joint that is not found is NaN. The
+        arguments are as for `Model.labeller`.
+        """
+        profile = self.model.profile
+        frame = on_host(as_frames(depth, self.model.backend))
+        if frame.ndim != 2:
+            raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
+        frame = to_units(frame, checks.depth_unit_m(depth_unit), profile.resolution_m, "depth")
+        focal_px = profile.camera.assume_focal(frame.shape[1]) if focal is None else checks.focal_px(focal)
+        options = LabelOptions(frame.shape, focal_px, check_centre(centre, frame.shape), mirrored=mirrored)
+        columns = np.s_[:, :: -1 if mirrored else 1]
+        proba = self.model.predict_proba(frame[columns], focal_px, depth_unit=profile.resolution_m)
+        return self.locate(frame * has_reading(frame), proba[columns], options)
+
+    def locate(self, depth: Array, proba: Array, options: LabelOptions) -> tuple[Array, Array]:
+        """As `predict`, from the (H, W, classes) probabilities that a labeller with these options gave.
+
+        `depth` is in multiples of the model's resolution, with 0 at every pixel that is not to be used.
+        """
+        depth_m = depth * self.model.profile.resolution_m
+        x, y = options.centre_px
+        if not options.mirrored:
+            return self._finder.find(depth_m, proba, options.focal_px, (x, y))
+        centre_px = depth.shape[1] - 1 - x, y
+        positions_m, confidence = self._finder.find(
+            depth_m[:, ::-1], proba[:, ::-1], options.focal_px, centre_px
+        )
+        return positions_m * (-1, 1, 1), confidence

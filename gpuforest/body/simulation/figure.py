@@ -1,0 +1,174 @@
+"""A random person: stature, proportions, build, clothes and hair."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.body.parts import SIDES
+from gpuforest.body.simulation.anatomy import OPTIONAL_TUBES, TRAITS
+from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.skeleton import (
+    ARM_X,
+    BONE,
+    BONE_NAMES,
+    JOINT_BONES,
+    LEG_X,
+    REST_JOINTS,
+    REST_PIVOTS,
+)
+from gpuforest.body.simulation.template import Template
+
+CHILD_SHARE = 0.10
+CHILD_STATURE_M = (1.05, 1.50)
+ADULT_STATURE_M = (1.44, 2.00)
+#: Strengths of the "fat" trait, and how common each range is.
+BUILDS = {(-0.45, 0.0): 0.28, (0.0, 0.5): 0.50, (0.5, 1.4): 0.22}
+#: Heights at which garments end, in statures, and how common each range is.
+HEMS = {(0.47, 0.54): 0.75, (0.55, 0.60): 0.25}
+CUFFS = {(0.48, 0.51): 0.55, (0.55, 0.62): 0.10, (0.66, 0.72): 0.30, (0.80, 0.82): 0.05}
+TROUSER_ENDS = {(0.035, 0.06): 0.85, (0.26, 0.38): 0.15}
+#: How far cloth stands off the skin, in statures, from skin-tight to baggy.
+TOP_EASE = (0.0, 0.013)
+TROUSER_EASE = (0.0, 0.012)
+WORN = {"bun": 0.10, "long_hair": 0.20, "hood": 0.10, "collar": 0.30, "skirt": 0.05}
+
+_SKIN_ROUGHNESS = 0.0006
+_FOLDS_PER_EASE = 0.45
+_HAIR_ROUGHNESS = (0.001, 0.005)
+_FIST_SHORTENING = 0.28
+_NECKLINE = 0.84
+_HAIRLINE = 0.945
+
+_HIP, _SHOULDER, _WRIST = (REST_PIVOTS[BONE[f"left_{bone}"], 1] for bone in ("thigh", "upper_arm", "hand"))
+_CHIN = 0.866
+_LANDMARKS = (0.0, _HIP, _CHIN, 1.0)
+_ON_ARM = np.array([name.endswith(("upper_arm", "forearm", "hand")) for name in BONE_NAMES])
+_ON_LEG = np.array([name.endswith(("thigh", "shin", "foot")) for name in BONE_NAMES])
+#: Heights at which the trunk's outline is recorded for keeping the arms outside it.
+_TRUNK_LEVELS = (0.50, 0.53, 0.58, 0.62, 0.68, 0.73, 0.77)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One person at rest, in metres, on the template's R rings."""
+
+    stature_m: float
+    pivots_m: np.ndarray  #: (bones, 3)
+    joints_m: np.ndarray  #: (joints, 3)
+    centres_m: np.ndarray  #: (R, 3)
+    radii_m: np.ndarray  #: (R, 2); zero at the end of a tube, and on tubes that this person lacks
+    roughness_m: np.ndarray  #: (R,) the size of folds and tufts
+    trunk_m: np.ndarray  #: (4, levels) height, half width, half depth and forward position, upwards
+
+
+@dataclass(frozen=True)
+class _Proportions:
+    """Sizes relative to the average adult's of the same stature."""
+
+    legs: float
+    arms: float
+    head: float
+    breadth: float
+    arm_shift: float
+    leg_shift: float
+
+    def reshape(self, points: np.ndarray, bones: np.ndarray) -> np.ndarray:
+        """Moves (N, 3) points of the average adult, carried by `bones` (N,), onto this person."""
+        heights = (0.0, _HIP * self.legs, 1 - (1 - _CHIN) * self.head, 1.0)
+        on_arm = _ON_ARM[bones]
+        shoulder = np.interp(_SHOULDER, _LANDMARKS, heights)
+        moved = points.copy()
+        moved[:, 0] *= self.breadth + self.arm_shift / ARM_X * ~_ON_LEG[bones]
+        moved[:, 0] += np.sign(points[:, 0]) * _ON_LEG[bones] * self.leg_shift
+        moved[:, 1] = np.where(
+            on_arm,
+            shoulder + (points[:, 1] - _SHOULDER) * self.arms,
+            np.interp(points[:, 1], _LANDMARKS, heights),
+        )
+        return moved
+
+
+def _draw_traits(chance: Chance, youth: float) -> dict[str, float]:
+    """A strength for each of the anatomy's traits. `youth` is 0 for an adult and 1 for a small child."""
+    fat = chance.within(chance.pick(BUILDS)) * (1 - 0.5 * youth)
+    curves = chance.within((0.3, 1.3)) if youth == 0 and chance.happens(0.5) else 0.0
+    return {
+        "fat": fat,
+        "belly": chance.random() * max(fat + 0.2, 0.0),
+        "bust": curves * chance.within((0.4, 1.2)),
+        "hips": curves,
+        "muscle": chance.within((-0.5, 0.3) if curves or youth else (-0.3, 1.2)),
+        "drape": chance.within((0.0, 1.2)),
+        "collar": chance.happens(WORN["collar"]) * chance.random(),
+        "straight_legs": chance.within((0.0, 1.2)),
+        "skirt": chance.happens(WORN["skirt"]) * chance.within((0.5, 1.2)),
+        "hair": chance.within((-0.1, 1.1)),
+        "shoes": chance.within((-0.6, 1.2)),
+        **{f"{side}_fist": min(max(chance.within((-0.3, 1.3)), 0.0), 1.0) for side in SIDES},
+    }
+
+
+def _draw_proportions(chance: Chance, youth: float, traits: dict[str, float]) -> _Proportions:
+    return _Proportions(
+        legs=1 - 0.07 * youth + chance.spread(0.025) - 0.01,
+        arms=1 - 0.04 * youth + chance.spread(0.03) - 0.01,
+        head=1 + 0.35 * youth + chance.spread(0.04) + 0.02,
+        breadth=1 + 0.04 * youth + chance.spread(0.035),
+        arm_shift=0.014 * traits["fat"] + 0.004 * traits["muscle"] - 0.005 * traits["hips"] - 0.002,
+        leg_shift=LEG_X * (0.2 * traits["fat"] + 0.07 * traits["hips"]),
+    )
+
+
+def _dress(chance: Chance, template: Template, trouser_end: float) -> tuple[np.ndarray, np.ndarray]:
+    """How far clothes stand off each ring (R,), and how rough its surface is (R,), in statures."""
+    height, tubes = template.centres[:, 1], template.tubes
+    hem, cuff = chance.within(chance.pick(HEMS)), chance.within(chance.pick(CUFFS))
+    top, trousers = chance.within(TOP_EASE), chance.within(TROUSER_EASE)
+    # Cloth lies on the shoulders and hangs free below them.
+    hanging = np.interp(height, (0.73, 0.80, _NECKLINE), (1.0, 0.35, 0.0))
+    ease = top * hanging * (tubes["torso"] * (height > hem) + 0.8 * tubes["arm"] * (height > cuff))
+    ease += trousers * tubes["leg"] * (height > trouser_end) * np.interp(height, (0.33, 0.50), (1.0, 0.3))
+    hair = (tubes["head"] & (height > _HAIRLINE)) | tubes["long_hair"] | tubes["bun"]
+    return ease, _SKIN_ROUGHNESS + _FOLDS_PER_EASE * ease + hair * chance.within(_HAIR_ROUGHNESS)
+
+
+def draw_figure(chance: Chance, template: Template) -> Figure:
+    """A random person, from a small child to a tall adult."""
+    child = chance.happens(CHILD_SHARE)
+    stature_m = chance.within(CHILD_STATURE_M) if child else chance.central(ADULT_STATURE_M)
+    youth = float(np.interp(stature_m, CHILD_STATURE_M, (1.0, 0.2))) if child else 0.0
+    traits = _draw_traits(chance, youth)
+    trouser_end = chance.within(chance.pick(TROUSER_ENDS))
+    if trouser_end > 0.1 or traits["skirt"]:
+        traits["straight_legs"] = 0.0
+    proportions = _draw_proportions(chance, youth, traits)
+    tubes = template.tubes
+
+    swelling = template.swellings @ np.array([traits[name] for name in TRAITS])
+    ease, roughness = _dress(chance, template, trouser_end)
+    present = template.radii[:, 0] > 0
+    for name in OPTIONAL_TUBES:
+        if not chance.happens(WORN[name]):
+            present &= ~tubes[name]
+    on_head = tubes["head"] | tubes["long_hair"]
+    scale = np.where(on_head, proportions.head, proportions.breadth) * present
+    radii = (template.radii + swelling[:, :2] + ease[:, None]) * scale[:, None]
+
+    centres = template.centres.copy()
+    centres[:, 2] += swelling[:, 2]
+    for side in SIDES:
+        beyond_wrist = np.maximum(_WRIST - centres[:, 1], 0.0) * tubes[f"{side}_arm"]
+        centres[:, 1] += beyond_wrist * _FIST_SHORTENING * traits[f"{side}_fist"]
+    centres = proportions.reshape(centres, template.bones)
+
+    levels = np.searchsorted(template.centres[tubes["torso"], 1], _TRUNK_LEVELS)
+    trunk = np.column_stack([centres[:, 1], radii, centres[:, 2]])[tubes["torso"]][levels]
+    return Figure(
+        stature_m=stature_m,
+        pivots_m=proportions.reshape(REST_PIVOTS, np.arange(len(REST_PIVOTS))) * stature_m,
+        joints_m=proportions.reshape(REST_JOINTS, JOINT_BONES) * stature_m,
+        centres_m=centres * stature_m,
+        radii_m=radii * stature_m,
+        roughness_m=roughness * stature_m,
+        trunk_m=np.ascontiguousarray(trunk.T) * stature_m,
+    )

@@ -1,0 +1,204 @@
+"""The built-in pose generator: a stance for the legs and trunk, then something for each arm to do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.body.parts import SIDES
+from gpuforest.body.simulation.chance import Chance, Span
+from gpuforest.body.simulation.figure import Figure
+from gpuforest.body.simulation.limbs import reach
+from gpuforest.body.simulation.skeleton import BONE, BONE_COUNT, OUTWARD, bone_on, mirror_pose, turn
+
+_ZERO = (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Stance:
+    """Where the ankles are from the hips, in leg lengths, and how the trunk is held."""
+
+    share: float
+    drop: Span = (0.992, 1.02)  #: from the hips down to an ankle on the floor
+    apart: Span = (-0.055, 0.08)  #: of each ankle, outwards from under its hip
+    forward: Span = (-0.10, 0.02)  #: of both ankles
+    stride: Span = (0.0, 0.03)  #: the leading ankle goes this far forward, and the other as far back
+    lead_lift: Span = _ZERO
+    trail_lift: Span = _ZERO
+    knees_out: Span = (-0.1, 0.3)  #: the tangent of the angle at which the knees point outwards
+    bow_deg: Span = (-7.0, 8.0)
+    twist_deg: float = 7.0  #: standard deviation
+    lean_deg: float = 2.5  #: standard deviation
+    #: What the arms do when they are not gesturing, and how often that is.
+    idle_arms: tuple[str, ...] = ("rest",)
+    idle_share: float = 0.10
+
+
+STANCES = {
+    "stand": Stance(0.44),
+    "stand_wide": Stance(
+        0.11, drop=(0.92, 1.0), apart=(0.03, 0.30), stride=(0.0, 0.22), bow_deg=(-12, 20), twist_deg=28,
+        lean_deg=9, idle_share=0.03,
+    ),
+    "walk": Stance(
+        0.08, drop=(0.93, 1.0), apart=(-0.06, 0.04), stride=(0.0, 0.36), trail_lift=(0.0, 0.16),
+        idle_arms=("swing",), idle_share=0.75,
+    ),
+    "jog": Stance(
+        0.06, drop=(0.95, 1.0), apart=(-0.05, 0.05), stride=(0.0, 0.22), trail_lift=(0.08, 0.45),
+        bow_deg=(0, 14), idle_arms=("pump",), idle_share=0.8,
+    ),
+    "step_up": Stance(
+        0.04, apart=(-0.04, 0.14), forward=(0.0, 0.2), stride=(0.0, 0.25), lead_lift=(0.05, 0.5), lean_deg=5,
+        idle_arms=("swing", "pump"), idle_share=0.5,
+    ),
+    "sit": Stance(
+        0.07, drop=(0.42, 0.60), apart=(-0.04, 0.18), forward=(0.30, 0.68), stride=(0.0, 0.07),
+        knees_out=(-0.08, 0.4), bow_deg=(-15, 30), idle_arms=("lap", "lap", "rest"), idle_share=0.6,
+    ),
+    "squat": Stance(
+        0.07, drop=(0.42, 0.93), apart=(-0.02, 0.2), forward=(0.08, 0.30), knees_out=(-0.05, 0.5),
+        bow_deg=(8, 48), idle_arms=("push", "push", "lap", "rest"), idle_share=0.7,
+    ),
+    "lunge": Stance(
+        0.06, drop=(0.52, 0.90), apart=(-0.06, 0.12), forward=(-0.15, 0.0), stride=(0.28, 0.60),
+        trail_lift=(0.04, 0.12), bow_deg=(-3, 45), twist_deg=12, lean_deg=6,
+        idle_arms=("rest", "swing", "lap", "on_hip"), idle_share=0.65,
+    ),
+    "stoop": Stance(
+        0.07, drop=(0.62, 1.0), apart=(-0.02, 0.16), forward=(0.05, 0.22), stride=(0.0, 0.25),
+        bow_deg=(30, 105), twist_deg=24, lean_deg=14, idle_arms=("rest", "swing", "lap"), idle_share=0.75,
+    ),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Gesture:
+    """Where the wrist is from the shoulder, in arm lengths."""
+
+    share: float
+    out: Span
+    up: Span
+    forward: Span
+    #: The way the elbow points: out, up and forward.
+    elbow: tuple[float, float, float] = (0.5, -1.0, -0.3)
+    #: The standard deviation of the noise added to `elbow`.
+    swivel: float = 0.35
+    #: True when the directions are the room's, so that the arm hangs whichever way the chest is tilted.
+    hangs: bool = False
+
+
+GESTURES = {
+    "in_front": Gesture(0.21, (-0.55, 0.50), (-0.45, 0.50), (0.35, 0.95)),
+    "guard": Gesture(0.12, (-0.40, 0.15), (-0.30, 0.30), (0.30, 0.60), elbow=(0.4, -1.0, 0.1)),
+    "wave": Gesture(0.13, (0.05, 0.70), (0.0, 0.65), (0.10, 0.65)),
+    "overhead": Gesture(0.11, (-0.40, 0.55), (0.55, 1.05), (-0.10, 0.55), elbow=(0.8, -0.2, 0.6)),
+    "aside": Gesture(0.10, (0.55, 1.05), (-0.75, 0.50), (-0.25, 0.55), elbow=(0.0, -1.0, -0.6)),
+    "low": Gesture(0.10, (-0.35, 0.40), (-0.85, -0.35), (0.25, 0.75), elbow=(0.5, -0.4, -1.0)),
+    "push": Gesture(0.07, (-0.25, 0.25), (-0.30, 0.25), (0.80, 1.15)),
+    "fold": Gesture(0.08, (-0.65, -0.35), (-0.42, 0.10), (0.28, 0.45), elbow=(0.5, -0.9, 0.6), swivel=0.15),
+    "to_head": Gesture(0.03, (-0.20, 0.20), (0.30, 0.55), (-0.15, 0.35), elbow=(1.0, -0.2, 0.6)),
+    "on_hip": Gesture(0.025, (-0.05, 0.10), (-0.78, -0.60), (0.0, 0.18), elbow=(1.0, 0.0, -0.5), swivel=0.2),
+    "behind": Gesture(0.025, (-0.20, 0.45), (-0.90, -0.50), (-0.70, -0.25), elbow=(0.4, 0.2, -1.0)),
+    "rest": Gesture(0, (-0.12, 0.09), (-1.01, -0.95), (0.0, 0.27), (0.5, 0.0, -1.0), 0.2, hangs=True),
+    "swing": Gesture(0, (0.0, 0.22), (-0.99, -0.86), (-0.25, 0.45), (0.3, 0.0, -1.0), 0.2, hangs=True),
+    "pump": Gesture(0, (-0.25, 0.15), (-0.80, -0.30), (0.15, 0.55), (0.3, -0.4, -1.0), 0.15),
+    "lap": Gesture(0, (-0.22, 0.12), (-0.88, -0.68), (0.20, 0.60), (0.6, 0.0, -1.0), 0.2, hangs=True),
+}
+
+#: How the two arms relate when they are not both idle.
+ARM_PAIRINGS = {"one": 0.40, "alike": 0.28, "unlike": 0.20, "together": 0.12}
+#: Where two hands that hold one thing can be, from between the shoulders, in arm lengths.
+_GRIP = Gesture(0, (-0.70, 0.70), (-0.65, 0.85), (0.22, 0.80))
+_HALF_SHOULDER_SPAN = 0.30
+#: How much of a bow, a twist and a lean each trunk bone has taken up.
+_SPINE_SHARES = {"pelvis": (0.62, 0.35, 0.1), "waist": (0.88, 0.7, 0.7), "chest": (1.12, 1.0, 1.2)}
+
+_STANCE_SHARES = {name: stance.share for name, stance in STANCES.items()}
+_GESTURE_SHARES = {name: gesture.share for name, gesture in GESTURES.items()}
+
+
+def _pose_trunk(chance: Chance, stance: Stance, pose: np.ndarray) -> float:
+    """Sets the spine and head, and returns the chest's heading in degrees."""
+    bow, twist, lean = chance.within(stance.bow_deg), *map(chance.spread, (stance.twist_deg, stance.lean_deg))
+    for bone, (bow_share, twist_share, lean_share) in _SPINE_SHARES.items():
+        bent = turn(0.0, bow * bow_share + chance.spread(2.0), lean * lean_share)
+        pose[BONE[bone]] = bent @ turn(twist * twist_share)
+    # People tend to keep looking ahead while the chest bows and twists.
+    yaw = chance.spread(14.0) - twist * chance.random()
+    pitch = chance.spread(9.0) + 3.0 - min(bow, 55.0) * chance.random()
+    roll = chance.spread(4.0) - lean / 2
+    chest = pose[BONE["chest"]]
+    pose[BONE["neck"]] = chest @ turn(yaw / 2, pitch / 2 + chance.within((-4.0, 14.0)), roll / 2)
+    pose[BONE["head"]] = chest @ turn(yaw, pitch, roll)
+    return twist
+
+
+def _pose_legs(chance: Chance, stance: Stance, figure: Figure, pose: np.ndarray) -> None:
+    """Sets both legs, with the left one leading."""
+    drop, apart, forward, stride = map(
+        chance.within, (stance.drop, stance.apart, stance.forward, stance.stride)
+    )
+    # Hips further apart than usual do not take the feet with them.
+    apart -= max(figure.pivots_m[BONE["left_thigh"], 0] / figure.stature_m - 0.05, 0.0)
+    sway, knees_out = chance.spread(0.025), chance.within(stance.knees_out)
+    for side, lift_span in zip(SIDES, (stance.lead_lift, stance.trail_lift), strict=True):
+        outward, lift = OUTWARD[side], chance.within(lift_span)
+        target = np.array((outward * apart + sway, lift - drop, forward + outward * stride))
+        pole = np.array((outward * knees_out, max(target[2], 0.0), 1.0))
+        thigh = bone_on(side, "thigh")
+        pose[thigh], pose[thigh + 1] = reach(target, pole, knee=True)
+        toes_out_deg = outward * chance.within((-3.0, 22.0))
+        if lift > 0.03:
+            pose[thigh + 2] = pose[thigh + 1] @ turn(toes_out_deg / 2, chance.within((-15.0, 20.0)))
+        else:
+            pose[thigh + 2] = turn(toes_out_deg)
+
+
+def _wrist_target(chance: Chance, gesture: Gesture) -> np.ndarray:
+    return np.array([chance.within(span) for span in (gesture.out, gesture.up, gesture.forward)])
+
+
+def _draw_arms(chance: Chance, stance: Stance) -> list[tuple[Gesture, np.ndarray]]:
+    """For each arm, its gesture and its wrist's place (out, up, forward)."""
+    idle = GESTURES[chance.choice(stance.idle_arms)]
+    if chance.happens(stance.idle_share):
+        return [(idle, _wrist_target(chance, idle)) for _ in SIDES]
+    pairing = chance.pick(ARM_PAIRINGS)
+    first = _GRIP if pairing == "together" else GESTURES[chance.pick(_GESTURE_SHARES)]
+    target = _wrist_target(chance, first)
+    near = target + [chance.spread(0.05) for _ in range(3)]
+    if pairing == "together":
+        inward = np.array((_HALF_SHOULDER_SPAN - 0.06, 0.0, 0.0))
+        return [(first, target - inward), (first, near * (-1, 1, 1) - inward)]
+    if pairing == "alike":
+        return [(first, target), (first, near)]
+    second = idle if pairing == "one" else GESTURES[chance.pick(_GESTURE_SHARES)]
+    arms = [(first, target), (second, _wrist_target(chance, second))]
+    chance.shuffle(arms)
+    return arms
+
+
+def _pose_arms(chance: Chance, stance: Stance, heading_deg: float, pose: np.ndarray) -> None:
+    for side, (gesture, target) in zip(SIDES, _draw_arms(chance, stance), strict=True):
+        level = gesture.hangs or gesture is GESTURES["push"]
+        frame = (turn(heading_deg) if level else pose[BONE["chest"]]) * (OUTWARD[side], 1.0, 1.0)
+        pole = [axis + chance.spread(gesture.swivel) for axis in gesture.elbow]
+        upper = bone_on(side, "upper_arm")
+        pose[upper], pose[upper + 1] = reach(frame @ target, frame @ pole, knee=False)
+        freedom = 0.4 if gesture.hangs else 1.0
+        palm_deg = -OUTWARD[side] * chance.within((-40.0, 100.0)) * freedom
+        wrist = turn(palm_deg, chance.spread(10.0 * freedom), chance.spread(20.0 * freedom))
+        pose[upper + 2] = pose[upper + 1] @ wrist
+
+
+def draw_pose(chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
+    """A stance's name and a pose (bones, 3, 3) in it. The collar bones are left to `lift_shoulders`."""
+    name = chance.pick(_STANCE_SHARES)
+    stance = STANCES[name]
+    pose = np.zeros((BONE_COUNT, 3, 3))
+    heading_deg = _pose_trunk(chance, stance, pose)
+    for side in SIDES:
+        pose[bone_on(side, "collar")] = pose[BONE["chest"]]
+    _pose_legs(chance, stance, figure, pose)
+    _pose_arms(chance, stance, heading_deg, pose)
+    return name, mirror_pose(pose) if chance.happens(0.5) else pose

@@ -1,0 +1,208 @@
+"""Labelled depth frames of random people in random poses, as a depth camera would report them."""
+
+import itertools
+import math
+import operator
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from gpuforest.base.errors import InputError
+from gpuforest.body import parts
+from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.figure import Figure, draw_figure
+from gpuforest.body.simulation.limbs import clear_arms, lift_shoulders
+from gpuforest.body.simulation.mocap import check_joint_map, load_poses
+from gpuforest.body.simulation.poses import draw_pose
+from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.room import draw_room, draw_seat
+from gpuforest.body.simulation.scraps import draw_floor_scraps
+from gpuforest.body.simulation.sensor import Sensor, draw_sensor, sense
+from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose
+from gpuforest.body.simulation.skin import PosedBody, pose_body
+from gpuforest.body.simulation.template import body_template
+from gpuforest.body.simulation.viewpoint import DISTANCE_M, Camera, draw_camera, facing_camera
+
+SCENES = ("none", "room")
+_FRAME_SIDES_PX = (32, 4096)
+#: Sitting people whose seat survives background removal.
+_SEAT_LEFT_SHARE = 0.3
+#: A joint counts as hidden when the surface in front of it is further off than this, in statures.
+_COVER = np.array([0.16 if name.endswith(("spine", "hip", "center")) else 0.10 for name in parts.JOINT_NAMES])
+
+
+@dataclass(frozen=True)
+class SimulatorSettings:
+    """What to simulate. Raises `InputError` for a value that cannot be used."""
+
+    seed: int = 0
+    width: int = 320
+    height: int = 240
+    #: "none" is a person with the background removed; "room" is a raw frame.
+    scene: str = "none"
+    #: A BVH file, or a folder that is searched for them.
+    mocap: str | os.PathLike[str] | None = None
+    #: Our joint names to the files' own, for skeletons whose names are not recognised.
+    joint_map: Mapping[str, str] | None = None
+    #: The share of frames posed from `mocap`, when it is given.
+    mocap_share: float = 0.4
+    #: The share of frames in which the person does not face the camera.
+    turned_share: float = 0.2
+
+    def __post_init__(self) -> None:
+        _check_number("seed", self.seed, Integral, 0, math.inf)
+        _check_number("width", self.width, Integral, *_FRAME_SIDES_PX)
+        _check_number("height", self.height, Integral, *_FRAME_SIDES_PX)
+        _check_number("mocap_share", self.mocap_share, Real, 0, 1)
+        _check_number("turned_share", self.turned_share, Real, 0, 1)
+        if self.scene not in SCENES:
+            raise InputError(f"`scene` is {self.scene!r}; use {' or '.join(map(repr, SCENES))}")
+        if self.mocap is not None and not isinstance(self.mocap, str | os.PathLike):
+            raise InputError(f"`mocap` is {self.mocap!r}; give the path of a BVH file or of a folder of them")
+        if self.joint_map:
+            if self.mocap is None:
+                raise InputError("a joint map was given without motion capture; add `mocap` or drop the map")
+            check_joint_map(self.joint_map)
+
+
+def _check_number(name: str, value: float, kind: type, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
+        wanted = "a whole number" if kind is Integral else "a number"
+        limits = f"of at least {low}" if math.isinf(high) else f"from {low} to {high}"
+        raise InputError(f"{name} is {value!r}; use {wanted} {limits}")
+
+
+@dataclass(frozen=True)
+class SimulatedFrame:
+    """One frame, not mirrored. The principal point is (width / 2, height / 2)."""
+
+    #: (H, W) uint16; 0 where there is no reading.
+    depth_mm: np.ndarray
+    #: (H, W) uint8 indices into `PART_NAMES`, `BACKGROUND` in rooms, and `UNLABELLED` where there is no
+    #: depth. Outside rooms, scraps of floor and seat have depth but are `UNLABELLED` too.
+    parts: np.ndarray
+    focal_px: float
+    #: (J, 3) in the order of `JOINT_NAMES`: x right, y down, z forward.
+    joints_m: np.ndarray
+    #: (J,) bool: inside the frame, and not behind something else.
+    visible: np.ndarray
+
+
+class Simulator:
+    """Makes frames on demand. It holds no changing state, so any thread may ask for any frame."""
+
+    def __init__(self, settings: SimulatorSettings | None = None) -> None:
+        self.settings = settings = settings or SimulatorSettings()
+        self._template = body_template()
+        self._captured = None if settings.mocap is None else load_poses(settings.mocap, settings.joint_map)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The name of each mask value."""
+        return parts.PART_NAMES + ((parts.BACKGROUND_NAME,) if self.settings.scene == "room" else ())
+
+    @property
+    def class_colours(self) -> tuple[tuple[int, int, int], ...]:
+        """The colour of each mask value."""
+        return (*parts.PART_COLOURS, parts.BACKGROUND_COLOUR)[: len(self.class_names)]
+
+    @property
+    def mocap_pose_count(self) -> int:
+        """How many distinct poses the motion capture gave, not counting their mirror images."""
+        return 0 if self._captured is None else len(self._captured)
+
+    def describe(self) -> dict[str, object]:
+        """Everything that decides the frames. Motion capture counts by its poses, wherever its files lie."""
+        settings = self.settings
+        facts: dict[str, object] = {
+            name: int(getattr(settings, name)) for name in ("seed", "width", "height")
+        }
+        facts |= {"scene": settings.scene, "turned_share": float(settings.turned_share)}
+        if self._captured is not None:
+            facts["mocap_share"], facts["mocap_poses"] = float(settings.mocap_share), len(self._captured)
+            facts["mocap_checksum"] = zlib.crc32(self._captured.tobytes())
+        return facts
+
+    def frame(self, index: int) -> SimulatedFrame:
+        """Frame `index`, which depends on the settings and the index alone."""
+        chance = self._chance(index)
+        figure = draw_figure(chance, self._template)
+        stance, pose = self._draw_pose(chance, figure)
+        sensor = draw_sensor(chance, self.settings.scene)
+        body = self._pose_body(chance, figure, pose, sensor)
+        settings = self.settings
+        size = (int(settings.width), int(settings.height))
+        camera = draw_camera(chance, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
+        return self._photograph(chance, body, stance, camera, sensor)
+
+    def motion(self, index: int, n_poses: int = 6, steps: int = 12) -> Iterator[SimulatedFrame]:
+        """The person of frame `index`, moving through `n_poses` poses and back to the first.
+
+        Each change of pose takes `steps` frames. The camera stands still, and sees the whole body.
+        """
+        _check_number("n_poses", n_poses, Integral, 1, math.inf)
+        _check_number("steps", steps, Integral, 1, math.inf)
+        chance, settings = self._chance(index), self.settings
+        figure = draw_figure(chance, self._template)
+        poses = [self._draw_pose(chance, figure)[1] for _ in range(n_poses)]
+        sensor = draw_sensor(chance, settings.scene)
+        camera = facing_camera(figure.stature_m, (int(settings.width), int(settings.height)))
+        for start, end in itertools.pairwise([*poses, poses[0]]):
+            for step in range(steps):
+                pose = blend_poses(start, end, (1 - math.cos(math.pi * step / steps)) / 2)
+                # The same draws every time hold the folds and the room still.
+                same = self._chance(index)
+                yield self._photograph(same, self._pose_body(same, figure, pose, sensor), "", camera, sensor)
+
+    def _chance(self, index: int) -> Chance:
+        _check_number("the frame index", index, Integral, 0, math.inf)
+        return Chance(f"{operator.index(self.settings.seed)}/{operator.index(index)}")
+
+    def _pose_body(self, chance: Chance, figure: Figure, pose: np.ndarray, sensor: Sensor) -> PosedBody:
+        lift_shoulders(pose)
+        clear_arms(pose, figure)
+        return pose_body(chance, self._template, figure, pose, sensor.bloom_m)
+
+    def _photograph(
+        self, chance: Chance, body: PosedBody, stance: str, camera: Camera, sensor: Sensor
+    ) -> SimulatedFrame:
+        settings, template = self.settings, self._template
+        canvas = Canvas(camera)
+        canvas.draw_mesh(body.vertices_m, template.triangles, template.triangle_parts)
+        if settings.scene == "room":
+            draw_room(chance, canvas, body.joints_m)
+            if stance == "sit":
+                draw_seat(chance, canvas, body.joints_m, parts.BACKGROUND)
+        else:
+            draw_floor_scraps(chance, canvas, body.joints_m)
+            if stance == "sit" and chance.happens(_SEAT_LEFT_SHARE):
+                draw_seat(chance, canvas, body.joints_m, parts.UNLABELLED)
+
+        joints_m = camera.to_camera(body.joints_m)
+        visible = _visible(canvas, joints_m, _COVER * body.stature_m)
+        depth_mm, labels = sense(chance, sensor, canvas)
+        return SimulatedFrame(depth_mm, labels, camera.focal_px, joints_m, visible)
+
+    def _draw_pose(self, chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
+        if self._captured is not None and chance.happens(self.settings.mocap_share):
+            stance, pose = "captured", self._captured[chance.randrange(len(self._captured))].astype(float)
+            if chance.happens(0.5):
+                pose = mirror_pose(pose)
+        else:
+            stance, pose = draw_pose(chance, figure)
+        return stance, pose
+
+
+def _visible(canvas: Canvas, joints_m: np.ndarray, cover_m: np.ndarray) -> np.ndarray:
+    """(J,) whether each joint projects onto the body, close behind its surface."""
+    camera = canvas.camera
+    columns, rows = np.rint(camera.to_pixels(joints_m)).astype(int).T
+    inside = (joints_m[:, 2] > 0) & (columns >= 0) & (columns < camera.width)
+    inside &= (rows >= 0) & (rows < camera.height)
+    pixels = (rows * inside, columns * inside)
+    on_body = canvas.parts[pixels] < parts.BACKGROUND
+    return inside & on_body & (canvas.nearness[pixels] * (joints_m[:, 2] - cover_m) < 1)

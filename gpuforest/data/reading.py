@@ -1,0 +1,172 @@
+"""Reading a dataset into a frame store, on several threads."""
+
+import hashlib
+import logging
+import os
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, HASH_BYTES, NO_LABEL
+from gpuforest.base.parallel import blocks_of, map_ahead
+from gpuforest.data.augment import Augmenter
+from gpuforest.data.camera import COMMON_CAMERA
+from gpuforest.data.classes import Classes
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.depth import warn_if_implausible
+from gpuforest.data.frames import Frame
+from gpuforest.data.masks import Code
+from gpuforest.data.scans import scans_for
+from gpuforest.data.spool import FileSpool, MemorySpool
+from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, lay_out
+
+_MEDIAN_PIXELS = 4096  # enough for a frame's median
+_NOTE = np.dtype(
+    [
+        ("box", "<i4", 2),
+        ("corner", "<i4", 2),
+        ("camera", CAMERA),
+        ("median", "<f8"),
+        ("hash", "u1", HASH_BYTES),
+    ]
+)
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Codes:
+    """What one frame's mask holds: its codes, and the pixels with depth that have each."""
+
+    codes: list[Code]
+    counts: Array
+    mask_origin: str
+
+
+@dataclass(frozen=True)
+class _Cropped:
+    depth: Array  # with the extra row and column
+    index: Array  # into the frame's own codes, laid out like `depth`
+    held: _Codes
+    palette: dict[Code, str]
+    note: bytes  # a _NOTE record
+
+
+def _sampled_median(readings: Array) -> float:
+    """The median of evenly spaced readings, or 0 if there are none."""
+    if not len(readings):
+        return 0.0
+    # NumPy sorts 32-bit numbers with vector instructions, several times as fast as `np.median` selects.
+    sample = readings[:: 1 + len(readings) // _MEDIAN_PIXELS].astype(np.int32)
+    sample.sort()
+    return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
+
+
+def _crop(frame: Frame, scans: ModuleType) -> _Cropped:
+    height, width = frame.depth.shape
+    mask = frame.mask
+    corner, depth, index, readings = scans.crop(frame.depth, mask.index)
+    box = depth.shape[0] - 1, depth.shape[1] - 1
+    camera = frame.source.focal_px or COMMON_CAMERA.assume_focal(width), width, height
+    content_hash = np.frombuffer(frame.content_hash(), np.uint8)
+    note = np.array((box, corner, camera, _sampled_median(readings), content_hash), _NOTE).tobytes()
+    return _Cropped(
+        depth, index, _Codes(mask.codes, mask.counts, frame.source.mask_origin), mask.palette, note
+    )
+
+
+def read_store(
+    dataset: Dataset,
+    resolution_m: float,
+    threads: int | None = None,
+    on_frame: Callable[[int], None] | None = None,
+    augmenter: Augmenter | None = None,
+    scratch: Path | None = None,
+) -> FrameStore:
+    """With a `scratch` folder, depth and labels are mapped from nameless files there."""
+    n_copies = augmenter.copies if augmenter else 0
+    n_frames = len(dataset) * (1 + n_copies)
+    scans = scans_for(n_frames)
+
+    def crop_with_copies(frame: Frame) -> list[_Cropped]:
+        copies = (augmenter.copy(frame, i) for i in range(n_copies)) if augmenter else ()
+        return [_crop(frame, scans), *(_crop(copy, scans) for copy in copies)]
+
+    depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
+    labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
+    notes = bytearray()
+    held: list[_Codes] = []
+    found: dict[Code, str] = {}
+    palette: dict[Code, str] = {}
+    for done, cropped in enumerate(dataset.map(crop_with_copies, resolution_m, threads), 1):
+        for frame in cropped:
+            depth.append(frame.depth)
+            labels.append(frame.index)
+            notes += frame.note
+            held.append(frame.held)
+        original = cropped[0]
+        found = dict.fromkeys(original.held.codes, original.held.mask_origin) | found
+        palette = original.palette | palette
+        if on_frame:
+            on_frame(done)
+    depth.append(np.array([FAR], np.uint16))
+    noted = np.frombuffer(notes, _NOTE)
+    origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
+    recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
+    description = dataset.description
+    classes = Classes.discover(found, description.classes, dataset.ignore, palette, description.mirror_pairs)
+    if [member.code for member in classes] == [0, NO_LABEL]:
+        _log.info("The masks hold only 0 and 255, so these are taken as two classes")
+
+    store = FrameStore(
+        lay_out(noted["box"])[0],
+        depth.finish(),
+        labels.finish(),
+        noted["corner"].copy(),
+        noted["camera"].copy(),
+        noted["median"].copy(),
+        np.zeros(n_frames, np.int64),
+        np.zeros((n_frames, len(classes)), np.int64),
+        noted["hash"].copy(),
+        classes,
+        resolution_m,
+        origin,
+        recording[origin],
+    )
+    blocks = blocks_of(range(n_frames), BLOCK_FRAMES)
+    deque(map_ahead(partial(_number_classes, store, held, scans), blocks, threads), maxlen=0)
+    warn_if_implausible(store.median_m, dataset.origin)
+    return store
+
+
+def _number_classes(store: FrameStore, held: list[_Codes], scans: ModuleType, block: range) -> None:
+    """Turn a block of frames' `labels` from indices into their own codes to classes, and count them."""
+    place = slice(block.start, block.stop)
+    tables = np.full((len(block), 256), NO_LABEL, np.uint8)
+    code_counts = np.zeros(tables.shape, np.int64)
+    for row, frame in enumerate(held[place]):
+        tables[row, : len(frame.codes)] = store.classes.lookup(frame.codes, frame.mask_origin)
+        code_counts[row, : len(frame.codes)] = frame.counts
+    scans.renumber(store.frames[place], store.depth, store.labels, tables)
+    rows, columns = np.nonzero(tables != NO_LABEL)
+    np.add.at(store.class_counts[place], (rows, tables[rows, columns]), code_counts[rows, columns])
+    store.n_valid[place] = code_counts.sum(axis=1)
+
+
+def source_stamp(data: Dataset, *settings: object) -> str | None:
+    """It changes when a file, or anything that decides how files are read, does. Arrays have none."""
+    if not all(source.is_file for source in data.sources):
+        return None
+    total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
+    for source in data.sources:
+        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin)]
+        files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
+        reader = getattr(source.read, "func", source.read).__name__
+        total.update(ascii((source.name, source.focal_px, reader, files)).encode())
+    return total.hexdigest()

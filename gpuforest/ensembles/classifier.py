@@ -1,0 +1,69 @@
+"""The base of every method that learns classes from frames."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self
+
+from gpuforest.base import checks
+from gpuforest.data.augment import Augmentation
+from gpuforest.data.dataset import as_dataset
+from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.fitted import Fitted
+from gpuforest.ensembles.model import Model
+from gpuforest.training.resources import Place, Resources
+from gpuforest.training.settings import Settings
+from gpuforest.training.training_set import SampleWeight, TrainingSet
+
+
+class Classifier(Model):
+    """A method names itself in `method`, lists its settings in `takes`, and gives its function as `train`."""
+
+    train: ClassVar[Callable[..., Fitted]]  # from a TrainingSet and Settings
+
+    def fit(
+        self,
+        data: Any,
+        masks: Any = None,
+        *,
+        focal: Any = None,
+        depth_unit: str | float | None = None,
+        sample_weight: SampleWeight = None,
+        augment: bool | Augmentation = False,
+        progress: bool = False,
+        memory: str | int | None = None,
+        store: Place = None,
+        checkpoint: Place = None,
+        resume: bool | Estimator = False,
+        client: Any = None,
+    ) -> Self:
+        """Train, and return this model. The arguments from `progress` on do not change what it learns.
+
+        Args:
+            data: A `Dataset`; or depth as an (H, W) frame, an (N, H, W) stack or a list of frames.
+            masks: With depth, each pixel's class, in the same shape. 255 and −1 are not learnt from.
+            focal: With depth, the focal length in pixels, for all frames or for each.
+            depth_unit: With depth, what one count measures. By default integers are mm, and floats metres.
+            sample_weight: A number or an (H, W) map for each frame.
+            augment: Learn from altered copies of the frames too.
+            progress: Show progress on stderr.
+            memory: A budget such as "2GB", for the host and for a GPU.
+            store: A file to keep the frames in between runs. It is built again when they change.
+            checkpoint: A folder to keep finished trees in. It is left for the caller to remove.
+            resume: Go on from `checkpoint`. Given a trained forest, or called on one, add trees to it.
+            client: A `dask.distributed.Client`, or a scheduler's address.
+        """
+        data = as_dataset(data, masks, focal, depth_unit)
+        augmentation = augment if isinstance(augment, Augmentation) else None
+        if augmentation is None and checks.switch("augment", augment):
+            augmentation = Augmentation()
+        prepare = partial(self.prepare, data, sample_weight, augmentation, progress)
+        self._run(self._train, prepare, Resources.given(memory, store, checkpoint, client), resume)
+        self._learn_additions(data)
+        return self
+
+    def train_on(self, training: TrainingSet) -> None:
+        """`fit` from frames that `prepare` has stored. If it is interrupted, the model stays as it was."""
+        self._fitted = self._train(training, self.checked_settings())
+
+    def _train(self, training: TrainingSet, settings: Settings) -> Fitted:
+        return type(self).train(training, settings)

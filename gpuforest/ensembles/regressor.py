@@ -1,0 +1,176 @@
+"""The base of every method that predicts a number for each pixel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gpuforest.backends.base import on_host
+from gpuforest.backends.layout import NODE, Grid
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.base.container import Member
+from gpuforest.base.errors import InputError
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.store import digest
+from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
+from gpuforest.features.matrix import grid_responses
+from gpuforest.labelling.frames import as_frames, borrowing
+from gpuforest.labelling.predictor import Predictor
+from gpuforest.labelling.runner import FrameRunner
+from gpuforest.training.lines import LINEAR_STUMP, sum_lines
+from gpuforest.training.profile import Profile
+from gpuforest.training.regression import TargetMaps
+from gpuforest.training.resources import Place, Resources
+from gpuforest.training.settings import Settings
+from gpuforest.training.training_set import SampleWeight, TrainingSet
+from gpuforest.trees.tree import Trees
+
+_NO_TREE = Trees(np.zeros(1, NODE), np.zeros(1, np.int32), np.zeros((1, 1), np.int16))
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegression(FittedTrees):
+    """A prediction is a centre, plus a step times the sum of the trees' or the linear stumps' answers."""
+
+    has_scores = False
+
+    stumps: Array  # LINEAR_STUMP records, which take the place of the trees if there are any
+
+    @classmethod
+    def of(
+        cls, training: TrainingSet, settings: Settings, maps: TargetMaps, learners: list[Any], divisor: int
+    ) -> Self:
+        """From trees or linear stumps, and what their sum is to be divided by."""
+        is_linear = settings.leaves == "linear"
+        trees = _NO_TREE if is_linear else Trees.join(learners)
+        stumps = np.concatenate(learners) if is_linear else np.empty(0, LINEAR_STUMP)
+        record = {"centre": maps.centre, "step": maps.step / divisor}
+        return cls(training.profile, settings, TreeEnsemble(trees, training.scales, record), stumps)
+
+    def values(self, predictor: Predictor, grid: Grid) -> DeviceArray:
+        """float32 predictions in the grid's shape, with NaN for the pixels that it does not choose."""
+        backend = predictor.backend
+        if len(self.stumps):
+            matrix = grid_responses(backend, grid, self.ensemble.scales.reach, self.stumps["feature"])
+            sums = backend.put(sum_lines(self.stumps, matrix))
+        else:
+            sums = predictor.evidence(grid)[:, 0]
+        record = self.ensemble.record
+        return predictor.spread((sums * record["step"] + record["centre"]).astype(np.float32), grid, np.nan)
+
+    def describe(self) -> dict[str, Any]:
+        count = len(self.stumps)
+        return super().describe() | ({"trees": count, "nodes": 3 * count, "depth": 1} if count else {})
+
+    def summary(self) -> list[str]:
+        return [f"Linear stumps: {len(self.stumps):,}"] if len(self.stumps) else super().summary()
+
+    def to_member(self) -> Member:
+        stumps = self.stumps.view(np.uint8).reshape(-1, LINEAR_STUMP.itemsize)
+        return replace(super().to_member(), arrays={"stumps": stumps})
+
+    @classmethod
+    def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
+        checks.whole_number("the number of classes", len(profile.classes), 1, 1)
+        ensemble = FittedTrees.from_member(profile, settings, member).ensemble
+        record = {key: checks.number(key, ensemble.record[key], -1e300, 1e300) for key in ("centre", "step")}
+        stumps = member.array("stumps", np.uint8, (None, LINEAR_STUMP.itemsize))
+        return cls(profile, settings, replace(ensemble, record=record), stumps.view(LINEAR_STUMP).reshape(-1))
+
+
+def _frames_and_maps(depth: Any, targets: Any) -> tuple[Any, list[Array]]:
+    """A sequence of depth frames, and a float map for each with NaN where there is no target."""
+    if len(depth) and np.ndim(depth[0]) == 1:
+        depth, targets = [depth], [targets]
+    maps = [np.ma.asarray(on_host(each)) for each in targets]
+    for i, each in enumerate(maps):
+        if each.dtype.kind not in "biuf" or each.ndim != 2:
+            found = f"has type {each.dtype} and shape {each.shape}"
+            raise InputError(f"targets[{i}] {found}; give a (height, width) map of numbers for each frame")
+    if [np.shape(frame)[:2] for frame in depth] != [each.shape for each in maps]:
+        raise InputError("targets must hold one map for each depth frame, of that frame's size")
+    floats = (each.astype(np.result_type(each, np.float32), copy=False) for each in maps)
+    return depth, [np.ma.filled(each, np.nan) for each in floats]
+
+
+class Regressor(Estimator):
+    """A model that gives each pixel a number."""
+
+    train: ClassVar[Callable[..., FittedRegression]]  # from a TrainingSet, Settings and TargetMaps
+    fitted_type = FittedRegression
+
+    def checked_settings(self) -> Settings:
+        settings = replace(super().checked_settings(), balanced=False)
+        if settings.leaves == "linear" and settings.max_depth != 1:
+            raise InputError("linear leaves are for stumps; set `max_depth=1`")
+        return settings
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags, Tags, TargetTags
+
+        return Tags("regressor", TargetTags(required=True), regressor_tags=RegressorTags())
+
+    def fit(
+        self,
+        depth: Any,
+        targets: Any,
+        focal: Any = None,
+        *,
+        depth_unit: str | float | None = None,
+        sample_weight: SampleWeight = None,
+        progress: bool = False,
+        memory: str | int | None = None,
+        store: Place = None,
+        checkpoint: Place = None,
+        resume: bool | Estimator = False,
+        client: Any = None,
+    ) -> Self:
+        """Train, and return this model. `targets` is a float map for each frame, where NaN is no target.
+
+        The other arguments are as for a classifier's `fit`.
+        """
+        depth, maps = _frames_and_maps(depth, targets)
+        masks = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in maps]
+        data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit)
+        self._run(
+            lambda training, settings: type(self).train(training, settings, TargetMaps.of(training, maps)),
+            partial(self.prepare, data, sample_weight, None, progress),
+            Resources.given(memory, store, checkpoint, client),
+            resume,
+            lambda: {"the targets": digest(*maps)},
+        )
+        return self
+
+    def predict(
+        self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
+    ) -> Any:
+        """float32 numbers for (H, W) or (N, H, W) depth, with NaN where there is no reading."""
+        unit_m = checks.depth_unit_m(depth_unit)
+        runner = FrameRunner(self.backend, unit_m, self.profile.resolution_m, self._unit_check)
+        predictor = self.predictor
+        self.backend.synchronize()  # frames are worked on other streams than the model went up on
+        with borrowing(self.backend, depth):
+            frames = as_frames(depth, self.backend)
+            focal_px = self._focal_px(focal, frames.shape[-1])
+
+            def work(stack: DeviceArray) -> tuple[DeviceArray]:
+                return (self.fitted.values(predictor, Grid(stack, focal_px)),)
+
+            return runner.per_pixel(work, frames, pixel_bytes=48 + 4 * len(self.fitted.stumps))[0]
+
+    def score(
+        self, depth: Any, targets: Any, focal: float | None = None, *, depth_unit: str | float | None = None
+    ) -> float:
+        """R² over the pixels that have both depth and a target: 1 is perfect, and their mean scores 0."""
+        depth, maps = _frames_and_maps(depth, targets)
+        truth = np.concatenate([each.ravel() for each in maps], dtype=np.float64)
+        predicted = [on_host(self.predict(frame, focal, depth_unit=depth_unit)).ravel() for frame in depth]
+        errors = np.concatenate(predicted) - truth
+        scored = np.isfinite(errors)
+        if not scored.any() or not truth[scored].var():
+            raise InputError("R² needs pixels that have both depth and a target, and targets that differ")
+        return float(1 - np.square(errors[scored]).mean() / truth[scored].var())

@@ -1,0 +1,90 @@
+"""Where the probes go: their scales, measured from the data, and each tree's pool of features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuforest.backends.arithmetic import exp, log
+from gpuforest.backends.layout import CANDIDATE_BLOCK, FEATURE, OFFSET_BITS, padded_width
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose, derive, uniform
+from gpuforest.base.errors import InputError
+from gpuforest.base.limits import FAR
+from gpuforest.data.store import FrameStore
+
+POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
+
+_SHORTEST_PROBE_PX = 4  # closer than this, a probe mostly measures sensor noise
+
+
+@dataclass(frozen=True)
+class ProbeScales:
+    """The shortest and longest probe scale, in the frames' depth units. The longest is the reach."""
+
+    shortest: int
+    reach: int
+
+    @classmethod
+    def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
+        """By default from a few pixels' width up to the side of a square as large as the visible surface."""
+        pixel_size = store.median_depth / store.focal_px
+        shortest = _SHORTEST_PROBE_PX * float(np.median(pixel_size[store.n_valid > 0]))
+        reach = float(np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0]))
+        if shortest_m is not None:
+            shortest = shortest_m / store.resolution_m
+        if reach_m is not None:
+            reach = reach_m / store.resolution_m
+            if not 1 <= reach <= FAR:
+                low, high = store.resolution_m, FAR * store.resolution_m
+                raise InputError(f"`max_offset` is {reach_m:g} m; it must lie between {low:g} and {high:g} m")
+            shortest = min(shortest, reach)
+        return cls(
+            int(np.clip(np.rint(shortest), 1, FAR)), int(np.clip(np.rint(max(reach, shortest)), 1, FAR))
+        )
+
+
+def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
+    """`size` independent FEATURE records.
+
+    A feature's scale is log-uniform, and its offsets are uniform within that scale. Alternate blocks
+    compare with the pixel itself (`v` is zero), which lets a whole vector skip its second probe.
+    """
+    index = np.arange(size)
+    draws = uniform(derive(tree_key, Purpose.FEATURES, index[:, None], np.arange(5)))
+    scale = exp(draws[:, 0] * log(np.array([scales.shortest / scales.reach])))
+    offsets = np.rint((2 * draws[:, 1:] - 1) * scale[:, None] * (2**OFFSET_BITS - 1)).astype(np.int16)
+    offsets[index // CANDIDATE_BLOCK % 2 == 0, 2:] = 0
+    return offsets.view(FEATURE)[:, 0]
+
+
+def draw_fixed_pool(seed: int, scales: ProbeScales, size: int) -> Array:
+    """`size` features that a whole model shares. Half have one probe, however few there are."""
+    features = draw_pool(derive(seed, Purpose.POOL), scales, 2 * padded_width(size))
+    has_one_probe = np.arange(len(features)) // CANDIDATE_BLOCK % 2 == 0
+    return np.concatenate(
+        [features[has_one_probe][: size // 2], features[~has_one_probe][: size - size // 2]]
+    )
+
+
+@dataclass(frozen=True)
+class CandidateTable:
+    """A tree's features. A node's candidates are those from one of `starts` on, chosen at random."""
+
+    features: Array  # FEATURE records, with room to read any node's in whole vectors
+    starts: Array
+
+    @classmethod
+    def fresh(cls, tree_key: Array, scales: ProbeScales, n_candidates: int) -> "CandidateTable":
+        table = draw_pool(tree_key, scales, POOL_SIZE + padded_width(n_candidates))
+        return cls(table, np.arange(0, POOL_SIZE + 1, CANDIDATE_BLOCK))
+
+    @classmethod
+    def from_pool(cls, tree_key: Array, pool: Array, n_candidates: int) -> "CandidateTable":
+        """The pool shuffled several times over. No node's candidates span two shuffles, so they differ."""
+        size = len(pool)
+        if n_candidates == size:
+            return cls(np.resize(pool, padded_width(size)), np.zeros(1, np.int64))
+        shuffles = np.arange(max(POOL_SIZE // size, 4))[:, None]
+        order = np.argsort(derive(tree_key, Purpose.FEATURES, shuffles, np.arange(size)), kind="stable")
+        table = np.resize(pool[order.ravel()], order.size + CANDIDATE_BLOCK)
+        return cls(table, (shuffles * size + np.arange(size - n_candidates + 1)).ravel())

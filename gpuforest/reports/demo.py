@@ -1,0 +1,105 @@
+"""The whole recipe in small: simulate, train, evaluate, and draw the result."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpuforest.base import checks
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import check_writable, write_atomically
+from gpuforest.base.progress import stage
+from gpuforest.body.pose.scores import JointScores, evaluate_joints
+from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
+from gpuforest.body.simulation.writing import MOST_FRAMES, write_dataset
+from gpuforest.data.dataset import open_dataset
+from gpuforest.ensembles.forest import RandomForest
+from gpuforest.evaluation.metrics import Report
+from gpuforest.reports import gallery
+
+MODEL_NAME, PICTURE_NAME, ANIMATION_NAME = "body.gpuforest", "demo.png", "demo.gif"
+#: Marks a folder as the demo's own, so that running it again may replace what is there.
+_NOTE_NAME = "about.txt"
+_NOTE = b"`gpuforest demo` wrote this folder, and replaces its files when it runs here again.\n"
+_TRAINING_SEED, _TEST_SEED, _SHOWN_SEED = 0, 1, 2
+_FRAMES_PER_TEST_FRAME = 10
+_MOST_TEST_FRAMES = 200
+_PICTURED_PEOPLE = 8
+_KEY_POSES = 6
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    """Scores on people and poses that were not trained on, and where the files are."""
+
+    folder: Path
+    n_frames: int
+    parts: Report
+    joints: JointScores
+    seconds: float
+
+    def to_dict(self) -> dict[str, Any]:
+        files = {"model": MODEL_NAME, "picture": PICTURE_NAME, "animation": ANIMATION_NAME}
+        return {key: str(self.folder / name) for key, name in files.items()} | {
+            "frames": self.n_frames,
+            "seconds": round(self.seconds, 3),
+            "parts": self.parts.to_dict(),
+            "joints": self.joints.to_dict(),
+        }
+
+    def __str__(self) -> str:
+        return (
+            f"Learnt 31 body parts from {self.n_frames:,} simulated frames, and tried "
+            f"{self.joints.n_frames:,} new ones, in {self.seconds:.0f} s\n"
+            f"Parts:     {self.parts.summary()}\n"
+            f"Joints:    {self.joints.summary()}\n"
+            f"Picture:   {self.folder / PICTURE_NAME}\n"
+            f"Animation: {self.folder / ANIMATION_NAME}\n"
+            f"Model:     {self.folder / MODEL_NAME}"
+        )
+
+
+def _claim(folder: Path) -> None:
+    note = folder / _NOTE_NAME
+    check_writable(note)
+    names = [name for name in os.listdir(folder) if name[0] != "."] if folder.is_dir() else []
+    if names and not (note.is_file() and note.read_bytes() == _NOTE):
+        raise InputError(f"{folder} holds {min(names)}, which the demo did not write; give a new folder")
+    write_atomically(note, _NOTE)
+
+
+def run_demo(
+    folder: str | os.PathLike[str],
+    n_frames: int = 4000,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: bool = False,
+) -> DemoResult:
+    """Writes training and test frames, a model, a picture and an animation into `folder`.
+
+    The folder must be new, empty, or that of an earlier demo.
+    """
+    started, folder = time.monotonic(), Path(folder)
+    n_frames = checks.whole_number("frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
+    model = RandomForest(device=device, threads=threads)
+    _claim(folder)
+    n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
+    for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
+        with stage(f"Simulating {name}", count, progress) as advance:
+            write_dataset(SimulatorSettings(seed), folder / name, count, threads, advance, overwrite=True)
+
+    model.fit(open_dataset(folder / "train"), progress=progress).save(folder / MODEL_NAME)
+    parts = model.evaluate(open_dataset(folder / "test"), progress=progress)
+    joints = evaluate_joints(model, folder / "test")
+
+    shown = Simulator(SimulatorSettings(_SHOWN_SEED, turned_share=0))
+    with stage("Drawing", 2, progress) as advance:
+        people = gallery.whole_people(shown, _PICTURED_PEOPLE)
+        write_atomically(folder / PICTURE_NAME, gallery.draw_picture(model, [shown.frame(i) for i in people]))
+        advance(1)
+        motion = list(shown.motion(people[0], _KEY_POSES))
+        write_atomically(folder / ANIMATION_NAME, gallery.draw_animation(model, motion))
+        advance(2)
+    return DemoResult(folder, n_frames, parts, joints, time.monotonic() - started)

@@ -1,0 +1,101 @@
+"""Pictures of what a model sees in simulated frames: depth, body parts and skeleton."""
+
+import io
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from gpuforest.body.pose.drawing import draw_skeleton
+from gpuforest.body.simulation.simulator import SimulatedFrame, Simulator
+from gpuforest.ensembles.model import Model
+
+_CAPTIONS = ("depth", "parts", "joints")
+_PAPER, _INK = (16, 18, 24), (200, 205, 215)
+_PICTURE_TILE_PX = (170, 220)
+_ANIMATION_TILE_PX = (270, 340)
+_CAPTION_PX = 30
+_FRAME_MS = 70
+#: Shading spans this much depth either side of a frame's median, so that it holds still in an animation.
+_SHADED_MM = 330
+_WELL_SEEN_JOINTS = 18
+_WELL_SEEN_PX = 3000
+
+
+def whole_people(simulator: Simulator, count: int) -> list[int]:
+    """The first frames whose person is wholly in view, and large enough to show."""
+
+    def is_whole(index: int) -> bool:
+        frame = simulator.frame(index)
+        seen = frame.depth_mm > 0
+        cropped = seen[[0, -1]].any() or seen[:, [0, -1]].any()
+        return not cropped and frame.visible.sum() >= _WELL_SEEN_JOINTS and seen.sum() >= _WELL_SEEN_PX
+
+    return list(itertools.islice(filter(is_whole, itertools.count()), count))
+
+
+def _window(frames: Sequence[SimulatedFrame], tile_px: tuple[int, int]) -> tuple[float, float, float]:
+    """The left, the top and the zoom that centre everything in these frames on a tile."""
+    rows, columns = np.nonzero(np.any([frame.depth_mm > 0 for frame in frames], axis=0))
+    low, high = np.array([columns.min(), rows.min()]), np.array([columns.max(), rows.max()]) + 1
+    zoom = 0.94 * float((tile_px / (high - low)).min())
+    left, top = (low + high - np.array(tile_px) / zoom) / 2
+    return left, top, zoom
+
+
+def _tiles(
+    model: Model, frame: SimulatedFrame, window: tuple[float, float, float], tile_px: tuple[int, int]
+) -> list[np.ndarray]:
+    """One (H, W, 3) uint8 tile for each of `_CAPTIONS`."""
+    left, top, zoom = window
+    height, width = frame.depth_mm.shape
+    rows, columns = (
+        np.floor(start + (np.arange(count) + 0.5) / zoom).astype(int)
+        for start, count in ((top, tile_px[1]), (left, tile_px[0]))
+    )
+    picked = np.ix_(np.clip(rows + 1, 0, height + 1), np.clip(columns + 1, 0, width + 1))
+    depth_mm = np.pad(frame.depth_mm, 1)[picked][..., None]
+    labels = np.pad(model.predict(frame.depth_mm, frame.focal_px), 1)[picked]
+    middle_mm = np.median(frame.depth_mm[frame.depth_mm > 0])
+    light = np.interp(depth_mm, (middle_mm - _SHADED_MM, middle_mm + _SHADED_MM), (1.0, 0.25))
+    depth, parts, dimmed = (
+        np.where(depth_mm > 0, colour, _PAPER).astype(np.uint8)
+        for colour in (255 * light, model.classes.palette[labels], 150 * light)
+    )
+    centre_px = ((width / 2 + 0.5 - left) * zoom - 0.5, (height / 2 + 0.5 - top) * zoom - 0.5)
+    joints = model.predict_joints(frame.depth_mm, frame.focal_px)
+    return [depth, parts, draw_skeleton(dimmed, *joints, frame.focal_px * zoom, centre_px)]
+
+
+def _captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:
+    """The tiles side by side, each under its caption."""
+    height, width = tiles[0].shape[:2]
+    image = Image.new("RGB", (width * len(tiles), height + _CAPTION_PX), _PAPER)
+    image.paste(Image.fromarray(np.hstack(tiles)), (0, _CAPTION_PX))
+    for place, caption in enumerate(captions):
+        middle = ((place + 0.5) * width, _CAPTION_PX / 2)
+        ImageDraw.Draw(image).text(middle, caption, _INK, ImageFont.load_default(16), anchor="mm")
+    return image
+
+
+def draw_picture(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
+    """A PNG with a column for each frame, and rows of depth, the model's parts and its joints."""
+    people = [_tiles(model, frame, _window([frame], _PICTURE_TILE_PX), _PICTURE_TILE_PX) for frame in frames]
+    # Each row is laid on its side for its caption, and the whole is turned back.
+    rows = [np.rot90(np.hstack(row), -1) for row in zip(*people, strict=True)]
+    turned = _captioned(rows[::-1], _CAPTIONS[::-1])
+    content = io.BytesIO()
+    turned.rotate(90, expand=True).save(content, "PNG", optimize=True)
+    return content.getvalue()
+
+
+def draw_animation(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
+    """A looping GIF of depth, the model's parts and its joints, side by side."""
+    window = _window(frames, _ANIMATION_TILE_PX)
+    first, *rest = (
+        _captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames
+    )
+    content = io.BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    return content.getvalue()

@@ -1,0 +1,86 @@
+"""Keeping a run within a memory budget: what it must hold, and how much is left to work in.
+
+The constants are measured peaks of the process's own memory. Pages mapped from the frame store are not
+counted: they are the system's file cache, which it drops whenever it needs the room.
+"""
+
+import re
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from gpuforest.base.errors import InputError
+
+MB = 10**6
+_UNITS = {
+    "": 1,
+    "k": 10**3,
+    "m": 10**6,
+    "g": 10**9,
+    "t": 10**12,
+    "ki": 2**10,
+    "mi": 2**20,
+    "gi": 2**30,
+    "ti": 2**40,
+}
+_PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
+_FRAME = 1500  # its name, camera and counts; and 24 more for each class
+_SAVING = 4  # copies of the model that there are while it is joined and written
+_BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
+_LEAST_ROOM = 24 * MB
+_MOST_WORKING = 700 * MB  # no backend on the host takes a larger batch
+
+
+def parse_bytes(value: Any) -> int:
+    """Such as "2GB", "1.5 GiB" or "500m", or a whole number of bytes."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt]i?)b?|b)\s*", str(value).lower())
+    if isinstance(value, str) and found:
+        return round(float(found[1]) * _UNITS[found[2] or ""])
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0:
+        return int(value)
+    raise InputError(f"`memory` is {value!r}; give a size with its unit, such as 500MB or 2GB")
+
+
+def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
+    """About how large a tree grows: 0.4 nodes a sample, until its depth holds it back."""
+    return (3 + round(1 / (2.5 / max(n_samples, 1) + 2.0**-max_depth))) * (16 + 2 * n_outputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryNeeds:
+    """What a method holds while it trains."""
+
+    n_samples: int = 0
+    sample_bytes: int = 40  # for each, on the host or on a GPU
+    n_trees: int = 0
+    tree_bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPlan:
+    peak_bytes: int = 0  # that are expected
+    batch_bytes: int = 2**62  # that are left for a batch of nodes
+    summary: str = ""
+
+
+def plan(budget: int | None, needs: MemoryNeeds, n_frames: int, n_classes: int, reserved: int) -> MemoryPlan:
+    """Raises InputError, with the least that would do, if the budget is too small."""
+    if budget is None:
+        return MemoryPlan()
+    program = _PROGRAM + reserved + n_frames * (_FRAME + 24 * n_classes)
+    samples = needs.n_samples * needs.sample_bytes
+    model = needs.n_trees * needs.tree_bytes
+    growing = model + 2 * needs.tree_bytes
+    held = program + samples + growing
+    saving = program + _SAVING * model
+    if budget < (least := max(held + _LEAST_ROOM, saving)):
+        raise InputError(
+            f"`memory` is {budget / MB:,.0f} MB, and this run needs at least {-(-least // MB)}MB; give that, "
+            "or lower `pixels`, `frames_per_tree` or `max_depth`"
+        )
+    working = min(budget - held, int(_BATCH_OVERHEAD * 256 * needs.n_samples), _MOST_WORKING)
+    sizes = {"the program": program, "samples": samples, "the model": growing, "working": working}
+    listed = ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items())
+    total = max(held + working, saving)
+    summary = f"Memory: about {total / MB:,.0f} of {budget / MB:,.0f} MB ({listed})"
+    return MemoryPlan(peak_bytes=total, batch_bytes=int((budget - held) / _BATCH_OVERHEAD), summary=summary)

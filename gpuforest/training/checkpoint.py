@@ -1,0 +1,164 @@
+"""Checkpoints: each finished tree, and each finished shard of the tree in hand, as a file.
+
+Training is a pure function of its data and settings, so nothing else is saved. A resumed run starts from the
+top and finds these already grown.
+"""
+
+import copy
+import hashlib
+import json
+import logging
+import re
+import shutil
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuforest.base.container import MALFORMED, Member, read_members, write_members
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.training.shards import Shard
+from gpuforest.trees.tree import Trees
+
+Saved = TypeVar("Saved", Trees, Shard)
+
+STORE_NAME = "frames.store"
+_MANIFEST = "run"
+_OURS = re.compile(rf"run-[0-9a-f]{{16}}|\.[0-9a-f]{{16}}\.partial|{re.escape(STORE_NAME)}")
+
+_log = logging.getLogger(__name__)
+
+
+def refuse_changes(then: dict[str, Any], now: dict[str, Any], what: object) -> None:
+    """Raise, naming each fact that differs. `what` is the checkpoint or model that `then` comes from."""
+    changed = [name for name in {**now, **then} if then.get(name) != now.get(name)]
+    changed = ["method"] if "method" in changed else changed  # other methods have other settings
+
+    def tell(name: str) -> str:
+        *owner, keyword = name.split("'s ")
+        named = name if " " in keyword else "'s ".join([*owner, f"`{keyword}`"])
+        is_digest = re.fullmatch("[0-9a-f]{16}", str(then.get(name) or now.get(name)))
+        return named if is_digest else f"{named} ({then.get(name)} then, {now.get(name)} now)"
+
+    if changed:
+        raise InputError(
+            f"cannot resume from {what}, as these have changed: {', '.join(map(tell, changed))}. "
+            "Put them back, or leave out `resume=True` to start afresh"
+        )
+
+
+def _damaged(path: Path, reason: object) -> InputError:
+    return InputError(f"{path} is a damaged checkpoint ({reason}); leave out `resume=True` to start afresh")
+
+
+def has_run(folder: Path) -> bool:
+    return any(folder.glob(f"run-*/{_MANIFEST}"))
+
+
+def has_trees(folder: Path) -> bool:
+    return any(folder.glob("run-*/tree-*"))
+
+
+def remove_checkpoints(folder: Path) -> None:
+    """Leaves anything that a checkpoint would not hold."""
+    with suppress(OSError):  # another run may be doing the same
+        for entry in (entry for entry in folder.iterdir() if _OURS.fullmatch(entry.name)):
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        folder.rmdir()
+
+
+class Checkpoint:
+    """Each set of data and settings has a subfolder, so a fresh run never spoils an unfinished one."""
+
+    def __init__(
+        self, folder: Path | None, facts: dict[str, Any], resume: bool, finished: Trees | None
+    ) -> None:
+        """`finished` is the trees of a forest with the same facts, to which more are added."""
+        self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
+        self._folder, self._resume, self._finished = folder and folder / self._name, resume, finished
+        self._stage = ""
+        if folder is None or self._folder is None:
+            return
+        if resume and finished is None and not (self._folder / _MANIFEST).exists():
+            if has_run(folder):
+                latest = max(folder.glob(f"run-*/{_MANIFEST}"), key=lambda path: path.stat().st_mtime)
+                members = read_members(latest, _damaged)
+                refuse_changes(
+                    members[0].facts if members and isinstance(members[0].facts, dict) else {}, facts, folder
+                )
+            _log.info(f"{folder} holds no checkpoint, so training starts from the beginning")
+        elif resume:
+            _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")
+        self._write(_MANIFEST, Member("run", facts))
+
+    def _n_saved(self) -> int:
+        return sum(path.suffix == "" for path in self._folder.glob("tree-*")) if self._folder else 0
+
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
+
+    def for_stage(self, name: str) -> "Checkpoint":
+        """For a second set of trees in the same run, which are numbered from zero too."""
+        other = copy.copy(self)
+        other._stage = f"{name}-"
+        return other
+
+    def _tree_name(self, tree: int) -> str:
+        return f"tree-{self._stage}{tree}"
+
+    def _shard_name(self, tree: int, shard: int, n_shards: int) -> str:
+        return f"{self._tree_name(tree)}.{shard}-of-{n_shards}"
+
+    def load_tree(self, number: int, n_outputs: int) -> Trees | None:
+        """A tree that has been grown before. If no outputs are wanted, any that it has are dropped."""
+        if self._finished is not None and number < len(self._finished):
+            self.save_tree(number, tree := self._finished[number : number + 1])
+            return tree
+
+        def read(member: Member) -> Trees:
+            trees = Trees.from_member(member, n_outputs or None)
+            if len(trees) != 1 or (np.diff(trees.depths) < 0).any():
+                raise ValueError("it is not one tree, breadth first")
+            return replace(trees, values=trees.values[:, :n_outputs])
+
+        return self._load(self._tree_name(number), read)
+
+    def load_shard(self, tree: int, shard: int, n_shards: int) -> Shard | None:
+        return self._load(self._shard_name(tree, shard, n_shards), Shard.from_member)
+
+    def _load(self, name: str, read: Callable[[Member], Saved]) -> Saved | None:
+        if not (self._resume and self._folder and (path := self._folder / name).exists()):
+            return None
+        try:
+            (member,) = read_members(path, lambda _, reason: InputError(reason))
+            if member.facts != {"run": self._name, "name": name}:
+                raise ValueError("it belongs elsewhere")
+            return read(member)
+        except (*MALFORMED, FileNotFoundError) as error:
+            warnings.warn(f"{path} is damaged ({error}), so it is grown again", InputWarning, stacklevel=2)
+            return None
+
+    def save_tree(self, number: int, tree: Trees) -> None:
+        """Also drops the shards that it takes the place of."""
+        self._save(self._tree_name(number), tree)
+        for shard in self._folder.glob(f"{self._tree_name(number)}.*") if self._folder else ():
+            shard.unlink(missing_ok=True)
+
+    def save_shard(self, tree: int, shard: int, n_shards: int, grown: Shard) -> None:
+        self._save(self._shard_name(tree, shard, n_shards), grown)
+
+    def _save(self, name: str, grown: Trees | Shard) -> None:
+        if self._folder:
+            self._write(name, Member("trees", {"run": self._name, "name": name}, grown.to_arrays()))
+
+    def _write(self, name: str, member: Member) -> None:
+        """Not forced to the disk: after a power cut its checksum fails, and it is grown again."""
+        assert self._folder is not None
+        # Another run with the same output may finish, and clear the folder, at any moment.
+        with suppress(FileNotFoundError, FileExistsError, InputError):
+            write_members(self._folder / name, (member,), durable=name == _MANIFEST)

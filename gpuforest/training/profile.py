@@ -1,0 +1,63 @@
+"""What a model remembers of the data that it learnt from."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuforest.base import checks
+from gpuforest.base.arrays import Array
+from gpuforest.base.container import Member
+from gpuforest.base.limits import HASH_BYTES, MAX_SIDE_PX
+from gpuforest.data.camera import Camera
+from gpuforest.data.classes import Classes
+from gpuforest.data.store import FrameStore, digest
+from gpuforest.data.storefile import classes_from_facts, classes_to_facts
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    classes: Classes
+    camera: Camera
+    resolution_m: float  # the unit of depths, offsets and thresholds inside the model
+    median_m: float
+    frame_hashes: Array  # (frames, HASH_BYTES) uint8
+
+    @classmethod
+    def of(cls, store: FrameStore) -> "Profile":
+        return cls(
+            store.classes,
+            store.typical_camera,
+            store.resolution_m,
+            store.median_m,
+            store.hashes[store.is_original],
+        )
+
+    def digests(self) -> dict[str, Any]:
+        """What tells its frames from any others, by the names that a user would know them by."""
+        return {
+            "the number of frames": len(self.frame_hashes),
+            "the depth": digest(self.frame_hashes),
+            "the classes": digest(np.array([f"{member.code}" for member in self.classes])),
+        }
+
+    def to_member(self) -> Member:
+        facts = {
+            **classes_to_facts(self.classes),
+            "camera": asdict(self.camera),
+            "resolution_m": self.resolution_m,
+            "median_m": self.median_m,
+        }
+        return Member("profile", facts, {"frame_hashes": self.frame_hashes})
+
+    @classmethod
+    def from_member(cls, member: Member) -> "Profile":
+        facts, camera = member.facts, member.facts["camera"]
+        size = (checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height"))
+        return cls(
+            classes_from_facts(facts),
+            Camera(checks.number("focal_px", camera["focal_px"], 0.5, 1e6), *size),
+            checks.length_m("resolution", facts["resolution_m"]),
+            checks.number("median_m", facts["median_m"], 0, 1e9),
+            member.array("frame_hashes", np.uint8, (None, HASH_BYTES)),
+        )

@@ -1,0 +1,83 @@
+"""The memory, files and cluster that a run is given, none of which changes the model."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import check_writable
+from gpuforest.data.dataset import Dataset, files_of
+from gpuforest.data.reading import source_stamp
+from gpuforest.data.store import FrameStore
+from gpuforest.data.storefile import keep_store
+from gpuforest.training.budget import MemoryNeeds, parse_bytes
+from gpuforest.training.checkpoint import STORE_NAME
+from gpuforest.training.cluster import connected
+
+Place: TypeAlias = str | os.PathLike[str] | None
+
+_MOST_OVERLAPPED = 2_000_000  # samples in a tree
+
+
+@dataclass(frozen=True)
+class Resources:
+    """`Classifier.fit` explains each."""
+
+    memory: int | None = None
+    store: Path | None = None
+    checkpoint: Path | None = None
+    client: Any = None
+    device: str = "auto"  # for the workers
+
+    @classmethod
+    def given(cls, memory: str | int | None, store: Place, checkpoint: Place, client: Any) -> Self:
+        """From the arguments of `fit`."""
+        if checkpoint:
+            check_writable(Path(checkpoint, "run"))
+        return cls(
+            memory=None if memory is None else parse_bytes(memory),
+            store=Path(store) if store else None,
+            checkpoint=Path(checkpoint) if checkpoint else None,
+            client=client,
+        )
+
+    @contextmanager
+    def opened(self, device: str) -> Iterator[Self]:
+        """With a connected Client in place of a scheduler's address, and workers set to use `device`."""
+        with connected(self.client) as client:
+            yield replace(self, client=client, device=device)
+
+    def frames(
+        self, data: Dataset, is_altered: bool, settings: object, read: Callable[[Path | None], FrameStore]
+    ) -> FrameStore:
+        """`read` takes a scratch folder, or None for memory. `settings` are what else decides its result."""
+        if data.store and not is_altered:
+            return data.store
+        path = self.store
+        if path is None and self.checkpoint and (self.memory is not None or self.client):
+            path = self.checkpoint / STORE_NAME
+        if path is None:
+            if self.client:
+                raise InputError(
+                    "workers read the frames from a file; give `store` a place that they all share"
+                )
+            return read(None if self.memory is None else Path(tempfile.gettempdir()))
+        check_writable(path, files_of(data) if self.store else ())
+
+        def keep() -> FrameStore:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return keep_store(path, source_stamp(data, settings), partial(read, path.parent))
+
+        # Another run with the same output may finish, and clear the checkpoint's folder, at any moment.
+        with suppress(FileNotFoundError):
+            return keep()
+        return keep()
+
+    def may_overlap(self, needs: MemoryNeeds) -> bool:
+        """Whether several trees may grow at once, each with its own samples and batch."""
+        return self.memory is None and self.client is None and needs.n_samples <= _MOST_OVERLAPPED

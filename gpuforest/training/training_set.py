@@ -1,0 +1,246 @@
+"""What every method trains from: the stored frames, probe scales, a seed and a backend."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from gpuforest.backends.base import Backend
+from gpuforest.backends.layout import PIXEL
+from gpuforest.backends.samples import DeviceFrames, Frames, Samples
+from gpuforest.base.arrays import Array
+from gpuforest.base.draws import Purpose, below, derive
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.limits import MAX_STAT
+from gpuforest.base.progress import stage
+from gpuforest.data.augment import Augmentation, Augmenter
+from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
+from gpuforest.data.reading import read_store
+from gpuforest.data.store import FrameStore, digest
+from gpuforest.features.candidates import ProbeScales
+from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan
+from gpuforest.training.checkpoint import Checkpoint
+from gpuforest.training.profile import Profile
+from gpuforest.training.resources import Resources
+from gpuforest.training.sampling import (
+    WEIGHT_UNIT,
+    check_weights,
+    plan_draw,
+    quotas,
+    values_at,
+    whole_weights,
+)
+from gpuforest.training.settings import Settings
+from gpuforest.trees.tree import Trees
+
+SampleWeight: TypeAlias = Sequence[Any] | Array | None
+
+TREE_SAMPLES = 200_000  # shared among the frames
+FEWEST_PIXELS = 500  # a frame
+_MANY_FRAMES = 200
+_MOST_BOOST = 6  # evening out a very rare class fully would bring many false alarms
+_HELD_OUT_STRETCHES = 5
+_FEWEST_TO_HOLD_OUT = 5  # frames or recordings
+
+_log = logging.getLogger(__name__)
+
+
+def _warn_of_splits(data: Dataset) -> None:
+    folders = {folder.lower() for name in data.names for folder in name.split("/")[:-1]}
+    held_out = sorted(folders & {"test", "testing", "val", "valid", "validation"})
+    if held_out and folders & {"train", "training", "learn"}:
+        message = f"{data.origin}: training on {' and '.join(held_out)} too; give only the training folder"
+        warnings.warn(f"{message} to keep them for scoring", InputWarning, stacklevel=2)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingSet:
+    store: FrameStore
+    scales: ProbeScales
+    backend: Backend
+    seed: int
+    pixels: int | None  # a frame, if the user chose
+    balanced: bool | None
+    weight_maps: list[Array] | None
+    progress: bool
+    in_use: Array  # (frames,) bool: those that may be learnt from
+    resources: Resources = field(default_factory=Resources)
+    reserved_bytes: int = 0  # of the budget
+    checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
+
+    @classmethod
+    def read(
+        cls,
+        data: Dataset,
+        settings: Settings,
+        backend: Backend,
+        threads: int | None,
+        resources: Resources,
+        sample_weight: SampleWeight,
+        augment: Augmentation | None,
+        progress: bool,
+    ) -> Self:
+        """Store the frames, and measure the probes' scales on them. `Classifier.fit` has the arguments."""
+        require_dataset(data)
+        _warn_of_splits(data)
+        resolution_m = settings.resolution
+        seed = settings.random_state
+
+        def read(scratch: Path | None) -> FrameStore:
+            augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
+            with stage("Reading frames", len(data), progress) as advance:
+                return read_store(data, resolution_m, threads, advance, augmenter, scratch)
+
+        is_altered = bool(augment) or bool(data.store and data.store.resolution_m != resolution_m)
+        store = resources.frames(data, is_altered, (resolution_m, augment and (augment, seed)), read)
+        if not store.class_counts.any():
+            raise nothing_labelled(data, "learn")
+        if renumbering := store.classes.describe_renumbering():
+            _log.info(renumbering)
+        weight_maps = None if sample_weight is None else check_weights(store, sample_weight)
+        return cls(
+            store=store,
+            scales=ProbeScales.choose(store, settings.min_offset, settings.max_offset),
+            backend=backend,
+            seed=seed,
+            pixels=settings.pixels,
+            balanced=settings.balanced,
+            weight_maps=weight_maps,
+            progress=progress,
+            in_use=store.class_counts.sum(axis=1) > 0,
+            resources=resources,
+        )
+
+    @property
+    def profile(self) -> Profile:
+        return Profile.of(self.store)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.store.classes)
+
+    @property
+    def n_frames(self) -> int:
+        return int(self.in_use.sum())
+
+    @property
+    def has_few_frames(self) -> bool:
+        """Few frames say little of how common a class is, or where it lies, so defaults trust them less."""
+        return bool(self.store.is_original.sum() < _MANY_FRAMES)
+
+    def quota(self, total: int, fewest: int = 1) -> Array:
+        """Pixels to draw from each frame: as the user chose, or `total` shared out but `fewest` at least."""
+        per_frame = self.pixels or max(fewest, total // self.n_frames)
+        boost = {True: 1e18, False: 1, None: _MOST_BOOST if self.has_few_frames else 1}[self.balanced]
+        return quotas(self.store.class_counts * self.in_use[:, None], per_frame, boost)
+
+    def draw(
+        self, frames: DeviceFrames, quota: Array, *purpose: int, frame_weights: Array | None = None
+    ) -> Samples:
+        """Each frame's `quota` of pixels, on the device. They weigh what their frame does, or else one."""
+        weights = np.ones(len(self.store)) if frame_weights is None else frame_weights
+        draw = plan_draw(self.store, derive(self.seed, *purpose), quota, self.scales.reach, weights)
+        return self.backend.draw_samples(frames, draw)
+
+    def values_at(self, maps: Sequence[Array], samples: Samples) -> Array:
+        """Each sample's entry in its frame's map. Maps stay on the host, so the pixels come there."""
+        return values_at(self.store, maps, self.backend.get_records(samples.pixels, PIXEL))
+
+    @property
+    def weight_bytes(self) -> int:
+        """What looking up the user's weights takes for each sample."""
+        return 0 if self.weight_maps is None else 40
+
+    def weighted(self, samples: Samples) -> Samples | None:
+        """The samples that the user's weights leave, with those multiplied in; or None if none is left."""
+        if self.weight_maps is None:
+            return samples
+        given = whole_weights(self.values_at(self.weight_maps, samples))
+        if not given.any():
+            return None
+        weights = np.minimum(given * self.backend.get(samples.weights), MAX_STAT).astype(np.int32)
+        samples = replace(samples, weights=self.backend.put(weights), unit=WEIGHT_UNIT)
+        return samples.take(samples.weights.nonzero()[0])
+
+    def tree_quota(self) -> Array:
+        return self.quota(TREE_SAMPLES, FEWEST_PIXELS)
+
+    def draw_for_all_trees(self, frames: DeviceFrames, quota: Array | None = None) -> Samples:
+        """`weighted` samples: by default, as many as one tree of a forest takes."""
+        samples = self.weighted(
+            self.draw(frames, self.tree_quota() if quota is None else quota, Purpose.PIXELS)
+        )
+        if samples is None:
+            raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
+        return samples
+
+    def draw_to_check(self, frames: DeviceFrames, total: int) -> Samples | None:
+        """About `total` `weighted` samples of held-out frames."""
+        return self.weighted(self.draw(frames, self.quota(total), Purpose.HOLD_OUT))
+
+    def digests(self) -> dict[str, Any]:
+        """What tells this data from any other."""
+        maps = (np.asarray(weight, np.float64) for weight in self.weight_maps or ())
+        weights = (
+            {"the sample weights": digest(np.array([digest(each) for each in maps]))}
+            if self.weight_maps
+            else {}
+        )
+        return self.store.digests | weights
+
+    def plan(self, needs: MemoryNeeds) -> MemoryPlan:
+        return plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
+
+    def place_frames(self, needs: MemoryNeeds | None = None, quietly: bool = False) -> DeviceFrames:
+        """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
+        needs = needs or MemoryNeeds()
+        planned = self.plan(needs)
+        if planned.summary and not quietly:
+            _log.info(planned.summary)
+        store = self.store
+        held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
+        frame_bytes = store.depth.nbytes + store.labels.nbytes
+        self.backend.plan_memory(held_bytes, frame_bytes, self.resources.memory, planned.batch_bytes)
+        return self.backend.put_frames(Frames(store.frames, store.depth, store.labels))
+
+    def find_leaves(self, frames: DeviceFrames, samples: Samples, tree: Trees) -> Array:
+        """The leaf of one tree that each sample reaches, on the host."""
+        return self.backend.get(
+            self.backend.find_leaves(frames, samples.pixels, tree.on_device(self.backend))
+        )
+
+    def for_warming_up(self) -> "TrainingSet":
+        """So few samples that training on them does little but compile."""
+        return replace(self, pixels=20, in_use=self.in_use & (np.cumsum(self.in_use) <= 2))
+
+    def hold_out(self, fraction: float | None) -> tuple["TrainingSet", "TrainingSet | None"]:
+        """Frames to learn from, and frames to check on, or None if there are too few to spare any.
+
+        Neighbouring video frames are near-copies, so whole recordings are held out if folders show them,
+        and otherwise a few stretches of frames. No class may be lost to the frames that are held out.
+        With no `fraction` it is a tenth, or none of few frames: a handful would be missed, and tell little.
+        """
+        fraction = (0 if self.has_few_frames else 0.1) if fraction is None else fraction
+        store = self.store
+        units = store.units(self.in_use, _FEWEST_TO_HOLD_OUT)
+        present = np.unique(units[self.in_use])
+        if len(present) < _FEWEST_TO_HOLD_OUT or fraction == 0:
+            return self, None
+        count = max(1, round(fraction * len(present)))
+        n_stretches = min(_HELD_OUT_STRETCHES, count)
+        held = np.zeros(len(store), bool)
+        for i, part in enumerate(np.array_split(present, n_stretches)):
+            length = count // n_stretches + (i < count % n_stretches)
+            start = int(below(derive(self.seed, Purpose.HOLD_OUT, i), max(len(part) - length + 1, 1))[0])
+            more = held | np.isin(units, part[start : start + length])
+            kept_classes = store.class_counts[self.in_use & ~more].any(axis=0)
+            if np.array_equal(kept_classes, store.class_counts[self.in_use].any(axis=0)):
+                held = more
+        if not held.any():
+            return self, None
+        checked = replace(self, in_use=held & self.in_use & store.is_original, pixels=None)
+        return replace(self, in_use=self.in_use & ~held), checked

@@ -1,0 +1,149 @@
+"""A real scheduler and worker processes, on 127.0.0.1."""
+
+import os
+import pickle
+import signal
+import time
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.body.simulation import writing
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.training import cluster
+from gpuforest.training.bagging import Bags
+from gpuforest.training.checkpoint import Checkpoint
+from tests.backends.cases import file_bytes
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.LocalCluster(**settings) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def with_workers(client, count):
+    client.cluster.scale(count)
+    client.wait_for_workers(count, timeout=120)
+    while len(client.nthreads()) > count:
+        time.sleep(0.05)
+    return client
+
+
+def tasks_done(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+@pytest.mark.parametrize("n_workers", [1, 2, 3])
+def test_any_number_of_workers_share_one_tree_and_give_the_same_bytes(client, n_workers, shapes, tmp_path):
+    before = tasks_done(with_workers(client, n_workers))
+    for model in (gf.RandomForest(1, pixels=1000), gf.GradientBoosting(2, pixels=400)):
+        assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == file_bytes(
+            model.fit(shapes)
+        )
+    assert [count > before[worker] for worker, count in tasks_done(client).items()] == [True] * n_workers
+
+
+@pytest.mark.parametrize(
+    ("n_trees", "expected"),
+    [(4, [(0, 0, 1), (1, 0, 1), (2, 0, 1), (3, 0, 1)]), (3, [(0, 0, 1), (1, 0, 1), (2, 0, 2), (2, 1, 2)])],
+)
+def test_workers_take_whole_trees_and_draw_their_own_samples(
+    client, n_trees, expected, shapes, tmp_path, monkeypatch
+):
+    model = gf.RandomForest(n_trees, 9, pixels=500)
+    alone, sent, submit = file_bytes(model.fit(shapes)), [], cluster._submit
+    monkeypatch.setattr(cluster, "_submit", lambda *args: sent.append(args[2]) or submit(*args))
+    monkeypatch.delattr(Bags, "samples")  # here, and not on the workers
+    assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+    assert sent[1:] == expected
+    assert len(pickle.dumps(sent)) < 10_000
+
+
+def test_a_cascade_and_adaboost(client, shapes, tmp_path):
+    for model in (gf.Cascade(gf.RandomForest(1), pixels=200), gf.AdaBoost(3, pixels=300, subsample=0.5)):
+        alone = file_bytes(model.fit(shapes))
+        assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+
+
+def test_the_command(client, command, shapes_folder, tmp_path):
+    before = sum(tasks_done(client).values())
+    command("train", shapes_folder, "-o", tmp_path / "here", "--trees", 2)
+    command(
+        "train",
+        shapes_folder,
+        "-o",
+        tmp_path / "there",
+        "--trees",
+        2,
+        "--scheduler",
+        client.scheduler.address,
+    )
+    assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()
+    assert sum(tasks_done(client).values()) > before
+
+
+def test_regression(client, tmp_path):
+    depth, labels = draw_shapes(4)
+    models = [
+        gf.BoostedRegressor(2).fit(depth, np.sqrt(labels), FOCAL_PX, **how)
+        for how in ({}, {"client": client, "store": tmp_path / "s"})
+    ]
+    assert file_bytes(models[0]) == file_bytes(models[1])
+
+
+def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
+    victims, save = list(with_workers(client, 3).run(os.getpid).values())[:1], Checkpoint.save_shard
+
+    def kill_then_save(*args):
+        while victims:
+            os.kill(victims.pop(), signal.SIGKILL)  # the first part is back, and the others are out
+        save(*args)
+
+    model = gf.RandomForest(2, pixels=2000)
+    expected = file_bytes(model.fit(shapes))
+    monkeypatch.setattr(Checkpoint, "save_shard", kill_then_save)
+    assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == expected
+    assert not victims
+
+
+def test_workers_need_a_store_that_they_can_see(client, shapes, tmp_path, monkeypatch):
+    with pytest.raises(gf.InputError, match="give `store`"):
+        gf.RandomForest().fit(shapes, client=client)
+    monkeypatch.setattr(Checkpoint, "load_tree", lambda *_: (tmp_path / "s").unlink(missing_ok=True))
+    with pytest.raises(gf.InputError, match="a worker cannot see"):
+        gf.RandomForest(random_state=1).fit(shapes[1:], client=client, store=tmp_path / "s")
+
+
+def test_a_scheduler_that_has_gone(command, shapes_folder, tmp_path, monkeypatch):
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as closed:
+        address = closed.scheduler_address
+    monkeypatch.setattr(cluster, "_CONNECTING_SECONDS", 0.5)
+    command("train", shapes_folder, "-o", tmp_path / "m", "--scheduler", address).assert_refused(
+        address, "no Dask scheduler"
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--store"]])
+def test_simulating(client, command, tmp_path, flags, monkeypatch):
+    monkeypatch.setattr(writing, "_TASK_FRAMES", 3)
+    address, before = with_workers(client, 2).scheduler.address, sum(tasks_done(client).values())
+    for name, more in (("here", []), ("there", ["--scheduler", address])):
+        assert command("simulate", "-o", tmp_path / name, "--frames", 14, *flags, *more).code == 0
+    here, there = (
+        {f.name: f.read_bytes() for f in (tmp_path / name).iterdir()} for name in ("here", "there")
+    )
+    assert here == there
+    assert sum(tasks_done(client).values()) == before + 5
