@@ -4,6 +4,8 @@
 
 constexpr int PIXELS_PER_THREAD = 8;
 constexpr double LARGEST_DOUBLE = 1.7976931348623157e308;
+constexpr double SMALLEST_FLOAT = 0x1p-149;
+constexpr int LEAST_NORMAL_BITS = 1 << 23;
 
 enum StoredType { UINT16, INT16, INT32, FLOAT32, FLOAT64 };
 
@@ -11,12 +13,18 @@ template <class T> __device__ inline double stored_as(In<unsigned char> bytes, i
     return reinterpret_cast<const T&>(bytes[at * (int64)sizeof(T)]);
 }
 
+// CuPy compiles with -ftz=true, under which a plain conversion would turn a denormal reading into no reading.
+__device__ inline double stored_float(In<unsigned char> bytes, int64 at) {
+    const int bits = reinterpret_cast<const int&>(bytes[at * (int64)sizeof(int)]);
+    return bits > 0 && bits < LEAST_NORMAL_BITS ? bits * SMALLEST_FLOAT : (double)__int_as_float(bits);
+}
+
 __device__ inline double stored_value(In<unsigned char> bytes, int type, int64 at) {
     switch (type) {
         case UINT16: return stored_as<unsigned short>(bytes, at);
         case INT16: return stored_as<short>(bytes, at);
         case INT32: return stored_as<int>(bytes, at);
-        case FLOAT32: return stored_as<float>(bytes, at);
+        case FLOAT32: return stored_float(bytes, at);
         default: return stored_as<double>(bytes, at);
     }
 }

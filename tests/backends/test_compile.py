@@ -9,6 +9,8 @@ from gpuforest.backends import arithmetic, layout, levels, samples
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.hostcuda.needs import need
 
+ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
+
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
 @pytest.mark.parametrize("name", kernel_names())
@@ -17,8 +19,9 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
     from cupy.cuda import nvrtc
 
     program = nvrtc.createProgram(kernel_source(name), f"{name}.cu", [], [])
+    options = [*COMPILE_OPTIONS, *ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
     try:
-        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
+        nvrtc.compileProgram(program, options)
     finally:
         report = nvrtc.getProgramLog(program)
         print(report)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.backends import open_backend
 from gpuforest.backends.cuda import splitter
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import kernel_names
@@ -25,7 +26,8 @@ def counted(host_kernels):
 
 @pytest.mark.parametrize("convert", [lambda d: d, lambda d: d.astype(np.float32) / 1000, lambda d: d[0]])
 def test_device_arrays_in_give_device_arrays_out(forest, forest_file, new_cuda, convert):
-    backend, depth = new_cuda(), convert(DEPTH)
+    backend = new_cuda()
+    depth = convert(DEPTH)
     model = gf.load(forest_file, backend)
     for method in ("predict", "predict_proba"):
         answer = getattr(model, method)(backend.put(depth))
@@ -35,7 +37,8 @@ def test_device_arrays_in_give_device_arrays_out(forest, forest_file, new_cuda, 
 
 def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     """Short enough for compute-sanitizer."""
-    backend, launched = new_cuda(), set()
+    backend = new_cuda()
+    launched = set()
     launch = backend.driver.launch
     monkeypatch.setattr(
         backend.driver, "launch", lambda name, *args: launched.add(name) or launch(name, *args)
@@ -55,8 +58,18 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     assert launched == set(kernel_names())
 
 
+def test_a_denormal_is_a_reading_though_the_card_flushes_them(new_cuda):
+    backend = new_cuda()
+    stored = np.array([[[1e-45, 1e-39, -1e-39, 0, 1.5]]], np.float32)
+    depth, balance = map(backend.get, backend.convert_depth(backend.put(stored), 1000.0))
+    expected_depth, expected_balance = open_backend("numpy").convert_depth(stored, 1000.0)
+    assert np.array_equal(depth, expected_depth)
+    assert balance.item() == expected_balance.item() == -1
+
+
 def test_a_stack_on_the_device_takes_one_launch_and_no_copy(forest_file, counted):
-    label, depth = gf.load(forest_file, counted).labeller(DEPTH.shape[1:]), counted.put(DEPTH)
+    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+    depth = counted.put(DEPTH)
     counted.driver.counts.clear()
     label(depth)
     assert counted.driver.counts == {"launches": 1, "label_frames": 1}
@@ -68,7 +81,8 @@ def test_a_model_on_the_cpu_refuses_device_arrays(forest, new_cuda):
 
 
 def test_a_stack_on_the_device_keeps_to_the_working_memory(forest, forest_file, new_cuda, monkeypatch):
-    backend, sizes = new_cuda(), []
+    backend = new_cuda()
+    sizes = []
     backend.batch_bytes = 1_500_000
     decide = backend.decide
     monkeypatch.setattr(backend, "decide", lambda *args: sizes.append(args[1].shape[0]) or decide(*args))
@@ -106,7 +120,8 @@ def test_a_level_takes_one_wait_however_many_nodes_it_has(shapes, host_kernels, 
         model = gf.RandomForest(1, depth, pixels=600, n_candidates=20, screening=screening)
         return traffic(model, shapes, CudaBackend(HostDriver(host_kernels), 32))
 
-    narrow, wide = count(2) - count(1), count(7) - count(6)
+    narrow = count(2) - count(1)
+    wide = count(7) - count(6)
     assert wide["nodes"] >= 4 * narrow["nodes"]
     for level in (narrow, wide):
         assert 0 < level["launches"] <= most_launches
@@ -139,7 +154,8 @@ def test_frames_that_do_not_fit_cross_once_a_round(shapes, host_kernels):
 
 
 def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_file, counted):
-    label, size = gf.load(forest_file, counted).labeller(DEPTH.shape[1:]), DEPTH[0].size
+    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+    size = DEPTH[0].size
     counted.driver.counts.clear()
     label(DEPTH[0])
     copies = {"uploads": 1, "bytes_up": 2 * size, "downloads": 1, "bytes_down": size}
@@ -186,7 +202,8 @@ def test_too_little_memory_is_a_clear_error(host_kernels, shapes):
 
 
 def test_the_host_stand_in_checks_limits_and_types(counted):
-    driver, some = counted.driver, counted.xp.zeros((4,), np.int64)
+    driver = counted.driver
+    some = counted.xp.zeros((4,), np.int64)
     with pytest.raises(KernelFaultError, match="past the limits"):
         driver.launch("draw_below", 1, 2048, 0, [])
     with pytest.raises(KernelFaultError, match="wrong type"):

@@ -4,6 +4,9 @@
 #pragma once
 #include <setjmp.h>
 #include <ucontext.h>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -218,9 +221,20 @@ void bind_arguments(void (*kernel)(Parameters...), const Argument* arguments, st
     body = std::bind(kernel, unpack(arguments[I], I, (Parameters*)nullptr)...);
 }
 
+// CuPy compiles every kernel with -ftz=true. This flushes float64 too, which a card does not.
+struct FlushingDenormals {
+#ifdef __SSE__
+    static constexpr unsigned RESULTS_AND_INPUTS = 0x8040;
+    const unsigned before = _mm_getcsr();
+    FlushingDenormals() { _mm_setcsr(before | RESULTS_AND_INPUTS); }
+    ~FlushingDenormals() { _mm_setcsr(before); }
+#endif
+};
+
 // Returns the empty string, or what went wrong.
 template <class... Parameters>
 const char* launch(void (*kernel)(Parameters...), const Launch* launch, const Argument* arguments, int count) {
+    const FlushingDenormals flushing;
     fault.clear();
     try {
         if (count != sizeof...(Parameters)) throw std::runtime_error("wrong number of arguments");
