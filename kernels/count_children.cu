@@ -6,7 +6,9 @@ extern "C" __global__ void count_children(PARENT_PARAMETERS, Out<int64> counts) 
     const int64 node = thread_number();
     if (node >= n_nodes) return;
     const bool is_split = gains[node] > 0;
-    int n_open = 0, n_runs = 0, n_samples = 0;
+    int n_open = 0;
+    int n_runs = 0;
+    int n_samples = 0;
     for (int side = 0; is_split && side < 2; ++side) {
         const Child child = PARENTS.child(open_nodes[node], side);
         if (!child.is_open) continue;

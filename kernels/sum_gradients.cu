@@ -15,7 +15,8 @@ extern "C" __global__ void sum_gradients(
     const int64 weight = weights[sample];
     for (int k = 0; k < n_classes; ++k) {
         const int64 p = probability(softmax, scores[sample * n_classes + k], table);
-        const int64 gradient = p - (k == labels[sample] ? one : 0), hessian = p * (one - p) >> PROBABILITY_BITS;
+        const int64 gradient = p - (k == labels[sample] ? one : 0);
+        const int64 hessian = p * (one - p) >> PROBABILITY_BITS;
         if (gradient != 0) add_atomically(sums[first + k], gradient * weight);
         if (hessian != 0) add_atomically(sums[first + n_classes + k], hessian * weight);
     }

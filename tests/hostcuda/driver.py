@@ -24,8 +24,10 @@ _FUNCTIONS = (
     "isfinite",
     "maximum",
     "minimum",
+    "rint",
+    "stack",
+    "where",
 )
-_FUNCTIONS += ("repeat", "rint", "stack", "where")
 HEADER = Path(__file__).with_name("cuda_on_host.h")
 
 
@@ -59,7 +61,8 @@ def _device_time(method):
 
     @wraps(method)
     def timed(driver, *args, **kwargs):
-        started, before = time.perf_counter(), driver.device_seconds
+        started = time.perf_counter()
+        before = driver.device_seconds
         try:
             return method(driver, *args, **kwargs)
         finally:
@@ -128,7 +131,8 @@ def _filled(buffer, host):
 
 class _Lane:
     def __init__(self, driver):
-        self.driver, self.outputs = driver, None
+        self.driver = driver
+        self.outputs = None
 
     def start(self, work, piece):
         self.driver.counts["overlapped"] += self.driver.busy_lanes
@@ -136,7 +140,8 @@ class _Lane:
         self.driver.busy_lanes += 1
 
     def finish(self):
-        outputs, self.outputs = self.outputs, None
+        outputs = self.outputs
+        self.outputs = None
         self.driver.busy_lanes -= 1
         self.driver.counts["lane_waits"] += 1
         return tuple(map(self.driver.download, outputs))
@@ -146,13 +151,16 @@ class HostDriver:
     description = "kernels run on the host"
 
     def __init__(self, library, memory_bytes=1 << 30):
-        self.library, self.memory_bytes = library, memory_bytes
+        self.library = library
+        self.memory_bytes = memory_bytes
         self.used = self.peak = self.busy_lanes = 0
         self.counts = Counter()
         self.device_seconds = 0.0
         self._idle_buffers = []
         self.xp = types.ModuleType("stand_in_for_cupy")
-        self.xp.asarray, self.xp.empty, self.xp.zeros = self.upload, self._empty, self._zeros
+        self.xp.asarray = self.upload
+        self.xp.empty = self._empty
+        self.xp.zeros = self._zeros
         self.xp.ndarray = OnDevice
         self.xp.from_dlpack = lambda array: array.__dlpack__(stream=1)
         for name in _FUNCTIONS:
@@ -250,7 +258,8 @@ class HostDriver:
         if not (1 <= blocks < 2**31 and 1 <= threads <= 1024 and 0 <= shared_bytes <= 48 << 10):
             raise KernelFaultError(f"{name}: {blocks} × {threads} with {shared_bytes} B is past the limits")
         self.counts.update(["launches", name])
-        held, described = [], (_Argument * len(args))()
+        held = []
+        described = (_Argument * len(args))()
         for i, arg in enumerate(args):
             is_array = isinstance(arg, OnDevice)
             if not (arg.memory.flags.c_contiguous if is_array else isinstance(arg, np.generic)):

@@ -63,9 +63,11 @@ class CudaSplitter(Splitter):
         is_screened = rounds[0].n_rows != EVERY_ROW
         for number, this in enumerate(rounds):
             if number < len(rounds) - 1:
-                most_samples, keep = this.n_rows, rounds[number + 1].n_candidates
+                most_samples = this.n_rows
+                keep = rounds[number + 1].n_candidates
             else:
-                most_samples, keep = EVERY_ROW if is_screened else self._most_in_a_block(this), 0
+                most_samples = EVERY_ROW if is_screened else self._most_in_a_block(this)
+                keep = 0
             job, entries = self._plan(level, number, entries, most_samples, keep, splits)
             if resident := self.search.frames.resident:
                 self._launch("split_nodes", job.n_blocks, job, *job.outcome_args, *resident)
