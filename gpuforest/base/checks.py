@@ -16,9 +16,10 @@ def _named(name: str) -> str:
     return f"`{name}`" if name.isidentifier() else name
 
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
+def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{_named(name)} is {value!r}; it must be a whole number from {low:,} to {high:,}")
+        limits = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
+        raise InputError(f"{_named(name)} is {value!r}; it must be a whole number {limits}")
     return int(value)
 
 

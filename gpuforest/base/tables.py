@@ -15,11 +15,11 @@ def format_table(rows: list[list[str]], n_left: int = 1) -> str:
     )
 
 
-def html_table(rows: list[list[str]], n_left: int = 1) -> str:
+def html_table(rows: list[list[str]]) -> str:
     """As `format_table`, with the first row as headings."""
 
     def cells(row: list[str], tag: str) -> str:
-        sides = ["left"] * n_left + ["right"] * (len(row) - n_left)
+        sides = ["left"] + ["right"] * (len(row) - 1)
         aligned = zip(row, sides, strict=True)
         return "".join(f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>' for cell, side in aligned)
 

@@ -54,12 +54,6 @@ JOINT_NAMES: tuple[str, ...] = (
 SCORED_JOINTS: tuple[str, ...] = tuple(
     name for name in JOINT_NAMES if name in ("head", "neck") or name.endswith(_LIMB_JOINTS)
 )
-#: (left, right) joint indices.
-JOINT_PAIRS: tuple[tuple[int, int], ...] = tuple(
-    (index, JOINT_NAMES.index(name.replace("left_", "right_")))
-    for index, name in enumerate(JOINT_NAMES)
-    if name.startswith("left_")
-)
 
 _CHAINS = (
     ("head", "neck", "spine", "hip_center"),

@@ -21,17 +21,7 @@ from gpuforest.base.errors import DeviceError, InputError, InputWarning
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import expand_groups
 
-COMMANDS = [
-    "demo",
-    "train",
-    "label",
-    "evaluate",
-    "inspect",
-    "combine",
-    "compare",
-    "simulate",
-    "doctor",
-]
+COMMANDS = ["demo", "train", "label", "evaluate", "inspect", "combine", "compare", "simulate", "doctor"]
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,16 +1,11 @@
 """`gpuforest doctor`."""
 
-from typing import Annotated
+from typer import Exit
 
-from typer import Exit, Option
-
-from gpuforest.cli.options import AsJson, print_result
+from gpuforest.cli.options import AsJson, Threads, print_result
 
 
-def doctor(
-    threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
-    as_json: AsJson = False,
-) -> None:
+def doctor(threads: Threads = None, as_json: AsJson = False) -> None:
     """Say what is installed, which devices are usable, and whether they agree."""
     from gpuforest.reports.diagnosis import diagnose
 

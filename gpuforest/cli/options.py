@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from gpuforest.data.dataset import Dataset
     from gpuforest.ensembles.model import Model
 
+Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 @dataclass(frozen=True)
 class DeviceOptions:
     device: Annotated[str, Option(metavar="auto|cuda|cpu|numpy", help="All give the same result.")] = "auto"
-    threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None
+    threads: Threads = None
 
     def load(self, path: Path) -> "Model":
         from gpuforest.ensembles.loading import load

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import AsJson, print_result
+from gpuforest.cli.options import AsJson, Threads, print_result
 
 
 def _parse_joint_map(entries: list[str]) -> dict[str, str]:
@@ -48,7 +48,7 @@ def simulate(
         bool, Option("--store", help="Write one frame store, to train on, in place of PNG files.")
     ] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")] = None,
-    threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
+    threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Write depth frames of simulated people, with their 31 body parts and their joints."""

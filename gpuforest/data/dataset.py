@@ -244,14 +244,6 @@ def _as_tuple(ignore: Ignore) -> tuple[int | str, ...]:
     return tuple(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else (ignore,)
 
 
-def describe_folder(folder: Path, focal: float | None, depth_unit: str | float | None) -> Description:
-    """The folder's `dataset.json`, overridden by what the caller gave, with names counted from `folder`."""
-    description = Overrides(focal, depth_unit).describe(folder)
-    if description.focal_px is None and description.calibration and None in description.calibration.cameras:
-        return replace(description, focal_px=description.calibration.cameras[None].focal_px)
-    return description
-
-
 def dataset_of(
     folder: Path, frames: Sequence[FrameFiles], description: Description, ignore: Ignore
 ) -> Dataset:

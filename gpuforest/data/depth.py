@@ -85,6 +85,10 @@ def _checked_byte_order(stored: Array, path: Path) -> Array:
     return stored
 
 
+def default_unit_m(dtype: np.dtype[Any]) -> float:
+    return 1.0 if dtype.kind == "f" else MILLIMETRE
+
+
 def to_units(
     stored: Any, unit_m: float | None, resolution_m: float, source: object, xp: ModuleType = np
 ) -> Any:
@@ -96,8 +100,7 @@ def to_units(
         raise InputError(
             f"{source} has type {stored.dtype}; depth must be floats, or integers of 16 bits or more"
         )
-    is_float = stored.dtype.kind == "f"
-    unit_m = unit_m or (1.0 if is_float else MILLIMETRE)
+    unit_m = unit_m or default_unit_m(stored.dtype)
     if stored.dtype == np.uint16 and unit_m == resolution_m:
         return xp.ascontiguousarray(stored)
     # The ratio is rounded so that, say, 0.2 mm to 1 mm has no stray last digit to tip a tie.

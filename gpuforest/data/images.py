@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
-from PIL.PngImagePlugin import ChunkStream
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
@@ -79,12 +78,15 @@ def _open_stream(file: Path | bytes) -> IO[bytes]:
 def _verify_png(image: Any, stream: IO[bytes]) -> None:
     """Decoding skips the checksums of a PNG's pixels, and can then give wrong ones.
 
-    `Image.verify` makes this same check, but leaves the image unusable.
+    `Image.verify` makes this same check, but leaves the image unusable, so it needs a second opening.
     """
-    if not image.tile:
-        raise ValueError("it holds no pixels")
-    stream.seek(image.tile[0].offset - 8)  # back over the first pixel chunk's length and type
-    ChunkStream(stream).verify()
+    try:
+        if not image.tile:
+            raise ValueError("it holds no pixels")
+        stream.seek(image.tile[0].offset - 8)  # back over the first pixel chunk's length and type
+        PngImagePlugin.ChunkStream(stream).verify()
+    except AttributeError:  # those parts of Pillow are private
+        Image.open(stream).verify()
 
 
 @contextmanager
@@ -116,8 +118,11 @@ def decode_pixels(image: Image.Image) -> Array:
     if image.format != "PNG" or image.mode not in _DTYPE_OF_MODE:
         return np.asarray(image)
     pixels = np.zeros(image.size[::-1], _DTYPE_OF_MODE[image.mode])
-    target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
-    image.im = target
+    try:
+        target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
+        image.im = target
+    except AttributeError:  # `im` is private
+        return np.asarray(image)
     image.load()
     # Pillow decodes into the memory that an image already has, but does not promise to.
     return pixels if image.im is target else np.asarray(image)

@@ -5,11 +5,10 @@ import numpy as np
 from gpuforest.base.arrays import Array
 
 FOCAL_PX = 80.0  # at the default width
-CLASS_NAMES = {0: "wall", 1: "ball", 2: "box"}
 
 
 def draw_shapes(n_frames: int, seed: int = 0, height: int = 60, width: int = 80) -> tuple[Array, Array]:
-    """(N, H, W) uint16 depth in millimetres, with a few holes, and uint8 labels.
+    """(N, H, W) uint16 depth in millimetres, with a few holes, and uint8 labels: wall 0, ball 1, box 2.
 
     The field of view is the same at any width, so the focal length is `width` pixels.
     """

@@ -26,6 +26,15 @@ def digest(*arrays: Array) -> str:
     return total.hexdigest()[:16]
 
 
+def frame_digests(n_frames: int, hashes: Array, classes: Classes) -> dict[str, Any]:
+    """What tells some frames from any others, by the names that a user would know them by."""
+    return {
+        "the number of frames": n_frames,
+        "the depth": digest(hashes),
+        "the classes": digest(np.array([f"{member.code}" for member in classes])),
+    }
+
+
 def lay_out(boxes: Array) -> tuple[Array, int]:
     """FRAME records for boxes of these (height, width), one after another, and their values in all."""
     frames, sizes = np.empty(len(boxes), FRAME), (boxes.astype(np.int64) + 1).prod(axis=1)
@@ -84,12 +93,9 @@ class FrameStore:
     @cached_property
     def digests(self) -> dict[str, Any]:
         """All that training reads from it, by the names that a user would know them by."""
-        return {
-            "the number of frames": int(self.is_original.sum()),
+        return frame_digests(int(self.is_original.sum()), self.hashes, self.classes) | {
             "the number of altered copies": int((~self.is_original).sum()),
-            "the depth": digest(self.hashes),
             "the masks": digest(self.labels),
-            "the classes": digest(np.array([f"{member.code}" for member in self.classes])),
             "the focal lengths": digest(self.focal_px),
             "the recordings": digest(self.recording.astype(np.int64)),
         }

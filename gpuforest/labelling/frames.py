@@ -13,7 +13,7 @@ from gpuforest.backends.layout import STORED_TYPES
 from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.data.depth import MILLIMETRE, UnitCheck, to_units
+from gpuforest.data.depth import UnitCheck, default_unit_m, to_units
 from gpuforest.data.images import check_size
 
 _SMALLEST_RENDERED_PX = 16
@@ -68,7 +68,7 @@ class Conversion:
     """How depth of one type becomes uint16 multiples of a model's resolution, as `to_units` makes it."""
 
     def __init__(self, dtype: np.dtype[Any], unit_m: float | None, resolution_m: float) -> None:
-        self._unit_m = unit_m or (1.0 if dtype.kind == "f" else MILLIMETRE)
+        self._unit_m = unit_m or default_unit_m(dtype)
         self._resolution_m = resolution_m
         self.is_needed = dtype != np.uint16 or self._unit_m != resolution_m
         self.scale = float(f"{self._unit_m / resolution_m:.12g}")

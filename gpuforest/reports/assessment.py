@@ -6,18 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.progress import stage
 from gpuforest.body.joint_files import find_joint_file, read_joints
-from gpuforest.body.pose.scores import JointScores, score_joints
+from gpuforest.body.pose.scores import JointScores, no_joints, score_frames
 from gpuforest.data.dataset import Ignore, open_dataset
-from gpuforest.data.depth import median_reading, warn_if_implausible
-from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import FrameFiles, find_frames
+from gpuforest.data.description import Overrides
+from gpuforest.data.folders import find_frames
 from gpuforest.ensembles.model import Model
 from gpuforest.evaluation.metrics import Report
 from gpuforest.reports.details import Details
-from gpuforest.streams.sources import read_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,44 +63,22 @@ def assess(
         joint_file, prefix = found
         true_m = read_joints(joint_file, [prefix + files.name for files in frames])
         if np.isfinite(true_m).any():
-            joints = _score_joints(model, frames, true_m, description, mirrored, progress)
-        elif not (has_masks and prefix):  # one that lies above may be for another split
-            raise InputError(
-                f"{joint_file} gives no joint for any frame in {folder}; "
-                f"its frame column must hold names such as {prefix}{frames[0].name}"
+            unit_m = model.profile.resolution_m
+            joints = score_frames(
+                model,
+                frames,
+                true_m,
+                description,
+                mirrored,
+                unit_m=unit_m,
+                check_unit=True,
+                progress=progress,
             )
+        elif not (has_masks and prefix):  # one that lies above may be for another split
+            raise no_joints(joint_file, folder, prefix + frames[0].name)
     if has_masks or joints is None:
         data = open_dataset(folder, ignore=ignore, **reading)
         report = model.evaluate(
             data.mirrored() if mirrored else data, progress=progress, ensemble=True, on_frame=details.add
         )
     return Assessment(model, str(folder), report, joints, details)
-
-
-def _score_joints(
-    model: Model,
-    frames: list[FrameFiles],
-    true_m: np.ndarray,
-    description: Description,
-    mirrored: bool,
-    progress: bool,
-) -> JointScores:
-    listed, profile = np.flatnonzero(np.isfinite(true_m).any(axis=(1, 2))), model.profile
-    found: list[tuple[np.ndarray, np.ndarray]] = []
-    with stage("Finding joints", len(listed), progress) as advance:
-        for i in listed:
-            frame = read_frame(frames[i], description)
-            depth, camera = frame.depth(profile.resolution_m), frame.camera
-            if not found:
-                warn_if_implausible(
-                    median_reading(depth) * profile.resolution_m, frame.origin, profile.median_m
-                )
-            focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
-            found.append(
-                model.predict_joints(
-                    depth, focal_px, mirrored=mirrored, centre=centre_px, depth_unit=profile.resolution_m
-                )
-            )
-            advance(len(found))
-    found_m, confidence = map(np.array, zip(*found, strict=True))
-    return score_joints(found_m, confidence, true_m[listed])

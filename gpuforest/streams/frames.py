@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.data.depth import MILLIMETRE, decode, has_reading, to_units
+from gpuforest.data.depth import MILLIMETRE, decode, default_unit_m, has_reading, to_units
 from gpuforest.data.description import Description
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
@@ -25,7 +25,7 @@ class DepthFrame:
 
     @property
     def stored_unit_m(self) -> float:
-        return self.unit_m or (1.0 if self.stored.dtype.kind == "f" else MILLIMETRE)
+        return self.unit_m or default_unit_m(self.stored.dtype)
 
     def depth(self, resolution_m: float = MILLIMETRE) -> Array:
         """(H, W) uint16 multiples of `resolution_m`, with 0 for no reading."""
@@ -49,10 +49,6 @@ class FrameSource:
         return self.read()
 
 
-def numbered_names(stem: str, count: int) -> list[str]:
-    return [numbered_name(stem, number) for number in range(count)]
-
-
 def numbered_name(stem: str, number: int) -> str:
     return f"{stem}_{number:06d}" if stem else f"{number:06d}"
 
@@ -72,14 +68,11 @@ def as_described(frames: Frames, description: Description) -> Frames:
                     f"{shape[1]}×{shape[0]}; record with one size throughout"
                 )
             camera = description.camera_of(frame.name, frame.camera)
-            yield DepthFrame(
-                frame.name,
-                frame.origin,
-                decode(frame.stored, description.depth_encoding, frame.origin),
-                description.depth_unit_m or frame.unit_m,
-                camera and camera.fitted(shape, frame.origin),
-                frame.time_s,
-                frame.n_missed,
+            yield replace(
+                frame,
+                stored=decode(frame.stored, description.depth_encoding, frame.origin),
+                unit_m=description.depth_unit_m or frame.unit_m,
+                camera=camera and camera.fitted(shape, frame.origin),
             )
 
 

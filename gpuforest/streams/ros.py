@@ -13,15 +13,7 @@ from gpuforest.base.extras import import_extra
 from gpuforest.data.description import Description
 from gpuforest.data.folders import frame_name
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.streams.frames import (
-    DepthFrame,
-    Frames,
-    FrameSource,
-    as_described,
-    numbered_name,
-    numbered_names,
-    plain_unit,
-)
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, plain_unit
 from gpuforest.streams.ros_images import IMAGE_TYPES, depth_of, encoding_of, holds_depth
 
 _EXTENSIONS = (".bag", ".db3", ".mcap")
@@ -147,6 +139,7 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
         count = bag.topics[chosen].msgcount
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
     stem = path.resolve().name if path.is_dir() else frame_name(path)
+    names = [numbered_name(stem, number) for number in range(count)]
 
     def read() -> Frames:
         with _open(path) as bag, closing(bag.messages(chosen)) as messages:
@@ -157,8 +150,6 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
                     if message is None:
                         raise EOFError(f"its index promises {count:,} frames")
                     stored = depth_of(message, origin)
-                yield DepthFrame(numbered_name(stem, number), origin, stored, unit_m, camera, time_s)
+                yield DepthFrame(names[number], origin, stored, unit_m, camera, time_s)
 
-    return FrameSource(
-        str(path), lambda: as_described(read(), description), False, numbered_names(stem, count)
-    )
+    return FrameSource(str(path), lambda: as_described(read(), description), False, names)

@@ -16,14 +16,7 @@ from gpuforest.data.depth import read_depth
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth, frame_name
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
-from gpuforest.streams.frames import (
-    DepthFrame,
-    Frames,
-    FrameSource,
-    as_described,
-    numbered_name,
-    numbered_names,
-)
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
 from gpuforest.streams.realsense import find_device, open_device
 from gpuforest.streams.ros import is_recording, open_recording
 
@@ -54,18 +47,13 @@ def open_source(
             `open_dataset`.
     """
     overrides, path = Overrides(focal, **reading), Path(source)
-    given = {
-        "topic": topic,
-        "size": size,
-        "fps": fps,
-        "live": live or None,
-        "depth-files": overrides.depth_files,
-    }
+    given = {"topic": topic, "size": size, "fps": fps, "live": live or None}
+    given["depth_files"] = overrides.depth_files
 
     def allow(*names: str) -> None:
         for name, value in given.items():
             if value is not None and name not in names:
-                raise InputError(f"--{name} does not apply to {source}; leave it out")
+                raise InputError(f"`{name}` does not apply to {source}; leave it out")
 
     if source == "-":
         allow("size", "live")
@@ -82,7 +70,7 @@ def open_source(
         allow("topic")
         return open_recording(path, topic, overrides.describe(None))
     if path.is_dir():
-        allow("depth-files")
+        allow("depth_files")
         description = overrides.describe(path)
         return _files(path, find_depth(path, description.depth_files), description)
     allow()
@@ -127,7 +115,7 @@ def _stack(path: Path, description: Description) -> FrameSource:
     if len(shape) < 3 or shape[3:] not in ((), (1,)) or shape[0] == 0:
         raise InputError(f"{path} has shape {shape}; give (height, width) or (frames, height, width)")
     check_size(shape[1:3], path)
-    names = numbered_names(frame_name(path), shape[0])
+    names = [numbered_name(frame_name(path), number) for number in range(shape[0])]
 
     def read() -> Frames:
         for i, name in enumerate(names):

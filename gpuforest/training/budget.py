@@ -12,17 +12,8 @@ from typing import Any
 from gpuforest.base.errors import InputError
 
 MB = 10**6
-_UNITS = {
-    "": 1,
-    "k": 10**3,
-    "m": 10**6,
-    "g": 10**9,
-    "t": 10**12,
-    "ki": 2**10,
-    "mi": 2**20,
-    "gi": 2**30,
-    "ti": 2**40,
-}
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
 _FRAME = 1500  # its name, camera and counts; and 24 more for each class
 _SAVING = 4  # copies of the model that there are while it is joined and written
@@ -58,7 +49,6 @@ class MemoryNeeds:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryPlan:
-    peak_bytes: int = 0  # that are expected
     batch_bytes: int = 2**62  # that are left for a batch of nodes
     summary: str = ""
 
@@ -83,4 +73,4 @@ def plan(budget: int | None, needs: MemoryNeeds, n_frames: int, n_classes: int, 
     listed = ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items())
     total = max(held + working, saving)
     summary = f"Memory: about {total / MB:,.0f} of {budget / MB:,.0f} MB ({listed})"
-    return MemoryPlan(peak_bytes=total, batch_bytes=int((budget - held) / _BATCH_OVERHEAD), summary=summary)
+    return MemoryPlan(batch_bytes=int((budget - held) / _BATCH_OVERHEAD), summary=summary)

@@ -46,10 +46,8 @@ class _Scores:
         self.add(backend.xp.zeros((len(samples),), np.int32), backend.put(prior))
 
     def add(self, leaves: DeviceArray, values: DeviceArray) -> None:
-        out = self._backend.add_scores(self.samples, self.scores, leaves, values)
-        self.own_proba = out[0]
-        self.winners = out[1]
-        self.importance = out[2]
+        updated = self._backend.add_scores(self.samples, self.scores, leaves, values)
+        self.own_proba, self.winners, self.importance = updated
 
 
 class SoftmaxLoss(Objective):

@@ -11,7 +11,7 @@ from gpuforest.base.container import Member
 from gpuforest.base.limits import HASH_BYTES, MAX_SIDE_PX
 from gpuforest.data.camera import Camera
 from gpuforest.data.classes import Classes
-from gpuforest.data.store import FrameStore, digest
+from gpuforest.data.store import FrameStore, frame_digests
 from gpuforest.data.storefile import classes_from_facts, classes_to_facts
 
 
@@ -34,12 +34,7 @@ class Profile:
         )
 
     def digests(self) -> dict[str, Any]:
-        """What tells its frames from any others, by the names that a user would know them by."""
-        return {
-            "the number of frames": len(self.frame_hashes),
-            "the depth": digest(self.frame_hashes),
-            "the classes": digest(np.array([f"{member.code}" for member in self.classes])),
-        }
+        return frame_digests(len(self.frame_hashes), self.frame_hashes, self.classes)
 
     def to_member(self) -> Member:
         facts = {

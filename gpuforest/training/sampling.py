@@ -52,12 +52,12 @@ def plan_draw(store: FrameStore, key: Array, quota: Array, reach: int, frame_wei
     return Draw(derive(key, Purpose.PIXELS).item(), *as_int32, class_of)  # type: ignore[call-arg]
 
 
-def whole_weights(weights: Array, unit: int = WEIGHT_UNIT) -> Array:
-    """Weights as integers, scaled so that those above zero average `unit`, and stay above zero."""
+def whole_weights(weights: Array) -> Array:
+    """Weights as integers, scaled so that those above zero average WEIGHT_UNIT, and stay above zero."""
     if not weights.any():
         return np.zeros(len(weights), np.int64)
     fine = np.ceil(weights / weights.max() * 2**30).astype(np.int64)  # integers sum alike everywhere
-    scaled = np.rint(fine * (unit * np.count_nonzero(fine) / int(fine.sum()))).astype(np.int64)
+    scaled = np.rint(fine * (WEIGHT_UNIT * np.count_nonzero(fine) / int(fine.sum()))).astype(np.int64)
     return np.maximum(scaled, fine > 0)
 
 

@@ -22,7 +22,7 @@ from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
 from gpuforest.data.store import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
-from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan
+from gpuforest.training.budget import MemoryNeeds, plan
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile
 from gpuforest.training.resources import Resources
@@ -184,21 +184,15 @@ class TrainingSet:
 
     def digests(self) -> dict[str, Any]:
         """What tells this data from any other."""
-        maps = (np.asarray(weight, np.float64) for weight in self.weight_maps or ())
-        weights = (
-            {"the sample weights": digest(np.array([digest(each) for each in maps]))}
-            if self.weight_maps
-            else {}
-        )
-        return self.store.digests | weights
-
-    def plan(self, needs: MemoryNeeds) -> MemoryPlan:
-        return plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
+        if not self.weight_maps:
+            return dict(self.store.digests)
+        by_frame = [digest(np.asarray(weight, np.float64)) for weight in self.weight_maps]
+        return self.store.digests | {"the sample weights": digest(np.array(by_frame))}
 
     def place_frames(self, needs: MemoryNeeds | None = None, quietly: bool = False) -> DeviceFrames:
         """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
         needs = needs or MemoryNeeds()
-        planned = self.plan(needs)
+        planned = plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
         if planned.summary and not quietly:
             _log.info(planned.summary)
         store = self.store

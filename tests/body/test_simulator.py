@@ -119,11 +119,11 @@ def test_frames_leave_nothing_behind_in_memory():
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"seed": -1}, "seed is -1"),
+        ({"seed": -1}, "`seed` is -1"),
         ({"seed": 1.5}, "whole number"),
-        ({"width": 8}, "from 32 to 4096"),
+        ({"width": 8}, "from 32 to 4,096"),
         ({"scene": "garden"}, "'none' or 'room'"),
-        ({"turned_share": float("nan")}, "turned_share is nan"),
+        ({"turned_share": float("nan")}, "`turned_share` is nan"),
         ({"mocap": 3}, "path of a BVH file"),
         ({"joint_map": {"head": "Skull"}}, "without motion capture"),
         ({"mocap": "clips", "joint_map": {"nose": "Nose"}}, "nose=Nose"),

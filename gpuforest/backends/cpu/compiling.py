@@ -7,12 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
-# What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
-_, _PROCESSOR, _FEATURE_LIST = cpu_target.target_context.codegen().magic_tuple()
+try:
+    from numba.core.caching import FunctionCache
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    # What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
+    _, _PROCESSOR, _FEATURE_LIST = cpu_target.target_context.codegen().magic_tuple()
+    _HAS_QUICK_CACHE = {"_load_overload", "_guard_against_spurious_io_errors"} <= set(dir(FunctionCache))
+except (ImportError, AttributeError):
+    # Those parts of Numba are private. Its public cache and our portable code give the same answers, slower.
+    FunctionCache = object
+    _PROCESSOR = _FEATURE_LIST = ""
+    _HAS_QUICK_CACHE = False
 _FEATURES = _FEATURE_LIST.split(",")
 IS_ZEN = _PROCESSOR.startswith("znver")
 HAS_AVX2 = "+avx2" in _FEATURES
@@ -47,6 +55,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     stamp of all the sources.
     """
     function.__qualname__ += f"_{LANES}_{_STAMP}"
+    if not _HAS_QUICK_CACHE:
+        return njit(cache=True, **_OPTIONS)(function)
     compiled = njit(**_OPTIONS)(function)
     compiled._cache = _QuickCache(function)
     return compiled

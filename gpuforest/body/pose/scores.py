@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.progress import stage
 from gpuforest.base.tables import format_table, html_lines, html_table
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_joints
 from gpuforest.body.parts import JOINT_NAMES, SCORED_JOINTS
-from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
+from gpuforest.data.depth import MILLIMETRE, median_reading, read_depth, to_units, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import find_depth
+from gpuforest.data.folders import FrameFiles, find_depth
 from gpuforest.ensembles.model import Model
 
 HIT_RADIUS_M = 0.10
@@ -144,23 +145,49 @@ def evaluate_joints(
         raise InputError(f"{folder} has no {FILE_NAME}; add one with the columns {','.join(COLUMNS)}")
     path, prefix = found
     true_m = read_joints(path, [prefix + frame.name for frame in frames])
+    if not np.isfinite(true_m).any():
+        raise no_joints(path, folder, prefix + frames[0].name)
+    return score_frames(
+        model, frames, true_m, description, mirrored, SCORED_JOINTS if names is None else names
+    )
+
+
+def no_joints(joint_file: Path, folder: Path, frame_name: str) -> InputError:
+    return InputError(
+        f"{joint_file} gives no joint for any frame in {folder}; "
+        f"its frame column must hold names such as {frame_name}"
+    )
+
+
+def score_frames(
+    model: Model,
+    frames: Sequence[FrameFiles],
+    true_m: np.ndarray,
+    description: Description,
+    mirrored: bool,
+    names: Sequence[str] = SCORED_JOINTS,
+    unit_m: float = MILLIMETRE,
+    check_unit: bool = False,
+    progress: bool = False,
+) -> JointScores:
+    """Finds and scores the joints of each frame that has any in `true_m` (frames, J, 3).
+
+    Depth is rounded to `unit_m`. With `check_unit`, a first frame at an implausible depth gives a warning.
+    """
     listed = np.flatnonzero(np.isfinite(true_m).any(axis=(1, 2)))
-    if not len(listed):
-        raise InputError(
-            f"{path} gives no joint for any frame in {folder}; "
-            f"its frame column must hold names such as {prefix}{frames[0].name}"
-        )
-    found_m, confidence = np.empty_like(true_m[listed]), np.empty((len(listed), len(JOINT_NAMES)))
-    for row, frame in enumerate(frames[i] for i in listed):
-        stored, camera = (
-            read_depth(frame.depth, description.depth_encoding),
-            description.camera_of(frame.name),
-        )
-        camera = camera and camera.fitted(stored.shape, frame.depth)
-        found_m[row], confidence[row] = model.predict_joints(
-            to_units(stored, description.depth_unit_m, MILLIMETRE, frame.depth),
-            camera.focal_px if camera else None,
-            mirrored=mirrored,
-            centre=camera.centre_px if camera else None,
-        )
-    return score_joints(found_m, confidence, true_m[listed], SCORED_JOINTS if names is None else names)
+    found_m = np.empty_like(true_m[listed])
+    confidence = np.empty(found_m.shape[:2])
+    with stage("Finding joints", len(listed), progress) as advance:
+        for row, files in enumerate(frames[i] for i in listed.tolist()):
+            stored = read_depth(files.depth, description.depth_encoding)
+            camera = description.camera_of(files.name)
+            camera = camera and camera.fitted(stored.shape, files.depth)
+            depth = to_units(stored, description.depth_unit_m, unit_m, files.depth)
+            if check_unit and row == 0:
+                warn_if_implausible(median_reading(depth) * unit_m, files.depth, model.profile.median_m)
+            focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
+            found_m[row], confidence[row] = model.predict_joints(
+                depth, focal_px, mirrored=mirrored, centre=centre_px, depth_unit=unit_m
+            )
+            advance(row + 1)
+    return score_joints(found_m, confidence, true_m[listed], names)

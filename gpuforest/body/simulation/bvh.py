@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
 
 #: Faster clips are thinned to about this rate: the frames between would be dropped as duplicates.
 _KEPT_RATE_HZ = 30
@@ -46,13 +47,7 @@ def _read_text(path: Path) -> str:
 
 def _parse_hierarchy(path: Path, hierarchy: str) -> list[tuple[Any, int]]:
     """bvhio's joints in channel order, each with its parent's index."""
-    try:
-        import bvhio
-    except ImportError as error:
-        raise InputError(
-            'Motion capture needs bvhio: install it with `pip install ".[mocap]"` in the checkout.'
-        ) from error
-
+    bvhio = import_extra("bvhio", "mocap", "motion capture")
     # bvhio cuts names at a space, wants each brace on its own line, and never returns from a file that
     # ends early. So it is given a tidied copy of the hierarchy with a complete, empty motion section.
     hierarchy = re.sub(r"([{}])", r"\n\1\n", hierarchy)

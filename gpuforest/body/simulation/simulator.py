@@ -7,10 +7,10 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 import numpy as np
 
+from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.body import parts
 from gpuforest.body.simulation.chance import Chance
@@ -54,11 +54,11 @@ class SimulatorSettings:
     turned_share: float = 0.2
 
     def __post_init__(self) -> None:
-        _check_number("seed", self.seed, Integral, 0, math.inf)
-        _check_number("width", self.width, Integral, *_FRAME_SIDES_PX)
-        _check_number("height", self.height, Integral, *_FRAME_SIDES_PX)
-        _check_number("mocap_share", self.mocap_share, Real, 0, 1)
-        _check_number("turned_share", self.turned_share, Real, 0, 1)
+        checks.whole_number("seed", self.seed, 0)
+        checks.whole_number("width", self.width, *_FRAME_SIDES_PX)
+        checks.whole_number("height", self.height, *_FRAME_SIDES_PX)
+        checks.number("mocap_share", self.mocap_share, 0, 1)
+        checks.number("turned_share", self.turned_share, 0, 1)
         if self.scene not in SCENES:
             raise InputError(f"`scene` is {self.scene!r}; use {' or '.join(map(repr, SCENES))}")
         if self.mocap is not None and not isinstance(self.mocap, str | os.PathLike):
@@ -67,13 +67,6 @@ class SimulatorSettings:
             if self.mocap is None:
                 raise InputError("a joint map was given without motion capture; add `mocap` or drop the map")
             check_joint_map(self.joint_map)
-
-
-def _check_number(name: str, value: float, kind: type, low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
-        wanted = "a whole number" if kind is Integral else "a number"
-        limits = f"of at least {low}" if math.isinf(high) else f"from {low} to {high}"
-        raise InputError(f"{name} is {value!r}; use {wanted} {limits}")
 
 
 @dataclass(frozen=True)
@@ -144,8 +137,8 @@ class Simulator:
 
         Each change of pose takes `steps` frames. The camera stands still, and sees the whole body.
         """
-        _check_number("n_poses", n_poses, Integral, 1, math.inf)
-        _check_number("steps", steps, Integral, 1, math.inf)
+        checks.whole_number("n_poses", n_poses, 1)
+        checks.whole_number("steps", steps, 1)
         chance, settings = self._chance(index), self.settings
         figure = draw_figure(chance, self._template)
         poses = [self._draw_pose(chance, figure)[1] for _ in range(n_poses)]
@@ -159,7 +152,7 @@ class Simulator:
                 yield self._photograph(same, self._pose_body(same, figure, pose, sensor), "", camera, sensor)
 
     def _chance(self, index: int) -> Chance:
-        _check_number("the frame index", index, Integral, 0, math.inf)
+        checks.whole_number("the frame index", index, 0)
         return Chance(f"{operator.index(self.settings.seed)}/{operator.index(index)}")
 
     def _pose_body(self, chance: Chance, figure: Figure, pose: np.ndarray, sensor: Sensor) -> PosedBody:
@@ -189,12 +182,9 @@ class Simulator:
 
     def _draw_pose(self, chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
         if self._captured is not None and chance.happens(self.settings.mocap_share):
-            stance, pose = "captured", self._captured[chance.randrange(len(self._captured))].astype(float)
-            if chance.happens(0.5):
-                pose = mirror_pose(pose)
-        else:
-            stance, pose = draw_pose(chance, figure)
-        return stance, pose
+            pose = self._captured[chance.randrange(len(self._captured))].astype(float)
+            return "captured", mirror_pose(pose) if chance.happens(0.5) else pose
+        return draw_pose(chance, figure)
 
 
 def _visible(canvas: Canvas, joints_m: np.ndarray, cover_m: np.ndarray) -> np.ndarray:

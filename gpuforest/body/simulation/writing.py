@@ -18,7 +18,8 @@ from PIL import Image
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.base.files import check_writable, write_atomically
-from gpuforest.base.parallel import Result, map_ahead
+from gpuforest.base.limits import MAX_THREADS
+from gpuforest.base.parallel import Result, blocks_of, map_ahead
 from gpuforest.body import joint_files
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PART_PAIRS
 from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
@@ -35,7 +36,6 @@ from gpuforest.training import cluster
 #: Says that a folder's frames are simulated, and with which settings.
 RECORD_NAME = "simulation.json"
 MOST_FRAMES = 1_000_000  # names have six digits, so that they sort in order
-_MOST_THREADS = 1024
 _TASK_FRAMES = 100
 _FRAME_FILE = re.compile(r"\d{6}_(depth|label)\.png")
 _OTHER_FILES = (description.FILE_NAME, joint_files.FILE_NAME, RECORD_NAME, SIMULATED_STORE)
@@ -152,7 +152,7 @@ def write_dataset(
     """
     folder = Path(folder)
     n_frames = checks.whole_number("frames", n_frames, 1, MOST_FRAMES)
-    threads = None if threads is None else checks.whole_number("threads", threads, 1, _MOST_THREADS)
+    threads = None if threads is None else checks.whole_number("threads", threads, 1, MAX_THREADS)
     check_writable(folder / RECORD_NAME)
     simulator, files_in = Simulator(settings), None if store else folder.resolve()
     record = simulator.describe() | {"frames": n_frames}
@@ -175,7 +175,7 @@ def write_dataset(
         write_atomically(folder / description.FILE_NAME, b'"an unfinished simulation: run it again"\n')
         made: Iterable[_Made] = map_ahead(partial(_make, simulator, files_in), range(n_frames), threads)
         if opened:
-            blocks = (range(n_frames)[i : i + _TASK_FRAMES] for i in range(0, n_frames, _TASK_FRAMES))
+            blocks = blocks_of(range(n_frames), _TASK_FRAMES)
             work = partial(_make_on_worker, simulator, files_in)
             made = chain.from_iterable(cluster.in_order(opened, work, blocks))
         if store:
