@@ -33,9 +33,8 @@ class Member:
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> Array:
         """The named array, if it has this type and shape; None stands for any length."""
         array = self.arrays[name]
-        fits = array.ndim == len(shape) and all(
-            n in (None, m) for n, m in zip(shape, array.shape, strict=True)
-        )
+        sides = zip(shape, array.shape, strict=True)
+        fits = array.ndim == len(shape) and all(wanted in (None, found) for wanted, found in sides)
         if array.dtype != dtype or not fits:
             raise ValueError(f"{name} has type {array.dtype} and shape {array.shape}")
         return array

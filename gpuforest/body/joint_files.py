@@ -82,5 +82,6 @@ def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
         slot = frame_number[frame], _JOINT_NUMBER[joint]
         if seen[slot]:
             raise InputError(f"{place}: {joint} of {frame} is given twice; remove one of the lines")
-        seen[slot], joints_m[slot] = True, _position_m(cells, place)
+        seen[slot] = True
+        joints_m[slot] = _position_m(cells, place)
     return joints_m

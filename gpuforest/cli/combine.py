@@ -33,7 +33,8 @@ def combine(
 
     dataset = reading.open(data) if data else None
     check_writable(output, [*model_files, *(files_of(dataset) if dataset else ())])
-    models, names = [on.load(path) for path in model_files], [str(path) for path in model_files]
+    models = [on.load(path) for path in model_files]
+    names = [str(path) for path in model_files]
     model = combining.combine(
         models, by, dataset, prior=prior or None, observations=observations, names=names, progress=True
     )

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 _KEYWORD = re.compile(r"`(\w+)(?:=([^`]*))?`")
-_NAMED_OTHERWISE = {"client": "--scheduler"}
+_NAMED_OTHERWISE = {"client": "--scheduler", "n_frames": "--frames"}
 
 
 def flags_by_keyword(command: Any) -> dict[str, str]:

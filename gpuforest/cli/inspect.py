@@ -25,7 +25,7 @@ def inspect(
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
     from gpuforest.ensembles.loading import load
-    from gpuforest.reports.glance import glance_at
+    from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset
     from gpuforest.streams.painting import export_frames
     from gpuforest.streams.ros import is_recording
@@ -48,5 +48,5 @@ def inspect(
         if survey.errors:
             raise InputError(f"{len(survey.errors):,} frame(s) cannot be used. The first: {survey.errors[0]}")
     else:
-        glance = glance_at(open_source(path, **vars(taking), **of_depth))
-        print_result(glance, glance.to_dict(), as_json)
+        summary = summarise_first_frame(open_source(path, **vars(taking), **of_depth))
+        print_result(summary, summary.to_dict(), as_json)

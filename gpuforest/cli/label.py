@@ -99,7 +99,8 @@ def label(
     from gpuforest.streams.sources import open_source
 
     to.check()
-    model, opened = on.load(model_file), open_source(source, live=live, **vars(taking), **reading.given)
+    model = on.load(model_file)
+    opened = open_source(source, live=live, **vars(taking), **reading.given)
     pipeline = Pipeline(model, opened, confidence=to.confidence, joints=bool(to.joints), **choices.build())
     total = min(filter(None, (len(opened.names), frames)), default=0)
     try:

@@ -68,16 +68,19 @@ class Augmenter:
     def __init__(self, settings: Augmentation, data: Dataset, seed: int, resolution_m: float) -> None:
         self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
         self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
-        self._swaps, self._seed, self._resolution_m = mirrored_codes(data.description), seed, resolution_m
+        self._swaps = mirrored_codes(data.description)
+        self._seed = seed
+        self._resolution_m = resolution_m
         unnamed = "; none is mirrored, as the classes have no names (`mirror=True` says that none has a side)"
         silent = self.mirrors or settings.mirror is not None
         _log.info(f"Adding {self.copies} altered copies of each frame{'' if silent else unnamed}")
 
     def copy(self, frame: Frame, number: int) -> Frame:
-        """It depends on the seed, the frame's content and `number`, and not on the frame's place."""
+        """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
         key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7]), number)
         draws = 2 * uniform(derive(key, np.arange(12))) - 1
-        mirrored, zoom = self.mirrors and number % 2 == 0, 1 + _ZOOM * draws[0]
+        mirrored = self.mirrors and number % 2 == 0
+        zoom = 1 + _ZOOM * draws[0]
         source, inside = _sources(frame.depth.shape, zoom, draws[1:10], mirrored)
         # A larger picture is the same object seen from nearer.
         depth = np.where(inside, frame.depth.take(source), 0) / zoom
@@ -88,6 +91,7 @@ class Augmenter:
         return replace(frame, depth=depth, mask=replace(frame.mask, index=index, codes=codes, counts=counts))
 
     def _sense(self, depth: Array, key: Array, noisiness: float, raggedness: float) -> Array:
+        """(H, W) depth as uint16 with sensor noise and holes at edges. Both strengths are from 0 to 1."""
         bits = derive(derive(key, Purpose.AUGMENT), np.arange(depth.size)).reshape(depth.shape)
         a, b, c = (((bits >> shift) & 0xFFFF) / 0xFFFF for shift in (0, 16, 32))
         noise = (a - b) * (2.45 * noisiness * _NOISE_M * self._resolution_m) * depth * depth  # 2.45 = √6
@@ -103,7 +107,8 @@ class Augmenter:
 def _sources(shape: tuple[int, ...], zoom: float, draws: Array, mirrored: bool) -> tuple[Array, Array]:
     """The flat index of the original pixel that each pixel of the copy shows, and whether there is one."""
     height, width = shape
-    half, t = max(height, width) / 2, _TAN_HALF_TURN * draws[0]
+    half = max(height, width) / 2
+    t = _TAN_HALF_TURN * draws[0]
     cos, sin = (1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)
     x = (np.arange(width) - (width - 1) / 2) / (half * zoom) * (-1 if mirrored else 1)
     y = (np.arange(height)[:, None] - (height - 1) / 2) / (half * zoom)

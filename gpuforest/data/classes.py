@@ -57,13 +57,16 @@ def _codes_of(entry: Declared | PixelClass) -> set[Code]:
 
 
 def _tell_apart(colours: Sequence[str | None]) -> bool:
-    """Some tools fill a palette with black, or with a grey ramp in which small values all look black."""
+    """Whether the colours all look different. Some tools fill a palette with black, or a dark grey ramp."""
     coarse = [tuple(channel // 8 for channel in ImageColor.getrgb(colour)) for colour in colours if colour]
     return len(set(coarse)) == len(coarse)
 
 
 def _warn_of_two_numberings(found: Mapping[Code, str], palette: Mapping[Code, str]) -> None:
-    """An editor may drop the comment by which a renumbered label file reads as the masks beside it."""
+    """Warn if the masks seem to mix a model's renumbered labels with the original values.
+
+    A label file has a PNG comment that maps its values back to the masks', and an editor may drop it.
+    """
     values = {code for code in found if isinstance(code, int)} - {UNLABELLED}
     moved = [value for value in values if not 0 <= value <= NO_LABEL]
     if values == {0, 1, NO_LABEL} and found[1] != found[NO_LABEL]:
@@ -119,7 +122,10 @@ class Classes:
         palette: Mapping[Code, str],
         mirror_pairs: tuple[tuple[str, str], ...] = (),
     ) -> "Classes":
-        """From each code that the masks hold, with a file that holds it."""
+        """The classes that are declared, or else one for each code in the masks, less the ignored ones.
+
+        `found` maps each code to a file that holds it, for messages. `palette` maps codes to "#rrggbb".
+        """
         ignored = ignored_codes(ignore, declared) | {UNLABELLED}
         if not declared:
             ignored |= {value for value, colour in palette.items() if colour in ignored}

@@ -31,7 +31,8 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     """
     if mask.ndim != 3 or mask.dtype != np.uint8 or mask.shape[2] not in (3, 4):
         return mask, 0
-    packed, targets = pack_colours(mask), np.array([int(colour[1:], 16) for colour in colours])
+    packed = pack_colours(mask)
+    targets = np.array([int(colour[1:], 16) for colour in colours])
     painted = packed != UNLABELLED
     stray = painted & has_depth & ~np.isin(packed, targets)
     if not stray.any():
@@ -41,7 +42,8 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     held, which = np.unique(packed, return_inverse=True)
     rgb = _unpack(held).astype(np.float32)
     distances = np.stack([np.linalg.norm(rgb - target, axis=1) for target in _unpack(targets)], axis=1)
-    nearest, is_far = distances.argmin(axis=1)[which], (distances.min(axis=1) > _NOISE)[which]
+    nearest = distances.argmin(axis=1)[which]
+    is_far = (distances.min(axis=1) > _NOISE)[which]
     is_flat = ndimage.minimum_filter(packed, 3) == ndimage.maximum_filter(packed, 3)
     undeclared = stray & is_flat & (is_far | (len(held) <= _FEW_COLOURS))
     undeclared |= ndimage.minimum_filter(stray & is_far, _EDGE_PX, mode="constant")
@@ -55,12 +57,13 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     # A line of blends may itself look like a third class, so only solid colour counts as lying beside.
     sure = np.where(painted & ~is_far, nearest, -1)
     sure[ndimage.minimum_filter(sure, 2) != ndimage.maximum_filter(sure, 2)] = -1
-    chosen, best = nearest[stray], np.full(int(stray.sum()), np.inf)
+    chosen = nearest[stray]
+    best = np.full(int(stray.sum()), np.inf)
     for k in np.unique(sure[sure >= 0]):
-        distance = np.where(
-            ndimage.maximum_filter(sure == k, _EDGE_PX)[stray], distances[which[stray], k], np.inf
-        )
-        chosen, best = np.where(distance < best, k, chosen), np.minimum(distance, best)
+        is_beside = ndimage.maximum_filter(sure == k, _EDGE_PX)[stray]
+        distance = np.where(is_beside, distances[which[stray], k], np.inf)
+        chosen = np.where(distance < best, k, chosen)
+        best = np.minimum(distance, best)
     snapped = mask.copy()
     snapped[stray, :3] = _unpack(targets)[chosen]
     return snapped, len(chosen)
@@ -71,7 +74,8 @@ def check_hard_edges(mask: Mask, has_depth: Array, source: object, scans: Module
     if len(mask.codes) < _FEWEST_BLENDS + 2:
         return
     is_thin = ~scans.find_solid(mask.index, has_depth)[: len(mask.codes)]
-    n_thin, n_solid = int(is_thin.sum()), int((~is_thin).sum())
+    n_thin = int(is_thin.sum())
+    n_solid = int((~is_thin).sum())
     if n_thin >= max(_FEWEST_BLENDS, 3 * n_solid) and 4 * mask.counts[is_thin].sum() < mask.counts.sum():
         raise InputError(
             f"{source} has {n_thin} values that appear only along edges, so it was smoothed or resized; "

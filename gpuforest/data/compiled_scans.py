@@ -20,7 +20,7 @@ def _as_input(array: Array) -> Array:
 
 @inlined
 def _any(row: Array) -> bool:
-    """It never stops early, so that it can be vectorised."""
+    """Whether a row holds anything but zero. It never stops early, so that it can be vectorised."""
     bits = row.dtype.type(0)
     for x in range(len(row)):
         bits = row.dtype.type(bits | row[x])
@@ -124,7 +124,7 @@ def find_box(depth: Array) -> tuple[int, int, int, int]:
 def _copy_box(
     depth: Array, index: Array, left: int, top: int, box_depth: Array, box_index: Array, readings: Array
 ) -> int:
-    """Returns the number of readings."""
+    """Fill the box's arrays and `readings` as `scans.crop` describes. Returns the number of readings."""
     height, width = box_depth.shape[0] - 1, box_depth.shape[1] - 1
     n_readings = np.uint64(0)
     for y in range(height):

@@ -35,7 +35,7 @@ _MOST_TASK_FRAMES = 16
 
 
 @dataclass(frozen=True)
-class _Findings:
+class _MaskSummary:
     """What the checks of a whole dataset need from a frame, so that its pixels need not be kept."""
 
     n_pixels: int
@@ -71,7 +71,8 @@ class Dataset:
         Labels of 255 or −1 are not learnt from. `focal` is in pixels, for all frames or for each.
         """
         if len(depth) and np.ndim(depth[0]) == 1:
-            depth, labels = [depth], [labels]
+            depth = [depth]
+            labels = [labels]
         focals: Any = [focal] * len(depth) if focal is None or np.ndim(focal) == 0 else focal
         if not 0 < len(depth) == len(labels) == len(focals):
             counts = f"{len(depth)} depth frames, {len(labels)} masks and {len(focals)} focal lengths"
@@ -122,6 +123,7 @@ class Dataset:
         return colours
 
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
+        """Read and check frame `i`. Its depth is (H, W) uint16 multiples of `resolution_m`."""
         source = self.sources[i]
         stored, mask, palette = source.read()
         if stored.ndim == 3 and stored.shape[2] == 1:
@@ -162,25 +164,25 @@ class Dataset:
     def _map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
     ) -> Iterator[Result]:
-        def read(i: int) -> tuple[_Findings, Result]:
+        def read(i: int) -> tuple[_MaskSummary, Result]:
             frame = self.frame(i, resolution_m)
             mask = replace(frame.mask, index=np.empty(0, np.uint8))
-            findings = _Findings(frame.depth.size, mask, frame.source.mask_origin, frame.n_snapped)
-            return findings, work(frame)
+            summary = _MaskSummary(frame.depth.size, mask, frame.source.mask_origin, frame.n_snapped)
+            return summary, work(frame)
 
-        def read_all() -> Iterator[tuple[_Findings, Result]]:
-            findings, result = read(0)
-            yield findings, result
-            task_frames = min(max(_TASK_PIXELS // findings.n_pixels, 1), _MOST_TASK_FRAMES)
+        def read_all() -> Iterator[tuple[_MaskSummary, Result]]:
+            summary, result = read(0)
+            yield summary, result
+            task_frames = min(max(_TASK_PIXELS // summary.n_pixels, 1), _MOST_TASK_FRAMES)
             tasks = blocks_of(range(1, len(self)), task_frames)
             yield from chain.from_iterable(map_ahead(lambda task: [*map(read, task)], tasks, threads))
 
         palettes = PaletteCheck(self.description.classes)
         snapped = []
-        for findings, result in read_all():
-            palettes.add(findings.mask, findings.mask_origin)
-            if findings.n_snapped:
-                snapped.append(findings.n_snapped)
+        for summary, result in read_all():
+            palettes.add(summary.mask, summary.mask_origin)
+            if summary.n_snapped:
+                snapped.append(summary.n_snapped)
             yield result
         if snapped:
             message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"
@@ -189,7 +191,7 @@ class Dataset:
 
 def require_dataset(data: object) -> None:
     if not isinstance(data, Dataset):
-        raise InputError("data must be a Dataset; make one with open_dataset or Dataset.from_arrays")
+        raise InputError("`data` must be a Dataset; make one with open_dataset or Dataset.from_arrays")
 
 
 def as_dataset(data: Any, masks: Any, focal: Any, depth_unit: str | float | None) -> Dataset:
@@ -247,35 +249,34 @@ def _as_tuple(ignore: Ignore) -> tuple[int | str, ...]:
 def dataset_of(
     folder: Path, frames: Sequence[FrameFiles], description: Description, ignore: Ignore
 ) -> Dataset:
-    """Those of a folder's frames that have a mask."""
+    """A dataset of those of a folder's frames that have a mask."""
     sources = []
     for files in frames:
         if files.mask is not None:
-            camera, read = description.camera_of(files.name), partial(_read_files, files, description)
+            camera = description.camera_of(files.name)
+            read = partial(_read_files, files, description)
             focal_px = camera.focal_px if camera else None
-            sources.append(
-                Source(files.name, str(files.depth), str(files.mask), focal_px, read, camera, True)
-            )
+            source = Source(files.name, str(files.depth), str(files.mask), focal_px, read, camera, True)
+            sources.append(source)
     return Dataset(str(folder), tuple(sources), description, description.ignore + _as_tuple(ignore))
 
 
 def _stored_dataset(folder: Path, overrides: Overrides, ignore: tuple[int | str, ...]) -> Dataset:
     """The frames that the simulator wrote straight into a store."""
     path = folder / SIMULATED_STORE
-    store, given = open_store(path), overrides.describe(None)
+    store = open_store(path)
+    given = overrides.describe(None)
     assert store is not None
     declared = tuple(Declared(member.name, member.value, member.colour) for member in store.classes)
     description = replace(given, classes=declared, mirror_pairs=store.classes.mirror_pairs)
     description = replace(description, depth_unit_m=given.depth_unit_m or store.resolution_m)
     sources = []
     for i, focal_px in enumerate(store.focal_px.tolist()):
-        name, origin = f"{i:06d}", f"{path}[{i}]"
-        camera = given.camera_of(name)
-        sources.append(
-            Source(
-                name, origin, origin, camera.focal_px if camera else focal_px, partial(store.whole_frame, i)
-            )
-        )
+        name = f"{i:06d}"
+        origin = f"{path}[{i}]"
+        if camera := given.camera_of(name):
+            focal_px = camera.focal_px
+        sources.append(Source(name, origin, origin, focal_px, partial(store.whole_frame, i)))
     is_as_stored = given == Description() and not ignore
     return Dataset(str(folder), tuple(sources), description, ignore, store if is_as_stored else None)
 

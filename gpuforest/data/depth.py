@@ -60,7 +60,10 @@ def decode(stored: Array, encoding: str | None, source: object) -> Array:
 
 
 def _looks_rotated(stored: Array) -> bool:
-    """SUN RGB-D's frames read as eight times too far, which is still a plausible depth."""
+    """Whether stored depth seems to have its bits rotated by three, as SUN RGB-D's has.
+
+    Such frames read as eight times too far, which is still a plausible depth.
+    """
     if stored.dtype != np.uint16:
         return False
     if stored[::4].max() < 8192:  # whole rows are quick to scan, and settle it for most frames
@@ -120,13 +123,16 @@ def has_reading(depth: Array) -> Array:
 
 
 def median_reading(depth: Array) -> float:
-    """Zero if there is none."""
+    """The median of the pixels that have a reading, in the units of `depth`; 0 if there are none."""
     readings = depth[has_reading(depth)]
     return float(np.median(readings)) if readings.size else 0.0
 
 
 def warn_if_implausible(median_m: float, source: object, trained_m: float | None = None) -> bool:
-    """Whether it warned."""
+    """Warn of a wrong unit if the median depth is far from `trained_m`, or from any usual scene's.
+
+    Returns whether it warned.
+    """
     low, high = (trained_m * ratio for ratio in PLAUSIBLE_RATIOS) if trained_m else _PLAUSIBLE_M
     if median_m == 0 or low <= median_m <= high:
         return False
@@ -144,10 +150,15 @@ def warn_if_implausible(median_m: float, source: object, trained_m: float | None
 
 
 class UnitCheck:
-    """Warns, once, of a frame far from the training frames. `first_only` spares a camera loop the work."""
+    """Warns, once, of a frame whose median depth is far from the training frames'.
+
+    With `first_only` it checks only the first frame that has readings, which spares a camera loop the work.
+    """
 
     def __init__(self, resolution_m: float, trained_m: float, first_only: bool) -> None:
-        self._resolution_m, self._trained_m, self._first_only = resolution_m, trained_m, first_only
+        self._resolution_m = resolution_m
+        self._trained_m = trained_m
+        self._first_only = first_only
         self.is_done = False
 
     def __call__(self, depth: Array, source: object) -> None:

@@ -45,7 +45,7 @@ class Description:
     by_colour: bool = False  # the classes were given no values, and so are numbered in their order
 
     def camera_of(self, name: str, recorded: Intrinsics | None = None) -> Intrinsics | None:
-        """A frame's camera. `recorded` is the one that came with the frame, which counts least."""
+        """The named frame's camera. `recorded` came with the frame, and is used where none is described."""
         camera = self.calibration.of(name) if self.calibration else recorded
         focal_px = self.frame_focal_px.get(name, self.focal_px)
         return camera if focal_px is None else Intrinsics(focal_px, camera.centre_px if camera else None)
@@ -108,7 +108,7 @@ def find_descriptor(name: str | os.PathLike[str]) -> Path:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON lets the last of two equal keys win, silently."""
+    """A JSON object's pairs as a dict. A repeated key is refused, as JSON would silently keep the last."""
     keys = [key.strip() for key, _ in pairs]
     if len(set(keys)) < len(keys):
         raise InputError(f"{max(keys, key=keys.count)!r} is given twice; remove one")
@@ -116,7 +116,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _fields(value: Any, allowed: tuple[str, ...]) -> dict[str, Any]:
-    """A misspelt key would otherwise be a silent misread."""
+    """A JSON object without its nulls. A key that is not `allowed` is refused, as it may be misspelt."""
     if not isinstance(value, dict):
         raise InputError(f"found {value!r} where an object with {', '.join(allowed)} belongs")
     fields = {key.replace("color", "colour"): item for key, item in value.items() if item is not None}
@@ -129,7 +129,8 @@ def _declared(entry: Any) -> Declared:
     fields = _fields(entry, ("name", "value", "colour"))
     if fields.get("name", "") == "" or fields.keys() == {"name"}:
         raise InputError(f"the class {entry} needs a name, and a value or a colour")
-    value, colour = fields.get("value"), fields.get("colour")
+    value = fields.get("value")
+    colour = fields.get("colour")
     if colour is not None:
         colour = parse_colour(colour if isinstance(colour, str) else ",".join(map(str, colour)))
     if value is not None:
@@ -157,11 +158,13 @@ def _with_classes(description: Description, classes: tuple[Declared, ...]) -> De
 
 def _parse(document: Any, path: Path) -> Description:
     fields = _fields(document, _KEYS)
-    camera, ignore = fields.get("camera"), fields.get("ignore", [])
+    camera = fields.get("camera")
+    ignore = fields.get("ignore", [])
     if camera is not None:
         camera = read_camera(path.parent / camera) if isinstance(camera, str) else parse_camera(camera, path)
     unit_m = checks.length_m("depth_unit", str(fields["depth_unit"])) if "depth_unit" in fields else None
-    encoding, focals = fields.get("depth_encoding"), fields.get("frame_focal_px", {})
+    encoding = fields.get("depth_encoding")
+    focals = fields.get("frame_focal_px", {})
     description = Description(
         mirror_pairs=tuple((a.strip(), b.strip()) for a, b in fields.get("mirror_pairs", ())),
         focal_px=checks.focal_px(fields["focal_px"]) if "focal_px" in fields else None,
@@ -186,8 +189,12 @@ def _read(path: Path) -> Description:
 
 
 def _places(folder: Path) -> list[Path]:
-    """`folder` and the one above it, where a split's description lies. Folders such as `depth` add a step."""
-    places, steps = [folder.resolve()], 1
+    """Where a description may lie: `folder`, then its parents up to one that is above the split.
+
+    That is one level up, and one more for each folder with a name such as `depth`.
+    """
+    places = [folder.resolve()]
+    steps = 1
     while places[-1].parent != places[-1]:
         steps -= places[-1].name.lower() not in DEPTH_FOLDERS
         if steps < 0:
@@ -197,7 +204,7 @@ def _places(folder: Path) -> list[Path]:
 
 
 def _description_near(folder: Path) -> Description:
-    """With frame names counted from `folder`."""
+    """The nearest `dataset.json`, above or else below, with its frame names made relative to `folder`."""
     places = _places(folder)
     for place in places:
         if (place / FILE_NAME).is_file():
@@ -210,7 +217,7 @@ def _description_near(folder: Path) -> Description:
 
 
 def _in_every_subfolder(folder: Path, name: str) -> list[Path]:
-    """For a folder of splits or recordings that each have such a file of their own."""
+    """The file of this name in each subfolder, or none unless all have one and no frames lie beside them."""
     inner = sorted(folder.glob(f"*/{name}"))
     entries = [entry for entry in folder.iterdir() if entry.name[0] != "."] if inner else []
     if any(entry.suffix.lower() in EXTENSIONS for entry in entries):

@@ -50,7 +50,7 @@ class FrameFiles:
 
 
 def normalised(name: str) -> str:
-    """macOS may spell an accent in two ways."""
+    """The name in Unicode's composed form, since macOS may spell an accent in two ways."""
     return unicodedata.normalize("NFC", name)
 
 
@@ -107,14 +107,13 @@ def _by_layout(folder: Path, files: list[_File], suffix: re.Pattern[str]) -> Key
 
 
 def _by_pattern(folder: Path, files: list[_File], pattern: str) -> Keyed:
-    """The key is the text that the stars stand for. `*` stays within a name, and `**/` spans folders."""
+    """The files that match, keyed by what the stars stand for. `*` is within a name; `**/` spans folders."""
     wild = {"**/": "(?:(.*)/)?", "*": "([^/]*)"}
     parts = re.split(r"(\*\*/|\*)", normalised(pattern).replace("\\", "/").removeprefix("./"))
     form = re.compile("".join(wild.get(part, re.escape(part)) for part in parts), re.IGNORECASE)
     matches = ((form.fullmatch(normalised(str(file))), file) for file in files)
-    keyed = _keyed(
-        folder, (("/".join(filter(None, found.groups())), file) for found, file in matches if found)
-    )
+    entries = (("/".join(filter(None, found.groups())), file) for found, file in matches if found)
+    keyed = _keyed(folder, entries)
     if not keyed:
         example = f", such as {files[0]}" if files else ""
         raise InputError(f"no image in {folder} matches {pattern}; a pattern is a path below it{example}")
@@ -128,7 +127,7 @@ def _is_mask(file: _File) -> bool:
 
 
 def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
-    """Where some files are marked as depth, the unmarked ones are something else."""
+    """The files that are depth frames. If some are named as depth, the rest are taken as something else."""
     files = [
         file
         for file in files
@@ -144,10 +143,8 @@ def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
     likely = marked or [file for file in lossless if _is_in(file, DEPTH_FOLDERS)] or lossless
     # Names settle nothing here, so the files' headers tell colour images from depth.
     depth = marked or [file for file in likely if not is_picture(file.below(folder))] or likely
-    if len(depth) < len(likely):
-        message = (
-            f"{folder}: skipping {len(likely) - len(depth)} colour or 8-bit image(s), which are not depth"
-        )
+    if n_skipped := len(likely) - len(depth):
+        message = f"{folder}: skipping {n_skipped} colour or 8-bit image(s), which are not depth"
         warnings.warn(message, InputWarning, stacklevel=4)
     return depth
 
@@ -190,10 +187,9 @@ def find_frames(
         raise InputError(
             f"{masks[key].below(folder)} is a mask with no depth frame; add the frame or remove the mask"
         )
+    mask_paths = {key: file.below(folder) for key, file in masks.items()}
     return [
-        FrameFiles(
-            _name(file, _DEPTH_SUFFIX), file.below(folder), masks[key].below(folder) if key in masks else None
-        )
+        FrameFiles(_name(file, _DEPTH_SUFFIX), file.below(folder), mask_paths.get(key))
         for key, file in sorted(depth.items())
     ]
 

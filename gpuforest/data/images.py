@@ -50,8 +50,9 @@ def _reading(path: object) -> Iterator[None]:
 
 
 def _keep_stored_numbers(image: Any) -> None:
-    """Pillow stretches a PGM from its maxval to the full range, unless told that the two are the same."""
-    tile, is_wide = image.tile[0], image.mode == "I"
+    """Stop Pillow from stretching a PGM's values, by telling it that their maximum is the type's own."""
+    tile = image.tile[0]
+    is_wide = image.mode == "I"
     if tile.codec_name == "ppm":
         image.tile = [tile._replace(codec_name="raw", args="I;16B" if is_wide else "L")]
     elif tile.codec_name == "ppm_plain":
@@ -59,7 +60,7 @@ def _keep_stored_numbers(image: Any) -> None:
 
 
 def _open_stream(file: Path | bytes) -> IO[bytes]:
-    """Each system call hands the GIL over, so a file is read whole, in half the calls that `open` takes."""
+    """A binary stream of the file. A small one is read whole, as each system call hands the GIL over."""
     if isinstance(file, bytes):
         return BytesIO(file)
     status = os.stat(file)
@@ -76,9 +77,9 @@ def _open_stream(file: Path | bytes) -> IO[bytes]:
 
 
 def _verify_png(image: Any, stream: IO[bytes]) -> None:
-    """Decoding skips the checksums of a PNG's pixels, and can then give wrong ones.
+    """Check a PNG's checksums, which decoding skips, so that damage cannot give wrong pixels.
 
-    `Image.verify` makes this same check, but leaves the image unusable, so it needs a second opening.
+    `Image.verify` does the same but leaves the image unusable, so it costs a second opening.
     """
     try:
         if not image.tile:

@@ -43,12 +43,13 @@ class Intrinsics:
         return cls(fx, (x, y), size, str(origin))
 
     def fitted(self, shape: tuple[int, ...], frame: object) -> "Intrinsics":
-        """For frames of (height, width), which may have been resized since the camera was calibrated."""
+        """This camera scaled to frames of `shape` (height, width). `frame` names one in messages."""
         height, width = shape
         if self.size in (None, (width, height)):
             return self
         assert self.size is not None
-        calibrated, scale = f"{self.origin} is for {self.size[0]}×{self.size[1]}", width / self.size[0]
+        calibrated = f"{self.origin} is for {self.size[0]}×{self.size[1]}"
+        scale = width / self.size[0]
         if abs(self.size[1] * scale - height) > 1:
             raise InputError(
                 f"{frame} is {width}×{height} but {calibrated}; give this size's `camera`, or its `focal`"
@@ -115,11 +116,10 @@ def parse_camera(document: Any, origin: object) -> Calibration:
     if matrix_key := next((key for key in _MATRIX_KEYS if key in keys), None):
         numbers = _from_numbers(keys[matrix_key])
     elif "fx" in keys:
-        numbers = (
-            keys["fx"],
-            keys["fy"],
-            *(keys[p if p in keys else c] for p, c in (("ppx", "cx"), ("ppy", "cy"))),
-        )
+        fx, fy = keys["fx"], keys["fy"]
+        x = keys["ppx" if "ppx" in keys else "cx"]
+        y = keys["ppy" if "ppy" in keys else "cy"]
+        numbers = fx, fy, x, y
     else:
         raise ValueError("it holds no camera")
     size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)

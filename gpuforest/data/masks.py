@@ -36,7 +36,10 @@ class Mask:
 
 
 def renumbering_note(codes: Mapping[int, Code]) -> str | None:
-    """A comment for a label file, from each value's code, by which it reads as the masks that were learnt."""
+    """A PNG comment that maps a label file's values back to mask codes, or None if none is needed.
+
+    `codes` gives each label value's code. With the comment, the file can be trained on beside the masks.
+    """
     moved = {value: code for value, code in codes.items() if code != value}
     # Values and colours are mixed only where classes are declared, and then both forms are understood.
     is_one_form = len({type(code) for code in codes.values()}) == 1
@@ -100,9 +103,8 @@ def index_mask(
     if stored.ndim == 3 and stored.shape[2] == 1:
         stored = stored[:, :, 0]
     is_colour = stored.ndim == 3
-    if stored.dtype.kind not in "biuf" or (
-        is_colour and (stored.dtype != np.uint8 or stored.shape[2] not in (3, 4))
-    ):
+    is_bad_colour = is_colour and (stored.dtype != np.uint8 or stored.shape[2] not in (3, 4))
+    if stored.dtype.kind not in "biuf" or is_bad_colour:
         raise InputError(
             f"{source} has type {stored.dtype} and shape {stored.shape}; "
             "a mask holds whole numbers or 8-bit RGB"

@@ -27,7 +27,7 @@ from gpuforest.data.spool import FileSpool, MemorySpool
 from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, lay_out
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
-_NOTE = np.dtype(
+_METADATA = np.dtype(
     [
         ("box", "<i4", 2),
         ("corner", "<i4", 2),
@@ -55,7 +55,7 @@ class _Cropped:
     index: Array  # into the frame's own codes, laid out like `depth`
     held: _Codes
     palette: dict[Code, str]
-    note: bytes  # a _NOTE record
+    metadata: bytes  # a _METADATA record
 
 
 def _sampled_median(readings: Array) -> float:
@@ -75,10 +75,9 @@ def _crop(frame: Frame, scans: ModuleType) -> _Cropped:
     box = depth.shape[0] - 1, depth.shape[1] - 1
     camera = frame.source.focal_px or COMMON_CAMERA.assume_focal(width), width, height
     content_hash = np.frombuffer(frame.content_hash(), np.uint8)
-    note = np.array((box, corner, camera, _sampled_median(readings), content_hash), _NOTE).tobytes()
-    return _Cropped(
-        depth, index, _Codes(mask.codes, mask.counts, frame.source.mask_origin), mask.palette, note
-    )
+    metadata = np.array((box, corner, camera, _sampled_median(readings), content_hash), _METADATA).tobytes()
+    held = _Codes(mask.codes, mask.counts, frame.source.mask_origin)
+    return _Cropped(depth, index, held, mask.palette, metadata)
 
 
 def read_store(
@@ -89,7 +88,10 @@ def read_store(
     augmenter: Augmenter | None = None,
     scratch: Path | None = None,
 ) -> FrameStore:
-    """With a `scratch` folder, depth and labels are mapped from nameless files there."""
+    """Read and crop every frame, and any augmented copies, with depth in multiples of `resolution_m`.
+
+    With a `scratch` folder, depth and labels are mapped from temporary files there, not held in memory.
+    """
     n_copies = augmenter.copies if augmenter else 0
     n_frames = len(dataset) * (1 + n_copies)
     scans = scans_for(n_frames)
@@ -100,7 +102,7 @@ def read_store(
 
     depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
     labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
-    notes = bytearray()
+    records = bytearray()
     held: list[_Codes] = []
     found: dict[Code, str] = {}
     palette: dict[Code, str] = {}
@@ -108,7 +110,7 @@ def read_store(
         for frame in cropped:
             depth.append(frame.depth)
             labels.append(frame.index)
-            notes += frame.note
+            records += frame.metadata
             held.append(frame.held)
         original = cropped[0]
         found = dict.fromkeys(original.held.codes, original.held.mask_origin) | found
@@ -116,7 +118,7 @@ def read_store(
         if on_frame:
             on_frame(done)
     depth.append(np.array([FAR], np.uint16))
-    noted = np.frombuffer(notes, _NOTE)
+    metadata = np.frombuffer(records, _METADATA)
     origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
     recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
     description = dataset.description
@@ -125,15 +127,15 @@ def read_store(
         _log.info("The masks hold only 0 and 255, so these are taken as two classes")
 
     store = FrameStore(
-        lay_out(noted["box"])[0],
+        lay_out(metadata["box"])[0],
         depth.finish(),
         labels.finish(),
-        noted["corner"].copy(),
-        noted["camera"].copy(),
-        noted["median"].copy(),
+        metadata["corner"].copy(),
+        metadata["camera"].copy(),
+        metadata["median"].copy(),
         np.zeros(n_frames, np.int64),
         np.zeros((n_frames, len(classes)), np.int64),
-        noted["hash"].copy(),
+        metadata["hash"].copy(),
         classes,
         resolution_m,
         origin,
@@ -160,7 +162,7 @@ def _number_classes(store: FrameStore, held: list[_Codes], scans: ModuleType, bl
 
 
 def source_stamp(data: Dataset, *settings: object) -> str | None:
-    """It changes when a file, or anything that decides how files are read, does. Arrays have none."""
+    """A hash of the files' sizes and times and of how they are read; None for frames from arrays."""
     if not all(source.is_file for source in data.sources):
         return None
     total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())

@@ -27,7 +27,7 @@ def digest(*arrays: Array) -> str:
 
 
 def frame_digests(n_frames: int, hashes: Array, classes: Classes) -> dict[str, Any]:
-    """What tells some frames from any others, by the names that a user would know them by."""
+    """The frame count and hashes that identify a dataset, keyed by the names that messages use."""
     return {
         "the number of frames": n_frames,
         "the depth": digest(hashes),
@@ -36,9 +36,15 @@ def frame_digests(n_frames: int, hashes: Array, classes: Classes) -> dict[str, A
 
 
 def lay_out(boxes: Array) -> tuple[Array, int]:
-    """FRAME records for boxes of these (height, width), one after another, and their values in all."""
-    frames, sizes = np.empty(len(boxes), FRAME), (boxes.astype(np.int64) + 1).prod(axis=1)
-    frames["offset"], frames["height"], frames["width"] = np.cumsum(sizes) - sizes, boxes[:, 0], boxes[:, 1]
+    """FRAME records for (N, 2) box heights and widths laid end to end, and the length of the flat array.
+
+    Each box takes one extra row and column.
+    """
+    frames = np.empty(len(boxes), FRAME)
+    sizes = (boxes.astype(np.int64) + 1).prod(axis=1)
+    frames["offset"] = np.cumsum(sizes) - sizes
+    frames["height"] = boxes[:, 0]
+    frames["width"] = boxes[:, 1]
     return frames, int(sizes.sum())
 
 
@@ -68,12 +74,11 @@ class FrameStore:
 
     def whole_frame(self, i: int) -> tuple[Array, Array, list[int]]:
         """One frame's depth and mask at their full size, as `Source.read` gives them."""
-        (depth, labels), (left, top), (_, width, height) = (
-            self.box(i),
-            self.corners[i],
-            self.cameras[i].item(),
-        )
-        frame, mask = np.zeros((height, width), np.uint16), np.full((height, width), NO_LABEL, np.uint8)
+        depth, labels = self.box(i)
+        left, top = self.corners[i]
+        _, width, height = self.cameras[i].item()
+        frame = np.zeros((height, width), np.uint16)
+        mask = np.full((height, width), NO_LABEL, np.uint8)
         place = np.s_[top : top + len(depth) - 1, left : left + depth.shape[1] - 1]
         frame[place] = np.where(depth == FAR, 0, depth)[:-1, :-1]
         mask[place] = np.append(self.classes.values, np.uint8(NO_LABEL)).take(labels[:-1, :-1], mode="clip")
@@ -84,15 +89,14 @@ class FrameStore:
 
         A new class takes the name of the first that it holds, or of the first of all if it holds none.
         """
-        groups = regrouping[: len(self.classes), None] == np.arange(
-            regrouping[regrouping != NO_LABEL].max() + 1
-        )
+        n_groups = regrouping[regrouping != NO_LABEL].max() + 1
+        groups = regrouping[: len(self.classes), None] == np.arange(n_groups)
         classes = replace(self.classes, members=tuple(self.classes[k] for k in groups.argmax(axis=0)))
         return replace(self, regrouping=regrouping, class_counts=self.class_counts @ groups, classes=classes)
 
     @cached_property
     def digests(self) -> dict[str, Any]:
-        """All that training reads from it, by the names that a user would know them by."""
+        """Counts and hashes of all that training reads, keyed by the names that messages use."""
         return frame_digests(int(self.is_original.sum()), self.hashes, self.classes) | {
             "the number of altered copies": int((~self.is_original).sum()),
             "the masks": digest(self.labels),
@@ -108,7 +112,11 @@ class FrameStore:
         return np.diff(self.origin, prepend=-1) > 0
 
     def units(self, in_use: Array, fewest: int) -> Array:
-        """What to resample by, for each frame: its recording if `fewest` are in use, else its origin."""
+        """(frames,) group numbers, by which frames are bootstrapped or held out together.
+
+        A group is a recording if at least `fewest` are `in_use`, and otherwise a frame with its augmented
+        copies.
+        """
         return self.recording if len(np.unique(self.recording[in_use])) >= fewest else self.origin
 
     @property
@@ -122,6 +130,6 @@ class FrameStore:
 
     @property
     def typical_camera(self) -> Camera:
-        """The one with the middle field of view."""
+        """The camera of the frame with the median field of view."""
         order = np.argsort(self.focal_px / self.cameras["width"], kind="stable")
         return Camera(*self.cameras[order[len(self) // 2]].item())

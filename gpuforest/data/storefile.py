@@ -51,16 +51,18 @@ def classes_from_facts(facts: dict[str, Any]) -> Classes:
 
 
 def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore:
-    """Replaces the file in one step, so a run that has the old one open keeps it. `source` is its stamp."""
+    """Save the store with its `source_stamp`, and return it with its `file` set.
+
+    The file is replaced in one step, so a run that has the old one open keeps it.
+    """
     checksum = digest(store.depth, store.labels)
     facts = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
     names = "corners", "median_depth", "n_valid", "class_counts", "hashes", "origin", "recording"
     arrays = {name: getattr(store, name) for name in names}
     arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
     arrays["cameras"] = store.cameras.view(np.uint8).reshape(len(store), -1)
-    text, tensors = container.pack(
-        (Member("store", facts | classes_to_facts(store.classes), arrays),), STORE_VERSION
-    )
+    member = Member("store", facts | classes_to_facts(store.classes), arrays)
+    text, tensors = container.pack((member,), STORE_VERSION)
     index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
     pieces = _MAGIC, store.depth.data, store.labels.data, index, _FOOTER.pack(len(index), _MAGIC)
     write_atomically(path, pieces, durable=True)
@@ -73,25 +75,23 @@ def _require(holds: object, fault: str) -> None:
 
 
 def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
-    _require(
-        len(content) > len(_MAGIC) + _FOOTER.size and content[-len(_MAGIC) :] == _MAGIC, "it is cut short"
-    )
+    is_whole = len(content) > len(_MAGIC) + _FOOTER.size and content[-len(_MAGIC) :] == _MAGIC
+    _require(is_whole, "it is cut short")
     index_bytes, _ = _FOOTER.unpack(content[-_FOOTER.size :])
     _require(index_bytes <= min(len(content), _LARGEST_INDEX), "its index is too large")
     tensors = load(content[-_FOOTER.size - index_bytes : -_FOOTER.size])
     (member,) = container.unpack(tensors.pop("document").tobytes(), lambda: tensors, path, STORE_VERSION)
-    boxes, classes = member.array("boxes", np.int32, (None, 2)), classes_from_facts(member.facts)
-    count, (frames, n_values) = len(boxes), lay_out(boxes)
+    boxes = member.array("boxes", np.int32, (None, 2))
+    classes = classes_from_facts(member.facts)
+    count = len(boxes)
+    frames, n_values = lay_out(boxes)
     cameras = member.array("cameras", np.uint8, (count, CAMERA.itemsize)).view(CAMERA).reshape(-1)
-    corners, sides = (
-        member.array("corners", np.int32, (count, 2)),
-        np.stack([cameras["width"], cameras["height"]], 1),
-    )
+    corners = member.array("corners", np.int32, (count, 2))
+    sides = np.stack([cameras["width"], cameras["height"]], 1)
     _require(count and boxes.min() >= 0 and corners.min() >= 0 and sides.min() >= 1, "a frame has no size")
     _require((boxes[:, ::-1] <= sides - corners).all() and sides.max() <= MAX_SIDE_PX, "a frame is too large")
-    _require(
-        ((cameras["focal_px"] >= 0.5) & (cameras["focal_px"] <= 1e6)).all(), "a focal length is out of range"
-    )
+    focal_px = cameras["focal_px"]
+    _require(((focal_px >= 0.5) & (focal_px <= 1e6)).all(), "a focal length is out of range")
     _require(len(content) == len(_MAGIC) + 3 * n_values + 2 + index_bytes + _FOOTER.size, "its size is wrong")
     store = FrameStore(
         frames,
@@ -109,9 +109,8 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
         member.array("recording", np.int64, (count,)),
         file=(path.resolve(), str(member.facts["checksum"])),
     )
-    _require(
-        store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all(), "its copies are out of order"
-    )
+    is_in_order = store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all()
+    _require(is_in_order, "its copies are out of order")
     return store, member.facts["source"]
 
 
@@ -149,7 +148,10 @@ def _verify(store: FrameStore) -> None:
 def open_store(
     path: Path, wanted: Callable[[str | None], bool] | None = None, verify: bool = True
 ) -> FrameStore | None:
-    """None if `wanted` turns down its source's stamp. Verifying reads the whole file once."""
+    """Map a store's file, or return None if `wanted` is false for the `source_stamp` saved in it.
+
+    With `verify`, the whole file is read once and checked.
+    """
     with path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError(f"{path} is not a frame store, or is damaged; give another name, or delete it")

@@ -39,6 +39,6 @@ class AdaBoost(Classifier):
 
     @property
     def tree_weights(self) -> Array:
-        """Each tree's say in the vote."""
+        """Each tree's weight in the vote."""
         trees = self.grown.trees
         return np.asarray(trees.values[trees.roots].max(axis=1) * SCORE_STEP)

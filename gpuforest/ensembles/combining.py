@@ -183,12 +183,11 @@ def combine(
     if not is_fitted and data is not None:
         raise InputError(f"{by} fits nothing, so it takes no data; leave it out, or use stacking or bayesian")
     if by != "bayesian" and (prior is not None or observations is not None):
-        raise InputError("a prior and observations apply only to bayesian averaging")
+        raise InputError("`prior` and `observations` apply only to bayesian averaging")
     if prior is not None and np.shape(prior) != (len(models),):
-        raise InputError(f"the prior is {prior!r}; give one weight for each of the {len(models)} models")
-    priors = np.array(
-        [checks.number("a prior", p, 1e-12, 1e12) for p in ([1] * len(models) if prior is None else prior)]
-    )
+        raise InputError(f"`prior` is {prior!r}; give one weight for each of the {len(models)} models")
+    given = [1] * len(models) if prior is None else prior
+    priors = np.array([checks.number("a prior", weight, 1e-12, 1e12) for weight in given])
     per_frame = checks.number("observations", 1 if observations is None else observations, 0, 1e9)
 
     members = _checked([Estimator.restore(model.to_members()) for model in models])

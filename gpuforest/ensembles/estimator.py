@@ -176,7 +176,10 @@ class Estimator(Parameters):
     def _trees_to_keep(
         self, earlier: "Estimator", training: TrainingSet, facts: dict[str, Any]
     ) -> Trees | None:
-        """Of a finished model, which must have the same settings and data. Only a forest's stand alone."""
+        """The trees of `earlier` to go on from, or None: only a forest's can be added to.
+
+        Raises InputError unless `earlier` had the same settings and data.
+        """
         then = earlier._identity() | earlier.profile.digests()
         refuse_changes(then, self._identity() | training.profile.digests(), "the finished model")
         _log.info("Trees can be added only to a forest, so training starts from the beginning")

@@ -110,7 +110,7 @@ class Model(Estimator):
         if np.shape(shape) != (2,):
             raise InputError(f"`shape` is {shape!r}; it must be (height, width)")
         height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
-        check_size((height, width), "shape")
+        check_size((height, width), "`shape`")
         options = LabelOptions(
             (height, width),
             self._focal_px(focal, width),

@@ -85,7 +85,8 @@ class FittedRegression(FittedTrees):
 def _frames_and_maps(depth: Any, targets: Any) -> tuple[Any, list[Array]]:
     """A sequence of depth frames, and a float map for each with NaN where there is no target."""
     if len(depth) and np.ndim(depth[0]) == 1:
-        depth, targets = [depth], [targets]
+        depth = [depth]
+        targets = [targets]
     maps = [np.ma.asarray(on_host(each)) for each in targets]
     for i, each in enumerate(maps):
         if each.dtype.kind not in "biuf" or each.ndim != 2:

@@ -47,7 +47,9 @@ class MemberErrors:
     """Adds up the products of members' errors, a batch of pixels at a time."""
 
     def __init__(self, n_members: int) -> None:
-        self._products, self._wrong, self._n_pixels = np.zeros((n_members, n_members)), np.zeros(n_members), 0
+        self._products = np.zeros((n_members, n_members))
+        self._wrong = np.zeros(n_members)
+        self._n_pixels = 0
 
     def add(self, proba: Sequence[Array], truth: Array) -> None:
         """From each member's (pixels, classes) probabilities."""
@@ -58,7 +60,8 @@ class MemberErrors:
         self._n_pixels += len(truth)
 
     def curve(self) -> EnsembleCurve:
-        products, k = self._products / self._n_pixels, np.arange(len(self._wrong)) + 1
+        products = self._products / self._n_pixels
+        k = np.arange(len(self._wrong)) + 1
         variance = float(np.trace(products) / len(k))
         covariance = float((products.sum() - np.trace(products)) / (len(k) * (len(k) - 1)))
         return EnsembleCurve(

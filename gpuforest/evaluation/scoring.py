@@ -56,7 +56,8 @@ class KnownFrame:
 
     def thinned(self, n_pixels: int) -> Array:
         """An (H, W) mask of at most `n_pixels` of the labelled pixels, evenly spread."""
-        labelled, wanted = np.flatnonzero(self.truth != NO_LABEL), np.zeros(self.truth.shape, bool)
+        labelled = np.flatnonzero(self.truth != NO_LABEL)
+        wanted = np.zeros(self.truth.shape, bool)
         count = min(n_pixels, len(labelled))
         wanted.flat[labelled[(2 * np.arange(count) + 1) * len(labelled) // (2 * max(count, 1))]] = True
         return wanted
@@ -154,5 +155,6 @@ def evaluate(
             InputWarning,
             stacklevel=3,
         )
-    mean_loss, curve = float(loss / confusion.sum()), errors.curve() if errors else None
+    mean_loss = float(loss / confusion.sum())
+    curve = errors.curve() if errors else None
     return Report(profile.classes.names, confusion, len(data), mean_loss, np.array(by_frame), curve)

@@ -76,11 +76,11 @@ def _coordinates(pixels: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
     try:
         chosen = np.asarray(pixels)
     except ValueError as error:
-        raise InputError(f"the rows and columns of pixels differ in length; {how}") from error
+        raise InputError(f"the rows and columns of `pixels` differ in length; {how}") from error
     if chosen.dtype == bool and chosen.shape == shape:
         chosen = np.array(np.nonzero(chosen))
     if chosen.ndim != 2 or len(chosen) != 2 or (chosen.size and chosen.dtype.kind not in "iu"):
-        raise InputError(f"pixels has shape {chosen.shape} and type {chosen.dtype}; {how}")
+        raise InputError(f"`pixels` has shape {chosen.shape} and type {chosen.dtype}; {how}")
     if ((chosen < 0) | (chosen >= np.array(shape)[:, None])).any():
         raise InputError(f"some pixels lie outside the frame; {how}")
     return chosen[0].astype(np.intp), chosen[1].astype(np.intp)

@@ -24,7 +24,7 @@ def as_array(array: Any, name: str, backend: Backend) -> Any:
     """A NumPy array, or one of the backend's if `array` is on a GPU. Nothing is copied that need not be."""
     on_gpu = is_on_gpu(array)
     if on_gpu and backend.xp is np:
-        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use device='cuda'")
+        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use `device='cuda'`")
     try:
         return view_on_gpu(array, backend.xp) if on_gpu else view_on_host(array)
     except (BufferError, NotImplementedError, TypeError, ValueError) as error:

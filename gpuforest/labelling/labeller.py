@@ -213,7 +213,8 @@ class Labeller:
             frames = xp.ascontiguousarray(frames[:, :, ::-1])
         inside = self._inside(frames)
         if inside is not None and options.cut_out:
-            frames, inside = frames * inside, None
+            frames = frames * inside
+            inside = None
         wanted = None if inside is None else xp.ascontiguousarray(inside[:, ::stride, ::stride])
         outputs = answer(Grid(frames, options.focal_px, stride, wanted))
         if stride > 1:

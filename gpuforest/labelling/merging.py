@@ -67,7 +67,8 @@ class Vote(Mean):
     TIE_BREAK: ClassVar[float] = 2.0**-7
 
     def merge(self, evidence: Iterable[DeviceArray], backend: Backend) -> DeviceArray:
-        vote, total = CERTAIN // len(self.weights), 0
+        vote = CERTAIN // len(self.weights)
+        total = 0
         for each in evidence:
             is_chosen = each.argmax(axis=1)[:, None] == backend.xp.arange(each.shape[1])
             lean = _scaled(each, vote * self.TIE_BREAK / len(self.weights), backend)
@@ -87,7 +88,8 @@ class Stack:
         return np.asarray(self.class_weights.mean(axis=1) / (1 << _WEIGHT_BITS))
 
     def merge(self, evidence: Iterable[DeviceArray], backend: Backend) -> DeviceArray:
-        logs, scores = backend.constant(log_table), backend.put(self.bias)
+        logs = backend.constant(log_table)
+        scores = backend.put(self.bias)
         for each, weights in zip(evidence, self.class_weights, strict=True):
             scores = scores + (
                 logs.take(_scaled(each, LOG_LEVELS, backend)) * backend.put(weights) >> _WEIGHT_BITS
@@ -115,10 +117,12 @@ class Stack:
         from scipy.special import log_softmax
 
         logs = np.stack([log_table()[np.rint(each * LOG_LEVELS).astype(int)] for each in proba]) * SCORE_STEP
-        (n_members, n_pixels, n_classes), rows = logs.shape, np.arange(len(truth))
+        n_members, n_pixels, n_classes = logs.shape
+        rows = np.arange(len(truth))
 
         def loss(flat: Array) -> tuple[float, Array]:
-            weights, bias = flat.reshape(-1, n_classes)[:-1], flat[-n_classes:]
+            weights = flat.reshape(-1, n_classes)[:-1]
+            bias = flat[-n_classes:]
             log_proba = log_softmax(np.einsum("mpk,mk->pk", logs, weights) + bias, axis=1)
             slope = np.exp(log_proba)
             slope[rows, truth] -= 1

@@ -13,7 +13,9 @@ from gpuforest.base.limits import FAR, NO_LABEL
 from gpuforest.data.classes import Classes
 from gpuforest.data.depth import has_reading
 
-_LEGEND_ROW_PX, _LEGEND_TEXT_PX, _LEGEND_MARGIN_PX = 18, 12, 6
+_LEGEND_ROW_PX = 18
+_LEGEND_TEXT_PX = 12
+_LEGEND_MARGIN_PX = 6
 _SMOOTHING_PX = 1.5  # enough to hide the steps in a Kinect's depth
 _SHADING_SAMPLES = 20_000  # enough to find a frame's range
 
@@ -66,7 +68,8 @@ def _legend(classes: Classes, width: int) -> Array:
 
     # Pillow's own font lacks most accented letters.
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), _LEGEND_TEXT_PX)
-    names, margin = [" ".join(name.split()) for name in classes.names], _LEGEND_MARGIN_PX
+    names = [" ".join(name.split()) for name in classes.names]
+    margin = _LEGEND_MARGIN_PX
     column_px = int(max(map(font.getlength, names))) + _LEGEND_ROW_PX + 2 * margin
     n_columns = max(1, (width - margin) // column_px)
     n_rows = -(-len(names) // n_columns)
@@ -81,7 +84,8 @@ def _legend(classes: Classes, width: int) -> Array:
 
 def encode_png(picture: Array, palette: Array | None = None, comment: str | None = None) -> bytes:
     """Grey or RGB; or, with a (256, 3) palette, indices. With a shorter one Pillow would alter 255."""
-    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image = Image.fromarray(picture)
+    buffer = io.BytesIO()
     if palette is not None:
         image.putpalette(palette.tobytes())
     notes = PngInfo()

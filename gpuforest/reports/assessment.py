@@ -18,7 +18,7 @@ from gpuforest.reports.details import Details
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """`print` it, take `to_dict`, or `to_html`. At least one of `report` and `joints` is there."""
+    """A model's scores on masks (`report`), on joints, or both. `print` it, or use `to_dict` or `to_html`."""
 
     model: Model
     origin: str
@@ -54,11 +54,17 @@ def assess(
     progress: bool = False,
     **reading: Any,
 ) -> Assessment:
-    """Takes the options of `open_dataset`. `mirrored` says that the frames are mirror images."""
-    folder, details = Path(path), Details()
+    """Score a model on a folder's masks, and on its `joints.csv` if the model finds joints.
+
+    `reading` takes the options of `open_dataset`. `mirrored` says that the frames are mirror images.
+    """
+    folder = Path(path)
+    details = Details()
     description = Overrides(**reading).describe(folder)
     frames = find_frames(folder, description.depth_files, description.mask_files)
-    has_masks, report, joints = any(files.mask for files in frames), None, None
+    has_masks = any(files.mask for files in frames)
+    report = None
+    joints = None
     if model.joint_finder is not None and (found := find_joint_file(folder)):
         joint_file, prefix = found
         true_m = read_joints(joint_file, [prefix + files.name for files in frames])

@@ -12,7 +12,8 @@ from gpuforest.base.arrays import Array
 from gpuforest.evaluation.diversity import EnsembleCurve
 from gpuforest.reports.details import N_BINS, Details
 
-_BLUE, _GREY = "#2b6cb0", "#8a94a0"
+_BLUE = "#2b6cb0"
+_GREY = "#8a94a0"
 
 
 def _new_chart(x_label: str, y_label: str) -> tuple[Figure, Any]:

@@ -87,7 +87,8 @@ class Comparison:
         """Mean IoU and its interval, against training time and labelling time."""
         from matplotlib.figure import Figure
 
-        figure, buffer = Figure((10, 4.2), layout="constrained"), io.BytesIO()
+        figure = Figure((10, 4.2), layout="constrained")
+        buffer = io.BytesIO()
         panels = figure.subplots(1, 2, sharey=True)
         for entry, marker in zip(self.entries, "os^Dv*PX" * len(self.entries), strict=False):
             for panel, cost in zip(panels, (entry.training_seconds, entry.labelling_ms), strict=True):
@@ -103,8 +104,9 @@ class Comparison:
 
 
 def _counts(model: Classifier, data: Dataset, held_out: bool) -> Array:
-    """(frames, 3, classes), on the same evenly spread pixels for every method."""
-    counts, n_seen = [], 0
+    """(frames, 3, classes) right, true and predicted pixels, on the same sample for every method."""
+    counts = []
+    n_seen = 0
     for known in known_frames(model, data):
         wanted = known.thinned(-(-_SCORED_PIXELS // len(data)))
         predicted = known.evidence(model.predictor, wanted).argmax(axis=1)
@@ -119,7 +121,8 @@ def _counts(model: Classifier, data: Dataset, held_out: bool) -> Array:
 def _labelling_ms(model: Classifier, data: Dataset) -> float:
     seconds: list[float] = []
     for known in islice(known_frames(model, data[:: -(-len(data) // _TIMED_FRAMES)]), _TIMED_FRAMES):
-        depth, unit_m = known.frame.depth, model.profile.resolution_m
+        depth = known.frame.depth
+        unit_m = model.profile.resolution_m
         model.predict(depth[:4, :4], known.focal_px, depth_unit=unit_m)  # compiles, the first time
         started = time.perf_counter()
         model.predict(depth, known.focal_px, depth_unit=unit_m)
@@ -164,7 +167,8 @@ def compare(
             raise InputError(f"{data.origin} has too few frames to hold any out; give others with `test`")
         data, test = data[np.flatnonzero(~held.in_use)], data[np.flatnonzero(held.in_use)]
     shared["pixels"] = max(FEWEST_PIXELS, TREE_SAMPLES // max(len(data), 1)) if pixels is None else pixels
-    training, entries = RandomForest(**shared).prepare(data), []
+    training = RandomForest(**shared).prepare(data)
+    entries = []
     with stage("Comparing", len(names), progress) as advance:
         for name in names:
             model = estimator_class(name)(**shared)

@@ -18,11 +18,15 @@ from gpuforest.ensembles.forest import RandomForest
 from gpuforest.evaluation.metrics import Report
 from gpuforest.reports import gallery
 
-MODEL_NAME, PICTURE_NAME, ANIMATION_NAME = "body.gpuforest", "demo.png", "demo.gif"
+MODEL_NAME = "body.gpuforest"
+PICTURE_NAME = "demo.png"
+ANIMATION_NAME = "demo.gif"
 #: Marks a folder as the demo's own, so that running it again may replace what is there.
 _NOTE_NAME = "about.txt"
 _NOTE = b"`gpuforest demo` wrote this folder, and replaces its files when it runs here again.\n"
-_TRAINING_SEED, _TEST_SEED, _SHOWN_SEED = 0, 1, 2
+_TRAINING_SEED = 0
+_TEST_SEED = 1
+_SHOWN_SEED = 2
 _FRAMES_PER_TEST_FRAME = 10
 _MOST_TEST_FRAMES = 200
 _PICTURED_PEOPLE = 8
@@ -81,8 +85,9 @@ def run_demo(
 
     The folder must be new, empty, or that of an earlier demo.
     """
-    started, folder = time.monotonic(), Path(folder)
-    n_frames = checks.whole_number("frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
+    started = time.monotonic()
+    folder = Path(folder)
+    n_frames = checks.whole_number("n_frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
     model = RandomForest(device=device, threads=threads)
     _claim(folder)
     n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)

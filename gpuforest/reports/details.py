@@ -18,7 +18,7 @@ class Miss:
 
 
 class Details:
-    """Give its `add` to `Model.evaluate` as `on_frame`."""
+    """Gathers calibration and the worst frames. Give its `add` to `Model.evaluate` as `on_frame`."""
 
     def __init__(self) -> None:
         self._sums = np.zeros((3, N_BINS))  # pixels, confidence and right answers, by confidence
@@ -27,7 +27,8 @@ class Details:
     def add(self, scored: ScoredFrame) -> None:
         if not len(scored.truth):
             return
-        confidence, is_right = scored.probability_of(scored.predicted), scored.predicted == scored.truth
+        confidence = scored.probability_of(scored.predicted)
+        is_right = scored.predicted == scored.truth
         bins = np.minimum((confidence * N_BINS).astype(np.intp), N_BINS - 1)
         self._sums += [np.bincount(bins, weights, N_BINS) for weights in (None, confidence, is_right)]
         self.worst.append(Miss(scored.known, 1 - float(is_right.mean())))

@@ -39,8 +39,12 @@ def thumbnail(depth: Array) -> Array:
 
 
 def _are_near(a: Array, b: Array) -> Array:
-    """Holes flicker from frame to frame, so a pixel that only one frame has counts a tenth."""
-    both, one = (a > 0) & (b > 0), (a > 0) != (b > 0)
+    """(N,) bool: whether each pair of (N, pixels) thumbnails shows nearly the same depth.
+
+    Holes flicker from frame to frame, so a pixel that only one frame has counts as a tenth of a difference.
+    """
+    both = (a > 0) & (b > 0)
+    one = (a > 0) != (b > 0)
     differing = (both & (np.abs(a - b) > _SAME_DEPTH * a)).sum(axis=1) + one.sum(axis=1) / 10
     return np.asarray(both.any(axis=1) & (differing <= (1 - _SAME_SHARE) * (both | one).sum(axis=1)))
 
@@ -58,7 +62,8 @@ def find_duplicates(
     splits = np.array([split_of(name) for name in names])
     small = np.array(thumbnails, np.float32)
     for one, other in combinations(sorted(set(splits)), 2):
-        known, asked = np.flatnonzero(splits == one), np.flatnonzero(splits == other)
+        known = np.flatnonzero(splits == one)
+        asked = np.flatnonzero(splits == other)
         mean = small[known].mean(axis=0)  # without it, float32 loses the differences among large squares
         centred = small[known] - mean
         squares = (centred**2).sum(axis=1)

@@ -12,7 +12,8 @@ from gpuforest.body.simulation.simulator import SimulatedFrame, Simulator
 from gpuforest.ensembles.model import Model
 
 _CAPTIONS = ("depth", "parts", "joints")
-_PAPER, _INK = (16, 18, 24), (200, 205, 215)
+_PAPER = (16, 18, 24)
+_INK = (200, 205, 215)
 _PICTURE_TILE_PX = (170, 220)
 _ANIMATION_TILE_PX = (270, 340)
 _CAPTION_PX = 30

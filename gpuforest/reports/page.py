@@ -29,13 +29,16 @@ def _window(depth: Array) -> tuple[slice, slice]:
     """The part of a frame that has readings, thinned to the size at which it is shown."""
     ys, xs = (np.flatnonzero(depth.any(axis=axis)) for axis in (1, 0))
     longest = max(ys[-1] - ys[0], xs[-1] - xs[0]) + 1
-    margin, step = int(_MARGIN * longest), -(-longest // _WIDEST_PX)
+    margin = int(_MARGIN * longest)
+    step = -(-longest // _WIDEST_PX)
     rows, columns = (slice(max(side[0] - margin, 0), side[-1] + 1 + margin, step) for side in (ys, xs))
     return rows, columns
 
 
 def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
-    known, classes, depth = miss.known, model.classes, miss.known.frame.depth
+    known = miss.known
+    classes = model.classes
+    depth = miss.known.frame.depth
     answer = model.labeller(depth.shape, known.focal_px, depth_unit=model.profile.resolution_m).analyse(depth)
     values = np.full(256, NO_LABEL, np.uint8)
     values[: len(classes)] = classes.values

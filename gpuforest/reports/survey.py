@@ -31,7 +31,7 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
-class _Seen:
+class _FrameStats:
     """All that is kept of a frame."""
 
     files: FrameFiles
@@ -58,7 +58,7 @@ class ClassShare:
 
 @dataclass(frozen=True, repr=False)
 class Survey:
-    """`print` it, or take `to_dict`."""
+    """What a dataset holds, and what may be wrong with it. `print` it, or take `to_dict`."""
 
     frames: int
     pairs: int
@@ -89,11 +89,9 @@ class Survey:
             ["Depth unit", ", ".join(f"{unit * 1000:g} mm" for unit in self.depth_units_m)],
             ["Median depth", f"{self.median_m:.3f} m"],
             ["Holes", f"{self.hole_share:.1%} of pixels have no reading"],
-            [
-                "Unlabelled",
-                f"{self.unlabelled_share:.1%} of the masks' pixels with depth" if self.pairs else "",
-            ],
         ]
+        if self.pairs:
+            facts.append(["Unlabelled", f"{self.unlabelled_share:.1%} of the masks' pixels with depth"])
         parts = [format_table([fact for fact in facts if fact[1]], n_left=2)]
         if self.classes:
             rows = [
@@ -109,13 +107,16 @@ def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _look(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _Seen:
-    alone, mask, n_snapped = read_frame(files, description), None, 0
+def _frame_stats(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _FrameStats:
+    alone = read_frame(files, description)
+    mask = None
+    n_snapped = 0
     depth = alone.depth()
     if files.mask is not None:
         frame = dataset_of(folder, [files], description, ignore).frame(0)
-        mask, n_snapped = replace(frame.mask, index=np.empty(0, np.uint8)), frame.n_snapped
-    return _Seen(
+        mask = replace(frame.mask, index=np.empty(0, np.uint8))
+        n_snapped = frame.n_snapped
+    return _FrameStats(
         files,
         f"{depth.shape[1]}×{depth.shape[0]}",
         alone.stored_unit_m,
@@ -135,17 +136,19 @@ def _count_classes(
     ignore: Sequence[int | str],
     errors: list[str],
 ) -> tuple[Classes, Array]:
-    """And (masks, 256) pixel counts by class number."""
+    """The classes and (masks, 256) pixels by class number, from each mask and its file's name.
+
+    A mask that holds an unknown code adds its message to `errors`.
+    """
     found: dict[Code, str] = {}
     palette: dict[Code, str] = {}
     palettes = PaletteCheck(description.classes)
     for mask, origin in masked:
-        found, palette = dict.fromkeys(mask.codes, origin) | found, mask.palette | palette
+        found = dict.fromkeys(mask.codes, origin) | found
+        palette = mask.palette | palette
         palettes.add(mask, origin)
-    classes, counts = (
-        Classes.discover(found, description.classes, ignore, palette),
-        np.zeros((len(masked), 256), int),
-    )
+    classes = Classes.discover(found, description.classes, ignore, palette)
+    counts = np.zeros((len(masked), 256), int)
     for row, (mask, origin) in zip(counts, masked, strict=True):
         try:
             np.add.at(row, classes.lookup(mask.codes, origin)[: len(mask.codes)], mask.counts)
@@ -155,7 +158,7 @@ def _count_classes(
 
 
 def _depth_notes(
-    seen: Sequence[_Seen], median_m: float, duplicates: Sequence[Duplicate]
+    seen: Sequence[_FrameStats], median_m: float, duplicates: Sequence[Duplicate]
 ) -> dict[str, list[str]]:
     usual_share = np.median([frame.valid_share for frame in seen])
 
@@ -178,9 +181,11 @@ def _depth_notes(
     }
 
 
-def _mask_notes(masked: Sequence[_Seen], classes: Classes, counts: Array) -> dict[str, list[str]]:
-    """`counts` is (masks, classes)."""
-    totals, splits = counts.sum(axis=0), np.array([split_of(frame.files.name) for frame in masked])
+def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) -> dict[str, list[str]]:
+    """Each kind of trouble with the masks, and the names that it affects. `counts` is (masks, classes)."""
+    totals = counts.sum(axis=0)
+    splits = np.array([split_of(frame.files.name) for frame in masked])
+    is_rare = (totals > 0) & (totals < _RARE_SHARE * totals.sum())
 
     def named(chosen: Array) -> list[str]:
         return [classes.names[k] for k in np.flatnonzero(chosen)]
@@ -193,9 +198,7 @@ def _mask_notes(masked: Sequence[_Seen], classes: Classes, counts: Array) -> dic
             f"{f.files.name} ({f.n_snapped:,})" for f in masked if f.n_snapped
         ],
         "Classes with no pixel": named(totals == 0),
-        f"Classes under {_RARE_SHARE:.1%} of the pixels, which `balanced` may help": named(
-            (totals > 0) & (totals < _RARE_SHARE * totals.sum())
-        ),
+        f"Classes under {_RARE_SHARE:.1%} of the pixels, which `balanced` may help": named(is_rare),
     } | {
         f"Classes missing from {split}": named((totals > 0) & ~counts[splits == split].any(axis=0))
         for split in sorted(set(splits) - {""})
@@ -205,14 +208,17 @@ def _mask_notes(masked: Sequence[_Seen], classes: Classes, counts: Array) -> dic
 def survey_dataset(
     path: str | Path, *, ignore: Ignore = None, progress: bool = False, **reading: Any
 ) -> Survey:
-    """Takes the options of `open_dataset`. A bad file is listed, and the rest are still read."""
+    """Read every frame in a folder and sum them up. A bad file is listed, and the rest are still read.
+
+    `reading` takes the options of `open_dataset`.
+    """
     folder = Path(path)
     description = Overrides(**reading).describe(folder)
     frames = find_frames(folder, description.depth_files, description.mask_files)
 
-    def look(files: FrameFiles) -> _Seen | str:
+    def look(files: FrameFiles) -> _FrameStats | str:
         try:
-            return _look(files, folder, description, ignore)
+            return _frame_stats(files, folder, description, ignore)
         except InputError as error:
             return str(error)
 
@@ -221,16 +227,17 @@ def survey_dataset(
         for result in map_ahead(look, frames, None):
             results.append(result)
             advance(len(results))
-    seen, errors = [r for r in results if isinstance(r, _Seen)], [r for r in results if isinstance(r, str)]
+    seen = [r for r in results if isinstance(r, _FrameStats)]
+    errors = [r for r in results if isinstance(r, str)]
     if not seen:
         raise InputError(errors[0])
 
     masked = [frame for frame in seen if frame.mask]
     masks = [(frame.mask, str(frame.files.mask)) for frame in masked if frame.mask]
-    classes, counts = _count_classes(
-        masks, description, dataset_of(folder, [], description, ignore).ignore, errors
-    )
+    ignored = dataset_of(folder, [], description, ignore).ignore
+    classes, counts = _count_classes(masks, description, ignored, errors)
     by_class = counts[:, : len(classes)]
+    n_labelled = max(by_class.sum(), 1)
     median_m = float(np.median([frame.median_m for frame in seen if frame.median_m] or [0]))
     warn_if_implausible(median_m, folder)
     with_depth = [frame for frame in seen if frame.valid_share]
@@ -240,9 +247,9 @@ def survey_dataset(
         [f.thumbnail for f in with_depth],
     )
     findings = {"Frames with no mask, which training skips": [f.name for f in frames if not f.mask]}
-    findings |= _depth_notes(seen, median_m, duplicates) | (
-        _mask_notes(masked, classes, by_class) if masked else {}
-    )
+    findings |= _depth_notes(seen, median_m, duplicates)
+    if masked:
+        findings |= _mask_notes(masked, classes, by_class)
     notes = [f"{title} ({len(names):,}): {_some(names)}" for title, names in findings.items() if names]
     focals = [frame.focal_px for frame in seen if frame.focal_px]
     if len(focals) < len(seen):
@@ -265,12 +272,7 @@ def survey_dataset(
         unlabelled_share=float(counts[:, NO_LABEL].sum() / max(counts.sum(), 1)),
         classes=[
             ClassShare(
-                c.name,
-                c.value,
-                c.colour,
-                int(n.sum()),
-                float(n.sum() / max(by_class.sum(), 1)),
-                int((n > 0).sum()),
+                c.name, c.value, c.colour, int(n.sum()), float(n.sum() / n_labelled), int((n > 0).sum())
             )
             for c, n in zip(classes, by_class.T, strict=True)
         ],

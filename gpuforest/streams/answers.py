@@ -25,6 +25,7 @@ class Joints:
     confidence: Array  # (J,)
 
     def found(self) -> list[tuple[str, list[float], float]]:
+        """The name, [x, y, z] in metres and confidence of each joint that was found."""
         joints = zip(self.names, self.positions_m.tolist(), self.confidence.tolist(), strict=True)
         return [joint for joint in joints if np.isfinite(joint[1]).all()]
 
@@ -101,7 +102,9 @@ class FrameLabeller:
         return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **options)
 
     def labeller_for(self, frame: DepthFrame) -> Labeller:
-        shape, region, camera = frame.stored.shape, self._options.get("region"), frame.camera
+        shape = frame.stored.shape
+        region = self._options.get("region")
+        camera = frame.camera
         if region is not None and np.ndim(region) == 2 and np.shape(region) != shape:
             raise InputError(
                 f"{frame.origin} is {shape[1]}×{shape[0]} but the region is {np.shape(region)[1]}×"
@@ -111,7 +114,7 @@ class FrameLabeller:
         return self._sized(shape).with_camera(focal_px, camera.centre_px if camera else None)
 
     def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
-        """`depth` is `frame.depth(self.resolution_m)`, which another thread may have worked out."""
+        """Label one frame. `depth` is `frame.depth(self.resolution_m)`, which another thread may work out."""
         labeller = self.labeller_for(frame)
         confidence = joints = measures = None
         labeller.check_unit(depth, frame.origin)
@@ -122,7 +125,8 @@ class FrameLabeller:
             confidence = proba.max(axis=2) if self._wants_confidence else None
         elif self._wants_confidence:
             analysis = labeller.analyse(depth)
-            labels, confidence = analysis.labels, analysis.confidence
+            labels = analysis.labels
+            confidence = analysis.confidence
             measures = analysis.pixel_counts, analysis.centres_m
         else:
             labels = labeller(depth)

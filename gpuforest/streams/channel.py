@@ -14,7 +14,8 @@ class Channel(Generic[Item]):
 
     def __init__(self, capacity: int, drops: bool = False) -> None:
         self._items: deque[Item] = deque(maxlen=capacity)
-        self._drops, self._is_closed = drops, False
+        self._drops = drops
+        self._is_closed = False
         self._changed = threading.Condition()
 
     def wait_for_room(self) -> None:
@@ -23,7 +24,7 @@ class Channel(Generic[Item]):
                 self._changed.wait(_WAKE_S)
 
     def put(self, item: Item) -> bool:
-        """Whether the channel was still open."""
+        """Add an item, waiting for room if need be. Returns False, and adds nothing, if it is closed."""
         with self._changed:
             self.wait_for_room()
             if not self._is_closed:
@@ -32,7 +33,7 @@ class Channel(Generic[Item]):
             return not self._is_closed
 
     def close(self) -> None:
-        """Items that are already in it can still be taken."""
+        """Refuse further items, and wake all who wait. Items that are already in it can still be taken."""
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()

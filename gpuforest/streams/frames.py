@@ -54,7 +54,10 @@ def numbered_name(stem: str, number: int) -> str:
 
 
 def as_described(frames: Frames, description: Description) -> Frames:
-    """One camera's frames, which must all be one size, with what the user said over what they carry."""
+    """One camera's frames, with the description's camera, unit and encoding in place of their own.
+
+    Raises InputError if the frames change size.
+    """
     shape = None
     with closing(frames):  # on the thread that opened the file or the camera
         for frame in frames:
@@ -77,5 +80,5 @@ def as_described(frames: Frames, description: Description) -> Frames:
 
 
 def plain_unit(unit_m: float) -> float:
-    """Cameras give their unit as a float32, whose stray digits would tip the rounding of depth."""
+    """A camera's float32 unit rounded to six figures, as its stray digits would tip the rounding of depth."""
     return float(f"{unit_m:.6g}")

@@ -66,10 +66,9 @@ class Pictures:
 
 
 def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula, unless an apostrophe comes first."""
-    return (
-        "'" + cell if cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
-    )
+    """The cell, after an apostrophe if a spreadsheet would otherwise run it as a formula."""
+    is_formula = cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)
+    return "'" + cell if is_formula else cell
 
 
 class _Table:
@@ -78,7 +77,9 @@ class _Table:
     columns: tuple[str, ...]
 
     def __init__(self, path: Path) -> None:
-        self._path, self._header, self._is_begun = path, _encode([self.columns]), False
+        self._path = path
+        self._header = _encode([self.columns])
+        self._is_begun = False
         check_writable(path)
         if path.is_file():
             with path.open("rb") as file:

@@ -48,7 +48,8 @@ def _add_to_dataset(frame: DepthFrame, folder: Path) -> None:
     # 16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later.
     is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
     unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
-    path, content = folder / "depth" / f"{frame.name}.png", encode_png(frame.depth(unit_m).astype(np.uint16))
+    path = folder / "depth" / f"{frame.name}.png"
+    content = encode_png(frame.depth(unit_m).astype(np.uint16))
     if path.exists() and path.read_bytes() != content:
         raise InputError(f"{path} is another frame, so it is not replaced; export to another folder")
     _describe(frame, unit_m, folder)
@@ -57,28 +58,22 @@ def _add_to_dataset(frame: DepthFrame, folder: Path) -> None:
 
 def _describe(frame: DepthFrame, unit_m: float, folder: Path) -> None:
     """Writes `dataset.json`, or checks that the one there would have this frame read rightly."""
-    path, camera = folder / FILE_NAME, frame.camera
+    path = folder / FILE_NAME
+    camera = frame.camera
     if not path.exists():
         document: dict[str, Any] = {"depth_unit": f"{unit_m * 1000:g}mm"}
         if camera and camera.centre_px:
-            (x, y), (height, width), focal = camera.centre_px, frame.stored.shape, camera.focal_px
-            document["camera"] = {
-                "fx": focal,
-                "fy": focal,
-                "cx": x,
-                "cy": y,
-                "width": width,
-                "height": height,
-            }
+            x, y = camera.centre_px
+            height, width = frame.stored.shape
+            lens = {"fx": camera.focal_px, "fy": camera.focal_px, "cx": x, "cy": y}
+            document["camera"] = lens | {"width": width, "height": height}
         elif camera:
             document["focal_px"] = camera.focal_px
         write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
     described = Overrides().describe(folder)
     theirs = described.camera_of(f"depth/{frame.name}")
-    fits = (
-        np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)
-        and described.depth_encoding != "sun-rgbd"
-    )
+    has_same_unit = np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)
+    fits = has_same_unit and described.depth_encoding != "sun-rgbd"
     if not fits or (camera and not (theirs and np.isclose(theirs.focal_px, camera.focal_px, rtol=0.01))):
         focal_text = f" and a focal length of {camera.focal_px:g} px" if camera else ""
         raise InputError(

@@ -48,11 +48,12 @@ class Pipeline:
         joints: bool = False,
         **options: Any,
     ) -> None:
-        self.source, self._answerer = source, FrameLabeller(model, confidence, joints, **options)
+        self.source = source
+        self._labeller = FrameLabeller(model, confidence, joints, **options)
         self.summary = Summary()  # also after a run that failed or was interrupted
 
     def run(self, *outputs: Output, frames: int | None = None) -> Summary:
-        """Until the source ends, or `frames` are labelled.
+        """Label frames until the source ends or `frames` are done, and return the run's counts and times.
 
         If the source fails or Ctrl-C is pressed, the frames already labelled still reach every output.
         """
@@ -82,10 +83,10 @@ class Pipeline:
         n_before = 0
         with closing(self.source.read()) as frames:
             for frame in frames:
-                clock_s, n_before = time.perf_counter(), n_before + frame.n_missed
-                if not inbox.put(
-                    _Arrival(frame, frame.depth(self._answerer.resolution_m), n_before, clock_s)
-                ):
+                clock_s = time.perf_counter()
+                n_before = n_before + frame.n_missed
+                depth = frame.depth(self._labeller.resolution_m)
+                if not inbox.put(_Arrival(frame, depth, n_before, clock_s)):
                     return
                 n_before += 1
 
@@ -93,11 +94,11 @@ class Pipeline:
         self, inbox: Channel[_Arrival], outbox: Channel[tuple[LabelledFrame, float]], limit: int | None
     ) -> None:
         if first := inbox.peek():
-            self._answerer.labeller_for(first.frame)
+            self._labeller.labeller_for(first.frame)
         self._started_s = time.perf_counter()
         for n_labelled, arrival in enumerate(islice(inbox, limit)):
             began_s = time.perf_counter()
-            answer = self._answerer(arrival.frame, arrival.depth)
+            answer = self._labeller(arrival.frame, arrival.depth)
             label_ms = 1000 * (time.perf_counter() - began_s)
             answer = replace(answer, label_ms=label_ms, n_dropped=arrival.n_before - n_labelled)
             if not outbox.put((answer, max(arrival.clock_s, self._started_s))):
@@ -113,7 +114,8 @@ class Pipeline:
             now_s = time.perf_counter()
             summary.labelling.add(answer.label_ms)
             summary.latency.add(1000 * (now_s - read_s))
-            summary.n_frames, summary.n_dropped = summary.n_frames + 1, answer.n_dropped
+            summary.n_frames = summary.n_frames + 1
+            summary.n_dropped = answer.n_dropped
             summary.seconds = now_s - self._started_s
 
 
@@ -122,7 +124,8 @@ class _Stage(threading.Thread):
 
     def __init__(self, work: Callable[[], None], channels: Sequence[Channel[Any]]) -> None:
         super().__init__(daemon=True)
-        self._work, self._channels = work, channels
+        self._work = work
+        self._channels = channels
         self.error: BaseException | None = None
         self.start()
 

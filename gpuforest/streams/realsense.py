@@ -81,17 +81,21 @@ def _frames(device: Any, size: tuple[int, int] | None, fps: int | None, origin: 
         try:
             sensor.start(queue)
             _log.info(f"Reading {origin}: {lens.width}×{lens.height} at {profile.fps()} frames a second")
-            number, last_count = -1, None
+            number = -1
+            last_count = None
             while True:
                 arrived, frame = queue.try_wait_for_frame(PATIENCE_MS)
                 if not arrived:
                     raise InputError(f"{origin} sent no frame for {PATIENCE_MS / 1000:g} s; {_ADVICE}")
                 # The SDK has a small pool of buffers, and capture stalls while they are all held.
-                stored, count = np.array(frame.get_data()), frame.frame_number
-                unit_m, time_s = plain_unit(frame.as_depth_frame().get_units()), frame.timestamp / 1000
+                stored = np.array(frame.get_data())
+                count = frame.frame_number
+                unit_m = plain_unit(frame.as_depth_frame().get_units())
+                time_s = frame.timestamp / 1000
                 del frame
                 n_missed = 0 if last_count is None else max(count - last_count - 1, 0)
-                number, last_count = number + 1 + n_missed, count
+                number = number + 1 + n_missed
+                last_count = count
                 name = numbered_name("", number)
                 yield DepthFrame(
                     name, f"frame {number} of {origin}", stored, unit_m, camera, time_s, n_missed
@@ -105,7 +109,7 @@ def _frames(device: Any, size: tuple[int, int] | None, fps: int | None, origin: 
 def open_device(
     device: Any, description: Description, size: tuple[int, int] | None = None, fps: int | None = None
 ) -> FrameSource:
-    """From a `pyrealsense2.device`. It streams only while the source is being iterated over."""
+    """The frames of a `pyrealsense2.device`, which streams only while they are being iterated over."""
     origin = f"RealSense {_serial(device)}"
     with _using(origin):
         _choose_mode(device, size, fps, origin)

@@ -56,7 +56,7 @@ class _Bag:
         self.topics = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
 
     def messages(self, topic: str) -> Generator[tuple[float, Any], None, None]:
-        """Each with the time at which it was recorded."""
+        """Each message of a topic, as (seconds at which it was recorded, message)."""
         may_be_longer = not self._reader.is2 and _REALSENSE_IMAGE.fullmatch(topic)
         for connection, time_ns, raw in self._reader.messages(self.topics[topic].connections):
             if may_be_longer and raw[_REALSENSE_MARK[0]] == _REALSENSE_MARK[1]:
@@ -70,9 +70,8 @@ class _Bag:
 
 @contextmanager
 def _open(path: Path) -> Iterator[_Bag]:
-    highlevel, typesys = (
-        import_extra(f"rosbags.{m}", "ros", f"reading {path}") for m in ("highlevel", "typesys")
-    )
+    highlevel = import_extra("rosbags.highlevel", "ros", f"reading {path}")
+    typesys = import_extra("rosbags.typesys", "ros", f"reading {path}")
     with _reading(path):
         # Older ROS 2 bags, and RealSense's, leave the standard messages' definitions out.
         reader = highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST))
@@ -108,7 +107,7 @@ def _choose_topic(bag: _Bag, wanted: str | None, path: Path) -> str:
 
 
 def _camera(bag: _Bag, topic: str, path: Path) -> Intrinsics | None:
-    """From the camera_info beside the topic. Any other would be the colour camera's."""
+    """The camera from the camera_info beside the depth topic, or None. Others are the colour camera's."""
     image = PurePosixPath(re.sub(r"/compressed(Depth)?$", "", topic))
     for place in (image, image.parent, image.parent.parent / "info"):
         name = str(place / "camera_info")
@@ -124,7 +123,7 @@ def _camera(bag: _Bag, topic: str, path: Path) -> Intrinsics | None:
 
 
 def _unit_m(bag: _Bag, topic: str, path: Path) -> float | None:
-    """ROS fixes the unit of depth, but RealSense's recordings give their own."""
+    """The metres in one count that a RealSense recording gives, or None for ROS's standard unit."""
     if sensor := _REALSENSE_IMAGE.match(topic):
         for name in (f"{sensor[1]}/option/Depth{space}Units/value" for space in " _"):
             if name in bag.topics:
@@ -135,7 +134,8 @@ def _unit_m(bag: _Bag, topic: str, path: Path) -> float | None:
 def open_recording(path: Path, topic: str | None, description: Description) -> FrameSource:
     with _open(path) as bag, _reading(path):
         chosen = _choose_topic(bag, topic, path)
-        camera, unit_m = _camera(bag, chosen, path), _unit_m(bag, chosen, path)
+        camera = _camera(bag, chosen, path)
+        unit_m = _unit_m(bag, chosen, path)
         count = bag.topics[chosen].msgcount
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
     stem = path.resolve().name if path.is_dir() else frame_name(path)

@@ -16,7 +16,7 @@ _QUANTISATION = struct.Struct("<iff")
 
 
 def encoding_of(message: Any) -> str:
-    """Such as "16UC1", or "32FC1; compressedDepth png"."""
+    """An image message's encoding, such as "16UC1" or "32FC1; compressedDepth png"."""
     return str(message.encoding if hasattr(message, "encoding") else message.format)
 
 
@@ -35,7 +35,9 @@ def depth_of(message: Any, origin: str) -> Array:
         raise InputError(f"{origin} is {encoding_of(message)}; depth must be 16UC1, mono16 or 32FC1")
     if not hasattr(message, "encoding"):
         return _decompressed(message, pixel_type == "f4", origin)
-    height, width, step = message.height, message.width, message.step
+    height = message.height
+    width = message.width
+    step = message.step
     check_size((height, width), origin)
     dtype = np.dtype((">" if message.is_bigendian else "<") + pixel_type)
     row_bytes = width * dtype.itemsize
@@ -49,7 +51,8 @@ def depth_of(message: Any, origin: str) -> Array:
 
 
 def _decompressed(message: Any, is_inverse: bool, origin: str) -> Array:
-    form, content = message.format.lower(), message.data.tobytes()
+    form = message.format.lower()
+    content = message.data.tobytes()
     has_header = "compresseddepth" in form
     if "rvl" in form or not (has_header or ("png" in form and not is_inverse)):
         raise InputError(

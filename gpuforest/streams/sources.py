@@ -46,7 +46,8 @@ def open_source(
         reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor` and `depth_files`, as for
             `open_dataset`.
     """
-    overrides, path = Overrides(focal, **reading), Path(source)
+    overrides = Overrides(focal, **reading)
+    path = Path(source)
     given = {"topic": topic, "size": size, "fps": fps, "live": live or None}
     given["depth_files"] = overrides.depth_files
 
@@ -62,7 +63,8 @@ def open_source(
         return _stdin(_parse_size(size), live, overrides.describe(None))
     if isinstance(source, str) and (camera := _REALSENSE.fullmatch(source)):
         allow("size", "fps", "live")
-        wanted_size, description = None if size is None else _parse_size(size), overrides.describe(None)
+        wanted_size = None if size is None else _parse_size(size)
+        description = overrides.describe(None)
         return open_device(find_device(camera[1]), description, wanted_size, fps)
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -83,9 +85,8 @@ def holds_depth(source: str) -> bool:
     """Whether the name is that of something for `open_source`, and not of a model, say."""
     path = Path(source)
     is_image = path.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS
-    return (
-        source == "-" or bool(_REALSENSE.fullmatch(source)) or is_image or path.is_dir() or is_recording(path)
-    )
+    is_stream = source == "-" or bool(_REALSENSE.fullmatch(source))
+    return is_stream or is_image or path.is_dir() or is_recording(path)
 
 
 def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
@@ -93,12 +94,13 @@ def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
         raise InputError(f"`size` is {size!r}; give the width and height, as in 640x480")
     width, height = int(found[1]), int(found[2])
-    check_size((height, width), "size")
+    check_size((height, width), "`size`")
     return width, height
 
 
 def read_frame(files: FrameFiles, description: Description) -> DepthFrame:
-    stored, camera = read_depth(files.depth, description.depth_encoding), description.camera_of(files.name)
+    stored = read_depth(files.depth, description.depth_encoding)
+    camera = description.camera_of(files.name)
     camera = camera and camera.fitted(stored.shape, files.depth)
     return DepthFrame(files.name, str(files.depth), stored, description.depth_unit_m, camera)
 
@@ -135,7 +137,8 @@ def _stdin(size: tuple[int, int], live: bool, description: Description) -> Frame
         with FileIO(sys.stdin.fileno(), closefd=False) as pipe:
             for number in itertools.count():
                 stored = np.empty((height, width), "<u2")
-                room, filled = stored.data.cast("B"), 0
+                room = stored.data.cast("B")
+                filled = 0
                 while filled < len(room) and (count := pipe.readinto(room[filled:])):
                     filled += count
                 if filled == 0:

@@ -15,8 +15,9 @@ class Durations:
         self._counts[float(f"{milliseconds:.3g}")] += 1
 
     def percentile(self, percent: float) -> float | None:
-        """The least duration that this share of them do not exceed."""
-        wanted, seen = self._counts.total() * percent / 100, 0
+        """The milliseconds that `percent` of the durations do not exceed, or None if there are none."""
+        wanted = self._counts.total() * percent / 100
+        seen = 0
         for milliseconds, count in sorted(self._counts.items()):
             seen += count
             if seen >= wanted:
@@ -32,7 +33,7 @@ class Durations:
 
 @dataclass
 class Summary:
-    """The clock starts once the labeller is warmed up. `print` it, or take `to_dict`."""
+    """A run's frame counts and times, from when the labeller is warmed up. `print` it, or take `to_dict`."""
 
     n_frames: int = 0
     n_dropped: int = 0

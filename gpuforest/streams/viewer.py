@@ -22,15 +22,17 @@ _IMAGE = "world/camera/image"
 class Viewer:
     """An output that logs depth, labels, 3D points and the skeleton. Use it in a `with` block."""
 
-    def __init__(self, file: Path | None = None, window: bool = True) -> None:
+    def __init__(self, view_file: Path | None = None, view: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
-        if window and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        if view and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             raise InputError("there is no screen for `view`; save a recording with `view_file='FILE.rrd'`")
-        if file is not None:
-            check_writable(file)
-            if file.suffix.lower() != ".rrd":
-                raise InputError(f"{file} is not the name of a Rerun recording; end it with .rrd")
-        self._file, self._window, self._n_frames = file, window, 0
+        if view_file is not None:
+            check_writable(view_file)
+            if view_file.suffix.lower() != ".rrd":
+                raise InputError(f"{view_file} is not the name of a Rerun recording; end it with .rrd")
+        self._file = view_file
+        self._window = view
+        self._n_frames = 0
         self._stream: Any = None
 
     def __enter__(self) -> Self:
@@ -41,9 +43,11 @@ class Viewer:
             self._stream.disconnect()  # which first sends or writes all that was logged
 
     def _begin(self, frame: LabelledFrame) -> None:
-        """Not before the first frame, so that a run that fails at once leaves an earlier recording alone."""
-        rr, views = self._rr, self._rr.blueprint
-        stream, sinks = rr.RecordingStream("gpuforest"), []
+        """Open the window and file. Called at the first frame, so a failed start keeps an old recording."""
+        rr = self._rr
+        views = rr.blueprint
+        stream = rr.RecordingStream("gpuforest")
+        sinks = []
         if self._window:
             try:
                 stream.spawn(connect=False, hide_welcome_screen=True)
@@ -59,9 +63,9 @@ class Viewer:
             views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
         ]
         # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
-        scenes = {"Points": ["world/points"]} | (
-            {"Skeleton": ["world/joints", "world/bones"]} if frame.joints else {}
-        )
+        scenes = {"Points": ["world/points"]}
+        if frame.joints:
+            scenes["Skeleton"] = ["world/joints", "world/bones"]
         solid = [
             views.Spatial3DView(name=name, origin="world", contents=shown) for name, shown in scenes.items()
         ]
@@ -76,7 +80,9 @@ class Viewer:
     def __call__(self, frame: LabelledFrame) -> None:
         if self._stream is None:
             self._begin(frame)
-        rr, stream, (height, width) = self._rr, self._stream, frame.depth.shape
+        rr = self._rr
+        stream = self._stream
+        height, width = frame.depth.shape
         stream.set_time("frame", sequence=self._n_frames + frame.n_dropped)
         self._n_frames += 1
         camera = rr.Pinhole(
@@ -101,7 +107,8 @@ class Viewer:
             self._log_skeleton(frame.joints)
 
     def _log_skeleton(self, joints: Joints) -> None:
-        rr, positions_m = self._rr, joints.positions_m
+        rr = self._rr
+        positions_m = joints.positions_m
         shown = np.isfinite(positions_m).all(axis=1) & (joints.confidence >= LEAST_CONFIDENCE)
         names = [name for name, is_shown in zip(joints.names, shown, strict=True) if is_shown]
         bones = [positions_m[list(bone)] for bone in BONES if shown[list(bone)].all()]

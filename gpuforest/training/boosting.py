@@ -98,7 +98,7 @@ class Objective(ABC):
         return xp.arange(len(self.samples)), importance
 
 
-class Stopper:
+class EarlyStopping:
     """Follows one or more held-out losses, such as log loss and error, and goes on while any still falls.
 
     A classifier's log loss turns upwards, from overconfidence, well before its error does.
@@ -132,7 +132,7 @@ def boost(
     back to the last round that did. Returns the trees, and how many frames were checked on.
     """
     trees = []
-    stopper = Stopper(patience)
+    stopper = EarlyStopping(patience)
     held = checking.draw_to_check(objective.frames, HELD_OUT_SAMPLES) if checking else None
     if held:
         objective.hold_out(held)

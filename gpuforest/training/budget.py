@@ -54,7 +54,7 @@ class MemoryPlan:
 
 
 def plan(budget: int | None, needs: MemoryNeeds, n_frames: int, n_classes: int, reserved: int) -> MemoryPlan:
-    """Raises InputError, with the least that would do, if the budget is too small."""
+    """Share a budget in bytes out. Raises InputError, with the least that would do, if it is too small."""
     if budget is None:
         return MemoryPlan()
     program = _PROGRAM + reserved + n_frames * (_FRAME + 24 * n_classes)

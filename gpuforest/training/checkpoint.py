@@ -64,7 +64,7 @@ def has_trees(folder: Path) -> bool:
 
 
 def remove_checkpoints(folder: Path) -> None:
-    """Leaves anything that a checkpoint would not hold."""
+    """Delete the checkpoints in a folder, and the folder too unless it holds something else."""
     with suppress(OSError):  # another run may be doing the same
         for entry in (entry for entry in folder.iterdir() if _OURS.fullmatch(entry.name)):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
@@ -79,7 +79,9 @@ class Checkpoint:
     ) -> None:
         """`finished` is the trees of a forest with the same facts, to which more are added."""
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
-        self._folder, self._resume, self._finished = folder and folder / self._name, resume, finished
+        self._folder = folder and folder / self._name
+        self._resume = resume
+        self._finished = finished
         self._stage = ""
         if folder is None or self._folder is None:
             return
@@ -87,9 +89,8 @@ class Checkpoint:
             if has_run(folder):
                 latest = max(folder.glob(f"run-*/{_MANIFEST}"), key=lambda path: path.stat().st_mtime)
                 members = read_members(latest, _damaged)
-                refuse_changes(
-                    members[0].facts if members and isinstance(members[0].facts, dict) else {}, facts, folder
-                )
+                then = members[0].facts if members and isinstance(members[0].facts, dict) else {}
+                refuse_changes(then, facts, folder)
             _log.info(f"{folder} holds no checkpoint, so training starts from the beginning")
         elif resume:
             _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")

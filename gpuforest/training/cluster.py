@@ -52,7 +52,7 @@ def _submit(client: Any, work: Callable[..., Any], item: Any, *shared: Any) -> A
     with warnings.catch_warnings():
         # Sent with its task, an item is kept by the scheduler, and so survives any worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(_unwrap, _Sealed(work, item), *shared, pure=False)
+        return client.submit(_unwrap, _OpaqueTask(work, item), *shared, pure=False)
 
 
 def _itself(value: Item) -> Item:
@@ -70,7 +70,8 @@ def as_they_finish(
     """Each item's place, and `work(item, *shared)`. Only a few are sent ahead, so memory stays flat."""
     import distributed
 
-    pending, ahead = distributed.as_completed(loop=client.loop), 2 * n_slots(client)
+    pending = distributed.as_completed(loop=client.loop)
+    ahead = 2 * n_slots(client)
     places: dict[Any, int] = {}
 
     def collect() -> tuple[int, Result]:
@@ -97,7 +98,8 @@ def as_they_finish(
 
 
 def in_order(client: Any, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    early, due = {}, 0
+    early = {}
+    due = 0
     for place, result in as_they_finish(client, work, items):
         early[place] = result
         while due in early:
@@ -105,14 +107,16 @@ def in_order(client: Any, work: Callable[[Item], Result], items: Iterable[Item])
             due += 1
 
 
-class _Sealed:
-    """Dask would search a dataclass or a tuple for tasks, and rebuild it."""
+class _OpaqueTask:
+    """Hides a task's data from Dask, which would search a dataclass or a tuple for tasks and rebuild it."""
 
     def __init__(self, work: Callable[..., Any], item: Any) -> None:
-        self.work, self.item, self.version = work, item, __version__
+        self.work = work
+        self.item = item
+        self.version = __version__
 
 
-def _unwrap(task: _Sealed, *shared: Any) -> Any:
+def _unwrap(task: _OpaqueTask, *shared: Any) -> Any:
     if task.version != __version__:
         raise InputError(
             f"a worker has gpuforest {__version__}, not {task.version}; install the same everywhere"

@@ -19,7 +19,8 @@ def _lines(sums: Array) -> tuple[Array, Array, Array]:
     """Intercept, slope and explained squares, from weighted sums of 1, r, r², y and r·y on a first axis."""
     weight, r, rr, y, ry = sums
     weight = np.maximum(weight, 1e-12)
-    spread, covariance = rr - r * r / weight, ry - r * y / weight
+    spread = rr - r * r / weight
+    covariance = ry - r * y / weight
     slope = np.where(spread > 1e-9 * rr, covariance / np.maximum(spread, 1e-12), 0)  # flat if r never varies
     return (y - slope * r) / weight, slope, y * y / weight + slope * covariance
 
@@ -28,21 +29,26 @@ def fit_linear_stump(
     pool: Array, matrix: Array, targets: Array, weights: Array, n_bins: int, least_weight: int
 ) -> Array:
     """The LINEAR_STUMP record with the least squared error, from the pool's (samples, features) responses."""
-    stump, best = np.zeros((), LINEAR_STUMP), -np.inf
+    stump = np.zeros((), LINEAR_STUMP)
+    best = -np.inf
     quantiles = np.arange(1, n_bins) * len(matrix) // n_bins
     for feature, responses in zip(pool, matrix.T, strict=True):
         edges = np.unique(np.append(np.sort(responses)[quantiles], MAX_RESPONSE))
-        bins, r = np.searchsorted(edges, responses), responses.astype(np.float64)
+        bins = np.searchsorted(edges, responses)
+        r = responses.astype(np.float64)
         terms = weights, weights * r, weights * r * r, weights * targets, weights * r * targets
         binned = np.array([np.bincount(bins, term, len(edges)) for term in terms])
-        left, right = binned.cumsum(axis=1), np.zeros(binned.shape)
+        left = binned.cumsum(axis=1)
+        right = np.zeros(binned.shape)
         right[:, :-1] = binned[:, :0:-1].cumsum(axis=1)[:, ::-1]
         sides = _lines(left), _lines(right)
         # The last edge leaves nothing on the right, which is one line for all, and always allowed.
         allowed = (np.minimum(left[0], right[0]) >= least_weight) | (edges == MAX_RESPONSE)
         explained = np.where(allowed, sides[0][2] + sides[1][2], -np.inf)
         if explained[at := explained.argmax()] > best:
-            best, stump["feature"], stump["threshold"] = explained[at], feature, edges[at]
+            best = explained[at]
+            stump["feature"] = feature
+            stump["threshold"] = edges[at]
             stump["lines"] = [(side[0][at], side[1][at]) for side in sides]
     return stump
 
@@ -57,9 +63,8 @@ def grow_linear_stump(
     if grower.pool is None:
         pool = draw_fixed_pool(key.item(), grower.scales, settings.n_candidates)
     else:
-        pool = grower.pool[
-            np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")[: settings.n_candidates]
-        ]
+        shuffled = np.argsort(derive(key, np.arange(len(grower.pool))), kind="stable")
+        pool = grower.pool[shuffled[: settings.n_candidates]]
     matrix = response_matrix(backend, grower.frames, samples.pixels, pool)
     weights = backend.get(samples.weights).astype(np.float64)
     stump = fit_linear_stump(

@@ -23,7 +23,7 @@ _ONE = 1 << PROBABILITY_BITS
 _SOFTMAX_UNIT = 8  # the average weight with which splits are chosen
 _ADABOOST_UNIT = 1 << 10  # likewise
 _FINE_UNIT = 1 << 17  # AdaBoost's average weight for errors and leaves
-_LARGEST_SAY = VALUE_MAX * SCORE_STEP  # what a tree with no error gets
+_LARGEST_TREE_WEIGHT = VALUE_MAX * SCORE_STEP  # what a tree with no error gets
 
 
 def _total(amounts: DeviceArray) -> int:
@@ -71,7 +71,7 @@ class SoftmaxLoss(Objective):
         )
         mass = self.backend.get(sums).T + samples.unit
         self._prior = in_steps(log(mass / mass.max()), SCORE_STEP)
-        self._taught = _Scores(self.backend, samples, self._prior)
+        self._train = _Scores(self.backend, samples, self._prior)
         self._held: _Scores | None = None
         self._is_first = True
 
@@ -82,14 +82,14 @@ class SoftmaxLoss(Objective):
         cost as many times more; Gini on classes weighted by their residuals costs no more than a forest.
         """
         xp = self.backend.xp
-        chosen, masses = self.draw_by_importance(number, self._taught.importance)
+        chosen, masses = self.draw_by_importance(number, self._train.importance)
         samples = self.samples.take(chosen)
         if self._n_classes != 2:
             return class_targets(
                 _reweighted(xp, samples, masses, _SOFTMAX_UNIT), self._n_classes, Gain.GINI, None
             )
-        residuals = xp.maximum(_ONE - self._taught.own_proba.take(chosen), 1) / _ONE
-        sizes = residuals * (masses / self._taught.importance.take(chosen))
+        residuals = xp.maximum(_ONE - self._train.own_proba.take(chosen), 1) / _ONE
+        sizes = residuals * (masses / self._train.importance.take(chosen))
         gradients = xp.where(samples.labels == 0, sizes, -sizes)
         return gradient_targets(
             xp, samples, gradients, sizes * (1 - residuals), self._l2_regularization, None
@@ -99,11 +99,11 @@ class SoftmaxLoss(Objective):
         backend = self.backend
         placed = tree.on_device(backend)
         leaves = backend.find_leaves(self.frames, self.samples.pixels, placed)
-        sums = backend.sum_gradients(self.samples, self._taught.scores, leaves, len(tree.nodes))
+        sums = backend.sum_gradients(self.samples, self._train.scores, leaves, len(tree.nodes))
         backend.sum_upwards(placed, sums)
         ridge = max(self._l2_regularization * self.samples.unit * _ONE, 1.0)
         values = backend.newton_steps(placed, sums, ridge, self._learning_rate)
-        self._taught.add(leaves, values)
+        self._train.add(leaves, values)
         if self._held:
             self._held.add(backend.find_leaves(self.frames, self._held.samples.pixels, placed), values)
         values = backend.get(values)
@@ -124,11 +124,14 @@ class SoftmaxLoss(Objective):
         return -_total(logs.astype(np.int64) * samples.weights), _total(is_wrong * samples.weights)
 
 
-def tree_say(right: int, wrong: int, n_classes: int, learning_rate: float) -> float:
-    """A tree's say in AdaBoost's vote, from the weights that it gets right and wrong. Chance gets none."""
+def tree_weight(right: int, wrong: int, n_classes: int, learning_rate: float) -> float:
+    """A tree's weight in AdaBoost's vote, from the sample weight that it gets right and wrong.
+
+    A tree that does no better than chance gets zero or less.
+    """
     if not wrong or not right:
-        return _LARGEST_SAY if right else 0.0
-    return min(learning_rate * float(log(np.array(right * (n_classes - 1) / wrong))), _LARGEST_SAY)
+        return _LARGEST_TREE_WEIGHT if right else 0.0
+    return min(learning_rate * float(log(np.array(right * (n_classes - 1) / wrong))), _LARGEST_TREE_WEIGHT)
 
 
 class ExponentialLoss(Objective):
@@ -146,9 +149,8 @@ class ExponentialLoss(Objective):
     def _set_weights(self, weights: DeviceArray) -> None:
         xp = self.backend.xp
         self._weights = xp.clip(weights, 1e-200, 2**31 - 1)
-        self._whole_weights = xp.maximum(xp.rint(self._weights), 1).astype(
-            np.int32
-        )  # these sum alike everywhere
+        # Whole numbers sum alike everywhere.
+        self._whole_weights = xp.maximum(xp.rint(self._weights), 1).astype(np.int32)
 
     def targets(self, number: int) -> Targets:
         chosen, masses = self.draw_by_importance(number, self._whole_weights)
@@ -168,15 +170,15 @@ class ExponentialLoss(Objective):
         is_wrong = votes.take(leaves) != labels
         wrong = _total(is_wrong * self._whole_weights)
         right = _total(mass[0]) - wrong
-        say = tree_say(right, wrong, self._n_classes, self._learning_rate)
-        growth = float(exp(np.array(say)))
+        alpha = tree_weight(right, wrong, self._n_classes, self._learning_rate)
+        growth = float(exp(np.array(alpha)))
         scale = _FINE_UNIT * len(labels) / (right + wrong * growth)
         self._set_weights(backend.xp.where(is_wrong, self._weights * growth, self._weights) * scale)
         self.is_exhausted = not wrong
-        if say <= 0 and not self._is_first:
+        if alpha <= 0 and not self._is_first:
             return None
         self._is_first = False
-        values = max(say, SCORE_STEP) * (backend.get(votes)[:, None] == np.arange(self._n_classes))
+        values = max(alpha, SCORE_STEP) * (backend.get(votes)[:, None] == np.arange(self._n_classes))
         return replace(tree, values=in_steps(values, SCORE_STEP))
 
 
@@ -230,7 +232,7 @@ class SquaredError(Objective):
         self._held_residuals: DeviceArray = self._maps.at(self.training, samples)
 
     def held_out_losses(self) -> tuple[float, ...]:
-        """Whole numbers sum alike everywhere. They are held where their sum cannot overflow."""
+        """The weighted squared error, rounded to sum alike everywhere, and capped against overflow."""
         assert self._held is not None
         xp = self.backend.xp
         losses = self._held_residuals * self._held_residuals * self._held.weights

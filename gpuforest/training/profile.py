@@ -47,7 +47,8 @@ class Profile:
 
     @classmethod
     def from_member(cls, member: Member) -> "Profile":
-        facts, camera = member.facts, member.facts["camera"]
+        facts = member.facts
+        camera = member.facts["camera"]
         size = (checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height"))
         return cls(
             classes_from_facts(facts),

@@ -67,19 +67,19 @@ def check_weights(store: FrameStore, sample_weight: Sequence[Any] | Array) -> li
     originals = np.flatnonzero(store.is_original)
     if len(weights) != len(originals):
         raise InputError(
-            f"sample_weight has {len(weights)} entries for {len(originals)} frames; give one each"
+            f"`sample_weight` has {len(weights)} entries for {len(originals)} frames; give one each"
         )
     if len(originals) < len(store) and any(weight.ndim for weight in weights):
-        raise InputError("with augmentation, sample_weight must be one number for each frame, not a map")
+        raise InputError("with augmentation, `sample_weight` must be one number for each frame, not a map")
     for i, (weight, camera) in enumerate(zip(weights, store.cameras[originals], strict=True)):
         if weight.shape not in ((), (camera["height"], camera["width"])):
             raise InputError(
-                f"sample_weight[{i}] has shape {weight.shape}; give a number, or a map of the frame's size"
+                f"`sample_weight[{i}]` has shape {weight.shape}; give a number, or a map of the frame's size"
             )
         if weight.dtype.kind not in "biuf" or not (np.isfinite(weight) & (weight >= 0)).all():
-            raise InputError(f"sample_weight[{i}] must hold finite numbers, none of them negative")
+            raise InputError(f"`sample_weight[{i}]` must hold finite numbers, none of them negative")
     if not any(weight.any() for weight in weights):
-        raise InputError("sample_weight is zero everywhere; give some pixels a weight")
+        raise InputError("`sample_weight` is zero everywhere; give some pixels a weight")
     return [weights[i] for i in store.origin]
 
 

@@ -38,11 +38,9 @@ class Shard:
 def grow_shard(tree: GrowingTree, number: int, n_shards: int) -> Shard:
     """One of a tree's shards. The tree is grown no further than its top, so it can give the others too."""
     nodes = tree.grow(most_open=_SUBTREES_IN_A_SHARD * n_shards if n_shards > 1 else None).open_nodes()
-    own = (
-        np.flatnonzero(_share_out(nodes["n_samples"], n_shards) == number)
-        if n_shards > 1
-        else nodes["number"][:0]
-    )
+    own = nodes["number"][:0]
+    if n_shards > 1:
+        own = np.flatnonzero(_share_out(nodes["n_samples"], n_shards) == number)
     places = (tree.level.n_above + nodes["number"][own]).astype(np.int32)
     if not len(own):
         return Shard(tree.to_host(), places)

@@ -171,9 +171,8 @@ class TrainingSet:
 
     def draw_for_all_trees(self, frames: DeviceFrames, quota: Array | None = None) -> Samples:
         """`weighted` samples: by default, as many as one tree of a forest takes."""
-        samples = self.weighted(
-            self.draw(frames, self.tree_quota() if quota is None else quota, Purpose.PIXELS)
-        )
+        quota = self.tree_quota() if quota is None else quota
+        samples = self.weighted(self.draw(frames, quota, Purpose.PIXELS))
         if samples is None:
             raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
         return samples

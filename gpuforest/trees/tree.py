@@ -66,13 +66,15 @@ class Trees:
 
     def in_order(self) -> "Trees":
         """From nodes in any order, the trees one after another and breadth first. Stray nodes are dropped."""
-        levels, owners = [self.roots], [np.arange(len(self.roots))]
+        levels = [self.roots]
+        owners = [np.arange(len(self.roots))]
         while len(levels[-1]):
             left = self.nodes["child"][levels[-1]]
             levels.append((left[left != 0, None] + np.arange(2, dtype=np.int32)).ravel())
             owners.append(np.repeat(owners[-1][left != 0], 2))
         order = np.concatenate(levels)[np.argsort(np.concatenate(owners), kind="stable")]
-        number, nodes = np.zeros(len(self.nodes), np.int32), self.nodes.take(order)
+        number = np.zeros(len(self.nodes), np.int32)
+        nodes = self.nodes.take(order)
         number[order] = np.arange(len(order))
         nodes["child"] = np.where(nodes["child"] != 0, number[nodes["child"]], 0)
         return Trees(nodes, number[self.roots], self.values.take(order, axis=0))
@@ -115,7 +117,9 @@ class Trees:
 
     def find_fault(self) -> str | None:
         """Why a kernel must not be given these arrays, if there is a reason."""
-        count, child, roots = len(self.nodes), self.nodes["child"].astype(np.int64), self.roots
+        count = len(self.nodes)
+        child = self.nodes["child"].astype(np.int64)
+        roots = self.roots
         if not 1 <= len(roots) <= MAX_TREES or len(self.values) != count:
             return "its arrays do not match in size"
         inner = np.flatnonzero(child)

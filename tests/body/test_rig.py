@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gpuforest.body.simulation.chance import Chance
 from gpuforest.body.simulation.figure import draw_figure
 from gpuforest.body.simulation.limbs import clear_arms, reach
 from gpuforest.body.simulation.poses import STANCES, draw_pose
+from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.skeleton import (
     BONE,
     BONE_COUNT,
@@ -57,7 +57,7 @@ def test_a_limb_reaches_its_target_and_bends_towards_the_pole(knee):
 
 
 def test_an_arm_in_the_trunk_is_swung_out_and_a_free_one_is_left():
-    figure, pose = draw_figure(Chance(0), body_template()), at_rest()
+    figure, pose = draw_figure(FrameRandom(0), body_template()), at_rest()
     for side, roll_deg in (("left", -12), ("right", -60)):
         pose[BONE[f"{side}_upper_arm"] : BONE[f"{side}_hand"] + 1] = turn(roll_deg=roll_deg)
     before = place_pivots(pose, figure.pivots_m)
@@ -71,8 +71,8 @@ def test_an_arm_in_the_trunk_is_swung_out_and_a_free_one_is_left():
 def test_a_body_at_rest_stands_on_the_floor_at_its_stature():
     template, statures_m = body_template(), []
     for seed in range(60):
-        figure = draw_figure(Chance(seed), template)
-        heights_m = pose_body(Chance(seed), template, figure, at_rest()).vertices_m[:, 1]
+        figure = draw_figure(FrameRandom(seed), template)
+        heights_m = pose_body(FrameRandom(seed), template, figure, at_rest()).vertices_m[:, 1]
         assert heights_m.min() == 0
         assert heights_m.max() == pytest.approx(figure.stature_m, rel=0.01)
         statures_m.append(figure.stature_m)
@@ -80,8 +80,8 @@ def test_a_body_at_rest_stands_on_the_floor_at_its_stature():
 
 
 def test_the_generator_gives_every_stance_as_proper_rotations():
-    figure = draw_figure(Chance(0), body_template())
-    names, poses = zip(*(draw_pose(Chance(seed), figure) for seed in range(300)), strict=True)
+    figure = draw_figure(FrameRandom(0), body_template())
+    names, poses = zip(*(draw_pose(FrameRandom(seed), figure) for seed in range(300)), strict=True)
     poses, names = np.array(poses), np.array(names)
     assert set(names) == set(STANCES)
     np.testing.assert_allclose(poses @ poses.mT, np.broadcast_to(np.eye(3), poses.shape), atol=1e-6)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuforest.body.parts import UNLABELLED
-from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.sensor import KINECT_STEP, Sensor, sense
 from gpuforest.body.simulation.viewpoint import Camera
@@ -26,7 +26,7 @@ def view(wall_m=None, card_m=None):
 
 
 def read(canvas, **faults):
-    return sense(Chance(0), IDEAL._replace(**faults), canvas)
+    return sense(FrameRandom(0), IDEAL._replace(**faults), canvas)
 
 
 def test_an_ideal_sensor_reports_the_nearest_surface_exactly():

@@ -7,8 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.training.boosting import Stopper
-from gpuforest.training.objectives import tree_say
+from gpuforest.training.boosting import EarlyStopping
+from gpuforest.training.objectives import tree_weight
 
 # With more bins than samples, every threshold is tried, as scikit-learn tries them.
 EXACT = {"pool_size": 6, "n_candidates": 6, "n_bins": 128, "screening": False, "subsample": 1.0}
@@ -19,9 +19,9 @@ FEATURES = gf.depth_features(DEPTH, 10, pool_size=6, **POOL)
 
 
 def test_adaboosts_say_worked_by_hand():
-    """One of five is wrong, among three classes: the say is ln 4 + ln 2. Chance has no say."""
-    assert tree_say(4, 1, 3, 1.0) == pytest.approx(math.log(8))
-    assert tree_say(2, 2, 2, 1.0) == 0
+    """One of five is wrong, among three classes: the weight is ln 4 + ln 2. Chance gets none."""
+    assert tree_weight(4, 1, 3, 1.0) == pytest.approx(math.log(8))
+    assert tree_weight(2, 2, 2, 1.0) == 0
 
 
 def test_adaboost_matches_scikit_learn():
@@ -83,6 +83,6 @@ def test_boosting_stops_early_on_noise():
 
 
 def test_stopping_waits_while_either_score_falls():
-    stopper, scores = Stopper(2), [(1, 1), (0.5, 0.9), (0.6, 0.8), (0.7, 0.8), (0.8, 0.9)]
+    stopper, scores = EarlyStopping(2), [(1, 1), (0.5, 0.9), (0.6, 0.8), (0.7, 0.8), (0.8, 0.9)]
     assert [stopper.should_stop(*each) for each in scores] == [False] * 4 + [True]
     assert stopper.best_round == 3

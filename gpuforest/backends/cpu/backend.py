@@ -176,7 +176,8 @@ class CpuBackend(Backend):
         after_band: Callable[[tuple[int, slice], Array, Array], None] | None = None,
     ) -> Array:
         """`after_band` gets a band's frame and rows, its labels, and its (trees, pixels) leaves."""
-        (_, height, width), (_, n_rows, n_columns) = grid.depth.shape, grid.shape
+        _, height, width = grid.depth.shape
+        _, n_rows, n_columns = grid.shape
         labels = np.full(grid.shape, NO_LABEL, np.uint8)
         votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
         # Vector loads read a little past the extra row.

@@ -15,7 +15,8 @@ _ONE = 1 << PROBABILITY_BITS
 @inlined
 def _softmax(scores: Array, table: Array, evidence: Array) -> tuple[int, int]:
     """Fills `evidence`, and returns the best score and the reciprocal of the evidence's sum."""
-    best, total = scores[0], 0
+    best = scores[0]
+    total = 0
     for k in range(len(scores)):
         best = max(best, scores[k])
     for k in range(len(scores)):
@@ -38,7 +39,8 @@ def sum_gradients(
 ) -> None:
     for i in range(start, stop):
         _, reciprocal = _softmax(scores[i], table, evidence)
-        gradients, hessians = sums[leaves[i], 0], sums[leaves[i], 1]
+        gradients = sums[leaves[i], 0]
+        hessians = sums[leaves[i], 1]
         weight = np.int64(weights[i])
         for k in range(len(evidence)):
             p = evidence[k] * reciprocal >> RECIPROCAL_BITS
@@ -62,7 +64,8 @@ def add_scores(
     stop: int,
 ) -> None:
     for i in range(start, stop):
-        own, added = scores[i], values[leaves[i]]
+        own = scores[i]
+        added = values[leaves[i]]
         for k in range(len(own)):
             own[k] += added[k]
         best, reciprocal = _softmax(own, table, evidence)

@@ -44,7 +44,8 @@ def sort_strata(strata: Array, places: Array, order: Array, start: int, stop: in
 @kernel
 def note_nodes(level: Any, gains: Array, node_of: Array, start: int, stop: int) -> None:
     """Give each sample from `start` to `stop` its node if that is to be split, and else −1."""
-    runs, order = level[1], level[3]
+    runs = level[1]
+    order = level[3]
     for sample in range(start, stop):
         node_of[np.uint64(sample)] = -1
     for run in runs:
@@ -63,7 +64,8 @@ def _side(right: int, whole: int, side: int) -> int:
 @inlined
 def _child(level: Any, node: Any, side: int, rights: Any, rule: Any) -> tuple[int, int, int, bool]:
     """A child's runs, samples and weight, and whether it may be split in its turn."""
-    runs, totals = level[1], level[2]
+    runs = level[1]
+    totals = level[2]
     right_counts, right_totals = rights
     fewest_runs, least_weight = rule
     n_runs = n_samples = weight = 0
@@ -127,7 +129,8 @@ def add_up(counts: Array) -> tuple[int, int, int, int]:
 def _set_values(
     level: Any, node: Any, side: int, weight: int, rights: Any, valuing: Any, parent: Array, out: Array
 ) -> None:
-    runs, totals = level[1], level[2]
+    runs = level[1]
+    totals = level[2]
     right_totals = rights[1]
     prior, ridge, value_scale = valuing
     if totals.shape[1] > 1:

@@ -60,7 +60,9 @@ def draw_samples(frames: Any, draw: Any, samples: Any, scratch: Array, start: in
     records, depth, stored = frames
     key, available, wanted, places, spans, frame_weights, class_of = draw
     pixels, labels, weights = samples
-    n_seen, n_drawn, next_rank = scratch[0], scratch[1], scratch[2]
+    n_seen = scratch[0]
+    n_drawn = scratch[1]
+    next_rank = scratch[2]
     for number in range(start, stop):
         frame = records[number]
         frame_key = derive(key, number)

@@ -69,7 +69,8 @@ def list_by_frame(
 ) -> None:
     """The second half: (sample, row less `first_row`, first feature), roughly in the order of the samples."""
     for number, rows in enumerate(slices):
-        position, stride = rows.position, rows.stride
+        position = rows.position
+        stride = rows.stride
         row = rows.first_row - first_row
         first_feature = rows.first_feature
         for i in range(bounds[number, 0], bounds[number, 1]):
@@ -108,10 +109,14 @@ def respond(
             later = listed[np.uint64(min(at + _ROWS_AHEAD, last))]
             for column in range(0, width, LINE):
                 prefetch(responses, later[1] * width + column)
-            sample, row, first = listed[np.uint64(at), 0], listed[np.uint64(at), 1], listed[np.uint64(at), 2]
+            sample = listed[np.uint64(at), 0]
+            row = listed[np.uint64(at), 1]
+            first = listed[np.uint64(at), 2]
             pixel = pixels[np.uint32(sample)]
             frame = frames[np.uint32(pixel.frame)]
-            offset, frame_width, frame_height = frame.offset, frame.width, frame.height
+            offset = frame.offset
+            frame_width = frame.width
+            frame_height = frame.height
             xy = pair(pixel.x, pixel.y)
             radius4 = pair(4 * pixel.radius, 4 * pixel.radius)
             centre = lanes_of(pixel.depth, np.int32)

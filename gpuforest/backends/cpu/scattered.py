@@ -96,7 +96,8 @@ def mark_sides(
     stop: int,
 ) -> None:
     """In frame order, as node by node would miss the cache at every probe. The next frame is read ahead."""
-    pixels, numbers = scratch[0], scratch[1]
+    pixels = scratch[0]
+    numbers = scratch[1]
     while start < stop:
         frame = frames[words[3 * start]]
         end = _end_of_frame(words, start, stop)
@@ -129,7 +130,9 @@ def find_leaves(
     start: int,
     stop: int,
 ) -> None:
-    xys, radii, numbers = scratch[0], scratch[1], scratch[2]
+    xys = scratch[0]
+    radii = scratch[1]
+    numbers = scratch[2]
     while start < stop:
         count = _end_of_frame(words, start, min(start + _BATCH, stop)) - start
         frame = frames[words[3 * start]]

@@ -219,7 +219,8 @@ def score_nodes(
     scratch: Any,
 ) -> None:
     """For entries whose rows are all in `responses`, which begin at row `first_row`."""
-    thresholds, pivot_rows = scratch[0], scratch[7]
+    thresholds = scratch[0]
+    pivot_rows = scratch[7]
     for i, entry in enumerate(entries):
         _prefetch_stats(level, entries[min(i + 1, len(entries) - 1)], stats)
         node = level[0][entry.node]

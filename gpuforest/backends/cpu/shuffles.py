@@ -26,7 +26,8 @@ def _gather(builder: Any, start: Any, index: Any) -> Any:
     if _USE_AVX2 and IS_ZEN:
         return _load_lanes(builder, start, index)
     pointers = builder.gep(start, [I32(0)])  # LLVM takes a vector index, but llvmlite's check does not
-    pointers.indices, pointers.type = [index], ir.VectorType(start.type, LANES)
+    pointers.indices = [index]
+    pointers.type = ir.VectorType(start.type, LANES)
     every = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
     name = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0"
     words = call(builder, name, _WORDS, pointers, I32(1), every, ir.Constant(_WORDS, None))
@@ -116,7 +117,8 @@ def flat_index(typing: Any, xy: Any, pitch: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         factors = spread(builder, builder.or_(builder.shl(args[1], I32(16)), I32(1)))
-        xy, factors = builder.bitcast(args[0], _HALVES), builder.bitcast(factors, _HALVES)
+        xy = builder.bitcast(args[0], _HALVES)
+        factors = builder.bitcast(factors, _HALVES)
         if _USE_AVX2:
             return call(builder, "llvm.x86.avx2.pmadd.wd", _WORDS, xy, factors)
         terms = builder.mul(builder.sext(xy, _WIDENED), builder.sext(factors, _WIDENED))

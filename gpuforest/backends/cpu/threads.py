@@ -90,7 +90,8 @@ class Threads:
         self, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> Iterator[Iterator[Result]]:
         """One job's kernels run while another is in Python. Leaving early stops each at its next kernel."""
-        jobs, pool = _Jobs(), ThreadPoolExecutor(min(self.total, _MOST_JOBS), "gpuforest")
+        jobs = _Jobs()
+        pool = ThreadPoolExecutor(min(self.total, _MOST_JOBS), "gpuforest")
 
         def job(item: Item) -> Result:
             self._local.jobs = jobs

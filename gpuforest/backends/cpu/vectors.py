@@ -30,7 +30,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, LANES))
 
 
-INTS, MASK = Vector(types.int32), Vector(types.boolean)
+INTS = Vector(types.int32)
+MASK = Vector(types.boolean)
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:

@@ -59,11 +59,15 @@ def _unpack(word: Any) -> tuple[Any, Any]:
 def _split_group(frame: Array, node: Array, xys: Array, words: Array, start: int, size: int) -> int:
     """Keep those who go left in place, copy the others just past the group, and count the left."""
     height, width = frame.shape[0] - 2, frame.shape[1] - 1
-    u, v, threshold = lanes_of(node[0], np.int32), lanes_of(node[1], np.int32), node[2]
-    has_v, end = node[1] != 0, start + size
+    u = lanes_of(node[0], np.int32)
+    v = lanes_of(node[1], np.int32)
+    threshold = node[2]
+    has_v = node[1] != 0
+    end = start + size
     left, right = start, end + LANES
     for at in range(start, end, LANES):
-        xy, word = load(xys, at), load(words, at)
+        xy = load(xys, at)
+        word = load(words, at)
         radius4, at_v = _unpack(word)
         if has_v:
             at_v = probe(frame, 0, width, height, xy, v, radius4)
@@ -85,11 +89,17 @@ def _step_stragglers(
 ) -> tuple[int, int]:
     """Move each straggler down one level, or to `done`."""
     height, width = frame.shape[0] - 2, frame.shape[1] - 1
-    xys, words, numbers, done_xys, done_leaves = stragglers[0], stragglers[1], stragglers[2], done[0], done[1]
+    xys = stragglers[0]
+    words = stragglers[1]
+    numbers = stragglers[2]
+    done_xys = done[0]
+    done_leaves = done[1]
     kept = 0
     store(numbers, count, lanes_of(0, np.int32))
     for at in range(0, count, LANES):
-        xy, word, number = load(xys, at), load(words, at), load(numbers, at)
+        xy = load(xys, at)
+        word = load(words, at)
+        number = load(numbers, at)
         u, v, threshold, child = gather_nodes(nodes, numbers, at)
         radius4, _ = _unpack(word)
         at_u = probe(frame, 0, width, height, xy, u, radius4)
@@ -110,24 +120,29 @@ def _step_stragglers(
 def _walk_tree(frame: Array, nodes: Array, root: int, count: int, scratch: Any) -> None:
     """Leave every pixel in `done` with its leaf."""
     pixels, stack, waiting, stragglers, done = scratch[:5]
-    xys, words = stack[0], stack[1]
+    xys = stack[0]
+    words = stack[1]
     for at in range(0, count, LANES):
         store(xys, at, load(pixels[0], at))
         store(words, at, load(pixels[1], at))
     waiting[0, 0], waiting[0, 1], waiting[0, 2] = root, 0, count
-    n_waiting, n_stragglers, n_done = 1, 0, 0
+    n_waiting = 1
+    n_stragglers = 0
+    n_done = 0
     while n_waiting:
         n_waiting -= 1
-        number, start, size = waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2]
+        number = waiting[n_waiting, 0]
+        start = waiting[n_waiting, 1]
+        size = waiting[n_waiting, 2]
         while size >= SMALLEST_GROUP and nodes[number, 3] != 0:
             n_left = _split_group(frame, nodes[number], xys, words, start, size)
-            waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2] = (
-                nodes[number, 3],
-                start,
-                n_left,
-            )
+            waiting[n_waiting, 0] = nodes[number, 3]
+            waiting[n_waiting, 1] = start
+            waiting[n_waiting, 2] = n_left
             n_waiting += 1
-            number, start, size = nodes[number, 3] + 1, start + size + LANES, size - n_left
+            number = nodes[number, 3] + 1
+            start += size + LANES
+            size -= n_left
         if size >= SMALLEST_GROUP:
             for i in range(0, size, LANES):
                 store(done[0], n_done + i, load(xys, start + i))
@@ -158,7 +173,8 @@ def _winner(votes: Array, n_outputs: int) -> int:
     best = lanes_of(lowest, np.int32)
     for output in range(0, n_outputs, LANES):
         best = maximum(best, where(lane_numbers() + output >= n_outputs, best, load(votes, output)))
-    top, first = largest(best), lanes_of(lowest, np.int32)
+    top = largest(best)
+    first = lanes_of(lowest, np.int32)
     for output in range(0, n_outputs, LANES):
         negated = lanes_of(-output, np.int32) - lane_numbers()
         first = maximum(first, where(load(votes, output) == top, negated, lowest))
@@ -169,7 +185,8 @@ def _winner(votes: Array, n_outputs: int) -> int:
 def pad_frame(depth: Array, frame: Array) -> None:
     """Copy into the corner of a frame that is filled with FAR."""
     for y in range(depth.shape[0]):
-        source, target = depth[y], frame[y]
+        source = depth[y]
+        target = frame[y]
         for x in range(len(source)):
             target[x] = source[x] if source[x] != 0 else FAR
 
@@ -179,9 +196,13 @@ def _list_pixels(
     frame: Array, span: int, stride: int, wanted: Array, top: int, bottom: int, out: Array
 ) -> int:
     """The band's chosen pixels, as the two words that travel."""
-    width, count, xys, words = frame.shape[1] - 1, 0, out[0], out[1]
+    width = frame.shape[1] - 1
+    count = 0
+    xys = out[0]
+    words = out[1]
     for row in range(top, bottom):
-        y, first = row * stride, count
+        y = row * stride
+        first = count
         line = frame[y]
         if stride == 1 and wanted.size == 0:
             for x in range(0, width, LANES):
@@ -192,7 +213,8 @@ def _list_pixels(
                 count += count_bits(chosen)
         else:
             for column in range((width + stride - 1) // stride):
-                xys[count], words[count] = column * stride | y << 16, line[column * stride]
+                xys[count] = column * stride | y << 16
+                words[count] = line[column * stride]
                 count += (words[count] != FAR) & (wanted.size == 0 or wanted[row, column])
         for at in range(first, count, LANES):
             # Integers this small divide exactly in float64, which has a vector instruction.
@@ -217,7 +239,10 @@ def label_band(
 ) -> None:
     """Label rows `top` to `bottom` of the grid. An empty `wanted` or `all_votes` is not used."""
     nodes, roots, values, favourite, codes = forest
-    pixels, done, leaves, votes = scratch[0], scratch[4], scratch[5], scratch[6]
+    pixels = scratch[0]
+    done = scratch[4]
+    leaves = scratch[5]
+    votes = scratch[6]
     width = labels.shape[1]
     count = _list_pixels(frame, span, stride, wanted, top, bottom, pixels)
     inverse = (1 << 31) // stride + 1  # multiplying by it divides a coordinate by the stride
@@ -229,7 +254,8 @@ def label_band(
     for i in range(count):
         row, column = (pixels[0, i] >> 16) * inverse >> 31, (pixels[0, i] & 0xFFFF) * inverse >> 31
         at = np.uint64((row - top) * width + column)
-        winner, disputed = favourite[np.uint32(leaves[0, at])], all_votes.size > 0 or len(roots) > _FEW_TREES
+        winner = favourite[np.uint32(leaves[0, at])]
+        disputed = all_votes.size > 0 or len(roots) > _FEW_TREES
         for tree in range(1, 1 if disputed else len(roots)):
             disputed |= favourite[np.uint32(leaves[tree, at])] != winner
         if disputed:  # where the trees agree, so does their sum

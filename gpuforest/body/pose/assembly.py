@@ -107,9 +107,9 @@ def _relax(seen_m: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def assemble(modes_m: np.ndarray, areas_m2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Positions (J, 3) and confidences (J,) from 0 to 1, given modes (J, M, 3) with their areas (J, M).
+    """Positions (J, 3) in metres and confidences (J,) from 0 to 1, from modes (J, M, 3) and areas (J, M).
 
-    A joint with no support comes and goes with a NaN position and a zero.
+    A joint whose modes are NaN, with no area, gets a NaN position and a confidence of 0.
     """
     chosen = np.arange(len(JOINT_NAMES)), _choose(modes_m, areas_m2)
     support = areas_m2[chosen] / _USUAL_AREA_M2

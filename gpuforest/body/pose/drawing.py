@@ -25,7 +25,8 @@ def draw_skeleton(
     centre_px: tuple[float, float] | None = None,
 ) -> np.ndarray:
     """A copy of the (H, W, 3) uint8 picture with joints (J, 3) and bones on it: left orange, right blue."""
-    positions_m, confidence = np.asarray(positions_m, float), np.asarray(confidence)
+    positions_m = np.asarray(positions_m, float)
+    confidence = np.asarray(confidence)
     if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8:
         raise InputError(f"the picture has type {rgb.dtype} and shape {rgb.shape}; give (H, W, 3) uint8")
     if positions_m.shape != (len(JOINT_NAMES), 3) or confidence.shape != (len(JOINT_NAMES),):
@@ -42,7 +43,8 @@ def draw_skeleton(
     pixels = positions_m[shown, :2] / positions_m[shown, 2:] * focal_px + centre
     points = dict(zip(np.flatnonzero(shown).tolist(), ((pixels + 0.5) * _OVERSAMPLING).tolist(), strict=True))
     scale = focal_px * _OVERSAMPLING / float(np.median(positions_m[shown, 2]))
-    line, radius = max(round(_BONE_WIDTH_M * scale), _OVERSAMPLING), _JOINT_RADIUS_M * scale
+    line = max(round(_BONE_WIDTH_M * scale), _OVERSAMPLING)
+    radius = _JOINT_RADIUS_M * scale
 
     layer = Image.new("RGBA", (width * _OVERSAMPLING, height * _OVERSAMPLING))
     pen = ImageDraw.Draw(layer)

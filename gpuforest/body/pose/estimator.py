@@ -20,7 +20,9 @@ class PoseEstimator:
 
     def __init__(self, model: Model) -> None:
         if model.joint_finder is None:
-            raise InputError("this model does not label body parts, so it has no joints; train on `simulate`")
+            raise InputError(
+                "this model does not label body parts, so it has no joints; train on `gpuforest simulate`"
+            )
         self.model = model
         self._finder: JointFinder = model.joint_finder
 

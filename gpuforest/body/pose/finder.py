@@ -31,7 +31,7 @@ _FEWEST_HITS = 5
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """In a written order, which a reduction does not promise."""
+    """Dot products of (..., 3) vectors, summed in a fixed order so that every machine agrees."""
     return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
 
 
@@ -41,7 +41,8 @@ def _rays(points_m: np.ndarray) -> np.ndarray:
 
 def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
     """How far true joints (N, J, 3) lie behind their modes (N, J, 3): the median over the near hits."""
-    rays, gaps_m = _rays(modes_m), joints_m - modes_m
+    rays = _rays(modes_m)
+    gaps_m = joints_m - modes_m
     along_m = _dot(gaps_m, rays)
     across_m = gaps_m - rays * along_m[..., None]
     hits = (_dot(across_m, across_m) < _HIT_ACROSS_M**2) & (np.abs(along_m) * 1000 < _HIT_ALONG_MM)
@@ -66,9 +67,8 @@ def _strongest_modes(model: Model, data: Dataset, i: int) -> np.ndarray:
     left = min(left, width - box_width)
     depth_mm = frame.depth[top : top + box_height, left : left + box_width]
     centre_px = width / 2 - left, height / 2 - top
-    modes_m, areas_m2 = find_modes(
-        depth_mm / 1000, model.predict_proba(depth_mm, focal_px), focal_px, centre_px
-    )
+    proba = model.predict_proba(depth_mm, focal_px)
+    modes_m, areas_m2 = find_modes(depth_mm / 1000, proba, focal_px, centre_px)
     return modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
 
 
@@ -120,7 +120,8 @@ class JointFinder:
         probabilities. `centre_px` is the principal point, by default (W / 2, H / 2). A joint that is not
         found has a NaN position and a confidence of 0.
         """
-        depth_m, proba = np.asarray(depth_m), np.asarray(proba)
+        depth_m = np.asarray(depth_m)
+        proba = np.asarray(proba)
         if depth_m.ndim != 2 or proba.ndim != 3 or proba.shape[:2] != depth_m.shape:
             raise InputError(
                 f"depth is {depth_m.shape} and probabilities are {proba.shape}; give (H, W) and (H, W, K)"
@@ -132,9 +133,8 @@ class JointFinder:
         if centre_px is None:
             centre_px = (depth_m.shape[1] / 2, depth_m.shape[0] / 2)
         modes_m, areas_m2 = find_modes(depth_m, proba, checks.focal_px(focal_px), centre_px)
-        return assemble(
-            modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None, None] / 1000, areas_m2
-        )
+        inside_m = modes_m + _rays(modes_m) * np.array(self.push_back_mm)[:, None, None] / 1000
+        return assemble(inside_m, areas_m2)
 
     def describe(self) -> list[str]:
         return list(self.names)

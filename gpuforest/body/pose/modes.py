@@ -49,9 +49,8 @@ def _gather_votes(
     for joint, parts in enumerate(JOINT_PARTS):
         # A matrix product would wake BLAS's threads, which then spin on the cores that ours need.
         support = reduce(np.add, (steps[part] for part in parts))
-        least = min(
-            max(support.max(initial=0.0) / 2, _LEAST_PROBABILITY * _STEPS), _VOTING_PROBABILITY * _STEPS
-        )
+        half_best = support.max(initial=0.0) / 2
+        least = min(max(half_best, _LEAST_PROBABILITY * _STEPS), _VOTING_PROBABILITY * _STEPS)
         (voters,) = (support >= least).nonzero()
         if len(voters):
             running = (support[voters] * area[voters]).cumsum()
@@ -93,9 +92,8 @@ def find_modes(
     votes, mass_m2 = _gather_votes(depth_m, proba, focal_px, centre_px)
     # |mode − vote|² is the product of (mode, |mode|², 1) and (−2 vote, 1, |vote|²).
     ones = np.ones((*votes.shape[:2], 1))
-    vote_terms = np.concatenate(
-        [-2 * votes, ones, np.square(votes).sum(axis=2, keepdims=True)], axis=2
-    ).mT.copy()
+    squares = np.square(votes).sum(axis=2, keepdims=True)
+    vote_terms = np.concatenate([-2 * votes, ones, squares], axis=2).mT.copy()
     spacing = _VOTES // _STARTS
     modes = votes[:, spacing // 2 :: spacing]
     pull = np.empty((len(votes), _STARTS, _VOTES))

@@ -90,7 +90,9 @@ def score_joints(
     A NaN in `found_m` is a joint not reported, which is a miss. A NaN in `true_m` is a joint whose place is
     unknown, which is not scored.
     """
-    found_m, confidence, true_m = np.asarray(found_m), np.asarray(confidence), np.asarray(true_m)
+    found_m = np.asarray(found_m)
+    confidence = np.asarray(confidence)
+    true_m = np.asarray(true_m)
     if (
         found_m.shape != true_m.shape
         or true_m.shape[1:] != (len(JOINT_NAMES), 3)

@@ -72,7 +72,8 @@ def _parse_hierarchy(path: Path, hierarchy: str) -> list[tuple[Any, int]]:
 def _parse_motion(path: Path, header: re.Match[str], channel_count: int) -> np.ndarray:
     """(F, channels) values. NumPy reads them, since bvhio builds an object for each joint of each frame."""
     try:
-        frame_count, frame_time_s = int(header[1]), float(header[2])
+        frame_count = int(header[1])
+        frame_time_s = float(header[2])
         values = np.array(header.string[header.end() :].split(), dtype=float)
     except ValueError as error:
         raise _damaged(path, f"its motion holds something that is not a number ({error})") from error

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuforest.body.parts import SIDES
 from gpuforest.body.simulation.anatomy import OPTIONAL_TUBES, TRAITS
-from gpuforest.body.simulation.chance import Chance
+from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.skeleton import (
     ARM_X,
     BONE,
@@ -88,67 +88,70 @@ class _Proportions:
         return moved
 
 
-def _draw_traits(chance: Chance, youth: float) -> dict[str, float]:
+def _draw_traits(rng: FrameRandom, youth: float) -> dict[str, float]:
     """A strength for each of the anatomy's traits. `youth` is 0 for an adult and 1 for a small child."""
-    fat = chance.within(chance.pick(BUILDS)) * (1 - 0.5 * youth)
-    curves = chance.within((0.3, 1.3)) if youth == 0 and chance.happens(0.5) else 0.0
+    fat = rng.within(rng.pick(BUILDS)) * (1 - 0.5 * youth)
+    curves = rng.within((0.3, 1.3)) if youth == 0 and rng.happens(0.5) else 0.0
     return {
         "fat": fat,
-        "belly": chance.random() * max(fat + 0.2, 0.0),
-        "bust": curves * chance.within((0.4, 1.2)),
+        "belly": rng.random() * max(fat + 0.2, 0.0),
+        "bust": curves * rng.within((0.4, 1.2)),
         "hips": curves,
-        "muscle": chance.within((-0.5, 0.3) if curves or youth else (-0.3, 1.2)),
-        "drape": chance.within((0.0, 1.2)),
-        "collar": chance.happens(WORN["collar"]) * chance.random(),
-        "straight_legs": chance.within((0.0, 1.2)),
-        "skirt": chance.happens(WORN["skirt"]) * chance.within((0.5, 1.2)),
-        "hair": chance.within((-0.1, 1.1)),
-        "shoes": chance.within((-0.6, 1.2)),
-        **{f"{side}_fist": min(max(chance.within((-0.3, 1.3)), 0.0), 1.0) for side in SIDES},
+        "muscle": rng.within((-0.5, 0.3) if curves or youth else (-0.3, 1.2)),
+        "drape": rng.within((0.0, 1.2)),
+        "collar": rng.happens(WORN["collar"]) * rng.random(),
+        "straight_legs": rng.within((0.0, 1.2)),
+        "skirt": rng.happens(WORN["skirt"]) * rng.within((0.5, 1.2)),
+        "hair": rng.within((-0.1, 1.1)),
+        "shoes": rng.within((-0.6, 1.2)),
+        **{f"{side}_fist": min(max(rng.within((-0.3, 1.3)), 0.0), 1.0) for side in SIDES},
     }
 
 
-def _draw_proportions(chance: Chance, youth: float, traits: dict[str, float]) -> _Proportions:
+def _draw_proportions(rng: FrameRandom, youth: float, traits: dict[str, float]) -> _Proportions:
     return _Proportions(
-        legs=1 - 0.07 * youth + chance.spread(0.025) - 0.01,
-        arms=1 - 0.04 * youth + chance.spread(0.03) - 0.01,
-        head=1 + 0.35 * youth + chance.spread(0.04) + 0.02,
-        breadth=1 + 0.04 * youth + chance.spread(0.035),
+        legs=1 - 0.07 * youth + rng.spread(0.025) - 0.01,
+        arms=1 - 0.04 * youth + rng.spread(0.03) - 0.01,
+        head=1 + 0.35 * youth + rng.spread(0.04) + 0.02,
+        breadth=1 + 0.04 * youth + rng.spread(0.035),
         arm_shift=0.014 * traits["fat"] + 0.004 * traits["muscle"] - 0.005 * traits["hips"] - 0.002,
         leg_shift=LEG_X * (0.2 * traits["fat"] + 0.07 * traits["hips"]),
     )
 
 
-def _dress(chance: Chance, template: Template, trouser_end: float) -> tuple[np.ndarray, np.ndarray]:
+def _dress(rng: FrameRandom, template: Template, trouser_end: float) -> tuple[np.ndarray, np.ndarray]:
     """How far clothes stand off each ring (R,), and how rough its surface is (R,), in statures."""
-    height, tubes = template.centres[:, 1], template.tubes
-    hem, cuff = chance.within(chance.pick(HEMS)), chance.within(chance.pick(CUFFS))
-    top, trousers = chance.within(TOP_EASE), chance.within(TROUSER_EASE)
+    height = template.centres[:, 1]
+    tubes = template.tubes
+    hem = rng.within(rng.pick(HEMS))
+    cuff = rng.within(rng.pick(CUFFS))
+    top = rng.within(TOP_EASE)
+    trousers = rng.within(TROUSER_EASE)
     # Cloth lies on the shoulders and hangs free below them.
     hanging = np.interp(height, (0.73, 0.80, _NECKLINE), (1.0, 0.35, 0.0))
     ease = top * hanging * (tubes["torso"] * (height > hem) + 0.8 * tubes["arm"] * (height > cuff))
     ease += trousers * tubes["leg"] * (height > trouser_end) * np.interp(height, (0.33, 0.50), (1.0, 0.3))
     hair = (tubes["head"] & (height > _HAIRLINE)) | tubes["long_hair"] | tubes["bun"]
-    return ease, _SKIN_ROUGHNESS + _FOLDS_PER_EASE * ease + hair * chance.within(_HAIR_ROUGHNESS)
+    return ease, _SKIN_ROUGHNESS + _FOLDS_PER_EASE * ease + hair * rng.within(_HAIR_ROUGHNESS)
 
 
-def draw_figure(chance: Chance, template: Template) -> Figure:
+def draw_figure(rng: FrameRandom, template: Template) -> Figure:
     """A random person, from a small child to a tall adult."""
-    child = chance.happens(CHILD_SHARE)
-    stature_m = chance.within(CHILD_STATURE_M) if child else chance.central(ADULT_STATURE_M)
+    child = rng.happens(CHILD_SHARE)
+    stature_m = rng.within(CHILD_STATURE_M) if child else rng.central(ADULT_STATURE_M)
     youth = float(np.interp(stature_m, CHILD_STATURE_M, (1.0, 0.2))) if child else 0.0
-    traits = _draw_traits(chance, youth)
-    trouser_end = chance.within(chance.pick(TROUSER_ENDS))
+    traits = _draw_traits(rng, youth)
+    trouser_end = rng.within(rng.pick(TROUSER_ENDS))
     if trouser_end > 0.1 or traits["skirt"]:
         traits["straight_legs"] = 0.0
-    proportions = _draw_proportions(chance, youth, traits)
+    proportions = _draw_proportions(rng, youth, traits)
     tubes = template.tubes
 
     swelling = template.swellings @ np.array([traits[name] for name in TRAITS])
-    ease, roughness = _dress(chance, template, trouser_end)
+    ease, roughness = _dress(rng, template, trouser_end)
     present = template.radii[:, 0] > 0
     for name in OPTIONAL_TUBES:
-        if not chance.happens(WORN[name]):
+        if not rng.happens(WORN[name]):
             present &= ~tubes[name]
     on_head = tubes["head"] | tubes["long_hair"]
     scale = np.where(on_head, proportions.head, proportions.breadth) * present

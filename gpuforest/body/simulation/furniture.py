@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.body.simulation.chance import Span
+from gpuforest.body.simulation.randomness import Span
 from gpuforest.body.simulation.template import tube_triangles
 
 Mesh = tuple[np.ndarray, np.ndarray]

@@ -74,9 +74,11 @@ def clear_arms(pose: np.ndarray, figure: Figure) -> None:
     A pose that fits a thin person would otherwise bury a heavy person's forearms.
     """
     pivots = place_pivots(pose, figure.pivots_m)
-    waist, trunk = BONE["waist"], figure.trunk_m.T.tolist()
+    waist = BONE["waist"]
+    trunk = figure.trunk_m.T.tolist()
     for side in SIDES:
-        upper, hand = bone_on(side, "upper_arm"), bone_on(side, "hand")
+        upper = bone_on(side, "upper_arm")
+        hand = bone_on(side, "hand")
         fingers = pivots[hand] - pose[hand, :, 1] * _HAND_LENGTH * figure.stature_m
         probes = _ARM_PROBES @ np.array((pivots[upper + 1], pivots[hand], fingers)) - pivots[upper]
         shoulder = (pivots[upper] - pivots[waist]) @ pose[waist] + figure.pivots_m[waist]

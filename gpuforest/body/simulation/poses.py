@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.body.parts import SIDES
-from gpuforest.body.simulation.chance import Chance, Span
 from gpuforest.body.simulation.figure import Figure
 from gpuforest.body.simulation.limbs import reach
+from gpuforest.body.simulation.randomness import FrameRandom, Span
 from gpuforest.body.simulation.skeleton import BONE, BONE_COUNT, OUTWARD, bone_on, mirror_pose, turn
 
 _ZERO = (0.0, 0.0)
@@ -117,88 +117,93 @@ _STANCE_SHARES = {name: stance.share for name, stance in STANCES.items()}
 _GESTURE_SHARES = {name: gesture.share for name, gesture in GESTURES.items()}
 
 
-def _pose_trunk(chance: Chance, stance: Stance, pose: np.ndarray) -> float:
+def _pose_trunk(rng: FrameRandom, stance: Stance, pose: np.ndarray) -> float:
     """Sets the spine and head, and returns the chest's heading in degrees."""
-    bow, twist, lean = chance.within(stance.bow_deg), *map(chance.spread, (stance.twist_deg, stance.lean_deg))
+    bow = rng.within(stance.bow_deg)
+    twist = rng.spread(stance.twist_deg)
+    lean = rng.spread(stance.lean_deg)
     for bone, (bow_share, twist_share, lean_share) in _SPINE_SHARES.items():
-        bent = turn(0.0, bow * bow_share + chance.spread(2.0), lean * lean_share)
+        bent = turn(0.0, bow * bow_share + rng.spread(2.0), lean * lean_share)
         pose[BONE[bone]] = bent @ turn(twist * twist_share)
     # People tend to keep looking ahead while the chest bows and twists.
-    yaw = chance.spread(14.0) - twist * chance.random()
-    pitch = chance.spread(9.0) + 3.0 - min(bow, 55.0) * chance.random()
-    roll = chance.spread(4.0) - lean / 2
+    yaw = rng.spread(14.0) - twist * rng.random()
+    pitch = rng.spread(9.0) + 3.0 - min(bow, 55.0) * rng.random()
+    roll = rng.spread(4.0) - lean / 2
     chest = pose[BONE["chest"]]
-    pose[BONE["neck"]] = chest @ turn(yaw / 2, pitch / 2 + chance.within((-4.0, 14.0)), roll / 2)
+    pose[BONE["neck"]] = chest @ turn(yaw / 2, pitch / 2 + rng.within((-4.0, 14.0)), roll / 2)
     pose[BONE["head"]] = chest @ turn(yaw, pitch, roll)
     return twist
 
 
-def _pose_legs(chance: Chance, stance: Stance, figure: Figure, pose: np.ndarray) -> None:
+def _pose_legs(rng: FrameRandom, stance: Stance, figure: Figure, pose: np.ndarray) -> None:
     """Sets both legs, with the left one leading."""
-    drop, apart, forward, stride = map(
-        chance.within, (stance.drop, stance.apart, stance.forward, stance.stride)
-    )
+    drop = rng.within(stance.drop)
+    apart = rng.within(stance.apart)
+    forward = rng.within(stance.forward)
+    stride = rng.within(stance.stride)
     # Hips further apart than usual do not take the feet with them.
     apart -= max(figure.pivots_m[BONE["left_thigh"], 0] / figure.stature_m - 0.05, 0.0)
-    sway, knees_out = chance.spread(0.025), chance.within(stance.knees_out)
+    sway = rng.spread(0.025)
+    knees_out = rng.within(stance.knees_out)
     for side, lift_span in zip(SIDES, (stance.lead_lift, stance.trail_lift), strict=True):
-        outward, lift = OUTWARD[side], chance.within(lift_span)
+        outward = OUTWARD[side]
+        lift = rng.within(lift_span)
         target = np.array((outward * apart + sway, lift - drop, forward + outward * stride))
         pole = np.array((outward * knees_out, max(target[2], 0.0), 1.0))
         thigh = bone_on(side, "thigh")
         pose[thigh], pose[thigh + 1] = reach(target, pole, knee=True)
-        toes_out_deg = outward * chance.within((-3.0, 22.0))
+        toes_out_deg = outward * rng.within((-3.0, 22.0))
         if lift > 0.03:
-            pose[thigh + 2] = pose[thigh + 1] @ turn(toes_out_deg / 2, chance.within((-15.0, 20.0)))
+            pose[thigh + 2] = pose[thigh + 1] @ turn(toes_out_deg / 2, rng.within((-15.0, 20.0)))
         else:
             pose[thigh + 2] = turn(toes_out_deg)
 
 
-def _wrist_target(chance: Chance, gesture: Gesture) -> np.ndarray:
-    return np.array([chance.within(span) for span in (gesture.out, gesture.up, gesture.forward)])
+def _wrist_target(rng: FrameRandom, gesture: Gesture) -> np.ndarray:
+    return np.array([rng.within(span) for span in (gesture.out, gesture.up, gesture.forward)])
 
 
-def _draw_arms(chance: Chance, stance: Stance) -> list[tuple[Gesture, np.ndarray]]:
+def _draw_arms(rng: FrameRandom, stance: Stance) -> list[tuple[Gesture, np.ndarray]]:
     """For each arm, its gesture and its wrist's place (out, up, forward)."""
-    idle = GESTURES[chance.choice(stance.idle_arms)]
-    if chance.happens(stance.idle_share):
-        return [(idle, _wrist_target(chance, idle)) for _ in SIDES]
-    pairing = chance.pick(ARM_PAIRINGS)
-    first = _GRIP if pairing == "together" else GESTURES[chance.pick(_GESTURE_SHARES)]
-    target = _wrist_target(chance, first)
-    near = target + [chance.spread(0.05) for _ in range(3)]
+    idle = GESTURES[rng.choice(stance.idle_arms)]
+    if rng.happens(stance.idle_share):
+        return [(idle, _wrist_target(rng, idle)) for _ in SIDES]
+    pairing = rng.pick(ARM_PAIRINGS)
+    first = _GRIP if pairing == "together" else GESTURES[rng.pick(_GESTURE_SHARES)]
+    target = _wrist_target(rng, first)
+    near = target + [rng.spread(0.05) for _ in range(3)]
     if pairing == "together":
         inward = np.array((_HALF_SHOULDER_SPAN - 0.06, 0.0, 0.0))
         return [(first, target - inward), (first, near * (-1, 1, 1) - inward)]
     if pairing == "alike":
         return [(first, target), (first, near)]
-    second = idle if pairing == "one" else GESTURES[chance.pick(_GESTURE_SHARES)]
-    arms = [(first, target), (second, _wrist_target(chance, second))]
-    chance.shuffle(arms)
+    second = idle if pairing == "one" else GESTURES[rng.pick(_GESTURE_SHARES)]
+    arms = [(first, target), (second, _wrist_target(rng, second))]
+    rng.shuffle(arms)
     return arms
 
 
-def _pose_arms(chance: Chance, stance: Stance, heading_deg: float, pose: np.ndarray) -> None:
-    for side, (gesture, target) in zip(SIDES, _draw_arms(chance, stance), strict=True):
+def _pose_arms(rng: FrameRandom, stance: Stance, heading_deg: float, pose: np.ndarray) -> None:
+    for side, (gesture, target) in zip(SIDES, _draw_arms(rng, stance), strict=True):
         level = gesture.hangs or gesture is GESTURES["push"]
         frame = (turn(heading_deg) if level else pose[BONE["chest"]]) * (OUTWARD[side], 1.0, 1.0)
-        pole = [axis + chance.spread(gesture.swivel) for axis in gesture.elbow]
+        pole = [axis + rng.spread(gesture.swivel) for axis in gesture.elbow]
         upper = bone_on(side, "upper_arm")
         pose[upper], pose[upper + 1] = reach(frame @ target, frame @ pole, knee=False)
         freedom = 0.4 if gesture.hangs else 1.0
-        palm_deg = -OUTWARD[side] * chance.within((-40.0, 100.0)) * freedom
-        wrist = turn(palm_deg, chance.spread(10.0 * freedom), chance.spread(20.0 * freedom))
+        palm_deg = -OUTWARD[side] * rng.within((-40.0, 100.0)) * freedom
+        wrist = turn(palm_deg, rng.spread(10.0 * freedom), rng.spread(20.0 * freedom))
         pose[upper + 2] = pose[upper + 1] @ wrist
 
 
-def draw_pose(chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
+def draw_pose(rng: FrameRandom, figure: Figure) -> tuple[str, np.ndarray]:
     """A stance's name and a pose (bones, 3, 3) in it. The collar bones are left to `lift_shoulders`."""
-    name = chance.pick(_STANCE_SHARES)
+    name = rng.pick(_STANCE_SHARES)
     stance = STANCES[name]
     pose = np.zeros((BONE_COUNT, 3, 3))
-    heading_deg = _pose_trunk(chance, stance, pose)
+    heading_deg = _pose_trunk(rng, stance, pose)
     for side in SIDES:
         pose[bone_on(side, "collar")] = pose[BONE["chest"]]
-    _pose_legs(chance, stance, figure, pose)
-    _pose_arms(chance, stance, heading_deg, pose)
-    return name, mirror_pose(pose) if chance.happens(0.5) else pose
+    _pose_legs(rng, stance, figure, pose)
+    _pose_arms(rng, stance, heading_deg, pose)
+    return name, mirror_pose(pose) if rng.happens(0.5) else pose

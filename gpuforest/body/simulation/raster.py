@@ -20,24 +20,22 @@ def _project(
     focal, centre_x, centre_y = lens
     screen = np.empty_like(points)
     for index in range(len(points)):
-        x, y, z = (
-            points[index, 0] - position[0],
-            points[index, 1] - position[1],
-            points[index, 2] - position[2],
-        )
+        x = points[index, 0] - position[0]
+        y = points[index, 1] - position[1]
+        z = points[index, 2] - position[2]
         depth = axes[2, 0] * x + axes[2, 1] * y + axes[2, 2] * z
-        nearness = 1 / depth if depth > NEAR_M else 0.0
-        screen[index, 0] = (axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z) * nearness * focal + centre_x
-        screen[index, 1] = (axes[1, 0] * x + axes[1, 1] * y + axes[1, 2] * z) * nearness * focal + centre_y
-        screen[index, 2] = nearness
+        inv_depth = 1 / depth if depth > NEAR_M else 0.0
+        screen[index, 0] = (axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z) * inv_depth * focal + centre_x
+        screen[index, 1] = (axes[1, 0] * x + axes[1, 1] * y + axes[1, 2] * z) * inv_depth * focal + centre_y
+        screen[index, 2] = inv_depth
     return screen
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
 def _fill_triangles(
-    screen: np.ndarray, triangles: np.ndarray, labels: np.ndarray, nearness: np.ndarray, parts: np.ndarray
+    screen: np.ndarray, triangles: np.ndarray, labels: np.ndarray, inv_depth: np.ndarray, parts: np.ndarray
 ) -> None:
-    height, width = nearness.shape
+    height, width = inv_depth.shape
     for face in range(len(triangles)):
         a, b, c = triangles[face, 0], triangles[face, 1], triangles[face, 2]
         ax, ay, an = screen[a, 0], screen[a, 1], screen[a, 2]
@@ -53,40 +51,42 @@ def _fill_triangles(
         bottom = min(math.floor(max(ay, max(by, cy))), height - 1)
         b_step, c_step = (cy - ay) / area, (ay - by) / area
         for row in range(top, bottom + 1):
-            b_start, c_start = (row - ay) * (ax - cx) / area, (row - ay) * (bx - ax) / area
+            b_start = (row - ay) * (ax - cx) / area
+            c_start = (row - ay) * (bx - ax) / area
             entered = False
             for column in range(left, right + 1):
-                towards_b, towards_c = b_start + (column - ax) * b_step, c_start + (column - ax) * c_step
+                towards_b = b_start + (column - ax) * b_step
+                towards_c = c_start + (column - ax) * c_step
                 if towards_b >= -1e-9 and towards_c >= -1e-9 and towards_b + towards_c <= 1 + 1e-9:
                     entered = True
                     value = an + towards_b * (bn - an) + towards_c * (cn - an)
-                    if value > nearness[row, column]:
-                        nearness[row, column] = value
+                    if value > inv_depth[row, column]:
+                        inv_depth[row, column] = value
                         parts[row, column] = labels[face]
                 elif entered:
                     break
 
 
 @numba.njit(nogil=True, cache=True)
-def _fill_plane(plane: np.ndarray, label: int, nearness: np.ndarray, parts: np.ndarray) -> None:
-    for row in range(nearness.shape[0]):
-        for column in range(nearness.shape[1]):
+def _fill_plane(plane: np.ndarray, label: int, inv_depth: np.ndarray, parts: np.ndarray) -> None:
+    for row in range(inv_depth.shape[0]):
+        for column in range(inv_depth.shape[1]):
             value = plane[0] * column + plane[1] * row + plane[2]
-            if value > nearness[row, column]:
-                nearness[row, column] = value
+            if value > inv_depth[row, column]:
+                inv_depth[row, column] = value
                 parts[row, column] = label
 
 
 class Canvas:
     """What an ideal camera sees.
 
-    `nearness` (H, W) is inverse depth in 1/m, and 0 where there is nothing. It is linear across a triangle
+    `inv_depth` (H, W) is inverse depth in 1/m, and 0 where there is nothing. It is linear across a triangle
     on the screen, and it is what a triangulating sensor measures. `parts` (H, W) holds the labels.
     """
 
     def __init__(self, camera: Camera) -> None:
         self.camera = camera
-        self.nearness = np.zeros((camera.height, camera.width), dtype=np.float32)
+        self.inv_depth = np.zeros((camera.height, camera.width), dtype=np.float32)
         self.parts = np.full((camera.height, camera.width), UNLABELLED, dtype=np.uint8)
 
     def draw_mesh(self, vertices_m: np.ndarray, triangles: np.ndarray, labels: np.ndarray) -> None:
@@ -94,8 +94,8 @@ class Canvas:
         camera = self.camera
         lens = (camera.focal_px, camera.width / 2, camera.height / 2)
         screen = _project(vertices_m, camera.position_m, camera.axes, lens)
-        _fill_triangles(screen, triangles, labels, self.nearness, self.parts)
+        _fill_triangles(screen, triangles, labels, self.inv_depth, self.parts)
 
     def draw_plane(self, normal: np.ndarray, offset_m: float, label: int) -> None:
         """Draws the endless plane `normal · p = offset_m`."""
-        _fill_plane(self.camera.plane(normal, offset_m), label, self.nearness, self.parts)
+        _fill_plane(self.camera.plane(normal, offset_m), label, self.inv_depth, self.parts)

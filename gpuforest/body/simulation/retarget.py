@@ -48,8 +48,10 @@ def _follow(base: np.ndarray, rotations: np.ndarray, share: float = 1.0) -> np.n
 
 def _limb(points: list[np.ndarray], trunk: np.ndarray, knee: bool) -> tuple[np.ndarray, np.ndarray]:
     """Rotations (F, 3, 3) of the two bones through a limb's three joints, each (F, 3)."""
-    upper, lower = _unit(points[0] - points[1]), _unit(points[1] - points[2])
-    left, up = trunk[..., 0], trunk[..., 1]
+    upper = _unit(points[0] - points[1])
+    lower = _unit(points[1] - points[2])
+    left = trunk[..., 0]
+    up = trunk[..., 1]
     # The trunk's left, carried along the shortest arc from hanging down to where the limb points.
     halfway = _unit(up + upper)
     carried = left - 2 * halfway * np.sum(left * halfway, axis=1, keepdims=True)
@@ -116,7 +118,8 @@ def retarget(clip: Clip, joints: Mapping[str, int]) -> np.ndarray:
     for side in SIDES:
         poses[:, bone_on(side, "collar")] = chest
         for first_bone, limb in LIMBS.items():
-            bone, knee = bone_on(side, first_bone), first_bone == "thigh"
+            bone = bone_on(side, first_bone)
+            knee = first_bone == "thigh"
             upper, lower = _limb([at[f"{side}_{joint}"] for joint in limb], pelvis if knee else chest, knee)
             end = _follow(lower, turned[f"{side}_{limb[2]}"])
             poses[:, bone : bone + 3] = np.stack([upper, lower, end], axis=1)

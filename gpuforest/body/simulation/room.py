@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
-from gpuforest.body.simulation.chance import Chance
 from gpuforest.body.simulation.furniture import PIECES, SEATS, Mesh
+from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.skeleton import turn
 
@@ -32,24 +32,24 @@ def _draw_solid(canvas: Canvas, vertices_m: np.ndarray, mesh: Mesh, label: int) 
     canvas.draw_mesh(vertices_m, mesh[1], np.full(len(mesh[1]), label, dtype=np.uint8))
 
 
-def draw_seat(chance: Chance, canvas: Canvas, joints_m: np.ndarray, label: int) -> None:
+def draw_seat(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray, label: int) -> None:
     """Puts something under a sitting person. Outside a room it is a stool, the most a tracker leaves."""
-    mesh = chance.choice(SEATS) if label == BACKGROUND else SEATS[0]
-    half_m = chance.within(_SEAT_HALF_WIDTH_M)
+    mesh = rng.choice(SEATS) if label == BACKGROUND else SEATS[0]
+    half_m = rng.within(_SEAT_HALF_WIDTH_M)
     height_m = max(joints_m[_HIP, 1] - _BUTTOCKS_BELOW_HIPS_M, 0.05)
     _draw_solid(canvas, mesh[0] * (half_m, height_m, half_m), mesh, label)
 
 
-def _draw_walls(chance: Chance, canvas: Canvas, joints_m: np.ndarray) -> list[tuple[float, float]]:
+def _draw_walls(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> list[tuple[float, float]]:
     """Draws the floor, the ceiling and four walls; returns each wall's bearing in degrees and distance."""
     inside_m = np.vstack([joints_m, canvas.camera.position_m])
     canvas.draw_plane(_UP, 0.0, BACKGROUND)
-    canvas.draw_plane(_UP, max(chance.within(CEILING_M), inside_m[:, 1].max() + 0.2), BACKGROUND)
-    first_deg = chance.within((0.0, 90.0))
+    canvas.draw_plane(_UP, max(rng.within(CEILING_M), inside_m[:, 1].max() + 0.2), BACKGROUND)
+    first_deg = rng.within((0.0, 90.0))
     walls = []
     for bearing_deg in (first_deg, first_deg + 90, first_deg + 180, first_deg + 270):
         normal = turn(bearing_deg)[:, 2]
-        distance_m = float((inside_m @ normal).max()) + 0.15 + chance.within(chance.pick(WALL_GAPS_M))
+        distance_m = float((inside_m @ normal).max()) + 0.15 + rng.within(rng.pick(WALL_GAPS_M))
         canvas.draw_plane(normal, distance_m, BACKGROUND)
         walls.append((bearing_deg, distance_m))
     return walls
@@ -61,41 +61,41 @@ def _gap_m(point_m: np.ndarray, centre_m: np.ndarray, facing: np.ndarray, size_m
     return math.hypot(max(abs(x) - size_m[0], 0.0), max(abs(z) - size_m[2], 0.0))
 
 
-def draw_room(chance: Chance, canvas: Canvas, joints_m: np.ndarray) -> None:
+def draw_room(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> None:
     """Draws a room and its clutter as background, around the body with these joints (J, 3)."""
-    walls = _draw_walls(chance, canvas, joints_m)
+    walls = _draw_walls(rng, canvas, joints_m)
     camera = canvas.camera
     eye_m = camera.position_m * (1, 0, 1)
     distance_m = math.hypot(*eye_m)
     towards_person_deg = math.degrees(math.atan2(-eye_m[0], -eye_m[2]))
     half_view_deg = math.degrees(math.atan(camera.width / 2 / camera.focal_px))
     in_view = [wall for wall in walls if math.cos(math.radians(wall[0] - towards_person_deg)) > -0.3]
-    occluded = chance.happens(OCCLUDED_SHARE)
+    occluded = rng.happens(OCCLUDED_SHARE)
 
-    for index in range(chance.randint(*PIECE_COUNT)):
+    for index in range(rng.randint(*PIECE_COUNT)):
         occluder = occluded and index == 0
-        piece = PIECES[chance.choice(_OCCLUDERS) if occluder else chance.pick(_PIECE_SHARES)]
+        piece = PIECES[rng.choice(_OCCLUDERS) if occluder else rng.pick(_PIECE_SHARES)]
         size_m = (
-            chance.within(piece.width_m) / 2,
-            chance.within(piece.height_m),
-            chance.within(piece.depth_m) / 2,
+            rng.within(piece.width_m) / 2,
+            rng.within(piece.height_m),
+            rng.within(piece.depth_m) / 2,
         )
-        facing = turn(chance.within((0.0, 360.0)))
+        facing = turn(rng.within((0.0, 360.0)))
         if occluder:
-            away_m = distance_m - _PERSONAL_SPACE_M - max(size_m[::2]) - chance.within((0.0, 0.6))
-            centre_m = eye_m + turn(towards_person_deg + chance.spread(6.0))[:, 2] * away_m
-        elif piece.raised_m[0] or chance.happens(AGAINST_WALL_SHARE):
-            bearing_deg, wall_m = chance.choice(in_view)
+            away_m = distance_m - _PERSONAL_SPACE_M - max(size_m[::2]) - rng.within((0.0, 0.6))
+            centre_m = eye_m + turn(towards_person_deg + rng.spread(6.0))[:, 2] * away_m
+        elif piece.raised_m[0] or rng.happens(AGAINST_WALL_SHARE):
+            bearing_deg, wall_m = rng.choice(in_view)
             facing = turn(bearing_deg + 180)
-            centre_m = facing @ (chance.spread(1.6), 0.0, size_m[2] - wall_m)
+            centre_m = facing @ (rng.spread(1.6), 0.0, size_m[2] - wall_m)
         else:
-            bearing_deg = towards_person_deg + chance.within((-1.2, 1.2)) * half_view_deg
-            centre_m = eye_m + turn(bearing_deg)[:, 2] * chance.within((distance_m / 2, distance_m + 2.5))
+            bearing_deg = towards_person_deg + rng.within((-1.2, 1.2)) * half_view_deg
+            centre_m = eye_m + turn(bearing_deg)[:, 2] * rng.within((distance_m / 2, distance_m + 2.5))
         # A tall piece on the line of sight would leave nothing of the person to learn from.
         sight_line = (0.0,) if size_m[1] + piece.raised_m[1] < 1.0 or occluder else (0.0, 0.2, 0.4, 0.6, 0.8)
         if _gap_m(eye_m, centre_m, facing, size_m) < _CAMERA_SPACE_M or any(
             _gap_m(eye_m * share, centre_m, facing, size_m) < _PERSONAL_SPACE_M for share in sight_line
         ):
             continue
-        centre_m[1] = chance.within(piece.raised_m)
+        centre_m[1] = rng.within(piece.raised_m)
         _draw_solid(canvas, (piece.mesh[0] * size_m) @ facing.T + centre_m, piece.mesh, BACKGROUND)

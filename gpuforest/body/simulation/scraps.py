@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from gpuforest.body.parts import JOINT_NAMES, UNLABELLED
-from gpuforest.body.simulation.chance import TILE, Chance, noise_tile
+from gpuforest.body.simulation.randomness import TILE, FrameRandom, noise_tile
 from gpuforest.body.simulation.raster import Canvas
 
 SCRAPS_SHARE = 0.75
@@ -32,16 +32,21 @@ def _lay_blocks(
     block: int,
     noise: np.ndarray,
 ) -> None:
-    """A point is shaved off when its nearness times `shaved_ratio` is under the floor's on its ray."""
-    nearness, parts = ideal
-    height, width = nearness.shape
+    """Draw the floor in blocks within `reach_m` of `feet` (2, 3), and erase what is near it elsewhere.
+
+    `ideal` is (H, W) inverse depth and labels, changed in place. A point is erased if its inverse depth times
+    `shaved_ratio` is under the floor's on the same ray.
+    """
+    inv_depth, parts = ideal
+    height, width = inv_depth.shape
     for top in range(0, height, block):
         for left in range(0, width, block):
             column, row = left + (block - 1) / 2, top + (block - 1) / 2
             middle = floor[0] * column + floor[1] * row + floor[2]
             if middle <= 0:
                 continue
-            x, y = (column - width / 2) / focal_px / middle, (row - height / 2) / focal_px / middle
+            x = (column - width / 2) / focal_px / middle
+            y = (row - height / 2) / focal_px / middle
             limit = reach_m * (1 + _UNEVENNESS * noise[(top // block * 37 + left // block) % len(noise)])
             kept = False
             for foot in range(len(feet)):
@@ -50,24 +55,26 @@ def _lay_blocks(
             for v in range(top, min(top + block, height)):
                 for u in range(left, min(left + block, width)):
                     value = floor[0] * u + floor[1] * v + floor[2]
-                    if kept and value > nearness[v, u]:
-                        nearness[v, u], parts[v, u] = value, UNLABELLED
-                    elif not kept and value > nearness[v, u] * shaved_ratio:
-                        nearness[v, u], parts[v, u] = 0, UNLABELLED
+                    if kept and value > inv_depth[v, u]:
+                        inv_depth[v, u] = value
+                        parts[v, u] = UNLABELLED
+                    elif not kept and value > inv_depth[v, u] * shaved_ratio:
+                        inv_depth[v, u] = 0
+                        parts[v, u] = UNLABELLED
 
 
-def draw_floor_scraps(chance: Chance, canvas: Canvas, joints_m: np.ndarray) -> None:
+def draw_floor_scraps(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> None:
     """Adds floor near the feet of most frames. It has depth but no label: it is context, not a foot."""
-    if not chance.happens(SCRAPS_SHARE):
+    if not rng.happens(SCRAPS_SHARE):
         return
     camera = canvas.camera
     _lay_blocks(
-        (canvas.nearness, canvas.parts),
+        (canvas.inv_depth, canvas.parts),
         camera.plane(_UP, 0.0),
         camera.to_camera(joints_m[_FEET]),
         camera.focal_px,
-        chance.within(REACH_M),
-        1 - chance.within(SHAVED_M) / camera.position_m[1],
-        max(camera.width // chance.pick(BLOCKS_ACROSS), 1),
-        noise_tile(0.0)[chance.randrange(TILE)],
+        rng.within(REACH_M),
+        1 - rng.within(SHAVED_M) / camera.position_m[1],
+        max(camera.width // rng.pick(BLOCKS_ACROSS), 1),
+        noise_tile(0.0)[rng.randrange(TILE)],
     )

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from gpuforest.body.parts import UNLABELLED
-from gpuforest.body.simulation.chance import TILE, Chance, noise_tile
+from gpuforest.body.simulation.randomness import TILE, FrameRandom, noise_tile
 from gpuforest.body.simulation.raster import Canvas
 
 #: One disparity level of a first-generation Kinect, in 1/m: steps of 11 mm at 2 m and 46 mm at 4 m.
@@ -49,49 +49,51 @@ class Sensor(NamedTuple):
     bloom_m: float
 
 
-def draw_sensor(chance: Chance, scene: str) -> Sensor:
+def draw_sensor(rng: FrameRandom, scene: str) -> Sensor:
     """A random sensor. Frames with the background removed have fewer gaps, as a tracker's output does."""
-    step = KINECT_STEP * chance.within(chance.pick(STEPS))
-    holed = chance.happens(HOLED_SHARE[scene])
+    step = KINECT_STEP * rng.within(rng.pick(STEPS))
+    holed = rng.happens(HOLED_SHARE[scene])
     return Sensor(
         step=step,
-        noise=KINECT_STEP * chance.within(NOISE_STEPS),
-        ragged_px=chance.within(RAGGED_PX),
-        melt_m=chance.within(MELT_M),
-        melt_px=chance.pick(MELT_PX),
-        baseline_m=chance.happens(SHADOWED_SHARE[scene]) * chance.choice((-1, 1)) * chance.within(BASELINE_M),
-        hole_level=chance.within(HOLE_LEVEL[scene]) if holed else 4.0,
-        edge_loss=chance.within((0.5, 1.8)),
-        range_m=chance.within(RANGE_M),
-        bloom_m=chance.within(BLOOM_M),
+        noise=KINECT_STEP * rng.within(NOISE_STEPS),
+        ragged_px=rng.within(RAGGED_PX),
+        melt_m=rng.within(MELT_M),
+        melt_px=rng.pick(MELT_PX),
+        baseline_m=rng.happens(SHADOWED_SHARE[scene]) * rng.choice((-1, 1)) * rng.within(BASELINE_M),
+        hole_level=rng.within(HOLE_LEVEL[scene]) if holed else 4.0,
+        edge_loss=rng.within((0.5, 1.8)),
+        range_m=rng.within(RANGE_M),
+        bloom_m=rng.within(BLOOM_M),
     )
 
 
 @numba.njit(nogil=True, cache=True)
-def _cast_shadows(nearness: np.ndarray, shift_px_m: float) -> None:
-    """Clears what the projector cannot light. It sees a pixel `shift_px_m * nearness` columns along."""
-    height, width = nearness.shape
+def _cast_shadows(inv_depth: np.ndarray, shift_px_m: float) -> None:
+    """Clears what the projector cannot light. It sees a pixel `shift_px_m * inv_depth` columns along."""
+    height, width = inv_depth.shape
     for row in range(height):
         reached = -1e9
         for step in range(width):
             column = step if shift_px_m > 0 else width - 1 - step
-            if nearness[row, column] > 0:
-                lit_at = step + abs(shift_px_m) * nearness[row, column]
+            if inv_depth[row, column] > 0:
+                lit_at = step + abs(shift_px_m) * inv_depth[row, column]
                 if lit_at < reached:
-                    nearness[row, column] = 0
+                    inv_depth[row, column] = 0
                 else:
                     reached = lit_at
 
 
 @numba.njit(nogil=True, cache=True)
-def _occupied_box(nearness: np.ndarray, margin: int) -> tuple[int, int, int, int]:
+def _occupied_box(inv_depth: np.ndarray, margin: int) -> tuple[int, int, int, int]:
     """Top, bottom, left and right of all that was drawn. A person alone leaves most of a frame empty."""
-    height, width = nearness.shape
-    top, bottom, used = height, 0, np.zeros(width, np.bool_)
+    height, width = inv_depth.shape
+    top = height
+    bottom = 0
+    used = np.zeros(width, np.bool_)
     for row in range(height):
         count = 0
         for column in range(width):
-            drawn = nearness[row, column] > 0
+            drawn = inv_depth[row, column] > 0
             used[column] |= drawn
             count += drawn
         if count:
@@ -114,11 +116,13 @@ def _measure(
     depth_mm: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    nearness, parts = ideal
+    """Fill (H, W) `depth_mm` and `labels` from `ideal` inverse depth and parts, with the sensor's faults."""
+    inv_depth, parts = ideal
     fine, coarse = tiles
-    height, width = nearness.shape
-    wrap, far_away = TILE - 1, TILE // 3
-    top, bottom, left, right = _occupied_box(nearness, int(_LARGEST_NOISE * sensor.ragged_px) + 2)
+    height, width = inv_depth.shape
+    wrap = TILE - 1
+    far_away = TILE // 3
+    top, bottom, left, right = _occupied_box(inv_depth, int(_LARGEST_NOISE * sensor.ragged_px) + 2)
     for row in range(top, bottom):
         # Distant rows of one tile serve as independent fields.
         across = fine[(corner[0] + row) & wrap]
@@ -130,15 +134,16 @@ def _measure(
             # Reading a neighbour in place of the pixel frays edges, and keeps depth and label together.
             x = min(max(int(column + 0.5 + sensor.ragged_px * across[cell]), 1), width - 2)
             y = min(max(int(row + 0.5 + sensor.ragged_px * down[cell]), 1), height - 2)
-            centre = nearness[y, x]
+            centre = inv_depth[y, x]
             if centre * sensor.range_m < 1 or centre * _NEAREST_M > 1:
                 continue
             tolerance = sensor.melt_m * centre * centre
-            total, count = 2.0 * centre, 2
+            total = 2.0 * centre
+            count = 2
             at_edge = False
             for gap in range(1, sensor.melt_px + 1):
-                west, east = nearness[y, max(x - gap, 0)], nearness[y, min(x + gap, width - 1)]
-                north, south = nearness[max(y - gap, 0), x], nearness[min(y + gap, height - 1), x]
+                west, east = inv_depth[y, max(x - gap, 0)], inv_depth[y, min(x + gap, width - 1)]
+                north, south = inv_depth[max(y - gap, 0), x], inv_depth[min(y + gap, height - 1), x]
                 for value in (west, east, north, south):
                     if value > 0 and abs(value - centre) < tolerance:
                         total += value
@@ -152,16 +157,16 @@ def _measure(
             labels[row, column] = parts[y, x]
 
 
-def sense(chance: Chance, sensor: Sensor, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
+def sense(rng: FrameRandom, sensor: Sensor, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
     """Depth in millimetres (H, W) uint16 and labels (H, W) uint8. Shadows are cut out of `canvas`."""
     focal_px = canvas.camera.focal_px
     if sensor.baseline_m:
-        _cast_shadows(canvas.nearness, sensor.baseline_m * focal_px)
+        _cast_shadows(canvas.inv_depth, sensor.baseline_m * focal_px)
     # The faults have a fixed angular size, so they span more pixels in a larger frame.
     zoom = max(round(focal_px / _REFERENCE_FOCAL_PX), 1)
     tiles = (noise_tile(_FINE_GRAIN_PX * zoom), noise_tile(_HOLE_GRAIN_PX * zoom))
     sensor = sensor._replace(ragged_px=sensor.ragged_px * zoom)
     depth_mm = np.zeros(canvas.parts.shape, dtype=np.uint16)
     labels = np.full(canvas.parts.shape, UNLABELLED, dtype=np.uint8)
-    _measure((canvas.nearness, canvas.parts), sensor, tiles, chance.tile_corner(), depth_mm, labels)
+    _measure((canvas.inv_depth, canvas.parts), sensor, tiles, rng.tile_corner(), depth_mm, labels)
     return depth_mm, labels

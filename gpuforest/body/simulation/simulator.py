@@ -13,11 +13,11 @@ import numpy as np
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.body import parts
-from gpuforest.body.simulation.chance import Chance
 from gpuforest.body.simulation.figure import Figure, draw_figure
 from gpuforest.body.simulation.limbs import clear_arms, lift_shoulders
 from gpuforest.body.simulation.mocap import check_joint_map, load_poses
 from gpuforest.body.simulation.poses import draw_pose
+from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.room import draw_room, draw_seat
 from gpuforest.body.simulation.scraps import draw_floor_scraps
@@ -116,21 +116,22 @@ class Simulator:
         }
         facts |= {"scene": settings.scene, "turned_share": float(settings.turned_share)}
         if self._captured is not None:
-            facts["mocap_share"], facts["mocap_poses"] = float(settings.mocap_share), len(self._captured)
+            facts["mocap_share"] = float(settings.mocap_share)
+            facts["mocap_poses"] = len(self._captured)
             facts["mocap_checksum"] = zlib.crc32(self._captured.tobytes())
         return facts
 
     def frame(self, index: int) -> SimulatedFrame:
         """Frame `index`, which depends on the settings and the index alone."""
-        chance = self._chance(index)
-        figure = draw_figure(chance, self._template)
-        stance, pose = self._draw_pose(chance, figure)
-        sensor = draw_sensor(chance, self.settings.scene)
-        body = self._pose_body(chance, figure, pose, sensor)
+        rng = self._chance(index)
+        figure = draw_figure(rng, self._template)
+        stance, pose = self._draw_pose(rng, figure)
+        sensor = draw_sensor(rng, self.settings.scene)
+        body = self._pose_body(rng, figure, pose, sensor)
         settings = self.settings
         size = (int(settings.width), int(settings.height))
-        camera = draw_camera(chance, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
-        return self._photograph(chance, body, stance, camera, sensor)
+        camera = draw_camera(rng, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
+        return self._photograph(rng, body, stance, camera, sensor)
 
     def motion(self, index: int, n_poses: int = 6, steps: int = 12) -> Iterator[SimulatedFrame]:
         """The person of frame `index`, moving through `n_poses` poses and back to the first.
@@ -139,10 +140,11 @@ class Simulator:
         """
         checks.whole_number("n_poses", n_poses, 1)
         checks.whole_number("steps", steps, 1)
-        chance, settings = self._chance(index), self.settings
-        figure = draw_figure(chance, self._template)
-        poses = [self._draw_pose(chance, figure)[1] for _ in range(n_poses)]
-        sensor = draw_sensor(chance, settings.scene)
+        rng = self._chance(index)
+        settings = self.settings
+        figure = draw_figure(rng, self._template)
+        poses = [self._draw_pose(rng, figure)[1] for _ in range(n_poses)]
+        sensor = draw_sensor(rng, settings.scene)
         camera = facing_camera(figure.stature_m, (int(settings.width), int(settings.height)))
         for start, end in itertools.pairwise([*poses, poses[0]]):
             for step in range(steps):
@@ -151,40 +153,41 @@ class Simulator:
                 same = self._chance(index)
                 yield self._photograph(same, self._pose_body(same, figure, pose, sensor), "", camera, sensor)
 
-    def _chance(self, index: int) -> Chance:
+    def _chance(self, index: int) -> FrameRandom:
         checks.whole_number("the frame index", index, 0)
-        return Chance(f"{operator.index(self.settings.seed)}/{operator.index(index)}")
+        return FrameRandom(f"{operator.index(self.settings.seed)}/{operator.index(index)}")
 
-    def _pose_body(self, chance: Chance, figure: Figure, pose: np.ndarray, sensor: Sensor) -> PosedBody:
+    def _pose_body(self, rng: FrameRandom, figure: Figure, pose: np.ndarray, sensor: Sensor) -> PosedBody:
         lift_shoulders(pose)
         clear_arms(pose, figure)
-        return pose_body(chance, self._template, figure, pose, sensor.bloom_m)
+        return pose_body(rng, self._template, figure, pose, sensor.bloom_m)
 
     def _photograph(
-        self, chance: Chance, body: PosedBody, stance: str, camera: Camera, sensor: Sensor
+        self, rng: FrameRandom, body: PosedBody, stance: str, camera: Camera, sensor: Sensor
     ) -> SimulatedFrame:
-        settings, template = self.settings, self._template
+        settings = self.settings
+        template = self._template
         canvas = Canvas(camera)
         canvas.draw_mesh(body.vertices_m, template.triangles, template.triangle_parts)
         if settings.scene == "room":
-            draw_room(chance, canvas, body.joints_m)
+            draw_room(rng, canvas, body.joints_m)
             if stance == "sit":
-                draw_seat(chance, canvas, body.joints_m, parts.BACKGROUND)
+                draw_seat(rng, canvas, body.joints_m, parts.BACKGROUND)
         else:
-            draw_floor_scraps(chance, canvas, body.joints_m)
-            if stance == "sit" and chance.happens(_SEAT_LEFT_SHARE):
-                draw_seat(chance, canvas, body.joints_m, parts.UNLABELLED)
+            draw_floor_scraps(rng, canvas, body.joints_m)
+            if stance == "sit" and rng.happens(_SEAT_LEFT_SHARE):
+                draw_seat(rng, canvas, body.joints_m, parts.UNLABELLED)
 
         joints_m = camera.to_camera(body.joints_m)
         visible = _visible(canvas, joints_m, _COVER * body.stature_m)
-        depth_mm, labels = sense(chance, sensor, canvas)
+        depth_mm, labels = sense(rng, sensor, canvas)
         return SimulatedFrame(depth_mm, labels, camera.focal_px, joints_m, visible)
 
-    def _draw_pose(self, chance: Chance, figure: Figure) -> tuple[str, np.ndarray]:
-        if self._captured is not None and chance.happens(self.settings.mocap_share):
-            pose = self._captured[chance.randrange(len(self._captured))].astype(float)
-            return "captured", mirror_pose(pose) if chance.happens(0.5) else pose
-        return draw_pose(chance, figure)
+    def _draw_pose(self, rng: FrameRandom, figure: Figure) -> tuple[str, np.ndarray]:
+        if self._captured is not None and rng.happens(self.settings.mocap_share):
+            pose = self._captured[rng.randrange(len(self._captured))].astype(float)
+            return "captured", mirror_pose(pose) if rng.happens(0.5) else pose
+        return draw_pose(rng, figure)
 
 
 def _visible(canvas: Canvas, joints_m: np.ndarray, cover_m: np.ndarray) -> np.ndarray:
@@ -195,4 +198,4 @@ def _visible(canvas: Canvas, joints_m: np.ndarray, cover_m: np.ndarray) -> np.nd
     inside &= (rows >= 0) & (rows < camera.height)
     pixels = (rows * inside, columns * inside)
     on_body = canvas.parts[pixels] < parts.BACKGROUND
-    return inside & on_body & (canvas.nearness[pixels] * (joints_m[:, 2] - cover_m) < 1)
+    return inside & on_body & (canvas.inv_depth[pixels] * (joints_m[:, 2] - cover_m) < 1)

@@ -66,7 +66,8 @@ def bone_on(side: str, name: str) -> int:
 
 def _resolve(names: tuple[str, ...], table: dict[str, tuple[str, Point]]) -> tuple[np.ndarray, np.ndarray]:
     """Looks `names` up in a left-side table: bone indices (N,) and points (N, 3)."""
-    bones, points = [], []
+    bones = []
+    points = []
     for name in names:
         side = "right" if name.startswith("right_") else "left"
         bone, (x, y, z) = table[name.removeprefix(f"{side}_")]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from gpuforest.body.simulation.chance import Chance, noise_tile
 from gpuforest.body.simulation.figure import Figure
+from gpuforest.body.simulation.randomness import FrameRandom, noise_tile
 from gpuforest.body.simulation.skeleton import JOINT_BONES, PARENTS, place_pivots
 from gpuforest.body.simulation.template import Template
 
@@ -74,9 +74,8 @@ def _sweep_rings(
         for step in range(outlines.shape[1]):
             swell = 0.0
             if radii[ring, 0] > 0:
-                swell = (
-                    bloom_m + roughness[ring] * folds[(corner[0] + ring) & wrap, (corner[1] + step) & wrap]
-                )
+                fold = folds[(corner[0] + ring) & wrap, (corner[1] + step) & wrap]
+                swell = bloom_m + roughness[ring] * fold
             x = centres[ring, 0] - rest_pivots[bone, 0] + outlines[ring, step, 0] * (radii[ring, 0] + swell)
             y = centres[ring, 1] - rest_pivots[bone, 1]
             z = centres[ring, 2] - rest_pivots[bone, 2] + outlines[ring, step, 1] * (radii[ring, 1] + swell)
@@ -92,7 +91,7 @@ def _sweep_rings(
 
 
 def pose_body(
-    chance: Chance, template: Template, figure: Figure, pose: np.ndarray, bloom_m: float = 0.0
+    rng: FrameRandom, template: Template, figure: Figure, pose: np.ndarray, bloom_m: float = 0.0
 ) -> PosedBody:
     """The figure's surface and joints in `pose`, with every limb thickened by `bloom_m`."""
     pivots = place_pivots(pose, figure.pivots_m)
@@ -108,7 +107,7 @@ def pose_body(
     )
     vertices = np.empty((*template.outlines.shape[:2], 3))
     rig = (figure.pivots_m, pivots, parent_turns, relative)
-    _sweep_rings(rings, rig, noise_tile(_FOLD_GRAIN), chance.tile_corner(), bloom_m, vertices)
+    _sweep_rings(rings, rig, noise_tile(_FOLD_GRAIN), rng.tile_corner(), bloom_m, vertices)
     vertices = vertices.reshape(-1, 3)
 
     offsets = figure.joints_m - figure.pivots_m[JOINT_BONES]

@@ -83,7 +83,10 @@ def _swellings(heights: np.ndarray, tubes: dict[str, np.ndarray]) -> np.ndarray:
 @functools.cache
 def body_template() -> Template:
     """Builds the mesh from the tables in `anatomy`, once."""
-    centres, radii, outlines, triangles = [], [], [], []
+    centres = []
+    radii = []
+    outlines = []
+    triangles = []
     bindings: list[tuple[int, float]] = []
     owners: list[tuple[str, str]] = []
     parts: list[int] = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.body.simulation.chance import Chance, Span
+from gpuforest.body.simulation.randomness import FrameRandom, Span
 from gpuforest.body.simulation.skeleton import turn
 
 #: The focal length over the frame's longer side. A first-generation Kinect has 0.89.
@@ -47,33 +47,35 @@ class Camera:
         return np.array((a, b, z - a * self.width / 2 - b * self.height / 2))
 
 
-def _draw_bearing_deg(chance: Chance, turned_share: float) -> float:
-    if not chance.happens(turned_share):
-        return chance.spread(_FACING_DEG)
-    return chance.within((-180, 180)) if chance.happens(_ALL_ROUND_SHARE) else chance.spread(_TURNED_DEG)
+def _draw_bearing_deg(rng: FrameRandom, turned_share: float) -> float:
+    if not rng.happens(turned_share):
+        return rng.spread(_FACING_DEG)
+    return rng.within((-180, 180)) if rng.happens(_ALL_ROUND_SHARE) else rng.spread(_TURNED_DEG)
 
 
 def draw_camera(
-    chance: Chance, joints_m: np.ndarray, size: tuple[int, int], distance_m: Span, turned_share: float
+    rng: FrameRandom, joints_m: np.ndarray, size: tuple[int, int], distance_m: Span, turned_share: float
 ) -> Camera:
     """A camera of `size` (width, height) that sees all or much of the body with these joints (J, 3)."""
     width, height = size
-    focal_px = round(chance.central(FOCAL_RATIO) * max(size), 2)
+    focal_px = round(rng.central(FOCAL_RATIO) * max(size), 2)
     top_m = float(joints_m[:, 1].max()) + 0.12
-    if chance.happens(CROPPED_SHARE):
-        distance, aim_m, stray = chance.within(CROPPED_DISTANCE_M), top_m * chance.within((0.5, 0.8)), 0.7
+    if rng.happens(CROPPED_SHARE):
+        distance = rng.within(CROPPED_DISTANCE_M)
+        aim_m = top_m * rng.within((0.5, 0.8))
+        stray = 0.7
     else:
-        distance, aim_m, stray = max(chance.within(distance_m), top_m * focal_px / height), top_m / 2, 0.45
-    camera_height_m = chance.within(chance.pick(HEIGHTS_M))
-    bearing_deg = _draw_bearing_deg(chance, turned_share)
+        distance = max(rng.within(distance_m), top_m * focal_px / height)
+        aim_m = top_m / 2
+        stray = 0.45
+    camera_height_m = rng.within(rng.pick(HEIGHTS_M))
+    bearing_deg = _draw_bearing_deg(rng, turned_share)
 
     spare_rad = max(math.atan(height / 2 / focal_px) - math.atan(top_m / 2 / distance), 0.0) + 0.03
-    pitch_rad = math.atan2(camera_height_m - aim_m, distance) + chance.central((-spare_rad, spare_rad))
-    pan_rad = math.atan(chance.central((-stray, stray)) * width / 2 / focal_px)
+    pitch_rad = math.atan2(camera_height_m - aim_m, distance) + rng.central((-spare_rad, spare_rad))
+    pan_rad = math.atan(rng.central((-stray, stray)) * width / 2 / focal_px)
     # The camera's own forward, like a person's, is its z; it faces back along the bearing.
-    facing = turn(
-        bearing_deg + 180 + math.degrees(pan_rad), math.degrees(pitch_rad), chance.spread(_ROLL_DEG)
-    )
+    facing = turn(bearing_deg + 180 + math.degrees(pan_rad), math.degrees(pitch_rad), rng.spread(_ROLL_DEG))
     position_m = turn(bearing_deg) @ (0.0, camera_height_m, distance)
     return Camera(width, height, focal_px, position_m, np.ascontiguousarray((facing * (-1, -1, 1)).T))
 

@@ -86,15 +86,16 @@ def _describe(simulator: Simulator, focal_px: dict[str, float]) -> description.D
 
 
 @dataclass(frozen=True)
-class _Made:
+class _FrameRecord:
     name: str
     focal_px: float
     joint_rows: str
     arrays: tuple[np.ndarray, np.ndarray] | None  # depth and parts, unless they went into files
 
 
-def _make(simulator: Simulator, folder: Path | None, index: int) -> _Made:
-    name, frame = f"{index:06d}", simulator.frame(index)
+def _make(simulator: Simulator, folder: Path | None, index: int) -> _FrameRecord:
+    name = f"{index:06d}"
+    frame = simulator.frame(index)
     if folder:
         mask = Image.fromarray(frame.parts)
         mask.putpalette(b"".join(map(bytes, simulator.class_colours)).ljust(3 * 256, b"\0"))
@@ -102,21 +103,23 @@ def _make(simulator: Simulator, folder: Path | None, index: int) -> _Made:
         _write_png(folder / f"{name}_label.png", mask)
     joints = zip(JOINT_NAMES, frame.joints_m.tolist(), frame.visible.tolist(), strict=True)
     rows = [f"{name},{joint},{x:.4f},{y:.4f},{z:.4f},{seen:d}\n" for joint, (x, y, z), seen in joints]
-    return _Made(name, frame.focal_px, "".join(rows), None if folder else (frame.depth_mm, frame.parts))
+    return _FrameRecord(
+        name, frame.focal_px, "".join(rows), None if folder else (frame.depth_mm, frame.parts)
+    )
 
 
-def _make_on_worker(simulator: Simulator, folder: Path | None, indices: range) -> list[_Made]:
+def _make_on_worker(simulator: Simulator, folder: Path | None, indices: range) -> list[_FrameRecord]:
     if folder and not (folder / RECORD_NAME).is_file():
         raise InputError(f"a worker cannot see {folder}; give a folder that every worker shares")
     return [_make(simulator, folder, index) for index in indices]
 
 
 @dataclass(frozen=True)
-class _Arriving(Dataset):
-    """Frames that can be read once, as they are made."""
+class _StreamedDataset(Dataset):
+    """A dataset whose frames can be read only once, as the simulator makes them."""
 
     count: int = 0
-    made: Iterable[_Made] = ()
+    made: Iterable[_FrameRecord] = ()
 
     def __len__(self) -> int:
         return self.count
@@ -151,14 +154,15 @@ def write_dataset(
     frames go into one frame store and not into PNG files. `client` is a Dask Client or a scheduler's address.
     """
     folder = Path(folder)
-    n_frames = checks.whole_number("frames", n_frames, 1, MOST_FRAMES)
+    n_frames = checks.whole_number("n_frames", n_frames, 1, MOST_FRAMES)
     threads = None if threads is None else checks.whole_number("threads", threads, 1, MAX_THREADS)
     check_writable(folder / RECORD_NAME)
-    simulator, files_in = Simulator(settings), None if store else folder.resolve()
+    simulator = Simulator(settings)
+    files_in = None if store else folder.resolve()
     record = simulator.describe() | {"frames": n_frames}
     focal_px: dict[str, float] = {}
 
-    def noted(made: Iterable[_Made]) -> Iterator[_Made]:
+    def noted(made: Iterable[_FrameRecord]) -> Iterator[_FrameRecord]:
         with (folder / joint_files.FILE_NAME).open("w", encoding="utf-8", newline="") as joints_file:
             joints_file.write(",".join((*joint_files.COLUMNS, "visible")) + "\n")
             for each in made:
@@ -173,13 +177,17 @@ def write_dataset(
         write_atomically(folder / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n")
         # Until the last frame is there, the description is one that `open_dataset` refuses.
         write_atomically(folder / description.FILE_NAME, b'"an unfinished simulation: run it again"\n')
-        made: Iterable[_Made] = map_ahead(partial(_make, simulator, files_in), range(n_frames), threads)
+        made: Iterable[_FrameRecord] = map_ahead(
+            partial(_make, simulator, files_in), range(n_frames), threads
+        )
         if opened:
             blocks = blocks_of(range(n_frames), _TASK_FRAMES)
             work = partial(_make_on_worker, simulator, files_in)
             made = chain.from_iterable(cluster.in_order(opened, work, blocks))
         if store:
-            data = _Arriving(str(folder), (), _describe(simulator, {}), count=n_frames, made=noted(made))
+            data = _StreamedDataset(
+                str(folder), (), _describe(simulator, {}), count=n_frames, made=noted(made)
+            )
             write_store(folder / SIMULATED_STORE, read_store(data, MILLIMETRE, scratch=folder), None)
             (folder / description.FILE_NAME).unlink()
         else:

@@ -15,7 +15,7 @@ Option = TypeVar("Option")
 TILE = 512
 
 
-class Chance(random.Random):
+class FrameRandom(random.Random):
     """One frame's generator. Python's is several times faster than NumPy's at one value a call."""
 
     def within(self, span: Span) -> float:

@@ -13,7 +13,7 @@ from gpuforest.streams.frames import DepthFrame, FrameSource
 
 
 @dataclass(frozen=True)
-class Glance:
+class FrameSummary:
     frames: int | None  # in the source, if that is known
     width: int
     height: int
@@ -27,8 +27,9 @@ class Glance:
     centre_px: tuple[float, float] | None
 
     @classmethod
-    def of(cls, frame: DepthFrame, n_frames: int | None) -> "Glance":
-        depth, camera = frame.depth(), frame.camera
+    def of(cls, frame: DepthFrame, n_frames: int | None) -> "FrameSummary":
+        depth = frame.depth()
+        camera = frame.camera
         readings = depth[depth > 0]
         warn_if_implausible(median_reading(depth) * MILLIMETRE, frame.origin)
         median_m, nearest_m, farthest_m = (
@@ -53,28 +54,22 @@ class Glance:
 
     def __str__(self) -> str:
         facts = [] if self.frames == 1 else [["Frames", f"{self.frames or 'a stream'}; this is the first"]]
+        valid_share = self.valid_pixels / self.width / self.height
         facts += [
             ["Size", f"{self.width}×{self.height}"],
             ["Stored as", f"{self.stored_type}, in units of {self.depth_unit_m * 1000:g} mm"],
-            [
-                "Readings",
-                f"{self.valid_pixels:,} pixels ({self.valid_pixels / self.width / self.height:.1%})",
-            ],
+            ["Readings", f"{self.valid_pixels:,} pixels ({valid_share:.1%})"],
         ]
         if self.valid_pixels:
-            facts.append(
-                [
-                    "Depth",
-                    f"median {self.median_m:.3f} m, from {self.nearest_m:.3f} to {self.farthest_m:.3f} m",
-                ]
-            )
+            extent = f"from {self.nearest_m:.3f} to {self.farthest_m:.3f} m"
+            facts.append(["Depth", f"median {self.median_m:.3f} m, {extent}"])
         centre = f", centre ({self.centre_px[0]:.2f}, {self.centre_px[1]:.2f})" if self.centre_px else ""
         facts.append(["Focal", f"{self.focal_px:.2f} px{centre}" if self.focal_px else "not given"])
         return format_table(facts, n_left=2)
 
 
-def glance_at(source: FrameSource) -> Glance:
+def summarise_first_frame(source: FrameSource) -> FrameSummary:
     with closing(source.read()) as frames:
         if (frame := next(frames, None)) is None:
             raise InputError(f"{source.origin} gave no frames")
-    return Glance.of(frame, len(source.names) or None)
+    return FrameSummary.of(frame, len(source.names) or None)
