@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
-from PIL.PngImagePlugin import ChunkStream
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
@@ -51,8 +50,9 @@ def _reading(path: object) -> Iterator[None]:
 
 
 def _keep_stored_numbers(image: Any) -> None:
-    """Pillow stretches a PGM from its maxval to the full range, unless told that the two are the same."""
-    tile, is_wide = image.tile[0], image.mode == "I"
+    """Stop Pillow from stretching a PGM's values, by telling it that their maximum is the type's own."""
+    tile = image.tile[0]
+    is_wide = image.mode == "I"
     if tile.codec_name == "ppm":
         image.tile = [tile._replace(codec_name="raw", args="I;16B" if is_wide else "L")]
     elif tile.codec_name == "ppm_plain":
@@ -60,7 +60,7 @@ def _keep_stored_numbers(image: Any) -> None:
 
 
 def _open_stream(file: Path | bytes) -> IO[bytes]:
-    """Each system call hands the GIL over, so a file is read whole, in half the calls that `open` takes."""
+    """A binary stream of the file. A small one is read whole, as each system call hands the GIL over."""
     if isinstance(file, bytes):
         return BytesIO(file)
     status = os.stat(file)
@@ -77,14 +77,17 @@ def _open_stream(file: Path | bytes) -> IO[bytes]:
 
 
 def _verify_png(image: Any, stream: IO[bytes]) -> None:
-    """Decoding skips the checksums of a PNG's pixels, and can then give wrong ones.
+    """Check a PNG's checksums, which decoding skips, so that damage cannot give wrong pixels.
 
-    `Image.verify` makes this same check, but leaves the image unusable.
+    `Image.verify` does the same but leaves the image unusable, so it costs a second opening.
     """
-    if not image.tile:
-        raise ValueError("it holds no pixels")
-    stream.seek(image.tile[0].offset - 8)  # back over the first pixel chunk's length and type
-    ChunkStream(stream).verify()
+    try:
+        if not image.tile:
+            raise ValueError("it holds no pixels")
+        stream.seek(image.tile[0].offset - 8)  # back over the first pixel chunk's length and type
+        PngImagePlugin.ChunkStream(stream).verify()
+    except AttributeError:  # those parts of Pillow are private
+        Image.open(stream).verify()
 
 
 @contextmanager
@@ -116,8 +119,11 @@ def decode_pixels(image: Image.Image) -> Array:
     if image.format != "PNG" or image.mode not in _DTYPE_OF_MODE:
         return np.asarray(image)
     pixels = np.zeros(image.size[::-1], _DTYPE_OF_MODE[image.mode])
-    target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
-    image.im = target
+    try:
+        target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
+        image.im = target
+    except AttributeError:  # `im` is private
+        return np.asarray(image)
     image.load()
     # Pillow decodes into the memory that an image already has, but does not promise to.
     return pixels if image.im is target else np.asarray(image)

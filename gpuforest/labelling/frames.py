@@ -13,7 +13,7 @@ from gpuforest.backends.layout import STORED_TYPES
 from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.data.depth import MILLIMETRE, UnitCheck, to_units
+from gpuforest.data.depth import UnitCheck, default_unit_m, to_units
 from gpuforest.data.images import check_size
 
 _SMALLEST_RENDERED_PX = 16
@@ -24,7 +24,7 @@ def as_array(array: Any, name: str, backend: Backend) -> Any:
     """A NumPy array, or one of the backend's if `array` is on a GPU. Nothing is copied that need not be."""
     on_gpu = is_on_gpu(array)
     if on_gpu and backend.xp is np:
-        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use device='cuda'")
+        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use `device='cuda'`")
     try:
         return view_on_gpu(array, backend.xp) if on_gpu else view_on_host(array)
     except (BufferError, NotImplementedError, TypeError, ValueError) as error:
@@ -68,7 +68,7 @@ class Conversion:
     """How depth of one type becomes uint16 multiples of a model's resolution, as `to_units` makes it."""
 
     def __init__(self, dtype: np.dtype[Any], unit_m: float | None, resolution_m: float) -> None:
-        self._unit_m = unit_m or (1.0 if dtype.kind == "f" else MILLIMETRE)
+        self._unit_m = unit_m or default_unit_m(dtype)
         self._resolution_m = resolution_m
         self.is_needed = dtype != np.uint16 or self._unit_m != resolution_m
         self.scale = float(f"{self._unit_m / resolution_m:.12g}")

@@ -13,15 +13,7 @@ from gpuforest.base.extras import import_extra
 from gpuforest.data.description import Description
 from gpuforest.data.folders import frame_name
 from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.streams.frames import (
-    DepthFrame,
-    Frames,
-    FrameSource,
-    as_described,
-    numbered_name,
-    numbered_names,
-    plain_unit,
-)
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, plain_unit
 from gpuforest.streams.ros_images import IMAGE_TYPES, depth_of, encoding_of, holds_depth
 
 _EXTENSIONS = (".bag", ".db3", ".mcap")
@@ -64,7 +56,7 @@ class _Bag:
         self.topics = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
 
     def messages(self, topic: str) -> Generator[tuple[float, Any], None, None]:
-        """Each with the time at which it was recorded."""
+        """Each message of a topic, as (seconds at which it was recorded, message)."""
         may_be_longer = not self._reader.is2 and _REALSENSE_IMAGE.fullmatch(topic)
         for connection, time_ns, raw in self._reader.messages(self.topics[topic].connections):
             if may_be_longer and raw[_REALSENSE_MARK[0]] == _REALSENSE_MARK[1]:
@@ -78,9 +70,8 @@ class _Bag:
 
 @contextmanager
 def _open(path: Path) -> Iterator[_Bag]:
-    highlevel, typesys = (
-        import_extra(f"rosbags.{m}", "ros", f"reading {path}") for m in ("highlevel", "typesys")
-    )
+    highlevel = import_extra("rosbags.highlevel", "ros", f"reading {path}")
+    typesys = import_extra("rosbags.typesys", "ros", f"reading {path}")
     with _reading(path):
         # Older ROS 2 bags, and RealSense's, leave the standard messages' definitions out.
         reader = highlevel.AnyReader([path], default_typestore=typesys.get_typestore(typesys.Stores.LATEST))
@@ -116,7 +107,7 @@ def _choose_topic(bag: _Bag, wanted: str | None, path: Path) -> str:
 
 
 def _camera(bag: _Bag, topic: str, path: Path) -> Intrinsics | None:
-    """From the camera_info beside the topic. Any other would be the colour camera's."""
+    """The camera from the camera_info beside the depth topic, or None. Others are the colour camera's."""
     image = PurePosixPath(re.sub(r"/compressed(Depth)?$", "", topic))
     for place in (image, image.parent, image.parent.parent / "info"):
         name = str(place / "camera_info")
@@ -132,7 +123,7 @@ def _camera(bag: _Bag, topic: str, path: Path) -> Intrinsics | None:
 
 
 def _unit_m(bag: _Bag, topic: str, path: Path) -> float | None:
-    """ROS fixes the unit of depth, but RealSense's recordings give their own."""
+    """The metres in one count that a RealSense recording gives, or None for ROS's standard unit."""
     if sensor := _REALSENSE_IMAGE.match(topic):
         for name in (f"{sensor[1]}/option/Depth{space}Units/value" for space in " _"):
             if name in bag.topics:
@@ -143,10 +134,12 @@ def _unit_m(bag: _Bag, topic: str, path: Path) -> float | None:
 def open_recording(path: Path, topic: str | None, description: Description) -> FrameSource:
     with _open(path) as bag, _reading(path):
         chosen = _choose_topic(bag, topic, path)
-        camera, unit_m = _camera(bag, chosen, path), _unit_m(bag, chosen, path)
+        camera = _camera(bag, chosen, path)
+        unit_m = _unit_m(bag, chosen, path)
         count = bag.topics[chosen].msgcount
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
     stem = path.resolve().name if path.is_dir() else frame_name(path)
+    names = [numbered_name(stem, number) for number in range(count)]
 
     def read() -> Frames:
         with _open(path) as bag, closing(bag.messages(chosen)) as messages:
@@ -157,8 +150,6 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
                     if message is None:
                         raise EOFError(f"its index promises {count:,} frames")
                     stored = depth_of(message, origin)
-                yield DepthFrame(numbered_name(stem, number), origin, stored, unit_m, camera, time_s)
+                yield DepthFrame(names[number], origin, stored, unit_m, camera, time_s)
 
-    return FrameSource(
-        str(path), lambda: as_described(read(), description), False, numbered_names(stem, count)
-    )
+    return FrameSource(str(path), lambda: as_described(read(), description), False, names)

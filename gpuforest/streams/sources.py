@@ -16,14 +16,7 @@ from gpuforest.data.depth import read_depth
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth, frame_name
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
-from gpuforest.streams.frames import (
-    DepthFrame,
-    Frames,
-    FrameSource,
-    as_described,
-    numbered_name,
-    numbered_names,
-)
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
 from gpuforest.streams.realsense import find_device, open_device
 from gpuforest.streams.ros import is_recording, open_recording
 
@@ -53,19 +46,15 @@ def open_source(
         reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor` and `depth_files`, as for
             `open_dataset`.
     """
-    overrides, path = Overrides(focal, **reading), Path(source)
-    given = {
-        "topic": topic,
-        "size": size,
-        "fps": fps,
-        "live": live or None,
-        "depth-files": overrides.depth_files,
-    }
+    overrides = Overrides(focal, **reading)
+    path = Path(source)
+    given = {"topic": topic, "size": size, "fps": fps, "live": live or None}
+    given["depth_files"] = overrides.depth_files
 
     def allow(*names: str) -> None:
         for name, value in given.items():
             if value is not None and name not in names:
-                raise InputError(f"--{name} does not apply to {source}; leave it out")
+                raise InputError(f"`{name}` does not apply to {source}; leave it out")
 
     if source == "-":
         allow("size", "live")
@@ -74,7 +63,8 @@ def open_source(
         return _stdin(_parse_size(size), live, overrides.describe(None))
     if isinstance(source, str) and (camera := _REALSENSE.fullmatch(source)):
         allow("size", "fps", "live")
-        wanted_size, description = None if size is None else _parse_size(size), overrides.describe(None)
+        wanted_size = None if size is None else _parse_size(size)
+        description = overrides.describe(None)
         return open_device(find_device(camera[1]), description, wanted_size, fps)
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -82,7 +72,7 @@ def open_source(
         allow("topic")
         return open_recording(path, topic, overrides.describe(None))
     if path.is_dir():
-        allow("depth-files")
+        allow("depth_files")
         description = overrides.describe(path)
         return _files(path, find_depth(path, description.depth_files), description)
     allow()
@@ -95,9 +85,8 @@ def holds_depth(source: str) -> bool:
     """Whether the name is that of something for `open_source`, and not of a model, say."""
     path = Path(source)
     is_image = path.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS
-    return (
-        source == "-" or bool(_REALSENSE.fullmatch(source)) or is_image or path.is_dir() or is_recording(path)
-    )
+    is_stream = source == "-" or bool(_REALSENSE.fullmatch(source))
+    return is_stream or is_image or path.is_dir() or is_recording(path)
 
 
 def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
@@ -105,12 +94,13 @@ def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
         raise InputError(f"`size` is {size!r}; give the width and height, as in 640x480")
     width, height = int(found[1]), int(found[2])
-    check_size((height, width), "size")
+    check_size((height, width), "`size`")
     return width, height
 
 
 def read_frame(files: FrameFiles, description: Description) -> DepthFrame:
-    stored, camera = read_depth(files.depth, description.depth_encoding), description.camera_of(files.name)
+    stored = read_depth(files.depth, description.depth_encoding)
+    camera = description.camera_of(files.name)
     camera = camera and camera.fitted(stored.shape, files.depth)
     return DepthFrame(files.name, str(files.depth), stored, description.depth_unit_m, camera)
 
@@ -127,7 +117,7 @@ def _stack(path: Path, description: Description) -> FrameSource:
     if len(shape) < 3 or shape[3:] not in ((), (1,)) or shape[0] == 0:
         raise InputError(f"{path} has shape {shape}; give (height, width) or (frames, height, width)")
     check_size(shape[1:3], path)
-    names = numbered_names(frame_name(path), shape[0])
+    names = [numbered_name(frame_name(path), number) for number in range(shape[0])]
 
     def read() -> Frames:
         for i, name in enumerate(names):
@@ -147,7 +137,8 @@ def _stdin(size: tuple[int, int], live: bool, description: Description) -> Frame
         with FileIO(sys.stdin.fileno(), closefd=False) as pipe:
             for number in itertools.count():
                 stored = np.empty((height, width), "<u2")
-                room, filled = stored.data.cast("B"), 0
+                room = stored.data.cast("B")
+                filled = 0
                 while filled < len(room) and (count := pipe.readinto(room[filled:])):
                     filled += count
                 if filled == 0:

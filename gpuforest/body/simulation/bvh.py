@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.extras import import_extra
 
 #: Faster clips are thinned to about this rate: the frames between would be dropped as duplicates.
 _KEPT_RATE_HZ = 30
@@ -46,13 +47,7 @@ def _read_text(path: Path) -> str:
 
 def _parse_hierarchy(path: Path, hierarchy: str) -> list[tuple[Any, int]]:
     """bvhio's joints in channel order, each with its parent's index."""
-    try:
-        import bvhio
-    except ImportError as error:
-        raise InputError(
-            'Motion capture needs bvhio: install it with `pip install ".[mocap]"` in the checkout.'
-        ) from error
-
+    bvhio = import_extra("bvhio", "mocap", "motion capture")
     # bvhio cuts names at a space, wants each brace on its own line, and never returns from a file that
     # ends early. So it is given a tidied copy of the hierarchy with a complete, empty motion section.
     hierarchy = re.sub(r"([{}])", r"\n\1\n", hierarchy)
@@ -77,7 +72,8 @@ def _parse_hierarchy(path: Path, hierarchy: str) -> list[tuple[Any, int]]:
 def _parse_motion(path: Path, header: re.Match[str], channel_count: int) -> np.ndarray:
     """(F, channels) values. NumPy reads them, since bvhio builds an object for each joint of each frame."""
     try:
-        frame_count, frame_time_s = int(header[1]), float(header[2])
+        frame_count = int(header[1])
+        frame_time_s = float(header[2])
         values = np.array(header.string[header.end() :].split(), dtype=float)
     except ValueError as error:
         raise _damaged(path, f"its motion holds something that is not a number ({error})") from error
