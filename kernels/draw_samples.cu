@@ -19,6 +19,7 @@ extern "C" __global__ void draw_samples(
 ) {
     const int frame = first_frame + blockIdx.x;
     const View view = CHUNK.view(frame);
+    const int64 labels_offset = CHUNK.labels_offset(frame);
     const int size = view.pitch * view.height;
     const uint64 frame_key = derive(key, frame);
     Shared<int> counts = shared_array<int>();
@@ -28,7 +29,7 @@ extern "C" __global__ void draw_samples(
     int place = places[frame];
     for (int start = 0; start < size && place < places[frame + 1]; start += WARP) {
         const int at = start + threadIdx.x;
-        const int label = at < size ? class_of[stored_labels[view.offset + at]] : NO_LABEL;
+        const int label = at < size ? class_of[stored_labels[labels_offset + at]] : NO_LABEL;
         if (!__ballot_sync(WHOLE_WARP, label != NO_LABEL)) continue;
         const int group = n_groups > 1 || label == NO_LABEL ? label : 0;
         const int rank = next_rank(group, counts);
@@ -38,7 +39,7 @@ extern "C" __global__ void draw_samples(
         const unsigned taken = __ballot_sync(WHOLE_WARP, is_taken);
         if (is_taken) {
             const int sample = place + __popc(taken & lower_lanes());
-            const int reading = depth[view.offset + at];
+            const int reading = planes[view.offset + at];
             const short radius = min((spans[frame] + reading / 2) / reading, MAX_RADIUS_PX);
             pixels[sample] = {frame, (short)(at % view.pitch), (short)(at / view.pitch), radius, (unsigned short)reading};
             labels[sample] = label;

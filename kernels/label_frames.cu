@@ -6,10 +6,6 @@
 
 constexpr int PATCH_WIDTH = 8;
 constexpr int IN_SHARED_MEMORY = 0;
-constexpr int64 LARGEST_EXACT_FLOAT = 1 << 24;
-
-// What a launch writes: the labels, the votes, the labels and confidence, or those two and the probabilities.
-enum Answer { LABELS, VOTES, CONFIDENCE, PROBABILITIES };
 
 struct alignas(16) EightValues { short value[8]; };  // one load
 
@@ -65,7 +61,7 @@ __device__ inline void find_leaves_together(
         bool goes_right[TREES_IN_FLIGHT];
 #pragma unroll
         for (int i = 0; i < TREES_IN_FLIGHT; ++i) {
-            goes_right[i] = branchless_response(view, pixel, nodes[i].feature) > nodes[i].threshold;
+            goes_right[i] = response(view, pixel, nodes[i].feature) > nodes[i].threshold;
         }
         any_child = 0;
 #pragma unroll
@@ -98,12 +94,6 @@ __device__ inline void sum_votes(const View& view, const Pixel& pixel, const Tre
             }
         }
     }
-}
-
-// The float64 quotient, rounded to float32. Where both numbers are exact in float32, its own division
-// gives the same bits, and most cards do it far faster.
-__device__ inline float share_of(int part, int64 total) {
-    return total <= LARGEST_EXACT_FLOAT ? (float)part / (float)(int)total : (float)((double)part / (double)total);
 }
 
 // Returns the first output with the most votes. With `keeps_votes`, they are left in shared memory.
@@ -165,11 +155,11 @@ __device__ inline void leave_blank(const Results& results, int n_outputs, int64 
 }
 
 extern "C" __global__ void label_frames(
-    In<unsigned short> depth, int width, int height, int span, int stride, int has_wanted,
-    In<unsigned char> wanted, In<Node> nodes, In<int> roots, int n_trees, In<EightValues> values,
-    int eights_per_node, In<unsigned char> codes, int n_outputs, int is_scored, In<int> softmax_table,
-    int answer, float min_confidence, Out<unsigned char> labels, Out<int> votes, Out<float> confidence,
-    Out<float> proba
+    In<unsigned short> planes, int n_planes, int width, int height, int span, int stride, int has_picks,
+    In<int> picks, int has_wanted, In<unsigned char> wanted, In<Node> nodes, In<int> roots, int n_trees,
+    In<EightValues> values, int eights_per_node, In<unsigned char> codes, int n_outputs, int is_scored,
+    In<int> softmax_table, int answer, float min_confidence, Out<unsigned char> labels, Out<int> votes,
+    Out<float> confidence, Out<float> proba
 ) {
     const int n_columns = (width + stride - 1) / stride;
     const int n_rows = (height + stride - 1) / stride;
@@ -180,16 +170,16 @@ extern "C" __global__ void label_frames(
     const int row = blockIdx.x / across % down * patch_height + threadIdx.x / PATCH_WIDTH;
     if (column >= n_columns || row >= n_rows) return;
     const int64 frame = blockIdx.x / across / down;
-    const int x = column * stride, y = row * stride;
     const int64 at = (frame * n_rows + row) * n_columns + column;
-    const View view = {depth, frame * width * height, width, height, width};
+    const int place = has_picks ? picks[at] : (row * width + column) * stride;
+    const View view = {planes, frame * n_planes * width * height, width, height, width, width * height, n_planes};
     const Trees trees = {nodes, roots, values, codes, softmax_table, n_trees, eights_per_node, n_outputs, is_scored};
     const Results results = {answer, min_confidence, labels, votes, confidence, proba};
 
-    const unsigned reading = depth[view.offset + (y * width + x)];
+    const unsigned reading = place < 0 ? 0 : planes[view.offset + place];
     if (reading == 0 || reading == FAR || (has_wanted && !wanted[at])) return leave_blank(results, n_outputs, at);
     const short radius = min((int)((span + reading / 2) / reading), MAX_RADIUS_PX);
-    const Pixel pixel = {0, (short)x, (short)y, radius, (unsigned short)reading};
+    const Pixel pixel = {0, (short)(place % width), (short)(place / width), radius, (unsigned short)reading};
     const bool keeps_votes = answer != LABELS;
     const int winner = n_outputs <= 8    ? elect<8>(view, pixel, trees, keeps_votes)
                        : n_outputs <= 16 ? elect<16>(view, pixel, trees, keeps_votes)

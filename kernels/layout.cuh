@@ -24,6 +24,10 @@ constexpr int MAX_RADIUS_PX = 8191;
 constexpr int MAX_RESPONSE = 32767;
 constexpr int VALUE_MAX = 32767;
 constexpr int OFFSET_BITS = 15;
+constexpr int SOURCE_BITS = 4;
+constexpr int SOURCE_MASK = 15;
+constexpr int IS_VALUE = 128;
+constexpr int PLANE_ZERO = 32768;
 constexpr int LARGEST_GAP = 32768;
 constexpr double LARGEST_STEP = 4.0;
 constexpr int PROBABILITY_BITS = 20;
@@ -35,6 +39,9 @@ struct alignas(16) Frame { int64 offset; int width, height; };
 struct Pixel { int frame; short x, y, radius; unsigned short depth; };
 struct alignas(8) Feature { short ux, uy, vx, vy; };
 struct alignas(16) Node { Feature feature; int threshold, child; };
+
+// What a launch writes: the labels, the votes, the labels and confidence, or those two and the probabilities.
+enum Answer { LABELS, VOTES, CONFIDENCE, PROBABILITIES };
 
 __device__ inline int64 thread_number() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -51,3 +58,9 @@ template <class T> __device__ inline T sum_over_warp(T value) {
 
 // A bit for each lane of the warp before this one.
 __device__ inline unsigned lower_lanes() { return (1u << threadIdx.x % WARP) - 1; }
+
+// The float64 quotient, rounded to float32. Where both numbers are exact in float32, its own division
+// gives the same bits, and most cards do it far faster.
+__device__ inline float share_of(int part, int64 total) {
+    return total <= 1 << 24 ? (float)part / (float)(int)total : (float)((double)part / (double)total);
+}

@@ -70,8 +70,8 @@ __device__ inline Row locate(const Chunk& chunk, const Pixel& pixel) {
     return {view.offset, (short)view.width, (short)view.height, pixel.x, pixel.y, pixel.radius, pixel.depth};
 }
 
-__device__ inline int row_response(In<unsigned short> depth, const Row& row, Feature feature) {
-    const View view = {depth, row.offset, row.width, row.height, row.width + 1};
+__device__ inline int row_response(const Chunk& chunk, const Row& row, Feature feature) {
+    const View view = chunk.view_at(row.offset, row.width, row.height);
     return response(view, {0, row.x, row.y, row.radius, row.depth}, feature);
 }
 
@@ -226,7 +226,7 @@ struct NodeRows {
     __device__ __forceinline__ void count_probed(int first_candidate, int start, int stop, const Chunk& chunk) {
         count(
             first_candidate, start, stop, [&](const Pixel& pixel) { return locate(chunk, pixel); },
-            [&](const Row& row, int, int, Feature own) { return row_response(chunk.depth, row, own); }
+            [&](const Row& row, int, int, Feature own) { return row_response(chunk, row, own); }
         );
     }
 };

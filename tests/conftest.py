@@ -15,6 +15,7 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.cli import main
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from tests.backends.cases import PLAIN
 from tests.hostcuda import driver as hostcuda
 from tests.hostcuda.needs import ON_GPU, need
 
@@ -119,6 +120,18 @@ def forest(shapes):
 def forest_file(forest, tmp_path):
     forest.save(tmp_path / "forest.gpuforest")
     return tmp_path / "forest.gpuforest"
+
+
+@pytest.fixture(scope="session")
+def plain_forest(shapes):
+    """It sees depth alone and is not refined, so each pixel's answer comes straight from the trees."""
+    return gf.RandomForest(3, 12, pixels=1000, device="cpu", **PLAIN).fit(shapes)
+
+
+@pytest.fixture
+def plain_file(plain_forest, tmp_path):
+    plain_forest.save(tmp_path / "plain.gpuforest")
+    return tmp_path / "plain.gpuforest"
 
 
 @pytest.fixture

@@ -56,18 +56,18 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "880020e1a71caaaf",
-    "bagging": "66614e078d468bd2",
-    "extra-trees": "3fa7f5298f524703",
-    "adaboost": "8b0b9f0ee52fd3ec",
-    "gradient-boosting": "f718cb8f68219dd0",
-    "two-class boosting": "514f06774585a022",
-    "cascade": "6043cb2712dbd821",
-    "naive-bayes": "cc2b376e661aaec9",
-    "knn": "a1de96857addb4a4",
-    "bagged-regression": "7de83f943a33d522",
-    "l2-boosting": "4a2fb91909735a5f",
-    "linear stumps": "239420f62259031a",
+    "forest": "8c222638a1faaa95",
+    "bagging": "58403307f7683a41",
+    "extra-trees": "54e7fdca76ce0370",
+    "adaboost": "faa9616608ac4ec5",
+    "gradient-boosting": "43b1ead25ea79c23",
+    "two-class boosting": "b1bd7b21168a4111",
+    "cascade": "2e53775a99860d31",
+    "naive-bayes": "2868d504ab5819e9",
+    "knn": "7e394ff3a27d618c",
+    "bagged-regression": "98e2397b62fddb93",
+    "l2-boosting": "b5668a2aee21d3a6",
+    "linear stumps": "da4035b1be307b1d",
 }
 
 

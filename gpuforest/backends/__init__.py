@@ -1,6 +1,7 @@
 """Choosing a backend. Each is imported at first use, so that importing the package stays quick."""
 
 import logging
+from contextlib import suppress
 
 from gpuforest.backends.base import Backend
 from gpuforest.base import checks
@@ -35,6 +36,14 @@ def open_backend(device: str, threads: int | None = None) -> Backend:
     from gpuforest.backends.reference.backend import ReferenceBackend
 
     return ReferenceBackend()
+
+
+def host_backend(device: str) -> Backend:
+    """A one-thread backend for what a run on `device` does on the host."""
+    if device != "numpy":
+        with suppress(DeviceError):
+            return open_backend("cpu", 1)
+    return open_backend("numpy")
 
 
 def select_backend(device: str | Backend = "auto", threads: int | None = None) -> Backend:

@@ -20,8 +20,9 @@ class Frames:
     """Frames one after another in flat arrays, on the host."""
 
     records: Array  # (frames,) FRAME
-    depth: Array  # (values + 1,) uint16; the spare value is for 32-bit gathers
-    labels: Array  # (values,) uint8 laid out like `depth`, or empty if nothing is to be drawn
+    planes: Array  # (values × n_planes + 1,) uint16; the spare value is for 32-bit gathers
+    labels: Array  # (values,) uint8, or empty if nothing is to be drawn
+    n_planes: int = 1  # of each frame; its first is depth
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,7 @@ class Targets:
     unit: int  # the weight of an average sample
     has_values: bool = True  # false if the caller will give the nodes values of its own
     prior: float = 0.0  # the weight of its parent's shares that a node starts with
+    is_rounded: bool = False  # whether the finished tree's shares are rounded, to make the model small
     ridge: float = 1.0  # at least 1
     value_scale: float = 1.0
 

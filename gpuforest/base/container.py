@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 64 * 10**9
 # What reading members can raise when a file is not what it should be.
 MALFORMED = SafetensorError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
@@ -38,6 +39,10 @@ class Member:
         if array.dtype != dtype or not fits:
             raise ValueError(f"{name} has type {array.dtype} and shape {array.shape}")
         return array
+
+
+# For each older version of a format, what makes the next version's members from its own.
+Upgrades = Mapping[int, Callable[[tuple[Member, ...]], tuple[Member, ...]]]
 
 
 def _flatten(members: tuple[Member, ...], prefix: str, tensors: dict[str, Array]) -> list[dict[str, Any]]:
@@ -76,7 +81,7 @@ def _checksum(entries: list[dict[str, Any]], tensors: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
-def pack(members: tuple[Member, ...], version: int = FORMAT_VERSION) -> tuple[str, dict[str, Array]]:
+def pack(members: tuple[Member, ...], version: int) -> tuple[str, dict[str, Array]]:
     """JSON with a checksum, and the arrays that it names."""
     tensors: dict[str, Array] = {}
     entries = _flatten(members, "", tensors)
@@ -85,9 +90,9 @@ def pack(members: tuple[Member, ...], version: int = FORMAT_VERSION) -> tuple[st
 
 
 def unpack(
-    text: str | bytes, read: Callable[[], dict[str, Array]], path: Path, version: int = FORMAT_VERSION
+    text: str | bytes, read: Callable[[], dict[str, Array]], path: Path, version: int, upgrades: Upgrades
 ) -> tuple[Member, ...]:
-    """Raises one of MALFORMED, or InputError for a newer version."""
+    """The members as `version` has them. Raises one of MALFORMED, or InputError for a newer version."""
     document = json.loads(text)
     if (found := document["format_version"]) > version:
         raise InputError(
@@ -95,13 +100,21 @@ def unpack(
             "upgrade gpuforest"
         )
     tensors = read()
-    if found != version or document["sha256"] != _checksum(document["members"], tensors):
+    if document["sha256"] != _checksum(document["members"], tensors):
         raise ValueError("its checksum does not match")
-    return _unflatten(document["members"], "", tensors)
+    if found != version and found not in upgrades:
+        raise ValueError(f"no such file has format version {found}")
+    members = _unflatten(document["members"], "", tensors)
+    for older in range(found, version):
+        members = upgrades[older](members)
+    return members
 
 
-def write_members(path: Path, members: tuple[Member, ...], durable: bool = True) -> None:
-    text, tensors = pack(members, FORMAT_VERSION)
+def write_members(
+    path: Path, members: tuple[Member, ...], durable: bool = True, version: int | None = None
+) -> None:
+    """`version` is by default that of models."""
+    text, tensors = pack(members, version or FORMAT_VERSION)
     _check_size(path, len(text) + sum(tensor.nbytes + 200 for tensor in tensors.values()))
     write_atomically(path, save(tensors, {_KEY: text}), durable)
 
@@ -119,7 +132,16 @@ def damaged(path: Path, reason: object) -> InputError:
     )
 
 
-def read_members(path: Path, refusal: Callable[[Path, object], InputError] = damaged) -> tuple[Member, ...]:
+def _read_tensors(file: Any) -> dict[str, Array]:
+    return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+
+
+def read_members(
+    path: Path,
+    refusal: Callable[[Path, object], InputError] = damaged,
+    version: int = FORMAT_VERSION,
+    upgrades: Upgrades | None = None,
+) -> tuple[Member, ...]:
     if not path.is_file():
         raise InputError(f"{path} {'is not a model file' if path.exists() else 'does not exist'}")
     _check_size(path, path.stat().st_size)
@@ -127,7 +149,7 @@ def read_members(path: Path, refusal: Callable[[Path, object], InputError] = dam
         with safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):
                 raise ValueError("it has no gpuforest metadata")
-            return unpack(file.metadata()[_KEY], lambda: {n: file.get_tensor(n) for n in file.keys()}, path)  # noqa: SIM118
+            return unpack(file.metadata()[_KEY], partial(_read_tensors, file), path, version, upgrades or {})
     except InputError:
         raise
     except MALFORMED as error:

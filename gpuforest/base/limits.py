@@ -12,3 +12,5 @@ MAX_CANDIDATES = 1 << 14
 MAX_RESPONSE = 32767  # responses saturate to int16
 MAX_STAT = 2**23 - 1  # of one sample
 MAX_THREADS = 1024
+MAX_PLANES = 128
+MAX_FRAME_VALUES = 2**31 - 2**23  # in all of one frame's planes, which are indexed in 32 bits

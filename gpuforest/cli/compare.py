@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from gpuforest.base.families import DEFAULT_FAMILIES
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
 
 
@@ -18,6 +19,10 @@ def compare(
     method: Annotated[
         list[str] | None, Option(metavar="M", help="A method to compare. May be repeated; by default all.")
     ] = None,
+    features: Annotated[
+        str, Option(metavar="F,F", help="What the models see: depth, shape, colour, infrared.")
+    ] = ",".join(DEFAULT_FAMILIES),
+    refine: Annotated[bool, Option("--refine/--no-refine", help="Smooth the probabilities.")] = True,
     pixels: Annotated[int | None, Option(metavar="N", help="Samples from each frame.")] = None,
     balanced: Annotated[
         bool | None, Option("--balanced/--no-balanced", help="Draw as many samples of each class.")
@@ -41,6 +46,8 @@ def compare(
     result = comparison.compare(
         *datasets,
         methods=method and [name.strip() for given in method for name in given.split(",")],
+        features=features,
+        refine=refine,
         pixels=pixels,
         balanced=balanced,
         random_state=random_state,

@@ -27,4 +27,4 @@ def with_flags(message: object, flags: dict[str, str]) -> str:
 
 def _as_typed(value: str) -> str:
     """A value with no quotes, unless a shell would need them."""
-    return value[1:-1] if re.fullmatch(r"'[\w.-]+'", value) else value
+    return value[1:-1] if re.fullmatch(r"'[\w.,-]+'", value) else value

@@ -21,6 +21,9 @@ def inspect(
     ] = None,
     every: Annotated[int | None, Option(metavar="N", help="Write every N-th frame.")] = None,
     frames: Annotated[int | None, Option(metavar="N", help="Stop after writing N frames.")] = None,
+    features: Annotated[
+        str, Option(metavar="depth,colour", help="What --export writes: depth, with colour or infrared.")
+    ] = "depth",
     as_json: AsJson = False,
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
@@ -34,14 +37,16 @@ def inspect(
     of_depth = {name: value for name, value in reading.given.items() if name not in ("ignore", "mask_files")}
     if previews or export:
         source = open_source(path, **vars(taking), **of_depth)
-        count = export_frames(source, export, previews, 1 if every is None else every, frames)
+        count = export_frames(source, export, previews, 1 if every is None else every, frames, features)
         places = " and ".join(str(place) for place in (export, previews) if place)
         print_result(f"Wrote {count:,} frame{'s' * (count != 1)} to {places}", {"frames": count}, as_json)
     elif every is not None or frames is not None:
         raise InputError("--every and --frames choose the frames to write; add --previews or --export")
     elif not holds_depth(path):
         model = load(path)
-        print_result(model, model.describe(), as_json)
+        importances = model.importances
+        facts = model.describe() | {"importances": importances and importances.to_dict()}
+        print_result(f"{model}\n\n{importances}" if importances else model, facts, as_json)
     elif Path(path).is_dir() and not is_recording(Path(path)):
         survey = survey_dataset(path, progress=True, **reading.given)
         print_result(survey, survey.to_dict(), as_json)

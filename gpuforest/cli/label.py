@@ -75,6 +75,9 @@ class Choices:
     levels: Annotated[int | None, Option(metavar="N", help="Stop each tree at this depth.")] = None
     min_confidence: Annotated[float, Option(metavar="P", help="Give 255 below this probability.")] = 0.0
     mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False
+    refine: Annotated[bool, Option("--refine/--no-refine", help="Smooth, if the model was trained to.")] = (
+        True
+    )
 
     def build(self) -> dict[str, Any]:
         from gpuforest.data.masks import read_region

@@ -13,6 +13,7 @@ import numpy as np
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.draws import Purpose, derive, uniform
+from gpuforest.base.families import BUILT_IN
 from gpuforest.base.limits import FAR
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.description import Description
@@ -25,6 +26,7 @@ _SHIFT = 0.08  # of the frame's size
 _TAN_HALF_TURN = 0.09  # about 10° either way
 _ZOOM = 0.15
 _WARP = 0.05
+_LIGHT = 0.2  # the share by which colour and infrared may grow brighter or darker
 _NOISE_M = 0.002  # the most, at one metre; it grows with the square of the distance
 _EDGE = 0.03  # a step of this share of the depth makes an edge, where a sensor loses pixels
 _SIDES = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])")
@@ -78,17 +80,24 @@ class Augmenter:
     def copy(self, frame: Frame, number: int) -> Frame:
         """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
         key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7]), number)
-        draws = 2 * uniform(derive(key, np.arange(12))) - 1
+        draws = 2 * uniform(derive(key, np.arange(13))) - 1
         mirrored = self.mirrors and number % 2 == 0
         zoom = 1 + _ZOOM * draws[0]
         source, inside = _sources(frame.depth.shape, zoom, draws[1:10], mirrored)
-        # A larger picture is the same object seen from nearer.
-        depth = np.where(inside, frame.depth.take(source), 0) / zoom
-        depth = self._sense(depth, key, abs(draws[10]), abs(draws[11]))
+        depth = frame.depth.take(source) * inside
+        if frame.source.has_depth:
+            # A larger picture is the same object seen from nearer.
+            depth = self._sense(depth / zoom, key, abs(draws[10]), abs(draws[11]))
+        gain = 1 + _LIGHT * draws[12]
+        channels = {
+            name: _moved(image, source, gain if name in BUILT_IN else 1)
+            for name, image in frame.channels.items()
+        }
         index = frame.mask.index.take(source)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
         counts = np.bincount(index[depth != 0], minlength=len(codes))
-        return replace(frame, depth=depth, mask=replace(frame.mask, index=index, codes=codes, counts=counts))
+        mask = replace(frame.mask, index=index, codes=codes, counts=counts)
+        return replace(frame, depth=depth, mask=mask, channels=channels)
 
     def _sense(self, depth: Array, key: Array, noisiness: float, raggedness: float) -> Array:
         """(H, W) depth as uint16 with sensor noise and holes at edges. Both strengths are from 0 to 1."""
@@ -102,6 +111,12 @@ class Augmenter:
         lost = (step > _EDGE * depth) & (c < 0.3 * raggedness)
         noisy = np.rint(depth + np.clip(noise, -_EDGE * depth / 2, _EDGE * depth / 2))
         return np.where(lost | (noisy >= FAR), 0, noisy).astype(np.uint16)
+
+
+def _moved(image: Array, source: Array, gain: float) -> Array:
+    """An (H, W, components) image, with each pixel taken from its `source` and multiplied by `gain`."""
+    moved = image.reshape(-1, image.shape[2]).take(source, axis=0)
+    return np.minimum(np.rint(moved * gain), np.iinfo(image.dtype).max).astype(image.dtype)
 
 
 def _sources(shape: tuple[int, ...], zoom: float, draws: Array, mirrored: bool) -> tuple[Array, Array]:

@@ -15,13 +15,24 @@ from gpuforest.backends.base import on_host
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import Families, channels_of, needs_depth
 from gpuforest.base.parallel import Result, blocks_of, map_ahead
+from gpuforest.data.channels import (
+    FLAT_DEPTH,
+    FLAT_FOCAL_PX,
+    ChannelSource,
+    as_channel,
+    named_channels,
+    read_channel,
+    require_channels,
+    sole_image_first,
+)
 from gpuforest.data.classes import Declared, ignored_codes
 from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
 from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
 from gpuforest.data.description import Description, Overrides, check_distinct
 from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
-from gpuforest.data.frames import Frame, Source
+from gpuforest.data.frames import Frame, Source, Stored
 from gpuforest.data.images import check_size
 from gpuforest.data.masks import Mask, index_mask, read_mask
 from gpuforest.data.scans import scans_for
@@ -53,6 +64,7 @@ class Dataset:
     description: Description
     ignore: tuple[int | str, ...] = ()
     store: FrameStore | None = None  # these very frames, ready to train on
+    channels: tuple[str, ...] = ()  # the images that are read beside each frame's depth
 
     @classmethod
     def from_arrays(
@@ -64,26 +76,47 @@ class Dataset:
         depth_unit: str | float | None = None,
         ignore: Ignore = None,
         class_names: Mapping[int, str] | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
     ) -> "Dataset":
         """From one (H, W) frame, an (N, H, W) stack, or a list of frames, with masks to match.
 
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise.
         Labels of 255 or −1 are not learnt from. `focal` is in pixels, for all frames or for each.
+        `colour` (RGB or grey), `infrared` and each of your own `planes` have an image for each frame,
+        aligned with its depth. With any of them, `depth` may be None.
         """
-        if len(depth) and np.ndim(depth[0]) == 1:
-            depth = [depth]
+        images = named_channels(colour, infrared, planes)
+        if depth is None and not images:
+            raise InputError("`depth` is None; give it, or else `colour`, `infrared` or `planes`")
+        leading = labels if depth is None else depth
+        if len(leading) and np.ndim(leading[0]) == 1:
+            depth = None if depth is None else [depth]
             labels = [labels]
+            images = {name: [image] for name, image in images.items()}
+        has_depth = depth is not None
+        depth = depth if has_depth else [None] * len(labels)
         focals: Any = [focal] * len(depth) if focal is None or np.ndim(focal) == 0 else focal
         if not 0 < len(depth) == len(labels) == len(focals):
             counts = f"{len(depth)} depth frames, {len(labels)} masks and {len(focals)} focal lengths"
             raise InputError(f"found {counts}; give the same number of each, and at least one")
+        for name, each in images.items():
+            if len(each) != len(labels):
+                raise InputError(
+                    f"found {len(each)} {name} images for {len(labels)} masks; give one for each"
+                )
         sources = tuple(
             Source(
                 str(i),
-                f"depth[{i}]",
+                f"{'depth' if has_depth else next(iter(images))}[{i}]",
                 f"labels[{i}]",
                 None if focals[i] is None else checks.focal_px(focals[i]),
                 partial(_read_arrays, depth[i], labels[i]),
+                channels={
+                    n: ChannelSource(f"{n}[{i}]", partial(_fetched, each[i])) for n, each in images.items()
+                },
+                has_depth=has_depth,
             )
             for i in range(len(depth))
         )
@@ -110,8 +143,22 @@ class Dataset:
 
     def mirrored(self) -> "Dataset":
         """With each frame and its mask turned left to right. The masks keep their classes."""
-        sources = (replace(source, read=partial(_read_mirrored, source.read)) for source in self.sources)
-        return replace(self, sources=tuple(sources), store=None)
+        return replace(self, sources=tuple(map(_mirrored_source, self.sources)), store=None)
+
+    def using(self, families: Families) -> "Dataset":
+        """Set to read what these families of features need. Raises InputError if a frame lacks any of it."""
+        channels = channels_of(families)
+        for source in self.sources:
+            if needs_depth(families) and not source.has_depth:
+                raise InputError(
+                    f"{self.origin} has no depth frames, and the features {','.join(families)} need them; "
+                    f"to learn from its images alone, train with `features={','.join(source.channels)!r}`"
+                )
+            require_channels(channels, source.channels, source.depth_origin if source.is_file else None)
+        if needs_depth(families):
+            return replace(self, channels=channels) if channels != self.channels else self
+        sources = tuple(replace(source, has_depth=False) for source in self.sources)
+        return replace(self, sources=sources, channels=channels, store=None)
 
     @cached_property
     def _mask_colours(self) -> list[str]:
@@ -123,9 +170,19 @@ class Dataset:
         return colours
 
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
-        """Read and check frame `i`. Its depth is (H, W) uint16 multiples of `resolution_m`."""
+        """Read and check frame `i`. Its depth is (H, W) uint16 multiples of `resolution_m`.
+
+        A frame with no depth gets FLAT_DEPTH, and all its images if none was asked for.
+        """
         source = self.sources[i]
         stored, mask, palette = source.read()
+        unit_m = self.description.depth_unit_m
+        names = self.channels or (() if source.has_depth else source.channels)
+        images = {name: source.channels[name].read() for name in names}
+        if stored is None or not source.has_depth:
+            stored = np.full(next(iter(images.values())).shape[:2], FLAT_DEPTH, np.uint16)
+            source = replace(source, focal_px=FLAT_FOCAL_PX, camera=None)
+            unit_m = resolution_m
         if stored.ndim == 3 and stored.shape[2] == 1:
             stored = stored[:, :, 0]
         if stored.ndim != 2 or mask.ndim not in (2, 3):
@@ -137,7 +194,7 @@ class Dataset:
                 f"{source.mask_origin} is {mask.shape[1]}×{mask.shape[0]} but {source.depth_origin} is "
                 f"{stored.shape[1]}×{stored.shape[0]}; a mask must be the size of its depth frame"
             )
-        depth = to_units(stored, self.description.depth_unit_m, resolution_m, source.depth_origin)
+        depth = to_units(stored, unit_m, resolution_m, source.depth_origin)
         scans = scans_for(len(self))
         depth, has_depth = scans.find_readings(depth)
         if source.camera is not None:
@@ -151,7 +208,11 @@ class Dataset:
             indexed = named_by_colour(indexed, self._mask_colours)
         elif source.is_file and not self.description.classes:
             check_hard_edges(indexed, has_depth, source.mask_origin, scans)
-        return Frame(source, depth, indexed, n_snapped)
+        channels = {
+            name: as_channel(name, image, depth.shape, source.channels[name].origin)
+            for name, image in images.items()
+        }
+        return Frame(source, depth, indexed, n_snapped, channels)
 
     def map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
@@ -194,8 +255,15 @@ def require_dataset(data: object) -> None:
         raise InputError("`data` must be a Dataset; make one with open_dataset or Dataset.from_arrays")
 
 
-def as_dataset(data: Any, masks: Any, focal: Any, depth_unit: str | float | None) -> Dataset:
-    """From what `fit` and `score` take: a Dataset alone, or depth with masks."""
+def as_dataset(
+    data: Any,
+    masks: Any,
+    focal: Any,
+    depth_unit: str | float | None,
+    images: Mapping[str, Any],
+    families: Families,
+) -> Dataset:
+    """From what `fit` and `score` take: a Dataset alone, or depth with masks and any other `images`."""
     if isinstance(data, list) and data and all(isinstance(each, Dataset) for each in data):
         # scikit-learn's splits hand a Dataset on as a list of its frames.
         if any((each.description, each.ignore) != (data[0].description, data[0].ignore) for each in data):
@@ -206,9 +274,12 @@ def as_dataset(data: Any, masks: Any, focal: Any, depth_unit: str | float | None
             raise InputError(
                 "give depth and its masks, or a Dataset from open_dataset or Dataset.from_arrays"
             )
-        return Dataset.from_arrays(data, masks, focal, depth_unit=depth_unit)
-    if not (masks is None and focal is None and depth_unit is None):
-        raise InputError("a Dataset has its own masks, focal length and unit; give those when you open it")
+        depth, images = sole_image_first(data, images, families)
+        return Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit, planes=images)
+    if images or not (masks is None and focal is None and depth_unit is None):
+        raise InputError(
+            "a Dataset has its own masks, images, focal length and unit; give those when you open it"
+        )
     return data
 
 
@@ -219,25 +290,41 @@ def nothing_labelled(data: Dataset, purpose: str) -> InputError:
 
 
 def files_of(*datasets: Dataset) -> list[str]:
-    return [
-        name for data in datasets for each in data.sources for name in (each.depth_origin, each.mask_origin)
-    ]
+    sources = (source for data in datasets for source in data.sources)
+    return [name for source in sources for name in source.origins]
 
 
-def _read_arrays(depth: Any, labels: Any) -> tuple[Array, Array, list[int]]:
-    # Frames are sampled on the host, so CuPy arrays are fetched.
-    return np.asarray(on_host(depth)), np.asarray(on_host(labels)), []
+def _fetched(array: Any) -> Array:
+    """Frames are sampled on the host, so arrays on a GPU are fetched."""
+    return np.asarray(on_host(array))
 
 
-def _read_mirrored(read: Callable[[], tuple[Array, Array, list[int]]]) -> tuple[Array, Array, list[int]]:
+def _read_arrays(depth: Any, labels: Any) -> Stored:
+    return None if depth is None else _fetched(depth), _fetched(labels), []
+
+
+def _read_mirrored(read: Callable[[], Stored]) -> Stored:
     depth, mask, palette = read()
-    return depth[:, ::-1], mask[:, ::-1], palette
+    return None if depth is None else depth[:, ::-1], mask[:, ::-1], palette
 
 
-def _read_files(files: FrameFiles, description: Description) -> tuple[Array, Array, list[int]]:
+def _read_mirrored_image(read: Callable[[], Array]) -> Array:
+    return read()[:, ::-1]
+
+
+def _mirrored_source(source: Source) -> Source:
+    channels = {
+        name: replace(each, read=partial(_read_mirrored_image, each.read))
+        for name, each in source.channels.items()
+    }
+    return replace(source, read=partial(_read_mirrored, source.read), channels=channels)
+
+
+def _read_files(files: FrameFiles, description: Description) -> Stored:
     assert files.mask is not None
     can_snap = any(entry.colour for entry in description.classes)
-    return read_depth(files.depth, description.depth_encoding), *read_mask(files.mask, can_snap)
+    depth = read_depth(files.depth, description.depth_encoding) if files.depth else None
+    return depth, *read_mask(files.mask, can_snap)
 
 
 def _as_tuple(ignore: Ignore) -> tuple[int | str, ...]:
@@ -256,8 +343,14 @@ def dataset_of(
             camera = description.camera_of(files.name)
             read = partial(_read_files, files, description)
             focal_px = camera.focal_px if camera else None
-            source = Source(files.name, str(files.depth), str(files.mask), focal_px, read, camera, True)
-            sources.append(source)
+            channels = {
+                name: ChannelSource(str(path), partial(read_channel, path))
+                for name, path in files.channels.items()
+            }
+            origins = str(files.origin), str(files.mask)
+            sources.append(
+                Source(files.name, *origins, focal_px, read, camera, True, channels, bool(files.depth))
+            )
     return Dataset(str(folder), tuple(sources), description, description.ignore + _as_tuple(ignore))
 
 

@@ -1,24 +1,29 @@
-"""Finding the frames in a folder, and pairing depth with masks by name."""
+"""Finding the frames in a folder, and pairing depth with masks and other images by name."""
 
+import glob
 import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
 
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import COLOUR, INFRARED
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
 
 SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
 DEPTH_FOLDERS = ("depth", "images", "img_dir")
 MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
-_PICTURE_FOLDERS = ("color", "colour", "rgb", "previews", "jpegimages", "segmentationobject")
+_CHANNEL_WORDS = {COLOUR: ("colour", "color", "colours", "colors", "rgb"), INFRARED: ("infrared", "ir")}
+_CHANNEL_FOLDERS = (*_CHANNEL_WORDS[COLOUR], *_CHANNEL_WORDS[INFRARED])
+_PICTURE_FOLDERS = (*_CHANNEL_FOLDERS, "previews", "jpegimages", "segmentationobject")
 _DEPTH_SUFFIX = re.compile(r"_depth$", re.IGNORECASE)
 _MASK_SUFFIX = re.compile(r"(_depth)?_(labels?|mask|ground_truth)$|_depth$", re.IGNORECASE)
-_PICTURE_SUFFIX = re.compile(r"_(colou?rs?|rgb|overlay|confidence)$", re.IGNORECASE)
+_CHANNEL_SUFFIX = re.compile(rf"_({'|'.join(_CHANNEL_FOLDERS)})$", re.IGNORECASE)
+_PICTURE_SUFFIX = re.compile(rf"_({'|'.join(_CHANNEL_FOLDERS)}|overlay|confidence)$", re.IGNORECASE)
 _LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
 
 
@@ -45,8 +50,13 @@ Keyed: TypeAlias = dict[str, _File]  # by what a frame's depth file and its mask
 @dataclass(frozen=True)
 class FrameFiles:
     name: str
-    depth: Path
+    depth: Path | None  # None for a frame that has only other images
     mask: Path | None = None
+    channels: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def origin(self) -> Path:
+        return self.depth or next(iter(self.channels.values()))
 
 
 def normalised(name: str) -> str:
@@ -126,6 +136,30 @@ def _is_mask(file: _File) -> bool:
     return bool(_MASK_SUFFIX.search(file.stem)) and not _DEPTH_SUFFIX.search(file.stem)
 
 
+def _channel_of(file: _File) -> str | None:
+    """Whether a file is named as colour or infrared, by its suffix or else by its nearest folder."""
+    if _is_mask(file) or _DEPTH_SUFFIX.search(file.stem):
+        return None
+    suffix = _CHANNEL_SUFFIX.search(file.stem)
+    if not suffix and _PICTURE_SUFFIX.search(file.stem):
+        return None
+    words = [suffix[1]] if suffix else reversed(file.folders)
+    return next((name for word in words for name, own in _CHANNEL_WORDS.items() if word.lower() in own), None)
+
+
+def _channel_key(file: _File, suffix: re.Pattern[str]) -> str:
+    return _name(file, suffix, DEPTH_FOLDERS + MASK_FOLDERS + _CHANNEL_FOLDERS)
+
+
+def _channel_files(folder: Path, files: list[_File]) -> dict[str, dict[str, Path]]:
+    """Each frame's images by channel. Of two for one frame, a lossless one is taken before a JPEG."""
+    found: dict[str, dict[str, Path]] = {}
+    for file in sorted(files, key=_is_jpeg):
+        if channel := _channel_of(file):
+            found.setdefault(_channel_key(file, _CHANNEL_SUFFIX), {}).setdefault(channel, file.below(folder))
+    return found
+
+
 def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
     """The files that are depth frames. If some are named as depth, the rest are taken as something else."""
     files = [
@@ -150,7 +184,7 @@ def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
 
 
 def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[_File]]:
-    """The depth files, and all the others."""
+    """The depth files, of which there are none if all frames are colour or infrared; and all the others."""
     if (folder / SIMULATED_STORE).is_file():
         raise InputError(
             f"{folder} holds a frame store, which is for training; simulate without `store=True`"
@@ -158,17 +192,46 @@ def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[_File]]:
     files = _image_files(folder)
     if depth_files:
         depth = _by_pattern(folder, files, depth_files)
+    elif any(map(_channel_of, files)) and all(_is_mask(file) or _channel_of(file) for file in files):
+        depth = {}
     else:
         depth = _by_layout(folder, _depth_among(folder, [f for f in files if not _is_mask(f)]), _DEPTH_SUFFIX)
     taken = set(depth.values())
     return depth, [file for file in files if file not in taken]
 
 
+def find_one(path: Path) -> FrameFiles:
+    """One frame, with any colour and infrared that lie beside it or in a parallel folder."""
+    name = frame_name(path)
+    folders = [path.parent]
+    if path.parent.name.lower() in DEPTH_FOLDERS:
+        folders += [path.parent.with_name(each) for each in _CHANNEL_FOLDERS]
+    root = path.absolute().parent.parent
+    near = (each for folder in folders for each in sorted(folder.absolute().glob(f"{glob.escape(name)}*")))
+    files = [
+        _File((each.parent.name, each.name), each.stem)
+        for each in near
+        if each.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS and each != path.absolute()
+    ]
+    images = _channel_files(root, files)
+    return FrameFiles(name, path, None, next((images[key] for key in images if Path(key).name == name), {}))
+
+
 def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]:
-    """Every depth frame, sorted by name."""
-    files = _find(folder, depth_files)[0].values()
-    named = _keyed(folder, ((_name(file, _DEPTH_SUFFIX), file) for file in files))
-    return [FrameFiles(name, named[name].below(folder)) for name in sorted(named)]
+    """Every frame with its colour and infrared, sorted by name."""
+    depth, others = _find(folder, depth_files)
+    channels = _channel_files(folder, others)
+    if not depth:
+        return [FrameFiles(name, None, None, channels[name]) for name in sorted(channels)]
+    named = _keyed(folder, ((_name(file, _DEPTH_SUFFIX), file) for file in depth.values()))
+    return [_frame_files(folder, named[name], None, channels) for name in sorted(named)]
+
+
+def _frame_files(
+    folder: Path, depth: _File, mask: Path | None, channels: dict[str, dict[str, Path]]
+) -> FrameFiles:
+    own = channels.get(_channel_key(depth, _DEPTH_SUFFIX), {}) if channels else {}
+    return FrameFiles(_name(depth, _DEPTH_SUFFIX), depth.below(folder), mask, own)
 
 
 def find_frames(
@@ -183,15 +246,16 @@ def find_frames(
     else:
         masks = _by_layout(folder, [file for file in others if _is_mask(file)], _MASK_SUFFIX)
         depth = _by_layout(folder, list(depth.values()), _DEPTH_SUFFIX)
-    for key in sorted(masks.keys() - depth.keys()):
+    channels = _channel_files(folder, others)
+    for key in sorted(masks.keys() - (depth or channels).keys()):
+        missing = "depth frame" if depth else "image"
         raise InputError(
-            f"{masks[key].below(folder)} is a mask with no depth frame; add the frame or remove the mask"
+            f"{masks[key].below(folder)} is a mask with no {missing}; add the frame or remove the mask"
         )
     mask_paths = {key: file.below(folder) for key, file in masks.items()}
-    return [
-        FrameFiles(_name(file, _DEPTH_SUFFIX), file.below(folder), mask_paths.get(key))
-        for key, file in sorted(depth.items())
-    ]
+    if not depth:
+        return [FrameFiles(key, None, mask_paths.get(key), channels[key]) for key in sorted(channels)]
+    return [_frame_files(folder, file, mask_paths.get(key), channels) for key, file in sorted(depth.items())]
 
 
 def no_masks(folder: Path, n_frames: int) -> InputError:

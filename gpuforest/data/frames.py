@@ -1,28 +1,37 @@
 """One frame of a dataset: where it comes from, and its depth and mask once they are read."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.limits import HASH_BYTES
+from gpuforest.data.channels import ChannelSource
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.masks import Mask
+
+Stored = tuple[Array | None, Array, list[int]]
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where one frame comes from. `read` gives its stored depth, stored mask and palette."""
+    """Where one frame comes from. `read` gives its stored depth or None, its stored mask, and palette."""
 
     name: str
     depth_origin: str
     mask_origin: str
     focal_px: float | None
-    read: Callable[[], tuple[Array, Array, list[int]]]
+    read: Callable[[], Stored]
     camera: Intrinsics | None = None  # if it knows its frame size, `focal_px` is for that size
     is_file: bool = False
+    channels: Mapping[str, ChannelSource] = field(default_factory=dict)
+    has_depth: bool = True
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return self.depth_origin, self.mask_origin, *(each.origin for each in self.channels.values())
 
 
 @dataclass(frozen=True)
@@ -31,12 +40,16 @@ class Frame:
     depth: Array  # (H, W) uint16 in the units that were asked for; 0 where there is no reading
     mask: Mask
     n_snapped: int = 0  # the mask's pixels that were moved to a declared colour
+    channels: Mapping[str, Array] = field(default_factory=dict)  # those asked for, as `as_channel` gives them
 
     def content_hash(self) -> bytes:
-        return content_hash(self.depth)
+        """Of the depth, or of the other images if it has none."""
+        return content_hash(self.depth) if self.source.has_depth else content_hash(*self.channels.values())
 
 
-def content_hash(depth: Array) -> bytes:
-    total = hashlib.sha256(repr(depth.shape).encode())
-    total.update(np.ascontiguousarray(depth).data)
+def content_hash(*images: Array) -> bytes:
+    total = hashlib.sha256()
+    for image in images:
+        total.update(repr(image.shape).encode())
+        total.update(np.ascontiguousarray(image).data)
     return total.digest()[:HASH_BYTES]

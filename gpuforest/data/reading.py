@@ -3,16 +3,20 @@
 import hashlib
 import logging
 import os
+import tempfile
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
+from typing import Protocol
 
 import numpy as np
 
 from gpuforest.base.arrays import Array
+from gpuforest.base.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.base.limits import FAR, HASH_BYTES, NO_LABEL
 from gpuforest.base.parallel import blocks_of, map_ahead
 from gpuforest.data.augment import Augmenter
@@ -20,11 +24,11 @@ from gpuforest.data.camera import COMMON_CAMERA
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import warn_if_implausible
-from gpuforest.data.frames import Frame
+from gpuforest.data.frames import Frame, content_hash
 from gpuforest.data.masks import Code
 from gpuforest.data.scans import scans_for
-from gpuforest.data.spool import FileSpool, MemorySpool
-from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, lay_out
+from gpuforest.data.spool import FileSpool, MemorySpool, fits_in_memory
+from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
 _METADATA = np.dtype(
@@ -38,6 +42,14 @@ _METADATA = np.dtype(
 )
 
 _log = logging.getLogger(__name__)
+
+
+class PlaneMaker(Protocol):
+    @property
+    def families(self) -> Families: ...
+
+    def __call__(self, frame: Frame, focal_px: float) -> Array:
+        """A frame's (planes, H, W) uint16, of which the first is its depth."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,8 @@ class _Cropped:
     held: _Codes
     palette: dict[Code, str]
     metadata: bytes  # a _METADATA record
+    planes: Array | None  # each laid out like `depth`
+    images_hash: bytes
 
 
 def _sampled_median(readings: Array) -> float:
@@ -68,16 +82,24 @@ def _sampled_median(readings: Array) -> float:
     return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
 
 
-def _crop(frame: Frame, scans: ModuleType) -> _Cropped:
+def _crop(frame: Frame, scans: ModuleType, make_planes: PlaneMaker | None) -> _Cropped:
     height, width = frame.depth.shape
     mask = frame.mask
     corner, depth, index, readings = scans.crop(frame.depth, mask.index)
     box = depth.shape[0] - 1, depth.shape[1] - 1
     camera = frame.source.focal_px or COMMON_CAMERA.assume_focal(width), width, height
-    content_hash = np.frombuffer(frame.content_hash(), np.uint8)
-    metadata = np.array((box, corner, camera, _sampled_median(readings), content_hash), _METADATA).tobytes()
+    own_hash = np.frombuffer(frame.content_hash(), np.uint8)
+    metadata = np.array((box, corner, camera, _sampled_median(readings), own_hash), _METADATA).tobytes()
     held = _Codes(mask.codes, mask.counts, frame.source.mask_origin)
-    return _Cropped(depth, index, held, mask.palette, metadata)
+    planes = None
+    if make_planes:
+        left, top = corner
+        whole = make_planes(frame, camera[0])
+        planes = np.full((len(whole), *depth.shape), FAR, np.uint16)
+        planes[0] = depth
+        planes[1:, :-1, :-1] = whole[1:, top : top + box[0], left : left + box[1]]
+    images_hash = content_hash(*frame.channels.values()) if frame.channels else b""
+    return _Cropped(depth, index, held, mask.palette, metadata, planes, images_hash)
 
 
 def read_store(
@@ -87,10 +109,12 @@ def read_store(
     on_frame: Callable[[int], None] | None = None,
     augmenter: Augmenter | None = None,
     scratch: Path | None = None,
+    make_planes: PlaneMaker | None = None,
 ) -> FrameStore:
     """Read and crop every frame, and any augmented copies, with depth in multiples of `resolution_m`.
 
     With a `scratch` folder, depth and labels are mapped from temporary files there, not held in memory.
+    So are planes that would fill the memory. Without `make_planes`, depth is the only plane.
     """
     n_copies = augmenter.copies if augmenter else 0
     n_frames = len(dataset) * (1 + n_copies)
@@ -98,10 +122,12 @@ def read_store(
 
     def crop_with_copies(frame: Frame) -> list[_Cropped]:
         copies = (augmenter.copy(frame, i) for i in range(n_copies)) if augmenter else ()
-        return [_crop(frame, scans), *(_crop(copy, scans) for copy in copies)]
+        return [_crop(each, scans, make_planes) for each in chain([frame], copies)]
 
     depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
     labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
+    planes: FileSpool | MemorySpool | None = None
+    images_hashes = bytearray()
     records = bytearray()
     held: list[_Codes] = []
     found: dict[Code, str] = {}
@@ -110,6 +136,10 @@ def read_store(
         for frame in cropped:
             depth.append(frame.depth)
             labels.append(frame.index)
+            if frame.planes is not None:
+                planes = planes or _planes_spool(frame.planes.nbytes, n_frames, scratch)
+                planes.append(frame.planes)
+            images_hashes += frame.images_hash
             records += frame.metadata
             held.append(frame.held)
         original = cropped[0]
@@ -117,7 +147,9 @@ def read_store(
         palette = original.palette | palette
         if on_frame:
             on_frame(done)
-    depth.append(np.array([FAR], np.uint16))
+    for spool in filter(None, (depth, planes)):
+        spool.append(np.array([FAR], np.uint16))
+    all_depth = depth.finish()
     metadata = np.frombuffer(records, _METADATA)
     origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
     recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
@@ -128,7 +160,7 @@ def read_store(
 
     store = FrameStore(
         lay_out(metadata["box"])[0],
-        depth.finish(),
+        all_depth,
         labels.finish(),
         metadata["corner"].copy(),
         metadata["camera"].copy(),
@@ -140,11 +172,21 @@ def read_store(
         resolution_m,
         origin,
         recording[origin],
+        planes.finish() if planes else all_depth,
+        make_planes.families if make_planes else DEPTH_ONLY,
+        digest(np.frombuffer(images_hashes, np.uint8)) if images_hashes else "",
     )
     blocks = blocks_of(range(n_frames), BLOCK_FRAMES)
     deque(map_ahead(partial(_number_classes, store, held, scans), blocks, threads), maxlen=0)
-    warn_if_implausible(store.median_m, dataset.origin)
+    if needs_depth(store.families):
+        warn_if_implausible(store.median_m, dataset.origin)
     return store
+
+
+def _planes_spool(frame_bytes: int, n_frames: int, scratch: Path | None) -> FileSpool | MemorySpool:
+    if scratch is None and fits_in_memory(frame_bytes * n_frames):
+        return MemorySpool(np.uint16, n_frames)
+    return FileSpool(np.uint16, scratch or Path(tempfile.gettempdir()))
 
 
 def _number_classes(store: FrameStore, held: list[_Codes], scans: ModuleType, block: range) -> None:
@@ -167,7 +209,8 @@ def source_stamp(data: Dataset, *settings: object) -> str | None:
         return None
     total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
     for source in data.sources:
-        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin)]
+        images = (source.channels[name].origin for name in data.channels)
+        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin, *images)]
         files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
         reader = getattr(source.read, "func", source.read).__name__
         total.update(ascii((source.name, source.focal_px, reader, files)).encode())

@@ -1,6 +1,7 @@
 """A flat array that is written piece by piece before its length is known, in memory or in a file."""
 
 import mmap
+import os
 import tempfile
 from pathlib import Path
 
@@ -54,3 +55,10 @@ class FileSpool:
         with self._file:
             self._file.flush()
             return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    """Whether this much leaves most of the machine's memory free. Windows does not say, but can page."""
+    return not hasattr(os, "sysconf") or 3 * n_bytes < os.sysconf("SC_PHYS_PAGES") * os.sysconf(
+        "SC_PAGE_SIZE"
+    )

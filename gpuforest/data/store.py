@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuforest.backends.layout import FRAME
 from gpuforest.base.arrays import Array
+from gpuforest.base.families import DEPTH_ONLY, Families
 from gpuforest.base.limits import FAR, NO_LABEL
 from gpuforest.data.camera import Camera
 from gpuforest.data.classes import Classes
@@ -63,8 +64,15 @@ class FrameStore:
     resolution_m: float
     origin: Array  # (frames,) the dataset's frame that each is, or is an augmented copy of
     recording: Array  # (frames,) which folder it comes from
+    planes: Array  # what probes read, laid out as `Frames` says; `depth` itself if that is the only plane
+    families: Families = DEPTH_ONLY  # that the planes are for
+    images_digest: str = ""  # of the colour and other images that they were made from
     regrouping: Array | None = None  # (256,) the class that each of `labels` now stands for
     file: tuple[Path, str] | None = None  # where it is kept, and the checksum of what is there
+
+    @property
+    def n_planes(self) -> int:
+        return (len(self.planes) - 1) // len(self.labels)
 
     def box(self, i: int) -> tuple[Array, Array]:
         """One frame's stored depth and labels, with their extra row and column."""
@@ -102,6 +110,8 @@ class FrameStore:
             "the masks": digest(self.labels),
             "the focal lengths": digest(self.focal_px),
             "the recordings": digest(self.recording.astype(np.int64)),
+            **({"features": ",".join(self.families)} if self.families != DEPTH_ONLY else {}),
+            **({"the other images": self.images_digest} if self.images_digest else {}),
         }
 
     def __len__(self) -> int:

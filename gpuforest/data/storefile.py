@@ -1,4 +1,4 @@
-"""A frame store as one file that is mapped, not read: depth, labels, an index, and then a footer."""
+"""A frame store as one file that is mapped, not read: depth, any planes, labels, an index, a footer."""
 
 import logging
 import mmap
@@ -15,16 +15,18 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from gpuforest.base import checks, container
+from gpuforest.base.arrays import Array
 from gpuforest.base.container import MALFORMED, Member
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH_ONLY, check_families
 from gpuforest.base.files import write_atomically
-from gpuforest.base.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
+from gpuforest.base.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_PLANES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.base.parallel import blocks_of, map_ahead
 from gpuforest.data.classes import Classes, PixelClass
 from gpuforest.data.scans import scans_for
 from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
 _FOOTER = struct.Struct("<Q16s")  # the size of the index
 _LARGEST_INDEX = 16 << 30
@@ -50,13 +52,23 @@ def classes_from_facts(facts: dict[str, Any]) -> Classes:
     return Classes(members, tuple(facts["ignored"]), pairs)
 
 
+def _pixels(store: FrameStore) -> tuple[Array, ...]:
+    return (store.depth, store.planes, store.labels) if store.n_planes > 1 else (store.depth, store.labels)
+
+
+def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    added = {"features": DEPTH_ONLY, "n_planes": 1, "images_digest": ""}
+    return tuple(replace(member, facts=member.facts | added) for member in members)
+
+
 def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore:
     """Save the store with its `source_stamp`, and return it with its `file` set.
 
     The file is replaced in one step, so a run that has the old one open keeps it.
     """
-    checksum = digest(store.depth, store.labels)
-    facts = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
+    checksum = digest(*_pixels(store))
+    facts: dict[str, Any] = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
+    facts |= {"features": store.families, "n_planes": store.n_planes, "images_digest": store.images_digest}
     names = "corners", "median_depth", "n_valid", "class_counts", "hashes", "origin", "recording"
     arrays = {name: getattr(store, name) for name in names}
     arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
@@ -64,7 +76,8 @@ def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore
     member = Member("store", facts | classes_to_facts(store.classes), arrays)
     text, tensors = container.pack((member,), STORE_VERSION)
     index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
-    pieces = _MAGIC, store.depth.data, store.labels.data, index, _FOOTER.pack(len(index), _MAGIC)
+    pieces: list[bytes | memoryview] = [_MAGIC, *(each.data for each in _pixels(store))]
+    pieces += index, _FOOTER.pack(len(index), _MAGIC)
     write_atomically(path, pieces, durable=True)
     return replace(store, file=(path.resolve(), checksum))
 
@@ -80,7 +93,8 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
     index_bytes, _ = _FOOTER.unpack(content[-_FOOTER.size :])
     _require(index_bytes <= min(len(content), _LARGEST_INDEX), "its index is too large")
     tensors = load(content[-_FOOTER.size - index_bytes : -_FOOTER.size])
-    (member,) = container.unpack(tensors.pop("document").tobytes(), lambda: tensors, path, STORE_VERSION)
+    document = tensors.pop("document").tobytes()
+    (member,) = container.unpack(document, lambda: tensors, path, STORE_VERSION, {1: _from_version_1})
     boxes = member.array("boxes", np.int32, (None, 2))
     classes = classes_from_facts(member.facts)
     count = len(boxes)
@@ -92,11 +106,16 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
     _require((boxes[:, ::-1] <= sides - corners).all() and sides.max() <= MAX_SIDE_PX, "a frame is too large")
     focal_px = cameras["focal_px"]
     _require(((focal_px >= 0.5) & (focal_px <= 1e6)).all(), "a focal length is out of range")
-    _require(len(content) == len(_MAGIC) + 3 * n_values + 2 + index_bytes + _FOOTER.size, "its size is wrong")
+    n_planes = checks.whole_number("the number of planes", member.facts["n_planes"], 1, MAX_PLANES)
+    n_plane_values = n_planes * n_values + 1 if n_planes > 1 else 0
+    planes_start = len(_MAGIC) + 2 * (n_values + 1)
+    labels_start = planes_start + 2 * n_plane_values
+    _require(len(content) == labels_start + n_values + index_bytes + _FOOTER.size, "its size is wrong")
+    depth = np.frombuffer(content, "<u2", n_values + 1, len(_MAGIC))
     store = FrameStore(
         frames,
-        np.frombuffer(content, "<u2", n_values + 1, len(_MAGIC)),
-        np.frombuffer(content, np.uint8, n_values, len(_MAGIC) + 2 * n_values + 2),
+        depth,
+        np.frombuffer(content, np.uint8, n_values, labels_start),
         corners,
         cameras,
         member.array("median_depth", np.float64, (count,)),
@@ -107,6 +126,9 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
         checks.length_m("resolution", member.facts["resolution_m"]),
         member.array("origin", np.int64, (count,)),
         member.array("recording", np.int64, (count,)),
+        np.frombuffer(content, "<u2", n_plane_values, planes_start) if n_planes > 1 else depth,
+        check_families("features", member.facts["features"]),
+        str(member.facts["images_digest"]),
         file=(path.resolve(), str(member.facts["checksum"])),
     )
     is_in_order = store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all()
@@ -131,13 +153,17 @@ def _find_fault(store: FrameStore, block: range) -> str | None:
     medians = store.median_depth[place]
     if not ((found.any(axis=1) <= medians) & (medians < FAR)).all():
         return "a median is out of range"
+    for offset, width, height in store.frames[place].tolist() if store.n_planes > 1 else ():
+        size = (width + 1) * (height + 1)
+        if not np.array_equal(store.planes[offset * store.n_planes :][:size], store.depth[offset:][:size]):
+            return "its planes do not begin with its depth"
     return None
 
 
 def _verify(store: FrameStore) -> None:
     # One checksum cannot be shared among threads, so it has a thread of its own beside the other checks.
     with ThreadPoolExecutor(1) as pool:
-        checksum = pool.submit(digest, store.depth, store.labels)
+        checksum = pool.submit(digest, *_pixels(store))
         blocks = blocks_of(range(len(store)), BLOCK_FRAMES)
         faults = list(filter(None, map_ahead(partial(_find_fault, store), blocks, None)))
     _require(store.file and checksum.result() == store.file[1], "its checksum does not match")

@@ -1,4 +1,4 @@
-"""Naive Bayes over binned depth features. Each feature's table is stored as a tree, for the one walker."""
+"""Naive Bayes over binned features. Each feature's table is stored as a tree, for the one walker."""
 
 from typing import ClassVar
 

@@ -19,6 +19,7 @@ from gpuforest.ensembles.boosting import GradientBoosting, train_gradient_boosti
 from gpuforest.ensembles.classifier import Classifier
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.fitted import Fitted, TreeEnsemble
+from gpuforest.evaluation.importances import WeightedTrees
 from gpuforest.labelling.predictor import Predictor, TreePredictor, softmax_evidence
 from gpuforest.training.boosting import HELD_OUT_SAMPLES
 from gpuforest.training.budget import MemoryNeeds
@@ -68,7 +69,7 @@ class _Cascaded(Predictor):
         self._bar = first.record["bar"]
         self._last = last
         outputs = np.append(codes[self._common], np.uint8(NO_LABEL))
-        self._first = TreePredictor(self.backend, outputs, first.trees, first.scales.reach, scored=True)
+        self._first = TreePredictor(self.backend, outputs, first.trees, first.scales, scored=True)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
         return self._last.bytes_per_pixel(with_evidence) + self._first.bytes_per_pixel(True)
@@ -102,9 +103,16 @@ class FittedCascade(Fitted):
     first: TreeEnsemble  # its record holds the common classes, and the lead at which a pixel is settled
     last: Classifier
 
+    @property
+    def refines(self) -> bool:
+        return bool(self.last.fitted.refines)
+
     def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:
         last = self.last.fitted.predictor(backend, trees, levels)
         return _Cascaded(self.first, last, self.profile.classes.values)
+
+    def weighted_trees(self) -> list[WeightedTrees]:
+        return list(self.last.fitted.weighted_trees())
 
     def describe(self) -> dict[str, Any]:
         first = self.first.describe(self.profile.resolution_m)
@@ -130,7 +138,12 @@ class FittedCascade(Fitted):
             checks.whole_number("a common class", number, 0, len(profile.classes) - 1)
         checks.whole_number("the bar", record["bar"], 0, _NEVER)
         checks.number("the settled share", record["settled_share"], 0, 1)
-        return cls(profile, settings, TreeEnsemble.from_member(first, len(record["common"]) + 1), last)
+        return cls(
+            profile,
+            settings,
+            TreeEnsemble.from_member(first, len(record["common"]) + 1, profile.families),
+            last,
+        )
 
 
 def _train_first_stage(training: TrainingSet, settings: Settings) -> TreeEnsemble:
@@ -198,6 +211,9 @@ class Cascade(Classifier):
         own = self.checked_settings().to_dict(in_groups("all", "classes"))
         given = {name: value for name, value in own.items() if value != getattr(Settings, name)}
         return replace(self.last or GradientBoosting(), **given, device=self.backend, threads=self.threads)
+
+    def _data_settings(self) -> Settings:
+        return self._new_last().checked_settings()
 
     def prepare(self, data: Dataset, *args: Any, **kwargs: Any) -> TrainingSet:
         return self._new_last().prepare(data, *args, **kwargs)

@@ -1,11 +1,12 @@
 """The base of every method that learns classes from frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
 from gpuforest.base import checks
 from gpuforest.data.augment import Augmentation
+from gpuforest.data.channels import named_channels, warn_of_unused
 from gpuforest.data.dataset import as_dataset
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.fitted import Fitted
@@ -22,11 +23,14 @@ class Classifier(Model):
 
     def fit(
         self,
-        data: Any,
+        data: Any = None,
         masks: Any = None,
         *,
         focal: Any = None,
         depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
         sample_weight: SampleWeight = None,
         augment: bool | Augmentation = False,
         progress: bool = False,
@@ -43,6 +47,9 @@ class Classifier(Model):
             masks: With depth, each pixel's class, in the same shape. 255 and −1 are not learnt from.
             focal: With depth, the focal length in pixels, for all frames or for each.
             depth_unit: With depth, what one count measures. By default integers are mm, and floats metres.
+            colour: With depth, an RGB or grey image for each frame, if `features` has "colour".
+            infrared: Likewise, a grey image.
+            planes: Images of your own, by the names that `features` has for them.
             sample_weight: A number or an (H, W) map for each frame.
             augment: Learn from altered copies of the frames too.
             progress: Show progress on stderr.
@@ -52,12 +59,21 @@ class Classifier(Model):
             resume: Go on from `checkpoint`. Given a trained forest, or called on one, add trees to it.
             client: A `dask.distributed.Client`, or a scheduler's address.
         """
-        data = as_dataset(data, masks, focal, depth_unit)
+        families = self._data_settings().features
+        images = named_channels(colour, infrared, planes)
+        warn_of_unused(images, families)
+        data = as_dataset(data, masks, focal, depth_unit, images, families)
         augmentation = augment if isinstance(augment, Augmentation) else None
         if augmentation is None and checks.switch("augment", augment):
             augmentation = Augmentation()
-        prepare = partial(self.prepare, data, sample_weight, augmentation, progress)
-        self._run(self._train, prepare, Resources.given(memory, store, checkpoint, client), resume)
+        prepare = partial(
+            type(self).prepare,
+            data=data,
+            sample_weight=sample_weight,
+            augment=augmentation,
+            progress=progress,
+        )
+        self._run(type(self)._train, prepare, Resources.given(memory, store, checkpoint, client), resume)
         self._learn_additions(data)
         return self
 

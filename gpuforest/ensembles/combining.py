@@ -12,12 +12,15 @@ from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.container import Member
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import Families, in_order, needs_depth
+from gpuforest.base.limits import FAR
 from gpuforest.base.progress import stage
 from gpuforest.base.tables import format_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.fitted import Fitted
 from gpuforest.ensembles.model import Model
+from gpuforest.evaluation.importances import WeightedTrees
 from gpuforest.evaluation.scoring import known_frames
 from gpuforest.labelling.merging import Mean, Merged, Rescaled, Stack, Vote
 from gpuforest.labelling.predictor import Predictor, as_proba
@@ -41,16 +44,31 @@ class FittedCombination(Fitted):
     members: tuple[Model, ...]
     rule: Mean | Stack
 
+    @property
+    def refines(self) -> bool:
+        return all(member.fitted.refines for member in self.members)
+
     def member_predictors(self, backend: Backend, trees: int | None, levels: int | None) -> list[Predictor]:
         predictors = []
         for member in self.members:
             predictor = member.fitted.predictor(backend, trees, levels)
             ratio = self.profile.resolution_m / member.profile.resolution_m
-            predictors.append(predictor if ratio == 1 else Rescaled(predictor, ratio))
+            predictors.append(
+                predictor
+                if ratio == 1 or not needs_depth(self.profile.families)
+                else Rescaled(predictor, ratio)
+            )
         return predictors
 
     def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:
         return Merged(self.member_predictors(backend, trees, levels), self.rule)
+
+    def weighted_trees(self) -> list[WeightedTrees]:
+        return [
+            part._replace(weight=part.weight * abs(weight))
+            for member, weight in zip(self.members, self.rule.weights.tolist(), strict=True)
+            for part in member.fitted.weighted_trees()
+        ]
 
     def describe(self) -> dict[str, Any]:
         members = [member.describe() for member in self.members]
@@ -70,6 +88,8 @@ class FittedCombination(Fitted):
         members = _checked([Estimator.restore(each.members) for each in member.members])
         if list(map(_class_text, profile.classes)) != list(map(_class_text, members[0].classes)):
             raise ValueError("its members have other classes than it has")
+        if profile.families != _families_of(members):
+            raise ValueError("its members have other features than it has")
         rule = RULES[member.facts["by"]].from_member(member, len(members), len(profile.classes))
         return cls(profile, settings, member.facts["by"], members, rule)
 
@@ -118,7 +138,16 @@ def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple
             raise InputError(
                 f"the models' classes differ: {found or 'in order'}. Train them on the same classes"
             )
+        if needs_depth(model.profile.families) != needs_depth(models[0].profile.families):
+            raise InputError(
+                f"only one of {names[0]} and {name} uses depth, so their offsets have different units; "
+                "train both with depth or shape among their `features`, or neither"
+            )
     return tuple(models)
+
+
+def _families_of(models: Sequence[Model]) -> Families:
+    return in_order(family for model in models for family in model.profile.families)
 
 
 def _class_text(member: Any) -> str:
@@ -193,7 +222,15 @@ def combine(
     members = _checked([Estimator.restore(model.to_members()) for model in models])
     hashes = np.unique(np.concatenate([member.profile.frame_hashes for member in members]), axis=0)
     resolution_m = min(member.profile.resolution_m for member in members)
-    profile = replace(members[0].profile, frame_hashes=hashes, resolution_m=resolution_m)
+    first = members[0].profile
+    thickness = min(round(first.thickness * first.resolution_m / resolution_m), FAR)
+    profile = replace(
+        first,
+        frame_hashes=hashes,
+        resolution_m=resolution_m,
+        families=_families_of(members),
+        thickness=thickness,
+    )
 
     def merged_by(rule: Mean | Stack) -> Combination:
         fitted = FittedCombination(profile, Settings(), by, members, rule)

@@ -11,24 +11,28 @@ from typing import Any, ClassVar, Self
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
 from gpuforest.base import checks
+from gpuforest.base.arrays import Array
 from gpuforest.base.container import Member, write_members
 from gpuforest.base.errors import InputError, NotFittedError
+from gpuforest.base.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
 from gpuforest.base.tables import html_lines
 from gpuforest.data.augment import Augmentation
+from gpuforest.data.channels import FLAT_FOCAL_PX
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import UnitCheck
 from gpuforest.ensembles import registry
 from gpuforest.ensembles.fitted import Fitted, FittedTrees, TreeEnsemble
 from gpuforest.ensembles.parameters import Parameters
+from gpuforest.evaluation.importances import Importances
 from gpuforest.labelling.predictor import Predictor
-from gpuforest.training.checkpoint import Checkpoint, has_run, refuse_changes
+from gpuforest.training.checkpoint import Checkpoint, began_with_depth_alone, has_run, refuse_changes
 from gpuforest.training.profile import Profile
 from gpuforest.training.resources import Resources
 from gpuforest.training.settings import Settings
 from gpuforest.training.training_set import SampleWeight, TrainingSet
 from gpuforest.trees.tree import Trees
 
-_FOLLOWS_FIT = "predictor", "_unit_check"
+_FOLLOWS_FIT = "predictor", "importances", "_unit_check"
 _FOLLOWS_DEVICE = "backend", "predictor"
 
 _log = logging.getLogger(__name__)
@@ -102,6 +106,19 @@ class Estimator(Parameters):
         return self.fitted.ensemble
 
     @cached_property
+    def importances(self) -> Importances | None:
+        """What the trees rely on, by plane and scale. It prints as a table. None if there are no trees."""
+        parts = self.fitted.weighted_trees()
+        return Importances.of(parts, self.profile.families) if parts else None
+
+    @property
+    def feature_importances_(self) -> Array:
+        """(planes, scales) shares that add up to one. `importances` names the rows and columns."""
+        if self.importances is None:
+            raise AttributeError(f"{self.method} has no trees, and so no feature importances")
+        return self.importances.table
+
+    @cached_property
     def predictor(self) -> Predictor:
         """The whole model on its device."""
         return self._new_predictor(None, None)
@@ -114,7 +131,17 @@ class Estimator(Parameters):
         return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
 
     def _focal_px(self, focal: float | None, width: int) -> float:
+        if not needs_depth(self.profile.families):
+            return FLAT_FOCAL_PX
         return self.profile.camera.assume_focal(width) if focal is None else checks.focal_px(focal)
+
+    def _unit_m(self, depth_unit: str | float | None) -> float | None:
+        unit_m = checks.depth_unit_m(depth_unit)
+        return unit_m if needs_depth(self.profile.families) else self.profile.resolution_m
+
+    def _data_settings(self) -> Settings:
+        """The settings by which frames are read and sampled."""
+        return self.checked_settings()
 
     def prepare(
         self,
@@ -125,7 +152,7 @@ class Estimator(Parameters):
         run: Resources | None = None,
     ) -> TrainingSet:
         """Read and store the frames, so that `train_on` can train several models from them."""
-        settings = self.checked_settings()
+        settings = self._data_settings()
         resources = run or Resources()
         return TrainingSet.read(
             data, settings, self.backend, self.threads, resources, sample_weight, augment, progress
@@ -133,7 +160,7 @@ class Estimator(Parameters):
 
     def _run(
         self,
-        train: Callable[[TrainingSet, Settings], Fitted],
+        train: Callable[[Self, TrainingSet, Settings], Fitted],
         prepare: Callable[..., TrainingSet],
         resources: Resources,
         resume: "bool | Estimator",
@@ -141,12 +168,14 @@ class Estimator(Parameters):
     ) -> None:
         """Train, with `fit`'s budget, checkpoint and cluster. If that fails, the model stays as it was.
 
-        `more_facts` tells apart any data that `train` has besides the frames.
+        `train` and `prepare` take an estimator first. `more_facts` tells apart any data that `train` has
+        besides the frames.
         """
-        settings = self.checked_settings()
         earlier = self._model_to_resume(resume, resources.checkpoint)
+        model = self._as_it_began(earlier, resources.checkpoint) if resume else self
+        settings = model.checked_settings()
         with resources.opened(self._device_name) as opened, self.backend.memory_limit(resources.memory):
-            training = prepare(run=opened)
+            training = prepare(model, run=opened)
             facts = {}
             if resources.checkpoint or earlier:
                 facts = self._identity() | training.digests() | more_facts()
@@ -155,8 +184,27 @@ class Estimator(Parameters):
                 kept = self._trees_to_keep(earlier, training, facts)
             if earlier and kept and settings.n_estimators is None:
                 settings = replace(settings, n_estimators=earlier.fitted.settings.n_estimators)
-            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept)
-            self._fitted = train(replace(training, checkpoint=checkpoint), settings)
+            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, training.store.families)
+            self._fitted = train(model, replace(training, checkpoint=checkpoint), settings)
+
+    def _as_it_began(self, earlier: "Estimator | None", folder: Path | None) -> Self:
+        """This model, unless its features are the default and it resumes a run on depth alone.
+
+        Such a run may date from when depth was the default, and its command must go on working.
+        """
+        was_depth_alone = (
+            earlier.profile.families == DEPTH_ONLY if earlier else folder and began_with_depth_alone(folder)
+        )
+        if not was_depth_alone or self._data_settings().features != DEFAULT_FAMILIES:
+            return self
+        _log.info("The run began with depth as its only features, so it goes on with those")
+        began: dict[str, Any] = {
+            "features": DEPTH_ONLY,
+            "refine": self._data_settings().refine and bool(earlier and earlier.fitted.refines),
+        }
+        return replace(
+            self, device=self.backend, **{name: began[name] for name in began if name in self.takes}
+        )
 
     def _model_to_resume(self, resume: "bool | Estimator", folder: Path | None) -> "Estimator | None":
         """The finished model that `resume` stands for, with the settings that it was trained with."""
@@ -169,8 +217,11 @@ class Estimator(Parameters):
         return self._holding(self._fitted) if self._fitted else None
 
     def _identity(self) -> dict[str, Any]:
-        """What a checkpoint must share with this model. No tree depends on how many follow it."""
-        names = (name for name in self.takes if name != "n_estimators")
+        """What a checkpoint must share with this model. The features are among the training set's digests.
+
+        No tree depends on refinement, or on how many trees follow it.
+        """
+        names = (name for name in self.takes if name not in ("n_estimators", "features", "refine"))
         return {"method": self.method} | self.checked_settings().to_dict(names)
 
     def _trees_to_keep(
@@ -194,6 +245,7 @@ class Estimator(Parameters):
             "median_m": round(profile.median_m, 6),
             "resolution_m": profile.resolution_m,
             "camera": asdict(profile.camera),
+            "features": list(profile.families),
         }
         return facts | self._stored_settings() | self.fitted.describe()
 
@@ -203,10 +255,10 @@ class Estimator(Parameters):
     def _data_summary(self) -> list[str]:
         profile = self.profile
         camera = profile.camera
-        return [
-            f"Trained on: {len(profile.frame_hashes):,} frames of {camera.width}×{camera.height}, "
-            f"focal {camera.focal_px:.1f} px, median depth {profile.median_m:.2f} m"
-        ]
+        frames = f"Trained on: {len(profile.frame_hashes):,} frames of {camera.width}×{camera.height}"
+        if needs_depth(profile.families):
+            frames += f", focal {camera.focal_px:.1f} px, median depth {profile.median_m:.2f} m"
+        return [frames, f"Features: {', '.join(profile.families)}"]
 
     def __str__(self) -> str:
         if self._fitted is None:

@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from gpuforest.backends.base import Backend
 from gpuforest.base import checks
 from gpuforest.base.container import Member
+from gpuforest.base.families import Families, needs_depth
 from gpuforest.base.limits import FAR, MAX_TREE_DEPTH, MAX_TREES
+from gpuforest.evaluation.importances import WeightedTrees
 from gpuforest.features.candidates import ProbeScales
+from gpuforest.features.planes import check_sources
 from gpuforest.labelling.predictor import Predictor, TreePredictor
 from gpuforest.training.profile import Profile
 from gpuforest.training.settings import Settings
+from gpuforest.trees.packing import pack_trees, unpack_trees
 from gpuforest.trees.tree import Trees
 
 
@@ -21,6 +25,11 @@ class Fitted(ABC):
     profile: Profile
     settings: Settings
 
+    @property
+    def refines(self) -> bool:
+        """Whether its probabilities are smoothed, unless the caller says not."""
+        return self.settings.refine
+
     @abstractmethod
     def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:
         """The model on a device, with only its first `trees` and their top `levels` if those are given."""
@@ -28,6 +37,10 @@ class Fitted(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Facts that JSON can hold."""
+
+    def weighted_trees(self) -> list[WeightedTrees]:
+        """The trees that give its answers, for `Importances`."""
+        return []
 
     def summary(self) -> list[str]:
         """Lines for a person to read."""
@@ -62,13 +75,17 @@ class TreeEnsemble:
         }
 
     def to_member(self) -> Member:
-        return Member("trees", {**asdict(self.scales), "record": self.record}, self.trees.to_arrays())
+        facts = {"shortest": self.scales.shortest, "reach": self.scales.reach, "record": self.record}
+        return Member("trees", facts, pack_trees(self.trees))
 
     @classmethod
-    def from_member(cls, member: Member, n_outputs: int) -> Self:
-        trees = Trees.from_member(member, n_outputs)
-        scales = (checks.whole_number(name, member.facts[name], 1, FAR) for name in ("shortest", "reach"))
-        return cls(trees, ProbeScales(*scales), dict(member.facts["record"]))
+    def from_member(cls, member: Member, n_outputs: int, families: Families) -> Self:
+        trees = unpack_trees(member, n_outputs)
+        check_sources(trees.nodes, families)
+        shortest, reach = (
+            checks.whole_number(name, member.facts[name], 1, FAR) for name in ("shortest", "reach")
+        )
+        return cls(trees, ProbeScales(shortest, reach, families), dict(member.facts["record"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +103,23 @@ class FittedTrees(Fitted):
         if levels is not None:
             kept = kept.cut(checks.whole_number("levels", levels, 1, MAX_TREE_DEPTH))
         codes = self.profile.classes.values
-        return TreePredictor(backend, codes, kept, self.ensemble.scales.reach, self.has_scores)
+        return TreePredictor(backend, codes, kept, self.ensemble.scales, self.has_scores)
+
+    def weighted_trees(self) -> list[WeightedTrees]:
+        return [WeightedTrees(self.ensemble.trees, self.ensemble.scales, self.profile.resolution_m)]
 
     def describe(self) -> dict[str, Any]:
         return self.ensemble.describe(self.profile.resolution_m)
 
     def summary(self) -> list[str]:
         facts = self.describe()
+        scales = self.ensemble.scales
+        lengths = f"{facts['min_offset_m']:.3g} to {facts['max_offset_m']:.3g} m"
+        if not needs_depth(scales.families):
+            lengths = f"{scales.shortest} to {scales.reach} pixels"
         return [
             f"Trees: {facts['trees']:,}, with {facts['nodes']:,} nodes, to depth {facts['depth']}; "
-            f"probes from {facts['min_offset_m']:.3g} to {facts['max_offset_m']:.3g} m"
+            f"probes from {lengths}"
         ]
 
     def to_member(self) -> Member:
@@ -104,4 +128,4 @@ class FittedTrees(Fitted):
     @classmethod
     def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
         (trees,) = member.members
-        return cls(profile, settings, TreeEnsemble.from_member(trees, len(profile.classes)))
+        return cls(profile, settings, TreeEnsemble.from_member(trees, len(profile.classes), profile.families))

@@ -65,7 +65,8 @@ class FittedForest(FittedTrees):
 
 
 def _class_targets(training: TrainingSet, samples: Samples, settings: Settings) -> Targets:
-    return class_targets(samples, training.n_classes, Gain[settings.criterion.upper()], settings.smoothing)
+    gain = Gain[settings.criterion.upper()]
+    return replace(class_targets(samples, training.n_classes, gain, settings.smoothing), is_rounded=True)
 
 
 def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | None) -> FittedForest:
@@ -115,7 +116,7 @@ def train_bagging(training: TrainingSet, settings: Settings) -> FittedForest:
 
 
 class RandomForest(Classifier):
-    """A forest that labels each pixel from depth differences around it.
+    """A forest that labels each pixel from the depth, shape or colour around it.
 
     By default it has 3 trees, or 10 with fewer than 200 frames. Labelling time grows in step with them.
     """
@@ -137,9 +138,9 @@ class RandomForest(Classifier):
 
     def averaged_members(self) -> list[Predictor]:
         trees = self.grown.trees
-        reach = self.grown.scales.reach
+        scales = self.grown.scales
         return [
-            TreePredictor(self.backend, self.classes_, trees[i : i + 1], reach) for i in range(len(trees))
+            TreePredictor(self.backend, self.classes_, trees[i : i + 1], scales) for i in range(len(trees))
         ]
 
     def _trees_to_keep(

@@ -9,6 +9,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.base.container import MALFORMED, damaged, read_members
 from gpuforest.base.errors import InputError
 from gpuforest.ensembles.estimator import Estimator
+from gpuforest.ensembles.migrations import UPGRADES
 from gpuforest.ensembles.model import Model
 
 Kind = TypeVar("Kind", bound=Estimator)
@@ -39,7 +40,7 @@ def load(
     """
     check_device(device, threads)
     path = Path(path)
-    members = read_members(path)
+    members = read_members(path, upgrades=UPGRADES)
     try:
         model = Estimator.restore(members, device, threads)
     except NotImplementedError as error:

@@ -1,4 +1,4 @@
-"""k-nearest-neighbours over a fixed pool of depth features. The search is SciPy's, on the CPU."""
+"""k-nearest-neighbours over a fixed pool of features. The search is SciPy's, on the CPU."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -15,7 +15,9 @@ from gpuforest.base.limits import FAR, MAX_STAT
 from gpuforest.base.parallel import usable_cores
 from gpuforest.ensembles.classifier import Classifier
 from gpuforest.ensembles.fitted import Fitted
+from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.matrix import grid_responses
+from gpuforest.features.planes import check_sources
 from gpuforest.labelling.predictor import Predictor, as_evidence, as_proba
 from gpuforest.training.feature_table import FeatureTable
 from gpuforest.training.profile import Profile
@@ -57,6 +59,7 @@ class FittedNeighbours(Fitted):
         if labels.max() >= len(profile.classes) or weights.min() < 1 or weights.max() > MAX_STAT:
             raise ValueError("a sample's class or weight is out of range")
         pool = member.array("pool", np.int16, (settings.pool_size, 4)).view(FEATURE).reshape(-1)
+        check_sources(pool, profile.families)
         responses = member.array("responses", np.int16, (len(labels), settings.pool_size))
         reach = checks.whole_number("reach", member.facts["reach"], 1, FAR)
         return cls(profile, settings, FeatureTable(pool, responses, labels, weights), reach)
@@ -76,7 +79,8 @@ class _NeighbourPredictor(Predictor):
 
     def evidence(self, grid: Grid) -> DeviceArray:
         table = self._fitted.table
-        points = self._fitted.points(grid_responses(self.backend, grid, self._fitted.reach, table.pool))
+        scales = ProbeScales(1, self._fitted.reach, self._fitted.profile.families)
+        points = self._fitted.points(grid_responses(self.backend, grid, scales, table.pool))
         workers = self.backend.threads or usable_cores()
         _, nearest = self._search.query(points, self._ranks, eps=_SLACK, workers=workers)
         votes = np.zeros((len(points), self.n_classes), np.int64)

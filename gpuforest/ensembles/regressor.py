@@ -1,6 +1,6 @@
 """The base of every method that predicts a number for each pixel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -13,12 +13,15 @@ from gpuforest.base import checks
 from gpuforest.base.arrays import Array, DeviceArray
 from gpuforest.base.container import Member
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH, Families, channels_of
+from gpuforest.data.channels import named_channels, sole_image_first, warn_of_unused
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.store import digest
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
 from gpuforest.features.matrix import grid_responses
-from gpuforest.labelling.frames import as_frames, borrowing
+from gpuforest.features.planes import check_sources, plane_names
+from gpuforest.labelling.frames import as_inputs, borrowing
 from gpuforest.labelling.predictor import Predictor
 from gpuforest.labelling.runner import FrameRunner
 from gpuforest.training.lines import LINEAR_STUMP, sum_lines
@@ -55,7 +58,7 @@ class FittedRegression(FittedTrees):
         """float32 predictions in the grid's shape, with NaN for the pixels that it does not choose."""
         backend = predictor.backend
         if len(self.stumps):
-            matrix = grid_responses(backend, grid, self.ensemble.scales.reach, self.stumps["feature"])
+            matrix = grid_responses(backend, grid, self.ensemble.scales, self.stumps["feature"])
             sums = backend.put(sum_lines(self.stumps, matrix))
         else:
             sums = predictor.evidence(grid)[:, 0]
@@ -79,23 +82,41 @@ class FittedRegression(FittedTrees):
         ensemble = FittedTrees.from_member(profile, settings, member).ensemble
         record = {key: checks.number(key, ensemble.record[key], -1e300, 1e300) for key in ("centre", "step")}
         stumps = member.array("stumps", np.uint8, (None, LINEAR_STUMP.itemsize))
-        return cls(profile, settings, replace(ensemble, record=record), stumps.view(LINEAR_STUMP).reshape(-1))
+        stumps = stumps.view(LINEAR_STUMP).reshape(-1)
+        check_sources(stumps["feature"], profile.families)
+        return cls(profile, settings, replace(ensemble, record=record), stumps)
 
 
-def _frames_and_maps(depth: Any, targets: Any) -> tuple[Any, list[Array]]:
-    """A sequence of depth frames, and a float map for each with NaN where there is no target."""
-    if len(depth) and np.ndim(depth[0]) == 1:
-        depth = [depth]
-        targets = [targets]
+def _target_maps(targets: Any) -> list[Array]:
+    """A float map for each frame, with NaN where there is no target."""
+    targets = [targets] if _is_one_map(targets) else targets
     maps = [np.ma.asarray(on_host(each)) for each in targets]
     for i, each in enumerate(maps):
         if each.dtype.kind not in "biuf" or each.ndim != 2:
             found = f"has type {each.dtype} and shape {each.shape}"
             raise InputError(f"targets[{i}] {found}; give a (height, width) map of numbers for each frame")
-    if [np.shape(frame)[:2] for frame in depth] != [each.shape for each in maps]:
-        raise InputError("targets must hold one map for each depth frame, of that frame's size")
     floats = (each.astype(np.result_type(each, np.float32), copy=False) for each in maps)
-    return depth, [np.ma.filled(each, np.nan) for each in floats]
+    return [np.ma.filled(each, np.nan) for each in floats]
+
+
+def _is_one_map(targets: Any) -> bool:
+    return bool(len(targets)) and np.ndim(targets[0]) == 1
+
+
+def _frames_for(
+    maps: list[Array], is_one: bool, depth: Any, images: Mapping[str, Any], families: Families
+) -> tuple[Any, dict[str, Any]]:
+    """A sequence of depth frames, or None if the families need none; and a sequence of each other image."""
+    depth, images = sole_image_first(depth, images, families)
+    given = {
+        name: [each] if is_one else each
+        for name, each in {DEPTH: depth, **images}.items()
+        if each is not None
+    }
+    for name, frames in given.items():
+        if [np.shape(frame)[:2] for frame in frames] != [each.shape for each in maps]:
+            raise InputError(f"targets must hold one map for each {name} frame, of that frame's size")
+    return given.pop(DEPTH, None), given
 
 
 class Regressor(Estimator):
@@ -105,7 +126,7 @@ class Regressor(Estimator):
     fitted_type = FittedRegression
 
     def checked_settings(self) -> Settings:
-        settings = replace(super().checked_settings(), balanced=False)
+        settings = replace(super().checked_settings(), balanced=False, refine=False)
         if settings.leaves == "linear" and settings.max_depth != 1:
             raise InputError("linear leaves are for stumps; set `max_depth=1`")
         return settings
@@ -122,6 +143,9 @@ class Regressor(Estimator):
         focal: Any = None,
         *,
         depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
         sample_weight: SampleWeight = None,
         progress: bool = False,
         memory: str | int | None = None,
@@ -134,12 +158,18 @@ class Regressor(Estimator):
 
         The other arguments are as for a classifier's `fit`.
         """
-        depth, maps = _frames_and_maps(depth, targets)
+        families = self.checked_settings().features
+        images = named_channels(colour, infrared, planes)
+        warn_of_unused(images, families)
+        maps = _target_maps(targets)
+        depth, images = _frames_for(maps, _is_one_map(targets), depth, images, families)
         masks = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in maps]
-        data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit)
+        data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit, planes=images)
         self._run(
-            lambda training, settings: type(self).train(training, settings, TargetMaps.of(training, maps)),
-            partial(self.prepare, data, sample_weight, None, progress),
+            lambda model, training, settings: type(model).train(
+                training, settings, TargetMaps.of(training, maps)
+            ),
+            partial(type(self).prepare, data=data, sample_weight=sample_weight, progress=progress),
             Resources.given(memory, store, checkpoint, client),
             resume,
             lambda: {"the targets": digest(*maps)},
@@ -147,29 +177,58 @@ class Regressor(Estimator):
         return self
 
     def predict(
-        self, depth: Any, focal: float | None = None, *, depth_unit: str | float | None = None
+        self,
+        depth: Any = None,
+        focal: float | None = None,
+        *,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
     ) -> Any:
         """float32 numbers for (H, W) or (N, H, W) depth, with NaN where there is no reading."""
-        unit_m = checks.depth_unit_m(depth_unit)
-        runner = FrameRunner(self.backend, unit_m, self.profile.resolution_m, self._unit_check)
+        families = self.profile.families
+        images = named_channels(colour, infrared, planes)
+        runner = FrameRunner(
+            self.backend, self._unit_m(depth_unit), self.profile.resolution_m, self._unit_check
+        )
         predictor = self.predictor
         self.backend.synchronize()  # frames are worked on other streams than the model went up on
-        with borrowing(self.backend, depth):
-            frames = as_frames(depth, self.backend)
-            focal_px = self._focal_px(focal, frames.shape[-1])
+        with borrowing(self.backend, depth, *images.values()):
+            inputs = as_inputs(depth, images, families, self.backend)
+            focal_px = self._focal_px(focal, inputs[0].shape[-1])
 
-            def work(stack: DeviceArray) -> tuple[DeviceArray]:
-                return (self.fitted.values(predictor, Grid(stack, focal_px)),)
+            def work(stack: DeviceArray, *others: DeviceArray) -> tuple[DeviceArray]:
+                channels = dict(zip(channels_of(families), others, strict=True))
+                return (self.fitted.values(predictor, Grid(stack, focal_px, channels=channels)),)
 
-            return runner.per_pixel(work, frames, pixel_bytes=48 + 4 * len(self.fitted.stumps))[0]
+            pixel_bytes = 48 + 4 * (len(self.fitted.stumps) + len(plane_names(families)))
+            return runner.per_pixel(work, inputs, pixel_bytes)[0]
 
     def score(
-        self, depth: Any, targets: Any, focal: float | None = None, *, depth_unit: str | float | None = None
+        self,
+        depth: Any,
+        targets: Any,
+        focal: float | None = None,
+        *,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
     ) -> float:
         """R² over the pixels that have both depth and a target: 1 is perfect, and their mean scores 0."""
-        depth, maps = _frames_and_maps(depth, targets)
+        maps = _target_maps(targets)
+        images = named_channels(colour, infrared, planes)
+        depth, images = _frames_for(maps, _is_one_map(targets), depth, images, self.profile.families)
+
+        def predict(i: int) -> Array:
+            own = {name: each[i] for name, each in images.items()}
+            return on_host(
+                self.predict(None if depth is None else depth[i], focal, depth_unit=depth_unit, planes=own)
+            )
+
         truth = np.concatenate([each.ravel() for each in maps], dtype=np.float64)
-        predicted = [on_host(self.predict(frame, focal, depth_unit=depth_unit)).ravel() for frame in depth]
+        predicted = [predict(i).ravel() for i in range(len(maps))]
         errors = np.concatenate(predicted) - truth
         scored = np.isfinite(errors)
         if not scored.any() or not truth[scored].var():

@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest.backends.layout import Grid
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputWarning
+from gpuforest.base.families import needs_depth
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.base.progress import stage
 from gpuforest.data.classes import ignored_codes
@@ -34,7 +35,7 @@ class Scorable(Protocol):
     def profile(self) -> Profile: ...
 
     @property
-    def predictor(self) -> Predictor: ...
+    def final_predictor(self) -> Predictor: ...
 
     def averaged_members(self) -> list[Predictor]: ...
 
@@ -51,7 +52,10 @@ class KnownFrame:
     def evidence(self, predictor: Predictor, wanted: Array) -> Array:
         """(wanted pixels, classes), on the host. Every wanted pixel must have depth."""
         backend = predictor.backend
-        grid = Grid(backend.put(self.frame.depth[None]), self.focal_px, 1, backend.put(wanted[None]))
+        channels = {name: backend.put(image[None]) for name, image in self.frame.channels.items()}
+        grid = Grid(
+            backend.put(self.frame.depth[None]), self.focal_px, 1, backend.put(wanted[None]), channels
+        )
         return backend.get(predictor.evidence(grid))
 
     def thinned(self, n_pixels: int) -> Array:
@@ -99,7 +103,7 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
         focal_px = frame.source.focal_px or profile.camera.assume_focal(frame.depth.shape[1])
         return KnownFrame(frame, focal_px, truth, frame.content_hash() in trained_on)
 
-    return data.map(look_up, profile.resolution_m, model.threads)
+    return data.using(profile.families).map(look_up, profile.resolution_m, model.threads)
 
 
 def warn_if_trained_on(n_seen: int, n_frames: int) -> None:
@@ -130,7 +134,9 @@ def evaluate(
     with stage("Evaluating", len(data), progress) as advance:
         for known in frames:
             wanted = known.truth != NO_LABEL
-            scored = ScoredFrame(known, wanted, known.truth[wanted], known.evidence(model.predictor, wanted))
+            scored = ScoredFrame(
+                known, wanted, known.truth[wanted], known.evidence(model.final_predictor, wanted)
+            )
             here = confusion_matrix(scored.truth, scored.predicted, n_classes)
             confusion += here
             by_frame.append(frame_counts(here))
@@ -146,7 +152,8 @@ def evaluate(
             advance(len(by_frame))
     if not confusion.any():
         raise nothing_labelled(data, "score")
-    warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
+    if needs_depth(profile.families):
+        warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
     warn_if_trained_on(n_seen, len(data))
     if codes == {0, NO_LABEL} and not confusion[1:].any() and n_classes > 1:
         warnings.warn(

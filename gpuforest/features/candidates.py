@@ -5,30 +5,45 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.backends.arithmetic import exp, log
-from gpuforest.backends.layout import CANDIDATE_BLOCK, FEATURE, OFFSET_BITS, padded_width
+from gpuforest.backends.layout import (
+    CANDIDATE_BLOCK,
+    FEATURE,
+    IS_VALUE,
+    OFFSET_BITS,
+    padded_width,
+    with_sources,
+)
 from gpuforest.base.arrays import Array
 from gpuforest.base.draws import Purpose, derive, uniform
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.base.limits import FAR
 from gpuforest.data.store import FrameStore
+from gpuforest.features.planes import family_of, plane_names
 
 POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
 
 _SHORTEST_PROBE_PX = 4  # closer than this, a probe mostly measures sensor noise
+_AT_THE_PIXEL = 0.25  # the share of value features that read the pixel itself
 
 
 @dataclass(frozen=True)
 class ProbeScales:
-    """The shortest and longest probe scale, in the frames' depth units. The longest is the reach."""
+    """The shortest and longest probe scale in the frames' depth units, and the families that are probed.
+
+    The longest scale is the reach.
+    """
 
     shortest: int
     reach: int
+    families: Families = DEPTH_ONLY
 
     @classmethod
     def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
         """By default from a few pixels' width up to the side of a square as large as the visible surface."""
         pixel_size = store.median_depth / store.focal_px
-        shortest = _SHORTEST_PROBE_PX * float(np.median(pixel_size[store.n_valid > 0]))
+        shortest_px = _SHORTEST_PROBE_PX if needs_depth(store.families) else 2
+        shortest = shortest_px * float(np.median(pixel_size[store.n_valid > 0]))
         reach = float(np.median((np.sqrt(store.n_valid) * pixel_size)[store.n_valid > 0]))
         if shortest_m is not None:
             shortest = shortest_m / store.resolution_m
@@ -39,7 +54,9 @@ class ProbeScales:
                 raise InputError(f"`max_offset` is {reach_m:g} m; it must lie between {low:g} and {high:g} m")
             shortest = min(shortest, reach)
         return cls(
-            int(np.clip(np.rint(shortest), 1, FAR)), int(np.clip(np.rint(max(reach, shortest)), 1, FAR))
+            int(np.clip(np.rint(shortest), 1, FAR)),
+            int(np.clip(np.rint(max(reach, shortest)), 1, FAR)),
+            store.families,
         )
 
 
@@ -47,14 +64,33 @@ def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
     """`size` independent FEATURE records.
 
     A feature's scale is log-uniform, and its offsets are uniform within that scale. Alternate blocks
-    compare with the pixel itself (`v` is zero), which lets a whole vector skip its second probe.
+    compare with the pixel itself (`v` is zero), which lets a whole vector skip its second probe. On a
+    plane other than depth, those blocks take the one probe's value instead.
     """
     index = np.arange(size)
     draws = uniform(derive(tree_key, Purpose.FEATURES, index[:, None], np.arange(5)))
     scale = exp(draws[:, 0] * log(np.array([scales.shortest / scales.reach])))
     offsets = np.rint((2 * draws[:, 1:] - 1) * scale[:, None] * (2**OFFSET_BITS - 1)).astype(np.int16)
-    offsets[index // CANDIDATE_BLOCK % 2 == 0, 2:] = 0
-    return offsets.view(FEATURE)[:, 0]
+    has_one_probe = index // CANDIDATE_BLOCK % 2 == 0
+    offsets[has_one_probe, 2:] = 0
+    if scales.families == DEPTH_ONLY:
+        return offsets.view(FEATURE)[:, 0]
+
+    for_plane, for_kind = uniform(derive(tree_key, Purpose.FEATURES, index, np.arange(5, 7)[:, None]))
+    plane = _draw_planes(for_plane, scales.families)
+    is_value = has_one_probe & (plane > 0)
+    offsets[is_value & (for_kind < _AT_THE_PIXEL)] = 0
+    offsets[~has_one_probe & (plane > 0) & (for_kind < 0.5), 2:] = 0
+    return with_sources(offsets.view(FEATURE)[:, 0], plane + IS_VALUE * is_value)
+
+
+def _draw_planes(draws: Array, families: Families) -> Array:
+    """The plane for each uniform draw. Families are equally likely, and so are the planes of a family."""
+    owners = np.array([*map(family_of, plane_names(families))])
+    firsts, counts = np.array([[(owners == each).argmax(), (owners == each).sum()] for each in families]).T
+    family, fraction = np.divmod(draws * len(families), 1)
+    chosen = family.astype(np.intp)
+    return np.asarray(firsts[chosen] + (fraction * counts[chosen]).astype(np.intp))
 
 
 def draw_fixed_pool(seed: int, scales: ProbeScales, size: int) -> Array:

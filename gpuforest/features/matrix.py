@@ -1,12 +1,16 @@
 """The responses of a fixed pool of features as a matrix, for the methods that are not grown trees."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid, padded_width, probe_span
-from gpuforest.backends.reference.probing import frame_pixels
+from gpuforest.backends.reference.probing import chosen_pixels, frame_pixels
 from gpuforest.backends.samples import DeviceFrames
 from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.features.candidates import ProbeScales
+from gpuforest.features.planes import only_used, with_planes
 
 
 def response_matrix(backend: Backend, frames: DeviceFrames, pixels: DeviceArray, pool: Array) -> Array:
@@ -20,17 +24,21 @@ def response_matrix(backend: Backend, frames: DeviceFrames, pixels: DeviceArray,
     return matrix
 
 
-def frame_responses(backend: Backend, depth: Array, y: Array, x: Array, span: int, pool: Array) -> Array:
-    """For pixels with readings in one frame on the host."""
-    frames, pixels = frame_pixels(depth, y, x, span)
+def frame_responses(backend: Backend, planes: Array, y: Array, x: Array, span: int, pool: Array) -> Array:
+    """For pixels with readings in one frame on the host: its (P, H, W) planes, or its depth alone."""
+    frames, pixels = frame_pixels(planes, y, x, span)
     return response_matrix(backend, backend.put_frames(frames), backend.put(pixels), pool)
 
 
-def grid_responses(backend: Backend, grid: Grid, reach: int, pool: Array) -> Array:
+def grid_responses(backend: Backend, grid: Grid, scales: ProbeScales, pool: Array) -> Array:
     """For a grid's chosen pixels, in order."""
-    parts = [np.empty((0, len(pool)), np.int16)]
-    span = probe_span(reach, grid.focal_px)
-    for depth, chosen in zip(backend.get(grid.depth), backend.get(grid.chosen), strict=True):
-        y, x = np.nonzero(chosen)
-        parts.append(frame_responses(backend, depth, y * grid.stride, x * grid.stride, span, pool))
-    return np.concatenate(parts)
+    pool, names = only_used(pool, scales.families)
+    stack = backend.get(with_planes(backend, grid, names).stack)
+    picks = None if grid.picks is None else backend.get(grid.picks)
+    on_host = replace(grid, depth=stack[:, 0], wanted=backend.get(grid.chosen), picks=picks)
+    span = probe_span(scales.reach, grid.focal_px)
+    parts = [
+        frame_responses(backend, planes, *chosen_pixels(on_host, i), span, pool)
+        for i, planes in enumerate(stack)
+    ]
+    return np.concatenate([np.empty((0, len(pool)), np.int16), *parts])

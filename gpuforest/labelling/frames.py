@@ -1,18 +1,20 @@
-"""Taking depth from a caller: any library's array, on the host or a GPU, in any unit."""
+"""Taking depth and other images from a caller: any library's array, on the host or a GPU, in any unit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.base import Backend
+from gpuforest.backends.base import Backend, on_host
 from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, view_on_host
 from gpuforest.backends.layout import STORED_TYPES
 from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import Families, channels_of, needs_depth
+from gpuforest.data.channels import FLAT_DEPTH, as_channel, has_components, require_channels, sole_image_first
 from gpuforest.data.depth import UnitCheck, default_unit_m, to_units
 from gpuforest.data.images import check_size
 
@@ -44,6 +46,33 @@ def as_frames(depth: Any, backend: Backend) -> Any:
         raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
     check_size(depth.shape[-2:], "depth")
     return depth
+
+
+def as_inputs(depth: Any, images: Mapping[str, Any], families: Families, backend: Backend) -> tuple[Any, ...]:
+    """The depth as `as_frames` gives it, and then each image that the families need, on the same device.
+
+    For families that need no depth, it is FLAT_DEPTH everywhere.
+    """
+    depth, images = sole_image_first(depth, images, families)
+    names = channels_of(families)
+    if depth is None and needs_depth(families):
+        raise InputError(f"`depth` is None, and this model's features are {','.join(families)}; give it")
+    require_channels(names, images)
+    arrays = [as_array(images[name], name, backend) for name in names]
+    if needs_depth(families):
+        frames = as_frames(depth, backend)
+    else:
+        first = arrays[0]
+        shape = first.shape[:-1] if has_components(names[0], first) else first.shape
+        if len(shape) not in (2, 3):
+            raise InputError(f"{names[0]} has shape {first.shape}; give one image, or a stack of them")
+        check_size(shape[-2:], names[0])
+        frames = (np if isinstance(first, np.ndarray) else backend.xp).full(shape, FLAT_DEPTH, np.uint16)
+    xp = np if isinstance(frames, np.ndarray) else backend.xp
+    beside = (on_host(each) if xp is np else xp.asarray(each) for each in arrays)
+    return frames, *(
+        as_channel(name, each, frames.shape, name, xp) for name, each in zip(names, beside, strict=True)
+    )
 
 
 def _has_equal_channels(depth: Any) -> bool:

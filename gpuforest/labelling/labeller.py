@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,12 +14,19 @@ from gpuforest.backends.layout import Grid
 from gpuforest.base import checks
 from gpuforest.base.arrays import DeviceArray
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import COLOUR, channels_of, needs_depth
 from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.data.channels import named_channels
 from gpuforest.data.depth import UnitCheck, has_reading
-from gpuforest.labelling.frames import as_array, as_frames, borrowing
+from gpuforest.features.planes import plane_names
+from gpuforest.labelling.frames import as_array, as_frames, as_inputs, borrowing
 from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
+from gpuforest.labelling.refining import Refined
 from gpuforest.labelling.runner import FrameRunner, Work, shareable
+
+OwnPlanes = Mapping[str, Any] | None
+Channels = tuple[DeviceArray, ...]  # in the order of `channels_of`
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,8 @@ class Labelling:
 class Labeller:
     """Labels frames of one size from one camera. Get one from `Model.labeller`; threads may share it.
 
-    Every result is a new array, so it stays valid while later frames are labelled.
+    Every result is a new array, so it stays valid while later frames are labelled. Its methods take
+    `colour`, `infrared` and `planes` as `Model.predict` does.
     """
 
     def __init__(
@@ -47,7 +55,11 @@ class Labeller:
     ) -> None:
         self.check_unit = check_unit or (lambda depth, source: None)
         self.options = options
-        self._predictor = predictor
+        self._unrefined = predictor
+        self._predictor = (
+            Refined(predictor, options.smoothing, options.stride) if options.smoothing else predictor
+        )
+        self._channels = channels_of(options.families)
         self._resolution_m = resolution_m
         self._backend = predictor.backend
         self._xp = predictor.backend.xp
@@ -60,7 +72,7 @@ class Labeller:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process puts the model on its own device. Call `warm_up` there for a quick first frame."""
-        return Labeller, (self._predictor, self.options, self._resolution_m, self._runner.unit_check)
+        return Labeller, (self._unrefined, self.options, self._resolution_m, self._runner.unit_check)
 
     def __copy__(self) -> "Labeller":
         other = object.__new__(Labeller)
@@ -78,7 +90,8 @@ class Labeller:
         """For another camera's frames of the same size. It shares the buffers, and so needs no warming up."""
         other = copy.copy(self)
         centre_px = check_centre(centre, self.shape)
-        other.options = replace(self.options, focal_px=checks.focal_px(focal), centre_px=centre_px)
+        focal_px = checks.focal_px(focal) if needs_depth(self.options.families) else self.options.focal_px
+        other.options = replace(self.options, focal_px=focal_px, centre_px=centre_px)
         return other
 
     def warm_up(self, *methods: str) -> None:
@@ -97,8 +110,9 @@ class Labeller:
         for method in methods:
             checks.choice("warm_up", method, tuple(works))
         rough = np.random.default_rng(0).integers(500, 4000, (1, *self.shape), np.uint16)
+        images = [np.zeros((*rough.shape, 3 if name == COLOUR else 1), np.uint8) for name in self._channels]
         for method in methods or ("labels",):
-            piece = (rough, np.zeros(rough.shape, np.uint8)) if method == "measure" else (rough,)
+            piece = (rough, np.zeros(rough.shape, np.uint8)) if method == "measure" else (rough, *images)
             list(self._backend.stream(works[method], [piece, piece]))  # one for each of a GPU's two lanes
         # With no unit given, frames may be floats in metres as well.
         for stored in [rough] if self.options.unit_m else [rough, rough.astype(np.float32)]:
@@ -106,31 +120,45 @@ class Labeller:
                 convert = partial(self._backend.convert_depth, scale=conversion.scale)
                 list(self._backend.stream(convert, [(stored,)]))
 
-    def __call__(self, depth: Any) -> Any:
+    def __call__(
+        self, depth: Any = None, *, colour: Any = None, infrared: Any = None, planes: OwnPlanes = None
+    ) -> Any:
         """uint8 class values shaped like `depth`, with 255 where there is no reading or no answer."""
         if self.options.min_confidence:
             pixel_bytes = self._predictor.decision_bytes_per_pixel(with_proba=False)
         else:
             pixel_bytes = self._predictor.bytes_per_pixel(with_evidence=False)
-        return self._per_pixel(self._labels, depth, pixel_bytes)[0]
+        return self._per_pixel(self._labels, depth, named_channels(colour, infrared, planes), pixel_bytes)[0]
 
-    def proba(self, depth: Any) -> Any:
+    def proba(
+        self, depth: Any = None, *, colour: Any = None, infrared: Any = None, planes: OwnPlanes = None
+    ) -> Any:
         """float32 probabilities, with a last axis for the classes; all zero where there is no answer."""
-        return self._per_pixel(self._proba, depth, self._predictor.decision_bytes_per_pixel(True))[0]
+        pixel_bytes = self._predictor.decision_bytes_per_pixel(True)
+        return self._per_pixel(self._proba, depth, named_channels(colour, infrared, planes), pixel_bytes)[0]
 
-    def labels_and_proba(self, depth: Any) -> tuple[Any, Any]:
+    def labels_and_proba(
+        self, depth: Any = None, *, colour: Any = None, infrared: Any = None, planes: OwnPlanes = None
+    ) -> tuple[Any, Any]:
         """What calling the labeller and `proba` give, from one walk of the trees."""
         pixel_bytes = self._predictor.decision_bytes_per_pixel(True)
-        labels, proba = self._per_pixel(self._labels_and_proba, depth, pixel_bytes)
+        images = named_channels(colour, infrared, planes)
+        labels, proba = self._per_pixel(self._labels_and_proba, depth, images, pixel_bytes)
         return labels, proba
 
-    def analyse(self, depth: Any) -> Labelling:
+    def analyse(
+        self, depth: Any = None, *, colour: Any = None, infrared: Any = None, planes: OwnPlanes = None
+    ) -> Labelling:
         """One frame's labels, with their confidence and each class's pixel count and centre."""
-        with borrowing(self._backend, depth):
-            frame = self._frames(depth)
+        images = named_channels(colour, infrared, planes)
+        with borrowing(self._backend, depth, *images.values()):
+            inputs = self._inputs(depth, images)
+            frame = inputs[0]
             if frame.ndim != 2:
                 raise InputError(f"depth has shape {frame.shape}; analyse takes one frame")
-            ((labels, confidence, sums),) = self._runner.run(self._analysis, [(frame[None],)])
+            ((labels, confidence, sums),) = self._runner.run(
+                self._analysis, [tuple(each[None] for each in inputs)]
+            )
             self._runner.check_median(frame)
             return Labelling(shareable(labels[0]), shareable(confidence[0]), *self._counts_and_centres(sums))
 
@@ -165,58 +193,65 @@ class Labeller:
         totals_m = xp.stack([x, y, z], axis=1) * self._resolution_m
         return counts, totals_m / xp.where(counts > 0, counts, np.nan)[:, None]
 
-    def _frames(self, depth: Any) -> Any:
-        frames = as_frames(depth, self._backend)
-        if frames.shape[-2:] != self.shape:
+    def _inputs(self, depth: Any, images: Mapping[str, Any]) -> tuple[Any, ...]:
+        inputs = as_inputs(depth, images, self.options.families, self._backend)
+        if inputs[0].shape[-2:] != self.shape:
+            name = "depth" if needs_depth(self.options.families) else self._channels[0]
             raise InputError(
-                f"depth has shape {frames.shape}, but this labeller takes frames of {self.shape}"
+                f"{name} has shape {inputs[0].shape}, but this labeller takes frames of {self.shape}"
             )
-        return frames
+        return inputs
 
-    def _per_pixel(self, work: Work, depth: Any, pixel_bytes: int) -> list[Any]:
-        with borrowing(self._backend, depth):
-            return self._runner.per_pixel(work, self._frames(depth), pixel_bytes)
+    def _per_pixel(self, work: Work, depth: Any, images: Mapping[str, Any], pixel_bytes: int) -> list[Any]:
+        plane_bytes = 4 * (len(plane_names(self.options.families)) - 1)
+        with borrowing(self._backend, depth, *images.values()):
+            return self._runner.per_pixel(work, self._inputs(depth, images), pixel_bytes + plane_bytes)
 
-    def _labels(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
+    def _labels(self, frames: DeviceArray, *channels: DeviceArray) -> tuple[DeviceArray, ...]:
         if self.options.min_confidence:
-            return self._decided(frames, "labels")
-        return self._on_grid(frames, lambda grid: (self._predictor.labels(grid),))
+            return self._decided(frames, channels, "labels")
+        return self._on_grid(frames, channels, lambda grid: (self._predictor.labels(grid),))
 
-    def _proba(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
-        return self._on_grid(frames, lambda grid: (self._predictor.proba(grid),))
+    def _proba(self, frames: DeviceArray, *channels: DeviceArray) -> tuple[DeviceArray, ...]:
+        return self._on_grid(frames, channels, lambda grid: (self._predictor.proba(grid),))
 
-    def _labels_and_proba(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
-        return self._decided(frames, "labels", "proba")
+    def _labels_and_proba(self, frames: DeviceArray, *channels: DeviceArray) -> tuple[DeviceArray, ...]:
+        return self._decided(frames, channels, "labels", "proba")
 
-    def _analysis(self, frames: DeviceArray) -> tuple[DeviceArray, ...]:
-        labels, confidence = self._decided(frames, "labels", "confidence")
+    def _analysis(self, frames: DeviceArray, *channels: DeviceArray) -> tuple[DeviceArray, ...]:
+        labels, confidence = self._decided(frames, channels, "labels", "confidence")
         return labels, confidence, *self._class_sums(frames, labels)
 
     def _class_sums(self, frames: DeviceArray, labels: DeviceArray) -> tuple[DeviceArray, ...]:
         return (self._backend.sum_classes(frames, self._xp.ascontiguousarray(labels)),)
 
-    def _decided(self, frames: DeviceArray, *names: str) -> tuple[DeviceArray, ...]:
+    def _decided(self, frames: DeviceArray, channels: Channels, *names: str) -> tuple[DeviceArray, ...]:
         """The named fields of the model's `Decision`, at the frames' size."""
 
         def answer(grid: Grid) -> tuple[DeviceArray, ...]:
             decision = self._predictor.decide(grid, self.options.min_confidence, "proba" in names)
             return tuple(getattr(decision, name) for name in names)
 
-        return self._on_grid(frames, answer)
+        return self._on_grid(frames, channels, answer)
 
-    def _on_grid(self, frames: DeviceArray, answer: Callable[[Grid], tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _on_grid(
+        self, frames: DeviceArray, channels: Channels, answer: Callable[[Grid], tuple[Any, ...]]
+    ) -> tuple[Any, ...]:
         """`answer` for the pixels that the options choose, put back in the frames' size and handedness."""
         xp = self._xp
         options = self.options
-        stride = options.stride
+        stride = 1 if options.smoothing else options.stride  # refinement fills in between by itself
         if options.mirrored:
             frames = xp.ascontiguousarray(frames[:, :, ::-1])
+            channels = tuple(each[:, :, ::-1] for each in channels)
         inside = self._inside(frames)
         if inside is not None and options.cut_out:
             frames = frames * inside
             inside = None
         wanted = None if inside is None else xp.ascontiguousarray(inside[:, ::stride, ::stride])
-        outputs = answer(Grid(frames, options.focal_px, stride, wanted))
+        outputs = answer(
+            Grid(frames, options.focal_px, stride, wanted, dict(zip(self._channels, channels, strict=True)))
+        )
         if stride > 1:
             outside = ~(has_reading(frames) if inside is None else inside)
             outputs = tuple(self._enlarge(output, outside) for output in outputs)

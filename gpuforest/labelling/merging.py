@@ -149,7 +149,8 @@ class Rescaled(Predictor):
     def evidence(self, grid: Grid) -> DeviceArray:
         xp = self.backend.xp
         steps = xp.minimum(xp.maximum(xp.rint(grid.depth * self._ratio), 1), FAR - 1)
-        return self._inner.evidence(replace(grid, depth=(steps * has_reading(grid.depth)).astype(np.uint16)))
+        depth = (steps * has_reading(grid.depth)).astype(np.uint16)
+        return self._inner.evidence(replace(grid, depth=depth, made_planes={}))
 
 
 class Merged(Predictor):

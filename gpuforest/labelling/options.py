@@ -10,7 +10,9 @@ from gpuforest.backends.base import on_host
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH_ONLY, Families
 from gpuforest.base.limits import MAX_SIDE_PX
+from gpuforest.labelling.refining import Smoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class LabelOptions:
     cut_out: bool = False
     min_confidence: float = 0.0
     mirrored: bool = False
+    families: Families = DEPTH_ONLY  # of the model's features
+    smoothing: Smoothing | None = None  # None for no refinement
 
 
 def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:

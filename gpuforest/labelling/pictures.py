@@ -1,6 +1,7 @@
 """Depth and labels as pictures."""
 
 import io
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,12 +50,33 @@ def draw_preview(depth: Array) -> Array:
     return np.where(valid, 0.4 * shade_depth(depth) + 75 * (1 + light), 0).astype(np.uint8)
 
 
-def draw_overlay(depth: Array, labels: Array, palette: Array) -> Array:
-    """(H, W, 3) uint8: each class's colour, shaded by depth. Pixels with no label stay grey."""
+def as_picture(channels: Mapping[str, Array]) -> Array:
+    """The first of a frame's images as uint8 grey or RGB. One of 16 bits is stretched to fill the range."""
+    image = next(iter(channels.values()))
+    if image.dtype != np.uint8:
+        white = max(np.percentile(image[::4, ::4], 99.5), 1)
+        image = np.minimum(image * (255 / white), 255).astype(np.uint8)
+    return np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image)
+
+
+def shade_frame(depth: Array, channels: Mapping[str, Array]) -> Array:
+    """(H, W) uint8 to draw labels on: the brightness of the frame's first image, or else its shaded depth."""
+    if not channels:
+        return shade_depth(depth)
+    return np.asarray(Image.fromarray(as_picture(channels)).convert("L")) * has_reading(depth)
+
+
+def tint(grey: Array, labels: Array, palette: Array) -> Array:
+    """(H, W, 3) uint8: each class's colour, shaded by `grey`. Pixels with no label stay grey."""
     greys = np.arange(256)[:, None]
     tints = (palette[:, None] * (0.35 + 0.65 / 255 * greys)).astype(np.uint8)  # by label and grey
     tints[NO_LABEL] = greys
-    return tints.reshape(-1, 3).take(labels.astype(np.uint16) << 8 | shade_depth(depth), axis=0)
+    return tints.reshape(-1, 3).take(labels.astype(np.uint16) << 8 | grey, axis=0)
+
+
+def draw_overlay(depth: Array, labels: Array, palette: Array) -> Array:
+    """(H, W, 3) uint8: the labels over the shaded depth."""
+    return tint(shade_depth(depth), labels, palette)
 
 
 def add_legend(picture: Array, classes: Classes) -> Array:

@@ -11,6 +11,8 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, Decision, Grid
 from gpuforest.base.arrays import Array, DeviceArray
 from gpuforest.base.limits import NO_LABEL
+from gpuforest.features.candidates import ProbeScales
+from gpuforest.features.planes import only_used, with_planes
 from gpuforest.trees.tree import Trees
 
 
@@ -90,30 +92,38 @@ class TreePredictor(Predictor):
     """Leaves hold probabilities or, if `scored`, scores for a softmax."""
 
     def __init__(
-        self, backend: Backend, codes: Array, trees: Trees, reach: int, scored: bool = False
+        self, backend: Backend, codes: Array, trees: Trees, scales: ProbeScales, scored: bool = False
     ) -> None:
         super().__init__(backend, codes)
         self._table = backend.constant(softmax_table) if scored else None
-        self.forest = backend.put_forest(trees.nodes, trees.roots, trees.values, codes, reach)
+        nodes, self._planes = only_used(trees.nodes, scales.families)
+        self.forest = backend.put_forest(nodes, trees.roots, trees.values, codes, scales.reach)
+
+    def _with_planes(self, grid: Grid) -> Grid:
+        return with_planes(self.backend, grid, self._planes)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
         return super().bytes_per_pixel(True) if with_evidence else 8
 
     def labels(self, grid: Grid) -> DeviceArray:
-        return self.backend.label(self.forest, grid, with_votes=False)
+        return self.backend.label(self.forest, self._with_planes(grid), with_votes=False)
 
     def decision_bytes_per_pixel(self, with_proba: bool) -> int:
         return self.bytes_per_pixel(True) if with_proba else 24
 
     def decide(self, grid: Grid, min_confidence: float, with_proba: bool) -> Decision:
-        return self.backend.decide(self.forest, grid, self._table, min_confidence, with_proba)
+        return self.backend.decide(
+            self.forest, self._with_planes(grid), self._table, min_confidence, with_proba
+        )
 
     def proba(self, grid: Grid) -> DeviceArray:
         return self.decide(grid, 0.0, with_proba=True).proba
 
     def votes(self, grid: Grid) -> DeviceArray:
         """(chosen pixels, outputs) sums of the leaves' values."""
-        votes = self.backend.label(self.forest, grid, with_votes=True).reshape(-1, self.forest.n_outputs)
+        votes = self.backend.label(self.forest, self._with_planes(grid), with_votes=True).reshape(
+            -1, self.forest.n_outputs
+        )
         return votes.take(grid.places, axis=0)
 
     def evidence(self, grid: Grid) -> DeviceArray:

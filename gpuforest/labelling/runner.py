@@ -35,17 +35,19 @@ class FrameRunner:
         if self.unit_check and not self.unit_check.is_done and isinstance(frame, np.ndarray):
             self.conversion(frame).check_median(frame, self.unit_check)
 
-    def per_pixel(self, work: Work, frames: Any, pixel_bytes: int) -> list[Any]:
-        """`work`'s results for a frame or a stack, which is cut into pieces that fit the working memory."""
+    def per_pixel(self, work: Work, inputs: tuple[Any, ...], pixel_bytes: int) -> list[Any]:
+        """`work`'s results for what `as_inputs` gave. A stack goes in pieces that fit the working memory."""
+        frames = inputs[0]
         shape = frames.shape[-2:]
-        stack = frames.reshape(-1, *shape)
+        stacks = [each[None] if frames.ndim == 2 else each for each in inputs]
+        stack = stacks[0]
         is_on_host = isinstance(stack, np.ndarray)
         most_pixels = self.backend.batch_bytes // (2 * (pixel_bytes + stack.dtype.itemsize - 2))
         if is_on_host:
             most_pixels = min(most_pixels, _PIECE_PIXELS)
         step = max(1, most_pixels // math.prod(shape))
         starts = range(0, max(len(stack), 1), step)
-        results = self.run(work, [(stack[start : start + step],) for start in starts])
+        results = self.run(work, [tuple(each[start : start + step] for each in stacks) for start in starts])
         allocate = new_aligned if is_on_host else self.backend.xp.empty
         for start, parts in zip(starts, results, strict=True):
             self.check_median(stack[start : start + 1])

@@ -10,10 +10,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gpuforest.base.arrays import Array
 from gpuforest.evaluation.diversity import EnsembleCurve
+from gpuforest.evaluation.importances import Importances
 from gpuforest.reports.details import N_BINS, Details
 
 _BLUE = "#2b6cb0"
 _GREY = "#8a94a0"
+_PROBE_CELLS = 31
 
 
 def _new_chart(x_label: str, y_label: str) -> tuple[Figure, Any]:
@@ -50,6 +52,25 @@ def ensemble_chart(curve: EnsembleCurve) -> bytes:
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False, loc="lower left")
+    return _png(figure)
+
+
+def probe_chart(importances: Importances) -> bytes:
+    """Where probes fall around the pixel, weighted by importance. The axes stretch short offsets."""
+    figure, axes = _new_chart(
+        f"Right of the pixel, {importances.unit}", f"Below the pixel, {importances.unit}"
+    )
+    probes = importances.offsets.reshape(-1, 2) / importances.reach
+    is_away = probes.any(axis=1)
+    x, y = (np.sign(probes) * np.sqrt(np.abs(probes)))[is_away].T
+    weights = importances.shares.repeat(2)[is_away]
+    density = np.histogram2d(y, x, _PROBE_CELLS, ((-1, 1), (-1, 1)), weights=weights)[0]
+    axes.imshow(np.sqrt(density), "Blues", extent=(-1, 1, 1, -1), vmin=0)
+    axes.plot(0, 0, "+", color="#c53030")
+    ticks = np.linspace(-1, 1, 5)
+    names = [f"{float(f'{length:.2g}'):g}" for length in importances.reach * ticks * np.abs(ticks)]
+    axes.set_xticks(ticks, names)
+    axes.set_yticks(ticks, names)
     return _png(figure)
 
 

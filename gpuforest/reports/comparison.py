@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,6 +15,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEFAULT_FAMILIES
 from gpuforest.base.progress import stage
 from gpuforest.base.tables import format_table, html_lines, html_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
@@ -109,7 +111,7 @@ def _counts(model: Classifier, data: Dataset, held_out: bool) -> Array:
     n_seen = 0
     for known in known_frames(model, data):
         wanted = known.thinned(-(-_SCORED_PIXELS // len(data)))
-        predicted = known.evidence(model.predictor, wanted).argmax(axis=1)
+        predicted = known.evidence(model.final_predictor, wanted).argmax(axis=1)
         counts.append(frame_counts(confusion_matrix(known.truth[wanted], predicted, len(model.classes))))
         n_seen += held_out and known.was_trained_on
     if not np.any(counts):
@@ -123,9 +125,11 @@ def _labelling_ms(model: Classifier, data: Dataset) -> float:
     for known in islice(known_frames(model, data[:: -(-len(data) // _TIMED_FRAMES)]), _TIMED_FRAMES):
         depth = known.frame.depth
         unit_m = model.profile.resolution_m
-        model.predict(depth[:4, :4], known.focal_px, depth_unit=unit_m)  # compiles, the first time
+        predict = partial(model.predict, focal=known.focal_px, depth_unit=unit_m)
+        corners = {name: image[:4, :4] for name, image in known.frame.channels.items()}
+        predict(depth[:4, :4], planes=corners)  # compiles, the first time
         started = time.perf_counter()
-        model.predict(depth, known.focal_px, depth_unit=unit_m)
+        predict(depth, planes=known.frame.channels)
         seconds.append(time.perf_counter() - started)
         if sum(seconds) > _TIMED_SECONDS:
             break
@@ -141,6 +145,8 @@ def compare(
     test: Dataset | None = None,
     *,
     methods: Sequence[str] | None = None,
+    features: str | Sequence[str] = DEFAULT_FAMILIES,
+    refine: bool = True,
     pixels: int | None = None,
     balanced: bool | None = None,
     random_state: int = 0,
@@ -156,6 +162,8 @@ def compare(
     names = [checks.choice("a method", name, CLASSIFIERS) for name in dict.fromkeys(methods or CLASSIFIERS)]
     backend = select_backend(device, threads)
     shared: dict[str, Any] = {
+        "features": features,
+        "refine": refine,
         "balanced": balanced,
         "random_state": random_state,
         "device": backend,

@@ -12,7 +12,7 @@ from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.pose.scores import JointScores
 from gpuforest.ensembles.model import Model
 from gpuforest.evaluation.metrics import Report
-from gpuforest.labelling.pictures import draw_overlay, encode_png, shade_depth
+from gpuforest.labelling.pictures import as_picture, encode_png, shade_frame, tint
 from gpuforest.reports import charts
 from gpuforest.reports.details import Details, Miss
 
@@ -39,16 +39,19 @@ def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
     known = miss.known
     classes = model.classes
     depth = miss.known.frame.depth
-    answer = model.labeller(depth.shape, known.focal_px, depth_unit=model.profile.resolution_m).analyse(depth)
+    labeller = model.labeller(depth.shape, known.focal_px, depth_unit=model.profile.resolution_m, warm_up=())
+    answer = labeller.analyse(depth, planes=known.frame.channels)
     values = np.full(256, NO_LABEL, np.uint8)
     values[: len(classes)] = classes.values
     window = _window(depth)
     shown = depth[window]
     sureness = np.where(shown > 0, 1 + np.rint(254 * answer.confidence[window]), 0).astype(np.uint8)
+    channels = {name: image[window] for name, image in known.frame.channels.items()}
+    grey = shade_frame(shown, channels)
     pictures = {
-        "Depth": encode_png(shade_depth(shown)),
-        "Truth": encode_png(draw_overlay(shown, values[known.truth[window]], classes.palette)),
-        "Prediction": encode_png(draw_overlay(shown, answer.labels[window], classes.palette)),
+        next(iter(channels), "depth").capitalize(): encode_png(as_picture(channels) if channels else grey),
+        "Truth": encode_png(tint(grey, values[known.truth[window]], classes.palette)),
+        "Prediction": encode_png(tint(grey, answer.labels[window], classes.palette)),
         "Confidence": encode_png(sureness, charts.confidence_palette()),
     }
     return {"name": known.frame.source.name, "wrong_share": miss.wrong_share, "pictures": pictures}
@@ -95,6 +98,8 @@ def render(
         title=title,
         data=Path(origin).resolve().name,
         model=str(model),
+        importances=model.importances and model.importances.rows(),
+        probe_chart=model.importances and charts.probe_chart(model.importances),
         report=report,
         joints=joints and joints.to_dict(),
         **parts,

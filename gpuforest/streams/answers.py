@@ -1,6 +1,7 @@
 """A model's whole answer for one frame of a source: labels, and confidence and joints if they are wanted."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import needs_depth
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.pose.estimator import PoseEstimator
 from gpuforest.data.classes import Classes
@@ -44,6 +46,7 @@ class LabelledFrame:
     label_ms: float = 0.0
     n_dropped: int = 0  # so far
     measures: tuple[Array, Array] | None = None  # what `Labeller.measure` gives, if it came with the labels
+    channels: Mapping[str, Array] = field(default_factory=dict)  # the other images that the model saw
 
     @property
     def focal_px(self) -> float:
@@ -58,8 +61,9 @@ class LabelledFrame:
         """Each class's name, pixel count and centre in metres."""
         measures = self.measures or self.labeller.measure(self.depth, self.labels)
         counts, centres_m = (array.tolist() for array in measures)
+        has_depth = needs_depth(self.labeller.options.families)
         regions = zip(self.classes.names, counts, centres_m, strict=True)
-        return [(name, count, centre_m if count else None) for name, count, centre_m in regions]
+        return [(name, count, centre_m if count and has_depth else None) for name, count, centre_m in regions]
 
     def to_dict(self) -> dict[str, Any]:
         document: dict[str, Any] = {
@@ -110,6 +114,8 @@ class FrameLabeller:
                 f"{frame.origin} is {shape[1]}×{shape[0]} but the region is {np.shape(region)[1]}×"
                 f"{np.shape(region)[0]}; give a region of the frames' size"
             )
+        if not needs_depth(self._model.profile.families):
+            return self._sized(shape)
         focal_px = camera.focal_px if camera else self._model.profile.camera.assume_focal(shape[1])
         return self._sized(shape).with_camera(focal_px, camera.centre_px if camera else None)
 
@@ -117,19 +123,20 @@ class FrameLabeller:
         """Label one frame. `depth` is `frame.depth(self.resolution_m)`, which another thread may work out."""
         labeller = self.labeller_for(frame)
         confidence = joints = measures = None
-        labeller.check_unit(depth, frame.origin)
+        if needs_depth(labeller.options.families):
+            labeller.check_unit(depth, frame.origin)
         if self._pose:
-            labels, proba = labeller.labels_and_proba(depth)
+            labels, proba = labeller.labels_and_proba(depth, planes=frame.channels)
             found = self._pose.locate(depth * (labels != NO_LABEL), proba, labeller.options)
             joints = Joints(self._pose.names, *found)
             confidence = proba.max(axis=2) if self._wants_confidence else None
         elif self._wants_confidence:
-            analysis = labeller.analyse(depth)
+            analysis = labeller.analyse(depth, planes=frame.channels)
             labels = analysis.labels
             confidence = analysis.confidence
             measures = analysis.pixel_counts, analysis.centres_m
         else:
-            labels = labeller(depth)
+            labels = labeller(depth, planes=frame.channels)
         return LabelledFrame(
             frame.name,
             frame.time_s,
@@ -141,4 +148,5 @@ class FrameLabeller:
             self._model.classes,
             labeller,
             measures=measures,
+            channels=frame.channels,
         )

@@ -1,12 +1,17 @@
 """What every source of depth gives, whether it is a folder, a recording or a camera."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
+
+import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import Families, channels_of, needs_depth
+from gpuforest.data.channels import FLAT_DEPTH, as_channel, require_channels
 from gpuforest.data.depth import MILLIMETRE, decode, default_unit_m, has_reading, to_units
 from gpuforest.data.description import Description
 from gpuforest.data.images import check_size
@@ -22,6 +27,7 @@ class DepthFrame:
     camera: Intrinsics | None = None
     time_s: float | None = None  # on the source's own clock
     n_missed: int = 0  # frames that the camera lost just before this one
+    channels: Mapping[str, Array] = field(default_factory=dict)  # colour and other images, if asked for
 
     @property
     def stored_unit_m(self) -> float:
@@ -44,9 +50,37 @@ class FrameSource:
     read: Callable[[], Frames]
     is_live: bool = False  # frames come whether or not they are taken
     names: Sequence[str] = ()  # if they are known beforehand
+    read_with: Callable[[Families], Frames] | None = None  # as `read`, with the images of these families
+
+    def using(self, families: Families) -> "FrameSource":
+        """Its frames have the `channels` that these families of features need, or else raise InputError.
+
+        For families that need no depth, a frame's depth is FLAT_DEPTH millimetres everywhere.
+        """
+        if not channels_of(families):
+            return self
+        read = partial(self.read_with, families) if self.read_with else self.read
+        return replace(self, read=lambda: _with_channels(read(), families))
 
     def __iter__(self) -> Iterator[DepthFrame]:
         return self.read()
+
+
+def _with_channels(frames: Frames, families: Families) -> Frames:
+    names = channels_of(families)
+    with closing(frames):
+        for frame in frames:
+            require_channels(names, frame.channels, frame.origin)
+            if not needs_depth(families):
+                flat = np.full(frame.channels[names[0]].shape[:2], FLAT_DEPTH, np.uint16)
+                frame = replace(frame, stored=flat, unit_m=None, camera=None)
+            channels = {
+                name: as_channel(
+                    name, frame.channels[name], frame.stored.shape, f"the {name} of {frame.origin}"
+                )
+                for name in names
+            }
+            yield replace(frame, channels=channels)
 
 
 def numbered_name(stem: str, number: int) -> str:

@@ -12,7 +12,7 @@ from gpuforest.base.errors import InputError
 from gpuforest.base.files import check_writable, write_atomically
 from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.data.masks import renumbering_note
-from gpuforest.labelling.pictures import add_legend, draw_overlay, encode_png
+from gpuforest.labelling.pictures import add_legend, encode_png, shade_frame, tint
 from gpuforest.streams.answers import LabelledFrame
 from gpuforest.streams.frames import FrameSource
 from gpuforest.streams.sealed import check_replaceable, write_sealed
@@ -21,8 +21,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def draw_frame(frame: LabelledFrame) -> Array:
-    """(H + legend, W, 3) uint8: the labels over the depth, with the skeleton if there is one."""
-    picture = draw_overlay(frame.depth, frame.labels, frame.classes.palette)
+    """(H + legend, W, 3) uint8: the labels over the frame, with the skeleton if there is one."""
+    picture = tint(shade_frame(frame.depth, frame.channels), frame.labels, frame.classes.palette)
     if joints := frame.joints:
         picture = draw_skeleton(
             picture, joints.positions_m, joints.confidence, frame.focal_px, frame.centre_px

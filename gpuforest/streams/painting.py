@@ -1,6 +1,7 @@
 """Frames made ready for painting: depth as a dataset's files, and previews that painting tools can open."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from gpuforest.base import checks
+from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH, check_families, in_order
 from gpuforest.base.files import write_atomically
 from gpuforest.data.depth import MILLIMETRE
 from gpuforest.data.description import FILE_NAME, Overrides
@@ -24,15 +27,17 @@ def export_frames(
     previews: Path | None = None,
     every: int = 1,
     frames: int | None = None,
+    features: str | Sequence[str] = DEPTH,
 ) -> int:
     """Writes `dataset/depth/<name>.png` with a `dataset.json`, and 8-bit `previews/<name>.png`.
 
-    Takes every n-th frame until there are `frames`, and returns how many it took.
+    Takes every n-th frame until there are `frames`, and returns how many it took. The colour and infrared
+    that `features` names go into folders of those names.
     """
     every = checks.whole_number("every", every, 1, 2**31)
     limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**31)
     count = 0
-    with closing(source.read()) as given:
+    with closing(source.using(in_order([DEPTH, *check_families("features", features)])).read()) as given:
         for frame in islice(islice(given, 0, None, every), limit):
             if dataset is not None:
                 _add_to_dataset(frame, dataset)
@@ -48,12 +53,20 @@ def _add_to_dataset(frame: DepthFrame, folder: Path) -> None:
     # 16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later.
     is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
     unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
-    path = folder / "depth" / f"{frame.name}.png"
-    content = encode_png(frame.depth(unit_m).astype(np.uint16))
-    if path.exists() and path.read_bytes() != content:
-        raise InputError(f"{path} is another frame, so it is not replaced; export to another folder")
+    images = {name: image[..., 0] if image.shape[2] == 1 else image for name, image in frame.channels.items()}
+    images[DEPTH] = frame.depth(unit_m).astype(np.uint16)
+    contents = {folder / name / f"{frame.name}.png": _encode(image) for name, image in images.items()}
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} is another frame, so it is not replaced; export to another folder")
     _describe(frame, unit_m, folder)
-    write_atomically(path, content)
+    for path, content in contents.items():
+        write_atomically(path, content)
+
+
+def _encode(image: Array) -> bytes:
+    """Pillow writes colour with 8 bits only."""
+    return encode_png((image >> 8).astype(np.uint8) if image.ndim == 3 and image.itemsize == 2 else image)
 
 
 def _describe(frame: DepthFrame, unit_m: float, folder: Path) -> None:

@@ -48,7 +48,7 @@ class Pipeline:
         joints: bool = False,
         **options: Any,
     ) -> None:
-        self.source = source
+        self.source = source.using(model.profile.families)
         self._labeller = FrameLabeller(model, confidence, joints, **options)
         self.summary = Summary()  # also after a run that failed or was interrupted
 

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.data.channels import read_channel
 from gpuforest.data.depth import read_depth
 from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import FrameFiles, find_depth, frame_name
+from gpuforest.data.folders import FrameFiles, find_depth, find_one, frame_name
 from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
 from gpuforest.streams.realsense import find_device, open_device
@@ -78,7 +80,7 @@ def open_source(
     allow()
     if path.suffix.lower() == ".npy" and not is_one_frame(map_npy(path).shape):
         return _stack(path, overrides.describe(path.parent))
-    return _files(path, [FrameFiles(frame_name(path), path)], overrides.describe(path.parent))
+    return _files(path, [find_one(path)], overrides.describe(path.parent))
 
 
 def holds_depth(source: str) -> bool:
@@ -98,18 +100,29 @@ def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     return width, height
 
 
-def read_frame(files: FrameFiles, description: Description) -> DepthFrame:
+def read_frame(files: FrameFiles, description: Description, families: Families = DEPTH_ONLY) -> DepthFrame:
+    """With those of the families' images that the frame has. A lone picture may stand for its one image."""
+    names = channels_of(families)
+    origin = str(files.origin)
+    paths = files.channels
+    if not (needs_depth(families) or paths) and len(names) == 1:
+        paths = {names[0]: files.origin}
+    channels = {name: read_channel(paths[name]) for name in names if name in paths}
+    if not needs_depth(families):
+        return DepthFrame(files.name, origin, np.empty((0, 0), np.uint16), channels=channels)
+    if files.depth is None:
+        raise InputError(f"{origin} has no depth frame beside it; only a model without depth can label it")
     stored = read_depth(files.depth, description.depth_encoding)
     camera = description.camera_of(files.name)
     camera = camera and camera.fitted(stored.shape, files.depth)
-    return DepthFrame(files.name, str(files.depth), stored, description.depth_unit_m, camera)
+    return DepthFrame(files.name, origin, stored, description.depth_unit_m, camera, channels=channels)
 
 
 def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:
-    names = [files.name for files in frames]
-    return FrameSource(
-        str(origin), lambda: (read_frame(files, description) for files in frames), False, names
-    )
+    def read(families: Families = DEPTH_ONLY) -> Frames:
+        return (read_frame(files, description, families) for files in frames)
+
+    return FrameSource(str(origin), read, False, [files.name for files in frames], read)
 
 
 def _stack(path: Path, description: Description) -> FrameSource:

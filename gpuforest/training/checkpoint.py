@@ -21,13 +21,17 @@ import numpy as np
 
 from gpuforest.base.container import MALFORMED, Member, read_members, write_members
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import DEPTH, DEPTH_ONLY, Families
+from gpuforest.features.planes import check_sources
 from gpuforest.training.shards import Shard
 from gpuforest.trees.tree import Trees
 
 Saved = TypeVar("Saved", Trees, Shard)
 
 STORE_NAME = "frames.store"
+_VERSION = 1
 _MANIFEST = "run"
+_UNLESS_STATED = {"features": DEPTH}
 _OURS = re.compile(rf"run-[0-9a-f]{{16}}|\.[0-9a-f]{{16}}\.partial|{re.escape(STORE_NAME)}")
 
 _log = logging.getLogger(__name__)
@@ -35,6 +39,8 @@ _log = logging.getLogger(__name__)
 
 def refuse_changes(then: dict[str, Any], now: dict[str, Any], what: object) -> None:
     """Raise, naming each fact that differs. `what` is the checkpoint or model that `then` comes from."""
+    then = _UNLESS_STATED | then
+    now = _UNLESS_STATED | now
     changed = [name for name in {**now, **then} if then.get(name) != now.get(name)]
     changed = ["method"] if "method" in changed else changed  # other methods have other settings
 
@@ -59,6 +65,20 @@ def has_run(folder: Path) -> bool:
     return any(folder.glob(f"run-*/{_MANIFEST}"))
 
 
+def _facts_of(manifest: Path) -> dict[str, Any]:
+    members = read_members(manifest, _damaged, _VERSION)
+    return members[0].facts if members and isinstance(members[0].facts, dict) else {}
+
+
+def began_with_depth_alone(folder: Path) -> bool:
+    """Whether there are runs in the folder, and none has features other than depth."""
+    with suppress(InputError):  # a damaged one is reported if it comes to be needed
+        return has_run(folder) and not any(
+            "features" in _facts_of(each) for each in folder.glob(f"run-*/{_MANIFEST}")
+        )
+    return False
+
+
 def has_trees(folder: Path) -> bool:
     return any(folder.glob("run-*/tree-*"))
 
@@ -75,12 +95,18 @@ class Checkpoint:
     """Each set of data and settings has a subfolder, so a fresh run never spoils an unfinished one."""
 
     def __init__(
-        self, folder: Path | None, facts: dict[str, Any], resume: bool, finished: Trees | None
+        self,
+        folder: Path | None,
+        facts: dict[str, Any],
+        resume: bool,
+        finished: Trees | None,
+        families: Families = DEPTH_ONLY,
     ) -> None:
         """`finished` is the trees of a forest with the same facts, to which more are added."""
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
         self._folder = folder and folder / self._name
         self._resume = resume
+        self._families = families
         self._finished = finished
         self._stage = ""
         if folder is None or self._folder is None:
@@ -88,9 +114,7 @@ class Checkpoint:
         if resume and finished is None and not (self._folder / _MANIFEST).exists():
             if has_run(folder):
                 latest = max(folder.glob(f"run-*/{_MANIFEST}"), key=lambda path: path.stat().st_mtime)
-                members = read_members(latest, _damaged)
-                then = members[0].facts if members and isinstance(members[0].facts, dict) else {}
-                refuse_changes(then, facts, folder)
+                refuse_changes(_facts_of(latest), facts, folder)
             _log.info(f"{folder} holds no checkpoint, so training starts from the beginning")
         elif resume:
             _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")
@@ -136,10 +160,12 @@ class Checkpoint:
         if not (self._resume and self._folder and (path := self._folder / name).exists()):
             return None
         try:
-            (member,) = read_members(path, lambda _, reason: InputError(reason))
+            (member,) = read_members(path, lambda _, reason: InputError(reason), _VERSION)
             if member.facts != {"run": self._name, "name": name}:
                 raise ValueError("it belongs elsewhere")
-            return read(member)
+            saved = read(member)
+            check_sources((saved.trees if isinstance(saved, Shard) else saved).nodes, self._families)
+            return saved
         except (*MALFORMED, FileNotFoundError) as error:
             warnings.warn(f"{path} is damaged ({error}), so it is grown again", InputWarning, stacklevel=2)
             return None
@@ -162,4 +188,4 @@ class Checkpoint:
         assert self._folder is not None
         # Another run with the same output may finish, and clear the folder, at any moment.
         with suppress(FileNotFoundError, FileExistsError, InputError):
-            write_members(self._folder / name, (member,), durable=name == _MANIFEST)
+            write_members(self._folder / name, (member,), durable=name == _MANIFEST, version=_VERSION)

@@ -8,11 +8,13 @@ import numpy as np
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.container import Member
-from gpuforest.base.limits import HASH_BYTES, MAX_SIDE_PX
+from gpuforest.base.families import DEPTH_ONLY, Families, check_families
+from gpuforest.base.limits import FAR, HASH_BYTES, MAX_SIDE_PX
 from gpuforest.data.camera import Camera
 from gpuforest.data.classes import Classes
 from gpuforest.data.store import FrameStore, frame_digests
 from gpuforest.data.storefile import classes_from_facts, classes_to_facts
+from gpuforest.training.segments import typical_thickness
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Profile:
     resolution_m: float  # the unit of depths, offsets and thresholds inside the model
     median_m: float
     frame_hashes: Array  # (frames, HASH_BYTES) uint8
+    families: Families = DEPTH_ONLY  # of the features
+    thickness: int = 0  # of a typical labelled region, in the model's depth units
 
     @classmethod
     def of(cls, store: FrameStore) -> "Profile":
@@ -31,10 +35,13 @@ class Profile:
             store.resolution_m,
             store.median_m,
             store.hashes[store.is_original],
+            store.families,
+            typical_thickness(store),
         )
 
     def digests(self) -> dict[str, Any]:
-        return frame_digests(len(self.frame_hashes), self.frame_hashes, self.classes)
+        digests = frame_digests(len(self.frame_hashes), self.frame_hashes, self.classes)
+        return digests | {"features": ",".join(self.families)}
 
     def to_member(self) -> Member:
         facts = {
@@ -42,6 +49,8 @@ class Profile:
             "camera": asdict(self.camera),
             "resolution_m": self.resolution_m,
             "median_m": self.median_m,
+            "features": self.families,
+            "thickness": self.thickness,
         }
         return Member("profile", facts, {"frame_hashes": self.frame_hashes})
 
@@ -56,4 +65,6 @@ class Profile:
             checks.length_m("resolution", facts["resolution_m"]),
             checks.number("median_m", facts["median_m"], 0, 1e9),
             member.array("frame_hashes", np.uint8, (None, HASH_BYTES)),
+            check_families("features", facts["features"]),
+            checks.whole_number("thickness", facts["thickness"], 0, FAR),
         )

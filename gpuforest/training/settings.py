@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEFAULT_FAMILIES, DEPTH_ONLY, check_families
 from gpuforest.base.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -22,6 +23,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pixels": 2000,
         "n_candidates": 2000,
         "n_bins": 52,
+        "features": DEPTH_ONLY,
+        "refine": False,
     }
 }
 
@@ -63,6 +66,7 @@ def _check_bins(name: str, value: Any) -> int:
 
 _BINS = Values(_check_bins, int, "N")
 _LENGTH = Values(checks.length_m, str, "5mm")
+_FAMILIES = Values(check_families, str, "depth,shape")
 _SWITCH = Values(checks.switch, bool, None)
 
 
@@ -79,6 +83,16 @@ class Settings:
     )
     max_depth: int | None = _setting(
         20, "trees", "--max-depth", _whole(1, MAX_TREE_DEPTH), "The most levels of splits in a tree."
+    )
+    features: tuple[str, ...] = _setting(
+        DEFAULT_FAMILIES,
+        "all",
+        "--features",
+        _FAMILIES,
+        "What the trees see: depth, shape, colour, infrared.",
+    )
+    refine: bool = _setting(
+        True, "classes", "--refine", _SWITCH, "Smooth the probabilities within surfaces when labelling."
     )
     pixels: int | None = _setting(
         None, "all", "--pixels", _whole(1, 2**26), "How many pixels to sample from each frame."

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -15,6 +16,7 @@ from gpuforest.backends.samples import DeviceFrames, Frames, Samples
 from gpuforest.base.arrays import Array
 from gpuforest.base.draws import Purpose, below, derive
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import DEPTH_ONLY
 from gpuforest.base.limits import MAX_STAT
 from gpuforest.base.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
@@ -22,6 +24,7 @@ from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
 from gpuforest.data.store import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
+from gpuforest.features.planes import TrainingPlanes
 from gpuforest.training.budget import MemoryNeeds, plan
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile
@@ -89,14 +92,22 @@ class TrainingSet:
         _warn_of_splits(data)
         resolution_m = settings.resolution
         seed = settings.random_state
+        families = settings.features
+        data = data.using(families)
+        make_planes = None if families == DEPTH_ONLY else TrainingPlanes(families, backend.name)
 
         def read(scratch: Path | None) -> FrameStore:
             augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
             with stage("Reading frames", len(data), progress) as advance:
-                return read_store(data, resolution_m, threads, advance, augmenter, scratch)
+                return read_store(data, resolution_m, threads, advance, augmenter, scratch, make_planes)
 
-        is_altered = bool(augment) or bool(data.store and data.store.resolution_m != resolution_m)
-        store = resources.frames(data, is_altered, (resolution_m, augment and (augment, seed)), read)
+        is_ready = (
+            data.store
+            and not augment
+            and (data.store.resolution_m, data.store.families) == (resolution_m, families)
+        )
+        stamp = resolution_m, augment and (augment, seed), *([families] if make_planes else [])
+        store = resources.frames(data, not is_ready, stamp, read)
         if not store.class_counts.any():
             raise nothing_labelled(data, "learn")
         if renumbering := store.classes.describe_renumbering():
@@ -115,7 +126,7 @@ class TrainingSet:
             resources=resources,
         )
 
-    @property
+    @cached_property
     def profile(self) -> Profile:
         return Profile.of(self.store)
 
@@ -196,9 +207,9 @@ class TrainingSet:
             _log.info(planned.summary)
         store = self.store
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
-        frame_bytes = store.depth.nbytes + store.labels.nbytes
+        frame_bytes = store.planes.nbytes + store.labels.nbytes
         self.backend.plan_memory(held_bytes, frame_bytes, self.resources.memory, planned.batch_bytes)
-        return self.backend.put_frames(Frames(store.frames, store.depth, store.labels))
+        return self.backend.put_frames(Frames(store.frames, store.planes, store.labels, store.n_planes))
 
     def find_leaves(self, frames: DeviceFrames, samples: Samples, tree: Trees) -> Array:
         """The leaf of one tree that each sample reaches, on the host."""

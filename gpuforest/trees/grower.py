@@ -15,6 +15,7 @@ from gpuforest.backends.samples import DeviceFrames, Targets
 from gpuforest.base.arrays import Array, count_within
 from gpuforest.base.draws import Purpose, derive
 from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool
+from gpuforest.trees.packing import round_probabilities
 from gpuforest.trees.tree import Trees
 
 OnProgress = Callable[[float], None]  # is told what share of a tree is done
@@ -117,8 +118,10 @@ class GrowingTree:
         nodes = backend.get_records(
             backend.xp.concatenate([each.view(np.uint8) for each in self._nodes]), NODE
         )
-        values = backend.get(backend.xp.concatenate(self._values))
-        return Trees(nodes, np.arange(len(self._nodes[0]), dtype=np.int32), values)
+        values = backend.xp.concatenate(self._values)
+        if self._splitter.search.targets.is_rounded:
+            values = round_probabilities(values, backend.xp)
+        return Trees(nodes, np.arange(len(self._nodes[0]), dtype=np.int32), backend.get(values))
 
     def open_nodes(self) -> Array:
         """The present level's OPEN_NODE records, on the host."""

@@ -47,6 +47,7 @@ CASES = {
     "depths 1 and 65534": _extreme_depths,
 }
 FOCAL_PX = 30.0
+PLAIN = {"features": "depth", "refine": False}
 
 
 def file_bytes(model):

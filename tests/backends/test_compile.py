@@ -3,13 +3,16 @@
 import importlib.util
 import re
 
+import numpy as np
 import pytest
 
-from gpuforest.backends import arithmetic, layout, levels, samples
+from gpuforest.backends import arithmetic, layout, levels, refinement, samples, shape
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.hostcuda.needs import need
 
 ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
+# With 64 it could hold only one tree in flight for 32 classes. Two in 28 warps beat one in 32, on paper.
+MORE_REGISTERS = {"label_frames": 72}
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
@@ -28,18 +31,19 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
     assert f"Compiling entry function '{name}' for '{architecture}'" in report
     assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
     assert "warning" not in report
-    assert int(re.search(r"Used (\d+) registers", report)[1]) <= (64 if architecture == "sm_90" else 96)
+    most = MORE_REGISTERS.get(name, 64) if architecture == "sm_90" else 96
+    assert int(re.search(r"Used (\d+) registers", report)[1]) <= most
 
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    python = vars(layout) | vars(arithmetic) | vars(levels) | vars(samples)
+    python = vars(layout) | vars(arithmetic) | vars(levels) | vars(samples) | vars(shape) | vars(refinement)
     shared = {
         name: value
         for name, value in re.findall(r"constexpr \w+ ([A-Z_0-9]+) = (\S+);", text)
         if name in python
     }
     assert len(shared) > 10
-    assert {name: eval(value.replace("e-30f", "e-30")) for name, value in shared.items()} == {
-        name: python[name] for name in shared
-    }
+    for name, text in shared.items():
+        value = eval(text.removesuffix("f"))
+        assert python[name] == (np.float32(value) if isinstance(python[name], np.float32) else value), name

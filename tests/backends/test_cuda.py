@@ -13,7 +13,7 @@ from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.labelling import runner
-from tests.backends.cases import cramped, file_bytes, outcome, small_forest
+from tests.backends.cases import PLAIN, cramped, file_bytes, outcome, small_forest
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 
 DEPTH = draw_shapes(5, seed=4)[0]
@@ -47,7 +47,7 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
         assert outcome(kind(2, 3, device=backend), case) == outcome(kind(2, 3, device="numpy"), case)
     monkeypatch.setattr(splitter, "_LARGE_NODE", 200)
     cramped(backend, 1 << 20, 1000)
-    for settings in ({"max_leaf_nodes": 3}, {"screening": False}):
+    for settings in ({"max_leaf_nodes": 3, "features": "depth"}, {"screening": False}):
         models = [gf.RandomForest(1, 3, n_candidates=20, **settings, device=d) for d in (backend, "numpy")]
         assert outcome(models[0], "shapes") == outcome(models[1], "shapes")
     models = [gf.NaiveBayes(pool_size=3, device=d) for d in (backend, "numpy")]
@@ -55,6 +55,12 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     small_forest(backend).fit(gf.Dataset.from_arrays(*draw_shapes(1, 0, 9, 11), 30)).labeller(
         (9, 11), warm_up="analyse"
     )
+    grey = DEPTH[:2, :9, :11] % 251
+    for device in (backend, "numpy"):
+        models.append(
+            gf.RandomForest(1, 3, features="colour", device=device).fit(colour=grey, masks=grey % 2)
+        )
+    assert np.array_equal(models[-2].predict(colour=grey), models[-1].predict(colour=grey))
     assert launched == set(kernel_names())
 
 
@@ -67,8 +73,8 @@ def test_a_denormal_is_a_reading_though_the_card_flushes_them(new_cuda):
     assert balance.item() == expected_balance.item() == -1
 
 
-def test_a_stack_on_the_device_takes_one_launch_and_no_copy(forest_file, counted):
-    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+def test_a_stack_on_the_device_takes_one_launch_and_no_copy(plain_file, counted):
+    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
     depth = counted.put(DEPTH)
     counted.driver.counts.clear()
     label(depth)
@@ -80,14 +86,14 @@ def test_a_model_on_the_cpu_refuses_device_arrays(forest, new_cuda):
         forest.predict(new_cuda().put(DEPTH))
 
 
-def test_a_stack_on_the_device_keeps_to_the_working_memory(forest, forest_file, new_cuda, monkeypatch):
+def test_a_stack_on_the_device_keeps_to_the_working_memory(plain_forest, plain_file, new_cuda, monkeypatch):
     backend = new_cuda()
     sizes = []
     backend.batch_bytes = 1_500_000
     decide = backend.decide
     monkeypatch.setattr(backend, "decide", lambda *args: sizes.append(args[1].shape[0]) or decide(*args))
-    proba = gf.load(forest_file, backend).predict_proba(backend.put(DEPTH))
-    assert np.array_equal(backend.get(proba), forest.predict_proba(DEPTH))
+    proba = gf.load(plain_file, backend).predict_proba(backend.put(DEPTH))
+    assert np.array_equal(backend.get(proba), plain_forest.predict_proba(DEPTH))
     assert sizes == [2, 2, 1]
 
 
@@ -133,7 +139,7 @@ def test_a_level_takes_one_wait_however_many_nodes_it_has(shapes, host_kernels, 
 def test_no_traffic_grows_with_the_samples(kind, shapes, host_kernels):
     def count(pixels):
         settings = {} if kind is gf.RandomForest else {"subsample": 0.5}
-        model = kind(2, 2, pixels=pixels, n_candidates=2000, n_bins=4, **settings)
+        model = kind(2, 2, pixels=pixels, n_candidates=2000, n_bins=4, features="depth", **settings)
         counts = traffic(model, shapes, CudaBackend(HostDriver(host_kernels), 32))
         assert counts["nodes"] == 14
         return [counts[name] for name in ("waits", "bytes_up", "bytes_down")]
@@ -148,13 +154,13 @@ def test_frames_that_do_not_fit_cross_once_a_round(shapes, host_kernels):
         backend = cramped(CudaBackend(HostDriver(host_kernels), 32), 1 << 26, 50_000)
         return traffic(gf.RandomForest(1, depth, pixels=900, n_candidates=20), shapes, backend)["bytes_up"]
 
-    depth_bytes = gf.RandomForest().prepare(shapes).store.depth.nbytes - 2
-    assert count(2) - count(1) == pytest.approx(4 * depth_bytes, abs=1000)
-    assert count(5) - count(4) == pytest.approx(4 * depth_bytes, abs=1000)
+    planes_bytes = gf.RandomForest().prepare(shapes).store.planes.nbytes - 2
+    assert count(2) - count(1) == pytest.approx(4 * planes_bytes, abs=1000)
+    assert count(5) - count(4) == pytest.approx(4 * planes_bytes, abs=1000)
 
 
-def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_file, counted):
-    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(plain_file, counted):
+    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
     size = DEPTH[0].size
     counted.driver.counts.clear()
     label(DEPTH[0])
@@ -162,8 +168,22 @@ def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(forest_fil
     assert +counted.driver.counts == {"launches": 1, "label_frames": 1, "lane_waits": 1, **copies}
 
 
-def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(forest_file, counted, monkeypatch):
+def test_planes_and_refinement_add_no_copy_and_no_wait(forest_file, counted):
     label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+    counted.driver.counts.clear()
+    label(DEPTH[0])
+    counts = counted.driver.counts
+    assert [counts[name] for name in ("uploads", "downloads", "lane_waits", "synchronisations")] == [
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert (counts["bytes_down"], counts["launches"]) == (DEPTH[0].size, 16)
+
+
+def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(plain_file, counted, monkeypatch):
+    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
     monkeypatch.delattr(Grid, "places")  # finding them would be another wait
     counted.driver.counts.clear()
     label.analyse(DEPTH[0].astype(np.float32) / 1000)
@@ -182,8 +202,8 @@ def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(forest_file, counted,
         ({"warm_up": ()}, {}),
     ],
 )
-def test_only_what_is_asked_for_is_warmed_up(forest_file, counted, options, kernels):
-    gf.load(forest_file, counted).labeller(DEPTH.shape[1:], **options)
+def test_only_what_is_asked_for_is_warmed_up(plain_file, counted, options, kernels):
+    gf.load(plain_file, counted).labeller(DEPTH.shape[1:], **options)
     assert {name: n for name, n in counted.driver.counts.items() if name in kernel_names()} == kernels
 
 
@@ -191,7 +211,10 @@ def test_only_what_is_asked_for_is_warmed_up(forest_file, counted, options, kern
 def test_training_keeps_within_the_free_memory(host_kernels, memory_bytes, is_resident):
     data = gf.Dataset.from_arrays(*draw_shapes(50, 0, 120, 160), 2 * FOCAL_PX)
     backend = CudaBackend(HostDriver(host_kernels, memory_bytes))
-    models = [gf.RandomForest(1, 5, pixels=60, n_candidates=32, device=d).fit(data) for d in (backend, "cpu")]
+    models = [
+        gf.RandomForest(1, 5, pixels=60, n_candidates=32, device=d, **PLAIN).fit(data)
+        for d in (backend, "cpu")
+    ]
     assert file_bytes(models[0]) == file_bytes(models[1])
     assert (backend.driver.counts["bytes_up"] < 2 * 50 * 120 * 160 * 2) == is_resident
 

@@ -66,7 +66,7 @@ def test_doctor_compares_the_usable_devices(command):
     assert found["versions"]["numba"]
 
 
-@pytest.mark.parametrize("fault", [lambda totals: totals + 1, lambda totals: 1 / 0])
+@pytest.mark.parametrize("fault", [lambda totals: totals + totals.max() // 10, lambda totals: 1 / 0])
 def test_doctor_finds_a_device_that_disagrees(command, monkeypatch, fault):
     totals = ReferenceBackend.add_at
     monkeypatch.setattr(ReferenceBackend, "add_at", lambda *args: fault(totals(*args)))

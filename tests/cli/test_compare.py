@@ -5,7 +5,7 @@ import gpuforest as gf
 
 
 def test_methods_share_one_held_out_split(command, shapes_folder, tmp_path):
-    flags = "--method forest,naive-bayes --method knn --pixels 200 --json"
+    flags = "--method forest,naive-bayes --method knn --pixels 200 --features depth --no-refine --json"
     done = command("compare", shapes_folder, *flags.split(), "--plot", tmp_path / "plot.png")
     found = done.json
     assert (found["training_frames"], found["held_out_frames"], found["pixels"]) == (9, 3, 200)

@@ -37,7 +37,7 @@ def test_a_frame_with_no_readings(command, tmp_path):
 
 
 def test_a_model(command, forest, forest_file):
-    assert command("inspect", forest_file).out.strip() == str(forest)
+    assert command("inspect", forest_file).out.strip() == f"{forest}\n\n{forest.importances}"
 
 
 def test_bad_paths(command, tmp_path):

@@ -34,7 +34,7 @@ def test_every_method_works_with_every_command(method, command, shapes_folder, t
 
 
 def test_a_cascade_hands_tree_settings_to_its_last_stage(command, shapes_folder, tmp_path):
-    flags = "--method cascade --last forest --trees 2 --first-depth 3 --pixels 100 --json"
+    flags = "--method cascade --last forest --trees 2 --first-depth 3 --features depth --pixels 100 --json"
     facts = command("train", shapes_folder, "-o", tmp_path / "m", *flags.split()).json
     assert (facts["first_stage"]["depth"], facts["last_stage"]["method"], facts["last_stage"]["trees"]) == (
         3,

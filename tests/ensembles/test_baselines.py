@@ -4,6 +4,7 @@ from sklearn.naive_bayes import CategoricalNB
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from tests.backends.cases import PLAIN
 
 POOL = {"pool_size": 5, "min_offset": 0.05, "max_offset": 0.5}
 (DEPTH,), (LABELS,) = draw_shapes(1)
@@ -11,7 +12,7 @@ DATA, VALID = gf.Dataset.from_arrays(DEPTH, LABELS, FOCAL_PX), DEPTH > 0
 
 
 def test_naive_bayes_matches_scikit_learn_on_the_same_bins():
-    model, features = gf.NaiveBayes(**POOL).fit(DATA), gf.depth_features(DEPTH, FOCAL_PX, **POOL)
+    model, features = gf.NaiveBayes(**POOL, **PLAIN).fit(DATA), gf.depth_features(DEPTH, FOCAL_PX, **POOL)
     nodes = (model.grown.trees[i : i + 1].nodes for i in range(1, 6))
     edges = [np.sort(each["threshold"][each["child"] != 0]) for each in nodes]
     binned = np.stack(

@@ -9,6 +9,7 @@ import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.training.boosting import EarlyStopping
 from gpuforest.training.objectives import tree_weight
+from tests.backends.cases import PLAIN
 
 # With more bins than samples, every threshold is tried, as scikit-learn tries them.
 EXACT = {"pool_size": 6, "n_candidates": 6, "n_bins": 128, "screening": False, "subsample": 1.0}
@@ -66,9 +67,9 @@ def test_a_boosted_stump_worked_by_hand():
     assert np.log(proba[:, 0] / proba[:, 1]) == pytest.approx(math.log(2) + 2 * 0.5 * steps, abs=2e-3)
 
 
-def test_boosting_beats_a_forest(forest, shapes, new_shapes):
-    boosted = gf.GradientBoosting(pixels=1000).fit(shapes)
-    assert boosted.evaluate(new_shapes).mean_iou > forest.evaluate(new_shapes).mean_iou + 0.02
+def test_boosting_beats_a_forest(plain_forest, shapes, new_shapes):
+    boosted = gf.GradientBoosting(pixels=1000, **PLAIN).fit(shapes)
+    assert boosted.evaluate(new_shapes).mean_iou > plain_forest.evaluate(new_shapes).mean_iou + 0.02
 
 
 def test_boosting_stops_early_on_noise():

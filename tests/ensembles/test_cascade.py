@@ -4,6 +4,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.ensembles.cascade import _lead, lowest_bar
+from tests.backends.cases import PLAIN
 
 
 def test_the_bar_worked_by_hand():
@@ -18,7 +19,7 @@ def test_a_lead_is_over_the_other_common_classes_too():
 
 
 def test_few_pixels_reach_the_last_stage_and_little_is_lost(shapes, new_shapes, monkeypatch):
-    model = gf.Cascade(gf.GradientBoosting(15), pixels=1000).fit(shapes)
+    model = gf.Cascade(gf.GradientBoosting(15), pixels=1000, **PLAIN).fit(shapes)
     scores = [each.evaluate(new_shapes).mean_class_accuracy for each in (model, model.last_stage)]
     assert scores[0] > scores[1] - 0.01
     last, asked, depth = model.predictor._last, [], draw_shapes(4, seed=1)[0]

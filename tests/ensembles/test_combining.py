@@ -19,7 +19,7 @@ DEPTH = draw_shapes(2, seed=1)[0]
 def members(shapes):
     """One good and two poor."""
     kinds = gf.GradientBoosting(20, pixels=1000), gf.RandomForest(1, 2), gf.NaiveBayes(pool_size=6)
-    return [model.fit(shapes) for model in kinds]
+    return [model.set_params(refine=False).fit(shapes) for model in kinds]
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +84,10 @@ def test_combinations_nest_and_survive_their_file(members, held_out, tmp_path):
     assert file_bytes(loaded) == file_bytes(model)
 
 
-def test_members_may_round_depth_differently(forest, shapes):
-    coarse = gf.RandomForest(2, 8, resolution="2mm", pixels=500).fit(shapes)
-    expected = (forest.predict_proba(DEPTH) + coarse.predict_proba(DEPTH)) / 2
-    assert gf.combine([coarse, forest]).predict_proba(DEPTH) == pytest.approx(expected, abs=1e-5)
+def test_members_may_round_depth_differently(plain_forest, shapes):
+    coarse = gf.RandomForest(2, 8, resolution="2mm", pixels=500, refine=False).fit(shapes)
+    expected = (plain_forest.predict_proba(DEPTH) + coarse.predict_proba(DEPTH)) / 2
+    assert gf.combine([coarse, plain_forest]).predict_proba(DEPTH) == pytest.approx(expected, abs=1e-5)
 
 
 def test_frames_that_were_trained_on_bring_a_warning(members, shapes):
@@ -140,8 +140,8 @@ def test_error_correlation_worked_by_hand():
     assert curve.wrong_shares == [0.5, 0.25, 0.25]
 
 
-def test_evaluate_reports_what_more_trees_give(forest, members, new_shapes):
-    report = forest.evaluate(new_shapes, ensemble=True)
+def test_evaluate_reports_what_more_trees_give(plain_forest, members, new_shapes):
+    report = plain_forest.evaluate(new_shapes, ensemble=True)
     curve = report.ensemble
     assert curve.sizes == [1, 2, 3]
     assert 0.1 < curve.correlation < 0.9

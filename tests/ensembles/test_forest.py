@@ -65,7 +65,7 @@ def test_leaves_lean_towards_their_parents():
     )
     trees = gf.RandomForest(1, 1, bootstrap="none").fit(data).grown.trees
     root = 3.5 / 5
-    assert sorted(trees.values[:, 0] / 32767) == pytest.approx([root / 2, root, (3 + root) / 4], abs=1e-4)
+    assert sorted(trees.values[:, 0] / 32767) == pytest.approx([root / 2, root, (3 + root) / 4], abs=1 / 512)
 
 
 def test_the_out_of_bag_score_is_no_higher_than_that_of_new_frames(forest, new_shapes):

@@ -12,14 +12,18 @@ from hypothesis import strategies as st
 import gpuforest as gf
 from gpuforest.base import container
 from gpuforest.data.shapes import draw_shapes
+from gpuforest.ensembles.migrations import UPGRADES
 
 DEPTH = draw_shapes(1)[0]
 RELEASED = Path(__file__).parents[1] / "formats"
+STORED = sorted(RELEASED.glob("*/*.model"))
 
 
-@pytest.mark.parametrize(
-    "file", sorted(RELEASED.glob("*/*.model")), ids=lambda f: f"{f.parent.name}/{f.stem}"
-)
+def stored_name(file):
+    return f"{file.parent.name}/{file.stem}"
+
+
+@pytest.mark.parametrize("file", STORED, ids=stored_name)
 def test_stored_models_open_and_answer_as_they_did(file):
     """Never write these again: a new format gets a new folder beside them."""
     expected = np.load(file.parent / "answers.npz")
@@ -60,7 +64,7 @@ def test_damage_is_refused_or_harmless(forest, forest_file, place, flip):
 )
 def test_bad_trees_with_a_good_checksum_never_reach_a_kernel(forest, tmp_path, array, place, value):
     profile, member = forest.to_members()
-    arrays = {name: each.copy() for name, each in member.members[0].arrays.items()}
+    arrays = {name: each.copy() for name, each in forest.grown.trees.to_arrays().items()}
     arrays[array][place] = value
     container.write_members(
         tmp_path / "m", (profile, replace(member, members=(replace(member.members[0], arrays=arrays),)))
@@ -138,9 +142,11 @@ def spoilt(members, chance):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("file", sorted(RELEASED.glob("1/*.model")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", STORED, ids=stored_name)
 def test_nonsense_with_a_good_checksum_is_refused_or_still_answers(file, tmp_path):
-    chance, members, n_refused = random.Random(0), container.read_members(file), 0
+    chance = random.Random(0)
+    members = container.read_members(file, upgrades=UPGRADES)
+    n_refused = 0
     for _ in range(int(os.environ.get("GPUFOREST_FUZZ", "40"))):
         container.write_members(tmp_path / "m", spoilt(members, chance), durable=False)
         try:

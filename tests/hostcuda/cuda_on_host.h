@@ -25,8 +25,10 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+using std::abs;
 using std::max;
 using std::min;
+using std::sqrt;
 
 struct Index { unsigned x; };
 static Index threadIdx, blockIdx, blockDim, gridDim;

@@ -86,15 +86,17 @@ def test_a_host_tensor_gives_arrays_that_jax_need_not_copy(forest, forest_file, 
 
 
 @pytest.mark.parametrize("requires_grad", [False, True])
-def test_a_gpu_tensor_is_not_copied_and_is_done_with_on_return(forest, forest_file, counted, requires_grad):
-    model = gf.load(forest_file, counted)
+def test_a_gpu_tensor_is_not_copied_and_is_done_with_on_return(
+    plain_forest, plain_file, counted, requires_grad
+):
+    model = gf.load(plain_file, counted)
     tensor = GpuTensor(counted.put(DEPTH), requires_grad)
     labeller = model.labeller(DEPTH.shape[1:])
     counted.driver.counts.clear()
     labels = labeller(tensor)
     assert counted.driver.counts == {"launches": 1, "label_frames": 1, "synchronisations": 1}
-    assert np.array_equal(counted.get(labels), forest.predict(DEPTH))
-    assert np.array_equal(counted.get(model.predict_proba(tensor)), forest.predict_proba(DEPTH))
+    assert np.array_equal(counted.get(labels), plain_forest.predict(DEPTH))
+    assert np.array_equal(counted.get(model.predict_proba(tensor)), plain_forest.predict_proba(DEPTH))
 
 
 def test_a_model_on_the_cpu_refuses_a_gpu_tensor(forest, counted):

@@ -25,9 +25,12 @@ def whole(forest):
 
 
 @pytest.mark.parametrize("stride", [1, 2, 7, 100])
-def test_a_stride_fills_each_block_with_its_corners_label(model, whole, stride):
+def test_with_no_refinement_a_stride_fills_each_block_with_its_corners_label(model, stride):
+    whole = model.labeller(SHAPE, refine=False)(DEPTH)
     blocks = whole[::stride, ::stride].repeat(stride, 0).repeat(stride, 1)[:57, :80]
-    assert np.array_equal(model.labeller(SHAPE, stride=stride)(DEPTH), np.where(DEPTH > 0, blocks, 255))
+    assert np.array_equal(
+        model.labeller(SHAPE, stride=stride, refine=False)(DEPTH), np.where(DEPTH > 0, blocks, 255)
+    )
 
 
 def test_a_range_and_a_region_choose_pixels_but_hide_nothing(model, whole):

@@ -123,7 +123,8 @@ def test_each_tree_may_take_its_own_frames(shapes):
 def test_the_kinect_preset(command, shapes_folder, tmp_path):
     flags = "--preset kinect --max-depth 3 --json"
     settings = command("train", shapes_folder, "-o", tmp_path / "m", *flags.split()).json["settings"]
-    assert settings == gf.RandomForest.kinect(max_depth=3).settings
+    assert settings == gf.RandomForest.kinect(max_depth=3).settings | {"features": ["depth"]}
+    assert settings["refine"] is False
     named = [settings[name] for name in ("n_estimators", "frames_per_tree", "pixels", "n_candidates")]
     assert named == [3, 300_000, 2000, 2000]
 
@@ -132,12 +133,12 @@ def test_offsets_past_32_bits(backend, tmp_path):
     """A frame that starts 2³² + 5 values into a sparse file answers as it does on its own."""
     depth, start = draw_shapes(1)[0][0], 2**32 + 5
     near, pixels = frame_pixels(depth, *np.nonzero(depth), 30_000)
-    values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=start + len(near.depth)).view(np.ndarray)
-    values[start:] = near.depth
+    values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=start + len(near.planes)).view(np.ndarray)
+    values[start:] = near.planes
     pixels["frame"] = 1
     records = np.array([(0, 0, 0), (start, 80, 60)], FRAME)
     if isinstance(driver := getattr(backend, "driver", None), HostDriver):  # which would copy all 8 GB
-        far = [Chunk(backend.put(records), 0, 2, OnDevice(values, driver))]
+        far = [Chunk(backend.put(records), 0, 2, OnDevice(values, driver), 1)]
     else:
         far = backend.put_frames(Frames(records, values, near.labels))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]

@@ -23,7 +23,7 @@ from tests.backends.cases import file_bytes
 FLAGS = {
     "forest": "--trees 3 --pixels 400 --device cpu --threads 1",
     "boosting": "--method gradient-boosting --trees 5 --pixels 400 --device cpu --threads 1",
-    "cascade": "--method cascade --trees 2 --first-depth 8 --pixels 200 --device cpu --threads 1",
+    "cascade": "--method cascade --trees 2 --first-depth 8 --pixels 200 --features depth --threads 1",
 }
 pytestmark = pytest.mark.usefixtures("small_parts")
 
@@ -216,10 +216,10 @@ def test_a_stored_checkpoint_still_resumes(growth, tmp_path):
     stored = Path(__file__).parents[1] / "formats" / "1"
     folder, depth = shutil.copytree(stored / "checkpoint", tmp_path / "c"), np.load(stored / "depth.npy")
     data = gf.Dataset.from_arrays(depth, depth // 16 % 2, 40)
-    (saved,) = read_members(next(folder.glob("*/tree-0")))
+    (saved,) = read_members(next(folder.glob("*/tree-0")), version=1)
     trees = gf.RandomForest(2, 3).fit(data, checkpoint=folder, resume=True).grown.trees
     assert len(growth) == 1
-    fresh = gf.RandomForest(2, 3).fit(data).grown.trees
+    fresh = gf.RandomForest(2, 3, features="depth").fit(data).grown.trees
     for name, array in saved.arrays.items():
         assert np.array_equal(trees[:1].to_arrays()[name], array)
         assert np.array_equal(trees[1:].to_arrays()[name], fresh[1:].to_arrays()[name])

@@ -20,7 +20,8 @@ def test_the_manual_has_each_setting_with_its_flag_and_default():
     for name, declared in DECLARATIONS.items():
         flag, default = table[name]
         assert flag == (declared.flag or "")
-        assert re.split("[;:]", default)[0] == str(getattr(Settings, name))
+        value = getattr(Settings, name)
+        assert re.split("[;:]", default)[0] == (",".join(value) if isinstance(value, tuple) else str(value))
 
 
 def test_every_setting_is_taken_by_a_method():

@@ -13,6 +13,7 @@ from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scattered, walk
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
+from gpuforest.backends.cpu.images import CpuImages
 from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
@@ -28,6 +29,7 @@ _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many tre
 _LARGEST_BATCH = 512 << 20
 _KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
 _EVERY_PIXEL = np.empty((0, 0), bool)
+_NO_PICKS = np.empty((0, 0), np.int32)
 
 
 def _new_evidence(n_classes: int) -> Array:
@@ -41,6 +43,7 @@ class CpuBackend(Backend):
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or usable_cores())
         self._local = threading.local()
+        self.images = CpuImages(self._threads)
         instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
         count = self._threads.total
         self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"
@@ -61,7 +64,7 @@ class CpuBackend(Backend):
     def draw_samples(self, frames: Frames, draw: Draw) -> Samples:
         count = draw.n_samples
         out = np.empty(count, PIXEL), np.empty(count, np.uint8), np.empty(count, np.int32)
-        stored = frames.records, frames.depth, frames.labels
+        stored = frames.records, frames.planes, frames.labels, frames.n_planes
         quotas = draw.available, draw.wanted, draw.places
         drawing = np.uint64(draw.key), *quotas, draw.spans, draw.weights, draw.class_of
 
@@ -122,14 +125,21 @@ class CpuBackend(Backend):
         def work(start: int, stop: int) -> None:
             listed = np.zeros((stop - start, 3), np.int32)
             listed[:, :2] = np.arange(start, stop)[:, None]
-            responses.respond(frames.records, frames.depth, pixels, listed, features, out)
+            responses.respond(frames.records, frames.planes, frames.n_planes, pixels, listed, features, out)
 
         self._threads.run(work, self._threads.one_each(len(pixels), out.size // 4))
         return out
 
     def find_leaves(self, frames: Frames, pixels: Array, tree: Tree) -> Array:
         leaves = np.empty(len(pixels), np.int32)
-        arrays = frames.records, frames.depth, pixels.view(np.int32), tree.nodes.view(np.int32), leaves
+        arrays = (
+            frames.records,
+            frames.planes,
+            frames.n_planes,
+            pixels.view(np.int32),
+            tree.nodes.view(np.int32),
+            leaves,
+        )
 
         def work(start: int, stop: int) -> None:
             scattered.find_leaves(*arrays, scattered.new_scratch(), start, stop)
@@ -176,12 +186,15 @@ class CpuBackend(Backend):
         after_band: Callable[[tuple[int, slice], Array, Array], None] | None = None,
     ) -> Array:
         """`after_band` gets a band's frame and rows, its labels, and its (trees, pixels) leaves."""
-        _, height, width = grid.depth.shape
+        _, n_planes, height, width = grid.stack.shape
         _, n_rows, n_columns = grid.shape
         labels = np.full(grid.shape, NO_LABEL, np.uint8)
         votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
-        # Vector loads read a little past the extra row.
-        frame = np.full((height + 2 + LANES, width + 1), FAR, np.uint16)[: height + 2]
+        size = n_planes * (height + 2) * (width + 1)
+        frame = np.empty(size + LANES, np.uint16)[:size].reshape(
+            n_planes, height + 2, -1
+        )  # loads read past it
+        frame[:, height:] = FAR
         words = forest.nodes.view(np.int32).reshape(-1, 4)
         arrays = words, forest.roots, forest.values, forest.favourite, forest.codes
         span = probe_span(forest.reach, grid.focal_px)
@@ -192,14 +205,16 @@ class CpuBackend(Backend):
         def work(i: int, top: int, bottom: int) -> None:
             scratch = self._walk_scratch(band_rows * n_columns, forest.n_trees, forest.values.shape[1])
             wanted = _EVERY_PIXEL if grid.wanted is None else grid.wanted[i]
+            picks = _NO_PICKS if grid.picks is None else grid.picks[i]
             walk.label_band(
-                frame, span, grid.stride, wanted, arrays, scratch, labels[i], votes[i], top, bottom
+                frame, span, grid.stride, picks, wanted, arrays, scratch, labels[i], votes[i], top, bottom
             )
             if after_band:
                 after_band((i, slice(top, bottom)), labels[i, top:bottom], scratch[5])
 
-        for i, depth in enumerate(grid.depth):
-            walk.pad_frame(depth, frame)
+        for i, planes in enumerate(grid.stack):
+            pad = partial(walk.pad_frame, np.ascontiguousarray(planes), frame)
+            self._threads.run(pad, self._threads.one_each(height, planes.size // 256))
             self._threads.run(partial(work, i), edges)
         return votes if with_votes else labels
 

@@ -1,30 +1,19 @@
-"""Depth-difference responses for training: one sample at a time, with a candidate in each lane.
+"""Responses for training: one sample at a time, with a candidate in each lane.
 
 Samples are numbered in frame order. Each thread takes a range of them, and so reads only its own frames.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, load_features, move, prefetch
-from gpuforest.backends.cpu.vectors import lanes_of, mask_bits, maximum, minimum, store
+from gpuforest.backends.cpu.probing import needs_second_probe, pair, response, view_of
+from gpuforest.backends.cpu.shuffles import load_features, prefetch
+from gpuforest.backends.cpu.vectors import lanes_of, maximum, minimum, store
 from gpuforest.base.arrays import Array
 from gpuforest.base.limits import MAX_RESPONSE
 
 LINE = 32  # 16-bit values in a cache line
 _ROWS_AHEAD = 8
-
-
-@inlined
-def pair(low: int, high: int) -> Any:
-    return lanes_of(low | (high << 16), np.int32)
-
-
-@inlined
-def probe(depth: Array, offset: int, width: int, height: int, xy: Any, by: Any, radius4: Any) -> Any:
-    return gather_depth(depth, offset, flat_index(move(xy, by, radius4, pair(width, height)), width + 1))
 
 
 @inlined
@@ -85,7 +74,13 @@ def list_by_frame(
 
 @kernel
 def respond(
-    frames: Array, depth: Array, pixels: Array, listed: Array, features: Array, responses: Array
+    frames: Array,
+    planes: Array,
+    n_planes: int,
+    pixels: Array,
+    listed: Array,
+    features: Array,
+    responses: Array,
 ) -> None:
     """While one frame is probed, the next is read into the cache: that beats missing it at random."""
     width = responses.shape[1]
@@ -99,12 +94,12 @@ def respond(
         ahead = pace = 0
         if stop <= last:
             frame = frames[pixels[listed[stop, 0]].frame]
-            ahead = frame.offset
-            pace = (frame.width + 1) * frame.height // (LINE * (stop - start)) + 1
+            ahead = frame.offset * n_planes
+            pace = (frame.width + 1) * frame.height * n_planes // (LINE * (stop - start)) + 1
             pace *= pace <= width  # too few probes would read too little of it
         for at in range(start, stop):
             for _ in range(pace):
-                prefetch(depth, ahead)
+                prefetch(planes, ahead)
                 ahead += LINE
             later = listed[np.uint64(min(at + _ROWS_AHEAD, last))]
             for column in range(0, width, LINE):
@@ -113,19 +108,13 @@ def respond(
             row = listed[np.uint64(at), 1]
             first = listed[np.uint64(at), 2]
             pixel = pixels[np.uint32(sample)]
-            frame = frames[np.uint32(pixel.frame)]
-            offset = frame.offset
-            frame_width = frame.width
-            frame_height = frame.height
+            view = view_of(frames[np.uint32(pixel.frame)], n_planes)
             xy = pair(pixel.x, pixel.y)
             radius4 = pair(4 * pixel.radius, 4 * pixel.radius)
             centre = lanes_of(pixel.depth, np.int32)
             for column in range(0, width, LANES):
                 u, v = load_features(features, first + column)
-                at_v = centre
-                if mask_bits(v != 0):
-                    at_v = probe(depth, offset, frame_width, frame_height, xy, v, radius4)
-                difference = probe(depth, offset, frame_width, frame_height, xy, u, radius4) - at_v
+                difference = response(planes, view, xy, radius4, centre, u, v, needs_second_probe(view, u, v))
                 store(
                     responses,
                     row * width + column,

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.responses import LINE, probe
+from gpuforest.backends.cpu.probing import response, view_of
+from gpuforest.backends.cpu.responses import LINE
 from gpuforest.backends.cpu.shuffles import compress, gather_nodes, gather_words, prefetch
 from gpuforest.backends.cpu.vectors import (
     count_bits,
@@ -52,14 +53,13 @@ def _load_pixels(words: Array, start: int, numbers: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _decide(frame: Any, depth: Array, xy: Any, radius4: Any, nodes: Array, numbers: Array, at: int) -> Any:
+def _decide(view: Any, planes: Array, xy: Any, radius4: Any, nodes: Array, numbers: Array, at: int) -> Any:
     """Which lanes go right, and their nodes' children.
 
     Thresholds lie strictly inside int16, so the response need not be saturated first.
     """
     u, v, threshold, child = gather_nodes(nodes, numbers, at)
-    at_u = probe(depth, frame.offset, frame.width, frame.height, xy, u, radius4)
-    return at_u - probe(depth, frame.offset, frame.width, frame.height, xy, v, radius4) > threshold, child
+    return response(planes, view, xy, radius4, xy, u, v, True) > threshold, child
 
 
 @inlined
@@ -86,7 +86,8 @@ def _list_marked(node_of: Array, start: int, stop: int, pixels: Array, numbers: 
 @kernel
 def mark_sides(
     frames: Array,
-    depth: Array,
+    planes: Array,
+    n_planes: int,
     words: Array,
     node_of: Array,
     splits: Array,
@@ -99,21 +100,21 @@ def mark_sides(
     pixels = scratch[0]
     numbers = scratch[1]
     while start < stop:
-        frame = frames[words[3 * start]]
+        view = view_of(frames[words[3 * start]], n_planes)
         end = _end_of_frame(words, start, stop)
         following = frames[words[3 * min(end, stop - 1)]]
-        ahead = following.offset
-        pace = (following.width + 1) * following.height // (LINE * (end - start)) + 1
+        ahead = following.offset * n_planes
+        pace = (following.width + 1) * following.height * n_planes // (LINE * (end - start)) + 1
         for first in range(start, end, _BATCH):
             size = min(_BATCH, end - first)
             count = _list_marked(node_of, first, first + size, pixels, numbers)
             n_lines = LANES * pace * size // max(count, 1)
             for at in range(0, count, LANES):
                 for _ in range(n_lines if n_lines <= LANES * _MOST_LINES_A_PIXEL else 0):
-                    prefetch(depth, ahead)
+                    prefetch(planes, ahead)
                     ahead += LINE
                 xy, radius4 = _load_pixels(words, first, load(pixels, at))
-                is_right = mask_bits(_decide(frame, depth, xy, radius4, splits, numbers, at)[0])
+                is_right = mask_bits(_decide(view, planes, xy, radius4, splits, numbers, at)[0])
                 for lane in range(min(LANES, count - at)):
                     sides[np.uint64(first + pixels[np.uint64(at + lane)])] = is_right >> lane & 1
         start = end
@@ -122,7 +123,8 @@ def mark_sides(
 @kernel
 def find_leaves(
     frames: Array,
-    depth: Array,
+    planes: Array,
+    n_planes: int,
     words: Array,
     nodes: Array,
     leaves: Array,
@@ -135,7 +137,7 @@ def find_leaves(
     numbers = scratch[2]
     while start < stop:
         count = _end_of_frame(words, start, min(start + _BATCH, stop)) - start
-        frame = frames[words[3 * start]]
+        view = view_of(frames[words[3 * start]], n_planes)
         for at in range(0, count, LANES):
             xy, radius4 = _load_pixels(words, start, minimum(lane_numbers() + at, count - 1))
             store(xys, at, xy)
@@ -148,7 +150,7 @@ def find_leaves(
                 if going >> vector & 1:
                     at = vector * LANES
                     is_right, child = _decide(
-                        frame, depth, load(xys, at), load(radii, at), nodes, numbers, at
+                        view, planes, load(xys, at), load(radii, at), nodes, numbers, at
                     )
                     store(
                         numbers, at, where(child != 0, where(is_right, child + 1, child), load(numbers, at))

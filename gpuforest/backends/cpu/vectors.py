@@ -139,6 +139,14 @@ def truncate(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def square_root(typing: Any, floats: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, f"llvm.sqrt.v{LANES}f32", args[0].type, args[0])
+
+    return floats(floats), lower
+
+
+@intrinsic
 def bits_as(typing: Any, vector: Any, dtype: Any) -> Any:
     result = Vector(dtype.instance_type)
 

@@ -2,6 +2,7 @@
 
 A pixel travels as two words: (x, y), and (4 × radius, depth). Near the leaves a group no longer fills
 a vector; its pixels become stragglers, which finish together, each lane at its own node.
+`frame` is (planes, height + 2, width + 1), with FAR in the extra rows and column.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.responses import probe
+from gpuforest.backends.cpu.probing import needs_second_probe, response
 from gpuforest.backends.cpu.shuffles import compress, gather_nodes
 from gpuforest.backends.cpu.vectors import (
     count_bits,
@@ -56,23 +57,27 @@ def _unpack(word: Any) -> tuple[Any, Any]:
 
 
 @inlined
+def _view(frame: Array) -> Any:
+    n_planes, n_rows, pitch = frame.shape
+    return np.int64(0), pitch - 1, n_rows - 2, n_rows * pitch * (n_planes > 1)
+
+
+@inlined
 def _split_group(frame: Array, node: Array, xys: Array, words: Array, start: int, size: int) -> int:
     """Keep those who go left in place, copy the others just past the group, and count the left."""
-    height, width = frame.shape[0] - 2, frame.shape[1] - 1
+    view = _view(frame)
     u = lanes_of(node[0], np.int32)
     v = lanes_of(node[1], np.int32)
     threshold = node[2]
-    has_v = node[1] != 0
+    probes_v = needs_second_probe(view, u, v)
     end = start + size
     left, right = start, end + LANES
     for at in range(start, end, LANES):
         xy = load(xys, at)
         word = load(words, at)
-        radius4, at_v = _unpack(word)
-        if has_v:
-            at_v = probe(frame, 0, width, height, xy, v, radius4)
+        radius4, depth = _unpack(word)
         present = _first_lanes(end - at)
-        to_right = mask_bits(probe(frame, 0, width, height, xy, u, radius4) - at_v > threshold) & present
+        to_right = mask_bits(response(frame, view, xy, radius4, depth, u, v, probes_v) > threshold) & present
         to_left = to_right ^ present
         store(xys, left, compress(xy, to_left))
         store(words, left, compress(word, to_left))
@@ -88,7 +93,7 @@ def _step_stragglers(
     frame: Array, nodes: Array, stragglers: Array, count: int, done: Array, n_done: int
 ) -> tuple[int, int]:
     """Move each straggler down one level, or to `done`."""
-    height, width = frame.shape[0] - 2, frame.shape[1] - 1
+    view = _view(frame)
     xys = stragglers[0]
     words = stragglers[1]
     numbers = stragglers[2]
@@ -101,9 +106,8 @@ def _step_stragglers(
         word = load(words, at)
         number = load(numbers, at)
         u, v, threshold, child = gather_nodes(nodes, numbers, at)
-        radius4, _ = _unpack(word)
-        at_u = probe(frame, 0, width, height, xy, u, radius4)
-        is_right = at_u - probe(frame, 0, width, height, xy, v, radius4) > threshold
+        radius4, depth = _unpack(word)
+        is_right = response(frame, view, xy, radius4, depth, u, v, True) > threshold
         present = _first_lanes(count - at)
         going = mask_bits(child != 0) & present
         store(done_xys, n_done, compress(xy, going ^ present))
@@ -182,29 +186,40 @@ def _winner(votes: Array, n_outputs: int) -> int:
 
 
 @kernel
-def pad_frame(depth: Array, frame: Array) -> None:
-    """Copy into the corner of a frame that is filled with FAR."""
-    for y in range(depth.shape[0]):
-        source = depth[y]
-        target = frame[y]
-        for x in range(len(source)):
-            target[x] = source[x] if source[x] != 0 else FAR
+def pad_frame(planes: Array, frame: Array, top: int, bottom: int) -> None:
+    """Copy rows of (P, H, W) planes, and fill the extra column."""
+    width = planes.shape[2]
+    for plane in range(len(planes)):
+        for y in range(top, bottom):
+            source = planes[plane, y]
+            target = frame[plane, y]
+            for x in range(width):
+                target[x] = source[x] if source[x] != 0 else FAR
+            target[width] = FAR
 
 
 @inlined
 def _list_pixels(
-    frame: Array, span: int, stride: int, wanted: Array, top: int, bottom: int, out: Array
+    frame: Array, span: int, stride: int, picks: Array, wanted: Array, top: int, bottom: int, out: Array
 ) -> int:
     """The band's chosen pixels, as the two words that travel."""
-    width = frame.shape[1] - 1
+    width = frame.shape[2] - 1
     count = 0
     xys = out[0]
     words = out[1]
     for row in range(top, bottom):
         y = row * stride
         first = count
-        line = frame[y]
-        if stride == 1 and wanted.size == 0:
+        line = frame[0, y]
+        if picks.size:
+            for column in range(picks.shape[1]):
+                x = picks[row, column] - y * width
+                if x >= 0 and (wanted.size == 0 or wanted[row, column]):
+                    down = np.uint32(x) // np.uint32(width)
+                    xys[count] = x - down * width | y + down << 16
+                    words[count] = frame[0, np.uint64(y + down), np.uint64(x - down * width)]
+                    count += 1
+        elif stride == 1 and wanted.size == 0:
             for x in range(0, width, LANES):
                 depth = lanes_of(load(line, x), np.int32) & 0xFFFF
                 chosen = mask_bits(depth != FAR) & _first_lanes(width - x)
@@ -229,6 +244,7 @@ def label_band(
     frame: Array,
     span: int,
     stride: int,
+    picks: Array,
     wanted: Array,
     forest: Any,
     scratch: Any,
@@ -237,14 +253,14 @@ def label_band(
     top: int,
     bottom: int,
 ) -> None:
-    """Label rows `top` to `bottom` of the grid. An empty `wanted` or `all_votes` is not used."""
+    """Label rows `top` to `bottom` of the grid. An empty `picks`, `wanted` or `all_votes` is not used."""
     nodes, roots, values, favourite, codes = forest
     pixels = scratch[0]
     done = scratch[4]
     leaves = scratch[5]
     votes = scratch[6]
     width = labels.shape[1]
-    count = _list_pixels(frame, span, stride, wanted, top, bottom, pixels)
+    count = _list_pixels(frame, span, stride, picks, wanted, top, bottom, pixels)
     inverse = (1 << 31) // stride + 1  # multiplying by it divides a coordinate by the stride
     for tree in range(len(roots) if count else 0):
         _walk_tree(frame, nodes, roots[tree], count, scratch)

@@ -11,6 +11,7 @@ from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.cuda.driver import Driver
 from gpuforest.backends.cuda.frames import CudaFrames
+from gpuforest.backends.cuda.images import CudaImages
 from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.cuda.splitter import CudaSplitter
@@ -40,6 +41,7 @@ class CudaBackend(Backend):
         self.chunk_bytes: int | None = None  # of depth, if the frames do not all fit on the card
         self._local = threading.local()
         self._launcher = Launcher(driver, block_threads)
+        self.images = CudaImages(self._launcher)
         self._labelling = LabellingKernels(self._launcher)
 
     def put(self, array: Array) -> DeviceArray:

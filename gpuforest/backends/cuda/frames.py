@@ -17,7 +17,8 @@ class Chunk(NamedTuple):
     records: DeviceArray  # FRAME records of all the frames
     first_frame: int
     end_frame: int
-    depth: DeviceArray  # from the start of the first frame on
+    planes: DeviceArray  # from the start of the first frame on
+    n_planes: int
 
 
 class CudaFrames:
@@ -28,14 +29,16 @@ class CudaFrames:
         self._launcher = launcher
         self._records = launcher.put(frames.records)
         self.resident: Chunk | None = None
-        if chunk_bytes is None or frames.depth.nbytes <= chunk_bytes:
-            self.resident = Chunk(self._records, 0, len(frames.records), launcher.put(frames.depth))
+        if chunk_bytes is None or frames.planes.nbytes <= chunk_bytes:
+            self.resident = Chunk(
+                self._records, 0, len(frames.records), launcher.put(frames.planes), frames.n_planes
+            )
             self._labels = launcher.put(frames.labels)
             return
-        starts = np.append(frames.records["offset"], len(frames.depth) - 1)
+        starts = np.append(frames.records["offset"], (len(frames.planes) - 1) // frames.n_planes)
         self._edges = [0]
         while (first := self._edges[-1]) < len(frames.records):
-            end = int(starts.searchsorted(starts[first] + chunk_bytes // 2, "right")) - 1
+            end = int(starts.searchsorted(starts[first] + chunk_bytes // (2 * frames.n_planes), "right")) - 1
             self._edges.append(max(end, first + 1))
         self._places = [slice(start, stop) for start, stop in pairwise(starts[self._edges])]
 
@@ -43,12 +46,16 @@ class CudaFrames:
         if self.resident:
             yield self.resident
             return
-        uploads = self._launcher.driver.upload_in_turns(self._frames.depth[place] for place in self._places)
-        for depth, (first, end) in zip(uploads, pairwise(self._edges), strict=True):
-            yield Chunk(self._records, first, end, depth)
+        n_planes = self._frames.n_planes
+        pieces = (
+            self._frames.planes[n_planes * place.start : n_planes * place.stop] for place in self._places
+        )
+        uploads = self._launcher.driver.upload_in_turns(pieces)
+        for planes, (first, end) in zip(uploads, pairwise(self._edges), strict=True):
+            yield Chunk(self._records, first, end, planes, n_planes)
 
     def with_labels(self) -> Iterator[tuple[Chunk, DeviceArray]]:
-        """Each chunk, and its labels laid out like its depth."""
+        """Each chunk, and its labels laid out like one of its planes."""
         if self.resident:
             yield self.resident, self._labels
             return

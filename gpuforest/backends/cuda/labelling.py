@@ -1,29 +1,21 @@
 """Launching the kernels that take a raw frame to its results. None of them makes the host wait."""
 
 import math
-from enum import IntEnum
 
 import numpy as np
 
 from gpuforest.backends.cuda.launching import SHARED_BYTES, WARP, Launcher
-from gpuforest.backends.layout import STORED_TYPES, Decision, Forest, Grid, probe_span
+from gpuforest.backends.layout import STORED_TYPES, Answer, Decision, Forest, Grid, probe_span
 from gpuforest.base.arrays import DeviceArray
 from gpuforest.base.limits import NO_LABEL
 
 _MOST_THREADS = 128  # in a block of `label_frames`, whose threads end at very different times
 
-# These and `_Answer` are the kernels' own constants.
+# These are the kernels' own constants.
 _LABEL_PATCH_WIDTH = 8
 _MOST_VOTES_IN_REGISTERS = 32
 _CONVERTED_PER_THREAD = 8
 _SUM_PATCH_HEIGHT = 8
-
-
-class _Answer(IntEnum):
-    LABELS = 0
-    VOTES = 1
-    CONFIDENCE = 2
-    PROBABILITIES = 3
 
 
 class LabellingKernels:
@@ -52,10 +44,10 @@ class LabellingKernels:
     def label(self, forest: Forest, grid: Grid, with_votes: bool) -> DeviceArray:
         if with_votes:
             votes = self._xp.empty((*grid.shape, forest.n_outputs), np.int32)
-            self._walk(forest, grid, _Answer.VOTES, votes=votes)
+            self._walk(forest, grid, Answer.VOTES, votes=votes)
             return votes
         labels = self._xp.empty(grid.shape, np.uint8)
-        self._walk(forest, grid, _Answer.LABELS, labels=labels)
+        self._walk(forest, grid, Answer.LABELS, labels=labels)
         return labels
 
     def decide(
@@ -64,7 +56,7 @@ class LabellingKernels:
         labels = self._xp.empty(grid.shape, np.uint8)
         confidence = self._xp.empty(grid.shape, np.float32)
         proba = self._xp.empty((*grid.shape, forest.n_outputs), np.float32) if with_proba else None
-        answer = _Answer.PROBABILITIES if with_proba else _Answer.CONFIDENCE
+        answer = Answer.PROBABILITIES if with_proba else Answer.CONFIDENCE
         self._walk(forest, grid, answer, table, min_confidence, labels, confidence=confidence, proba=proba)
         return Decision(labels, confidence, proba)
 
@@ -81,7 +73,7 @@ class LabellingKernels:
         self,
         forest: Forest,
         grid: Grid,
-        answer: _Answer,
+        answer: Answer,
         table: DeviceArray | None = None,
         min_confidence: float = 0.0,
         labels: DeviceArray | None = None,
@@ -94,7 +86,7 @@ class LabellingKernels:
         n_frames, n_rows, n_columns = grid.shape
         threads = self._block_threads
         shared_per_thread = 0
-        if forest.n_outputs > _MOST_VOTES_IN_REGISTERS or answer != _Answer.LABELS:
+        if forest.n_outputs > _MOST_VOTES_IN_REGISTERS or answer != Answer.LABELS:
             shared_per_thread = 4 * forest.values.shape[1]  # an int32 for each padded output
             threads = min(threads, SHARED_BYTES // shared_per_thread // WARP * WARP)
         patch_height = threads // _LABEL_PATCH_WIDTH
@@ -102,11 +94,14 @@ class LabellingKernels:
         if not blocks:
             return
         args = (
-            grid.depth,
+            grid.stack,
+            np.int32(grid.stack.shape[1]),
             np.int32(width),
             np.int32(height),
             np.int32(probe_span(forest.reach, grid.focal_px)),
             np.int32(grid.stride),
+            np.int32(grid.picks is not None),
+            self._no_integers if grid.picks is None else grid.picks,
             np.int32(grid.wanted is not None),
             self._no_bytes if grid.wanted is None else grid.wanted.view(np.uint8),
             forest.nodes,

@@ -6,6 +6,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.reference import boosting, labelling, probing, sampling
+from gpuforest.backends.reference.images import ReferenceImages
 from gpuforest.backends.reference.splitter import ReferenceSplitter
 from gpuforest.backends.samples import Draw, Frames, Samples
 from gpuforest.base.arrays import Array
@@ -16,6 +17,7 @@ from gpuforest.base.limits import NO_LABEL
 class ReferenceBackend(Backend):
     name = "numpy"
     description = "NumPy, one thread"
+    images = ReferenceImages()
     batch_bytes = 4 << 20  # NumPy's temporaries take many times this
 
     def draw_samples(self, frames: Frames, draw: Draw) -> Samples:
@@ -57,10 +59,10 @@ class ReferenceBackend(Backend):
         labels = np.full(grid.shape, NO_LABEL, np.uint8)
         all_votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
         span = probe_span(forest.reach, grid.focal_px)
-        for i, depth in enumerate(grid.depth):
+        for i, planes in enumerate(grid.stack):
             y, x = np.nonzero(grid.chosen[i])
             votes = np.zeros((len(x), forest.n_outputs), np.int32)
-            frames, pixels = probing.frame_pixels(depth, y * grid.stride, x * grid.stride, span)
+            frames, pixels = probing.frame_pixels(planes, *probing.chosen_pixels(grid, i), span)
             for root in forest.roots:
                 leaves = probing.find_leaves(frames, pixels, forest.nodes, root)
                 votes += forest.values[leaves, : forest.n_outputs]

@@ -33,7 +33,7 @@ def draw_samples(frames: Frames, draw: Draw) -> Samples:
         own = slice(draw.places[number], draw.places[number + 1])
         pixels["frame"][own] = number
         pixels["y"][own], pixels["x"][own] = np.divmod(places, width + 1)
-        pixels["depth"][own] = frames.depth[offset + places]
+        pixels["depth"][own] = frames.planes[offset * frames.n_planes + places]
         pixels["radius"][own] = probe_radius(int(draw.spans[number]), pixels["depth"][own])
         labels[own] = classes[places]
     return Samples(pixels, labels, draw.weights[pixels["frame"]])

@@ -1,5 +1,6 @@
 """A person's joints in a depth frame, from a model that labels body parts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -39,11 +40,12 @@ class PoseEstimator:
         mirrored: bool = False,
         centre: tuple[float, float] | None = None,
         depth_unit: str | float | None = None,
+        planes: Mapping[str, Any] | None = None,
     ) -> tuple[Array, Array]:
         """(J, 3) positions in metres and (J,) confidences, from one (H, W) frame.
 
         x is right, y down and z forward in the frame as given. A joint that is not found is NaN. The
-        arguments are as for `Model.labeller`.
+        arguments are as for `Model.labeller`. `planes` holds any other images that the model needs, by name.
         """
         profile = self.model.profile
         frame = on_host(as_frames(depth, self.model.backend))
@@ -53,7 +55,10 @@ class PoseEstimator:
         focal_px = profile.camera.assume_focal(frame.shape[1]) if focal is None else checks.focal_px(focal)
         options = LabelOptions(frame.shape, focal_px, check_centre(centre, frame.shape), mirrored=mirrored)
         columns = np.s_[:, :: -1 if mirrored else 1]
-        proba = self.model.predict_proba(frame[columns], focal_px, depth_unit=profile.resolution_m)
+        images = {name: on_host(image)[columns] for name, image in (planes or {}).items()}
+        proba = self.model.predict_proba(
+            frame[columns], focal_px, depth_unit=profile.resolution_m, planes=images
+        )
         return self.locate(frame * has_reading(frame), proba[columns], options)
 
     def locate(self, depth: Array, proba: Array, options: LabelOptions) -> tuple[Array, Array]:

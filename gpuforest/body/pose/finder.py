@@ -10,6 +10,7 @@ import numpy as np
 from gpuforest.base import checks
 from gpuforest.base.container import Member
 from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import DEPTH_ONLY, needs_depth
 from gpuforest.base.parallel import map_ahead
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
@@ -54,20 +55,25 @@ def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
 
 def _strongest_modes(model: Model, data: Dataset, i: int) -> np.ndarray:
     """Each joint's strongest mode (J, 3) in frame `i`, in metres; NaN with no mode or no focal length."""
+    families = model.profile.families
     frame = data.frame(i)
     focal_px = frame.source.focal_px
-    # Probes find no reading outside a frame, so cutting off its empty margins changes no probability.
     left, top, box_width, box_height = find_box(frame.depth)
     if focal_px is None or not box_width:
         return np.full((len(JOINT_NAMES), 3), np.nan)
     height, width = frame.depth.shape
+    # Depth probes find no reading outside a frame, so cutting off its empty margins changes no probability.
     # A backend keeps scratch space for the last few widths that it saw, so there must not be many.
     step = -(-width // _BOX_WIDTHS)
     box_width = min(-(-box_width // step) * step, width)
     left = min(left, width - box_width)
-    depth_mm = frame.depth[top : top + box_height, left : left + box_width]
+    box = np.s_[top : top + box_height, left : left + box_width]
+    depth_mm = frame.depth[box]
     centre_px = width / 2 - left, height / 2 - top
-    proba = model.predict_proba(depth_mm, focal_px)
+    if families == DEPTH_ONLY and not model.fitted.refines:
+        proba = model.predict_proba(depth_mm, focal_px)
+    else:
+        proba = model.predict_proba(frame.depth, focal_px, planes=frame.channels)[box]
     modes_m, areas_m2 = find_modes(depth_mm / 1000, proba, focal_px, centre_px)
     return modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
 
@@ -88,6 +94,9 @@ class JointFinder:
         """The finder for a model just trained on `data`, or None unless its classes are the body parts."""
         if tuple(model.classes.names) not in (PART_NAMES, (*PART_NAMES, BACKGROUND_NAME)):
             return None
+        if not needs_depth(model.profile.families):
+            return None
+        data = data.using(model.profile.families)
         if (found := find_joint_file(Path(data.origin))) is None:
             return cls()
         path, prefix = found

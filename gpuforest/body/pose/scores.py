@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import channels_of
 from gpuforest.base.progress import stage
 from gpuforest.base.tables import format_table, html_lines, html_table
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_joints
 from gpuforest.body.parts import JOINT_NAMES, SCORED_JOINTS
+from gpuforest.data.channels import read_channel, require_channels
 from gpuforest.data.depth import MILLIMETRE, median_reading, read_depth, to_units, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth
@@ -181,15 +183,18 @@ def score_frames(
     confidence = np.empty(found_m.shape[:2])
     with stage("Finding joints", len(listed), progress) as advance:
         for row, files in enumerate(frames[i] for i in listed.tolist()):
-            stored = read_depth(files.depth, description.depth_encoding)
+            stored = read_depth(files.origin, description.depth_encoding)
             camera = description.camera_of(files.name)
             camera = camera and camera.fitted(stored.shape, files.depth)
             depth = to_units(stored, description.depth_unit_m, unit_m, files.depth)
             if check_unit and row == 0:
                 warn_if_implausible(median_reading(depth) * unit_m, files.depth, model.profile.median_m)
             focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
+            wanted = channels_of(model.profile.families)
+            require_channels(wanted, files.channels, str(files.origin))
+            images = {name: read_channel(files.channels[name]) for name in wanted}
             found_m[row], confidence[row] = model.predict_joints(
-                depth, focal_px, mirrored=mirrored, centre=centre_px, depth_unit=unit_m
+                depth, focal_px, mirrored=mirrored, centre=centre_px, depth_unit=unit_m, planes=images
             )
             advance(row + 1)
     return score_joints(found_m, confidence, true_m[listed], names)

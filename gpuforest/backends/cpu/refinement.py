@@ -1,0 +1,210 @@
+"""The kernels of refinement, which `reference/refinement.py` explains. Each takes some rows of one frame.
+
+`cells` is (2, rows, columns) int32: each cell's depth, or 0, and how many cells its last pass reaches.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
+from gpuforest.backends.cpu.vectors import lanes_of, load, store
+from gpuforest.backends.refinement import CELL_CERTAIN, FRACTION_STEPS, MOST_CELLS, NOISE_SHIFT, SHARE_BITS
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, NO_LABEL
+
+
+@inlined
+def _is_reading(depth: int) -> bool:
+    return (depth != 0) & (depth != FAR)
+
+
+@inlined
+def _first_reading(depth: Array, top: int, left: int, stride: int) -> int:
+    for y in range(top, min(top + stride, depth.shape[0])):
+        for x in range(left, min(left + stride, depth.shape[1])):
+            if _is_reading(depth[np.uint64(y), np.uint64(x)]):
+                return y * depth.shape[1] + x
+    return -1
+
+
+@kernel
+def pick_pixels(depth: Array, stride: int, picks: Array) -> None:
+    height, width = depth.shape
+    for row in range(picks.shape[0]):
+        y = row * stride + stride // 2
+        for column in range(picks.shape[1]):
+            x = column * stride + stride // 2
+            if y < height and x < width and _is_reading(depth[np.uint64(y), np.uint64(x)]):
+                picks[row, column] = y * width + x
+            else:
+                picks[row, column] = _first_reading(depth, row * stride, column * stride, stride)
+
+
+@kernel
+def start_cells(
+    depth: Array,
+    picks: Array,
+    proba: Array,
+    stride: int,
+    span: int,
+    cells: Array,
+    evidence: Array,
+    top: int,
+    bottom: int,
+) -> None:
+    """`depth` is flat. An empty cell is left as it is, here and later, as it never has a weight."""
+    for row in range(top, bottom):
+        for column in range(picks.shape[1]):
+            cells[0, row, column] = cells[1, row, column] = 0
+            if picks[row, column] < 0:
+                continue
+            reading = np.int64(depth[np.uint32(picks[row, column])])
+            size = reading * stride
+            cells[0, row, column] = reading
+            cells[1, row, column] = min(np.int64((span + (size >> 1)) / size), MOST_CELLS)
+            for k in range(proba.shape[2]):
+                evidence[row, column, k] = np.int32(
+                    max(np.rint(proba[row, column, k] * np.float32(CELL_CERTAIN)), 1)
+                )
+
+
+@kernel
+def smooth(
+    cells: Array, evidence: Array, out: Array, is_down: bool, shift: int, length: int, top: int, bottom: int
+) -> None:
+    """One pass. `evidence` and `out` are (cells, classes), and `cells` is (2, rows, columns)."""
+    _, n_rows, n_columns = cells.shape
+    depths = cells[0]
+    for row in range(top, bottom):
+        for column in range(n_columns):
+            depth = depths[row, column]
+            if depth == 0:
+                continue
+            distance = cells[1, row, column] >> shift
+            down = distance * is_down
+            across = distance - down
+            row_1, column_1 = np.uint64(max(row - down, 0)), np.uint64(max(column - across, 0))
+            row_2 = np.uint64(min(row + down, n_rows - 1))
+            column_2 = np.uint64(min(column + across, n_columns - 1))
+            first = depths[row_1, column_1]
+            second = depths[row_2, column_2]
+            noise = depth >> NOISE_SHIFT
+            is_straight = (
+                (first > 0) & (second > 0) & (abs(first + second - 2 * depth) <= noise + (length >> 2))
+            )
+            takes_first = is_straight | ((first > 0) & (abs(first - depth) <= noise + length))
+            takes_second = is_straight | ((second > 0) & (abs(second - depth) <= noise + length))
+            own = np.uint64(row * n_columns + column)
+            one = row_1 * np.uint64(n_columns) + column_1 if takes_first else own
+            other = row_2 * np.uint64(n_columns) + column_2 if takes_second else own
+            _mix(evidence, own, one, other, out)
+
+
+@inlined
+def _mix(evidence: Array, own: Any, one: Any, other: Any, out: Array) -> None:
+    """The weighted mean of three cells, in vectors unless the classes are too few to fill one."""
+    n_classes = evidence.shape[1]
+    if n_classes < LANES:
+        for k in range(n_classes):
+            out[own, k] = (2 * np.int32(evidence[own, k]) + evidence[one, k] + evidence[other, k] + 2) >> 2
+        return
+    for start in range(0, n_classes, LANES):
+        k = min(start, n_classes - LANES)  # the last vector may overlap the one before
+        total = _widened(evidence, own, k) * 2 + _widened(evidence, one, k) + _widened(evidence, other, k)
+        store(out, np.int64(own) * n_classes + k, (total + 2) >> 2)
+
+
+@inlined
+def _widened(evidence: Array, cell: Any, k: int) -> Any:
+    return lanes_of(load(evidence, np.int64(cell) * evidence.shape[1] + k), np.int32) & 0xFFFF
+
+
+@kernel
+def find_winners(cells: Array, evidence: Array, codes: Array, winners: Array, top: int, bottom: int) -> None:
+    """Each cell's label, or NO_LABEL if it is empty."""
+    for row in range(top, bottom):
+        for column in range(cells.shape[2]):
+            winners[row, column] = NO_LABEL
+            if cells[0, row, column]:
+                winners[row, column] = codes[_first_largest(evidence[row, column])]
+
+
+@inlined
+def _first_largest(values: Array) -> int:
+    best = 0
+    largest = values[0]
+    for k in range(1, len(values)):
+        best = k if values[k] > largest else best
+        largest = max(largest, values[k])
+    return best
+
+
+@inlined
+def _weigh(
+    cells: Array, rows: Any, columns: Any, fractions: Any, reading: int, share: int, weights: Array
+) -> None:
+    """The weights of the four cells around a pixel."""
+    nearest = 0
+    least_gap = 2 * FAR
+    total = 0
+    for i in range(4):
+        other = cells[0, rows[i >> 1], columns[i & 1]]
+        gap = abs(other - reading) if other else 2 * FAR
+        down = fractions[0] if i >> 1 else FRACTION_STEPS - fractions[0]
+        across = fractions[1] if i & 1 else FRACTION_STEPS - fractions[1]
+        weights[i] = (1 + 4 * down * across) * (gap <= reading * share >> SHARE_BITS)
+        total += weights[i]
+        nearest = i if gap < least_gap else nearest
+        least_gap = min(least_gap, gap)
+    weights[nearest] += total == 0
+
+
+def places_between(size: int, stride: int) -> Array:
+    """(size, 3) uint32: the cell before each pixel, the cell after it, and how far towards that it lies."""
+    before, past = np.divmod(np.arange(size) - stride // 2, stride)
+    after = np.minimum(before + 1, (size - 1) // stride)
+    return np.stack([np.maximum(before, 0), after, past * FRACTION_STEPS // stride], axis=1).astype(np.uint32)
+
+
+@kernel
+def enlarge(depth: Array, grid: Any, rule: Any, out: Any, scratch: Array, top: int, bottom: int) -> None:
+    """Fill the labels, and the confidence and probabilities unless those are empty. They start blank."""
+    cells, evidence, winners, between_rows, between_columns = grid
+    share, codes, min_confidence = rule
+    labels, confidence, proba = out
+    weights = scratch[:4]
+    sums = scratch[4:]
+    for y in range(top, bottom):
+        rows = between_rows[y, 0], between_rows[y, 1]
+        for x in range(depth.shape[1]):
+            reading = np.int64(depth[y, x])
+            if not _is_reading(reading):
+                continue
+            columns = between_columns[x, 0], between_columns[x, 1]
+            label = winners[rows[0], columns[0]]
+            is_agreed = (label == winners[rows[0], columns[1]]) & (label == winners[rows[1], columns[0]])
+            if is_agreed & (label == winners[rows[1], columns[1]]) & (confidence.size == 0):
+                labels[y, x] = label  # where the cells agree, so does any sum of them
+                continue
+            fractions = np.int64(between_rows[y, 2]), np.int64(between_columns[x, 2])
+            _weigh(cells, rows, columns, fractions, reading, share, weights)
+            total = 0
+            for k in range(len(sums)):
+                sums[k] = (
+                    weights[0] * evidence[rows[0], columns[0], k]
+                    + weights[1] * evidence[rows[0], columns[1], k]
+                )
+                sums[k] += (
+                    weights[2] * evidence[rows[1], columns[0], k]
+                    + weights[3] * evidence[rows[1], columns[1], k]
+                )
+                total += sums[k]
+            winner = _first_largest(sums)
+            labels[y, x] = codes[winner]
+            if confidence.size:
+                confidence[y, x] = sums[winner] / total
+                if confidence[y, x] < min_confidence:
+                    labels[y, x] = NO_LABEL
+            for k in range(proba.shape[2]):
+                proba[y, x, k] = np.float32(sums[k]) / np.float32(total)

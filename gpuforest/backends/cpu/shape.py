@@ -1,0 +1,205 @@
+"""The kernels of the shape planes, which `reference/shape.py` explains. Each takes one frame.
+
+`optics` is an Optics as a plain tuple. `cells` is (N_FIELDS, rows, columns + LANES) float32, and `inverse`
+the cells' inverse depths inside a margin of zeros, so that whole vectors can be read and written.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends import shape
+from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
+from gpuforest.backends.cpu.vectors import lane_numbers, lanes_of, load, mask_bits, square_root, store, where
+from gpuforest.backends.layout import PLANE_ZERO
+from gpuforest.backends.shape import DEPTH, FINE_X, FINE_Y, NORMAL_X, NORMAL_Y, NORMAL_Z, OFFSET, TAPS
+from gpuforest.base.arrays import Array
+from gpuforest.base.limits import FAR, MAX_RESPONSE
+
+MARGIN = TAPS * shape.WIDE_SPACING
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+
+
+@inlined
+def ray(place: int, side: int, centre: Any, pixel_angle: Any) -> Any:
+    """The x or y of the ray through the middle of a square of `side` pixels."""
+    return (np.float32(place * side) + np.float32((side - 1) / 2) - centre) * pixel_angle
+
+
+@inlined
+def slopes(sums: Any, ridge: Any) -> tuple[Any, Any, Any]:
+    """Of scalars or of vectors."""
+    n, i, j, ii, ij, jj, r, ir, jr = sums
+    spread_i = ii - i * i / n + ridge
+    spread_j = jj - j * j / n + ridge
+    shared = ij - i * j / n
+    with_i = ir - i * r / n
+    with_j = jr - j * r / n
+    determinant = spread_i * spread_j - shared * shared
+    across = (spread_j * with_i - shared * with_j) / determinant
+    down = (spread_i * with_j - shared * with_i) / determinant
+    return (r - across * i - down * j) / n, across, down
+
+
+@kernel
+def average_cells(
+    depth: Array, side: int, cells: Array, inverse: Array, sums: Array, top: int, bottom: int
+) -> None:
+    """For rows of cells. `sums` is scratch space for the total and the count of each column of pixels."""
+    height, width = depth.shape
+    totals, counts = sums[0], sums[1]
+    for row in range(top, bottom):
+        for x in range(width):
+            totals[x] = counts[x] = 0
+        for y in range(row * side, min((row + 1) * side, height)):
+            line = depth[y]
+            for x in range(width):
+                is_reading = np.int32((line[x] != 0) & (line[x] != FAR))
+                totals[x] += is_reading * np.int32(line[x])
+                counts[x] += is_reading
+        for column in range(cells.shape[2] - LANES):
+            total = count = 0
+            for x in range(column * side, min((column + 1) * side, width)):
+                total += totals[np.uint64(x)]
+                count += counts[np.uint64(x)]
+            cells[DEPTH, row, column] = np.float32(total) / np.float32(max(count, 1))
+            inverse[row + MARGIN, column + MARGIN] = np.float32(count) / np.float32(max(total, 1))
+
+
+@inlined
+def _tangent_planes(inverse: Array, depth: Any, row: int, column: int, optics: Any, spacing: int) -> Any:
+    """Of a vector of cells."""
+    side, pixel_angle, centre_x, centre_y = optics
+    tap_angle = np.float32(spacing * side) * pixel_angle
+    zero = lanes_of(_ZERO, np.float32)
+    one = lanes_of(_ONE, np.float32)
+    n = s_i = s_j = s_ii = s_ij = s_jj = s_r = s_ir = s_jr = zero
+    for j in range(-TAPS, TAPS + 1):
+        start = (row + MARGIN + j * spacing) * inverse.shape[1] + column + MARGIN
+        for i in range(-TAPS, TAPS + 1):
+            other = load(inverse, start + i * spacing)
+            change = other * depth - one
+            limit = shape.NOISE + np.float32(shape.STEEPEST * max(abs(i), abs(j))) * tap_angle
+            is_near = (other > zero) & (change >= -limit) & (zero - change >= -limit)
+            taken = where(is_near, one, zero)
+            change = where(is_near, change, zero)
+            n += taken
+            s_i += taken * i
+            s_j += taken * j
+            s_ii += taken * (i * i)
+            s_ij += taken * (i * j)
+            s_jj += taken * (j * j)
+            s_r += change
+            s_ir += change * i
+            s_jr += change * j
+    level, across, down = slopes(
+        (where(n > zero, n, one), s_i, s_j, s_ii, s_ij, s_jj, s_r, s_ir, s_jr), shape.RIDGE
+    )
+    across = across / tap_angle
+    down = down / tap_angle
+    left = lanes_of((lane_numbers() + column) * side, np.float32)
+    ray_x = (left + np.float32((side - 1) / 2) - centre_x) * pixel_angle
+    forward = level + one - across * ray_x - down * ray(row, side, centre_y, pixel_angle)
+    length = square_root(across * across + down * down + forward * forward)
+    return (zero - across) / length, (zero - down) / length, (zero - forward) / length, depth / length
+
+
+@kernel
+def fit_cells(cells: Array, inverse: Array, optics: Any, top: int, bottom: int) -> None:
+    _, n_rows, pitch = cells.shape
+    field = n_rows * pitch
+    for row in range(top, bottom):
+        for column in range(0, pitch - LANES, LANES):
+            at = row * pitch + column
+            depth = load(cells, DEPTH * field + at)
+            if mask_bits(depth > _ZERO):
+                fine = _tangent_planes(inverse, depth, row, column, optics, 1)
+                wide = _tangent_planes(inverse, depth, row, column, optics, shape.WIDE_SPACING)
+                store(cells, FINE_X * field + at, fine[0])
+                store(cells, FINE_Y * field + at, fine[1])
+                store(cells, NORMAL_X * field + at, wide[0])
+                store(cells, NORMAL_Y * field + at, wide[1])
+                store(cells, NORMAL_Z * field + at, wide[2])
+                store(cells, OFFSET * field + at, wide[3])
+
+
+@inlined
+def _encode(values: Array, depth: Array, out: Array) -> None:
+    for x in range(len(out)):
+        steps = min(max(np.rint(values[x]), np.float32(-MAX_RESPONSE)), np.float32(MAX_RESPONSE - 1))
+        out[x] = (
+            np.int32(steps) + np.int32(PLANE_ZERO) if (depth[x] != 0) & (depth[x] != FAR) else np.int32(FAR)
+        )
+
+
+@inlined
+def _heights(plane: Any, rays_x: Array, ray_y: Any, depth: Array, out: Array) -> None:
+    for x in range(len(depth)):
+        z = np.float32(depth[x])
+        out[x] = plane[0] * (rays_x[x] * z) + plane[1] * (ray_y * z) + plane[2] * z + plane[3]
+
+
+@kernel
+def write_planes(
+    depth: Array,
+    cells: Array,
+    scene: Array,
+    optics: Any,
+    slots: Array,
+    planes: Array,
+    scratch: Array,
+    top: int,
+    bottom: int,
+) -> None:
+    """For rows of cells. `scratch` has N_FIELDS + 3 rows of the frame's width."""
+    side, pixel_angle, centre_x, centre_y = optics
+    height, width = depth.shape
+    rays_x, angles, values = scratch[-3], scratch[-2], scratch[-1]
+    for x in range(width):
+        rays_x[x] = ray(x, 1, centre_x, pixel_angle)
+    largest = scene[0], scene[1], scene[2], scene[3] if scene[3] else shape.NO_PLANE
+    floor = scene[4], scene[5], scene[6], scene[7]
+    normals_x, normals_y, normals_z, offsets = (
+        scratch[NORMAL_X],
+        scratch[NORMAL_Y],
+        scratch[NORMAL_Z],
+        scratch[OFFSET],
+    )
+    for row in range(top, bottom):
+        for column in range(cells.shape[2] - LANES):
+            if cells[DEPTH, row, column]:  # an empty cell's pixels have no reading, and so no value
+                for x in range(np.uint64(column * side), np.uint64(min((column + 1) * side, width))):
+                    scratch[FINE_X, x] = cells[FINE_X, row, column] * shape.NORMAL_SCALE
+                    scratch[FINE_Y, x] = cells[FINE_Y, row, column] * shape.NORMAL_SCALE
+                    for field in range(NORMAL_X, OFFSET + 1):
+                        scratch[field, x] = cells[field, row, column]
+        for x in range(width):
+            angles[x] = (
+                floor[0] * normals_x[x] + floor[1] * normals_y[x] + floor[2] * normals_z[x]
+            ) * shape.NORMAL_SCALE
+        for y in range(row * side, min((row + 1) * side, height)):
+            line = depth[y]
+            ray_y = ray(y, 1, centre_y, pixel_angle)
+            if slots[0] >= 0:
+                _encode(scratch[FINE_X], line, planes[slots[0], y])
+            if slots[1] >= 0:
+                _encode(scratch[FINE_Y], line, planes[slots[1], y])
+            if slots[2] >= 0:
+                for x in range(width):
+                    z = np.float32(line[x])
+                    values[x] = (
+                        normals_x[x] * (rays_x[x] * z)
+                        + normals_y[x] * (ray_y * z)
+                        + normals_z[x] * z
+                        + offsets[x]
+                    )
+                _encode(values, line, planes[slots[2], y])
+            if slots[3] >= 0:
+                _heights(largest, rays_x, ray_y, line, values)
+                _encode(values, line, planes[slots[3], y])
+            if slots[4] >= 0:
+                _heights(floor, rays_x, ray_y, line, values)
+                _encode(values, line, planes[slots[4], y])
+            if slots[5] >= 0:
+                _encode(angles, line, planes[slots[5], y])

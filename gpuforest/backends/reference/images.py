@@ -1,0 +1,38 @@
+"""The NumPy backend's operations on whole images."""
+
+import numpy as np
+
+from gpuforest.backends.images import Images
+from gpuforest.backends.layout import Answer, Decision, Grid
+from gpuforest.backends.reference import labelling, refinement, shape
+from gpuforest.backends.refinement import Refinement
+from gpuforest.backends.shape import Optics
+from gpuforest.base.arrays import Array
+
+
+class ReferenceImages(Images):
+    def fill_shape_planes(self, depth: Array, focal_px: float, slots: Array, planes: Array) -> None:
+        optics = Optics.of(depth.shape[1], depth.shape[2], focal_px)
+        for frame, own in zip(depth, planes, strict=True):
+            own[slots[slots >= 0]] = shape.shape_planes(frame, optics)[slots >= 0]
+
+    def box_mean(self, image: Array, radius: int) -> Array:
+        for axis in (2, 1):
+            size = image.shape[axis]
+            places = np.arange(size)
+            shifted = (image.take(np.clip(places + i, 0, size - 1), axis) for i in range(-radius, radius + 1))
+            total = sum(each.astype(np.int64) for each in shifted)
+            image = np.asarray((total + radius) // (2 * radius + 1), np.uint16)
+        return image
+
+    def pick_pixels(self, depth: Array, stride: int) -> Array:
+        return refinement.pick_pixels(depth, stride)
+
+    def refine(
+        self, grid: Grid, proba: Array, how: Refinement, codes: Array, min_confidence: float, answer: Answer
+    ) -> Decision:
+        evidence = refinement.refined_evidence(grid, proba, how)
+        chosen = Grid(grid.depth, grid.focal_px).chosen
+        if answer == Answer.LABELS:
+            return Decision(labelling.decide(evidence, chosen, codes, None, 0, False).labels, None, None)
+        return labelling.decide(evidence, chosen, codes, None, min_confidence, answer == Answer.PROBABILITIES)

@@ -1,0 +1,127 @@
+"""The images that a frame may have beside its depth: colour, infrared, and planes of the user's own.
+
+All that reads them gets each in one form, which `as_channel` gives.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.base.families import COLOUR, INFRARED, Families, needs_depth
+from gpuforest.data.images import decode_pixels, open_image, open_npy
+
+# Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
+FLAT_DEPTH = 256
+FLAT_FOCAL_PX = 256.0
+
+_LARGEST = 65535
+_WHERE_TO_PUT = {
+    COLOUR: "beside it as X_colour, X_color or X_rgb, or in a parallel folder of such a name",
+    INFRARED: "beside it as X_infrared or X_ir, or in a parallel folder of such a name",
+}
+
+
+@dataclass(frozen=True)
+class ChannelSource:
+    origin: str
+    read: Callable[[], Array]
+
+
+def read_channel(path: Path) -> Array:
+    """The stored numbers: (H, W), or (H, W, 3) for a colour picture."""
+    if path.suffix.lower() == ".npy":
+        return open_npy(path)
+    with open_image(path) as image:
+        is_plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
+        return decode_pixels(image if is_plain else image.convert("RGB"))
+
+
+def named_channels(colour: Any, infrared: Any, planes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The keyword arguments that many functions take, as one mapping of those that were given."""
+    if not isinstance(planes, Mapping | None):
+        raise InputError("`planes` must be a dictionary from each plane's name to its array")
+    given = {**(planes or {})}
+    given |= {name: image for name, image in ((COLOUR, colour), (INFRARED, infrared)) if image is not None}
+    return given
+
+
+def warn_of_unused(images: Iterable[str], families: Families) -> None:
+    if unused := [name for name in images if name not in families]:
+        wanted = ",".join([*families, *unused])
+        message = f"the model will not see {' or '.join(unused)}; for that, set `features={wanted!r}`"
+        warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def sole_image_first(
+    first: Any, images: Mapping[str, Any], families: Families
+) -> tuple[Any, Mapping[str, Any]]:
+    """The depth and the other images. A model of one image alone may be given it in depth's place."""
+    if needs_depth(families):
+        return first, images
+    is_image = first is not None and len(families) == 1 and families[0] not in images
+    return None, {families[0]: first} if is_image else images
+
+
+def require_channels(wanted: Iterable[str], present: Iterable[str], frame: str | None = None) -> None:
+    """`frame` names a frame that comes from files. Without it, the message names a keyword."""
+    for name in wanted:
+        if name in present:
+            continue
+        if name not in _WHERE_TO_PUT:
+            raise InputError(
+                f"`features` has {name!r}, which is none of depth, shape, colour and infrared, and no plane "
+                f"of that name was given; in Python, give your own as planes={{{name!r}: array}}"
+            )
+        if frame:
+            raise InputError(
+                f"{frame} has no {name} image, which the model needs; put it {_WHERE_TO_PUT[name]}"
+            )
+        raise InputError(f"this model needs {name} images; give them as {name}=…")
+
+
+def has_components(name: str, image: Any, frame_shape: tuple[int, ...] | None = None) -> bool:
+    """Whether the last axis holds a pixel's components, and not its column."""
+    if frame_shape is not None:
+        return bool(image.ndim == len(frame_shape) + 1)
+    return image.ndim >= 3 and image.shape[-1] in ((1, 3, 4) if name in _WHERE_TO_PUT else (1,))
+
+
+def as_channel(name: str, image: Any, frame_shape: tuple[int, ...], origin: str, xp: ModuleType = np) -> Any:
+    """uint8 or uint16, of `frame_shape` and a last axis: 3 for colour that is not grey, and else 1.
+
+    Floats from 0 to 1 become 16 bits. `xp` is the array's own module.
+    """
+    if not has_components(name, image, frame_shape):
+        image = image[..., None]
+    if image.shape[:-1] != frame_shape:
+        raise InputError(
+            f"{origin} has shape {image.shape[:-1]} but its depth has {frame_shape}; {name} must be aligned "
+            "with the depth, pixel for pixel, as a camera's own software can do"
+        )
+    n_components = image.shape[-1]
+    if n_components not in ((1, 3, 4) if name in _WHERE_TO_PUT else (1,)):
+        raise InputError(
+            f"{origin} has {n_components} numbers for each pixel; give each as a plane of its own"
+        )
+    image = image[..., : 3 if name == COLOUR else 1]
+    if image.dtype in (np.uint8, np.uint16):
+        return image
+    is_float = image.dtype.kind == "f"
+    top = 1 if is_float else _LARGEST
+    if image.dtype.kind not in "biuf" or int((~((image >= 0) & (image <= top))).sum()):
+        raise InputError(
+            f"{origin} has type {image.dtype} and values out of range; give floats from 0 to 1, or whole "
+            f"numbers from 0 to {_LARGEST:,}"
+        )
+    if is_float:
+        return xp.rint(image.astype(np.float64) * _LARGEST).astype(np.uint16)
+    if name == COLOUR and image.dtype.kind != "b" and image.dtype.itemsize > 2 and n_components > 1:
+        raise InputError(f"{origin} has type {image.dtype}, which does not say what white is; give uint8")
+    return image.astype(np.uint8) * np.uint8(255) if image.dtype.kind == "b" else image.astype(np.uint16)

@@ -1,0 +1,80 @@
+"""Colour and infrared, from files through every command."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuforest as gf
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+
+DEPTH = draw_shapes(4)[0]
+MASKS = np.roll(draw_shapes(4, seed=5)[1], 9, axis=2).astype(np.uint8)
+COLOUR = np.array([[200, 30, 30], [30, 200, 30], [30, 30, 200]], np.uint8)[MASKS]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "data").mkdir()
+    for i in range(len(DEPTH)):
+        for kind, stack in {"depth": DEPTH, "rgb": COLOUR, "label": MASKS}.items():
+            Image.fromarray(stack[i]).save(tmp_path / f"data/{i}_{kind}.png")
+    return tmp_path / "data"
+
+
+@pytest.fixture(params=["depth,colour", "colour"])
+def trained(request, command, folder, tmp_path):
+    flags = "--features", request.param, "--focal", FOCAL_PX, "--trees", 2, "--pixels", 1000
+    assert command("train", folder, "-o", tmp_path / "m", *flags).code == 0
+    return tmp_path / "m"
+
+
+def written(folder, name):
+    return np.asarray(Image.open(folder / f"{name}_label.png"))
+
+
+def test_label_finds_the_colour_of_a_folder_and_of_one_file(command, folder, trained, tmp_path):
+    expected = gf.load(trained).predict(DEPTH, colour=COLOUR)
+    assert (expected == MASKS).mean() > 0.85
+    done = command("label", trained, folder, "-o", tmp_path / "all", "--overlay", "--confidence")
+    assert (done.code, "warning" in done.err) == (0, False)
+    assert np.array_equal([written(tmp_path / "all", i) for i in range(4)], expected)
+    assert command("label", trained, folder / "2_depth.png", "-o", tmp_path / "one").code == 0
+    assert np.array_equal(written(tmp_path / "one", 2), expected[2])
+
+
+@pytest.mark.parametrize("trained", ["colour"], indirect=True)
+def test_a_model_with_no_depth_labels_a_lone_picture(command, folder, trained, tmp_path):
+    shutil.copy(folder / "1_rgb.png", tmp_path / "photo.png")
+    done = command("label", trained, tmp_path / "photo.png", "-o", tmp_path / "out", "--json")
+    assert '"centre_m": null' in done.out
+    assert np.array_equal(written(tmp_path / "out", "photo"), gf.load(trained).predict(COLOUR[1]))
+
+
+@pytest.mark.parametrize("trained", ["depth,colour"], indirect=True)
+def test_missing_or_unaligned_colour_is_named(command, folder, trained, tmp_path):
+    (folder / "3_rgb.png").unlink()
+    command("label", trained, folder, "-o", tmp_path / "a").assert_refused("3_depth.png", "no colour image")
+    Image.fromarray(COLOUR[0, 2:]).save(folder / "3_rgb.png")
+    command("label", trained, folder, "-o", tmp_path / "b").assert_refused("3_depth.png", "aligned")
+
+
+def test_the_report_shows_the_colour_and_the_importances(command, folder, trained, tmp_path):
+    assert command("evaluate", trained, folder, "--report", tmp_path / "r.html").code == 0
+    page = (tmp_path / "r.html").read_text()
+    assert all(text in page for text in ("Colour of", "colour/redness", "Where the probes fall"))
+
+
+def test_export_keeps_the_colour_beside_the_depth(command, folder, tmp_path):
+    assert command("inspect", folder, "--export", tmp_path / "new", "--features", "depth,colour").code == 0
+    for source in (tmp_path / "new", tmp_path / "new/depth/0.png"):
+        frame = next(iter(gf.open_source(source).using(("depth", "colour"))))
+        assert np.array_equal(frame.channels["colour"], COLOUR[0])
+        assert np.array_equal(frame.stored, DEPTH[0])
+
+
+def test_compare_takes_features(command, folder):
+    flags = "--test", folder, *["--method", "forest", "--pixels", "300", "--json", "--features"]
+    with_colour, without = (command("compare", folder, *flags, f).json for f in ("colour", "depth"))
+    assert with_colour["entries"][0]["mean_iou"] > without["entries"][0]["mean_iou"] + 0.15
