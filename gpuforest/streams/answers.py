@@ -105,6 +105,9 @@ class FrameLabeller:
         options: dict[str, Any] = {"warm_up": method} | self._options
         return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **options)
 
+    def begin(self, first: DepthFrame) -> None:
+        self.labeller_for(first)
+
     def labeller_for(self, frame: DepthFrame) -> Labeller:
         shape = frame.stored.shape
         region = self._options.get("region")

@@ -1,6 +1,7 @@
 import gc
 import sys
 import threading
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from gpuforest.base.errors import InputError
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.frames import DepthFrame, FrameSource
-from gpuforest.streams.pipeline import Pipeline
+from gpuforest.streams.pipeline import Pipeline, StagePipeline
 from gpuforest.streams.timing import Durations
 
 DEPTH = draw_shapes(4, seed=5)[0]
@@ -111,3 +112,30 @@ def test_percentiles():
     for milliseconds in range(200, 0, -1):
         durations.add(milliseconds + 0.0001)
     assert durations.to_dict() == {"p50": 100, "p99": 198}
+
+
+@dataclass
+class Count:
+    value: int
+    label_ms: float = 0.0
+    n_dropped: int = 0
+
+
+class FrameCounter:
+    resolution_m = 0.001
+
+    def begin(self, first):
+        self.count = 0
+
+    def __call__(self, frame, depth):
+        self.count += 1 + frame.n_missed
+        return Count(self.count)
+
+
+def test_a_stage_keeps_state_through_a_run_and_is_told_of_lost_frames():
+    source = FrameSource("test", lambda: (frame(i, n_missed=i) for i in range(4)))
+    pipeline = StagePipeline(FrameCounter(), source)
+    for _ in range(2):
+        seen = []
+        pipeline.run(seen.append)
+        assert [(count.value, count.n_dropped) for count in seen] == [(1, 0), (3, 1), (6, 3), (10, 6)]
