@@ -1,11 +1,12 @@
 """`gpuforest combine`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 
 
 def combine(
@@ -24,19 +25,22 @@ def combine(
     observations: Annotated[
         float | None, Option(metavar="X", help="For bayesian, what one frame counts as. By default 1.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Make one model out of several."""
-    from gpuforest.base.files import check_writable
-    from gpuforest.data.dataset import files_of
+    from gpuforest.base.provenance import MODEL
+    from gpuforest.base.writer import Writer
     from gpuforest.ensembles import combining
 
     dataset = reading.open(data) if data else None
-    check_writable(output, [*model_files, *(files_of(dataset) if dataset else ())])
+    writer = Writer(overwrite, chain(model_files, reading.files_read(data)))
+    writer.check(output, MODEL)
     models = [on.load(path) for path in model_files]
     names = [str(path) for path in model_files]
     model = combining.combine(
         models, by, dataset, prior=prior or None, observations=observations, names=names, progress=True
     )
+    writer.check(output, MODEL)
     model.save(output)
     print_result(f"{model}\nWrote {output}", {"model": str(output)} | model.describe(), as_json)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuforest.base.families import DEFAULT_FAMILIES
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 
 
 def compare(
@@ -31,18 +31,21 @@ def compare(
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Plot accuracy against time, as PNG, SVG or PDF.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Train every method on one split, and set their scores beside their times."""
     from gpuforest.base import checks
-    from gpuforest.base.files import check_writable, write_atomically
-    from gpuforest.data.dataset import files_of
+    from gpuforest.base.provenance import PICTURE, Kind
+    from gpuforest.base.writer import Writer
     from gpuforest.reports import comparison
 
     datasets = [reading.open(folder) for folder in (data, test) if folder]
+    writer = Writer(overwrite, reading.files_read(data, test))
+    kind = PICTURE if plot and plot.suffix.lower() == ".png" else Kind("plot")
     if plot:
         checks.choice("--plot's extension", plot.suffix.lower(), (".png", ".svg", ".pdf"))
-        check_writable(plot, files_of(*datasets))
+        writer.check(plot, kind)
     result = comparison.compare(
         *datasets,
         methods=method and [name.strip() for given in method for name in given.split(",")],
@@ -59,4 +62,4 @@ def compare(
         print_result(result, result.to_dict(), as_json)
     finally:  # `| head` may have closed stdout
         if plot:
-            write_atomically(plot, result.plot(plot.suffix.lower()[1:]))
+            writer.write(plot, result.plot(plot.suffix.lower()[1:]), kind)

@@ -1,12 +1,13 @@
 """`gpuforest evaluate`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 
 
 def evaluate(
@@ -20,19 +21,24 @@ def evaluate(
         Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
     ] = None,
     mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a model against masks, and against joints.csv if it finds joints."""
-    from gpuforest.base.files import check_writable, write_atomically
+    from gpuforest.base.provenance import PAGE
+    from gpuforest.base.writer import Writer
+    from gpuforest.body.joint_files import find_joint_file
     from gpuforest.reports.assessment import assess
 
+    joint_file, _ = find_joint_file(data) or (None, None)
+    writer = Writer(overwrite, chain([model_file, joint_file], reading.files_read(data)))
     if report is not None:
-        check_writable(report)
-        if report.suffix.lower() not in (".html", ".htm"):  # which also keeps it off the model and the data
+        if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{report} is not the name of a web page; end it with .html")
+        writer.check(report, PAGE)
     assessment = assess(on.load(model_file), data, mirrored=mirrored, progress=True, **reading.given)
     try:
         print_result(assessment, assessment.to_dict(), as_json)
     finally:  # `| head` may have closed stdout
         if report is not None:
-            write_atomically(report, assessment.to_html(model_file.name).encode(errors="backslashreplace"))
+            writer.write(report, assessment.to_html(model_file.name).encode(errors="backslashreplace"), PAGE)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import AsJson, DataOptions, SourceOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
 
 _PATHS = "A model, a dataset's folder, or anything that `label` reads."
 
@@ -24,9 +24,11 @@ def inspect(
     features: Annotated[
         str, Option(metavar="depth,colour", help="What --export writes: depth, with colour or infrared.")
     ] = "depth",
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
+    from gpuforest.base.writer import Writer
     from gpuforest.ensembles.loading import load
     from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset
@@ -37,7 +39,9 @@ def inspect(
     of_depth = {name: value for name, value in reading.given.items() if name not in ("ignore", "mask_files")}
     if previews or export:
         source = open_source(path, **vars(taking), **of_depth)
-        count = export_frames(source, export, previews, 1 if every is None else every, frames, features)
+        writer = Writer(overwrite, reading.files_read(path))
+        every = 1 if every is None else every
+        count = export_frames(source, export, previews, every, frames, features, writer)
         places = " and ".join(str(place) for place in (export, previews) if place)
         print_result(f"Wrote {count:,} frame{'s' * (count != 1)} to {places}", {"frames": count}, as_json)
     elif every is not None or frames is not None:

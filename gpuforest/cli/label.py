@@ -1,17 +1,20 @@
 """`gpuforest label`."""
 
 import json
+import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import DeviceOptions, FrameOptions, SourceOptions, print_result
+from gpuforest.cli.options import DeviceOptions, FrameOptions, Overwrite, SourceOptions, print_result
 
 if TYPE_CHECKING:
+    from gpuforest.base.writer import Writer
     from gpuforest.streams.frames import FrameSource
     from gpuforest.streams.pipeline import Output
 
@@ -20,9 +23,10 @@ _SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, or r
 
 @dataclass(frozen=True)
 class Outputs:
-    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Where the labels go.")] = (
-        None
-    )
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Where the labels go, or - for raw bytes on stdout."),
+    ] = None
     overlay: Annotated[bool, Option("--overlay", help="Also draw the labels over the depth.")] = False
     confidence: Annotated[bool, Option("--confidence", help="Also write each pixel's confidence.")] = False
     joints: Annotated[Path | None, Option(metavar="FILE.csv", help="Find a body's joints.")] = None
@@ -33,27 +37,35 @@ class Outputs:
     view_file: Annotated[Path | None, Option(metavar="FILE.rrd", help="Save what Rerun would show.")] = None
     as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each frame.")] = False
 
+    @property
+    def is_raw(self) -> bool:
+        return str(self.output) == "-"
+
     def check(self) -> None:
-        if self.output is None and (self.overlay or self.confidence):
+        if (self.output is None or self.is_raw) and (self.overlay or self.confidence):
             raise InputError("--overlay and --confidence write files; say where with -o DIR")
         if not any(vars(self).values()):
             raise InputError("the labels would go nowhere; give -o DIR, --json or --view")
-        if self.joints and self.counts and self.joints.resolve() == self.counts.resolve():
-            raise InputError(f"--joints and --counts are both {self.joints}; give each its own file")
+        if self.is_raw and self.as_json:
+            raise InputError("-o - and --json would both write to stdout; leave one out")
+        if self.is_raw and (sys.stdout is None or sys.stdout.isatty()):
+            raise InputError("-o - writes raw bytes; pipe them to a program or a file")
 
-    def open(self, source: "FrameSource", stack: ExitStack) -> list["Output"]:
-        from gpuforest.streams.outputs import ClassTable, JointTable, Pictures
+    def open(self, source: "FrameSource", writer: "Writer", stack: ExitStack) -> list["Output"]:
+        from gpuforest.streams.outputs import ClassTable, JointTable, Pictures, write_raw_labels
         from gpuforest.streams.viewer import Viewer
 
         outputs: list[Output] = []
-        if self.output:
-            outputs.append(Pictures(self.output, source, self.overlay, self.confidence))
+        if self.is_raw:
+            outputs.append(write_raw_labels)
+        elif self.output:
+            outputs.append(Pictures(self.output, source, self.overlay, self.confidence, writer))
         if self.joints:
-            outputs.append(JointTable(self.joints))
+            outputs.append(JointTable(self.joints, writer))
         if self.counts:
-            outputs.append(ClassTable(self.counts))
+            outputs.append(ClassTable(self.counts, writer))
         if self.view or self.view_file:
-            outputs.append(stack.enter_context(Viewer(self.view_file, self.view)))
+            outputs.append(stack.enter_context(Viewer(writer, self.view_file, self.view)))
         if self.as_json:
             outputs.append(lambda frame: print(json.dumps(frame.to_dict()), flush=True))
         return outputs
@@ -95,22 +107,28 @@ def label(
     on: DeviceOptions,
     frames: Annotated[int | None, Option(metavar="N", help="Stop after N frames.")] = None,
     live: Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Label depth frames, and write each as DIR/<name>_label.png."""
     from gpuforest.base.progress import stage
+    from gpuforest.base.writer import Writer
     from gpuforest.streams.pipeline import Pipeline
     from gpuforest.streams.sources import open_source
 
     to.check()
     model = on.load(model_file)
     opened = open_source(source, live=live, **vars(taking), **reading.given)
-    pipeline = Pipeline(model, opened, confidence=to.confidence, joints=bool(to.joints), **choices.build())
+    joints = bool(to.joints) or (to.as_json and model.joint_finder is not None)
+    pipeline = Pipeline(model, opened, confidence=to.confidence, joints=joints, **choices.build())
     total = min(filter(None, (len(opened.names), frames)), default=0)
+    inputs = chain([model_file, choices.region], reading.files_read(source))
     try:
-        with ExitStack() as stack:
-            outputs = to.open(opened, stack)
+        with Writer(overwrite, inputs) as writer, ExitStack() as stack:
+            outputs = to.open(opened, writer, stack)
             advance = stack.enter_context(stage("Labelling", total, shown=total > 1 and not to.as_json))
             pipeline.run(*outputs, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
     finally:
-        if pipeline.summary.n_frames:
+        if pipeline.summary.n_frames and to.is_raw:
+            print(pipeline.summary, file=sys.stderr)
+        elif pipeline.summary.n_frames:
             print_result(pipeline.summary, pipeline.summary.to_dict(), to.as_json)

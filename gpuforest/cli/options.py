@@ -3,7 +3,7 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from gpuforest.ensembles.model import Model
 
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Also replace files that gpuforest did not write, or that were edited.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -56,6 +59,13 @@ class FrameOptions:
     def given(self) -> dict[str, Any]:
         """Named as `open_dataset` and `open_source` name them."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+    def files_read(self, *sources: str | Path | None) -> Iterator[Path]:
+        """All the files behind these sources, for a `Writer` to keep off."""
+        from gpuforest.data.footprint import files_read
+
+        for source in filter(None, sources):
+            yield from files_read(source, masks=isinstance(self, DataOptions), **self.given)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, print_result
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, PRESETS, Declaration
 
@@ -92,12 +92,13 @@ def train(
         bool | None,
         Option("--mirror/--no-mirror", help="Mirror half the copies. By default, if the classes have names."),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on depth frames and their masks."""
-    from gpuforest.base.files import check_writable
+    from gpuforest.base.provenance import MODEL
+    from gpuforest.base.writer import Writer
     from gpuforest.data.augment import Augmentation
-    from gpuforest.data.dataset import files_of
     from gpuforest.training.checkpoint import STORE_NAME, has_trees, remove_checkpoints
 
     if not augment and (copies is not None or mirror is not None):
@@ -109,10 +110,12 @@ def train(
     model = _build(method, last, given, on)
     augmentation = augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
-    check_writable(output, files_of(dataset))
+    writer = Writer(overwrite, reading.files_read(data))
+    writer.check(output, MODEL)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     try:
         model.fit(dataset, augment=augmentation, progress=True, **run.given(output, checkpoint, on))
+        writer.check(output, MODEL)
         model.save(output)
     except BaseException as error:
         if not has_trees(checkpoint) and not (checkpoint / STORE_NAME).exists():

@@ -2,21 +2,26 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.files import check_writable, write_atomically
+from gpuforest.base.provenance import PICTURE, Kind
+from gpuforest.base.writer import Writer
 from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.data.masks import renumbering_note
 from gpuforest.labelling.pictures import add_legend, encode_png, shade_frame, tint
 from gpuforest.streams.answers import LabelledFrame
 from gpuforest.streams.frames import FrameSource
-from gpuforest.streams.sealed import check_replaceable, write_sealed
 
+Encoder: TypeAlias = Callable[[Any], bytes]  # from a frame to the content of its file
+
+_DECIMAL = re.compile(r"(-?\d+\.\d{4})?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -40,29 +45,54 @@ def _confidence_png(frame: LabelledFrame) -> bytes:
     return encode_png(np.rint(255 * frame.confidence).astype(np.uint8))
 
 
-class Pictures:
+class FilePerFrame:
+    """Writes `<name><ending>` in a folder, for each frame and each of the `encoders`' endings."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        folder: Path,
+        source: FrameSource,
+        encoders: Mapping[str, Encoder],
+        kind: Kind = PICTURE,
+    ) -> None:
+        self._writer = writer
+        self._folder = folder
+        self._encoders = encoders
+        self._kind = kind
+        writer.check_folder(folder)
+        for name in source.names if folder.exists() else ():
+            for ending in encoders:
+                writer.check(folder / f"{name}{ending}", kind)
+
+    def __call__(self, frame: Any) -> None:
+        for ending, encode in self._encoders.items():
+            self._writer.write(self._folder / f"{frame.name}{ending}", encode(frame), self._kind)
+
+
+class Pictures(FilePerFrame):
     """Writes `<name>_label.png` in a folder, and `_overlay.png` and `_confidence.png` if they are wanted."""
 
     def __init__(
-        self, folder: Path, source: FrameSource, overlay: bool = False, confidence: bool = False
+        self,
+        folder: Path,
+        source: FrameSource,
+        overlay: bool = False,
+        confidence: bool = False,
+        writer: Writer | None = None,
     ) -> None:
-        self._folder = folder
-        self._encoders: dict[str, Callable[[LabelledFrame], bytes]] = {"label": _label_png}
+        encoders: dict[str, Encoder] = {"_label.png": _label_png}
         if overlay:
-            self._encoders["overlay"] = lambda frame: encode_png(draw_frame(frame))
+            encoders["_overlay.png"] = lambda frame: encode_png(draw_frame(frame))
         if confidence:
-            self._encoders["confidence"] = _confidence_png
-        check_writable(self._path("frame", "label"))
-        for name in source.names if folder.exists() else ():
-            for kind in self._encoders:
-                check_replaceable(self._path(name, kind))
+            encoders["_confidence.png"] = _confidence_png
+        super().__init__(writer or Writer(), folder, source, encoders)
 
-    def _path(self, name: str, kind: str) -> Path:
-        return self._folder / f"{name}_{kind}.png"
 
-    def __call__(self, frame: LabelledFrame) -> None:
-        for kind, encode in self._encoders.items():
-            write_sealed(self._path(frame.name, kind), encode(frame))
+def write_raw_labels(frame: LabelledFrame) -> None:
+    """To stdout, a byte for each pixel, row by row."""
+    sys.stdout.buffer.write(frame.labels.tobytes())
+    sys.stdout.buffer.flush()
 
 
 def as_text(cell: str) -> str:
@@ -71,27 +101,32 @@ def as_text(cell: str) -> str:
     return "'" + cell if is_formula else cell
 
 
-class _Table:
-    """A CSV file that holds whole frames whenever the run ends. It replaces only a table of its own kind."""
+class Table:
+    """A CSV file that holds whole frames whenever the run ends."""
 
     columns: tuple[str, ...]
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._header = _encode([self.columns])
-        self._is_begun = False
-        check_writable(path)
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(self._header)) not in (b"", self._header):
-                    raise InputError(f"{path} holds something else, so it is not replaced; give another name")
+    def __init__(self, path: Path, writer: Writer) -> None:
+        kind = Kind(f"table of {','.join(self.columns)}", recognises=self._looks_untouched)
+        self._file = writer.growing(path, kind, _encode([self.columns]))
 
     def _add(self, rows: Iterable[Sequence[object]]) -> None:
-        if not self._is_begun:
-            write_atomically(self._path, self._header)
-            self._is_begun = True
-        with self._path.open("ab") as file:
-            file.write(_encode(rows))
+        self._file.append(_encode(rows))
+
+    def _looks_untouched(self, path: Path) -> bool:
+        """Version 0.1.0 and a killed run leave no hash. A spreadsheet changes line ends and drops zeros."""
+        header = _encode([self.columns])
+        with path.open("rb") as file:
+            if file.read(len(header)) != header:
+                return False
+            content = file.read()
+        try:
+            rows = list(csv.reader(io.StringIO(content.decode(), newline="")))
+            cells = (pair for row in rows for pair in zip(self.columns, row, strict=True))
+            lengths = [cell for column, cell in cells if column.endswith("_m")]
+        except (ValueError, csv.Error):
+            return False
+        return _encode(rows) == content and all(map(_DECIMAL.fullmatch, lengths))
 
 
 def _encode(rows: Iterable[Sequence[object]]) -> bytes:
@@ -104,7 +139,7 @@ def _cells(point_m: Sequence[float] | None) -> list[str]:
     return [f"{value:.4f}" for value in point_m] if point_m else [""] * 3
 
 
-class JointTable(_Table):
+class JointTable(Table):
     """A row for each joint that was found."""
 
     columns = "frame", "joint", "x_m", "y_m", "z_m", "confidence"
@@ -117,7 +152,7 @@ class JointTable(_Table):
         )
 
 
-class ClassTable(_Table):
+class ClassTable(Table):
     """A row for each class: its pixel count, and the centre of its points."""
 
     columns = "frame", "class", "pixels", "x_m", "y_m", "z_m"

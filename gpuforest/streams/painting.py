@@ -13,12 +13,15 @@ from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import DEPTH, check_families, in_order
-from gpuforest.base.files import write_atomically
+from gpuforest.base.provenance import PICTURE, Kind
+from gpuforest.base.writer import Writer
 from gpuforest.data.depth import MILLIMETRE
 from gpuforest.data.description import FILE_NAME, Overrides
 from gpuforest.labelling.pictures import draw_preview, encode_png
 from gpuforest.streams.frames import DepthFrame, FrameSource
-from gpuforest.streams.sealed import write_sealed
+
+# Masks may have been painted for what is there, so an exported file is never replaced by a different one.
+_EXPORTED = Kind("frame", is_listed=False, refusal="is another frame")
 
 
 def export_frames(
@@ -28,6 +31,7 @@ def export_frames(
     every: int = 1,
     frames: int | None = None,
     features: str | Sequence[str] = DEPTH,
+    writer: Writer | None = None,
 ) -> int:
     """Writes `dataset/depth/<name>.png` with a `dataset.json`, and 8-bit `previews/<name>.png`.
 
@@ -36,32 +40,36 @@ def export_frames(
     """
     every = checks.whole_number("every", every, 1, 2**31)
     limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**31)
+    writer = writer or Writer()
+    for folder in filter(None, (dataset, previews)):
+        writer.check_folder(folder)
     count = 0
     with closing(source.using(in_order([DEPTH, *check_families("features", features)])).read()) as given:
         for frame in islice(islice(given, 0, None, every), limit):
             if dataset is not None:
-                _add_to_dataset(frame, dataset)
+                _add_to_dataset(frame, dataset, writer)
             if previews is not None:
-                write_sealed(previews / f"{frame.name}.png", encode_png(draw_preview(frame.depth())))
+                preview = encode_png(draw_preview(frame.depth()))
+                writer.write(previews / f"{frame.name}.png", preview, PICTURE)
             count += 1
     if not count:
         raise InputError(f"{source.origin} gave no frames")
     return count
 
 
-def _add_to_dataset(frame: DepthFrame, folder: Path) -> None:
+def _add_to_dataset(frame: DepthFrame, folder: Path, writer: Writer) -> None:
     # 16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later.
     is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
     unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
     images = {name: image[..., 0] if image.shape[2] == 1 else image for name, image in frame.channels.items()}
     images[DEPTH] = frame.depth(unit_m).astype(np.uint16)
     contents = {folder / name / f"{frame.name}.png": _encode(image) for name, image in images.items()}
-    for path, content in contents.items():
-        if path.exists() and path.read_bytes() != content:
-            raise InputError(f"{path} is another frame, so it is not replaced; export to another folder")
-    _describe(frame, unit_m, folder)
-    for path, content in contents.items():
-        write_atomically(path, content)
+    changed = [path for path in contents if not (path.is_file() and path.read_bytes() == contents[path])]
+    for path in changed:
+        writer.check(path, _EXPORTED)
+    _describe(frame, unit_m, folder, writer)
+    for path in changed:
+        writer.write(path, contents[path], _EXPORTED)
 
 
 def _encode(image: Array) -> bytes:
@@ -69,11 +77,11 @@ def _encode(image: Array) -> bytes:
     return encode_png((image >> 8).astype(np.uint8) if image.ndim == 3 and image.itemsize == 2 else image)
 
 
-def _describe(frame: DepthFrame, unit_m: float, folder: Path) -> None:
+def _describe(frame: DepthFrame, unit_m: float, folder: Path, writer: Writer) -> None:
     """Writes `dataset.json`, or checks that the one there would have this frame read rightly."""
     path = folder / FILE_NAME
     camera = frame.camera
-    if not path.exists():
+    if not (path.is_file() and path.stat().st_size):
         document: dict[str, Any] = {"depth_unit": f"{unit_m * 1000:g}mm"}
         if camera and camera.centre_px:
             x, y = camera.centre_px
@@ -82,7 +90,7 @@ def _describe(frame: DepthFrame, unit_m: float, folder: Path) -> None:
             document["camera"] = lens | {"width": width, "height": height}
         elif camera:
             document["focal_px"] = camera.focal_px
-        write_atomically(path, (json.dumps(document, indent=1) + "\n").encode())
+        writer.write(path, (json.dumps(document, indent=1) + "\n").encode(), _EXPORTED)
     described = Overrides().describe(folder)
     theirs = described.camera_of(f"depth/{frame.name}")
     has_same_unit = np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)

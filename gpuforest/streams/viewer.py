@@ -9,8 +9,9 @@ import numpy as np
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.extras import import_extra
-from gpuforest.base.files import check_writable
 from gpuforest.base.limits import NO_LABEL
+from gpuforest.base.provenance import Kind
+from gpuforest.base.writer import Writer
 from gpuforest.body.parts import BONES
 from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
 from gpuforest.streams.answers import Joints, LabelledFrame
@@ -22,15 +23,13 @@ _IMAGE = "world/camera/image"
 class Viewer:
     """An output that logs depth, labels, 3D points and the skeleton. Use it in a `with` block."""
 
-    def __init__(self, view_file: Path | None = None, view: bool = True) -> None:
+    def __init__(self, writer: Writer, view_file: Path | None = None, view: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
         if view and sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
             raise InputError("there is no screen for `view`; save a recording with `view_file='FILE.rrd'`")
-        if view_file is not None:
-            check_writable(view_file)
-            if view_file.suffix.lower() != ".rrd":
-                raise InputError(f"{view_file} is not the name of a Rerun recording; end it with .rrd")
-        self._file = view_file
+        if view_file is not None and view_file.suffix.lower() != ".rrd":
+            raise InputError(f"{view_file} is not the name of a Rerun recording; end it with .rrd")
+        self._file = writer.growing(view_file, Kind("recording")) if view_file else None
         self._window = view
         self._n_frames = 0
         self._stream: Any = None
@@ -57,8 +56,8 @@ class Viewer:
                 ) from error
             sinks.append(rr.GrpcSink())
         if self._file is not None:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            sinks.append(rr.FileSink(str(self._file)))
+            self._file.append(b"")
+            sinks.append(rr.FileSink(str(self._file.path)))
         flat = [
             views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
         ]

@@ -11,6 +11,8 @@ from typing import Any, Self, TypeAlias
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.files import check_writable
+from gpuforest.base.provenance import Kind
+from gpuforest.base.writer import Writer
 from gpuforest.data.dataset import Dataset, files_of
 from gpuforest.data.reading import source_stamp
 from gpuforest.data.store import FrameStore
@@ -67,7 +69,7 @@ class Resources:
                     "workers read the frames from a file; give `store` a place that they all share"
                 )
             return read(None if self.memory is None else Path(tempfile.gettempdir()))
-        check_writable(path, files_of(data) if self.store else ())
+        Writer(True, files_of(data)).check(path, Kind("frame store"))
 
         def keep() -> FrameStore:
             path.parent.mkdir(parents=True, exist_ok=True)

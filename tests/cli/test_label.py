@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import gpuforest as gf
+from gpuforest.base.provenance import LEDGER_NAME
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from tests.streams.bodies import body_files
 from tests.streams.results import labels_in, lines_of
@@ -101,7 +102,8 @@ def test_ctrl_c_leaves_whole_files(forest, forest_file, out):
         n_frames = json.loads(process.stdout.read().splitlines()[-1])["frames"]
         assert b"Traceback" not in process.stderr.read()
     assert np.array_equal(labels_in(out), forest.predict(DEPTH[:n_frames]))
-    assert (len(rows_of(out / "n.csv")), len(list(out.iterdir()))) == (3 * n_frames, n_frames + 1)
+    assert len(rows_of(out / "n.csv")) == 3 * n_frames
+    assert {path.name for path in out.iterdir() if path.suffix != ".png"} == {"n.csv", LEDGER_NAME}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""Which files reading a source would open, so that no output replaces one of them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gpuforest.base.errors import InputError
+from gpuforest.data import description, labelmap
+from gpuforest.data.folders import find_depth, find_frames, find_one
+
+_DESCRIPTIONS = description.FILE_NAME, labelmap.FILE_NAME
+
+
+def files_read(source: str | os.PathLike[str], masks: bool = False, **reading: Any) -> Iterator[Path]:
+    """The frames of a source, their `masks` if wanted, and the files that describe them.
+
+    `reading` holds the options of `open_dataset`. No folder is listed until the result is iterated over.
+    """
+    path = Path("/dev/stdin" if source == "-" else source)
+    yield path
+    yield from (Path(reading[name]) for name in ("camera", "descriptor") if reading.get(name))
+    if not path.exists():
+        return
+    folder = path.resolve() if path.is_dir() else path.resolve().parent
+    for name in _DESCRIPTIONS:
+        yield from (place / name for place in (folder, *folder.parents[:2]))
+        yield from folder.glob(f"*/{name}")
+    reading.pop("ignore", None)
+    try:
+        described = description.Overrides(**reading).describe(folder)
+        if not path.is_dir():
+            frames = [find_one(path)]
+        elif masks:
+            frames = find_frames(path, described.depth_files, described.mask_files)
+        else:
+            frames = find_depth(path, described.depth_files)
+    except InputError:  # a recording or a frame store, which is all that its folder holds
+        yield from path.iterdir() if path.is_dir() else ()
+        return
+    for frame in frames:
+        yield from filter(None, (frame.depth, frame.mask, *frame.channels.values()))
