@@ -36,11 +36,25 @@ class ChannelSource:
 
 def read_channel(path: Path) -> Array:
     """The stored numbers: (H, W), or (H, W, 3) for a colour picture."""
-    if path.suffix.lower() == ".npy":
-        return open_npy(path)
-    with open_image(path) as image:
+    return open_npy(path) if path.suffix.lower() == ".npy" else read_picture(path)
+
+
+def read_picture(file: Path | bytes, source: object = None) -> Array:
+    """As `read_channel`, from an image's file or its content. `source` names the content."""
+    with open_image(file, source) as image:
         is_plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
         return decode_pixels(image if is_plain else image.convert("RGB"))
+
+
+def shape_of(path: Path) -> tuple[int, ...] | None:
+    """An image's (height, width), from its header if it has one; None if it cannot be read."""
+    try:
+        if path.suffix.lower() == ".npy":
+            return open_npy(path).shape[:2]
+        with open_image(path) as image:
+            return image.size[::-1]
+    except InputError:
+        return None
 
 
 def named_channels(colour: Any, infrared: Any, planes: Mapping[str, Any] | None) -> dict[str, Any]:

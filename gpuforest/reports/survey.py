@@ -1,8 +1,8 @@
 """A look at every frame of a dataset, to find trouble before training."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
+from gpuforest.base.families import DEPTH_ONLY
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.base.parallel import map_ahead
 from gpuforest.base.progress import stage
 from gpuforest.base.tables import format_table
+from gpuforest.data.channels import shape_of
 from gpuforest.data.classes import Classes
 from gpuforest.data.colours import PaletteCheck
 from gpuforest.data.dataset import Ignore, dataset_of
@@ -36,7 +38,7 @@ class _FrameStats:
 
     files: FrameFiles
     size: str
-    unit_m: float
+    unit_m: float | None  # None for a frame with no depth
     focal_px: float | None
     median_m: float
     valid_share: float
@@ -44,6 +46,7 @@ class _FrameStats:
     thumbnail: Array
     mask: Mask | None  # without its pixels
     n_snapped: int
+    misaligned: list[str]  # the channels whose images are of another size than the depth
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Survey:
     duplicates: list[Duplicate]
     notes: list[str]
     errors: list[str]  # each would stop training
+    images: dict[str, int] = field(default_factory=dict)  # how many frames have colour, and infrared
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -85,13 +89,18 @@ class Survey:
             ["Frames", f"{self.frames:,}, of which {self.pairs:,} have a mask"],
             ["Splits", counted(self.splits)],
             ["Sizes", counted(self.sizes)],
+            ["Images", counted(self.images)],
+        ]
+        depth_facts = [
             ["Focal", " to ".join(f"{focal:g} px" for focal in sorted(set(self.focal_px))) or "not given"],
             ["Depth unit", ", ".join(f"{unit * 1000:g} mm" for unit in self.depth_units_m)],
             ["Median depth", f"{self.median_m:.3f} m"],
             ["Holes", f"{self.hole_share:.1%} of pixels have no reading"],
         ]
+        facts += depth_facts if self.depth_units_m else [["Depth", "none"]]
         if self.pairs:
-            facts.append(["Unlabelled", f"{self.unlabelled_share:.1%} of the masks' pixels with depth"])
+            pixels = "pixels with depth" if self.depth_units_m else "pixels"
+            facts.append(["Unlabelled", f"{self.unlabelled_share:.1%} of the masks' {pixels}"])
         parts = [format_table([fact for fact in facts if fact[1]], n_left=2)]
         if self.classes:
             rows = [
@@ -108,25 +117,30 @@ def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
 
 
 def _frame_stats(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _FrameStats:
-    alone = read_frame(files, description)
+    alone = read_frame(files, description, DEPTH_ONLY if files.depth else tuple(files.channels))
     mask = None
     n_snapped = 0
-    depth = alone.depth()
+    if files.depth:
+        image = alone.depth()
+    else:  # its first image stands for it, with no pixel at 0
+        first = next(iter(alone.channels.values()))
+        image = first.reshape(*first.shape[:2], -1).sum(axis=2, dtype=np.float32) + 1
     if files.mask is not None:
         frame = dataset_of(folder, [files], description, ignore).frame(0)
         mask = replace(frame.mask, index=np.empty(0, np.uint8))
         n_snapped = frame.n_snapped
     return _FrameStats(
         files,
-        f"{depth.shape[1]}×{depth.shape[0]}",
-        alone.stored_unit_m,
+        f"{image.shape[1]}×{image.shape[0]}",
+        alone.stored_unit_m if files.depth else None,
         alone.camera.focal_px if alone.camera else None,
-        median_reading(depth) * MILLIMETRE,
-        np.count_nonzero(depth) / depth.size,
-        content_hash(depth),
-        thumbnail(depth),
+        median_reading(image) * MILLIMETRE if files.depth else 0.0,
+        np.count_nonzero(image) / image.size,
+        content_hash(image),
+        thumbnail(image),
         mask,
         n_snapped,
+        [name for name, path in files.channels.items() if shape_of(path) != image.shape],
     )
 
 
@@ -179,6 +193,16 @@ def _depth_notes(
             if f.median_m and not PLAUSIBLE_RATIOS[0] <= f.median_m / median_m <= PLAUSIBLE_RATIOS[1]
         ],
     }
+
+
+def _image_notes(seen: Sequence[_FrameStats], images: Iterable[str]) -> dict[str, list[str]]:
+    notes = {}
+    for name in images:
+        notes[f"Frames with no {name} image"] = [f.files.name for f in seen if name not in f.files.channels]
+        notes[f"Frames whose {name} is unreadable or of another size, so that it cannot be learnt from"] = [
+            f.files.name for f in seen if name in f.misaligned
+        ]
+    return notes
 
 
 def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) -> dict[str, list[str]]:
@@ -248,11 +272,15 @@ def survey_dataset(
     )
     findings = {"Frames with no mask, which training skips": [f.name for f in frames if not f.mask]}
     findings |= _depth_notes(seen, median_m, duplicates)
+    images = dict(sorted(Counter(name for files in frames for name in files.channels).items()))
+    findings |= _image_notes(seen, images)
     if masked:
         findings |= _mask_notes(masked, classes, by_class)
     notes = [f"{title} ({len(names):,}): {_some(names)}" for title, names in findings.items() if names]
     focals = [frame.focal_px for frame in seen if frame.focal_px]
-    if len(focals) < len(seen):
+    if not any(files.depth for files in frames):
+        notes.append(f"There is no depth, so train with `features={','.join(images)!r}`")
+    elif len(focals) < len(seen):
         notes.append(
             "No focal length is given, so a Kinect's field of view is assumed; give `focal` or `camera`"
         )
@@ -266,7 +294,7 @@ def survey_dataset(
         splits=dict(Counter(filter(None, (split_of(files.name) for files in frames)))),
         sizes=dict(Counter(frame.size for frame in seen).most_common()),
         focal_px=[min(focals), max(focals)] if focals else [],
-        depth_units_m=sorted({frame.unit_m for frame in seen}),
+        depth_units_m=sorted({frame.unit_m for frame in seen if frame.unit_m}),
         median_m=round(median_m, 6),
         hole_share=1 - float(np.mean([frame.valid_share for frame in seen])),
         unlabelled_share=float(counts[:, NO_LABEL].sum() / max(counts.sum(), 1)),
@@ -279,4 +307,5 @@ def survey_dataset(
         duplicates=duplicates,
         notes=notes,
         errors=errors,
+        images=images,
     )

@@ -78,3 +78,21 @@ def test_compare_takes_features(command, folder):
     flags = "--test", folder, *["--method", "forest", "--pixels", "300", "--json", "--features"]
     with_colour, without = (command("compare", folder, *flags, f).json for f in ("colour", "depth"))
     assert with_colour["entries"][0]["mean_iou"] > without["entries"][0]["mean_iou"] + 0.15
+
+
+def test_inspect_counts_the_images_and_names_those_that_do_not_fit(command, folder):
+    (folder / "3_rgb.png").unlink()
+    Image.fromarray(COLOUR[0, 2:]).save(folder / "2_rgb.png")
+    survey = command("inspect", folder, "--json").json
+    assert survey["images"] == {"colour": 3}
+    assert any("no colour image (1): 3" in note for note in survey["notes"])
+    assert any("another size" in note and note.endswith("(1): 2") for note in survey["notes"])
+
+
+def test_inspect_takes_a_folder_with_no_depth(command, folder):
+    for path in folder.glob("*_depth.png"):
+        path.unlink()
+    survey = command("inspect", folder, "--json").json
+    assert [entry["pixels"] for entry in survey["classes"]] == np.bincount(MASKS.ravel()).tolist()
+    text = command("inspect", folder).out
+    assert ("--features colour" in text, "ocal" in text) == (True, False)

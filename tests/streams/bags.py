@@ -18,9 +18,11 @@ class Recorder:
     def make(self, kind, **fields):
         return self.store.types[kind](**fields)
 
-    def write(self, topic, kind, tail=b"", frame_id="depth", **fields):
+    def write(self, topic, kind, tail=b"", frame_id="depth", stamp_s=0, **fields):
         if kind.startswith("sensor_msgs"):
-            stamp = self.make("builtin_interfaces/msg/Time", sec=0, nanosec=0)
+            stamp = self.make(
+                "builtin_interfaces/msg/Time", sec=int(stamp_s), nanosec=round(stamp_s % 1 * 1e9)
+            )
             sequence = {"seq": 0} if self.is_ros1 else {}
             fields["header"] = self.make("std_msgs/msg/Header", stamp=stamp, frame_id=frame_id, **sequence)
         if topic not in self.connections:
@@ -51,6 +53,23 @@ class Recorder:
         header = struct.pack("<iff", 0, *quantisation) if "compressedDepth" in form else b""
         content = np.frombuffer(header + png.getvalue()[:cut], np.uint8)
         self.write(topic, "sensor_msgs/msg/CompressedImage", format=form, data=content)
+
+    def packed(self, topic, form, content):
+        self.write(topic, "sensor_msgs/msg/CompressedImage", format=form, data=np.frombuffer(content, "u1"))
+
+    def rvl(self, topic, array, size=None, cut=None):
+        runs = pytest.importorskip("rvl").compress(array.tobytes())[4:cut]
+        header = bytes(12) + struct.pack("<II", *(size or array.shape[::-1]))
+        self.packed(topic, "16UC1; compressedDepth rvl", header + runs)
+
+    def zstd(self, topic, array, compress):
+        header = struct.pack("<II?II", *array.shape, False, array[0].nbytes, 5) + b"16UC1"
+        self.packed(topic, "zstd", header + compress(array.tobytes()))
+
+    def tiff(self, topic, array):
+        content = io.BytesIO()
+        Image.fromarray(array).save(content, "TIFF", compression="tiff_lzw")
+        self.packed(topic, "16UC1; tiff compressed", content.getvalue())
 
     def camera(self, topic, focal_px, centre=(40, 30), rectified_px=0.0):
         matrices = {

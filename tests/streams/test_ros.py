@@ -1,5 +1,7 @@
+import gzip
 import struct
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -20,6 +22,14 @@ FORMS = {
     "compressedDepth": lambda bag, d: bag.compressed(f"{TOPIC}/compressedDepth", d),
     "compressed": lambda bag, d: bag.compressed(f"{TOPIC}/compressed", d, "16UC1; png compressed"),
 }
+TRANSPORTS = {
+    "rvl": lambda bag, d: bag.rvl(f"{TOPIC}/compressedDepth", d),
+    "tiff": lambda bag, d: bag.tiff(f"{TOPIC}/compressed", d),
+    "zstd that is zlib": lambda bag, d: bag.zstd(f"{TOPIC}/zstd", d, zlib.compress),
+    "zstd that is gzip": lambda bag, d: bag.zstd(f"{TOPIC}/zstd", d, gzip.compress),
+    "zstd": lambda bag, d: bag.zstd(f"{TOPIC}/zstd", d, pytest.importorskip(ZSTD).compress),
+}
+ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
 @pytest.fixture
@@ -60,6 +70,31 @@ def test_a_recording_gives_the_labels_of_its_frames_as_png(kind, form, label, as
     assert not np.array_equal(labels_in(tmp_path / "out"), forest.predict(DEPTH))
 
 
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_other_transports_beside_infrared(transport, tmp_path):
+    with recording(tmp_path) as bag:
+        bag.camera("/camera/depth/camera_info", FOCAL_PX)
+        for frame in DEPTH:
+            TRANSPORTS[transport](bag, frame)
+            bag.image("/camera/ir/image_raw", frame // 3, "mono16")
+    frames = list(open_source(bag.path))
+    assert np.array_equal([frame.depth() for frame in frames], DEPTH)
+    assert frames[0].camera.focal_px == FOCAL_PX
+
+
+@pytest.mark.parametrize("kind", ["ros2", "mcap"])
+def test_a_folder_whose_metadata_was_never_written(kind, tmp_path):
+    for part, frames in {"a": DEPTH[:2], "b": DEPTH[2:]}.items():
+        with recording(tmp_path / part, kind) as bag:
+            bag.time_ns = (part == "b") * 10**10
+            for frame in frames:
+                bag.image(TOPIC, frame)
+        (file,) = (tmp_path / part / "take").glob("take.*")
+        (tmp_path / "cut").mkdir(exist_ok=True)
+        file.rename(tmp_path / "cut" / f"{part}{file.suffix}")
+    assert np.array_equal([frame.depth() for frame in open_source(tmp_path / "cut")], DEPTH)
+
+
 def test_compressed_floats_hold_inverse_depth(tmp_path):
     with recording(tmp_path) as bag:
         inverse = np.array([[9091, 4041, 0]], np.uint16)
@@ -75,6 +110,8 @@ def test_compressed_floats_hold_inverse_depth(tmp_path):
         ("/depth/image_raw", "/depth/camera_info", {}, 90),
         ("/depth/image_raw", "/depth/camera_info", {"focal": 70}, 70),
         ("/cam/depth/image_raw", "/cam/color/camera_info", {}, None),
+        ("/cam/aligned_depth_to_color/image_raw", "/cam/color/camera_info", {}, 90),
+        ("/cam/depth_registered/image_raw", "/cam/rgb/camera_info", {}, 90),
     ],
 )
 def test_the_camera_is_the_depth_topics_own(topic, info, options, focal_px, tmp_path):
@@ -127,11 +164,9 @@ def test_a_bag_with_several_lists_them_and_takes_a_choice(label, forest, tmp_pat
         ("image", lambda bag: bag.image(TOPIC, DEPTH[2], cut=10), "is damaged"),
         ("image", lambda bag: bag.image(TOPIC, DEPTH[2], tail=bytes(50)), "is damaged"),
         ("compressed", lambda bag: bag.compressed(TOPIC, DEPTH[2], cut=300), "is damaged"),
-        (
-            "compressed",
-            lambda bag: bag.compressed(TOPIC, DEPTH[2], "16UC1; compressedDepth rvl"),
-            "set to png",
-        ),
+        ("compressed", lambda bag: bag.compressed(TOPIC, DEPTH[2], "16UC1; jpeg compressed"), "raw topic"),
+        ("rvl", lambda bag: bag.rvl(TOPIC, DEPTH[2], cut=300), "RVL runs"),
+        ("rvl", lambda bag: bag.rvl(TOPIC, DEPTH[2], size=(7, 3)), "RVL runs"),
     ],
 )
 def test_a_bad_frame_is_named_and_the_labels_before_it_stay(write, spoil, words, label, forest, tmp_path):
