@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpuforest.base.errors import InputError
+from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
 
 _PATHS = "A model, a dataset's folder, or anything that `label` reads."
 
 
 def inspect(
+    context: Context,
     path: Annotated[str, Argument(metavar="PATH", help=_PATHS)],
     reading: DataOptions,
     taking: SourceOptions,
@@ -53,7 +55,8 @@ def inspect(
         print_result(f"{model}\n\n{importances}" if importances else model, facts, as_json)
     elif Path(path).is_dir() and not is_recording(Path(path)):
         survey = survey_dataset(path, progress=True, **reading.given)
-        print_result(survey, survey.to_dict(), as_json)
+        flags = flags_by_keyword(context.find_root().command)
+        print_result(with_flags(survey, flags), survey.to_dict(), as_json)
         if survey.errors:
             raise InputError(f"{len(survey.errors):,} frame(s) cannot be used. The first: {survey.errors[0]}")
     else:
