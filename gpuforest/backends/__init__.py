@@ -1,12 +1,14 @@
 """Choosing a backend. Each is imported at first use, so that importing the package stays quick."""
 
+import ctypes
 import logging
+import sys
 from contextlib import suppress
 
 from gpuforest.backends.base import Backend
 from gpuforest.base import checks
 from gpuforest.base.errors import DeviceError
-from gpuforest.base.limits import MAX_THREADS
+from gpuforest.base.parallel import check_threads
 
 DEVICES = ("cuda", "cpu", "numpy")  # in the order that "auto" tries them
 
@@ -16,8 +18,13 @@ _log = logging.getLogger(__name__)
 def check_device(device: str | Backend, threads: int | None) -> None:
     if not isinstance(device, Backend):
         checks.choice("device", device, ("auto", *DEVICES))
-    if threads is not None:
-        checks.whole_number("threads", threads, 1, MAX_THREADS)
+    check_threads(threads)
+
+
+def _has_nvidia_driver() -> bool:
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+    return False
 
 
 def open_backend(device: str, threads: int | None = None) -> Backend:
@@ -47,7 +54,10 @@ def host_backend(device: str) -> Backend:
 
 
 def select_backend(device: str | Backend = "auto", threads: int | None = None) -> Backend:
-    """Open a backend and log which and why. Only "auto" falls back."""
+    """Open a backend and log which and why. Only "auto" falls back.
+
+    Why CUDA was passed over is said only on a machine that has a card's driver.
+    """
     check_device(device, threads)
     if isinstance(device, Backend):
         return device
@@ -56,7 +66,8 @@ def select_backend(device: str | Backend = "auto", threads: int | None = None) -
         try:
             backend = open_backend(name, threads)
         except DeviceError as error:
-            passed_over.append(f"{name} is not usable: {error}")
+            if name != "cuda" or device == "cuda" or _has_nvidia_driver():
+                passed_over.append(f"{name} is not usable: {error}")
         else:
             backend.threads = threads
             _log.info("; ".join([f"Device: {name} ({backend.description})", *passed_over]))

@@ -26,7 +26,7 @@ def import_cupy() -> ModuleType:
     except ImportError as error:
         reason = "is not installed" if error.name == "cupy" else f"cannot be imported ({first_line(error)})"
         raise DeviceError(
-            f'CuPy {reason}; in the checkout, run: pip install ".[cuda12]" (or cuda13, to match the driver)'
+            f'CuPy {reason}; run: pip install "gpuforest[cuda12]" (or cuda13, to match the driver)'
         ) from error
     except OSError as error:
         raise DeviceError(

@@ -12,7 +12,7 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         if isinstance(error, ModuleNotFoundError):
             raise InputError(
-                f'{purpose} needs {module.split(".")[0]}; in the checkout, run: pip install ".[{extra}]"'
+                f'{purpose} needs {module.split(".")[0]}; run: pip install "gpuforest[{extra}]"'
             ) from error
         raise InputError(
             f"{purpose} needs {module}, which is installed but does not load: {error}"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gpuforest.cli.options import AsJson, DeviceOptions, print_result
+from gpuforest.cli.options import AsJson, DeviceOptions, Overwrite, print_result
 
 
 def demo(
@@ -14,10 +14,13 @@ def demo(
         Path, Option("--output", "-o", metavar="DIR", help="A new folder, or that of an earlier demo.")
     ] = Path("demo"),
     frames: Annotated[int, Option(metavar="N", help="Frames to learn from.")] = 4000,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Simulate people, learn their body parts, score the model, and draw what it sees."""
     from gpuforest.reports.demo import run_demo
 
-    result = run_demo(output, frames, device=on.device, threads=on.threads, progress=True)
+    result = run_demo(
+        output, frames, device=on.device, threads=on.threads, progress=True, overwrite=overwrite
+    )
     print_result(result, result.to_dict(), as_json)

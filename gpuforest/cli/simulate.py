@@ -43,7 +43,9 @@ def simulate(
     ] = 0.2,
     width: Annotated[int, Option(metavar="PX")] = 320,
     height: Annotated[int, Option(metavar="PX")] = 240,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier simulation in DIR.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an earlier simulation in DIR, even an edited one.")
+    ] = False,
     store: Annotated[
         bool, Option("--store", help="Write one frame store, to train on, in place of PNG files.")
     ] = False,

@@ -171,6 +171,12 @@ def _verify(store: FrameStore) -> None:
         raise ValueError(faults[0])
 
 
+def is_store(path: Path) -> bool:
+    """Whether a file begins as a frame store does."""
+    with path.open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
 def open_store(
     path: Path, wanted: Callable[[str | None], bool] | None = None, verify: bool = True
 ) -> FrameStore | None:
@@ -199,7 +205,7 @@ def open_store(
 
 def keep_store(path: Path, stamp: str | None, build: Callable[[], FrameStore]) -> FrameStore:
     """The store at `path`, which is built first if it is missing or its source has changed."""
-    if path.exists():
+    if path.exists() and path.stat().st_size:
         if store := open_store(path, lambda source: stamp is not None and source == stamp):
             _log.info(f"Using the frames stored in {path}")
             return store

@@ -8,11 +8,13 @@ from typing import Any
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
-from gpuforest.base.files import check_writable, write_atomically
 from gpuforest.base.progress import stage
+from gpuforest.base.provenance import MODEL, PICTURE, Kind
+from gpuforest.base.writer import Writer
 from gpuforest.body.pose.scores import JointScores, evaluate_joints
+from gpuforest.body.simulation.folder import MOST_FRAMES, check_folder
 from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
-from gpuforest.body.simulation.writing import MOST_FRAMES, write_dataset
+from gpuforest.body.simulation.writing import write_dataset
 from gpuforest.data.dataset import open_dataset
 from gpuforest.ensembles.forest import RandomForest
 from gpuforest.evaluation.metrics import Report
@@ -24,6 +26,9 @@ ANIMATION_NAME = "demo.gif"
 #: Marks a folder as the demo's own, so that running it again may replace what is there.
 _NOTE_NAME = "about.txt"
 _NOTE = b"`gpuforest demo` wrote this folder, and replaces its files when it runs here again.\n"
+_NOTE_KIND = Kind("note", False, lambda path: path.read_bytes() == _NOTE)
+_ANIMATION = Kind("GIF")
+_KINDS = {_NOTE_NAME: _NOTE_KIND, MODEL_NAME: MODEL, PICTURE_NAME: PICTURE, ANIMATION_NAME: _ANIMATION}
 _TRAINING_SEED = 0
 _TEST_SEED = 1
 _SHOWN_SEED = 2
@@ -64,13 +69,18 @@ class DemoResult:
         )
 
 
-def _claim(folder: Path) -> None:
+def _claim(folder: Path, writer: Writer) -> None:
+    """Refuses before anything is written if any of the demo's files could not be."""
     note = folder / _NOTE_NAME
-    check_writable(note)
+    writer.check_folder(folder)
     names = [name for name in os.listdir(folder) if name[0] != "."] if folder.is_dir() else []
-    if names and not (note.is_file() and note.read_bytes() == _NOTE):
+    if names and not (writer.overwrite or writer.is_ours(note, _NOTE_KIND)):
         raise InputError(f"{folder} holds {min(names)}, which the demo did not write; give a new folder")
-    write_atomically(note, _NOTE)
+    for name, kind in _KINDS.items():
+        writer.check(folder / name, kind)
+    for name in ("train", "test"):
+        check_folder(folder / name, writer)
+    writer.write(note, _NOTE, _NOTE_KIND)
 
 
 def run_demo(
@@ -80,31 +90,37 @@ def run_demo(
     device: str = "auto",
     threads: int | None = None,
     progress: bool = False,
+    overwrite: bool = False,
 ) -> DemoResult:
     """Writes training and test frames, a model, a picture and an animation into `folder`.
 
-    The folder must be new, empty, or that of an earlier demo.
+    The folder must be new, empty, or that of an earlier demo. `overwrite` allows any other, and replaces
+    files of the same names.
     """
     started = time.monotonic()
     folder = Path(folder)
     n_frames = checks.whole_number("n_frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
     model = RandomForest(device=device, threads=threads)
-    _claim(folder)
+    writer = Writer(overwrite)
+    _claim(folder, writer)
     n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
     for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
         with stage(f"Simulating {name}", count, progress) as advance:
             write_dataset(SimulatorSettings(seed), folder / name, count, threads, advance, overwrite=True)
 
-    model.fit(open_dataset(folder / "train"), progress=progress).save(folder / MODEL_NAME)
+    model.fit(open_dataset(folder / "train"), progress=progress)
+    writer.check(folder / MODEL_NAME, MODEL)
+    model.save(folder / MODEL_NAME)
     parts = model.evaluate(open_dataset(folder / "test"), progress=progress)
     joints = evaluate_joints(model, folder / "test")
 
     shown = Simulator(SimulatorSettings(_SHOWN_SEED, turned_share=0))
     with stage("Drawing", 2, progress) as advance:
         people = gallery.whole_people(shown, _PICTURED_PEOPLE)
-        write_atomically(folder / PICTURE_NAME, gallery.draw_picture(model, [shown.frame(i) for i in people]))
+        picture = gallery.draw_picture(model, [shown.frame(i) for i in people])
+        writer.write(folder / PICTURE_NAME, picture, PICTURE)
         advance(1)
         motion = list(shown.motion(people[0], _KEY_POSES))
-        write_atomically(folder / ANIMATION_NAME, gallery.draw_animation(model, motion))
+        writer.write(folder / ANIMATION_NAME, gallery.draw_animation(model, motion), _ANIMATION)
         advance(2)
     return DemoResult(folder, n_frames, parts, joints, time.monotonic() - started)

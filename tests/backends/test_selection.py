@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuforest import backends
 from gpuforest.backends.reference.backend import ReferenceBackend
 from gpuforest.reports import diagnosis
 
@@ -73,3 +75,20 @@ def test_doctor_finds_a_device_that_disagrees(command, monkeypatch, fault):
     monkeypatch.setattr(diagnosis, "DEVICES", ("cpu", "numpy"))
     done = command("doctor")
     assert (done.code, "DISAGREE" in done.out) == (1, True)
+
+
+@pytest.mark.parametrize("has_driver", [False, True])
+def test_advice_on_cuda_is_given_only_where_there_is_a_card(has_driver, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(backends, "_has_nvidia_driver", lambda: has_driver)
+    with caplog.at_level(logging.INFO, "gpuforest"):
+        assert backends.select_backend().name == "cpu"
+    assert ('pip install "gpuforest[cuda12]"' in caplog.text) == has_driver
+
+
+def test_more_threads_than_a_memory_cap_has_room_for(command, shapes_folder, tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (4 * 10**9, 4 * 10**9))
+    for words in (["train", shapes_folder], ["simulate"]):
+        command(*words, "-o", tmp_path / "out", "--threads", 1024).assert_refused("--threads", "4,000 MB")
+    assert not (tmp_path / "out").exists()

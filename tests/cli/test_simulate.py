@@ -82,3 +82,35 @@ def test_an_interrupted_simulation_is_no_dataset_until_it_is_run_again(command, 
 def test_bad_options_are_refused_before_anything_is_written(command, tmp_path, options, words):
     command("simulate", "-o", tmp_path / "out", *options).assert_refused(words)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["dataset.json", "joints.csv", "simulation.json", "000001_label.png"])
+def test_an_edit_is_lost_only_to_overwrite(command, tmp_path, name):
+    words = "simulate", "-o", tmp_path, "--frames", 2
+    assert command(*words).code == command(*words).code == 0
+    made = contents(tmp_path)
+    (tmp_path / name).write_bytes(made[name] + b"\n")
+    (tmp_path / name).chmod(0o600)
+    edited = contents(tmp_path)
+    command(*words).assert_refused(name, "edited", "--overwrite")
+    assert contents(tmp_path) == edited
+    assert command(*words, "--overwrite").code == 0
+    assert ((tmp_path / name).read_bytes(), (tmp_path / name).stat().st_mode & 0o777) == (made[name], 0o600)
+
+
+def test_frames_that_were_brought_from_another_simulation_stay(command, tmp_path):
+    words = "simulate", "-o", tmp_path / "a", "--frames", 2
+    command(*words)
+    command("simulate", "-o", tmp_path / "b", "--frames", 3, "--seed", 1)
+    (tmp_path / "b/000001_depth.png").rename(tmp_path / "a/000001_depth.png")
+    command(*words).assert_refused("000001_depth.png")
+    (tmp_path / "b/000002_depth.png").rename(tmp_path / "a/000002_depth.png")
+    before = contents(tmp_path / "a")
+    command(*words, "--overwrite").assert_refused("000002_depth.png")
+    assert contents(tmp_path / "a") == before
+
+
+def test_files_and_a_store_take_each_others_place(command, tmp_path):
+    for flags, n_files in (([], 7), (["--store"], 3), ([], 7)):
+        assert command("simulate", "-o", tmp_path, "--frames", 2, *flags).code == 0
+        assert (len(list(tmp_path.glob("[!.]*"))), len(gf.open_dataset(tmp_path))) == (n_files, 2)

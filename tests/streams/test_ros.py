@@ -193,7 +193,7 @@ def test_a_truncated_recording(kind, label, tmp_path):
 def test_a_missing_extra_gives_the_install_command(label, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "rosbags.highlevel", None)
     (tmp_path / "a.bag").touch()
-    label(tmp_path / "a.bag").assert_refused('pip install ".[ros]"')
+    label(tmp_path / "a.bag").assert_refused('pip install "gpuforest[ros]"')
 
 
 def test_the_real_realsense_bag(real_data, label, as_png, tmp_path):

@@ -1,26 +1,35 @@
 """How the CPU kernels are compiled and cached, and for which vector width."""
 
 import hashlib
+import logging
 import os
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba import njit
+
+from gpuforest.base.errors import InputError
+from gpuforest.base.files import write_atomically
 
 try:
     from numba.core.caching import FunctionCache
     from numba.core.registry import cpu_target
     from numba.core.runtime import rtsys
+    from numba.core.serialize import dumps
 
     # What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
     _, _PROCESSOR, _FEATURE_LIST = cpu_target.target_context.codegen().magic_tuple()
-    _HAS_QUICK_CACHE = {"_load_overload", "_guard_against_spurious_io_errors"} <= set(dir(FunctionCache))
+    _HAS_OWN_CACHE = {"_load_overload", "_save_overload"} <= set(dir(FunctionCache))
 except (ImportError, AttributeError):
     # Those parts of Numba are private. Its public cache and our portable code give the same answers, slower.
     FunctionCache = object
     _PROCESSOR = _FEATURE_LIST = ""
-    _HAS_QUICK_CACHE = False
+    _HAS_OWN_CACHE = False
 _FEATURES = _FEATURE_LIST.split(",")
 IS_ZEN = _PROCESSOR.startswith("znver")
 HAS_AVX2 = "+avx2" in _FEATURES
@@ -37,15 +46,82 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdig
 # Without the runtime, arrays carry no reference counts, which threads would otherwise contend for.
 # Kernels therefore allocate nothing: their callers pass scratch space in.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_CHECKSUM_BYTES = 32
+
+_log = logging.getLogger(__name__)
 
 
-class _QuickCache(FunctionCache):
+@cache
+def _say_that_nothing_is_kept() -> None:
+    _log.info(
+        "Compiled code cannot be kept on the disk, so each run compiles it again; "
+        "set NUMBA_CACHE_DIR to a folder that you can write to, with some room in it"
+    )
+
+
+class _CheckedFiles:
+    """One function's compiled code: a file for each signature and processor, which begins with a checksum.
+
+    Numba's own files have none, and loading a damaged one can crash the process or change the answers.
+    """
+
+    def __init__(self, stem: Path, source_stamp: object) -> None:
+        self._stem = stem
+        self._version = repr((numba.__version__, source_stamp)).encode()
+
+    def _path(self, key: object) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def _checksum(self, key: object, content: bytes) -> bytes:
+        return hashlib.sha256(self._version + repr(key).encode() + content).digest()
+
+    def load(self, key: object) -> Any:
+        """None if the file is missing, stale or damaged."""
+        with suppress(OSError):
+            stored = self._path(key).read_bytes()
+            content = stored[_CHECKSUM_BYTES:]
+            if stored[:_CHECKSUM_BYTES] == self._checksum(key, content):
+                return pickle.loads(content)
+        return None
+
+    def save(self, key: object, compiled: object) -> None:
+        content = dumps(compiled)
+        write_atomically(self._path(key), self._checksum(key, content) + content)
+
+
+class _Cache(FunctionCache):
+    """Whatever is wrong with it costs only the time to compile again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stem = Path(self._cache_path, self._impl.filename_base)
+        self._cache_file = _CheckedFiles(stem, self._impl.locator.get_source_stamp())
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            self._save_overload(signature, compiled)
+        except (OSError, InputError):
+            _say_that_nothing_is_kept()
+
+
+class _QuickCache(_Cache):
     """Numba would import all that it needs to compile before it loads anything, which takes half a second."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+        return self._load_overload(signature, context)
+
+
+def _compile(function: Callable[..., Any], cache_type: type[_Cache], options: dict[str, Any]) -> Any:
+    compiled = njit(**options)(function)
+    try:
+        if _HAS_OWN_CACHE:
+            compiled._cache = cache_type(function)
+        else:
+            compiled.enable_caching()
+    except RuntimeError:  # Numba found no folder that it can write to
+        _say_that_nothing_is_kept()
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -55,11 +131,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     stamp of all the sources.
     """
     function.__qualname__ += f"_{LANES}_{_STAMP}"
-    if not _HAS_QUICK_CACHE:
-        return njit(cache=True, **_OPTIONS)(function)
-    compiled = njit(**_OPTIONS)(function)
-    compiled._cache = _QuickCache(function)
-    return compiled
+    return _compile(function, _QuickCache, _OPTIONS)
+
+
+def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Numba's `njit` with the cache that kernels have, for a function that may allocate arrays."""
+    return lambda function: _compile(function, _Cache, options)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -2,9 +2,9 @@
 
 import math
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.parts import UNLABELLED
 from gpuforest.body.simulation.viewpoint import Camera
 
@@ -12,7 +12,7 @@ from gpuforest.body.simulation.viewpoint import Camera
 NEAR_M = 0.2
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _project(
     points: np.ndarray, position: np.ndarray, axes: np.ndarray, lens: tuple[float, float, float]
 ) -> np.ndarray:
@@ -31,7 +31,7 @@ def _project(
     return screen
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def _fill_triangles(
     screen: np.ndarray, triangles: np.ndarray, labels: np.ndarray, inv_depth: np.ndarray, parts: np.ndarray
 ) -> None:
@@ -67,7 +67,7 @@ def _fill_triangles(
                     break
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _fill_plane(plane: np.ndarray, label: int, inv_depth: np.ndarray, parts: np.ndarray) -> None:
     for row in range(inv_depth.shape[0]):
         for column in range(inv_depth.shape[1]):

@@ -1,8 +1,8 @@
 """The bits of floor that background removal leaves around a person's feet."""
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.parts import JOINT_NAMES, UNLABELLED
 from gpuforest.body.simulation.randomness import TILE, FrameRandom, noise_tile
 from gpuforest.body.simulation.raster import Canvas
@@ -21,7 +21,7 @@ _FEET = [JOINT_NAMES.index("left_foot"), JOINT_NAMES.index("right_foot")]
 _UP = np.array((0.0, 1.0, 0.0))
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def _lay_blocks(
     ideal: tuple[np.ndarray, np.ndarray],
     floor: np.ndarray,

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.parts import UNLABELLED
 from gpuforest.body.simulation.randomness import TILE, FrameRandom, noise_tile
 from gpuforest.body.simulation.raster import Canvas
@@ -67,7 +67,7 @@ def draw_sensor(rng: FrameRandom, scene: str) -> Sensor:
     )
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _cast_shadows(inv_depth: np.ndarray, shift_px_m: float) -> None:
     """Clears what the projector cannot light. It sees a pixel `shift_px_m * inv_depth` columns along."""
     height, width = inv_depth.shape
@@ -83,7 +83,7 @@ def _cast_shadows(inv_depth: np.ndarray, shift_px_m: float) -> None:
                     reached = lit_at
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _occupied_box(inv_depth: np.ndarray, margin: int) -> tuple[int, int, int, int]:
     """Top, bottom, left and right of all that was drawn. A person alone leaves most of a frame empty."""
     height, width = inv_depth.shape
@@ -107,7 +107,7 @@ def _occupied_box(inv_depth: np.ndarray, margin: int) -> tuple[int, int, int, in
     )
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def _measure(
     ideal: tuple[np.ndarray, np.ndarray],
     sensor: Sensor,

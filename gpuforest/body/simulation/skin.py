@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.simulation.figure import Figure
 from gpuforest.body.simulation.randomness import FrameRandom, noise_tile
 from gpuforest.body.simulation.skeleton import JOINT_BONES, PARENTS, place_pivots
@@ -24,7 +24,7 @@ class PosedBody:
     stature_m: float
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def rotation_vectors(turns: np.ndarray) -> np.ndarray:
     """(N, 3) axes times angles of (N, 3, 3) rotations. SciPy's checks would take a seventh of a frame."""
     vectors = np.empty((len(turns), 3))
@@ -47,7 +47,7 @@ def rotation_vectors(turns: np.ndarray) -> np.ndarray:
     return vectors
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _sweep_rings(
     rings: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     rig: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],

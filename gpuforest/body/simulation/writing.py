@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -17,11 +16,21 @@ from PIL import Image
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
-from gpuforest.base.files import check_writable, write_atomically
-from gpuforest.base.limits import MAX_THREADS
-from gpuforest.base.parallel import Result, blocks_of, map_ahead
+from gpuforest.base.parallel import Result, blocks_of, check_threads, map_ahead
+from gpuforest.base.writer import Writer
 from gpuforest.body import joint_files
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PART_PAIRS
+from gpuforest.body.simulation.folder import (
+    MOST_FRAMES,
+    PLACEHOLDER,
+    RECORD_NAME,
+    TEXT,
+    Record,
+    check_folder,
+    clear_folder,
+    kind_of,
+    remove_empty_files,
+)
 from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
 from gpuforest.data import description
 from gpuforest.data.classes import Declared
@@ -33,47 +42,13 @@ from gpuforest.data.reading import read_store
 from gpuforest.data.storefile import write_store
 from gpuforest.training import cluster
 
-#: Says that a folder's frames are simulated, and with which settings.
-RECORD_NAME = "simulation.json"
-MOST_FRAMES = 1_000_000  # names have six digits, so that they sort in order
 _TASK_FRAMES = 100
-_FRAME_FILE = re.compile(r"\d{6}_(depth|label)\.png")
-_OTHER_FILES = (description.FILE_NAME, joint_files.FILE_NAME, RECORD_NAME, SIMULATED_STORE)
 
 
-def _recorded_settings(folder: Path) -> object:
-    try:
-        return json.loads((folder / RECORD_NAME).read_bytes())["settings"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def _clear(folder: Path, record: dict[str, object], overwrite: bool) -> None:
-    """Empties `folder` of an earlier simulation, and refuses one that holds anything else."""
-    names = [name for name in os.listdir(folder) if name[0] != "."] if folder.is_dir() else []
-    if not names:
-        return
-    earlier = _recorded_settings(folder)
-    foreign = [name for name in names if not (_FRAME_FILE.fullmatch(name) or name in _OTHER_FILES)]
-    if foreign or earlier is None:
-        raise InputError(
-            f"{folder} holds {min(foreign or names)}, which the simulator did not write; "
-            "give a new or empty folder"
-        )
-    if earlier != record and not overwrite:
-        raise InputError(
-            f"{folder} holds frames simulated with other settings ({json.dumps(earlier)}); "
-            "give another folder, or replace them with `overwrite=True`"
-        )
-    # The record goes last, so that an interrupted run leaves a folder that is still known as ours.
-    for name in sorted(names, key=lambda name: name == RECORD_NAME):
-        (folder / name).unlink()
-
-
-def _write_png(path: Path, image: Image.Image) -> None:
+def _write_png(path: Path, image: Image.Image, record: Record) -> None:
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=3)
-    write_atomically(path, content.getvalue())
+    Writer().write(path, content.getvalue(), kind_of(path.name, record))
 
 
 def _describe(simulator: Simulator, focal_px: dict[str, float]) -> description.Description:
@@ -93,14 +68,14 @@ class _FrameRecord:
     arrays: tuple[np.ndarray, np.ndarray] | None  # depth and parts, unless they went into files
 
 
-def _make(simulator: Simulator, folder: Path | None, index: int) -> _FrameRecord:
+def _make(simulator: Simulator, folder: Path | None, record: Record, index: int) -> _FrameRecord:
     name = f"{index:06d}"
     frame = simulator.frame(index)
     if folder:
         mask = Image.fromarray(frame.parts)
         mask.putpalette(b"".join(map(bytes, simulator.class_colours)).ljust(3 * 256, b"\0"))
-        _write_png(folder / f"{name}_depth.png", Image.fromarray(frame.depth_mm))
-        _write_png(folder / f"{name}_label.png", mask)
+        _write_png(folder / f"{name}_depth.png", Image.fromarray(frame.depth_mm), record)
+        _write_png(folder / f"{name}_label.png", mask, record)
     joints = zip(JOINT_NAMES, frame.joints_m.tolist(), frame.visible.tolist(), strict=True)
     rows = [f"{name},{joint},{x:.4f},{y:.4f},{z:.4f},{seen:d}\n" for joint, (x, y, z), seen in joints]
     return _FrameRecord(
@@ -108,10 +83,12 @@ def _make(simulator: Simulator, folder: Path | None, index: int) -> _FrameRecord
     )
 
 
-def _make_on_worker(simulator: Simulator, folder: Path | None, indices: range) -> list[_FrameRecord]:
+def _make_on_worker(
+    simulator: Simulator, folder: Path | None, record: Record, indices: range
+) -> list[_FrameRecord]:
     if folder and not (folder / RECORD_NAME).is_file():
         raise InputError(f"a worker cannot see {folder}; give a folder that every worker shares")
-    return [_make(simulator, folder, index) for index in indices]
+    return [_make(simulator, folder, record, index) for index in indices]
 
 
 @dataclass(frozen=True)
@@ -149,50 +126,54 @@ def write_dataset(
 ) -> Simulator:
     """Writes frames 0 to `n_frames` − 1, calling `on_frame` with the number done. Returns their simulator.
 
-    The folder must be new, empty, or the result of the same call. With `overwrite` it may hold any earlier
-    simulation, which is removed. Files that the simulator did not write are never touched. With `store`, the
-    frames go into one frame store and not into PNG files. `client` is a Dask Client or a scheduler's address.
+    The folder must be new, empty, or the unchanged result of the same call. With `overwrite` it may hold any
+    earlier simulation, edited or not, which is removed. A folder with any other file in it is refused. With
+    `store`, the frames go into one frame store and not into PNG files. `client` is a Dask Client or a
+    scheduler's address.
     """
     folder = Path(folder)
     n_frames = checks.whole_number("n_frames", n_frames, 1, MOST_FRAMES)
-    threads = None if threads is None else checks.whole_number("threads", threads, 1, MAX_THREADS)
-    check_writable(folder / RECORD_NAME)
+    threads = check_threads(threads)
     simulator = Simulator(settings)
     files_in = None if store else folder.resolve()
     record = simulator.describe() | {"frames": n_frames}
     focal_px: dict[str, float] = {}
 
     def noted(made: Iterable[_FrameRecord]) -> Iterator[_FrameRecord]:
-        with (folder / joint_files.FILE_NAME).open("w", encoding="utf-8", newline="") as joints_file:
-            joints_file.write(",".join((*joint_files.COLUMNS, "visible")) + "\n")
+        header = ",".join((*joint_files.COLUMNS, "visible")) + "\n"
+        with Writer() as joints_writer:
+            joints_file = joints_writer.growing(folder / joint_files.FILE_NAME, TEXT, header.encode())
             for each in made:
                 focal_px[each.name] = each.focal_px
-                joints_file.write(each.joint_rows)
+                joints_file.append(each.joint_rows.encode())
                 if on_frame:
                     on_frame(len(focal_px))
                 yield each
 
     with cluster.connected(client) as opened:
-        _clear(folder, record, overwrite)
-        write_atomically(folder / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n")
-        # Until the last frame is there, the description is one that `open_dataset` refuses.
-        write_atomically(folder / description.FILE_NAME, b'"an unfinished simulation: run it again"\n')
+        writer = Writer(overwrite)
+        check_folder(folder, writer, None if overwrite else record)
+        clear_folder(folder)
+        writer.write(folder / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n", TEXT)
+        writer.write(folder / description.FILE_NAME, PLACEHOLDER, TEXT)
         made: Iterable[_FrameRecord] = map_ahead(
-            partial(_make, simulator, files_in), range(n_frames), threads
+            partial(_make, simulator, files_in, record), range(n_frames), threads
         )
         if opened:
             blocks = blocks_of(range(n_frames), _TASK_FRAMES)
-            work = partial(_make_on_worker, simulator, files_in)
+            work = partial(_make_on_worker, simulator, files_in, record)
             made = chain.from_iterable(cluster.in_order(opened, work, blocks))
         if store:
             data = _StreamedDataset(
                 str(folder), (), _describe(simulator, {}), count=n_frames, made=noted(made)
             )
             write_store(folder / SIMULATED_STORE, read_store(data, MILLIMETRE, scratch=folder), None)
+            remove_empty_files(folder)
             (folder / description.FILE_NAME).unlink()
         else:
             deque(noted(made), maxlen=0)
-            write_atomically(
-                folder / description.FILE_NAME, _describe(simulator, focal_px).to_json().encode()
+            remove_empty_files(folder)
+            writer.write(
+                folder / description.FILE_NAME, _describe(simulator, focal_px).to_json().encode(), TEXT
             )
     return simulator
