@@ -1,6 +1,6 @@
 // Sums rows of amounts by their indices.
 // A thread owns a row. Blocks take turns among several copies of the sums, which the caller adds up.
-#include "layout.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void add_at(
     In<int> indices, In<int> amounts, int n_rows, int n_copies, int size, int n_channels, Out<int64> sums

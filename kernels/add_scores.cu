@@ -2,6 +2,7 @@
 // class and importance.
 // A thread owns a sample.
 #include "softmax.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void add_scores(
     Out<int> scores, In<unsigned char> labels, In<int> weights, int unit, In<int> leaves, In<short> values,

@@ -12,16 +12,16 @@ __device__ inline Place place_of(int64 number, int n_rows, int n_columns) {
 }
 
 struct Cells {
-    int n_frames, width, height, side;
+    int width, height, side, n_rows, n_columns;
 
-    __device__ int n_rows() const { return (height + side - 1) / side; }
-    __device__ int n_columns() const { return (width + side - 1) / side; }
-    __device__ Place cell(int64 number) const { return place_of(number, n_rows(), n_columns()); }
+    __device__ Place cell(int64 number) const { return place_of(number, n_rows, n_columns); }
     __device__ Place pixel(int64 number) const { return place_of(number, height, width); }
-    __device__ int64 cell_at(int64 frame, int row, int column) const { return (frame * n_rows() + row) * n_columns() + column; }
+    __device__ int64 cell_at(int64 frame, int row, int column) const { return (frame * n_rows + row) * n_columns + column; }
     __device__ int64 pixel_at(int64 frame, int y, int x) const { return (frame * height + y) * width + x; }
 };
-#define CELLS_PARAMETERS int n_frames, int width, int height, int side
-#define CELLS_OF_FRAMES Cells{n_frames, width, height, side}
 
-__device__ inline bool is_reading(int depth) { return depth != 0 && depth != FAR; }
+__device__ inline Cells cells_of(int width, int height, int side) {
+    return {width, height, side, (height + side - 1) / side, (width + side - 1) / side};
+}
+#define CELLS_PARAMETERS int n_frames, int width, int height, int side
+#define CELLS_OF_FRAMES cells_of(width, height, side)

@@ -1,6 +1,7 @@
 // What a split node's two children hold, from the sides that mark_sides found.
 #pragma once
 #include "levels.cuh"
+#include "threads.cuh"
 
 // What a node adds to the level below: splits, and the open nodes, runs and samples of its children.
 enum Count { SPLITS, OPEN_NODES, RUNS, SAMPLES };

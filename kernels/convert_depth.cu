@@ -1,9 +1,9 @@
 // Depth as a camera gave it, turned into whole units in 16 bits, with 0 for no reading.
 // A warp owns 256 pixels in a row, and a thread every 32nd of them. Blocks share nothing.
-#include "layout.cuh"
+#include "threads.cuh"
+#include "units.cuh"
 
 constexpr int PIXELS_PER_THREAD = 8;
-constexpr double LARGEST_DOUBLE = 1.7976931348623157e308;
 constexpr double SMALLEST_FLOAT = 0x1p-149;
 constexpr int LEAST_NORMAL_BITS = 1 << 23;
 
@@ -29,7 +29,7 @@ __device__ inline double stored_value(In<unsigned char> bytes, int type, int64 a
     }
 }
 
-// `balance` gains 1 for each reading that fits in 16 bits, and loses 1 for each that does not.
+// `balance` gains that of each reading.
 extern "C" __global__ void convert_depth(
     In<unsigned char> stored, int type, int64 n_pixels, double scale, Out<unsigned short> depth, Out<int64> balance
 ) {
@@ -39,12 +39,9 @@ extern "C" __global__ void convert_depth(
     for (int i = 0; i < PIXELS_PER_THREAD; ++i) {
         const int64 at = first + i * WARP;
         if (at >= n_pixels) break;
-        const double value = stored_value(stored, type, at);
-        const double units = rint(value * scale);  // a float32 product would round some halves the other way
-        const bool is_reading = value > 0 && value != FAR && units <= LARGEST_DOUBLE;
-        const bool fits = is_reading && units >= 1 && units < FAR;
-        depth[at] = fits ? (int)units : 0;
-        own_balance += 2 * fits - is_reading;
+        const Converted converted = to_units(stored_value(stored, type, at), scale);
+        depth[at] = converted.depth;
+        own_balance += converted.balance;
     }
     const int warp_balance = sum_over_warp(own_balance);
     if (lane == 0 && warp_balance != 0) add_atomically(balance[0], warp_balance);

@@ -1,6 +1,7 @@
 // What each open node adds to the level below, as one row for each kind of Count.
 // A thread owns a node.
 #include "children.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void count_children(PARENT_PARAMETERS, Out<int64> counts) {
     const int64 node = thread_number();

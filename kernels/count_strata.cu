@@ -1,6 +1,6 @@
 // The first half of a stable counting sort: how many samples of each stratum each tile has.
 // A block is one warp, and owns a tile. A lane takes every 32nd sample.
-#include "layout.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void count_strata(
     In<unsigned char> strata, int n_samples, int n_strata, int tile_samples, Out<int> counts

@@ -4,6 +4,7 @@
 #include "draws.cuh"
 #include "probe.cuh"
 #include "ranks.cuh"
+#include "threads.cuh"
 
 __device__ inline bool is_drawn(uint64 key, int64 rank, int64 available, int64 wanted) {
     if (wanted == 0) return false;

@@ -1,6 +1,7 @@
 // The leaf of one tree for each of a list of pixels, for the frames of one chunk.
 // A thread owns a pixel.
 #include "probe.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void find_leaves(
     CHUNK_PARAMETERS, In<Pixel> pixels, int n_pixels, In<Node> nodes, Out<int> leaves

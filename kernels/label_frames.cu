@@ -129,8 +129,7 @@ __device__ inline void write_answer(const Trees& trees, const Results& results, 
     const int best = votes(winner);
     int64 total = 0;  // the votes now become evidence, which is in proportion to the probabilities
     for (int output = 0; output < n_outputs; ++output) {
-        const unsigned gap = (unsigned)best - (unsigned)votes(output);
-        if (trees.is_scored) votes(output) = trees.softmax_table[min(gap, (unsigned)LARGEST_GAP)];
+        if (trees.is_scored) votes(output) = trees.softmax_table[softmax_gap(best, votes(output))];
         total += votes(output);
     }
     const float confidence = share_of(votes(winner), total);
@@ -138,7 +137,7 @@ __device__ inline void write_answer(const Trees& trees, const Results& results, 
     results.labels[at] = confidence < results.min_confidence ? NO_LABEL : trees.codes[winner];
     if (results.answer != PROBABILITIES) return;
     for (int output = 0; output < n_outputs; ++output) {
-        results.proba[at * n_outputs + output] = (float)votes(output) / (float)total;
+        results.proba[at * n_outputs + output] = probability_of(votes(output), total);
     }
 }
 
@@ -177,8 +176,8 @@ extern "C" __global__ void label_frames(
     const Results results = {answer, min_confidence, labels, votes, confidence, proba};
 
     const unsigned reading = place < 0 ? 0 : planes[view.offset + place];
-    if (reading == 0 || reading == FAR || (has_wanted && !wanted[at])) return leave_blank(results, n_outputs, at);
-    const short radius = min((int)((span + reading / 2) / reading), MAX_RADIUS_PX);
+    if (!is_reading(reading) || (has_wanted && !wanted[at])) return leave_blank(results, n_outputs, at);
+    const short radius = probe_radius(span, reading);
     const Pixel pixel = {0, (short)(place % width), (short)(place / width), radius, (unsigned short)reading};
     const bool keeps_votes = answer != LABELS;
     const int winner = n_outputs <= 8    ? elect<8>(view, pixel, trees, keeps_votes)

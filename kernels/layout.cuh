@@ -1,7 +1,7 @@
 // The records and constants of gpuforest/backends/layout.py, and the types of kernel arguments.
 #pragma once
 
-#ifdef __CUDACC__  // On the host, the tests supply bounds-checked stand-ins for these.
+#ifdef __CUDACC__  // On a CPU, the exported library and the tests each supply their own.
 #pragma nv_diag_suppress 177  // no kernel uses every constant
 template <class T> using In = const T* __restrict__;
 template <class T> using Out = T* __restrict__;
@@ -13,6 +13,13 @@ template <class T> __device__ inline Shared<T> shared_array(int offset = 0, int 
     extern __shared__ __align__(16) unsigned char shared_bytes[];
     return reinterpret_cast<T*>(shared_bytes + offset);
 }
+#endif
+
+// `#pragma unroll`, for the headers that a CPU's compiler sees too.
+#if defined(__CUDACC__) || defined(__clang__)
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
 using int64 = long long;
@@ -32,8 +39,6 @@ constexpr int LARGEST_GAP = 32768;
 constexpr double LARGEST_STEP = 4.0;
 constexpr int PROBABILITY_BITS = 20;
 constexpr int RECIPROCAL_BITS = 30;
-constexpr int WARP = 32;
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 struct alignas(16) Frame { int64 offset; int width, height; };
 struct Pixel { int frame; short x, y, radius; unsigned short depth; };
@@ -43,21 +48,14 @@ struct alignas(16) Node { Feature feature; int threshold, child; };
 // What a launch writes: the labels, the votes, the labels and confidence, or those two and the probabilities.
 enum Answer { LABELS, VOTES, CONFIDENCE, PROBABILITIES };
 
-__device__ inline int64 thread_number() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline bool is_reading(int depth) { return (depth != 0) & (depth != FAR); }
 
-// CUDA's 64-bit atomic add is unsigned, which in two's complement serves signed sums too.
-__device__ inline void add_atomically(int64& sum, int64 amount) {
-    atomicAdd(reinterpret_cast<uint64*>(&sum), (uint64)amount);
+// Where the softmax table holds the evidence for a score, given the best score.
+__device__ inline unsigned softmax_gap(int best, int score) {
+    return min((unsigned)best - (unsigned)score, (unsigned)LARGEST_GAP);
 }
 
-// Every lane must call this, and every lane gets the sum.
-template <class T> __device__ inline T sum_over_warp(T value) {
-    for (int distance = WARP / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    return value;
-}
-
-// A bit for each lane of the warp before this one.
-__device__ inline unsigned lower_lanes() { return (1u << threadIdx.x % WARP) - 1; }
+__device__ inline float probability_of(int evidence, int64 total) { return (float)evidence / (float)total; }
 
 // The float64 quotient, rounded to float32. Where both numbers are exact in float32, its own division
 // gives the same bits, and most cards do it far faster.

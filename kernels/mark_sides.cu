@@ -3,6 +3,7 @@
 // who go right are added to their runs' totals, once for the whole warp if it lies within one run.
 #include "levels.cuh"
 #include "probe.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void mark_sides(
     CHUNK_PARAMETERS, In<Run> runs, int n_runs, In<int> order, int n_samples, In<Pixel> pixels, In<int> stats,

@@ -31,10 +31,29 @@ struct Chunk {
 #define CHUNK_PARAMETERS In<Frame> frames, int first_frame, int end_frame, In<unsigned short> planes, int n_planes
 #define CHUNK Chunk{frames, first_frame, end_frame, planes, n_planes}
 
-__device__ inline int probe(const View& view, int plane_start, const Pixel& pixel, int offset_x, int offset_y) {
+// The model's reach in whole pixels, at a depth.
+__device__ inline int probe_radius(unsigned span, unsigned reading) {
+    return min((int)((span + reading / 2) / reading), MAX_RADIUS_PX);
+}
+
+// The x or y at which a probe lands.
+__device__ inline int landing(int place, int offset, int radius) {
     constexpr int half = 1 << (OFFSET_BITS - 1);
-    const int x = pixel.x + ((offset_x * pixel.radius + half) >> OFFSET_BITS);
-    const int y = pixel.y + ((offset_y * pixel.radius + half) >> OFFSET_BITS);
+    return place + ((offset * radius + half) >> OFFSET_BITS);
+}
+
+// A feature, unpacked. If it takes a value, PLANE_ZERO stands in for its second probe.
+struct Probes { int plane, is_value, ux, uy, vx, vy; };
+
+__device__ inline Probes probes_of(int ux, int uy, int vx, int vy, int n_planes) {
+    const int mask = n_planes > 1 ? SOURCE_MASK : 0;
+    const int source = (ux & mask) | (uy & mask) << SOURCE_BITS;
+    return {source & (IS_VALUE - 1), source & IS_VALUE, ux & ~mask, uy & ~mask, vx, vy};
+}
+
+__device__ inline int probe(const View& view, int plane_start, const Pixel& pixel, int offset_x, int offset_y) {
+    const int x = landing(pixel.x, offset_x, pixel.radius);
+    const int y = landing(pixel.y, offset_y, pixel.radius);
     if ((unsigned)x >= (unsigned)view.width || (unsigned)y >= (unsigned)view.height) return FAR;
     const int reading = view.planes[view.offset + (plane_start + y * view.pitch + x)];
     return reading == 0 ? FAR : reading;
@@ -43,10 +62,9 @@ __device__ inline int probe(const View& view, int plane_start, const Pixel& pixe
 // It does not branch on the feature, so that several features' loads can be issued together.
 // A second probe with no offset reads the pixel itself.
 __device__ inline int response(const View& view, const Pixel& pixel, Feature feature) {
-    const int mask = view.n_planes > 1 ? SOURCE_MASK : 0;
-    const int source = (feature.ux & mask) | (feature.uy & mask) << SOURCE_BITS;
-    const int plane_start = (source & (IS_VALUE - 1)) * view.plane_size;
-    const int at_u = probe(view, plane_start, pixel, feature.ux & ~mask, feature.uy & ~mask);
-    const int at_v = probe(view, plane_start, pixel, feature.vx, feature.vy);
-    return min(max(at_u - (source & IS_VALUE ? PLANE_ZERO : at_v), -MAX_RESPONSE - 1), MAX_RESPONSE);
+    const Probes probes = probes_of(feature.ux, feature.uy, feature.vx, feature.vy, view.n_planes);
+    const int plane_start = probes.plane * view.plane_size;
+    const int at_u = probe(view, plane_start, pixel, probes.ux, probes.uy);
+    const int at_v = probe(view, plane_start, pixel, probes.vx, probes.vy);
+    return min(max(at_u - (probes.is_value ? PLANE_ZERO : at_v), -MAX_RESPONSE - 1), MAX_RESPONSE);
 }

@@ -1,6 +1,6 @@
 // Numbering the members of up to 256 groups in order, as a warp meets them 32 at a time.
 #pragma once
-#include "layout.cuh"
+#include "threads.cuh"
 
 constexpr int N_GROUPS = 256;
 

@@ -1,6 +1,7 @@
 // Moves each sample to its place in the order of the level below, unless it has reached a leaf.
 // A thread owns a position in the old order. Samples that go the same way keep their order.
 #include "children.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void reorder(
     In<Run> runs, int n_runs, In<int> order, int n_samples, In<unsigned> right_bits, In<int> right_ends,

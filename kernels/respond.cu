@@ -1,6 +1,7 @@
 // The responses of a list of pixels to a list of features, for the frames of one chunk.
 // A thread owns one response, so a warp probes around one or two pixels.
 #include "probe.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void respond(
     CHUNK_PARAMETERS, In<Pixel> pixels, int n_pixels, In<Feature> features, int n_features, Out<short> responses

@@ -2,6 +2,7 @@
 // A block owns a node at a time. Most rows are in other chunks, so a warp sifts 32 rows at once, a lane to each.
 // It then takes those that are left one by one, and a lane takes every 32nd candidate.
 #include "node_rows.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void respond_rows(
     SEARCH_PARAMETERS, In<int> row_starts, int first_row, int end_row, Out<short> responses, CHUNK_PARAMETERS

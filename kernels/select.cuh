@@ -1,6 +1,6 @@
 // The highest few of many keys, by a radix select that a whole block shares.
 #pragma once
-#include "layout.cuh"
+#include "threads.cuh"
 
 constexpr int DIGIT_BITS = 4;
 constexpr int N_DIGITS = 1 << DIGIT_BITS;

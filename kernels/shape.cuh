@@ -1,9 +1,10 @@
-// The constants of gpuforest/backends/shape.py, and the geometry that the shape kernels share.
+// The constants of gpuforest/backends/shape.py, and the arithmetic of the shape planes.
 // gpuforest/backends/reference/shape.py explains the method.
 #pragma once
 #include "cells.cuh"
 
 enum Field { DEPTH, FINE_X, FINE_Y, NORMAL_X, NORMAL_Y, NORMAL_Z, OFFSET, N_FIELDS };
+enum ShapePlane { NORMAL_X_PLANE, NORMAL_Y_PLANE, RELIEF, PLANE_HEIGHT, UP_HEIGHT, UP_ANGLE, N_SHAPE_PLANES };
 constexpr int N_SCENE_FIELDS = 8;
 constexpr int TAPS = 2;
 constexpr int WIDE_SPACING = 3;
@@ -33,6 +34,7 @@ struct Vector { float x, y, z; };
 struct Plane { Vector normal; float offset; };
 
 __device__ inline float dot(Vector a, Vector b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+__device__ inline float height_above(const Plane& plane, Vector point) { return dot(plane.normal, point) + plane.offset; }
 
 struct Optics {
     float pixel_angle, centre_x, centre_y;
@@ -73,4 +75,71 @@ template <class T> __device__ inline Plane fit_plane(const FitSums<T>& sums, T b
     const T forward = level - across * (T)ray.x - down * (T)ray.y;
     const T length = sqrt(across * across + down * down + forward * forward);
     return {{(float)(-across / length), (float)(-down / length), (float)(-forward / length)}, (float)(depth / length)};
+}
+
+// A cell's mean depth and its inverse, or zeros if it has no reading.
+struct Mean { float depth, inverse; };
+
+__device__ inline Mean average_cell(const Cells& cells, In<unsigned short> depth, Place cell) {
+    int total = 0;
+    int count = 0;
+    for (int y = cell.row * cells.side; y < min((cell.row + 1) * cells.side, cells.height); ++y) {
+        for (int x = cell.column * cells.side; x < min((cell.column + 1) * cells.side, cells.width); ++x) {
+            const int reading = depth[cells.pixel_at(cell.frame, y, x)];
+            total += is_reading(reading) ? reading : 0;
+            count += is_reading(reading);
+        }
+    }
+    return {(float)total / (float)max(count, 1), (float)count / (float)max(total, 1)};
+}
+
+// A cell's tangent plane. `inverse_at(row, column)` is a cell's inverse depth, and 0 outside the frame.
+// It has no branches, so that a CPU can fit several cells at once.
+template <class Inverse>
+__device__ inline Plane fit_window(Inverse inverse_at, const Optics& optics, int side, Place cell, float depth, int spacing) {
+    const float tap_angle = (float)(spacing * side) * optics.pixel_angle;
+    FitSums<float> sums = {};
+    UNROLLED for (int j = -TAPS; j <= TAPS; ++j) {
+        UNROLLED for (int i = -TAPS; i <= TAPS; ++i) {
+            const float other = inverse_at(cell.row + j * spacing, cell.column + i * spacing);
+            const float change = other * depth - 1.0f;
+            const float limit = NOISE + (float)(STEEPEST * max(abs(i), abs(j))) * tap_angle;
+            const bool is_near = (other > 0) & (fabsf(change) <= limit);
+            const float weight = is_near ? 1.0f : 0.0f;
+            const float r = is_near ? change : 0.0f;
+            sums.n += weight;
+            sums.i += weight * (float)i;
+            sums.j += weight * (float)j;
+            sums.ii += weight * (float)(i * i);
+            sums.ij += weight * (float)(i * j);
+            sums.jj += weight * (float)(j * j);
+            sums.r += r;
+            sums.ir += r * (float)i;
+            sums.jr += r * (float)j;
+        }
+    }
+    sums.n = max(sums.n, 1.0f);
+    return fit_plane(sums, 1.0f, tap_angle, optics.point(cell.column, cell.row, side, 1.0f), depth);
+}
+
+// What is known of a cell's surface, and of a frame. The largest plane's offset is 0 if there is none.
+struct Surface { float fine_x, fine_y; Plane tangent; };
+struct Scene { Plane largest, floor; };
+static_assert(sizeof(Scene) == N_SCENE_FIELDS * sizeof(float));
+
+__device__ inline float shape_value(int plane, const Surface& surface, const Scene& scene, Vector point) {
+    switch (plane) {
+        case NORMAL_X_PLANE: return surface.fine_x * NORMAL_SCALE;
+        case NORMAL_Y_PLANE: return surface.fine_y * NORMAL_SCALE;
+        case RELIEF: return height_above(surface.tangent, point);
+        case PLANE_HEIGHT: return dot(scene.largest.normal, point) + (scene.largest.offset != 0 ? scene.largest.offset : NO_PLANE);
+        case UP_HEIGHT: return height_above(scene.floor, point);
+        default: return dot(scene.floor.normal, surface.tangent.normal) * NORMAL_SCALE;
+    }
+}
+
+// A value as a plane holds it. Where there is no reading it may be NaN, which `max` drops as its second argument.
+__device__ inline int in_plane(float value, int reading) {
+    const int steps = (int)min(max((float)-MAX_RESPONSE, rintf(value)), MAX_RESPONSE - 1.0f);
+    return is_reading(reading) ? steps + PLANE_ZERO : FAR;
 }

@@ -1,6 +1,7 @@
 // The second half of a stable counting sort: each sample's place, from the running sums of the tiles' counts.
 // A block is one warp, and owns a tile, which it reads 32 samples at a time.
 #include "ranks.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void sort_strata(
     In<unsigned char> strata, int n_samples, int n_strata, int tile_samples, In<int> counts, In<int> ends,

@@ -4,6 +4,7 @@
 #include "gains.cuh"
 #include "node_rows.cuh"
 #include "select.cuh"
+#include "threads.cuh"
 
 struct Outcome {
     int gain;

@@ -1,7 +1,7 @@
 // For each label, its pixels' count and their sums of depth times column, depth times row, and depth.
 // A warp owns a patch 32 wide and 8 high, and a thread one column of it. Blocks share nothing.
 // A patch holds few labels, so the warp sums one label at a time and adds to each total once.
-#include "layout.cuh"
+#include "threads.cuh"
 
 constexpr int PATCH_HEIGHT = 8;  // keeps a patch's sums inside 32 bits
 

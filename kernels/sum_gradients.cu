@@ -2,6 +2,7 @@
 // A thread owns a sample. Samples meet as integer adds; most classes have probability zero and add nothing.
 // Blocks take turns among several copies of the sums, which the caller adds up.
 #include "softmax.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void sum_gradients(
     In<int> scores, In<unsigned char> labels, In<int> weights, In<int> leaves, int n_samples, int n_classes,

@@ -3,6 +3,7 @@
 // `destinations` gets where each side of each run goes in the new order, or -1 if it ends in a leaf.
 #include "children.cuh"
 #include "draws.cuh"
+#include "threads.cuh"
 
 extern "C" __global__ void write_children(
     PARENT_PARAMETERS, In<int64> ends, In<Node> splits, Out<Node> nodes, int first_child, In<short> values,

@@ -35,6 +35,20 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
     assert int(re.search(r"Used (\d+) registers", report)[1]) <= most
 
 
+@pytest.mark.parametrize("name", kernel_names())
+def test_a_kernel_rounds_each_float_operation_as_a_cpu_does(name):
+    """PTX lets the driver fuse a product with a sum unless they name their rounding, as in `mul.rn.f32`."""
+    need(importlib.util.find_spec("cupy"), "CuPy is not installed")
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(kernel_source(name), f"{name}.cu", [], [])
+    nvrtc.compileProgram(program, [*COMPILE_OPTIONS, *ADDED_BY_CUPY, "-arch=compute_75"])
+    ptx = nvrtc.getPTX(program).decode()
+    assert f".entry {name}(" in ptx
+    found = set(re.findall(r"\b(?:add|sub|mul|mad|fma|div|rcp|r?sqrt)\.\S*f(?:32|64)\b", ptx))
+    assert all(re.match(r"(add|sub|mul|div|rcp|sqrt)\.rn\.", each) for each in found), found
+
+
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
     python = vars(layout) | vars(arithmetic) | vars(levels) | vars(samples) | vars(shape) | vars(refinement)

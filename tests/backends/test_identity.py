@@ -180,7 +180,7 @@ print(small_forest("cpu").backend.description)
 @pytest.mark.parametrize(
     ("file", "right", "wrong"),
     [
-        ("probe.cuh", "offset_x * pixel.radius + half", "offset_x * pixel.radius"),
+        ("probe.cuh", "offset * radius + half", "offset * radius"),
         ("node_rows.cuh", "value > thresholds()", "value >= thresholds()"),
         ("splitting.cuh", "outcome.gain);\n            __syncthreads();", "outcome.gain);"),
         ("label_frames.cu", "votes(output) > best", "votes(output) < best"),

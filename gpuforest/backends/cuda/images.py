@@ -1,6 +1,7 @@
 """Launching the kernels that make planes and refine labels. None of them makes the host wait."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from gpuforest.backends.refinement import N_PASSES, Refinement
 from gpuforest.backends.shape import N_FIELDS, N_SCENE_FIELDS, Optics
 from gpuforest.base.arrays import Array, DeviceArray
 
-_SCENE_SHARED_BYTES = 1024  # as kernels/find_scene.cu lays them out
+# Shared memory, as the kernels lay it out.
+_SCENE_SHARED_BYTES = 2560
+_PARTNERS_BYTES = 8  # for each thread of `smooth_cells`
 
 
 class CudaImages(Images):
@@ -29,7 +32,7 @@ class CudaImages(Images):
         n_cells = math.prod(cell_shape)
         inverse = self._xp.empty(cell_shape, np.float32)
         cells = self._xp.empty((N_FIELDS * n_cells,), np.float32)
-        scenes = self._xp.empty((N_SCENE_FIELDS * n_frames,), np.float32)
+        scenes = self._xp.empty((n_frames, N_SCENE_FIELDS), np.float32)
         frames = n_frames, width, height, *optics
         launcher.spread("average_cells", n_cells, *frames, depth, cells, inverse)
         launcher.spread("fit_cells", n_cells, *frames, inverse, cells)
@@ -75,9 +78,12 @@ class CudaImages(Images):
         evidence = xp.empty(proba.shape, np.uint16)
         spare = xp.empty(proba.shape, np.uint16)
         spread("start_cells", n_values, *frames, grid.depth, grid.picks, proba, how.span, cells, evidence)
+        threads = self._launcher.block_threads
+        geometry = -(-math.prod(grid.shape) // threads), threads, _PARTNERS_BYTES * threads
+        smooth = partial(self._launcher.launch, "smooth_cells", *geometry, *frames, cells)
         for shift in reversed(range(N_PASSES if how.radius else 0)):
-            spread("smooth_cells", n_values, *frames, cells, evidence, 0, shift, how.radius >> shift, spare)
-            spread("smooth_cells", n_values, *frames, cells, spare, 1, shift, how.radius >> shift, evidence)
+            smooth(evidence, 0, shift, how.radius >> shift, spare)
+            smooth(spare, 1, shift, how.radius >> shift, evidence)
 
         has_confidence = answer != Answer.LABELS
         has_proba = answer == Answer.PROBABILITIES
