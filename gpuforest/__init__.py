@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gpuforest.labelling.feature_matrix import depth_features as depth_features
     from gpuforest.labelling.labeller import Labeller as Labeller
     from gpuforest.labelling.labeller import Labelling as Labelling
+    from gpuforest.labelling.objects.finder import FoundObject as FoundObject
     from gpuforest.reports.assessment import assess as assess
     from gpuforest.reports.comparison import Comparison as Comparison
     from gpuforest.reports.comparison import compare as compare
@@ -62,6 +63,7 @@ _PLACES = [
     "gpuforest.labelling.feature_matrix:depth_features",
     "gpuforest.labelling.labeller:Labeller",
     "gpuforest.labelling.labeller:Labelling",
+    "gpuforest.labelling.objects.finder:FoundObject",
     "gpuforest.reports.assessment:assess",
     "gpuforest.reports.comparison:Comparison",
     "gpuforest.reports.comparison:compare",

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
+from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, ObjectOptions, Overwrite, print_result
 
 
 def evaluate(
@@ -16,7 +16,11 @@ def evaluate(
         Path, Argument(metavar="DATA", help="Frames that were not trained on, with masks or joints.")
     ],
     reading: DataOptions,
+    splitting: ObjectOptions,
     on: DeviceOptions,
+    object_masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Masks that number each object, if they are not in DATA.")
+    ] = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
     ] = None,
@@ -24,7 +28,7 @@ def evaluate(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model against masks, and against joints.csv if it finds joints."""
+    """Score a model against masks, any object masks, and joints.csv if it finds joints."""
     from gpuforest.base.provenance import PAGE
     from gpuforest.base.writer import Writer
     from gpuforest.body.joint_files import find_joint_file
@@ -36,7 +40,9 @@ def evaluate(
         if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{report} is not the name of a web page; end it with .html")
         writer.check(report, PAGE)
-    assessment = assess(on.load(model_file), data, mirrored=mirrored, progress=True, **reading.given)
+    options = vars(splitting) | reading.given
+    model = on.load(model_file)
+    assessment = assess(model, data, mirrored=mirrored, object_masks=object_masks, progress=True, **options)
     try:
         print_result(assessment, assessment.to_dict(), as_json)
     finally:  # `| head` may have closed stdout

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import DeviceOptions, FrameOptions, Overwrite, SourceOptions, print_result
+from gpuforest.cli.options import (
+    DeviceOptions,
+    FrameOptions,
+    ObjectOptions,
+    Overwrite,
+    SourceOptions,
+    print_result,
+)
 
 if TYPE_CHECKING:
     from gpuforest.base.writer import Writer
@@ -29,6 +36,7 @@ class Outputs:
     ] = None
     overlay: Annotated[bool, Option("--overlay", help="Also draw the labels over the depth.")] = False
     confidence: Annotated[bool, Option("--confidence", help="Also write each pixel's confidence.")] = False
+    cloud: Annotated[bool, Option("--cloud", help="Also write the labelled 3D points, as PLY.")] = False
     joints: Annotated[Path | None, Option(metavar="FILE.csv", help="Find a body's joints.")] = None
     counts: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Each class's pixel count and centre.")
@@ -41,9 +49,11 @@ class Outputs:
     def is_raw(self) -> bool:
         return str(self.output) == "-"
 
-    def check(self) -> None:
-        if (self.output is None or self.is_raw) and (self.overlay or self.confidence):
-            raise InputError("--overlay and --confidence write files; say where with -o DIR")
+    def check(self, splitting: ObjectOptions) -> None:
+        if (self.output is None or self.is_raw) and (self.overlay or self.confidence or self.cloud):
+            raise InputError("--overlay, --confidence and --cloud write files; say where with -o DIR")
+        if not splitting.objects and splitting != ObjectOptions():
+            raise InputError("--no-creases and --min-pixels say how to find objects; give --objects CLASS")
         if not any(vars(self).values()):
             raise InputError("the labels would go nowhere; give -o DIR, --json or --view")
         if self.is_raw and self.as_json:
@@ -51,7 +61,10 @@ class Outputs:
         if self.is_raw and (sys.stdout is None or sys.stdout.isatty()):
             raise InputError("-o - writes raw bytes; pipe them to a program or a file")
 
-    def open(self, source: "FrameSource", writer: "Writer", stack: ExitStack) -> list["Output"]:
+    def open(
+        self, source: "FrameSource", has_objects: bool, writer: "Writer", stack: ExitStack
+    ) -> list["Output"]:
+        from gpuforest.streams.object_outputs import Clouds, ObjectPictures, ObjectTable
         from gpuforest.streams.outputs import ClassTable, JointTable, Pictures, write_raw_labels
         from gpuforest.streams.viewer import Viewer
 
@@ -60,6 +73,11 @@ class Outputs:
             outputs.append(write_raw_labels)
         elif self.output:
             outputs.append(Pictures(self.output, source, self.overlay, self.confidence, writer))
+            if self.cloud:
+                outputs.append(Clouds(self.output, source, writer))
+            if has_objects:
+                outputs.append(ObjectPictures(self.output, source, writer))
+                outputs.append(ObjectTable(self.output / "objects.csv", writer))
         if self.joints:
             outputs.append(JointTable(self.joints, writer))
         if self.counts:
@@ -101,6 +119,7 @@ def label(
     model_file: Annotated[Path, Argument(metavar="MODEL")],
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
     to: Outputs,
+    splitting: ObjectOptions,
     choices: Choices,
     taking: SourceOptions,
     reading: FrameOptions,
@@ -115,16 +134,17 @@ def label(
     from gpuforest.streams.pipeline import Pipeline
     from gpuforest.streams.sources import open_source
 
-    to.check()
+    to.check(splitting)
     model = on.load(model_file)
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     joints = bool(to.joints) or (to.as_json and model.joint_finder is not None)
-    pipeline = Pipeline(model, opened, confidence=to.confidence, joints=joints, **choices.build())
+    options = vars(splitting) | choices.build()
+    pipeline = Pipeline(model, opened, confidence=to.confidence, joints=joints, **options)
     total = min(filter(None, (len(opened.names), frames)), default=0)
     inputs = chain([model_file, choices.region], reading.files_read(source))
     try:
         with Writer(overwrite, inputs) as writer, ExitStack() as stack:
-            outputs = to.open(opened, writer, stack)
+            outputs = to.open(opened, bool(splitting.objects), writer, stack)
             advance = stack.enter_context(stage("Labelling", total, shown=total > 1 and not to.as_json))
             pipeline.run(*outputs, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
     finally:

@@ -97,6 +97,22 @@ class SourceOptions:
     fps: Annotated[int | None, Option(metavar="N", help="The frame rate to ask of a camera.")] = None
 
 
+@dataclass(frozen=True)
+class ObjectOptions:
+    """Which classes to split into separate things, and how."""
+
+    objects: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Split this class, by name or value, into objects. May be repeated."),
+    ] = None
+    creases: Annotated[
+        bool, Option("--creases/--no-creases", help="Part objects at concave creases, as well as at steps.")
+    ] = True
+    min_pixels: Annotated[
+        int | None, Option(metavar="N", help="The smallest object. By default, a thousandth of the frame.")
+    ] = None
+
+
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a parameter that is a dataclass as an option of its own."""
     signature = inspect.signature(command)

@@ -139,6 +139,7 @@ class Model(Estimator):
             checks.switch("mirrored", mirrored),
             self.profile.families,
             self._smoothing if checks.switch("refine", refine) else None,
+            self.classes,
         )
         check_unit = UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=True)
         labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m, check_unit)

@@ -17,9 +17,11 @@ from gpuforest.base.errors import InputError
 from gpuforest.base.families import COLOUR, channels_of, needs_depth
 from gpuforest.base.limits import FAR, NO_LABEL
 from gpuforest.data.channels import named_channels
-from gpuforest.data.depth import UnitCheck, has_reading
+from gpuforest.data.depth import UnitCheck, has_reading, to_units
 from gpuforest.features.planes import plane_names
 from gpuforest.labelling.frames import as_array, as_frames, as_inputs, borrowing
+from gpuforest.labelling.objects.cells import Pinhole
+from gpuforest.labelling.objects.finder import ObjectFinder, Objects, Wanted
 from gpuforest.labelling.options import LabelOptions, check_centre
 from gpuforest.labelling.predictor import Predictor
 from gpuforest.labelling.refining import Refined
@@ -161,6 +163,35 @@ class Labeller:
             )
             self._runner.check_median(frame)
             return Labelling(shareable(labels[0]), shareable(confidence[0]), *self._counts_and_centres(sums))
+
+    def objects(
+        self,
+        depth: Any,
+        classes: Wanted,
+        *,
+        creases: bool = True,
+        min_pixels: int | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: OwnPlanes = None,
+    ) -> Objects:
+        """Label one frame, and split some classes into separate things. The results are on the host.
+
+        Args:
+            classes: A class's name or value, or several.
+            creases: False parts things only at gaps and steps in depth, which suits those that have
+                concave creases of their own, such as chairs.
+            min_pixels: The smallest object. By default it is about a thousandth of the frame.
+        """
+        finder = ObjectFinder(self.options.classes, classes, creases, min_pixels)
+        answer = self.analyse(depth, colour=colour, infrared=infrared, planes=planes)
+        depth_m = None
+        if needs_depth(self.options.families):
+            stored = on_host(as_frames(depth, self._backend))
+            units = to_units(stored, self.options.unit_m, self._resolution_m, "depth")
+            depth_m = units * has_reading(units) * np.float32(self._resolution_m)
+        camera = Pinhole(self.options.focal_px, self.options.centre_px)
+        return finder(on_host(answer.labels), on_host(answer.confidence), depth_m, camera)
 
     def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
         """Each class's pixel count and centre in metres, from one frame and its labels."""

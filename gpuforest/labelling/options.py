@@ -1,7 +1,7 @@
 """What a labeller can be asked to do, checked once so that labelling a frame need not."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import DEPTH_ONLY, Families
 from gpuforest.base.limits import MAX_SIDE_PX
+from gpuforest.data.classes import Classes
 from gpuforest.labelling.refining import Smoothing
 
 
@@ -31,6 +32,7 @@ class LabelOptions:
     mirrored: bool = False
     families: Families = DEPTH_ONLY  # of the model's features
     smoothing: Smoothing | None = None  # None for no refinement
+    classes: Classes = field(default_factory=lambda: Classes(()))  # of the model
 
 
 def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:

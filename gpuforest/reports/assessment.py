@@ -1,4 +1,4 @@
-"""All that a folder can say about a model: its scores against the masks, and against `joints.csv`."""
+"""All that a folder can say about a model: its scores against masks, object masks and `joints.csv`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,38 +11,45 @@ from gpuforest.body.pose.scores import JointScores, no_joints, score_frames
 from gpuforest.data.dataset import Ignore, open_dataset
 from gpuforest.data.description import Overrides
 from gpuforest.data.folders import find_frames
+from gpuforest.data.object_masks import find_object_masks, no_object_masks
 from gpuforest.ensembles.model import Model
 from gpuforest.evaluation.metrics import Report
+from gpuforest.evaluation.objects import ObjectScores
+from gpuforest.labelling.objects.finder import Wanted
 from gpuforest.reports.details import Details
+from gpuforest.reports.object_scoring import score_objects
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A model's scores on masks (`report`), on joints, or both. `print` it, or use `to_dict` or `to_html`."""
+    """A model's scores on masks (`report`), objects and joints. `print` it, or use `to_dict` or `to_html`."""
 
     model: Model
     origin: str
     report: Report | None
     joints: JointScores | None
     details: Details
+    objects: ObjectScores | None = None
 
     def to_dict(self) -> dict[str, Any]:
         document = {}
         if self.report:
             document = self.report.to_dict() | {"calibration_error": self.details.calibration_error}
+        if self.objects:
+            document["objects"] = self.objects.to_dict()
         return document | ({"joints": self.joints.to_dict()} if self.joints else {})
 
     def __str__(self) -> str:
-        return "\n\n".join(str(part) for part in (self.report, self.joints) if part)
+        return "\n\n".join(str(part) for part in (self.report, self.objects, self.joints) if part)
 
     def to_html(self, title: str = "A model") -> str:
         """One page that needs no other file."""
         from gpuforest.reports.page import render
 
-        return render(title, self.model, self.origin, self.report, self.joints, self.details)
+        return render(title, self.model, self.origin, self.report, self.joints, self.details, self.objects)
 
     def _repr_html_(self) -> str:
-        return "".join(part._repr_html_() for part in (self.report, self.joints) if part)
+        return "".join(part._repr_html_() for part in (self.report, self.objects, self.joints) if part)
 
 
 def assess(
@@ -51,12 +58,20 @@ def assess(
     *,
     mirrored: bool = False,
     ignore: Ignore = None,
+    objects: Wanted | None = None,
+    object_masks: str | Path | None = None,
+    creases: bool = True,
+    min_pixels: int | None = None,
     progress: bool = False,
     **reading: Any,
 ) -> Assessment:
     """Score a model on a folder's masks, and on its `joints.csv` if the model finds joints.
 
     `reading` takes the options of `open_dataset`. `mirrored` says that the frames are mirror images.
+
+    Objects are scored on the frames that have object masks, in the folder or else in `object_masks`.
+    `objects` names the classes to split, which by default are those that the true objects have. `creases`
+    and `min_pixels` are as for `Labeller.objects`.
     """
     folder = Path(path)
     details = Details()
@@ -65,6 +80,7 @@ def assess(
     has_masks = any(files.mask for files in frames)
     report = None
     joints = None
+    object_scores = None
     if model.joint_finder is not None and (found := find_joint_file(folder)):
         joint_file, prefix = found
         true_m = read_joints(joint_file, [prefix + files.name for files in frames])
@@ -82,9 +98,18 @@ def assess(
             )
         elif not (has_masks and prefix):  # one that lies above may be for another split
             raise no_joints(joint_file, folder, prefix + frames[0].name)
-    if has_masks or joints is None:
+    wants_objects = objects is not None or object_masks is not None
+    if has_masks or joints is None or wants_objects:
         data = open_dataset(folder, ignore=ignore, **reading)
+        elsewhere = None if object_masks is None else Path(object_masks)
+        if masks := find_object_masks(folder, data.names, elsewhere):
+            splitting: dict[str, Any] = {"creases": creases, "min_pixels": min_pixels}
+            object_scores = score_objects(
+                model, data, masks, objects, mirrored=mirrored, progress=progress, **splitting
+            )
+        elif wants_objects:
+            raise no_object_masks(elsewhere or folder, data.names[0])
         report = model.evaluate(
             data.mirrored() if mirrored else data, progress=progress, ensemble=True, on_frame=details.add
         )
-    return Assessment(model, str(folder), report, joints, details)
+    return Assessment(model, str(folder), report, joints, details, object_scores)

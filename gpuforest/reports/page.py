@@ -12,6 +12,7 @@ from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.pose.scores import JointScores
 from gpuforest.ensembles.model import Model
 from gpuforest.evaluation.metrics import Report
+from gpuforest.evaluation.objects import ObjectScores
 from gpuforest.labelling.pictures import as_picture, encode_png, shade_frame, tint
 from gpuforest.reports import charts
 from gpuforest.reports.details import Details, Miss
@@ -69,7 +70,13 @@ def _class_rows(model: Model, report: Report) -> list[dict[str, Any]]:
 
 
 def render(
-    title: str, model: Model, origin: str, report: Report | None, joints: JointScores | None, details: Details
+    title: str,
+    model: Model,
+    origin: str,
+    report: Report | None,
+    joints: JointScores | None,
+    details: Details,
+    objects: ObjectScores | None = None,
 ) -> str:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -101,6 +108,7 @@ def render(
         importances=model.importances and model.importances.rows(),
         probe_chart=model.importances and charts.probe_chart(model.importances),
         report=report,
+        objects=objects,
         joints=joints and joints.to_dict(),
         **parts,
     )

@@ -1,7 +1,7 @@
-"""A model's whole answer for one frame of a source: labels, and confidence and joints if they are wanted."""
+"""A model's whole answer for one frame of a source: labels, and confidence, joints and objects if wanted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -14,7 +14,10 @@ from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.pose.estimator import PoseEstimator
 from gpuforest.data.classes import Classes
 from gpuforest.ensembles.model import Model
+from gpuforest.labelling.clouds import labelled_points
 from gpuforest.labelling.labeller import Labeller
+from gpuforest.labelling.objects.cells import Pinhole
+from gpuforest.labelling.objects.finder import ObjectFinder, Objects, Wanted
 from gpuforest.streams.frames import DepthFrame
 
 _KEPT_SIZES = 8
@@ -47,6 +50,7 @@ class LabelledFrame:
     n_dropped: int = 0  # so far
     measures: tuple[Array, Array] | None = None  # what `Labeller.measure` gives, if it came with the labels
     channels: Mapping[str, Array] = field(default_factory=dict)  # the other images that the model saw
+    objects: Objects | None = None
 
     @property
     def focal_px(self) -> float:
@@ -55,6 +59,24 @@ class LabelledFrame:
     @property
     def centre_px(self) -> tuple[float, float]:
         return self.labeller.options.centre_px
+
+    @property
+    def camera(self) -> Pinhole:
+        return Pinhole(self.focal_px, self.centre_px)
+
+    @property
+    def depth_m(self) -> Array | None:
+        """(H, W) float32 with 0 for no reading, or None for a model that sees no depth."""
+        has_depth = needs_depth(self.labeller.options.families)
+        return self.depth * np.float32(self.resolution_m) if has_depth else None
+
+    @cached_property
+    def points(self) -> Array:
+        """A record for each pixel with a reading: x, y, z, red, green, blue, label and object."""
+        if (depth_m := self.depth_m) is None:
+            raise InputError("`cloud` needs depth, and this model sees none; leave it out")
+        numbers = None if self.objects is None else self.objects.numbers
+        return labelled_points(depth_m, self.labels, self.classes.palette, self.camera, numbers)
 
     @cached_property
     def regions(self) -> list[tuple[str, int, list[float] | None]]:
@@ -81,6 +103,8 @@ class LabelledFrame:
                 {"name": name, "position_m": _rounded(position_m), "confidence": round(confidence, 4)}
                 for name, position_m, confidence in self.joints.found()
             ]
+        if self.objects is not None:
+            document["objects"] = [found.to_dict() for found in self.objects]
         return document
 
 
@@ -89,13 +113,27 @@ def _rounded(point_m: list[float]) -> list[float]:
 
 
 class FrameLabeller:
-    """Keeps a labeller for each frame size. `options` are those of `Model.labeller`."""
+    """Keeps a labeller for each frame size.
 
-    def __init__(self, model: Model, confidence: bool = False, joints: bool = False, **options: Any) -> None:
+    `objects` names the classes to split, with `creases` and `min_pixels` as for `Labeller.objects`. The other
+    `options` are those of `Model.labeller`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        confidence: bool = False,
+        joints: bool = False,
+        objects: Wanted | None = None,
+        creases: bool = True,
+        min_pixels: int | None = None,
+        **options: Any,
+    ) -> None:
+        self._finder = None if objects is None else ObjectFinder(model.classes, objects, creases, min_pixels)
         self._pose = PoseEstimator(model) if joints else None
         self._model = model
         self._options = options
-        self._wants_confidence = confidence
+        self._wants_confidence = confidence or objects is not None
         self.resolution_m = model.profile.resolution_m
         self._sized = lru_cache(_KEPT_SIZES)(self._warmed_up)
 
@@ -140,7 +178,7 @@ class FrameLabeller:
             measures = analysis.pixel_counts, analysis.centres_m
         else:
             labels = labeller(depth, planes=frame.channels)
-        return LabelledFrame(
+        answer = LabelledFrame(
             frame.name,
             frame.time_s,
             depth,
@@ -153,3 +191,6 @@ class FrameLabeller:
             measures=measures,
             channels=frame.channels,
         )
+        if self._finder is None or confidence is None:
+            return answer
+        return replace(answer, objects=self._finder(labels, confidence, answer.depth_m, answer.camera))

@@ -15,6 +15,7 @@ from gpuforest.base.provenance import PICTURE, Kind
 from gpuforest.base.writer import Writer
 from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.data.masks import renumbering_note
+from gpuforest.labelling.objects.drawing import draw_objects
 from gpuforest.labelling.pictures import add_legend, encode_png, shade_frame, tint
 from gpuforest.streams.answers import LabelledFrame
 from gpuforest.streams.frames import FrameSource
@@ -26,8 +27,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def draw_frame(frame: LabelledFrame) -> Array:
-    """(H + legend, W, 3) uint8: the labels over the frame, with the skeleton if there is one."""
+    """(H + legend, W, 3) uint8: the labels over the frame, with any objects and skeleton."""
     picture = tint(shade_frame(frame.depth, frame.channels), frame.labels, frame.classes.palette)
+    if frame.objects:
+        picture = draw_objects(picture, frame.objects, frame.camera)
     if joints := frame.joints:
         picture = draw_skeleton(
             picture, joints.positions_m, joints.confidence, frame.focal_px, frame.centre_px

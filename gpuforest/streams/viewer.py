@@ -14,6 +14,8 @@ from gpuforest.base.provenance import Kind
 from gpuforest.base.writer import Writer
 from gpuforest.body.parts import BONES
 from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
+from gpuforest.labelling.objects.drawing import colour_of
+from gpuforest.labelling.objects.finder import Objects
 from gpuforest.streams.answers import Joints, LabelledFrame
 
 _MOST_POINTS = 40_000  # a frame; more would only slow the viewer
@@ -21,7 +23,7 @@ _IMAGE = "world/camera/image"
 
 
 class Viewer:
-    """An output that logs depth, labels, 3D points and the skeleton. Use it in a `with` block."""
+    """An output that logs depth, labels, 3D points, objects and the skeleton. Use it in a `with` block."""
 
     def __init__(self, writer: Writer, view_file: Path | None = None, view: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
@@ -62,7 +64,7 @@ class Viewer:
             views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
         ]
         # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
-        scenes = {"Points": ["world/points"]}
+        scenes = {"Points": ["world/points", "world/objects"]}
         if frame.joints:
             scenes["Skeleton"] = ["world/joints", "world/bones"]
         solid = [
@@ -104,6 +106,19 @@ class Viewer:
         stream.log("world/points", rr.Points3D(points_m, class_ids=frame.labels[y, x], show_labels=False))
         if frame.joints:
             self._log_skeleton(frame.joints)
+        if frame.objects is not None:
+            self._log_objects(frame.objects)
+
+    def _log_objects(self, objects: Objects) -> None:
+        boxed = [(found, found.box) for found in objects if found.box]
+        boxes = self._rr.Boxes3D(
+            centers=np.reshape([box.centre_m for _, box in boxed], (-1, 3)),
+            sizes=np.reshape([box.size_m for _, box in boxed], (-1, 3)),
+            quaternions=np.reshape([box.quaternion for _, box in boxed], (-1, 4)),
+            colors=np.array([colour_of(found.number) for found, _ in boxed], np.uint8).reshape(-1, 3),
+            labels=[f"{found.class_name} {found.number}" for found, _ in boxed],
+        )
+        self._stream.log("world/objects", boxes)
 
     def _log_skeleton(self, joints: Joints) -> None:
         rr = self._rr
