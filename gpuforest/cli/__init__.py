@@ -6,18 +6,19 @@ Subcommands import the library inside their functions, so that `--help` is quick
 import atexit
 import gc
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
 from gpuforest import __version__
-from gpuforest.base.errors import DeviceError, InputError, InputWarning
+from gpuforest.base.errors import InputWarning
+from gpuforest.base.progress import say
+from gpuforest.cli.failures import explain, guard_streams
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import expand_groups
 
@@ -60,7 +61,7 @@ def _notes_on_stderr(flags: dict[str, str]) -> Iterator[None]:
     def show(message: Any, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
             shown.add(str(message))
-            print(f"warning: {with_flags(message, flags)}", file=sys.stderr)
+            say(f"warning: {with_flags(message, flags)}")
 
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
@@ -80,9 +81,10 @@ def _notes_on_stderr(flags: dict[str, str]) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def _fail(message: object) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
-    sys.exit(2)
+def _keywords_of(command: Any, words: Sequence[str]) -> set[str]:
+    """Those that the subcommand in `words` takes."""
+    name = next((word for word in words if word in command.commands), None)
+    return {each.name for each in command.commands[name].params} if name else set()
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -91,6 +93,7 @@ def main(args: Sequence[str] | None = None) -> None:
         # The process is ours, and collecting among its imports would only slow its start and end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        guard_streams()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the terminal cannot show must not end a run
             stream.reconfigure(errors="backslashreplace")
@@ -99,11 +102,11 @@ def main(args: Sequence[str] | None = None) -> None:
     try:
         with _notes_on_stderr(flags):
             command(args, prog_name="gpuforest")
-    except (InputError, DeviceError) as error:
-        _fail(with_flags(error, flags))
-    except OSError as error:
-        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error)
-    except MemoryError:
-        _fail("out of memory; use fewer frames, or a lower --pixels")
+    except Exception as error:
+        message = explain(error, _keywords_of(command, sys.argv[1:] if args is None else args))
+        if message is None:
+            raise
+        say(f"error: {with_flags(message, flags)}")
+        sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,8 +1,9 @@
 """`gpuforest train`."""
 
-import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, make_dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,11 +11,13 @@ from typer import Argument, Option
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
+from gpuforest.base.progress import say
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, PRESETS, Declaration
 
 if TYPE_CHECKING:
+    from gpuforest.base.writer import Writer
     from gpuforest.ensembles.classifier import Classifier
 
 
@@ -59,15 +62,42 @@ class RunOptions:
     )
     scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Train on this Dask cluster.")] = None
 
-    def given(self, output: Path, checkpoint: Path, on: DeviceOptions) -> dict[str, Any]:
-        from gpuforest.training.checkpoint import has_run
+    def check(self, output: Path, writer: "Writer") -> None:
+        """A store that is there already is checked only if it has to be built again."""
+        from gpuforest.base.files import write_atomically
+        from gpuforest.base.provenance import MODEL
+        from gpuforest.data.storefile import is_store
+        from gpuforest.training.resources import STORE
 
-        if self.store and self.store.resolve() == output.resolve():
+        writer.reserve(output, MODEL)
+        if self.store is None:
+            return
+        if not (self.store.is_file() and is_store(self.store)):
+            writer.reserve(self.store, STORE)
+            if self.store.exists():
+                write_atomically(self.store, b"")
+        elif self.store.resolve() == output.resolve():
             raise InputError("--store and --output are the same file; give each its own name")
-        is_finished = self.resume and output.exists() and not has_run(checkpoint)
-        resume = on.load(output) if is_finished else self.resume
-        places = {"store": self.store, "checkpoint": checkpoint}
-        return places | {"memory": self.memory, "resume": resume, "client": self.scheduler}
+
+    def fit(
+        self, fit: Callable[..., object], checkpoint: Path, load_finished: Callable[[], object] | None
+    ) -> None:
+        """To resume, a checkpoint that matches comes first, and then any finished model."""
+        from gpuforest.training.checkpoint import ChangedError, has_run
+
+        fit = partial(fit, store=self.store, checkpoint=checkpoint, memory=self.memory, client=self.scheduler)
+        if not (self.resume and load_finished):
+            fit(resume=self.resume)
+        elif not has_run(checkpoint):
+            fit(resume=load_finished())
+        else:
+            try:
+                fit(resume=True)
+            except ChangedError as changed:
+                try:
+                    fit(resume=load_finished())
+                except ChangedError:
+                    raise changed from None
 
 
 def train(
@@ -99,7 +129,7 @@ def train(
     from gpuforest.base.provenance import MODEL
     from gpuforest.base.writer import Writer
     from gpuforest.data.augment import Augmentation
-    from gpuforest.training.checkpoint import STORE_NAME, has_trees, remove_checkpoints
+    from gpuforest.training.checkpoint import has_work, tidy
 
     if not augment and (copies is not None or mirror is not None):
         raise InputError("--copies and --mirror set how frames are augmented; add --augment")
@@ -111,19 +141,26 @@ def train(
     augmentation = augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
     writer = Writer(overwrite, reading.files_read(data))
-    writer.check(output, MODEL)
+    run.check(output, writer)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
+    load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:
-        model.fit(dataset, augment=augmentation, progress=True, **run.given(output, checkpoint, on))
+        run.fit(partial(model.fit, dataset, augment=augmentation, progress=True), checkpoint, load_finished)
         writer.check(output, MODEL)
         model.save(output)
     except BaseException as error:
-        if not has_trees(checkpoint) and not (checkpoint / STORE_NAME).exists():
-            remove_checkpoints(checkpoint)
+        if model.last_checkpoint:
+            model.last_checkpoint.remove(only_if_empty=True)
+        if not has_work(checkpoint):
+            tidy(checkpoint)
         elif not isinstance(error, InputError):
-            print(f"The work so far is kept in {checkpoint}; add --resume to go on", file=sys.stderr)
+            say(f"The work so far is kept in {checkpoint}; add --resume to go on")
         raise
-    remove_checkpoints(checkpoint)
+    if model.last_checkpoint:
+        model.last_checkpoint.remove()
+    tidy(checkpoint, kept=[data, run.store])
+    if has_work(checkpoint):
+        say(f"{checkpoint} is kept, as it holds the work of another run")
     seconds = time.monotonic() - started
     document = {"model": str(output), "seconds": round(seconds, 3), "device": model.backend.name}
     print_result(f"{model}\nWrote {output} in {seconds:.1f} s", document | model.describe(), as_json)

@@ -15,6 +15,7 @@ from gpuforest.base.arrays import Array
 from gpuforest.base.draws import Purpose, derive, uniform
 from gpuforest.base.families import BUILT_IN
 from gpuforest.base.limits import FAR
+from gpuforest.base.parallel import blocks_of
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.description import Description
 from gpuforest.data.frames import Frame
@@ -22,6 +23,7 @@ from gpuforest.data.masks import Code
 
 _ENOUGH_FRAMES = 200
 _MOST_COPIES = 15
+_BAND_PIXELS = 1 << 17  # are altered at a time, since each takes about 100 bytes meanwhile
 _SHIFT = 0.08  # of the frame's size
 _TAN_HALF_TURN = 0.09  # about 10° either way
 _ZOOM = 0.15
@@ -83,25 +85,35 @@ class Augmenter:
         draws = 2 * uniform(derive(key, np.arange(13))) - 1
         mirrored = self.mirrors and number % 2 == 0
         zoom = 1 + _ZOOM * draws[0]
-        source, inside = _sources(frame.depth.shape, zoom, draws[1:10], mirrored)
-        depth = frame.depth.take(source) * inside
-        if frame.source.has_depth:
-            # A larger picture is the same object seen from nearer.
-            depth = self._sense(depth / zoom, key, abs(draws[10]), abs(draws[11]))
         gain = 1 + _LIGHT * draws[12]
-        channels = {
-            name: _moved(image, source, gain if name in BUILT_IN else 1)
-            for name, image in frame.channels.items()
-        }
-        index = frame.mask.index.take(source)
+        height, width = frame.depth.shape
+        depth = np.empty((height, width), np.uint16)
+        index = np.empty((height, width), frame.mask.index.dtype)
+        channels = {name: np.empty(image.shape, image.dtype) for name, image in frame.channels.items()}
+        counts = np.zeros(len(frame.mask.codes), np.int64)
+        for band in blocks_of(range(height), _BAND_PIXELS // width):
+            # Edges are found from the rows on either side, so those are worked out too.
+            rows = range(max(band.start - 1, 0), min(band.stop + 1, height))
+            own = slice(band.start - rows.start, band.stop - rows.start)
+            place = slice(band.start, band.stop)
+            source, inside = _sources((height, width), rows, zoom, draws[1:10], mirrored)
+            moved = frame.depth.take(source) * inside
+            if frame.source.has_depth:
+                # A larger picture is the same object seen from nearer.
+                moved = self._sense(moved / zoom, rows, key, abs(draws[10]), abs(draws[11]))
+            depth[place] = moved[own]
+            index[place] = frame.mask.index.take(source[own])
+            counts += np.bincount(index[place][depth[place] != 0], minlength=len(counts))
+            for name, image in frame.channels.items():
+                channels[name][place] = _moved(image, source[own], gain if name in BUILT_IN else 1)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
-        counts = np.bincount(index[depth != 0], minlength=len(codes))
         mask = replace(frame.mask, index=index, codes=codes, counts=counts)
         return replace(frame, depth=depth, mask=mask, channels=channels)
 
-    def _sense(self, depth: Array, key: Array, noisiness: float, raggedness: float) -> Array:
-        """(H, W) depth as uint16 with sensor noise and holes at edges. Both strengths are from 0 to 1."""
-        bits = derive(derive(key, Purpose.AUGMENT), np.arange(depth.size)).reshape(depth.shape)
+    def _sense(self, depth: Array, rows: range, key: Array, noisiness: float, raggedness: float) -> Array:
+        """Some rows of depth, as uint16 with sensor noise and holes at edges. Strengths are from 0 to 1."""
+        pixels = np.arange(depth.size) + rows.start * depth.shape[1]
+        bits = derive(derive(key, Purpose.AUGMENT), pixels).reshape(depth.shape)
         a, b, c = (((bits >> shift) & 0xFFFF) / 0xFFFF for shift in (0, 16, 32))
         noise = (a - b) * (2.45 * noisiness * _NOISE_M * self._resolution_m) * depth * depth  # 2.45 = √6
         padded = np.pad(depth, 1, mode="edge")
@@ -119,14 +131,16 @@ def _moved(image: Array, source: Array, gain: float) -> Array:
     return np.minimum(np.rint(moved * gain), np.iinfo(image.dtype).max).astype(image.dtype)
 
 
-def _sources(shape: tuple[int, ...], zoom: float, draws: Array, mirrored: bool) -> tuple[Array, Array]:
-    """The flat index of the original pixel that each pixel of the copy shows, and whether there is one."""
+def _sources(
+    shape: tuple[int, int], rows: range, zoom: float, draws: Array, mirrored: bool
+) -> tuple[Array, Array]:
+    """The flat index of the original that each pixel in `rows` of the copy shows, and whether it has one."""
     height, width = shape
     half = max(height, width) / 2
     t = _TAN_HALF_TURN * draws[0]
     cos, sin = (1 - t * t) / (1 + t * t), 2 * t / (1 + t * t)
     x = (np.arange(width) - (width - 1) / 2) / (half * zoom) * (-1 if mirrored else 1)
-    y = (np.arange(height)[:, None] - (height - 1) / 2) / (half * zoom)
+    y = (np.array(rows)[:, None] - (height - 1) / 2) / (half * zoom)
     bend = _WARP * draws[3:]
     u = cos * x - sin * y + (bend[0] * x * x + bend[1] * x * y + bend[2] * y * y)
     v = sin * x + cos * y + (bend[3] * x * x + bend[4] * x * y + bend[5] * y * y)

@@ -5,10 +5,9 @@ import logging
 import os
 import tempfile
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Protocol
@@ -102,11 +101,31 @@ def _crop(frame: Frame, scans: ModuleType, make_planes: PlaneMaker | None) -> _C
     return _Cropped(depth, index, held, mask.palette, metadata, planes, images_hash)
 
 
+def _with_copies(
+    dataset: Dataset,
+    resolution_m: float,
+    threads: int | None,
+    augmenter: Augmenter | None,
+    crop: Callable[[Frame], _Cropped],
+) -> Iterator[_Cropped]:
+    """Each frame and then its copies. A copy is a task of its own, so only a few are ever held at once."""
+    if augmenter is None:
+        return dataset.map(crop, resolution_m, threads)
+
+    def crop_copy(task: tuple[Frame, int | None]) -> _Cropped:
+        frame, number = task
+        return crop(frame if number is None else augmenter.copy(frame, number))
+
+    frames = dataset.map(lambda frame: frame, resolution_m, 1)
+    tasks = ((frame, number) for frame in frames for number in (None, *range(augmenter.copies)))
+    return map_ahead(crop_copy, tasks, threads)
+
+
 def read_store(
     dataset: Dataset,
     resolution_m: float,
     threads: int | None = None,
-    on_frame: Callable[[int], None] | None = None,
+    on_frame: Callable[[float], None] | None = None,
     augmenter: Augmenter | None = None,
     scratch: Path | None = None,
     make_planes: PlaneMaker | None = None,
@@ -120,10 +139,7 @@ def read_store(
     n_frames = len(dataset) * (1 + n_copies)
     scans = scans_for(n_frames)
 
-    def crop_with_copies(frame: Frame) -> list[_Cropped]:
-        copies = (augmenter.copy(frame, i) for i in range(n_copies)) if augmenter else ()
-        return [_crop(each, scans, make_planes) for each in chain([frame], copies)]
-
+    crop = partial(_crop, scans=scans, make_planes=make_planes)
     depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
     labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
     planes: FileSpool | MemorySpool | None = None
@@ -132,21 +148,21 @@ def read_store(
     held: list[_Codes] = []
     found: dict[Code, str] = {}
     palette: dict[Code, str] = {}
-    for done, cropped in enumerate(dataset.map(crop_with_copies, resolution_m, threads), 1):
-        for frame in cropped:
-            depth.append(frame.depth)
-            labels.append(frame.index)
-            if frame.planes is not None:
-                planes = planes or _planes_spool(frame.planes.nbytes, n_frames, scratch)
-                planes.append(frame.planes)
-            images_hashes += frame.images_hash
-            records += frame.metadata
-            held.append(frame.held)
-        original = cropped[0]
-        found = dict.fromkeys(original.held.codes, original.held.mask_origin) | found
-        palette = original.palette | palette
+    for frame in _with_copies(dataset, resolution_m, threads, augmenter, crop):
+        depth.append(frame.depth)
+        labels.append(frame.index)
+        if frame.planes is not None:
+            planes = planes or _planes_spool(frame.planes.nbytes, n_frames, scratch)
+            planes.append(frame.planes)
+        images_hashes += frame.images_hash
+        records += frame.metadata
+        if len(held) % (1 + n_copies) == 0:  # an original
+            found = dict.fromkeys(frame.held.codes, frame.held.mask_origin) | found
+            palette = frame.palette | palette
+        held.append(frame.held)
         if on_frame:
-            on_frame(done)
+            on_frame(len(held) / (1 + n_copies))
+        del frame  # or it would be held while the next is made
     for spool in filter(None, (depth, planes)):
         spool.append(np.array([FAR], np.uint16))
     all_depth = depth.finish()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuforest.base.arrays import Array
+from gpuforest.base.files import naming
 
 _SPARE_ROOM = 1.5  # memory that is never written to costs nothing, but outgrowing it costs a copy
 
@@ -45,14 +46,17 @@ class FileSpool:
 
     def __init__(self, dtype: type[np.generic], folder: Path) -> None:
         self._dtype = dtype
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._folder = folder
+        with naming(folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def append(self, piece: Array) -> None:
-        self._file.write(piece.data)
+        with naming(self._folder):
+            self._file.write(piece.data)
 
     def finish(self) -> Array:
         """All that was appended, mapped from the file. Nothing may be appended afterwards."""
-        with self._file:
+        with naming(self._folder), self._file:
             self._file.flush()
             return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
 

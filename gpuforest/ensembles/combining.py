@@ -34,6 +34,7 @@ RULES: dict[str, type[Mean] | type[Stack]] = {
     "bayesian": Mean,
 }
 MAX_MEMBERS = 100
+MAX_NESTING = 100  # combinations within combinations; each takes some of Python's stack
 _FITTED_VALUES = 4_000_000  # held-out pixels × classes × members
 _MOST_FITTED_PIXELS = 200_000
 
@@ -146,6 +147,10 @@ def _checked(models: Sequence[Any], names: Sequence[str] | None = None) -> tuple
     return tuple(models)
 
 
+def _nesting(model: Model) -> int:
+    return 1 + max(map(_nesting, model.members)) if isinstance(model, Combination) else 0
+
+
 def _families_of(models: Sequence[Model]) -> Families:
     return in_order(family for model in models for family in model.profile.families)
 
@@ -206,6 +211,11 @@ def combine(
     if isinstance(models, Estimator):
         raise InputError("give the models as one list, as in combine([first, second])")
     models = _checked(list(models), names)
+    if max(map(_nesting, models)) >= MAX_NESTING:
+        raise InputError(
+            f"combinations may be nested {MAX_NESTING} deep, and this would be deeper; "
+            f"combine up to {MAX_MEMBERS} models in one step instead"
+        )
     is_fitted = checks.choice("by", by, RULES) in ("stacking", "bayesian")
     if is_fitted and data is None:
         raise InputError(f"{by} is fitted on frames that no member has learnt from; give them as `data`")

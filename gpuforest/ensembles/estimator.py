@@ -59,6 +59,7 @@ class Estimator(Parameters):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._fitted: Fitted | None = None
+        self.last_checkpoint: Checkpoint | None = None  # of the latest `fit` that was given a folder
 
     def __setattr__(self, name: str, value: Any) -> None:
         """What was worked out for another device or another fit is dropped."""
@@ -70,7 +71,7 @@ class Estimator(Parameters):
     def __getstate__(self) -> dict[str, Any]:
         """Threads and device memory stay behind when a model goes to another process."""
         state = {name: value for name, value in vars(self).items() if name not in _FOLLOWS_DEVICE}
-        return state | {"device": self._device_name}
+        return state | {"device": self._device_name, "last_checkpoint": None}
 
     @property
     def _device_name(self) -> str:
@@ -185,6 +186,7 @@ class Estimator(Parameters):
             if earlier and kept and settings.n_estimators is None:
                 settings = replace(settings, n_estimators=earlier.fitted.settings.n_estimators)
             checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, training.store.families)
+            self.last_checkpoint = checkpoint if checkpoint.is_kept else None
             self._fitted = train(model, replace(training, checkpoint=checkpoint), settings)
 
     def _as_it_began(self, earlier: "Estimator | None", folder: Path | None) -> Self:

@@ -19,6 +19,9 @@ _FRAME = 1500  # its name, camera and counts; and 24 more for each class
 _SAVING = 4  # copies of the model that there are while it is joined and written
 _BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
 _LEAST_ROOM = 24 * MB
+_READ_PIXEL = 14  # while a frame is read or altered; and 7 more for each plane
+_LARGE_FRAME = 100 * MB  # a budget that is too small for less is refused later, when all needs are known
+_LEAST_READ_TASK = 1 << 20  # pixels that a thread reads at a time
 _MOST_WORKING = 700 * MB  # no backend on the host takes a larger batch
 
 
@@ -35,6 +38,21 @@ def parse_bytes(value: Any) -> int:
 def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
     """About how large a tree grows: 0.4 nodes a sample, until its depth holds it back."""
     return (3 + round(1 / (2.5 / max(n_samples, 1) + 2.0**-max_depth))) * (16 + 2 * n_outputs)
+
+
+def reading_threads(budget: int, shape: tuple[int, ...], n_planes: int, threads: int) -> int:
+    """How many threads may read frames of this (H, W) shape. Raises InputError if not even one may."""
+    height, width = shape
+    pixel_bytes = _READ_PIXEL + 7 * n_planes
+    frame_bytes = height * width * pixel_bytes
+    if frame_bytes > _LARGE_FRAME and budget < (least := _PROGRAM + frame_bytes):
+        raise InputError(
+            f"`memory` is {budget / MB:,.0f} MB, and reading frames of {width}×{height} needs at least "
+            f"{-(-least // MB)}MB; give that, or fewer `features`, or smaller frames"
+        )
+    # Each thread also has finished frames that wait their turn.
+    thread_bytes = 2 * max(frame_bytes, _LEAST_READ_TASK * 2 * n_planes)
+    return max(min((budget - _PROGRAM) // thread_bytes, threads), 1)
 
 
 @dataclass(frozen=True, kw_only=True)

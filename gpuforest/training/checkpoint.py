@@ -9,9 +9,8 @@ import hashlib
 import json
 import logging
 import re
-import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ import numpy as np
 from gpuforest.base.container import MALFORMED, Member, read_members, write_members
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.families import DEPTH, DEPTH_ONLY, Families
+from gpuforest.data.storefile import is_store
 from gpuforest.features.planes import check_sources
 from gpuforest.training.shards import Shard
 from gpuforest.trees.tree import Trees
@@ -32,9 +32,14 @@ STORE_NAME = "frames.store"
 _VERSION = 1
 _MANIFEST = "run"
 _UNLESS_STATED = {"features": DEPTH}
-_OURS = re.compile(rf"run-[0-9a-f]{{16}}|\.[0-9a-f]{{16}}\.partial|{re.escape(STORE_NAME)}")
+_PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
+_RUN_GLOB = "run-" + 16 * "[0-9a-f]"
 
 _log = logging.getLogger(__name__)
+
+
+class ChangedError(InputError):
+    """What was to be resumed had other data or settings."""
 
 
 def refuse_changes(then: dict[str, Any], now: dict[str, Any], what: object) -> None:
@@ -51,7 +56,7 @@ def refuse_changes(then: dict[str, Any], now: dict[str, Any], what: object) -> N
         return named if is_digest else f"{named} ({then.get(name)} then, {now.get(name)} now)"
 
     if changed:
-        raise InputError(
+        raise ChangedError(
             f"cannot resume from {what}, as these have changed: {', '.join(map(tell, changed))}. "
             "Put them back, or leave out `resume=True` to start afresh"
         )
@@ -79,16 +84,27 @@ def began_with_depth_alone(folder: Path) -> bool:
     return False
 
 
-def has_trees(folder: Path) -> bool:
-    return any(folder.glob("run-*/tree-*"))
+def has_work(folder: Path) -> bool:
+    """Whether any run could go on from something in the folder."""
+    return any(folder.glob("run-*/tree-*")) or (folder / STORE_NAME).exists()
 
 
-def remove_checkpoints(folder: Path) -> None:
-    """Delete the checkpoints in a folder, and the folder too unless it holds something else."""
+def tidy(folder: Path, kept: Iterable[Path | None] = ()) -> None:
+    """Once no run has a checkpoint in the folder, deletes what they shared, but for `kept` files.
+
+    The folder goes too, unless it holds something else.
+    """
     with suppress(OSError):  # another run may be doing the same
-        for entry in (entry for entry in folder.iterdir() if _OURS.fullmatch(entry.name)):
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-        folder.rmdir()
+        if has_run(folder):
+            return
+        store = folder / STORE_NAME
+        if store.is_file() and is_store(store) and store.resolve() not in [p.resolve() for p in kept if p]:
+            store.unlink()
+        for path in (*folder.glob("run-*/.*"), *folder.iterdir()):
+            if _PARTIAL.fullmatch(path.name):
+                path.unlink()
+        for emptied in (*folder.glob(_RUN_GLOB), folder):
+            emptied.rmdir()
 
 
 class Checkpoint:
@@ -109,6 +125,8 @@ class Checkpoint:
         self._families = families
         self._finished = finished
         self._stage = ""
+        self._manifest = Member("run", facts)
+        self._used: set[str] = set()  # the trees that any stage of this run has asked for
         if folder is None or self._folder is None:
             return
         if resume and finished is None and not (self._folder / _MANIFEST).exists():
@@ -118,7 +136,16 @@ class Checkpoint:
             _log.info(f"{folder} holds no checkpoint, so training starts from the beginning")
         elif resume:
             _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")
-        self._write(_MANIFEST, Member("run", facts))
+        self._write(_MANIFEST, self._manifest)
+
+    def remove(self, only_if_empty: bool = False) -> None:
+        """Deletes this run's files. They stay if a run that wanted more trees has got further with them."""
+        with suppress(OSError):  # another run may be doing the same
+            files = list(self._folder.glob("tree-*")) if self._folder else []
+            if self._folder and all(path.stem in self._used and not only_if_empty for path in files):
+                for path in (*files, self._folder / _MANIFEST):
+                    path.unlink(missing_ok=True)
+                self._folder.rmdir()
 
     def _n_saved(self) -> int:
         return sum(path.suffix == "" for path in self._folder.glob("tree-*")) if self._folder else 0
@@ -141,6 +168,7 @@ class Checkpoint:
 
     def load_tree(self, number: int, n_outputs: int) -> Trees | None:
         """A tree that has been grown before. If no outputs are wanted, any that it has are dropped."""
+        self._used.add(self._tree_name(number))
         if self._finished is not None and number < len(self._finished):
             self.save_tree(number, tree := self._finished[number : number + 1])
             return tree
@@ -181,11 +209,13 @@ class Checkpoint:
 
     def _save(self, name: str, grown: Trees | Shard) -> None:
         if self._folder:
+            if not (self._folder / _MANIFEST).exists():
+                self._write(_MANIFEST, self._manifest)
             self._write(name, Member("trees", {"run": self._name, "name": name}, grown.to_arrays()))
 
     def _write(self, name: str, member: Member) -> None:
         """Not forced to the disk: after a power cut its checksum fails, and it is grown again."""
         assert self._folder is not None
-        # Another run with the same output may finish, and clear the folder, at any moment.
+        # Another run with the same facts may finish, and clear the folder, at any moment.
         with suppress(FileNotFoundError, FileExistsError, InputError):
             write_members(self._folder / name, (member,), durable=name == _MANIFEST, version=_VERSION)

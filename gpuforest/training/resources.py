@@ -14,9 +14,10 @@ from gpuforest.base.files import check_writable
 from gpuforest.base.provenance import Kind
 from gpuforest.base.writer import Writer
 from gpuforest.data.dataset import Dataset, files_of
+from gpuforest.data.folders import SIMULATED_STORE
 from gpuforest.data.reading import source_stamp
 from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import keep_store
+from gpuforest.data.storefile import is_store, keep_store
 from gpuforest.training.budget import MemoryNeeds, parse_bytes
 from gpuforest.training.checkpoint import STORE_NAME
 from gpuforest.training.cluster import connected
@@ -24,6 +25,10 @@ from gpuforest.training.cluster import connected
 Place: TypeAlias = str | os.PathLike[str] | None
 
 _MOST_OVERLAPPED = 2_000_000  # samples in a tree
+#: A simulation's store is the only copy of its frames, so it is not one that may be built again.
+STORE = Kind(
+    "store for training", False, lambda path: path.resolve().name != SIMULATED_STORE and is_store(path)
+)
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,16 @@ class Resources:
                     "workers read the frames from a file; give `store` a place that they all share"
                 )
             return read(None if self.memory is None else Path(tempfile.gettempdir()))
-        Writer(True, files_of(data)).check(path, Kind("frame store"))
+        if not path.is_file():
+            check_writable(path)
+        own_file = data.store.file[0] if data.store and data.store.file else None
 
-        def keep() -> FrameStore:
+        def build() -> FrameStore:
+            Writer(inputs=[own_file, *files_of(data)]).check(path, STORE)
             path.parent.mkdir(parents=True, exist_ok=True)
-            return keep_store(path, source_stamp(data, settings), partial(read, path.parent))
+            return read(path.parent)
+
+        keep = partial(keep_store, path, source_stamp(data, settings), build)
 
         # Another run with the same output may finish, and clear the checkpoint's folder, at any moment.
         with suppress(FileNotFoundError):

@@ -18,14 +18,15 @@ from gpuforest.base.draws import Purpose, below, derive
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.families import DEPTH_ONLY
 from gpuforest.base.limits import MAX_STAT
+from gpuforest.base.parallel import usable_cores
 from gpuforest.base.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
 from gpuforest.data.store import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
-from gpuforest.features.planes import TrainingPlanes
-from gpuforest.training.budget import MemoryNeeds, plan
+from gpuforest.features.planes import TrainingPlanes, plane_names
+from gpuforest.training.budget import MemoryNeeds, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile
 from gpuforest.training.resources import Resources
@@ -97,9 +98,13 @@ class TrainingSet:
         make_planes = None if families == DEPTH_ONLY else TrainingPlanes(families, backend.name)
 
         def read(scratch: Path | None) -> FrameStore:
+            readers = threads or usable_cores()
+            if resources.memory is not None and len(data):
+                shape = data.frame(0, resolution_m).depth.shape
+                readers = reading_threads(resources.memory, shape, len(plane_names(families)), readers)
             augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
             with stage("Reading frames", len(data), progress) as advance:
-                return read_store(data, resolution_m, threads, advance, augmenter, scratch, make_planes)
+                return read_store(data, resolution_m, readers, advance, augmenter, scratch, make_planes)
 
         is_ready = (
             data.store

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import gpuforest as gf
 from gpuforest import backends
 from gpuforest.backends.reference.backend import ReferenceBackend
+from gpuforest.data.shapes import draw_shapes
 from gpuforest.reports import diagnosis
 
 CHECKOUT = Path(__file__).parents[2]
@@ -92,3 +95,12 @@ def test_more_threads_than_a_memory_cap_has_room_for(command, shapes_folder, tmp
     for words in (["train", shapes_folder], ["simulate"]):
         command(*words, "-o", tmp_path / "out", "--threads", 1024).assert_refused("--threads", "4,000 MB")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_device_that_is_set_after_use_takes_effect(plain_file):
+    model = gf.load(plain_file, "cpu")
+    depth = draw_shapes(1)[0]
+    labels = model.predict(depth)
+    model.device = "numpy"
+    assert isinstance(model.predictor.backend, ReferenceBackend)
+    assert np.array_equal(model.predict(depth), labels)

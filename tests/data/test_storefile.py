@@ -133,7 +133,7 @@ def test_frames_simulated_into_a_store_train_what_their_files_train(flags, comma
             == 0
         )
     assert (tmp_path / "files.m").read_bytes() == (tmp_path / "stored.m").read_bytes()
-    assert len(list((tmp_path / "stored").iterdir())) == 3
+    assert len(list((tmp_path / "stored").glob("[!.]*"))) == 3
 
 
 @pytest.mark.filterwarnings("ignore:.*were trained on")

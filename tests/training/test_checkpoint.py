@@ -250,3 +250,47 @@ def test_a_finished_boosted_model_does_not_resume_on_other_frames(shapes, new_sh
     model = gf.GradientBoosting(1, 2, pixels=50).fit(shapes)
     with pytest.raises(gf.InputError, match="the depth"):
         model.fit(new_shapes, resume=True)
+
+
+def stop_after_two_trees(train, flags, monkeypatch):
+    save = Checkpoint.save_tree
+
+    def save_and_stop(self, number, tree):
+        save(self, number, tree)
+        if number == 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save_tree", save_and_stop)
+        assert train("m", flags).code == 130
+
+
+@pytest.mark.parametrize("other", ["--trees 3 --seed 1", "--trees 1"])
+def test_a_finished_run_leaves_another_runs_checkpoint(other, train, monkeypatch, tmp_path):
+    small = "--pixels 50 --threads 1 --memory 1GB"
+    stop_after_two_trees(train, f"{small} --trees 3", monkeypatch)
+    assert "holds the work of another run" in train("m", f"{small} {other}").err
+    assert "2 trees already grown" in train("m", f"{small} --trees 3 --resume").err
+    assert not (tmp_path / "m.checkpoint").exists()
+
+
+def test_another_runs_checkpoint_does_not_stop_trees_being_added(train, monkeypatch, tmp_path):
+    stop_after_two_trees(train, "--pixels 50 --threads 1 --trees 3 --seed 1", monkeypatch)
+    train("m", "--pixels 50 --trees 1")
+    assert "1 trees already grown" in train("m", "--pixels 50 --trees 2 --resume").err
+    assert len(list(tmp_path.glob("m.checkpoint/*/tree-*"))) == 2
+
+
+def test_a_store_that_the_user_put_in_the_checkpoints_folder_stays(train, tmp_path):
+    store = tmp_path / "m.checkpoint" / "frames.store"
+    assert train("m", f"--trees 1 --pixels 50 --store {store}").code == 0
+    assert list(store.parent.iterdir()) == [store]
+
+
+def test_the_command_keeps_a_finished_boosted_model_from_other_frames(train, shapes_folder, tmp_path):
+    flags = "--method gradient-boosting --trees 1 --pixels 50"
+    train("m", flags)
+    before = (tmp_path / "m").read_bytes()
+    drop_a_frame(shapes_folder)
+    train("m", f"{flags} --resume").assert_refused("the finished model", "the depth")
+    assert (tmp_path / "m").read_bytes() == before
