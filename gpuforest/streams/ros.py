@@ -15,14 +15,12 @@ from gpuforest.base.families import COLOUR, DEPTH_ONLY, INFRARED, Families, chan
 from gpuforest.data.description import Description
 from gpuforest.data.folders import frame_name
 from gpuforest.data.images import EXTENSIONS as IMAGE_EXTENSIONS
-from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
 from gpuforest.streams.ros_bags import EXTENSIONS, Bag, open_bag, reading, storage_files
 from gpuforest.streams.ros_images import depth_of, holds_depth, picture_of
 from gpuforest.streams.ros_pairing import (
     LONGEST_GAP_S,
     PairedImages,
-    is_aligned_with_colour,
     is_infrared,
     stamp_s,
     topics_of,
@@ -59,15 +57,6 @@ def _choose_topic(bag: Bag, wanted: str | None) -> tuple[str, bool]:
         raise bag.refusal(_NO_DEPTH)
     problem = f"has no depth topic {wanted}" if wanted else f"has {len(depth)} depth topics"
     raise bag.refusal(f"{problem}; choose with `topic` from " + ", ".join(depth))
-
-
-def _camera(bag: Bag, topic: str) -> Intrinsics | None:
-    """The depth's own camera. Only depth that was aligned with the colour has the colour camera's."""
-    if (camera := bag.camera_beside(topic)) or not is_aligned_with_colour(topic):
-        return camera
-    colour = [name for name in bag.camera_topics if any(word in name for word in ("color", "colour", "rgb"))]
-    nearest = max(colour, key=lambda name: len({*name.split("/")} & {*topic.split("/")}), default=None)
-    return bag.camera(nearest, is_rectified="rect" in topic) if nearest else None
 
 
 def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFrame, Any], None, None]:
@@ -122,7 +111,7 @@ def _frames(path: Path, topic: str, has_depth: bool, names: list[str], families:
 def open_recording(path: Path, topic: str | None, description: Description) -> FrameSource:
     with open_bag(path) as bag, reading(path):
         chosen, has_depth = _choose_topic(bag, topic)
-        camera = _camera(bag, chosen) if has_depth else None
+        camera = bag.depth_camera(chosen) if has_depth else None
         unit_m = bag.unit_m(chosen)
         count = bag.topics[chosen].msgcount
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))

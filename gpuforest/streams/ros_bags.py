@@ -4,22 +4,20 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.base.extras import import_extra
-from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.streams.frames import plain_unit
-from gpuforest.streams.ros_images import IMAGE_TYPES, encoding_of
+from gpuforest.streams.ros_images import encoding_of
+from gpuforest.streams.ros_topics import Topics
 
 EXTENSIONS = (".bag", ".db3", ".mcap")
 REALSENSE_IMAGE = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
-_CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 # RealSense marks, with a frame_id of "1", a ROS 1 image that has four more bytes than its definition.
 _REALSENSE_MARK = slice(12, 17), b"\1\0\0\0" + b"1"
-_MOST_LISTED = 40
 
 
 def storage_files(folder: Path) -> list[Path]:
@@ -43,10 +41,13 @@ def reading(what: object) -> Iterator[None]:
         ) from error
 
 
-class Bag:
+class Bag(Topics):
+    how_to_choose = "with `topic`"
+
     def __init__(self, reader: Any, path: Path) -> None:
         self._reader = reader
         self.path = path
+        self.origin = str(path)
         self.topics = {name: topic for name, topic in reader.topics.items() if topic.msgcount}
 
     def messages(self, topic: str) -> Generator[tuple[float, Any], None, None]:
@@ -61,33 +62,13 @@ class Bag:
         with closing(self.messages(topic)) as messages:
             return next(messages)[1]
 
-    @property
-    def image_topics(self) -> list[str]:
-        return sorted(name for name, topic in self.topics.items() if topic.msgtype in IMAGE_TYPES)
-
-    @property
-    def camera_topics(self) -> list[str]:
-        return sorted(name for name, topic in self.topics.items() if topic.msgtype == _CAMERA_INFO)
+    @cached_property
+    def types(self) -> dict[str, str]:
+        return {name: topic.msgtype for name, topic in self.topics.items()}
 
     @cached_property
     def first_images(self) -> dict[str, Any]:
         return {name: self.first(name) for name in self.image_topics}
-
-    def camera_beside(self, topic: str) -> Intrinsics | None:
-        """The camera from the camera_info beside an image topic, or None."""
-        image = PurePosixPath(re.sub(r"/(compressed(Depth)?|zstd)$", "", topic))
-        for place in (image, image.parent, image.parent.parent / "info"):
-            if (name := str(place / "camera_info")) in self.camera_topics:
-                return self.camera(name, is_rectified="rect" in image.name)
-        return None
-
-    def camera(self, name: str, is_rectified: bool) -> Intrinsics | None:
-        info = self.first(name)
-        k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)
-        # P describes the rectified image and K the raw one. An uncalibrated camera leaves both zero.
-        fx, fy, x, y = p[[0, 5, 2, 6]] if is_rectified and p[0] else k[[0, 4, 2, 5]]
-        size = (info.width, info.height) if info.width else None
-        return Intrinsics.checked(fx, fy, x, y, size, f"{name} of {self.path}") if fx else None
 
     def unit_m(self, topic: str) -> float | None:
         """The metres in one count that a RealSense recording gives, or None for ROS's standard unit."""
@@ -97,19 +78,9 @@ class Bag:
                     return checks.length_m(f"{name} of {self.path}", plain_unit(float(self.first(name).data)))
         return None
 
-    def refusal(self, problem: str) -> InputError:
-        """An error that goes on to list the topics."""
-        firsts = self.first_images
-        lines = [
-            f"  {name}: {topic.msgcount:,} × {topic.msgtype}"
-            + (f", {encoding_of(firsts[name])}" if name in firsts else "")
-            for name, topic in sorted(self.topics.items(), key=lambda item: item[0] not in firsts)
-        ]
-        if len(lines) > _MOST_LISTED:
-            lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED} more"]
-        return InputError(
-            "\n".join([f"{self.path} {problem}. It holds{':' if lines else ' nothing.'}", *lines])
-        )
+    def describe(self, topic: str, message_type: str) -> str:
+        encoding = f", {encoding_of(self.first_images[topic])}" if topic in self.first_images else ""
+        return f"{self.topics[topic].msgcount:,} × {message_type}{encoding}"
 
 
 @contextmanager

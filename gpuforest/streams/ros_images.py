@@ -98,7 +98,7 @@ def _pixels(message: Any, pixel_type: str, n_components: int, origin: str) -> Ar
             f"{origin} is damaged: it has {len(message.data):,} bytes for {width}×{height} pixels "
             f"in rows of {step:,} bytes; record it again, or stop before it with `frames`"
         )
-    rows = np.ascontiguousarray(message.data.reshape(height, step)[:, :row_bytes])
+    rows = np.ascontiguousarray(np.asarray(message.data).reshape(height, step)[:, :row_bytes])
     return rows.view(dtype).astype(pixel_type).reshape(height, width, n_components)
 
 

@@ -1,4 +1,4 @@
-"""The colour and infrared that go with a recording's depth: which topic, and which message for each frame."""
+"""The colour and infrared that go with depth in ROS: which topic, and which message for each frame."""
 
 import re
 from collections.abc import Callable, Generator
@@ -12,10 +12,10 @@ from gpuforest.base.families import COLOUR, INFRARED
 from gpuforest.streams.realsense_aligning import RecordingAligner
 from gpuforest.streams.ros_bags import REALSENSE_IMAGE, Bag, reading
 from gpuforest.streams.ros_images import depth_of, holds_depth, is_grey, picture_of
+from gpuforest.streams.ros_topics import Topics, is_aligned_with_colour
 
 LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
 _INFRARED_NAME = re.compile(r"(?<![a-z])(ir|infra|infrared)(?![a-z])", re.IGNORECASE)
-_ALIGNED_NAME = re.compile(r"aligned|registered|depth_to_(rgb|colou?r)", re.IGNORECASE)
 _SAME_LENS = 0.01  # as a share of the focal length
 
 
@@ -24,13 +24,9 @@ def is_infrared(topic: str) -> bool:
     return bool(_INFRARED_NAME.search(topic)) and "depth_to_infra" not in topic
 
 
-def is_aligned_with_colour(depth_topic: str) -> bool:
-    return bool(_ALIGNED_NAME.search(depth_topic)) and "depth_to_infra" not in depth_topic
-
-
-def topics_of(bag: Bag, channel: str) -> list[str]:
+def topics_of(topics: Topics, channel: str) -> list[str]:
     """The topics that may hold this channel. Grey ones that are not infrared count as colour, but last."""
-    firsts = bag.first_images
+    firsts = topics.first_images
     if channel == INFRARED:
         return [name for name in firsts if is_infrared(name)]
     pictures = [name for name in firsts if not (is_infrared(name) or holds_depth(firsts[name]))]
@@ -42,15 +38,15 @@ def stamp_s(recorded_s: float, message: Any) -> float:
     return float(message.header.stamp.sec + message.header.stamp.nanosec / 1e9 or recorded_s)
 
 
-def _misalignment(bag: Bag, topic: str, depth_topic: str) -> str | None:
+def _misalignment(topics: Topics, topic: str, depth_topic: str) -> str | None:
     """Why a topic's pixels do not lie on the depth's, or None if they do."""
-    image = bag.first_images[topic]
-    depth = bag.first_images[depth_topic]
-    height, width = picture_of(image, f"{topic} of {bag.path}").shape[:2]
-    if (height, width) != depth_of(depth, f"{depth_topic} of {bag.path}").shape:
+    image = topics.first_images[topic]
+    depth = topics.first_images[depth_topic]
+    height, width = picture_of(image, f"{topic} of {topics.origin}").shape[:2]
+    if (height, width) != depth_of(depth, f"{depth_topic} of {topics.origin}").shape:
         return f"{topic} is {width}×{height}"
-    own = bag.camera_beside(topic)
-    theirs = bag.camera_beside(depth_topic)
+    own = topics.camera_beside(topic)
+    theirs = topics.camera_beside(depth_topic)
     if own and theirs:
         lenses = [[camera.focal_px, *(camera.centre_px or ())] for camera in (own, theirs)]
         is_same = np.allclose(lenses[0], lenses[1], rtol=0, atol=_SAME_LENS * own.focal_px)
@@ -61,26 +57,27 @@ def _misalignment(bag: Bag, topic: str, depth_topic: str) -> str | None:
     return f"{topic} is in the frame {image.header.frame_id!r}"
 
 
-def choose_image_topic(bag: Bag, channel: str, depth_topic: str | None) -> str:
+def choose_image_topic(topics: Topics, channel: str, depth_topic: str | None) -> str:
     """With a `depth_topic`, the image must be aligned with it, or be one that RealSense's SDK can align."""
-    topics = topics_of(bag, channel)
-    if not topics:
-        raise bag.refusal(f"has no {channel} topic, which the model needs")
+    names = topics_of(topics, channel)
+    if not names:
+        raise topics.refusal(f"has no {channel} topic, which the model needs")
     if depth_topic is None or (channel == COLOUR and REALSENSE_IMAGE.match(depth_topic)):
-        return topics[0]
-    frame_id = bag.first_images[depth_topic].header.frame_id
+        return names[0]
+    frame_id = topics.first_images[depth_topic].header.frame_id
     problems: list[str] = []
-    for topic in sorted(topics, key=lambda name: bag.first_images[name].header.frame_id != frame_id):
+    for topic in sorted(names, key=lambda name: topics.first_images[name].header.frame_id != frame_id):
         try:
-            problem = _misalignment(bag, topic, depth_topic)
+            problem = _misalignment(topics, topic, depth_topic)
         except InputError as error:  # a camera may publish its Bayer pattern beside its colour
             problem = str(error)
         if problem is None:
             return topic
         problems.append(problem)
-    raise bag.refusal(
-        f"has no {channel} that is aligned with {depth_topic} ({'; '.join(problems)}); record aligned depth, "
-        "as RealSense's align_depth or depth_image_proc's register gives, and choose it with `topic`"
+    raise topics.refusal(
+        f"has no {channel} that is aligned with {depth_topic} ({'; '.join(problems)}); use aligned depth, "
+        "as RealSense's align_depth or depth_image_proc's register gives, and choose it "
+        + topics.how_to_choose
     )
 
 
