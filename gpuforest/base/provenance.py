@@ -23,6 +23,7 @@ UNFINISHED = ""  # the digest of a file that is still growing
 _LEDGER_TITLE = b"gpuforest may replace these files for as long as they have these hashes."
 _PNG_END_BYTES = 12  # the IEND chunk
 _DIGEST_DIGITS = 16
+_PIECE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,11 @@ def _digest(content: bytes) -> str:
 
 
 def digest_of(path: Path) -> str:
+    total = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_DIGITS]
+        while piece := file.read(_PIECE_BYTES):
+            total.update(piece)
+    return total.hexdigest()[:_DIGEST_DIGITS]
 
 
 def _sealed_kind(name: str, seal_of: Callable[[bytes], bytes], end_bytes: int) -> Kind:

@@ -16,7 +16,8 @@ from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 from io import FileIO
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.files import check_writable, is_locked, naming, try_lock, write_atomically

@@ -1,9 +1,10 @@
 """A cascade: a few shallow trees settle the pixels they are sure of, and a large model takes the rest."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend

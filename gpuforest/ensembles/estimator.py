@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
+
+from typing_extensions import Self
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend

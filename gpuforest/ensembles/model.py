@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array

@@ -1,9 +1,10 @@
 """k-nearest-neighbours over a fixed pool of features. The search is SciPy's, on the CPU."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import FEATURE, Grid

@@ -3,7 +3,9 @@
 import inspect
 import textwrap
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from typing_extensions import Self
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend

@@ -7,9 +7,10 @@ approximate for boosting.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.layout import IS_VALUE, OFFSET_BITS, SOURCE_MASK, sources_of
 from gpuforest.base.arrays import Array

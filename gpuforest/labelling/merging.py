@@ -5,9 +5,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.arithmetic import LOG_LEVELS, exp, log, log_table, softmax_table
 from gpuforest.backends.base import Backend

@@ -1,9 +1,9 @@
 """A model whose probabilities are smoothed within surfaces. The reference backend explains how."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import Refinement

@@ -3,9 +3,10 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.extras import import_extra

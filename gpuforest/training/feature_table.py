@@ -1,7 +1,8 @@
 """Samples' responses to a fixed pool of features, on the host, for the methods that grow no trees."""
 
 from dataclasses import dataclass
-from typing import Self
+
+from typing_extensions import Self
 
 from gpuforest.base.arrays import Array
 from gpuforest.features.candidates import draw_fixed_pool

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import PIXEL

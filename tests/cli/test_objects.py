@@ -43,9 +43,9 @@ def rows_of(path):
 
 def test_files_json_and_the_recording_hold_the_labellers_objects(command, model_file, folder, tmp_path):
     out = tmp_path / "out"
-    flags = "--objects", "thing", "--overlay", "--json", "--view-file", out / "take.rrd"
+    flags = "--objects", "object", "--overlay", "--json", "--view-file", out / "take.rrd"
     lines = lines_of(command("label", model_file, folder, "-o", out, *flags))
-    objects = table_model().labeller(SHAPE, FOCAL_PX).objects(read(folder / "a_depth.png"), "thing")
+    objects = table_model().labeller(SHAPE, FOCAL_PX).objects(read(folder / "a_depth.png"), "object")
     assert np.array_equal(read(out / "a_objects.png"), objects.numbers)
     assert lines[0]["objects"] == [found.to_dict() for found in objects]
     assert (lines[2]["objects"], read(out / "c_objects.png").any()) == ([], False)
@@ -89,7 +89,7 @@ def test_a_cloud_holds_each_reading_with_its_class_and_object(command, model_fil
 
 @pytest.mark.parametrize("name", ["a_cloud.ply", "a_objects.png", "objects.csv"])
 def test_a_run_replaces_its_own_files_and_no_others(command, model_file, folder, tmp_path, name):
-    arguments = "label", model_file, folder, "-o", tmp_path / "out", "--cloud", "--objects", "thing"
+    arguments = "label", model_file, folder, "-o", tmp_path / "out", "--cloud", "--objects", "object"
     assert [command(*arguments).code for _ in range(2)] == [0, 0]
     (tmp_path / "out" / name).write_bytes(b"mine")
     command(*arguments).assert_refused(name)
@@ -99,11 +99,11 @@ def test_a_run_replaces_its_own_files_and_no_others(command, model_file, folder,
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--objects", "cup", "--json"], ["--objects", "'cup'", "2 (thing)"]),
-        (["--objects", "thing"], ["nowhere"]),
+        (["--objects", "cup", "--json"], ["--objects", "'cup'", "2 (object)"]),
+        (["--objects", "object"], ["nowhere"]),
         (["--cloud", "--json"], ["--cloud", "-o DIR"]),
         (["--no-creases", "--json"], ["--objects"]),
-        (["--objects", "thing", "--min-pixels", 0, "--json"], ["--min-pixels"]),
+        (["--objects", "object", "--min-pixels", 0, "--json"], ["--min-pixels"]),
     ],
 )
 def test_bad_flags_are_refused(command, model_file, folder, flags, words):
@@ -164,4 +164,4 @@ def test_missing_or_misfitting_object_masks_are_explained(command, model_file, f
     for path in folder.glob("*_objects.png"):
         path.unlink()
     assert "objects" not in command("evaluate", model_file, folder, "--json").json
-    command("evaluate", model_file, folder, "--objects", "thing").assert_refused("X_objects.png")
+    command("evaluate", model_file, folder, "--objects", "object").assert_refused("X_objects.png")

@@ -28,7 +28,7 @@ SCENES = {
 def split(depth, labels, focal_px=FOCAL_PX, **options):
     """With the true labels, so that only the splitting is tested."""
     camera = Pinhole(focal_px, (depth.shape[1] / 2, depth.shape[0] / 2))
-    finder = ObjectFinder(table_model().classes, "thing", **options)
+    finder = ObjectFinder(table_model().classes, "object", **options)
     return finder(labels, np.ones(depth.shape, np.float32), depth * np.float32(0.001), camera)
 
 
@@ -107,20 +107,20 @@ def test_a_labeller_finds_the_same_objects_on_every_backend_and_in_any_unit(back
     assert_matches(found, numbers, 0.85)
 
     on_cpu = table_model().labeller(SHAPE, FOCAL_PX)
-    assert [each.to_dict() for each in found] == [each.to_dict() for each in on_cpu.objects(depth, "thing")]
+    assert [each.to_dict() for each in found] == [each.to_dict() for each in on_cpu.objects(depth, "object")]
     confidence = on_cpu.analyse(depth).confidence
     assert [each.confidence for each in found] == pytest.approx([confidence[f.mask].mean() for f in found])
 
 
 def test_several_classes_share_one_numbering():
-    found = table_model().labeller(SHAPE, FOCAL_PX).objects(render(*pile(1))[0], ["thing", 1, "2"])
+    found = table_model().labeller(SHAPE, FOCAL_PX).objects(render(*pile(1))[0], ["object", 1, "2"])
     named = [(each.number, each.class_name) for each in found]
-    assert named == [(1, "thing"), (2, "thing"), (3, "thing"), (4, "table")]
+    assert named == [(1, "object"), (2, "object"), (3, "object"), (4, "table")]
 
 
 @pytest.mark.parametrize("wanted", ["cup", 7, [], None, 1.5])
 def test_an_unknown_class_is_refused_with_the_known_ones(wanted):
-    with pytest.raises(gf.InputError, match=r"1 \(table\), 2 \(thing\)"):
+    with pytest.raises(gf.InputError, match=r"1 \(table\), 2 \(object\)"):
         table_model().labeller(SHAPE, FOCAL_PX).objects(render()[0], wanted)
 
 
