@@ -13,6 +13,8 @@ from gpuforest.data.folders import normalised
 
 FILE_NAME = "joints.csv"
 COLUMNS = ("frame", "joint", "x_m", "y_m", "z_m")
+#: A file of several people has this column too, with a number or name for each.
+PERSON_COLUMN = "person"
 #: No depth camera follows a person this far away, so a larger number is in another unit.
 _FARTHEST_M = 100.0
 _DELIMITERS = ",;\t"
@@ -29,7 +31,7 @@ def find_joint_file(folder: Path) -> tuple[Path, str] | None:
 
 
 def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]:
-    """The line number, and the cells in the order of `COLUMNS`, of each row that is for one of `frames`."""
+    """The line number, and the cells of `COLUMNS` and then any person, of each row for one of `frames`."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             first = next((line for line in file if line.strip()), "")
@@ -42,7 +44,7 @@ def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]
                     f"{path} has no column named {', '.join(missing)}; "
                     f"its first line is {first.strip()[:80]!r}, and must name the columns {','.join(COLUMNS)}"
                 )
-            places = [header.index(name) for name in COLUMNS]
+            places = [header.index(name) for name in (*COLUMNS, PERSON_COLUMN) if name in header]
             for row in rows:
                 if len(row) != len(header):
                     raise InputError(
@@ -70,18 +72,35 @@ def _position_m(cells: Sequence[str], place: str) -> list[float]:
     return [math.nan] * 3 if any(map(math.isnan, position_m)) else position_m
 
 
-def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
-    """Positions (frames, J, 3) in metres, in the order of `JOINT_NAMES`; NaN where the file gives none."""
+def read_people(path: Path, frames: Sequence[str]) -> list[dict[str, np.ndarray]]:
+    """For each frame, each person's (J, 3) positions in metres; NaN where the file gives none.
+
+    Joints are in the order of `JOINT_NAMES`. In a file with no `PERSON_COLUMN`, the one person is "".
+    """
     frame_number = {normalised(name): number for number, name in enumerate(frames)}
-    joints_m = np.full((len(frames), len(JOINT_NAMES), 3), np.nan)
-    seen = np.zeros(joints_m.shape[:2], bool)
+    people: list[dict[str, np.ndarray]] = [{} for _ in frames]
+    seen: dict[tuple[str, str], set[int]] = {}
     for line, (frame, joint, *cells) in _rows(path, frame_number):
         place = f"{path}, line {line}"
         if joint not in _JOINT_NUMBER:
             raise InputError(f"{place}: there is no joint named {joint!r}; use {', '.join(JOINT_NAMES)}")
-        slot = frame_number[frame], _JOINT_NUMBER[joint]
-        if seen[slot]:
+        person = "".join(cells[3:])
+        given = seen.setdefault((frame, person), set())
+        if _JOINT_NUMBER[joint] in given:
             raise InputError(f"{place}: {joint} of {frame} is given twice; remove one of the lines")
-        seen[slot] = True
-        joints_m[slot] = _position_m(cells, place)
+        given.add(_JOINT_NUMBER[joint])
+        here = people[frame_number[frame]]
+        if not math.isnan((position_m := _position_m(cells[:3], place))[0]):
+            if person not in here:
+                here[person] = np.full((len(JOINT_NAMES), 3), np.nan)
+            here[person][_JOINT_NUMBER[joint]] = position_m
+    return people
+
+
+def read_joints(path: Path, frames: Sequence[str]) -> np.ndarray:
+    """As `read_people`, but (frames, J, 3). A frame that does not hold exactly one person is all NaN."""
+    joints_m = np.full((len(frames), len(JOINT_NAMES), 3), np.nan)
+    for number, here in enumerate(read_people(path, frames)):
+        if len(here) == 1:
+            (joints_m[number],) = here.values()
     return joints_m

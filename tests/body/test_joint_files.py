@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuforest import InputError
-from gpuforest.body.joint_files import find_joint_file, read_joints
+from gpuforest.body.joint_files import find_joint_file, read_joints, read_people
 from gpuforest.body.parts import JOINT_NAMES
 
 CLEAN = "frame,joint,x_m,y_m,z_m\n007,head,0.1,-0.5,2.5\n007,left_hand,,,\nJosé 1,neck,0,0.25,3\n"
@@ -58,3 +58,11 @@ def test_a_split_uses_the_file_above_it(tmp_path):
     assert find_joint_file(tmp_path) == (tmp_path / "joints.csv", "")
     assert find_joint_file(tmp_path / "s1") == (tmp_path / "joints.csv", "s1/")
     assert find_joint_file(tmp_path / "s1" / "deeper") is None
+
+
+def test_a_person_column_gives_several_people_in_a_frame(tmp_path):
+    path = tmp_path / "joints.csv"
+    path.write_text("frame,person,joint,x_m,y_m,z_m\na,1,head,0,0,2\na,Ann,head,1,0,3\nb,Ann,head,1,0,4\n")
+    heads = [{name: joints[0, 2] for name, joints in each.items()} for each in read_people(path, "abc")]
+    assert heads == [{"1": 2, "Ann": 3}, {"Ann": 4}, {}]
+    assert np.array_equal(read_joints(path, "abc")[:, 0, 2], [np.nan, 4, np.nan], equal_nan=True)
