@@ -17,7 +17,6 @@ from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, PRESETS, Declaration
 
 if TYPE_CHECKING:
-    from gpuforest.base.writer import Writer
     from gpuforest.ensembles.classifier import Classifier
 
 
@@ -62,21 +61,17 @@ class RunOptions:
     )
     scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Train on this Dask cluster.")] = None
 
-    def check(self, output: Path, writer: "Writer") -> None:
-        """A store that is there already is checked only if it has to be built again."""
-        from gpuforest.base.files import write_atomically
-        from gpuforest.base.provenance import MODEL
+    def check(self, output: Path, reading: DataOptions, data: Path) -> None:
+        """`fit` applies the rest of the rule to the store, if that has to be built."""
+        from gpuforest.base.provenance import Kind
+        from gpuforest.base.writer import Writer
         from gpuforest.data.storefile import is_store
-        from gpuforest.training.resources import STORE
 
-        writer.reserve(output, MODEL)
         if self.store is None:
             return
         if not (self.store.is_file() and is_store(self.store)):
-            writer.reserve(self.store, STORE)
-            if self.store.exists():
-                write_atomically(self.store, b"")
-        elif self.store.resolve() == output.resolve():
+            Writer(True, reading.files_read(data)).check(self.store, Kind("store"))
+        if self.store.resolve() == output.resolve():
             raise InputError("--store and --output are the same file; give each its own name")
 
     def fit(
@@ -141,11 +136,13 @@ def train(
     augmentation = augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
     writer = Writer(overwrite, reading.files_read(data))
-    run.check(output, writer)
+    writer.check(output, MODEL)
+    run.check(output, reading, data)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:
-        run.fit(partial(model.fit, dataset, augment=augmentation, progress=True), checkpoint, load_finished)
+        fit = partial(model.fit, dataset, augment=augmentation, progress=True, overwrite=overwrite)
+        run.fit(fit, checkpoint, load_finished)
         writer.check(output, MODEL)
         model.save(output)
     except BaseException as error:

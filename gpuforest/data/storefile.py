@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -203,9 +204,18 @@ def open_store(
     return store
 
 
+def is_intact_store(path: Path) -> bool:
+    with suppress(InputError):
+        return open_store(path) is not None
+    return False
+
+
 def keep_store(path: Path, stamp: str | None, build: Callable[[], FrameStore]) -> FrameStore:
-    """The store at `path`, which is built first if it is missing or its source has changed."""
-    if path.exists() and path.stat().st_size:
+    """The store at `path`, which is built first if it is missing or its source has changed.
+
+    `build` must refuse if what lies at `path` may not be replaced.
+    """
+    if path.is_file() and is_store(path):
         if store := open_store(path, lambda source: stamp is not None and source == stamp):
             _log.info(f"Using the frames stored in {path}")
             return store

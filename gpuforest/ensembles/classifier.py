@@ -39,6 +39,7 @@ class Classifier(Model):
         checkpoint: Place = None,
         resume: bool | Estimator = False,
         client: Any = None,
+        overwrite: bool = False,
     ) -> Self:
         """Train, and return this model. The arguments from `progress` on do not change what it learns.
 
@@ -58,6 +59,7 @@ class Classifier(Model):
             checkpoint: A folder to keep finished trees in. It is left for the caller to remove.
             resume: Go on from `checkpoint`. Given a trained forest, or called on one, add trees to it.
             client: A `dask.distributed.Client`, or a scheduler's address.
+            overwrite: Let `store` replace a file that is not such a store.
         """
         families = self._data_settings().features
         images = named_channels(colour, infrared, planes)
@@ -73,7 +75,8 @@ class Classifier(Model):
             augment=augmentation,
             progress=progress,
         )
-        self._run(type(self)._train, prepare, Resources.given(memory, store, checkpoint, client), resume)
+        resources = Resources.given(memory, store, checkpoint, client, overwrite)
+        self._run(type(self)._train, prepare, resources, resume)
         self._learn_additions(data)
         return self
 

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.base.files import check_writable
 from gpuforest.base.provenance import Kind
@@ -17,7 +18,7 @@ from gpuforest.data.dataset import Dataset, files_of
 from gpuforest.data.folders import SIMULATED_STORE
 from gpuforest.data.reading import source_stamp
 from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import is_store, keep_store
+from gpuforest.data.storefile import is_intact_store, keep_store
 from gpuforest.training.budget import MemoryNeeds, parse_bytes
 from gpuforest.training.checkpoint import STORE_NAME
 from gpuforest.training.cluster import connected
@@ -25,9 +26,15 @@ from gpuforest.training.cluster import connected
 Place: TypeAlias = str | os.PathLike[str] | None
 
 _MOST_OVERLAPPED = 2_000_000  # samples in a tree
-#: A simulation's store is the only copy of its frames, so it is not one that may be built again.
-STORE = Kind(
-    "store for training", False, lambda path: path.resolve().name != SIMULATED_STORE and is_store(path)
+
+
+def _is_ours_to_rebuild(path: Path) -> bool:
+    """A simulation's store is the only copy of its frames."""
+    return path.name != SIMULATED_STORE and is_intact_store(path)
+
+
+_STORE = Kind(
+    "store", False, _is_ours_to_rebuild, refusal="is not a frame store that `store` made, or is damaged"
 )
 
 
@@ -39,10 +46,13 @@ class Resources:
     store: Path | None = None
     checkpoint: Path | None = None
     client: Any = None
+    overwrite: bool = False
     device: str = "auto"  # for the workers
 
     @classmethod
-    def given(cls, memory: str | int | None, store: Place, checkpoint: Place, client: Any) -> Self:
+    def given(
+        cls, memory: str | int | None, store: Place, checkpoint: Place, client: Any, overwrite: bool = False
+    ) -> Self:
         """From the arguments of `fit`."""
         if checkpoint:
             check_writable(Path(checkpoint, "run"))
@@ -51,6 +61,7 @@ class Resources:
             store=Path(store) if store else None,
             checkpoint=Path(checkpoint) if checkpoint else None,
             client=client,
+            overwrite=checks.switch("overwrite", overwrite),
         )
 
     @contextmanager
@@ -74,12 +85,10 @@ class Resources:
                     "workers read the frames from a file; give `store` a place that they all share"
                 )
             return read(None if self.memory is None else Path(tempfile.gettempdir()))
-        if not path.is_file():
-            check_writable(path)
         own_file = data.store.file[0] if data.store and data.store.file else None
 
         def build() -> FrameStore:
-            Writer(inputs=[own_file, *files_of(data)]).check(path, STORE)
+            Writer(self.overwrite, [own_file, *files_of(data)]).check(path, _STORE)
             path.parent.mkdir(parents=True, exist_ok=True)
             return read(path.parent)
 

@@ -13,7 +13,7 @@ from gpuforest.base.writer import Writer
 from gpuforest.body import joint_files
 from gpuforest.data import description
 from gpuforest.data.folders import SIMULATED_STORE
-from gpuforest.data.storefile import is_store
+from gpuforest.data.storefile import is_intact_store
 
 Record: TypeAlias = dict[str, Any]  # the settings, with the number of "frames"
 
@@ -33,7 +33,7 @@ def _is_of_unfinished_run(path: Path) -> bool:
 
 
 TEXT = Kind(_NAME, recognises=_is_of_unfinished_run)
-_STORE = Kind(_NAME, False, is_store)
+_STORE = Kind(_NAME, False, is_intact_store)
 
 
 def kind_of(name: str, record: Record) -> Kind:

@@ -48,7 +48,7 @@ _TASK_FRAMES = 100
 def _write_png(path: Path, image: Image.Image, record: Record) -> None:
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=3)
-    Writer().write(path, content.getvalue(), kind_of(path.name, record))
+    Writer(overwrite=True).write(path, content.getvalue(), kind_of(path.name, record))
 
 
 def _describe(simulator: Simulator, focal_px: dict[str, float]) -> description.Description:
@@ -141,7 +141,7 @@ def write_dataset(
 
     def noted(made: Iterable[_FrameRecord]) -> Iterator[_FrameRecord]:
         header = ",".join((*joint_files.COLUMNS, "visible")) + "\n"
-        with Writer() as joints_writer:
+        with Writer(overwrite=True) as joints_writer:
             joints_file = joints_writer.growing(folder / joint_files.FILE_NAME, TEXT, header.encode())
             for each in made:
                 focal_px[each.name] = each.focal_px
