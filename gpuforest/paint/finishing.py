@@ -1,0 +1,67 @@
+"""Training the full model from a project, and the commands that go with it."""
+
+import logging
+import shlex
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gpuforest.backends.base import Backend
+from gpuforest.base.errors import DeviceError, InputError
+from gpuforest.base.families import DEFAULT_FAMILIES, Families
+from gpuforest.base.provenance import MODEL
+from gpuforest.base.writer import Writer
+from gpuforest.data.dataset import open_dataset
+from gpuforest.ensembles.forest import RandomForest
+from gpuforest.paint.project import MODEL_NAME, Project
+
+_log = logging.getLogger(__name__)
+
+
+class FullModel:
+    """The model that `gpuforest train` would make of the project, trained on a thread of its own."""
+
+    def __init__(self, project: Project, families: Families, camera: str, on_change: Callable[[], None]) -> None:
+        """`camera` names the source that the model is likely to label next."""
+        self.status: dict[str, Any] = {"stage": "none"}  # as the page is given it
+        self._project = project
+        self._families = families
+        self._camera = camera
+        self._on_change = on_change
+
+    def start(self, backend: Callable[[], Backend]) -> None:
+        if sum(map(bool, self._project.class_pixels.values())) < 2:
+            raise InputError("paint at least two classes first")
+        if self.status["stage"] != "training":
+            self.status = {"stage": "training"}
+            threading.Thread(target=self._run, args=[backend], name="gpuforest full", daemon=True).start()
+
+    def _run(self, backend: Callable[[], Backend]) -> None:
+        try:
+            self.status = {"stage": "done"} | self._train(backend())
+        except Exception as error:  # the page tells of it, and painting goes on
+            if not isinstance(error, InputError | DeviceError | OSError):
+                _log.exception("Training failed")
+            self.status = {"stage": "failed", "problem": str(error) or type(error).__name__}
+        self._on_change()
+
+    def _train(self, backend: Backend) -> dict[str, Any]:
+        started = time.monotonic()
+        folder = self._project.folder.absolute()
+        path = folder / MODEL_NAME
+        n_frames = len(self._project.painted)
+        model = RandomForest(features=self._families, device=backend).fit(open_dataset(folder))
+        try:
+            Writer().check(path, MODEL)
+        except InputError as error:
+            raise InputError(f"{path} cannot be replaced by the new model; move it away") from error
+        model.save(path)
+        features = [] if self._families == DEFAULT_FAMILIES else ["--features", ",".join(self._families)]
+        return {
+            "path": str(path),
+            "frames": n_frames,
+            "seconds": time.monotonic() - started,
+            "label": shlex.join(["gpuforest", "label", str(path), self._camera, "--view"]),
+            "train": shlex.join(["gpuforest", "train", str(folder), "-o", str(path), *features]),
+        }

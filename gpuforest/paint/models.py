@@ -1,0 +1,118 @@
+"""The quick forests that follow the painting, and what is worked out from them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuforest.backends.base import Backend, on_host
+from gpuforest.base.arrays import Array
+from gpuforest.base.families import Families, channels_of, needs_depth
+from gpuforest.base.limits import NO_LABEL
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.ensembles.forest import RandomForest
+from gpuforest.evaluation.metrics import Report, confusion_matrix
+from gpuforest.paint.catalogue import in_strip_order
+from gpuforest.paint.frames import PaintFrame
+from gpuforest.paint.project import MaskSummary, Painting
+
+FEWEST_TO_SCORE = 3  # frames
+
+_TREES = 8
+_SAMPLES = 30_000  # a tree, shared among the frames
+_MOST_FRAMES = 16
+_FOLDS = 5
+
+
+class Example(NamedTuple):
+    frame: PaintFrame
+    painting: Painting
+
+
+class Prediction(NamedTuple):
+    labels: Array  # (H, W) uint8 class values, with NO_LABEL where there is no reading
+    doubt: Array  # (H, W) float32: one less the likeliest class's probability; 0 where there is no reading
+
+
+def values_in(examples: Sequence[Example]) -> list[int]:
+    counts = sum(np.bincount(each.painting.values.ravel(), minlength=NO_LABEL + 1) for each in examples)
+    return np.flatnonzero(np.atleast_1d(counts)[:NO_LABEL]).tolist()
+
+
+def spread(names: Sequence[str], most: int, phase: float = 0.0) -> list[str]:
+    """At most so many of the names, evenly spaced. `phase`, below 1, moves them along by part of a gap."""
+    n_taken = min(most, len(names))
+    return [names[int((i + phase) * len(names) / n_taken)] for i in range(n_taken)]
+
+
+def frames_to_learn(painted: Mapping[str, MaskSummary]) -> list[str]:
+    """All, or if that would be slow: the newest, an even spread of the rest, and one for each class."""
+    names = in_strip_order(painted)
+    chosen = set(sorted(names, key=lambda name: painted[name].revision)[-_MOST_FRAMES // 2 :])
+    chosen.update(spread([name for name in names if name not in chosen], _MOST_FRAMES // 2))
+    for value in sorted({value for summary in painted.values() for value in summary.pixels}):
+        if not any(value in painted[name].pixels for name in chosen):
+            chosen.add(max(names, key=lambda name: painted[name].pixels.get(value, 0)))
+    return in_strip_order(chosen)
+
+
+@dataclass(frozen=True)
+class QuickForests:
+    families: Families
+    backend: Backend
+
+    def fit(self, examples: Sequence[Example]) -> RandomForest:
+        frames = [each.frame for each in examples]
+        images = [frame.images(channels_of(self.families)) for frame in frames]
+        has_depth = needs_depth(self.families)
+        data = Dataset.from_arrays(
+            [frame.depth for frame in frames] if has_depth else None,
+            [each.painting.values for each in examples],
+            [frame.focal_px for frame in frames] if has_depth else None,
+            class_names={value: str(value) for value in values_in(examples)},
+            planes={name: [each[name] for each in images] for name in images[0]},
+        )
+        pixels = _SAMPLES // len(examples)
+        return RandomForest(_TREES, pixels=pixels, features=self.families, device=self.backend).fit(data)
+
+    def predict(self, model: RandomForest, frame: PaintFrame) -> Prediction:
+        has_depth = needs_depth(self.families)
+        height, width = frame.shape
+        labeller = model.labeller((height, width), frame.focal_px if has_depth else None, warm_up=())
+        images = frame.images(channels_of(self.families))
+        answer = labeller.analyse(frame.depth if has_depth else None, planes=images)
+        labels = on_host(answer.labels)
+        return Prediction(labels, (1 - on_host(answer.confidence)) * (labels != NO_LABEL))
+
+    def warm_up(self) -> None:
+        """Loads or compiles the kernels, which the first stroke would otherwise wait for."""
+        (depth,), (labels,) = draw_shapes(1)
+        images = {name: np.dstack([labels] * 3) for name in channels_of(self.families)}
+        frame = PaintFrame(depth, 0.001, FOCAL_PX, {}).with_images(images)
+        self.predict(self.fit([Example(frame, Painting(labels))]), frame)
+
+    def held_out(self, examples: Sequence[Example]) -> Iterator[Report | None]:
+        """Scores the paint on each stretch of frames with a forest that learnt from the others alone.
+
+        Gives None after each forest, so that the caller can break off, and last the report, whose class
+        names are their values. A frame with an accepted prediction would only agree with the model, so it is
+        not scored. There is no report if too few frames can be.
+        """
+        scored = [i for i, each in enumerate(examples) if not each.painting.is_accepted]
+        if len(scored) < FEWEST_TO_SCORE:
+            return
+        values = values_in(examples)
+        confusion = np.zeros((len(values), len(values)), np.int64)
+        for fold in np.array_split(scored, min(len(scored), _FOLDS)):
+            rest = [each for i, each in enumerate(examples) if i not in fold]
+            known = values_in(rest)
+            model = self.fit(rest) if len(known) > 1 else None
+            for frame, painting in (examples[i] for i in fold):
+                labels = self.predict(model, frame).labels if model else np.full(frame.shape, known[0])
+                counts = (painting.values != NO_LABEL) & (labels != NO_LABEL)
+                pairs = np.searchsorted(values, [painting.values[counts], labels[counts]])
+                confusion += confusion_matrix(pairs[0], pairs[1], len(values))
+            yield None
+        yield Report([str(value) for value in values], confusion, len(scored))
