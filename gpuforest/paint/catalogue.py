@@ -1,22 +1,16 @@
 """The frames in the strip: those that the project holds, and those that the source offers."""
 
 import re
-import tempfile
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache, partial
 from itertools import count
-
-import numpy as np
 
 from gpuforest.base.errors import InputError
 from gpuforest.data.folders import DEPTH_FOLDERS, normalised
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project
-from gpuforest.paint.sources import Offer, Stream
+from gpuforest.paint.sources import Follower, Offer, Spool, Stream
 from gpuforest.streams.frames import DepthFrame
 
 MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
@@ -44,32 +38,6 @@ def in_strip_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=_in_counting_order)
 
 
-class _Spool:
-    """Keeps a stream's frames in a temporary file, since a stream cannot go back to them."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-
-    def keep(self, frame: PaintFrame) -> Callable[[], PaintFrame]:
-        assert frame.counts is not None
-        with self._lock:
-            start = self._file.seek(0, 2)
-            for image in (frame.counts, *frame.channels.values()):
-                np.save(self._file, image)
-        return partial(self._read, start, replace(frame, counts=None, channels={}), tuple(frame.channels))
-
-    def _read(self, start: int, empty: PaintFrame, channels: tuple[str, ...]) -> PaintFrame:
-        with self._lock:
-            self._file.seek(start)
-            counts = np.load(self._file)
-            return replace(empty, counts=counts, channels={name: np.load(self._file) for name in channels})
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
-
-
 class Catalogue:
     """A frame that the project holds is always read from there, so a mask never meets another frame."""
 
@@ -81,9 +49,6 @@ class Catalogue:
         self._on_change = on_change
         self._offered: dict[str, Callable[[], PaintFrame]] = {}
         self._read_offered = lru_cache(_KEPT_FRAMES)(lambda name: self._offered[name]())
-        self._spool: _Spool | None = None
-        self._reader: threading.Thread | None = None
-        self._is_closed = False
 
     @property
     def names(self) -> set[str]:
@@ -127,40 +92,18 @@ class Catalogue:
         else:
             step = every or -(-stream.n_frames // MOST_RECORDED) or 1
             self.n_expected = -(-stream.n_frames // step)
-            self._spool = _Spool()
-            take = partial(self._take_recorded, self._spool, step)
-        frames = enumerate(stream.frames)
-        take(*next(frames))
+            take = partial(self._take_recorded, stream.spool, step)
+        stream.follow(Follower(take, self._end))
 
-        def read_on() -> None:
-            try:
-                with closing(stream):
-                    for number, frame in frames:
-                        if self._is_closed:
-                            return
-                        take(number, frame)
-                if stream.is_live:
-                    self.problem = "the camera has stopped sending frames"
-            except (InputError, OSError) as error:
-                self.problem = str(error)
-            finally:
-                self.n_expected = 0
-                self._on_change()
-
-        self._reader = threading.Thread(target=read_on, name="gpuforest source", daemon=True)
-        self._reader.start()
+    def _end(self, problem: str | None) -> None:
+        self.problem = problem
+        self.n_expected = 0
+        self._on_change()
 
     def _take_newest(self, number: int, frame: DepthFrame) -> None:
         self.newest = PaintFrame.of(frame)
 
-    def _take_recorded(self, spool: _Spool, step: int, number: int, frame: DepthFrame) -> None:
+    def _take_recorded(self, spool: Spool, step: int, number: int, frame: DepthFrame) -> None:
         if number % step == 0:
             self.offer([Offer(frame.name, spool.keep(PaintFrame.of(frame)))])
             self._on_change()
-
-    def close(self) -> None:
-        self._is_closed = True
-        if self._reader:
-            self._reader.join(1)  # it may be waiting on a pipe
-        if self._spool and not (self._reader and self._reader.is_alive()):
-            self._spool.close()

@@ -149,7 +149,9 @@ class Editor:
 
     def _replay_mask(self, name: str, change: _MaskChange, is_forward: bool) -> None:
         """A pixel that another tab has painted since keeps that paint."""
-        both = np.frombuffer(zlib.decompress(change.compressed), np.uint8).reshape(2, *self._frame(name).shape)
+        both = np.frombuffer(zlib.decompress(change.compressed), np.uint8).reshape(
+            2, *self._frame(name).shape
+        )
         start, end = both if is_forward else both[::-1]
         is_accepted = change.is_accepted if is_forward else change.was_accepted
         self._change(name, lambda now: np.where(now == start, end, now), is_accepted)

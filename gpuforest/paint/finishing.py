@@ -22,7 +22,9 @@ _log = logging.getLogger(__name__)
 class FullModel:
     """The model that `gpuforest train` would make of the project, trained on a thread of its own."""
 
-    def __init__(self, project: Project, families: Families, camera: str, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, project: Project, families: Families, camera: str, on_change: Callable[[], None]
+    ) -> None:
         """`camera` names the source that the model is likely to label next."""
         self.status: dict[str, Any] = {"stage": "none"}  # as the page is given it
         self._project = project

@@ -52,5 +52,7 @@ def import_masks(data: Dataset, names: Mapping[str, str], catalogue: Catalogue, 
             frame = catalogue.frame(name)
             mask = data.frame(i).mask
             numbers = theirs.lookup(mask.codes, data.sources[i].mask_origin).take(mask.index, mode="clip")
-            project.save(name, frame, Painting(np.where(frame.depth > 0, values[numbers], np.uint8(NO_LABEL))))
+            project.save(
+                name, frame, Painting(np.where(frame.depth > 0, values[numbers], np.uint8(NO_LABEL)))
+            )
             advance(done)

@@ -162,7 +162,9 @@ class Project:
         for channel, image in frame.channels.items():
             images[channel] = image[..., 0] if image.shape[2] == 1 else image
         paths = {role: self.folder / f"{name}_{role}.png" for role in images}
-        for role in reversed(images):  # the depth is last, since it is what makes the frame one of the dataset
+        for role in reversed(
+            images
+        ):  # the depth is last, since it is what makes the frame one of the dataset
             write_atomically(paths[role], encode_png(images[role]), durable=True)
         return FrameFiles(name, paths.pop("depth", None), None, paths)
 

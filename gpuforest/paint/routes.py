@@ -116,7 +116,9 @@ class _Routes:
         return Response(encode_png(picture), 200, headers, "image/png")
 
     def thumbnail(self, request: Request) -> Response:
-        return Response(views.encode_jpeg(views.draw_thumbnail(self._frame(request))), media_type="image/jpeg")
+        return Response(
+            views.encode_jpeg(views.draw_thumbnail(self._frame(request))), media_type="image/jpeg"
+        )
 
     def mask(self, request: Request) -> Response:
         revision, painting = self._workspace.painting(request.query_params.get("frame", ""))

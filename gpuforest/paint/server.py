@@ -29,9 +29,13 @@ def listen(host: str, port: int | None) -> socket.socket:
     if not host:
         raise InputError("`host` is empty; give an address, such as 127.0.0.1")
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except (OSError, TypeError) as error:
-        raise InputError(f"cannot listen on {host}, port {port} ({error}); change `host` or `port`") from error
+        raise InputError(
+            f"cannot listen on {host}, port {port} ({error}); change `host` or `port`"
+        ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small answer waits 40 ms
     if not is_loopback(host):
         message = "anyone on the network who learns the address can see the frames and change the project"

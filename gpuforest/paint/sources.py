@@ -1,12 +1,16 @@
 """Opening what is to be painted: a folder, whose frames are read when wanted, or a stream of them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+import tempfile
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import COLOUR, DEPTH, Families, channels_of, in_order
@@ -29,6 +33,11 @@ class Offer(NamedTuple):
     read: Callable[[], PaintFrame]
 
 
+class Follower(NamedTuple):
+    take: Callable[[int, DepthFrame], None]  # each frame, after its number
+    end: Callable[[str | None], None]  # with the problem, if one ended the stream
+
+
 @dataclass(frozen=True)
 class Folder:
     offers: list[Offer]
@@ -39,13 +48,81 @@ class Folder:
         return self.offers[0].read()
 
 
-@dataclass(frozen=True)
+class Spool:
+    """Keeps a stream's frames in a temporary file, since a stream cannot go back to them."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    def keep(self, frame: PaintFrame) -> Callable[[], PaintFrame]:
+        assert frame.counts is not None
+        with self._lock:
+            start = self._file.seek(0, 2)
+            for image in (frame.counts, *frame.channels.values()):
+                np.save(self._file, image)
+        return partial(self._read, start, replace(frame, counts=None, channels={}), tuple(frame.channels))
+
+    def _read(self, start: int, empty: PaintFrame, channels: tuple[str, ...]) -> PaintFrame:
+        with self._lock:
+            self._file.seek(start)
+            counts = np.load(self._file)
+            return replace(empty, counts=counts, channels={name: np.load(self._file) for name in channels})
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
 class Stream:
-    frames: Iterator[DepthFrame]  # already begun, so that a source which gives nothing has been refused
-    close: Callable[[], None]
-    first: PaintFrame
-    n_frames: int  # 0 if that is not known
-    is_live: bool
+    """A recording or a camera, read from first to last on one thread, as some of their libraries need."""
+
+    def __init__(self, source: FrameSource) -> None:
+        """Waits for the first frame, and raises InputError if none comes."""
+        self.n_frames = len(source.names)  # 0 if that is not known
+        self.is_live = source.is_live
+        self._begun: Future[DepthFrame] = Future()
+        self._follower: Future[Follower] = Future()
+        self._is_closed = False
+        self._thread = threading.Thread(
+            target=self._read, args=[source], name="gpuforest source", daemon=True
+        )
+        self._thread.start()
+        self.first = PaintFrame.of(self._begun.result())
+        self.spool = Spool()
+
+    def follow(self, follower: Follower) -> None:
+        """The follower has the first frame when this returns, and gets the others as they are read."""
+        follower.take(0, self._begun.result())
+        self._follower.set_result(follower)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._follower.cancel()
+        self._thread.join(1)  # it may be waiting on a pipe
+        self.spool.close()
+
+    def _read(self, source: FrameSource) -> None:
+        try:
+            frames = source.read()
+            first = next(frames, None)
+            if first is None:
+                raise InputError(f"{source.origin} gave no frames")
+        except Exception as error:
+            self._begun.set_exception(error)
+            return
+        self._begun.set_result(first)
+        with closing(frames), suppress(CancelledError):
+            follower = self._follower.result()
+            try:
+                for number, frame in enumerate(frames, 1):
+                    if self._is_closed:
+                        return
+                    follower.take(number, frame)
+            except (InputError, OSError) as error:
+                follower.end(str(error))
+            else:
+                follower.end("the camera has stopped" if self.is_live else None)
 
 
 def open_for_painting(source: str, families: Families, **options: Any) -> Folder | Stream:
@@ -61,8 +138,8 @@ def open_for_painting(source: str, families: Families, **options: Any) -> Folder
     # Colour is welcome to paint on. A pipe cannot be opened twice, though, and never has any.
     if source != "-" and COLOUR not in needed:
         with suppress(InputError):
-            return _stream(opened.using(in_order([*needed, COLOUR])))
-    return _stream(opened.using(needed))
+            return Stream(opened.using(in_order([*needed, COLOUR])))
+    return Stream(opened.using(needed))
 
 
 def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Folder:
@@ -70,11 +147,3 @@ def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Fold
     frames = find_frames(path, description.depth_files, description.mask_files)
     offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames]
     return Folder(offers, dataset_of(path, frames, description, ignore))
-
-
-def _stream(source: FrameSource) -> Stream:
-    frames = source.read()
-    first = next(frames, None)
-    if first is None:
-        raise InputError(f"{source.origin} gave no frames")
-    return Stream(chain([first], frames), frames.close, PaintFrame.of(first), len(source.names), source.is_live)

@@ -46,7 +46,9 @@ class Workspace:
         self._answers: dict[str, Document] = {}  # by the edit's id
         # Only "auto" cannot be refused, so any other device is opened now, to fail before the page does.
         chosen = device if device == "auto" else select_backend(device, threads)
-        self.learner = Learner(project, self.catalogue, self.editing, families, (chosen, threads), self._changed)
+        self.learner = Learner(
+            project, self.catalogue, self.editing, families, (chosen, threads), self._changed
+        )
 
     def _changed(self) -> None:
         self.revision += 1
@@ -58,7 +60,7 @@ class Workspace:
         self._changed()
 
     def apply(self, edit: edits.Edit) -> Document:
-        """Makes the edit and saves it. The answer has the project's revision, and may name a frame or class."""
+        """Makes the edit and saves it. The answer has the project's revision, and any frame or class."""
         with self.editing:
             if edit.id not in self._answers:
                 before = self.project.revision
@@ -84,7 +86,9 @@ class Workspace:
                     raise InputError("there is no depth there to fill")
                 editor.paint(edit.tab, edit.frame, covered, edit.value)
             case edits.WholeFrame(kind="clear"):
-                editor.paint(edit.tab, edit.frame, np.ones(self.catalogue.frame(edit.frame).shape, bool), None)
+                editor.paint(
+                    edit.tab, edit.frame, np.ones(self.catalogue.frame(edit.frame).shape, bool), None
+                )
             case edits.WholeFrame(kind="accept"):
                 _, prediction = self.learner.predict(self.catalogue.frame(edit.frame))
                 if prediction is None:
@@ -131,7 +135,8 @@ class Workspace:
         history = self._editor.histories.get(tab) or History()
         is_current = learnt.revision == project.revision
         masks = {
-            name: {"classes": [*mask.pixels], "revision": mask.revision} for name, mask in project.masks.items()
+            name: {"classes": [*mask.pixels], "revision": mask.revision}
+            for name, mask in project.masks.items()
         }
         return {
             "revision": revision,
@@ -197,13 +202,15 @@ def open_workspace(
     check_place(folder, path)
     with ExitStack() as stack:
         opened = open_for_painting(source, asked or DEFAULT_FAMILIES, **options)
+        if isinstance(opened, Stream):
+            stack.callback(opened.close)
         families = _families_for(opened.first, asked)
         is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
         camera = source if is_camera else "realsense" if opened.first.counts is not None else "FOLDER"
         project = stack.enter_context(open_project(folder))
         workspace = Workspace(project, families, camera, device, threads)
         stack.enter_context(closing(workspace.learner))
-        catalogue = stack.enter_context(closing(workspace.catalogue))
+        catalogue = workspace.catalogue
         with workspace.editing:
             if not isinstance(opened, Folder):
                 catalogue.follow(opened, every)

@@ -27,7 +27,8 @@ function endRenaming(value, isKept) {
   if (!field || field.hidden) return;
   field.hidden = true;
   chooser.hidden = false;
-  if (isKept && field.value !== classOf(value)?.name) send({ kind: "change class", value, name: field.value });
+  if (isKept && field.value !== classOf(value)?.name)
+    send({ kind: "change class", value, name: field.value });
 }
 
 function askToRemove(value) {
@@ -49,7 +50,8 @@ function newRow(value) {
   remover.onclick = () => askToRemove(value);
   field.onblur = () => endRenaming(value, true);
   field.onkeydown = (event) => {
-    if (["Enter", "Escape"].includes(event.key) && !event.isComposing) endRenaming(value, event.key === "Enter");
+    if (["Enter", "Escape"].includes(event.key) && !event.isComposing)
+      endRenaming(value, event.key === "Enter");
   };
   swatch.onchange = async () => {
     await send({ kind: "change class", value, colour: swatch.value });

@@ -20,7 +20,9 @@ function lookupTable(rgbaOf) {
 function classTable(classes, opacity, whiteness) {
   const colours = new Map(classes.map((each) => [each.value, rgbOf(each.colour)]));
   const lighten = (level) => level + (255 - level) * whiteness;
-  return lookupTable((value) => (colours.has(value) ? [...colours.get(value).map(lighten), 255 * opacity] : []));
+  return lookupTable((value) =>
+    colours.has(value) ? [...colours.get(value).map(lighten), 255 * opacity] : [],
+  );
 }
 
 /** Each class in its colour, outlined. With `isPaint` the outline is lighter, and borders on bare pixels too. */
@@ -52,7 +54,10 @@ const doubtTable = lookupTable((value) => {
   const level = Math.min(value / 128, 1);
   const step = Math.min(Math.floor(2 * level), 1);
   const [from, to] = DOUBT_RAMP.slice(step);
-  return [...from.map((start, i) => start + (to[i] - start) * (2 * level - step)), 255 * (0.4 + 0.55 * level)];
+  return [
+    ...from.map((start, i) => start + (to[i] - start) * (2 * level - step)),
+    255 * (0.4 + 0.55 * level),
+  ];
 });
 
 export function drawDoubt({ values, doubt, width, height }) {

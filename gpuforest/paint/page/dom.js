@@ -4,7 +4,8 @@ export const byId = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const sentence = (text) => `${text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+export const sentence = (text) =>
+  `${text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1))}.`;
 
 /** Leaves text that is already right alone, which keeps a selection and spares a screen reader. */
 export function setText(element, text) {

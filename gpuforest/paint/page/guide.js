@@ -11,26 +11,54 @@ function hint() {
   const bare = classes.filter((each) => !each.pixels);
   const nPainted = classes.length - bare.length;
   if (app.frame === LIVE && !model.exists) {
-    return [1, "Capture a frame.", "Point the camera at a typical scene. Come back here for more, and to see the model run."];
+    return [
+      1,
+      "Capture a frame.",
+      "Point the camera at a typical scene. Come back here for more, and to see the model run.",
+    ];
   }
   if (classes.length < 2) {
-    return [1, "Add two classes or more.", "Make one for each kind of thing to tell apart, the background too."];
+    return [
+      1,
+      "Add two classes or more.",
+      "Make one for each kind of thing to tell apart, the background too.",
+    ];
   }
   if (nPainted === 0) {
     const { name } = classes.find((each) => each.value === app.value) ?? classes[0];
-    return [1, `Drag across the picture to paint some “${name}”.`, "One stroke is enough. Rename or add classes in the list."];
+    return [
+      1,
+      `Drag across the picture to paint some “${name}”.`,
+      "One stroke is enough. Rename or add classes in the list.",
+    ];
   }
   if (nPainted === 1) {
-    return [2, `Now choose “${bare[0].name}” in the list, and paint some of that.`, "The model then labels the whole frame."];
+    return [
+      2,
+      `Now choose “${bare[0].name}” in the list, and paint some of that.`,
+      "The model then labels the whole frame.",
+    ];
   }
   if (!model.exists && !model.problem) {
-    return [2, "The model is learning.", "The first time after installing, it also compiles, which takes about a minute."];
+    return [
+      2,
+      "The model is learning.",
+      "The first time after installing, it also compiles, which takes about a minute.",
+    ];
   }
   if (paintedNames().length < Math.min(3, app.names.length)) {
-    return [3, "Paint where the model is wrong.", "When this frame looks right, go to the least sure frame and do the same."];
+    return [
+      3,
+      "Paint where the model is wrong.",
+      "When this frame looks right, go to the least sure frame and do the same.",
+    ];
   }
   if (fullModel.stage !== "done") {
-    return [4, "Go on until new frames come out right.", "Then train the full model, to use it on a camera or a recording."];
+    return [
+      4,
+      "Go on until new frames come out right.",
+      "Then train the full model, to use it on a camera or a recording.",
+    ];
   }
   return [4, "Your model is saved.", "Paint more and train it again whenever you like."];
 }

@@ -6,29 +6,31 @@ import { nextView, stepSize } from "./toolbar.js";
 
 const press = (selector) => () => document.querySelector(selector).click();
 
-const ACTIONS = new Map(Object.entries({
-  b: press("button[data-tool=brush]"),
-  e: press("button[data-tool=eraser]"),
-  f: press("button[data-tool=fill]"),
-  h: press("button[data-tool=pan]"),
-  "[": () => stepSize(-1),
-  "]": () => stepSize(1),
-  arrowleft: press("#previous"),
-  arrowright: press("#following"),
-  n: press("#least-sure"),
-  a: press("#accept"),
-  c: press("#capture"),
-  v: nextView,
-  p: press("[data-overlay=prediction]"),
-  d: press("[data-overlay=doubt]"),
-  m: press("#show-paint"),
-  "+": press("#zoom-in"),
-  "=": press("#zoom-in"),
-  "-": press("#zoom-out"),
-  0: press("#zoom-fit"),
-  "?": press("#help"),
-  " ": () => update({ isSpaceHeld: true }),
-}));
+const ACTIONS = new Map(
+  Object.entries({
+    b: press("button[data-tool=brush]"),
+    e: press("button[data-tool=eraser]"),
+    f: press("button[data-tool=fill]"),
+    h: press("button[data-tool=pan]"),
+    "[": () => stepSize(-1),
+    "]": () => stepSize(1),
+    arrowleft: press("#previous"),
+    arrowright: press("#following"),
+    n: press("#least-sure"),
+    a: press("#accept"),
+    c: press("#capture"),
+    v: nextView,
+    p: press("[data-overlay=prediction]"),
+    d: press("[data-overlay=doubt]"),
+    m: press("#show-paint"),
+    "+": press("#zoom-in"),
+    "=": press("#zoom-in"),
+    "-": press("#zoom-out"),
+    0: press("#zoom-fit"),
+    "?": press("#help"),
+    " ": () => update({ isSpaceHeld: true }),
+  }),
+);
 
 function actionFor(event) {
   const key = event.key.toLowerCase();
@@ -36,7 +38,9 @@ function actionFor(event) {
     if (key === "z") return press(event.shiftKey ? "#redo" : "#undo");
     return key === "y" ? press("#redo") : undefined;
   }
-  const isForControl = (key === " " && event.target.matches("button")) || (key.startsWith("arrow") && (event.altKey || event.target.matches("input")));
+  const isForControl =
+    (key === " " && event.target.matches("button")) ||
+    (key.startsWith("arrow") && (event.altKey || event.target.matches("input")));
   if (isForControl) return undefined;
   const chosen = /^[1-9]$/.test(key) && app.server.classes[key - 1];
   return chosen ? () => choose(chosen.value) : ACTIONS.get(key);

@@ -22,7 +22,9 @@ export const wetStrokes = new Set();
 
 async function loadPlanes(what, frame) {
   const { headers, body } = await ask(what, { frame }, { as: "arrayBuffer" });
-  const [revision, width, height] = ["Revision", "Width", "Height"].map((key) => Number(headers.get(`X-${key}`)));
+  const [revision, width, height] = ["Revision", "Width", "Height"].map((key) =>
+    Number(headers.get(`X-${key}`)),
+  );
   const values = new Uint8Array(body, 0, width * height);
   return { frame, revision, width, height, values, doubt: new Uint8Array(body, width * height) };
 }

@@ -73,7 +73,10 @@ function drawActions() {
 function drawTraining() {
   const status = isAskingToTrain ? { stage: "training" } : app.server.fullModel;
   const texts = {
-    training: () => ["Training the full model…", "It learns from every painted frame. You can paint meanwhile."],
+    training: () => [
+      "Training the full model…",
+      "It learns from every painted frame. You can paint meanwhile.",
+    ],
     failed: () => ["The model was not saved", sentence(status.problem)],
     done: () => [
       "Your model is ready",

@@ -58,7 +58,8 @@ function newTile(name) {
   const tile = fromTemplate("tile");
   const label = labelOf(name);
   tile.title = label;
-  tile.querySelector(".name").textContent = label.length > LONGEST_LABEL ? `…${label.slice(1 - LONGEST_LABEL)}` : label;
+  tile.querySelector(".name").textContent =
+    label.length > LONGEST_LABEL ? `…${label.slice(1 - LONGEST_LABEL)}` : label;
   tile.onclick = () => goTo(name);
   tiles.set(name, tile);
   return byId("tiles").appendChild(tile);
@@ -85,7 +86,8 @@ function drawTile(name, position) {
   else if (name === app.server.model.leastSure) tile.dataset.badge = "Least sure";
   else delete tile.dataset.badge;
   const image = tile.querySelector("img");
-  if (image.hidden && thumbnails.get(name)) Object.assign(image, { src: thumbnails.get(name), hidden: false });
+  if (image.hidden && thumbnails.get(name))
+    Object.assign(image, { src: thumbnails.get(name), hidden: false });
   const mayLoad = app.connection === "open" && (app.shown !== null || app.frameProblem);
   if (!thumbnails.has(name) && nLoading < MOST_LOADING && mayLoad) loadThumbnail(name);
 }
@@ -99,10 +101,14 @@ function drawTiles() {
   if (position >= 0 && wish !== scrolledTo) {
     scrolledTo = wish;
     const offset = position * TILE_PX - strip.scrollLeft;
-    if (offset < 0 || offset + TILE_PX > strip.clientWidth) strip.scrollLeft += offset - (strip.clientWidth - TILE_PX) / 2;
+    if (offset < 0 || offset + TILE_PX > strip.clientWidth)
+      strip.scrollLeft += offset - (strip.clientWidth - TILE_PX) / 2;
   }
   const first = Math.max(Math.floor(strip.scrollLeft / TILE_PX) - SPARE_TILES, 0);
-  const inSight = names.slice(first, Math.ceil((strip.scrollLeft + strip.clientWidth) / TILE_PX) + SPARE_TILES);
+  const inSight = names.slice(
+    first,
+    Math.ceil((strip.scrollLeft + strip.clientWidth) / TILE_PX) + SPARE_TILES,
+  );
   for (const [name, tile] of tiles) {
     if (inSight.includes(name)) continue;
     tile.remove();
@@ -146,7 +152,10 @@ onChange(() => {
   const { expected } = app.server.frames;
   const position = app.names.indexOf(app.frame);
   setText(byId("frame-name"), labelOf(app.frame) ?? "");
-  setText(byId("frame-place"), position < 0 ? "" : `${(position + 1).toLocaleString("en")} of ${counted(app.names.length, "frame")}`);
+  setText(
+    byId("frame-place"),
+    position < 0 ? "" : `${(position + 1).toLocaleString("en")} of ${counted(app.names.length, "frame")}`,
+  );
   setText(byId("reading"), expected ? `Reading the recording, for ${counted(expected, "frame")}…` : "");
   setText(byId("painted-frames"), `Painted (${paintedNames().length})`);
   setPressed(byId("all-frames"), !app.onlyPainted);

@@ -36,7 +36,11 @@ function place(scale, x, y) {
 export function fit() {
   const scale = fittingScale();
   isFitted = true;
-  place(scale, (stage.clientWidth - frame.width * scale) / 2, (stage.clientHeight - frame.height * scale) / 2);
+  place(
+    scale,
+    (stage.clientWidth - frame.width * scale) / 2,
+    (stage.clientHeight - frame.height * scale) / 2,
+  );
 }
 
 /** A frame of the same size as the last keeps the zoom. */
