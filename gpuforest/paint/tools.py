@@ -30,6 +30,9 @@ def brush(shape: tuple[int, ...], points: Sequence[Point], radius: float) -> Arr
         across, down = end - start
         along = np.clip((x * across + y * down) / max(across**2 + down**2, 1e-9), 0, 1)
         covered[top:bottom, left:right] |= (x - along * across) ** 2 + (y - along * down) ** 2 <= radius**2
+    for x, y in np.floor(points).astype(int):  # the finest brush could otherwise fall between middles
+        if 0 <= y < shape[0] and 0 <= x < shape[1]:
+            covered[y, x] = True
     return covered
 
 

@@ -17,7 +17,8 @@ from gpuforest.paint.frames import PaintFrame
 
 HEIGHT = "height"
 
-_THUMBNAIL_PX = 192
+_THUMBNAIL_PX = 128
+_DIMMING = 0.75  # colours laid over white would all be pale
 _FLAT_SHARE = 0.01  # of the frame's depth: the height at which shades begin to change more slowly
 # From far below the plane, through the plane itself, to far above it. They are pale, to let paint stand out.
 _HEIGHT_STOPS = -1, -0.1, 0.1, 0.45, 1
@@ -33,7 +34,7 @@ def draw_view(frame: PaintFrame, view: str, device: str = "cpu") -> Array:
     if view not in views_of(frame):
         raise InputError(f"this frame has no {view} picture")
     if view == DEPTH:
-        return draw_preview(frame.depth)
+        return (draw_preview(frame.depth) * _DIMMING).astype(np.uint8)
     return _draw_height(frame, device) if view == HEIGHT else as_picture({view: frame.channels[view]})
 
 

@@ -46,6 +46,13 @@ function hint() {
       "The first time after installing, it also compiles, which takes about a minute.",
     ];
   }
+  if (bare.length && paintedNames().length === 1) {
+    return [
+      2,
+      `Paint some “${bare[0].name}” too.`,
+      "The model knows only the classes that you have painted.",
+    ];
+  }
   if (paintedNames().length < Math.min(3, app.names.length)) {
     return [
       3,

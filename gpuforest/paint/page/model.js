@@ -16,7 +16,7 @@ const percent = (share) => `${(Math.floor(1000 * share) / 10).toFixed(1)}%`;
 function statusOf(model) {
   if (model.problem) return ["bad", "Cannot train"];
   const canLearn = app.server.classes.filter((each) => each.pixels).length > 1;
-  if (!canLearn) return ["idle", "Needs two classes"];
+  if (!canLearn) return ["idle", "Paint two classes"];
   return model.isCurrent ? ["good", "Up to date"] : ["busy", "Learning…"];
 }
 

@@ -1,0 +1,121 @@
+"""A painting server on the loopback, and frames to give it."""
+
+import itertools
+import json
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+from PIL import Image
+
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.paint.server import PaintServer, listen
+from gpuforest.paint.workspace import open_workspace
+
+DEPTH, KINDS = draw_shapes(6, seed=3)
+TRUTH = np.where(DEPTH > 0, 1 + (KINDS > 0), 255).astype(np.uint8)  # as a new project's two classes
+
+_ids = itertools.count()
+
+
+def write_frames(folder, masks=(), depth=DEPTH):
+    folder.mkdir(parents=True)
+    for i, frame in enumerate(depth):
+        Image.fromarray(frame).save(folder / f"{i}_depth.png")
+    for i, mask in enumerate(masks):
+        Image.fromarray(mask).save(folder / f"{i}_label.png")
+    (folder / "dataset.json").write_text(json.dumps({"focal_px": FOCAL_PX}))
+    return folder
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def saved_mask(project, name):
+    with Image.open(project / f"{name}_label.png") as image:
+        return np.asarray(image)
+
+
+def saved_classes(project):
+    return json.loads((project / "dataset.json").read_bytes())["classes"]
+
+
+def runs_of(frame, value, rows=range(4, 60, 9)):
+    """The ends of horizontal lines that lie within one class."""
+    for y in rows:
+        edges = np.flatnonzero(np.diff(1 + (KINDS[frame, y] > 0) == value, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2).tolist():
+            if stop - start > 6:
+                yield [(start + 1.5, y + 0.5), (stop - 1.5, y + 0.5)]
+
+
+class Studio:
+    """Asks what the page would."""
+
+    def __init__(self, address, workspace=None):
+        self.address = address
+        self.workspace = workspace
+        self.root, self.token = address.split("/?token=")
+        self.client = httpx.Client(base_url=self.root, timeout=120, trust_env=False, verify=False)
+
+    def get(self, what, **query):
+        return self.client.get(f"/api/{what}", params={"token": self.token, **query})
+
+    def post(self, kind, **fields):
+        edit = {"kind": kind, "id": str(next(_ids)), "tab": "a"} | fields
+        return self.client.post("/api/edit", params={"token": self.token}, content=json.dumps(edit))
+
+    def edit(self, kind, **fields):
+        return self.post(kind, **fields).raise_for_status().json()
+
+    def stroke(self, frame, value, points=((10, 10), (30, 10)), radius=2, **fields):
+        return self.edit("stroke", frame=str(frame), value=value, points=points, radius=radius, **fields)
+
+    def teach(self, frame, values=(1, 2)):
+        for true_value, value in enumerate(values, 1):
+            for points in runs_of(frame, true_value):
+                self.stroke(frame, value, points, 0.5)
+
+    def planes(self, what, frame):
+        answer = self.get(what, frame=str(frame)).raise_for_status()
+        shape = -1, int(answer.headers["X-Height"]), int(answer.headers["X-Width"])
+        return np.frombuffer(answer.content, np.uint8).reshape(shape)
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 240
+        state = self.get("state", tab="a").json()
+        while not condition(state):
+            assert time.monotonic() < deadline, state
+            state = self.get("state", tab="a", seen=state["revision"]).json()
+        return state
+
+    def trained(self):
+        return self.wait_for(lambda state: state["model"]["isCurrent"])["model"]
+
+    def settled(self):
+        return self.wait_for(lambda state: state["model"]["isSettled"])["model"]
+
+    def names(self):
+        self.wait_for(lambda state: not state["frames"]["expected"])
+        return self.get("frames").json()
+
+
+@contextmanager
+def serving(source, project, **options):
+    with (
+        listen("127.0.0.1", 0) as listener,
+        open_workspace(str(source), project, device="cpu", threads=1, **options) as workspace,
+    ):
+        server = PaintServer(workspace, listener, "127.0.0.1")
+        thread = threading.Thread(target=server.serve_until_stopped)
+        thread.start()
+        studio = Studio(server.address, workspace)
+        try:
+            yield studio
+        finally:
+            studio.client.close()
+            server.should_exit = True
+            thread.join()

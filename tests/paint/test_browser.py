@@ -1,0 +1,275 @@
+"""The page, in Chromium."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import gpuforest as gf
+from tests.paint.studio import DEPTH, TRUTH, runs_of, saved_classes, saved_mask
+
+HEIGHT, WIDTH = DEPTH.shape[1:]
+HOSTILE = '<img src=x onerror="document.title=1">&amp;'
+READ_PIXELS = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
+
+
+class Tab:
+    def __init__(self, page):
+        self.page = page
+        self.stage = page.locator("#stage")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def on_screen(self, x, y):
+        box = self.page.locator("#sheet").bounding_box()
+        return box["x"] + x * box["width"] / WIDTH, box["y"] + y * box["height"] / HEIGHT
+
+    def drag(self, start, end, **button):
+        mouse = self.page.mouse
+        start, end = self.on_screen(*start), self.on_screen(*end)
+        mouse.move(*start)
+        mouse.down(**button)
+        mouse.move(*end)
+        mouse.up(**button)
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def saved(self):
+        expect(self.page.locator("#saved")).to_have_text("Saved")
+
+    def pixels(self, canvas):
+        return np.reshape(self.page.locator(canvas).evaluate(READ_PIXELS), (HEIGHT, WIDTH, 4))
+
+    def classes_shown(self, canvas):
+        """By hue, since an outline is paler than its class."""
+        red, _, blue, alpha = np.moveaxis(self.pixels(canvas), 2, 0)
+        return np.where(alpha == 0, 255, 1 + (red > blue))
+
+    def shows_paint(self, mask):
+        for _ in range(600):
+            if np.array_equal(self.classes_shown("#paint"), mask):
+                return
+            self.page.wait_for_timeout(100)
+        pytest.fail("the page does not show the mask")
+
+
+@pytest.fixture
+def open_tab(browser):
+    """Tabs of one browser. A test fails if any of them has an error, or asks for anything from elsewhere."""
+    contexts, errors, requests = {}, [], []
+
+    def open_one(address, has_touch=False):
+        if has_touch not in contexts:
+            size = {"width": 700, "height": 900} if has_touch else {"width": 1000, "height": 640}
+            contexts[has_touch] = browser.new_context(viewport=size, has_touch=has_touch)
+        page = contexts[has_touch].new_page()
+        page.set_default_timeout(120_000)
+        page.on("pageerror", errors.append)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        tab = Tab(page)
+        expect(tab.stage).not_to_have_attribute("data-frame", "none")
+        expect(page.locator("#sheet")).to_be_visible()
+        page.locator("#size").fill("2")
+        return tab
+
+    yield open_one
+    for context in contexts.values():
+        context.close()
+    assert not errors
+    assert all(re.match(r"(blob:)?http://127\.0\.0\.1:", url) for url in requests)
+
+
+@pytest.fixture
+def start(project):
+    """Runs the command itself, and gives its process and the address that it prints."""
+    processes = []
+
+    def run(source, *flags, **pipes):
+        command = [sys.executable, "-m", "gpuforest", "paint", source, "-o", project, "--no-browser", *flags]
+        settings = os.environ | {"PYTHONPATH": str(Path(gf.__file__).parents[1])}
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=settings, **pipes)
+        processes.append(process)
+        return process, lambda: process.stdout.readline().decode().strip()
+
+    yield run
+    for process in processes:
+        with process:
+            process.kill()
+
+
+def test_from_the_empty_screen_to_a_model(studio, open_tab, project):
+    tab = open_tab(studio.address)
+    page = tab.page
+    expect(page.locator("#guide")).to_contain_text("paint some “background”")
+    expect(tab.button("Train full model")).to_be_disabled()
+    for value in (1, 2):
+        tab.press(str(value))
+        for start, end in runs_of(0, value, range(13, 60, 18)):
+            tab.drag(start, end)
+    tab.saved()
+    mask = saved_mask(project, 0)
+    assert set(np.unique(mask)) == {1, 2, 255}
+    assert (mask == TRUTH[0])[mask != 255].mean() > 0.97
+    tab.shows_paint(mask)
+    expect(tab.stage).to_have_attribute("data-prediction", str(studio.trained()["revision"]))
+    assert (tab.classes_shown("#overlay") == TRUTH[0])[mask == 255].mean() > 0.85
+    expect(tab.button("0, painted")).to_be_visible()
+
+    prediction = tab.pixels("#overlay")
+    tab.press("d")
+    expect(page.locator("#doubt-legend")).to_be_visible()
+    assert not np.array_equal(tab.pixels("#overlay"), prediction)
+    tab.press("n")
+    offered = studio.settled()["leastSure"]
+    expect(tab.stage).to_have_attribute("data-frame", offered)
+    tab.press("a")
+    expect(tab.button("Painted (2)")).to_be_visible()
+    assert np.array_equal(saved_mask(project, offered) == 255, DEPTH[int(offered)] == 0)
+
+    tab.button("Train full model").click()
+    expect(page.locator("#label-command")).to_contain_text("model.gpuforest realsense --view")
+    assert gf.load(project / "model.gpuforest").classes.names == ["background", "object"]
+
+
+def test_erase_fill_undo_redo_and_reload(studio, open_tab, project):
+    tab = open_tab(studio.address)
+    tab.press("Tab", "ArrowRight")
+    expect(tab.stage).to_have_attribute("data-frame", "1")
+    masks = []
+    for key, start, end in [("b", (5, 20), (70, 20)), ("e", (30, 10), (30, 30)), ("f", (2, 2), (2, 2))]:
+        tab.press(key)
+        tab.drag(start, end)
+        tab.saved()
+        masks.append(saved_mask(project, 1))
+    drawn, erased, filled = ((mask == 1).sum() for mask in masks)
+    assert 0 < erased < drawn < filled
+    tab.press("Control+z")
+    tab.shows_paint(masks[1])
+    tab.page.reload()
+    expect(tab.stage).to_have_attribute("data-frame", "1")
+    tab.shows_paint(masks[1])
+    tab.button("Undo").click()
+    tab.shows_paint(masks[0])
+    tab.press("Control+Shift+Z", "Control+y")
+    tab.shows_paint(masks[2])
+    assert np.array_equal(saved_mask(project, 1), masks[2])
+
+
+def test_two_tabs_share_classes_whose_names_stay_text(studio, open_tab, project):
+    first, second = open_tab(studio.address), open_tab(studio.address)
+    first.button("Rename background").click()
+    first.page.locator(":focus").fill(HOSTILE)
+    first.press("Enter")
+    expect(second.button(HOSTILE)).to_have_text(f"{HOSTILE}1")
+    expect(second.page.locator("#guide")).to_contain_text(HOSTILE)
+    first.drag((5, 20), (70, 20))
+    first.saved()
+    second.press("2")
+    second.drag((30, 5), (30, 50))
+    second.saved()
+    first.shows_paint(both := saved_mask(project, 0))
+    first.press("Control+z")
+    second.shows_paint(np.where(both == 2, 2, 255))
+
+    second.button("Add class").click()
+    expect(second.page.locator(":focus")).to_have_value("class 3")
+    second.page.keyboard.type("feb 2")  # each of these is also a shortcut
+    second.press("Enter")
+    first.page.get_by_label("Colour of feb 2").fill("#123456")
+    second.button("object").click()
+    second.button("Remove object").click()
+    second.button("Remove").click()
+    expect(first.page.locator("#classes li")).to_have_count(2)
+    first.shows_paint(np.full(both.shape, 255))
+    expect(second.page.get_by_label("Colour of feb 2")).to_have_value("#123456")
+    assert [each["name"] for each in saved_classes(project)] == [HOSTILE, "feb 2"]
+    assert first.page.locator("img[src=x]").count() == second.page.locator("img[src=x]").count() == 0
+
+
+def test_a_lost_connection_is_reported_and_loses_no_paint(studio, open_tab, project):
+    tab = open_tab(studio.address)
+    banner = tab.page.get_by_role("alert")
+    tab.page.context.set_offline(True)
+    expect(banner).to_contain_text("connection to the server is lost")
+    tab.drag((5, 20), (70, 20))
+    expect(banner).to_contain_text("1 change will be saved")
+    assert tab.classes_shown("#paint")[20, 40] == 1
+    assert not (project / "0_label.png").exists()
+    tab.page.context.set_offline(False)
+    tab.saved()
+    expect(banner).to_be_hidden()
+    assert (saved_mask(project, 0) == 1).sum() > 100
+
+
+def test_a_killed_server_reopens_with_nothing_lost(start, open_tab, frames, project):
+    process, read_address = start(frames, "--port", 0)
+    address = read_address()
+    port = re.fullmatch(r"http://127\.0\.0\.1:(\d+)/\?token=[\w-]{32}", address)[1]
+    old = open_tab(address)
+    old.drag((5, 20), (70, 20))
+    old.saved()
+    process.kill()
+    process.wait()
+    before = saved_mask(project, 0)
+    expect(old.page.get_by_role("alert")).to_contain_text("lost")
+    old.press("2")
+    old.drag((5, 40), (70, 40))
+
+    process, read_address = start(frames, "--port", port, stderr=subprocess.PIPE)
+    new = open_tab(read_address())
+    expect(old.page.get_by_role("alert")).to_contain_text("Open the new address")
+    new.saved()
+    after = saved_mask(project, 0)
+    assert np.array_equal(after == 1, before == 1)
+    assert min((after == 1).sum(), (after == 2).sum()) > 100
+    new.shows_paint(after)
+    process.send_signal(signal.SIGINT)
+    assert b"Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == 130
+
+
+def test_zoom_pan_and_touch_paint_where_they_point(studio, open_tab, project):
+    tab = open_tab(studio.address, has_touch=True)
+    touch = tab.page.context.new_cdp_session(tab.page)
+    sheet = tab.page.locator("#sheet")
+
+    def gesture(*moments):
+        for kind, points in zip(("touchStart", "touchMove", "touchEnd"), (*moments, []), strict=True):
+            fingers = [{"x": x, "y": y, "id": i} for i, (x, y) in enumerate(points)]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    fitted = sheet.bounding_box()
+    x, y = tab.on_screen(40, 30)
+    gesture([(x - 50, y), (x + 50, y)], [(x - 100, y), (x + 100, y)])
+    assert sheet.bounding_box()["width"] == pytest.approx(2 * fitted["width"], rel=0.01)
+    tab.drag((40, 30), (45, 30), button="middle")
+    assert tab.on_screen(35, 30) == pytest.approx((x, y), abs=2)
+    gesture([tab.on_screen(30, 25)], [tab.on_screen(40, 25)])
+    expect(tab.button("0, painted")).to_be_visible()
+    rows, columns = np.nonzero(saved_mask(project, 0) == 1)
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (24, 25, 29, 40)
+    tab.press("0")
+    assert sheet.bounding_box() == fitted
+
+
+def test_frames_are_captured_from_a_camera(start, open_tab, project):
+    flags = "--live", "--size", f"{WIDTH}x{HEIGHT}", "--focal", 80, "--port", 0
+    process, read_address = start("-", *flags, stdin=subprocess.PIPE, bufsize=0)
+    process.stdin.write(DEPTH[2].tobytes())
+    tab = open_tab(read_address())
+    expect(tab.page.locator("#guide")).to_contain_text("Capture a frame")
+    tab.button("Capture this frame").click()
+    expect(tab.stage).to_have_attribute("data-frame", re.compile(r"\d+-\d+"))
+    assert np.array_equal(gf.open_dataset(project).frame(0).depth, DEPTH[2])
+    process.stdin.close()
+    expect(tab.page.get_by_role("alert")).to_contain_text("the camera has stopped")
