@@ -77,7 +77,7 @@ class News:
     async def wait(self, workspace: Workspace, seen: str | None) -> None:
         self._loop = asyncio.get_running_loop()
         if seen == str(workspace.revision) and not self.is_over:
-            with suppress(TimeoutError):
+            with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._event.wait(), _PATIENCE_S)
         elif seen:
             await asyncio.sleep(_GATHERING_S)

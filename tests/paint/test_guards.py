@@ -8,7 +8,10 @@ from gpuforest.paint.guards import is_own_host
 from gpuforest.paint.routes import MOST_REQUEST_BYTES
 from tests.paint.studio import contents
 
-PRIVATE = ["/", *(f"/api/{name}" for name in "state frames picture thumbnail mask prediction".split())]
+PRIVATE = [
+    "/",
+    *(f"/api/{name}" for name in ["state", "frames", "picture", "thumbnail", "mask", "prediction"]),
+]
 EDIT = b'{"kind": "add class", "id": "1", "tab": "a"}'
 
 
