@@ -22,7 +22,18 @@ from gpuforest.cli.failures import explain, guard_streams
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import expand_groups
 
-COMMANDS = ["demo", "train", "label", "evaluate", "inspect", "combine", "compare", "simulate", "doctor"]
+COMMANDS = [
+    "demo",
+    "paint",
+    "train",
+    "label",
+    "evaluate",
+    "inspect",
+    "combine",
+    "compare",
+    "simulate",
+    "doctor",
+]
 
 
 def _show_version(wanted: bool) -> None:

@@ -78,7 +78,7 @@ class Editor:
     def remove_class(self, tab: str, value: int) -> None:
         """Its paint is erased first, so that no mask ever holds a class that the dataset lacks."""
         position = self._position_of(value)
-        masks = {}
+        masks: dict[str, _MaskChange] = {}
         for name, summary in self._project.masks.items():
             if value in summary.pixels:
                 masks |= self._change(name, lambda old: np.where(old == value, np.uint8(NO_LABEL), old))

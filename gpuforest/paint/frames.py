@@ -79,6 +79,6 @@ class PaintFrame:
         """Whether both show one moment. A change of unit may have moved a reading by a millimetre."""
         if self.shape != other.shape or (self.counts is None) != (other.counts is None):
             return False
-        if self.counts is None:
+        if self.counts is None or other.counts is None:
             return np.array_equal(next(iter(self.channels.values())), next(iter(other.channels.values())))
         return np.array_equal(self.counts, other.counts) or np.allclose(self.depth, other.depth, 0, 1)

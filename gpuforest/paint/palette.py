@@ -36,7 +36,9 @@ def as_painted(declared: Sequence[Declared], origin: object) -> tuple[PaintClass
     for entry in declared:
         if entry.value is None or not 0 <= entry.value < NO_LABEL:
             raise InputError(f"{origin} must give the class {entry.name!r} a value from 0 to {NO_LABEL - 1}")
-        colour = entry.colour or _free_colour(each.colour for each in (*declared, *classes))
+        colour = entry.colour or _free_colour(
+            [each.colour for each in declared] + [each.colour for each in classes]
+        )
         classes.append(PaintClass(entry.name, entry.value, colour))
     return tuple(classes)
 

@@ -72,11 +72,11 @@ def _surface(depth: Array, focal_px: float, seed: tuple[int, int], reach: float)
     """
     sigma = max(focal_px * _SMOOTHING_ANGLE, 1)
     valid = depth > 0
-    inverse = valid / np.maximum(depth, 1).astype(np.float32)
+    inverse: Array = valid / np.maximum(depth, 1).astype(np.float32)
     weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
     smooth = ndimage.gaussian_filter(inverse, sigma) / np.maximum(weight, 1e-6)
     down, across = (ndimage.correlate1d(smooth, (-0.5, 0, 0.5), axis) for axis in (0, 1))
-    y, x = np.indices(depth.shape, np.float32)
+    y, x = np.indices(depth.shape).astype(np.float32)
     level = smooth - across * (x - depth.shape[1] / 2) - down * (y - depth.shape[0] / 2)
     normals = np.stack([across * focal_px, down * focal_px, level])
     normals /= np.maximum(np.linalg.norm(normals, axis=0), 1e-12)
@@ -86,6 +86,7 @@ def _surface(depth: Array, focal_px: float, seed: tuple[int, int], reach: float)
     distance = np.hypot(y - seed[0], x - seed[1])
     noise = np.percentile(bend[valid & (distance <= 4 * rim_px)], 25)  # far surfaces are rougher
     is_smooth = valid & (bend <= _between(_CREASE_DEGREES, reach) + min(noise, _CREASE_DEGREES[0]))
+    is_smooth &= np.abs(smooth - inverse) <= 2 * _RIM_SHARE * inverse  # smoothing turns a step into a slope
 
     def lies_on(rows: Array, columns: Array) -> Array:
         """Whether each pixel is on the tangent plane of the pixel that `rows` and `columns` give for it."""

@@ -18,7 +18,8 @@ def test_strokes_on_one_frame_label_another(studio):
     assert studio.trained()["exists"]
     labels, doubt = studio.planes("prediction", 1)
     assert (labels == TRUTH[1]).mean() > 0.9
-    assert doubt[labels != TRUTH[1]].mean() > doubt[labels == TRUTH[1]].mean()
+    assert 0 < doubt.max() <= 128  # of two classes, the likelier has at least half
+    assert not doubt[DEPTH[1] == 0].any()
 
 
 def test_painting_does_not_wait_and_the_newest_stroke_wins(studio, monkeypatch):

@@ -50,7 +50,7 @@ def test_the_fill_stops_at_creases_and_steps(scene, face):
 def test_more_reach_follows_a_curve_further():
     bulge = np.sqrt(np.maximum(100**2 - (X - 160.0) ** 2, 0))
     depth = np.where(bulge > 0, 1000 - 3.5 * bulge, 1500).astype(np.uint16)
-    fills = [fill(PaintFrame(depth, 0.001, FOCAL_PX, {}), (160, 120), reach) for reach in (0, 0.5, 1)]
+    fills = [fill(PaintFrame(depth, 0.001, FOCAL_PX, {}), (160, 120), reach) for reach in (0, 0.25, 1)]
     assert fills[0].sum() < fills[1].sum() < fills[2].sum()
     assert not fills[2][bulge == 0].any()
 
