@@ -72,14 +72,14 @@ def _surface(depth: Array, focal_px: float, seed: tuple[int, int], reach: float)
     """
     sigma = max(focal_px * _SMOOTHING_ANGLE, 1)
     valid = depth > 0
-    inverse: Array = valid / np.maximum(depth, 1).astype(np.float32)
+    inverse = valid / np.maximum(depth, 1).astype(np.float32)
     weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
     smooth = ndimage.gaussian_filter(inverse, sigma) / np.maximum(weight, 1e-6)
     down, across = (ndimage.correlate1d(smooth, (-0.5, 0, 0.5), axis) for axis in (0, 1))
     y, x = np.indices(depth.shape).astype(np.float32)
     level = smooth - across * (x - depth.shape[1] / 2) - down * (y - depth.shape[0] / 2)
-    normals = np.stack([across * focal_px, down * focal_px, level])
-    normals /= np.maximum(np.linalg.norm(normals, axis=0), 1e-12)
+    slopes = np.stack([across * focal_px, down * focal_px, level])
+    normals: Array = slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1e-12)
 
     bend = _bend_degrees(normals, round(2 * sigma))
     rim_px = 4 * sigma
@@ -91,7 +91,7 @@ def _surface(depth: Array, focal_px: float, seed: tuple[int, int], reach: float)
     def lies_on(rows: Array, columns: Array) -> Array:
         """Whether each pixel is on the tangent plane of the pixel that `rows` and `columns` give for it."""
         at = rows, columns
-        expected = smooth[at] + across[at] * (x - x[at]) + down[at] * (y - y[at])
+        expected = smooth[at] + across[at] * (x - columns) + down[at] * (y - rows)
         return valid & (np.abs(expected - inverse) <= _RIM_SHARE * inverse)
 
     # A click on the rim starts from the nearest smooth pixel at about its own depth.
