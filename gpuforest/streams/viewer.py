@@ -2,6 +2,9 @@
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from gpuforest.base.errors import InputError
 from gpuforest.base.extras import import_extra
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.base.provenance import Kind
-from gpuforest.base.writer import Writer
+from gpuforest.base.writer import GrowingFile, Writer
 from gpuforest.body.parts import BONES
 from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
 from gpuforest.labelling.objects.drawing import colour_of
@@ -21,6 +24,38 @@ from gpuforest.streams.answers import Joints, LabelledFrame
 
 _MOST_POINTS = 40_000  # a frame; more would only slow the viewer
 _IMAGE = "world/camera/image"
+
+
+@contextmanager
+def _relayed(file: GrowingFile) -> Iterator[str]:
+    """A path for Rerun to write to, whose bytes reach `file`. If Rerun itself met a full disk, it could hang.
+
+    Rerun must have closed the path by the end of the block.
+    """
+    if sys.platform == "win32":  # its pipes have no such paths
+        yield str(file.path)
+        return
+    outlet, inlet = os.pipe()
+    errors: list[OSError] = []
+
+    def relay() -> None:
+        with open(outlet, "rb", buffering=0) as pipe:
+            while piece := pipe.read(1 << 20):
+                try:
+                    if not errors:
+                        file.append(piece)
+                except OSError as error:
+                    errors.append(error)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield f"/dev/fd/{inlet}"
+    finally:
+        os.close(inlet)
+        thread.join()
+    if errors:
+        raise errors[0]
 
 
 class Viewer:
@@ -36,13 +71,13 @@ class Viewer:
         self._window = view
         self._n_frames = 0
         self._stream: Any = None
+        self._closing = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._stream is not None:
-            self._stream.disconnect()  # which first sends or writes all that was logged
+        self._closing.close()
 
     def _begin(self, frame: LabelledFrame) -> None:
         """Open the window and file. Called at the first frame, so a failed start keeps an old recording."""
@@ -60,7 +95,7 @@ class Viewer:
             sinks.append(rr.GrpcSink())
         if self._file is not None:
             self._file.append(b"")
-            sinks.append(rr.FileSink(str(self._file.path)))
+            sinks.append(rr.FileSink(self._closing.enter_context(_relayed(self._file))))
         flat = [
             views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
         ]
@@ -72,6 +107,7 @@ class Viewer:
             views.Spatial3DView(name=name, origin="world", contents=shown) for name, shown in scenes.items()
         ]
         layout = views.Blueprint(views.Horizontal(views.Vertical(*flat), *solid), collapse_panels=True)
+        self._closing.callback(stream.disconnect)  # which first sends or writes all that was logged
         stream.set_sinks(*sinks, default_blueprint=layout)
         palette = frame.classes.palette.tolist()
         classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]

@@ -89,5 +89,7 @@ def pile(seed):
 @cache
 def table_model():
     depth, labels, _ = zip(*(render(*pile(seed), seed=seed) for seed in range(100, 108)), strict=True)
-    data = gf.Dataset.from_arrays(depth, labels, focal=FOCAL_PX, class_names={TABLE: "table", THING: "object"})
+    data = gf.Dataset.from_arrays(
+        depth, labels, focal=FOCAL_PX, class_names={TABLE: "table", THING: "object"}
+    )
     return gf.RandomForest(2, 10, pixels=1500, device="cpu").fit(data)

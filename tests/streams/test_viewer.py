@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from tests.disk import full_disk
 from tests.streams.bodies import body_files
 
 chunk = pytest.importorskip("rerun.chunk")
@@ -46,3 +47,11 @@ def test_with_no_screen_saving_is_suggested(command, forest_file, shapes_folder,
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     command("label", forest_file, shapes_folder, "--view").assert_refused("--view-file")
+
+
+def test_a_recording_that_fills_the_disk_is_an_error(command, forest_file, shapes_folder, tmp_path):
+    for room in (100, 50_000):
+        file = tmp_path / f"{room}.rrd"
+        with full_disk(room):
+            done = command("label", forest_file, shapes_folder, "--view-file", file)
+        done.assert_refused(f"error: {file}: ")

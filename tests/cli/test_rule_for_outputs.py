@@ -1,0 +1,157 @@
+"""The particular cases of the rule for outputs. `test_no_file_is_lost.py` tries it on every output."""
+
+import csv
+import hashlib
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, PngImagePlugin
+
+import gpuforest as gf
+from gpuforest.base.provenance import LEDGER_NAME, Kind
+from gpuforest.base.writer import Writer
+from gpuforest.data.shapes import draw_shapes
+from tests.disk import full_disk
+from tests.streams.bodies import body_files
+from tests.streams.results import lines_of
+
+RELEASED = Path(__file__).parents[1] / "formats" / "1"
+RELEASED_TABLE = "frame,class,pixels,x_m,y_m,z_m\n00,0,4021,0.0150,-0.0200,2.5000\n00,1,0,,,\n"
+TINY = "--trees", 1, "--max-depth", 2, "--pixels", 20
+
+
+@pytest.fixture
+def count(command, plain_file, shapes_folder, tmp_path):
+    return lambda *flags: command("label", plain_file, shapes_folder, "--counts", tmp_path / "n.csv", *flags)
+
+
+def test_a_model_of_the_release_is_ours(command, shapes_folder, tmp_path):
+    shutil.copyfile(RELEASED / "cascade.model", tmp_path / "m")
+    assert command("train", shapes_folder, "-o", tmp_path / "m", *TINY).code == 0
+
+
+def test_a_png_sealed_as_the_release_did_is_ours(command, plain_file, shapes_folder, tmp_path):
+    plain = io.BytesIO()
+    Image.new("L", (2, 2)).save(plain, "PNG")
+    body, end = plain.getvalue()[:-12], plain.getvalue()[-12:]
+    with (tmp_path / "00_label.png").open("wb") as file:
+        file.write(body)
+        PngImagePlugin.putchunk(
+            file, b"tEXt", b"gpuforest\0" + hashlib.sha256(body).hexdigest()[:16].encode()
+        )
+        file.write(end)
+    assert command("label", plain_file, shapes_folder / "00_depth.png", "-o", tmp_path).code == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ("", "", 0),
+        ("\n", "\r\n", 2),
+        ("2.5000", "2.5", 2),
+        (",,,\n", ",,,,checked\n", 2),
+        (",,,\n", ",,,", 2),
+    ],
+)
+def test_a_table_of_the_release_is_ours_until_it_looks_edited(old, new, code, count, tmp_path):
+    (tmp_path / "n.csv").write_bytes(RELEASED_TABLE.replace(old, new).encode())
+    assert count().code == code
+
+
+def test_a_table_that_lost_a_row_is_the_users(count, tmp_path):
+    count()
+    kept = (tmp_path / "n.csv").read_bytes().splitlines(keepends=True)[:-1]
+    (tmp_path / "n.csv").write_bytes(b"".join(kept))
+    count().assert_refused("n.csv", "edited")
+
+
+def test_two_runs_cannot_share_a_table(tmp_path):
+    path = tmp_path / "n.csv"
+    with Writer(overwrite=True) as first, Writer(overwrite=True) as second:
+        early, late = (writer.growing(path, Kind("table"), b"header\n") for writer in (first, second))
+        early.append(b"1\n")
+        with pytest.raises(gf.InputError, match="another run is writing"):
+            late.append(b"other\n")
+        with pytest.raises(gf.InputError, match="another run is writing"):
+            second.write(path, b"other\n", Kind("table"))
+        early.append(b"2\n")
+    assert path.read_bytes() == b"header\n1\n2\n"
+
+
+def test_two_outputs_cannot_share_a_file(command, tmp_path, tmp_path_factory):
+    (tmp_path / "b.csv").symlink_to("a.csv")
+    words = "label", *body_files(tmp_path_factory.getbasetemp())
+    command(*words, "--joints", tmp_path / "a.csv", "--counts", tmp_path / "b.csv").assert_refused(
+        "same file"
+    )
+
+
+def test_a_full_disk_leaves_whole_frames_in_a_table(count, tmp_path):
+    count()
+    whole = (tmp_path / "n.csv").read_text()
+    with full_disk(len(whole) // 2):
+        count().assert_refused(f"{tmp_path / 'n.csv'}: ")
+    cut = (tmp_path / "n.csv").read_text()
+    rows = list(csv.DictReader(cut.splitlines()))
+    assert (whole.startswith(cut), cut[-1], len(rows) % 3, len(rows) > 0) == (True, "\n", 0, True)
+    assert count().code == 0
+
+
+def test_a_file_with_the_ledgers_name_is_left_alone(count, tmp_path):
+    (tmp_path / LEDGER_NAME).write_text("mine")
+    assert (count().code, (tmp_path / LEDGER_NAME).read_text()) == (0, "mine")
+
+
+def test_simulated_truth_is_not_replaced_by_predictions(command, tmp_path_factory):
+    model_file, folder = body_files(tmp_path_factory.getbasetemp())
+    command("label", model_file, folder, "-o", folder).assert_refused("000000_label.png", "not replaced")
+
+
+def test_a_simulations_store_is_replaced_neither_by_a_model_nor_by_a_store(command, shapes_folder, tmp_path):
+    command("simulate", "-o", tmp_path / "a", "--frames", 2, "--store")
+    store = tmp_path / "a/simulated.store"
+    before = store.read_bytes()
+    for data, flags in ((tmp_path / "a", ["--overwrite", "--augment"]), (shapes_folder, [])):
+        command("train", data, "-o", store, *flags).assert_refused("not replaced")
+        command("train", data, "-o", tmp_path / "m", "--store", store, *flags).assert_refused("not replaced")
+    assert store.read_bytes() == before
+
+
+def test_save_replaces_its_path_and_keeps_it_private(forest, tmp_path):
+    (tmp_path / "m").write_text("anything")
+    (tmp_path / "m").chmod(0o600)
+    forest.save(tmp_path / "m")
+    assert ((tmp_path / "m").stat().st_mode & 0o777, gf.load(tmp_path / "m").method) == (0o600, "forest")
+
+
+def test_raw_labels_go_to_stdout(plain_forest, plain_file, shapes_folder, tmp_path):
+    words = [sys.executable, "-m", "gpuforest", "label", plain_file, shapes_folder, "-o", "-"]
+    done = subprocess.run([*words, "--device", "numpy"], capture_output=True, check=True)
+    labels = np.frombuffer(done.stdout, np.uint8).reshape(12, 60, 80)
+    assert np.array_equal(labels, plain_forest.predict(draw_shapes(12, seed=2)[0]))
+    assert b"Labelled 12 frames" in done.stderr
+
+
+def test_nothing_is_named_after_stdout(command, plain_file, shapes_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    label = "label", plain_file, shapes_folder
+    command(*label, "-o", "-", "--json").assert_refused("stdout")
+    command(*label, "-o", "-", "--overlay").assert_refused("-o DIR")
+    for words in ([*label, "--counts"], ["train", shapes_folder, "-o"], ["simulate", "-o"], ["demo", "-o"]):
+        command(*words, "-").assert_refused("stdout")
+    assert not list(tmp_path.glob("-*"))
+
+
+def test_json_has_the_joints_that_the_table_has(command, tmp_path, tmp_path_factory):
+    words = "label", *body_files(tmp_path_factory.getbasetemp()), "--frames", 1
+    frame, _ = lines_of(command(*words, "--json"))
+    command(*words, "--joints", tmp_path / "j.csv")
+    rows = csv.DictReader((tmp_path / "j.csv").read_text().splitlines())
+    expected = {row["joint"]: [float(row[f"{axis}_m"]) for axis in "xyz"] for row in rows}
+    assert len(expected) > 10
+    assert {joint["name"]: joint["position_m"] for joint in frame["joints"]} == expected
