@@ -43,6 +43,11 @@ def export_frames(
     writer = writer or Writer()
     for folder in filter(None, (dataset, previews)):
         writer.check_folder(folder)
+    origin = Path(source.origin)
+    if dataset is not None and origin.is_dir() and dataset.resolve().is_relative_to(origin.resolve()):
+        raise InputError(
+            f"{dataset} is within {origin}, whose frames it would repeat; give a folder beside it"
+        )
     count = 0
     with closing(source.using(in_order([DEPTH, *check_families("features", features)])).read()) as given:
         for frame in islice(islice(given, 0, None, every), limit):

@@ -155,3 +155,8 @@ def test_json_has_the_joints_that_the_table_has(command, tmp_path, tmp_path_fact
     expected = {row["joint"]: [float(row[f"{axis}_m"]) for axis in "xyz"] for row in rows}
     assert len(expected) > 10
     assert {joint["name"]: joint["position_m"] for joint in frame["joints"]} == expected
+
+
+def test_an_export_does_not_go_inside_its_source(command, shapes_folder):
+    command("inspect", shapes_folder, "--export", shapes_folder / "more").assert_refused("beside it")
+    assert not (shapes_folder / "more").exists()
