@@ -19,7 +19,8 @@ _FRAME = 1500  # its name, camera and counts; and 24 more for each class
 _SAVING = 4  # copies of the model that there are while it is joined and written
 _BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
 _LEAST_ROOM = 24 * MB
-_READ_PIXEL = 14  # while a frame is read or altered; and 7 more for each plane
+_READING_PROGRAM = 150 * MB  # before the kernels that grow trees are loaded
+_READ_PIXEL = 7  # while a frame is read or altered; and 9 more for each plane
 _LARGE_FRAME = 100 * MB  # a budget that is too small for less is refused later, when all needs are known
 _LEAST_READ_TASK = 1 << 20  # pixels that a thread reads at a time
 _MOST_WORKING = 700 * MB  # no backend on the host takes a larger batch
@@ -43,9 +44,9 @@ def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
 def reading_threads(budget: int, shape: tuple[int, ...], n_planes: int, threads: int) -> int:
     """How many threads may read frames of this (H, W) shape. Raises InputError if not even one may."""
     height, width = shape
-    pixel_bytes = _READ_PIXEL + 7 * n_planes
+    pixel_bytes = _READ_PIXEL + 9 * n_planes
     frame_bytes = height * width * pixel_bytes
-    if frame_bytes > _LARGE_FRAME and budget < (least := _PROGRAM + frame_bytes):
+    if frame_bytes > _LARGE_FRAME and budget < (least := _READING_PROGRAM + frame_bytes):
         raise InputError(
             f"`memory` is {budget / MB:,.0f} MB, and reading frames of {width}×{height} needs at least "
             f"{-(-least // MB)}MB; give that, or fewer `features`, or smaller frames"
