@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.base.arrays import Array
 from gpuforest.labelling.objects.cells import unit_vectors
 
-SAMPLES = 192  # points of each object, from which its axes are found
+SAMPLES = 120  # points of each object, from which its axes are found
 _TRIED_NORMALS = 24
 _SAME_FACE = 0.95  # a cosine
 _TURNS = np.linspace(0, np.pi / 2, 30, endpoint=False, dtype=np.float32)
