@@ -81,7 +81,7 @@ class Augmenter:
 
     def copy(self, frame: Frame, number: int) -> Frame:
         """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
-        key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7]), number)
+        key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7], "big"), number)
         draws = 2 * uniform(derive(key, np.arange(13))) - 1
         mirrored = self.mirrors and number % 2 == 0
         zoom = 1 + _ZOOM * draws[0]
