@@ -26,8 +26,19 @@ def simulate(
     frames: Annotated[int, Option(metavar="N", help="How many frames to write.")] = 1000,
     seed: Annotated[int, Option(metavar="N", help="Another seed gives other people and poses.")] = 0,
     scene: Annotated[
-        str, Option(metavar="none|room", help="A person alone, or in a room labelled as background.")
+        str,
+        Option(
+            metavar="none|room|crowd|walk",
+            help="A person alone or in a room; up to six in a room; or a recording.",
+        ),
     ] = "none",
+    backgrounds: Annotated[
+        Path | None, Option(metavar="DIR", help="Depth frames of an empty room, to put a crowd into.")
+    ] = None,
+    focal: Annotated[float | None, Option(metavar="PX", help="The backgrounds' focal length.")] = None,
+    depth_unit: Annotated[
+        str | None, Option(metavar="1mm", help="What one of their counts measures.")
+    ] = None,
     mocap: Annotated[
         Path | None, Option(metavar="DIR", help="A BVH file, or a folder of them, to take poses from.")
     ] = None,
@@ -70,6 +81,9 @@ def simulate(
         joint_map=_parse_joint_map(joint_map or []),
         mocap_share=SimulatorSettings.mocap_share if mocap_share is None else mocap_share,
         turned_share=turned_share,
+        backgrounds=backgrounds,
+        focal=focal,
+        depth_unit=depth_unit,
     )
     with stage("Simulating", frames, shown=True) as advance:
         simulator = write_dataset(

@@ -22,7 +22,7 @@ from gpuforest.base.parallel import map_ahead
 from gpuforest.base.tables import format_table
 from gpuforest.body.parts import BACKGROUND, BACKGROUND_COLOUR, PART_COLOURS, SCORED_JOINTS
 from gpuforest.body.pose.scores import evaluate_joints
-from gpuforest.body.simulation.simulator import SCENES, Simulator, SimulatorSettings
+from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
 from gpuforest.body.simulation.writing import write_dataset
 from gpuforest.labelling.pictures import shade_depth
 
@@ -171,7 +171,7 @@ def examples(picture: Path) -> None:
     """Draw the first simulated frames of each scene over their true parts, into the PNG file PICTURE."""
     palette, rows = np.zeros((256, 3), np.uint8), []
     palette[: BACKGROUND + 1] = (*PART_COLOURS, BACKGROUND_COLOUR)
-    for seed, scene in enumerate(SCENES):
+    for seed, scene in enumerate(("none", "room", "crowd")):
         frames = list(map(Simulator(SimulatorSettings(seed, scene=scene)).frame, range(4)))
         rows.append(np.hstack([np.dstack([shade_depth(frame.depth_mm)] * 3) for frame in frames]))
         rows.append(np.hstack([palette[frame.parts] for frame in frames]))

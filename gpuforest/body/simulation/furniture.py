@@ -11,7 +11,7 @@ Mesh = tuple[np.ndarray, np.ndarray]
 #: A shape's name, then its extent along x, y and z in a piece that fills -1..1, 0..1 and -1..1.
 Solid = tuple[str, Span, Span, Span]
 
-_FULL = (-1.0, 1.0)
+FULL = (-1.0, 1.0)
 
 
 def _lathe(sides: int, profile: list[tuple[float, float]]) -> Mesh:
@@ -24,19 +24,19 @@ def _lathe(sides: int, profile: list[tuple[float, float]]) -> Mesh:
 
 
 _PRISM = [(0.0, 0.0), (0.0, 1.0), (1.0, 1.0), (1.0, 0.0)]
-_SHAPES = {
+SHAPES = {
     "box": _lathe(4, _PRISM),
     "drum": _lathe(12, _PRISM),
     "ball": _lathe(12, [((1 - np.cos(t)) / 2, np.sin(t)) for t in np.linspace(0, np.pi, 8)]),
 }
 
 
-def _assemble(*solids: Solid) -> Mesh:
+def assemble(*solids: Solid) -> Mesh:
     vertices: list[np.ndarray] = []
     triangles = []
     for shape, *extent in solids:
         low, high = np.array(extent).T
-        points, faces = _SHAPES[shape]
+        points, faces = SHAPES[shape]
         triangles.append(faces + sum(map(len, vertices)))
         vertices.append(low + points * (high - low))
     return np.concatenate(vertices), np.concatenate(triangles).astype(np.int32)
@@ -60,54 +60,54 @@ class Piece:
     raised_m: Span = (0.0, 0.0)
 
 
-_BLOCK = _assemble(("box", _FULL, (0.0, 1.0), _FULL))
-_DRUM = _assemble(("drum", _FULL, (0.0, 1.0), _FULL))
-_TABLE = _assemble(("box", _FULL, (0.94, 1.0), _FULL), *_legs(0.94, 0.1))
-_DESK = _assemble(
-    ("box", _FULL, (0.58, 0.62), _FULL),
-    ("box", (0.4, 1.0), (0.0, 0.58), _FULL),
-    ("box", (-1.0, -0.94), (0.0, 0.58), _FULL),
+_BLOCK = assemble(("box", FULL, (0.0, 1.0), FULL))
+_DRUM = assemble(("drum", FULL, (0.0, 1.0), FULL))
+_TABLE = assemble(("box", FULL, (0.94, 1.0), FULL), *_legs(0.94, 0.1))
+_DESK = assemble(
+    ("box", FULL, (0.58, 0.62), FULL),
+    ("box", (0.4, 1.0), (0.0, 0.58), FULL),
+    ("box", (-1.0, -0.94), (0.0, 0.58), FULL),
     ("box", (-0.5, 0.2), (0.70, 1.0), (-0.6, -0.45)),
     ("drum", (-0.2, -0.1), (0.62, 0.70), (-0.7, -0.5)),
     ("ball", (0.5, 0.85), (0.60, 0.80), (-0.3, 0.4)),
 )
-_CHAIR = _assemble(
-    ("box", _FULL, (0.44, 0.5), _FULL), ("box", _FULL, (0.6, 1.0), (-1.0, -0.8)), *_legs(0.44, 0.16)
+_CHAIR = assemble(
+    ("box", FULL, (0.44, 0.5), FULL), ("box", FULL, (0.6, 1.0), (-1.0, -0.8)), *_legs(0.44, 0.16)
 )
-_OFFICE_CHAIR = _assemble(
-    ("drum", _FULL, (0.03, 0.07), _FULL),
+_OFFICE_CHAIR = assemble(
+    ("drum", FULL, (0.03, 0.07), FULL),
     ("drum", (-0.1, 0.1), (0.07, 0.4), (-0.1, 0.1)),
-    ("ball", _FULL, (0.36, 0.5), _FULL),
+    ("ball", FULL, (0.36, 0.5), FULL),
     ("ball", (-0.9, 0.9), (0.48, 1.0), (-1.0, -0.6)),
 )
-_SOFA = _assemble(
-    ("box", _FULL, (0.0, 0.48), _FULL),
-    ("box", _FULL, (0.48, 1.0), (-1.0, -0.5)),
-    ("drum", (-1.0, -0.75), (0.3, 0.72), _FULL),
-    ("drum", (0.75, 1.0), (0.3, 0.72), _FULL),
+_SOFA = assemble(
+    ("box", FULL, (0.0, 0.48), FULL),
+    ("box", FULL, (0.48, 1.0), (-1.0, -0.5)),
+    ("drum", (-1.0, -0.75), (0.3, 0.72), FULL),
+    ("drum", (0.75, 1.0), (0.3, 0.72), FULL),
     ("ball", (-0.7, -0.1), (0.45, 0.95), (-0.6, 0.0)),
 )
-_SHELVES = _assemble(
-    ("box", _FULL, (0.0, 1.0), (-1.0, -0.9)),
-    ("box", (-1.0, -0.94), (0.0, 1.0), _FULL),
-    ("box", (0.94, 1.0), (0.0, 1.0), _FULL),
-    *(("box", _FULL, (level, level + 0.02), _FULL) for level in (0.0, 0.25, 0.5, 0.75, 0.98)),
+_SHELVES = assemble(
+    ("box", FULL, (0.0, 1.0), (-1.0, -0.9)),
+    ("box", (-1.0, -0.94), (0.0, 1.0), FULL),
+    ("box", (0.94, 1.0), (0.0, 1.0), FULL),
+    *(("box", FULL, (level, level + 0.02), FULL) for level in (0.0, 0.25, 0.5, 0.75, 0.98)),
     ("box", (-0.9, 0.1), (0.27, 0.42), (-0.9, 0.6)),
     ("box", (-0.2, 0.8), (0.52, 0.70), (-0.9, 0.4)),
 )
-_LAMP = _assemble(
+_LAMP = assemble(
     ("drum", (-0.7, 0.7), (0.0, 0.03), (-0.7, 0.7)),
     ("drum", (-0.1, 0.1), (0.0, 0.85), (-0.1, 0.1)),
-    ("drum", _FULL, (0.82, 1.0), _FULL),
+    ("drum", FULL, (0.82, 1.0), FULL),
 )
-_PLANT = _assemble(
+_PLANT = assemble(
     ("drum", (-0.5, 0.5), (0.0, 0.25), (-0.5, 0.5)),
     ("drum", (-0.07, 0.07), (0.25, 0.7), (-0.07, 0.07)),
     ("ball", (-1.0, 0.2), (0.4, 0.7), (-0.6, 0.7)),
     ("ball", (-0.1, 1.0), (0.5, 0.85), (-0.9, 0.3)),
     ("ball", (-0.6, 0.4), (0.72, 1.0), (-0.3, 0.8)),
 )
-_HEAP = _assemble(("ball", _FULL, (-0.2, 0.7), _FULL), ("ball", (-0.8, 0.4), (0.3, 1.0), (-0.7, 0.5)))
+_HEAP = assemble(("ball", FULL, (-0.2, 0.7), FULL), ("ball", (-0.8, 0.4), (0.3, 1.0), (-0.7, 0.5)))
 
 PIECES = {
     "table": Piece(0.12, _TABLE, (0.6, 1.8), (0.4, 0.9), (0.5, 1.0)),
@@ -128,9 +128,7 @@ PIECES = {
 
 #: Things to sit on, with the seat's top at a height of 1.
 SEATS = (
-    _assemble(("box", _FULL, (0.88, 1.0), _FULL), *_legs(0.88, 0.15)),
-    _assemble(
-        ("box", _FULL, (0.88, 1.0), _FULL), ("box", _FULL, (1.2, 1.95), (-1.2, -1.0)), *_legs(0.88, 0.15)
-    ),
-    _assemble(("box", (-2.5, 2.5), (0.0, 1.0), _FULL), ("box", (-2.5, 2.5), (0.0, 2.0), (-1.9, -1.0))),
+    assemble(("box", FULL, (0.88, 1.0), FULL), *_legs(0.88, 0.15)),
+    assemble(("box", FULL, (0.88, 1.0), FULL), ("box", FULL, (1.2, 1.95), (-1.2, -1.0)), *_legs(0.88, 0.15)),
+    assemble(("box", (-2.5, 2.5), (0.0, 1.0), FULL), ("box", (-2.5, 2.5), (0.0, 2.0), (-1.9, -1.0))),
 )

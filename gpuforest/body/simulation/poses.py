@@ -199,11 +199,15 @@ def _pose_arms(rng: FrameRandom, stance: Stance, heading_deg: float, pose: np.nd
 def draw_pose(rng: FrameRandom, figure: Figure) -> tuple[str, np.ndarray]:
     """A stance's name and a pose (bones, 3, 3) in it. The collar bones are left to `lift_shoulders`."""
     name = rng.pick(_STANCE_SHARES)
-    stance = STANCES[name]
+    return name, draw_pose_in(rng, figure, STANCES[name])
+
+
+def draw_pose_in(rng: FrameRandom, figure: Figure, stance: Stance) -> np.ndarray:
+    """A pose (bones, 3, 3) in the given stance, with either leg leading."""
     pose = np.zeros((BONE_COUNT, 3, 3))
     heading_deg = _pose_trunk(rng, stance, pose)
     for side in SIDES:
         pose[bone_on(side, "collar")] = pose[BONE["chest"]]
     _pose_legs(rng, stance, figure, pose)
     _pose_arms(rng, stance, heading_deg, pose)
-    return name, mirror_pose(pose) if rng.happens(0.5) else pose
+    return mirror_pose(pose) if rng.happens(0.5) else pose

@@ -38,6 +38,10 @@ class FrameRandom(random.Random):
         """One key, in proportion to its value."""
         return self.choices(list(shares), list(shares.values()))[0]
 
+    def for_arrays(self) -> np.random.Generator:
+        """A generator for many values at once, which follows from this one."""
+        return np.random.default_rng(self.getrandbits(64))
+
     def tile_corner(self) -> tuple[int, int]:
         """Where to start reading a noise tile."""
         return self.randrange(TILE), self.randrange(TILE)

@@ -55,7 +55,7 @@ def _draw_walls(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> list[
     return walls
 
 
-def _gap_m(point_m: np.ndarray, centre_m: np.ndarray, facing: np.ndarray, size_m: tuple[float, ...]) -> float:
+def gap_m(point_m: np.ndarray, centre_m: np.ndarray, facing: np.ndarray, size_m: tuple[float, ...]) -> float:
     """The distance over the floor from a point to a piece's footprint."""
     x, _, z = ((point_m - centre_m) @ facing).tolist()
     return math.hypot(max(abs(x) - size_m[0], 0.0), max(abs(z) - size_m[2], 0.0))
@@ -93,8 +93,8 @@ def draw_room(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> None:
             centre_m = eye_m + turn(bearing_deg)[:, 2] * rng.within((distance_m / 2, distance_m + 2.5))
         # A tall piece on the line of sight would leave nothing of the person to learn from.
         sight_line = (0.0,) if size_m[1] + piece.raised_m[1] < 1.0 or occluder else (0.0, 0.2, 0.4, 0.6, 0.8)
-        if _gap_m(eye_m, centre_m, facing, size_m) < _CAMERA_SPACE_M or any(
-            _gap_m(eye_m * share, centre_m, facing, size_m) < _PERSONAL_SPACE_M for share in sight_line
+        if gap_m(eye_m, centre_m, facing, size_m) < _CAMERA_SPACE_M or any(
+            gap_m(eye_m * share, centre_m, facing, size_m) < _PERSONAL_SPACE_M for share in sight_line
         ):
             continue
         centre_m[1] = rng.within(piece.raised_m)

@@ -13,7 +13,10 @@ import numpy as np
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.body import parts
+from gpuforest.body.simulation.backgrounds import checksum, load_backgrounds
+from gpuforest.body.simulation.crowd import crowd_frame
 from gpuforest.body.simulation.figure import Figure, draw_figure
+from gpuforest.body.simulation.frames import SimulatedFrame, visible_joints
 from gpuforest.body.simulation.limbs import clear_arms, lift_shoulders
 from gpuforest.body.simulation.mocap import check_joint_map, load_poses
 from gpuforest.body.simulation.poses import draw_pose
@@ -26,13 +29,12 @@ from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose
 from gpuforest.body.simulation.skin import PosedBody, pose_body
 from gpuforest.body.simulation.template import body_template
 from gpuforest.body.simulation.viewpoint import DISTANCE_M, Camera, draw_camera, facing_camera
+from gpuforest.body.simulation.walk import Walk
 
-SCENES = ("none", "room")
+SCENES = ("none", "room", "crowd", "walk")
 _FRAME_SIDES_PX = (32, 4096)
 #: Sitting people whose seat survives background removal.
 _SEAT_LEFT_SHARE = 0.3
-#: A joint counts as hidden when the surface in front of it is further off than this, in statures.
-_COVER = np.array([0.16 if name.endswith(("spine", "hip", "center")) else 0.10 for name in parts.JOINT_NAMES])
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class SimulatorSettings:
     seed: int = 0
     width: int = 320
     height: int = 240
-    #: "none" is a person with the background removed; "room" is a raw frame.
+    #: "none" is a person with the background removed; "room" is a raw frame of one person, and "crowd" a raw
+    #: frame of none to six. "walk" is one recording of people who walk past each other.
     scene: str = "none"
     #: A BVH file, or a folder that is searched for them.
     mocap: str | os.PathLike[str] | None = None
@@ -52,6 +55,11 @@ class SimulatorSettings:
     mocap_share: float = 0.4
     #: The share of frames in which the person does not face the camera.
     turned_share: float = 0.2
+    #: A folder of depth frames of an empty room, to put a crowd into. Each is reduced to about `width`.
+    backgrounds: str | os.PathLike[str] | None = None
+    #: The backgrounds' focal length in pixels and their depth unit, if their folder does not say.
+    focal: float | None = None
+    depth_unit: str | float | None = None
 
     def __post_init__(self) -> None:
         checks.whole_number("seed", self.seed, 0)
@@ -63,26 +71,20 @@ class SimulatorSettings:
             raise InputError(f"`scene` is {self.scene!r}; use {' or '.join(map(repr, SCENES))}")
         if self.mocap is not None and not isinstance(self.mocap, str | os.PathLike):
             raise InputError(f"`mocap` is {self.mocap!r}; give the path of a BVH file or of a folder of them")
+        if self.backgrounds is None and (self.focal, self.depth_unit) != (None, None):
+            raise InputError("`focal` and `depth_unit` describe the frames of `backgrounds`; give those too")
+        if self.backgrounds is not None:
+            if not isinstance(self.backgrounds, str | os.PathLike):
+                raise InputError(f"`backgrounds` is {self.backgrounds!r}; give a folder of depth frames")
+            if self.scene not in ("none", "crowd"):
+                raise InputError(f"`backgrounds` take a crowd, and `scene` is {self.scene!r}; leave it out")
+            object.__setattr__(self, "scene", "crowd")
+        if self.scene == "walk" and self.mocap is not None:
+            raise InputError("the people of a walk have a gait of their own; leave `mocap` out")
         if self.joint_map:
             if self.mocap is None:
                 raise InputError("a joint map was given without motion capture; add `mocap` or drop the map")
             check_joint_map(self.joint_map)
-
-
-@dataclass(frozen=True)
-class SimulatedFrame:
-    """One frame, not mirrored. The principal point is (width / 2, height / 2)."""
-
-    #: (H, W) uint16; 0 where there is no reading.
-    depth_mm: np.ndarray
-    #: (H, W) uint8 indices into `PART_NAMES`, `BACKGROUND` in rooms, and `UNLABELLED` where there is no
-    #: depth. Outside rooms, scraps of floor and seat have depth but are `UNLABELLED` too.
-    parts: np.ndarray
-    focal_px: float
-    #: (J, 3) in the order of `JOINT_NAMES`: x right, y down, z forward.
-    joints_m: np.ndarray
-    #: (J,) bool: inside the frame, and not behind something else.
-    visible: np.ndarray
 
 
 class Simulator:
@@ -92,11 +94,23 @@ class Simulator:
         self.settings = settings = settings or SimulatorSettings()
         self._template = body_template()
         self._captured = None if settings.mocap is None else load_poses(settings.mocap, settings.joint_map)
+        size = (int(settings.width), int(settings.height))
+        self._walk = Walk(int(settings.seed), size) if settings.scene == "walk" else None
+        self._backgrounds = []
+        if settings.backgrounds is not None:
+            self._backgrounds = load_backgrounds(
+                settings.backgrounds, size[0], settings.focal, settings.depth_unit
+            )
+
+    @property
+    def has_several_people(self) -> bool:
+        """Whether frames have `people`, and joints for each of them."""
+        return self.settings.scene in ("crowd", "walk")
 
     @property
     def class_names(self) -> tuple[str, ...]:
         """The name of each mask value."""
-        return parts.PART_NAMES + ((parts.BACKGROUND_NAME,) if self.settings.scene == "room" else ())
+        return parts.PART_NAMES + ((parts.BACKGROUND_NAME,) if self.settings.scene != "none" else ())
 
     @property
     def class_colours(self) -> tuple[tuple[int, int, int], ...]:
@@ -119,17 +133,26 @@ class Simulator:
             facts["mocap_share"] = float(settings.mocap_share)
             facts["mocap_poses"] = len(self._captured)
             facts["mocap_checksum"] = zlib.crc32(self._captured.tobytes())
+        if self._backgrounds:
+            facts["backgrounds"] = len(self._backgrounds)
+            facts["backgrounds_checksum"] = checksum(self._backgrounds)
         return facts
 
     def frame(self, index: int) -> SimulatedFrame:
         """Frame `index`, which depends on the settings and the index alone."""
         rng = self._chance(index)
+        settings = self.settings
+        size = (int(settings.width), int(settings.height))
+        if self._walk:
+            return self._walk.frame(index, rng)
+        if self._backgrounds:
+            return rng.choice(self._backgrounds).frame(rng, self._draw_captured, settings.turned_share)
+        if settings.scene == "crowd":
+            return crowd_frame(rng, size, self._draw_captured, settings.turned_share)
         figure = draw_figure(rng, self._template)
         stance, pose = self._draw_pose(rng, figure)
         sensor = draw_sensor(rng, self.settings.scene)
         body = self._pose_body(rng, figure, pose, sensor)
-        settings = self.settings
-        size = (int(settings.width), int(settings.height))
         camera = draw_camera(rng, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
         return self._photograph(rng, body, stance, camera, sensor)
 
@@ -138,6 +161,8 @@ class Simulator:
 
         Each change of pose takes `steps` frames. The camera stands still, and sees the whole body.
         """
+        if self.has_several_people:
+            raise InputError("`motion` shows one person; for several, take the frames of `scene='walk'`")
         checks.whole_number("n_poses", n_poses, 1)
         checks.whole_number("steps", steps, 1)
         rng = self._chance(index)
@@ -179,23 +204,16 @@ class Simulator:
                 draw_seat(rng, canvas, body.joints_m, parts.UNLABELLED)
 
         joints_m = camera.to_camera(body.joints_m)
-        visible = _visible(canvas, joints_m, _COVER * body.stature_m)
+        visible = visible_joints(canvas, joints_m, body.stature_m, np.arange(256) < parts.BACKGROUND)
         depth_mm, labels = sense(rng, sensor, canvas)
         return SimulatedFrame(depth_mm, labels, camera.focal_px, joints_m, visible)
 
+    def _draw_captured(self, rng: FrameRandom) -> np.ndarray | None:
+        if self._captured is None or not rng.happens(self.settings.mocap_share):
+            return None
+        pose = self._captured[rng.randrange(len(self._captured))].astype(float)
+        return mirror_pose(pose) if rng.happens(0.5) else pose
+
     def _draw_pose(self, rng: FrameRandom, figure: Figure) -> tuple[str, np.ndarray]:
-        if self._captured is not None and rng.happens(self.settings.mocap_share):
-            pose = self._captured[rng.randrange(len(self._captured))].astype(float)
-            return "captured", mirror_pose(pose) if rng.happens(0.5) else pose
-        return draw_pose(rng, figure)
-
-
-def _visible(canvas: Canvas, joints_m: np.ndarray, cover_m: np.ndarray) -> np.ndarray:
-    """(J,) whether each joint projects onto the body, close behind its surface."""
-    camera = canvas.camera
-    columns, rows = np.rint(camera.to_pixels(joints_m)).astype(int).T
-    inside = (joints_m[:, 2] > 0) & (columns >= 0) & (columns < camera.width)
-    inside &= (rows >= 0) & (rows < camera.height)
-    pixels = (rows * inside, columns * inside)
-    on_body = canvas.parts[pixels] < parts.BACKGROUND
-    return inside & on_body & (canvas.inv_depth[pixels] * (joints_m[:, 2] - cover_m) < 1)
+        pose = self._draw_captured(rng)
+        return draw_pose(rng, figure) if pose is None else ("captured", pose)

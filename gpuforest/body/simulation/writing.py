@@ -68,6 +68,11 @@ class _FrameRecord:
     arrays: tuple[np.ndarray, np.ndarray] | None  # depth and parts, unless they went into files
 
 
+def _joint_rows(start: str, joints_m: np.ndarray, visible: np.ndarray) -> str:
+    joints = zip(JOINT_NAMES, joints_m.tolist(), visible.tolist(), strict=True)
+    return "".join(f"{start},{joint},{x:.4f},{y:.4f},{z:.4f},{seen:d}\n" for joint, (x, y, z), seen in joints)
+
+
 def _make(simulator: Simulator, folder: Path | None, record: Record, index: int) -> _FrameRecord:
     name = f"{index:06d}"
     frame = simulator.frame(index)
@@ -76,11 +81,12 @@ def _make(simulator: Simulator, folder: Path | None, record: Record, index: int)
         mask.putpalette(b"".join(map(bytes, simulator.class_colours)).ljust(3 * 256, b"\0"))
         _write_png(folder / f"{name}_depth.png", Image.fromarray(frame.depth_mm), record)
         _write_png(folder / f"{name}_label.png", mask, record)
-    joints = zip(JOINT_NAMES, frame.joints_m.tolist(), frame.visible.tolist(), strict=True)
-    rows = [f"{name},{joint},{x:.4f},{y:.4f},{z:.4f},{seen:d}\n" for joint, (x, y, z), seen in joints]
-    return _FrameRecord(
-        name, frame.focal_px, "".join(rows), None if folder else (frame.depth_mm, frame.parts)
-    )
+    if frame.people is None:
+        rows = _joint_rows(name, frame.joints_m, frame.visible)
+    else:
+        people = enumerate(zip(frame.joints_m, frame.visible, strict=True), 1)
+        rows = "".join(_joint_rows(f"{name},{number}", *person) for number, person in people)
+    return _FrameRecord(name, frame.focal_px, rows, None if folder else (frame.depth_mm, frame.parts))
 
 
 def _make_on_worker(
@@ -140,7 +146,9 @@ def write_dataset(
     focal_px: dict[str, float] = {}
 
     def noted(made: Iterable[_FrameRecord]) -> Iterator[_FrameRecord]:
-        header = ",".join((*joint_files.COLUMNS, "visible")) + "\n"
+        first, *others = joint_files.COLUMNS
+        person = [joint_files.PERSON_COLUMN] * simulator.has_several_people
+        header = ",".join((first, *person, *others, "visible")) + "\n"
         with Writer(overwrite=True) as joints_writer:
             joints_file = joints_writer.growing(folder / joint_files.FILE_NAME, TEXT, header.encode())
             for each in made:
