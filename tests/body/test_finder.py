@@ -135,3 +135,17 @@ def test_cropping_a_frame_changes_none_of_its_modes(body_model, people):
         modes_m, areas_m2 = find_modes(depth_mm / 1000, proba, focal_px, (160, 120))
         expected_m = modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
         np.testing.assert_array_equal(_strongest_modes(body_model, data, i), expected_m)
+
+
+def test_a_model_of_people_alone_warns_of_a_room(body_model):
+    frame = gf.Simulator(gf.SimulatorSettings(1, 160, 120, "room")).frame(0)
+    with pytest.warns(gf.InputWarning, match="seems to show a room"):
+        body_model.predict_joints(frame.depth_mm, frame.focal_px)
+
+
+def test_a_scrap_of_surface_has_no_joints(body_model):
+    depth = np.zeros((120, 160), np.uint16)
+    depth[60:64, 80:84] = 2500
+    positions_m, confidence = body_model.predict_joints(depth, 140)
+    assert np.isnan(positions_m).all()
+    assert not confidence.any()

@@ -31,6 +31,10 @@ _USUAL_AREA_CM2 = {
 }  # fmt: skip
 #: A joint with this share of its usual area has a confidence of one half.
 _HALF_SURE = 0.25
+#: A joint with less than this share has no support, and nor has a body whose best joints' median is less.
+_LEAST_SUPPORT = 0.01
+_LEAST_BODY_SUPPORT = 0.1
+_BODY_JOINTS = 9
 #: The weight of a bone's length against the logarithm of a mode's area, when choosing.
 _LENGTH_WEIGHT = 1.25
 #: A bone's stiffness is (this / its deviation)², against 1 for the mode of a joint in plain view.
@@ -109,8 +113,11 @@ def _relax(seen_m: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def assemble(modes_m: np.ndarray, areas_m2: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Positions (J, 3) in metres and confidences (J,) from 0 to 1, from modes (J, M, 3) and areas (J, M).
 
-    A joint whose modes are NaN, with no area, gets a NaN position and a confidence of 0.
+    A joint with next to no area under its mode gets a NaN position and a confidence of 0.
     """
     chosen = np.arange(len(JOINT_NAMES)), _choose(modes_m, areas_m2)
     support = areas_m2[chosen] / _USUAL_AREA_M2
+    support *= (support >= _LEAST_SUPPORT) & (
+        np.median(np.sort(support)[-_BODY_JOINTS:]) >= _LEAST_BODY_SUPPORT
+    )
     return _relax(modes_m[chosen], support), support / (support + _HALF_SURE)

@@ -1,5 +1,6 @@
 """A person's joints in a depth frame, from a model that labels body parts."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,28 @@ import numpy as np
 from gpuforest.backends.base import on_host
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
+from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.body.parts import PART_NAMES
 from gpuforest.body.pose.finder import JointFinder
 from gpuforest.data.depth import has_reading, to_units
 from gpuforest.ensembles.model import Model
 from gpuforest.labelling.frames import as_frames
 from gpuforest.labelling.options import LabelOptions, check_centre
+
+#: A frame shows more than one person's body if its readings cover more than either of these.
+_LARGEST_BODY_M2 = 2.5
+_LARGEST_SHARE = 0.6
+
+
+def _warn_of_a_room(depth_m: Array, focal_px: float) -> None:
+    some_m = depth_m[::4, ::4]
+    if np.square(4 * some_m / focal_px).sum() > _LARGEST_BODY_M2 or (some_m > 0).mean() > _LARGEST_SHARE:
+        warnings.warn(
+            "this model knows only people with the background removed, but the frame seems to show a room, "
+            "so its joints will be wrong; use gpuforest track or PeopleTracker, which take raw frames",
+            InputWarning,
+            stacklevel=4,
+        )
 
 
 class PoseEstimator:
@@ -67,6 +84,8 @@ class PoseEstimator:
         `depth` is in multiples of the model's resolution, with 0 at every pixel that is not to be used.
         """
         depth_m = depth * self.model.profile.resolution_m
+        if proba.shape[2] == len(PART_NAMES):
+            _warn_of_a_room(depth_m, options.focal_px)
         x, y = options.centre_px
         if not options.mirrored:
             return self._finder.find(depth_m, proba, options.focal_px, (x, y))

@@ -86,11 +86,12 @@ def score_joints(
     confidence: np.ndarray,
     true_m: np.ndarray,
     names: Sequence[str] = SCORED_JOINTS,
+    is_false: np.ndarray | None = None,
 ) -> JointScores:
     """Scores the joints in `names`, given positions (N, J, 3) and confidences (N, J) in `JOINT_NAMES` order.
 
     A NaN in `found_m` is a joint not reported, which is a miss. A NaN in `true_m` is a joint whose place is
-    unknown, which is not scored.
+    unknown, which is not scored. (N,) `is_false` marks skeletons of no one, which count against precision.
     """
     found_m = np.asarray(found_m)
     confidence = np.asarray(confidence)
@@ -107,7 +108,8 @@ def score_joints(
     if strangers := [name for name in names if name not in JOINT_NAMES]:
         raise InputError(f"there is no joint named {', '.join(strangers)}; use {', '.join(JOINT_NAMES)}")
     known = np.isfinite(true_m).all(axis=2)
-    proposed = known & np.isfinite(found_m).all(axis=2)
+    judged = known if is_false is None else known | is_false[:, None]
+    proposed = judged & np.isfinite(found_m).all(axis=2)
     hits = np.linalg.norm(found_m - true_m, axis=2) <= HIT_RADIUS_M
     scored = {name: JOINT_NAMES.index(name) for name in names if known[:, JOINT_NAMES.index(name)].any()}
     if not scored:
