@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
+from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.extras import import_extra
 from gpuforest.base.limits import NO_LABEL
@@ -23,7 +24,8 @@ from gpuforest.labelling.objects.finder import Objects
 from gpuforest.streams.answers import Joints, LabelledFrame
 
 _MOST_POINTS = 40_000  # a frame; more would only slow the viewer
-_IMAGE = "world/camera/image"
+IMAGE = "world/camera/image"
+_WHITE = 255, 255, 255
 
 
 @contextmanager
@@ -58,8 +60,8 @@ def _relayed(file: GrowingFile) -> Iterator[str]:
         raise errors[0]
 
 
-class Viewer:
-    """An output that logs depth, labels, 3D points, objects and the skeleton. Use it in a `with` block."""
+class Recording:
+    """What every viewer shares: the window, the file, depth and skeletons. Use it in a `with` block."""
 
     def __init__(self, writer: Writer, view_file: Path | None = None, view: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
@@ -79,8 +81,11 @@ class Viewer:
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
-    def _begin(self, frame: LabelledFrame) -> None:
-        """Open the window and file. Called at the first frame, so a failed start keeps an old recording."""
+    def _open(self, image: str, scenes: dict[str, list[str]]) -> None:
+        """Open the window and file, with views of the depth, of one more image, and of 3D scenes by name.
+
+        Call it at the first frame, so that a failed start keeps an old recording.
+        """
         rr = self._rr
         views = rr.blueprint
         stream = rr.RecordingStream("gpuforest")
@@ -96,43 +101,73 @@ class Viewer:
         if self._file is not None:
             self._file.append(b"")
             sinks.append(rr.FileSink(self._closing.enter_context(_relayed(self._file))))
-        flat = [
-            views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in ("depth", "labels")
-        ]
-        # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
-        scenes = {"Points": ["world/points", "world/objects"]}
-        if frame.joints:
-            scenes["Skeleton"] = ["world/joints", "world/bones"]
+        flat = [views.Spatial2DView(name=name.title(), origin=f"{IMAGE}/{name}") for name in ("depth", image)]
         solid = [
             views.Spatial3DView(name=name, origin="world", contents=shown) for name, shown in scenes.items()
         ]
         layout = views.Blueprint(views.Horizontal(views.Vertical(*flat), *solid), collapse_panels=True)
         self._closing.callback(stream.disconnect)  # which first sends or writes all that was logged
         stream.set_sinks(*sinks, default_blueprint=layout)
-        palette = frame.classes.palette.tolist()
-        classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]
-        stream.log("world", rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))]), static=True)
         stream.log("world", rr.ViewCoordinates.RDF, static=True)
         self._stream = stream
+
+    def _log_depth(
+        self,
+        depth: Array,
+        resolution_m: float,
+        focal_px: float,
+        centre_px: tuple[float, float],
+        n_dropped: int,
+    ) -> None:
+        """Begins the next frame."""
+        rr = self._rr
+        stream = self._stream
+        height, width = depth.shape
+        stream.set_time("frame", sequence=self._n_frames + n_dropped)
+        self._n_frames += 1
+        camera = rr.Pinhole(
+            focal_length=focal_px,
+            principal_point=centre_px,
+            width=width,
+            height=height,
+            image_plane_distance=0.2,
+        )
+        stream.log(IMAGE, camera)
+        stream.log(f"{IMAGE}/depth", rr.DepthImage(depth, meter=1 / resolution_m))
+
+    def _log_skeleton(self, joints: Joints, path: str = "world", colour: tuple[int, ...] = _WHITE) -> None:
+        rr = self._rr
+        positions_m = joints.positions_m
+        shown = np.isfinite(positions_m).all(axis=1) & (joints.confidence >= LEAST_CONFIDENCE)
+        names = [name for name, is_shown in zip(joints.names, shown, strict=True) if is_shown]
+        bones = [positions_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
+        points = rr.Points3D(positions_m[shown], radii=0.025, colors=colour, labels=names, show_labels=False)
+        self._stream.log(f"{path}/joints", points)
+        self._stream.log(f"{path}/bones", rr.LineStrips3D(bones, radii=0.01, colors=colour))
+
+
+class Viewer(Recording):
+    """An output that logs depth, labels, 3D points, objects and the skeleton."""
+
+    def _begin(self, frame: LabelledFrame) -> None:
+        # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
+        scenes = {"Points": ["world/points", "world/objects"]}
+        if frame.joints:
+            scenes["Skeleton"] = ["world/joints", "world/bones"]
+        self._open("labels", scenes)
+        palette = frame.classes.palette.tolist()
+        classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]
+        self._stream.log(
+            "world", self._rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))]), static=True
+        )
 
     def __call__(self, frame: LabelledFrame) -> None:
         if self._stream is None:
             self._begin(frame)
         rr = self._rr
         stream = self._stream
-        height, width = frame.depth.shape
-        stream.set_time("frame", sequence=self._n_frames + frame.n_dropped)
-        self._n_frames += 1
-        camera = rr.Pinhole(
-            focal_length=frame.focal_px,
-            principal_point=frame.centre_px,
-            width=width,
-            height=height,
-            image_plane_distance=0.2,
-        )
-        stream.log(_IMAGE, camera)
-        stream.log(f"{_IMAGE}/depth", rr.DepthImage(frame.depth, meter=1 / frame.resolution_m))
-        stream.log(f"{_IMAGE}/labels", rr.SegmentationImage(frame.labels))
+        self._log_depth(frame.depth, frame.resolution_m, frame.focal_px, frame.centre_px, frame.n_dropped)
+        stream.log(f"{IMAGE}/labels", rr.SegmentationImage(frame.labels))
 
         step = int(np.sqrt(np.count_nonzero(frame.labels != NO_LABEL) / _MOST_POINTS)) + 1
         y, x = (step * index for index in np.nonzero(frame.labels[::step, ::step] != NO_LABEL))
@@ -156,14 +191,3 @@ class Viewer:
             labels=[f"{found.class_name} {found.number}" for found, _ in boxed],
         )
         self._stream.log("world/objects", boxes)
-
-    def _log_skeleton(self, joints: Joints) -> None:
-        rr = self._rr
-        positions_m = joints.positions_m
-        shown = np.isfinite(positions_m).all(axis=1) & (joints.confidence >= LEAST_CONFIDENCE)
-        names = [name for name, is_shown in zip(joints.names, shown, strict=True) if is_shown]
-        bones = [positions_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
-        white = 255, 255, 255
-        points = rr.Points3D(positions_m[shown], radii=0.025, colors=white, labels=names, show_labels=False)
-        self._stream.log("world/joints", points)
-        self._stream.log("world/bones", rr.LineStrips3D(bones, radii=0.01, colors=white))
