@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from gpuforest.ensembles.regression import BaggedRegressor as BaggedRegressor
     from gpuforest.ensembles.regression import BoostedRegressor as BoostedRegressor
     from gpuforest.evaluation.metrics import Report as Report
+    from gpuforest.export.writing import export_model as export_model
     from gpuforest.labelling.feature_matrix import depth_features as depth_features
     from gpuforest.labelling.labeller import Labeller as Labeller
     from gpuforest.labelling.labeller import Labelling as Labelling
@@ -60,6 +61,7 @@ _PLACES = [
     "gpuforest.ensembles.loading:load",
     "gpuforest.ensembles.model:Model",
     "gpuforest.evaluation.metrics:Report",
+    "gpuforest.export.writing:export_model",
     "gpuforest.labelling.feature_matrix:depth_features",
     "gpuforest.labelling.labeller:Labeller",
     "gpuforest.labelling.labeller:Labelling",

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import gpuforest as gf
+
 CHECKOUT = Path(__file__).parents[1]
 
 
@@ -15,6 +17,10 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -56,6 +62,9 @@ def test_an_installed_copy_trains_and_labels(package, source, shapes_folder, tmp
     run(site / "bin" / "gpuforest", "train", shapes_folder, "-o", "m", "--trees", 1, "--pixels", 100, **away)
     run(site / "bin" / "gpuforest", "label", "m", shapes_folder, "-o", "out", **away)
     assert len(list((tmp_path / "out").glob("*_label.png"))) == 12
+    run(site / "bin" / "gpuforest", "export", "m", "-o", "installed", **away)
+    gf.export_model(gf.load(tmp_path / "m"), tmp_path / "checkout")
+    assert files_in(tmp_path / "installed") == files_in(tmp_path / "checkout")
     script = "from gpuforest.backends.cuda.sources import *; print(KERNEL_FOLDER, kernel_source('respond'))"
     found = run(sys.executable, "-c", script, **away)
     assert found.startswith(str(site / "gpuforest" / "kernels"))

@@ -31,6 +31,7 @@ COMMANDS = [
     "inspect",
     "combine",
     "compare",
+    "export",
     "simulate",
     "doctor",
 ]

@@ -43,6 +43,8 @@ OUTPUTS = [
     Output(f"train data -o out/m --trees 1 --max-depth 2 {TINY}", "out/m", WITH_MASKS),
     Output(f"train data -o out/m --trees 1 --max-depth 2 --store out/s {TINY}", "out/s", WITH_MASKS),
     Output("combine model other -o out/m", "out/m", "model other"),
+    Output("export model -o out", "out/model.bin", "model"),
+    Output("export model -o out", "out/CMakeLists.txt", "model"),
     Output(f"{LABEL} -o out", "out/000001_label.png", LABEL_INPUTS),
     Output(f"{LABEL} -o out --overlay", "out/000001_overlay.png", LABEL_INPUTS),
     Output(f"{LABEL} -o out --confidence", "out/000001_confidence.png", LABEL_INPUTS),
@@ -203,7 +205,7 @@ def test_no_foreign_byte_changes(output, seed, command, workspace, tmp_path, mon
             assert done.code == 0, trial
             assert path.stat().st_size > len("a year's work\n"), trial
             assert path.is_symlink() or change is linked or after[path][1] == before[path][1], trial
-        elif change is read_only and "--export" in output.words:  # it holds that very frame
+        elif change is read_only and "export" in output.words:  # it holds those very bytes
             assert after[path] == before[path], trial
         elif not may_replace or change is empty:
             assert done.code == 2, trial

@@ -1,0 +1,1 @@
+"""A model as a C++ library that needs no Python. Its sources are in `project`."""

@@ -1,0 +1,65 @@
+"""Small models of each kind that can be exported, and frames that are hard in different ways."""
+
+import subprocess
+from functools import cache
+
+import numpy as np
+
+import gpuforest as gf
+from gpuforest.base.limits import FAR
+from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from tests.features.scenes import table_scene
+
+_SMALL = {"pixels": 400, "n_candidates": 32, "device": "cpu"}
+
+
+def _cascade(last, **settings):
+    return gf.Cascade(last=last, first_depth=4, tolerance=0.05, device="cpu", **settings)
+
+
+MODELS = {
+    "forest": lambda: gf.RandomForest(3, 12, **_SMALL),
+    "plain forest": lambda: gf.ExtraTrees(2, 10, features="depth", refine=False, **_SMALL),
+    "many classes": lambda: gf.RandomForest(2, 10, **_SMALL),
+    "few planes": lambda: gf.AdaBoost(2, 2, refine=False, **_SMALL),
+    "boosting in quarter millimetres": lambda: gf.GradientBoosting(4, 5, resolution=0.00025, **_SMALL),
+    "cascade": lambda: _cascade(gf.GradientBoosting(3, 5, **_SMALL)),
+    "plain cascade": lambda: _cascade(gf.RandomForest(2, 8, **_SMALL), refine=False),
+}
+
+
+@cache
+def trained(name):
+    depth, labels = draw_shapes(12)
+    if name == "many classes":
+        labels = labels * 70 + np.arange(80) // 12
+    if name == "cascade":  # two common classes, and two that share the rest
+        labels = np.where(labels == 0, 3 * (np.arange(80) > 40), labels)
+    return MODELS[name]().fit(depth, labels, focal=FOCAL_PX)
+
+
+def frames():
+    """Stacks of depth with their focal lengths. A stack's frames differ, so that stale memory shows."""
+    random = np.random.default_rng(0)
+    shapes = draw_shapes(3, 1, 61, 83)[0]
+    shapes[1, 10:40, 5:60] = 0
+    shapes[2] = 0
+    table = table_scene(70, noise_mm=2, shape=(100, 131), focal_px=400)[0]
+    extremes = np.array([0, 1, 800, 810, 9000, FAR - 1, FAR], np.uint16)[random.integers(0, 7, (2, 19, 22))]
+    return {
+        "shapes": (shapes, 83.0),
+        "a table, in cells of three pixels": (np.stack([table, table[::-1]]), 400.5),
+        "a wide lens": (extremes, 1.0),
+        "a long lens": (shapes[:1, :45], 1e6),
+        "one pixel": (np.full((1, 1), 900, np.uint16), 30.0),
+    }
+
+
+def run(*words, stdin=b"", **options):
+    return subprocess.run(list(map(str, words)), input=stdin, capture_output=True, timeout=300, **options)
+
+
+def output_of(*words, **options):
+    done = run(*words, **options)
+    assert (done.returncode, done.stderr) == (0, b""), done.stderr.decode()
+    return done.stdout

@@ -1,0 +1,146 @@
+"""The exported library gives Python's answers, and says what is wrong with anything else."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.data.shapes import draw_shapes
+from gpuforest.labelling.refining import Smoothing
+from tests.export.cases import MODELS, frames, output_of, run, trained
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
+STORED = Path(__file__).parents[1] / "formats" / "1"
+BUILDS = {"native": MODELS, "sanitized": MODELS, "aarch64": MODELS, "x86-64 without AVX2": ["many classes"]}
+
+
+def labels_from(program, model_file, depth, focal_px, threads=3):
+    height, width = depth.shape[-2:]
+    found = output_of(*program, model_file, width, height, repr(focal_px), threads, stdin=depth.tobytes())
+    return np.frombuffer(found, np.uint8).reshape(depth.shape)
+
+
+@pytest.mark.parametrize(
+    ("label_program", "name"),
+    [(build, name) for build, names in BUILDS.items() for name in names],
+    indirect=["label_program"],
+)
+def test_it_gives_pythons_labels(name, label_program, tmp_path):
+    model = trained(name)
+    model_file = gf.export_model(model, tmp_path)
+    for case, (depth, focal_px) in frames().items():
+        expected = model.predict(depth, focal_px)
+        assert np.array_equal(labels_from(label_program, model_file, depth, focal_px), expected), case
+        assert case != "shapes" or len(np.unique(expected)) > 2
+
+
+@pytest.mark.parametrize("name", ["forest", "naive-bayes", "adaboost", "gradient-boosting", "cascade"])
+def test_it_takes_models_of_the_first_format(name, native, tmp_path):
+    model = gf.load(STORED / f"{name}.model", "cpu")
+    depth = np.load(STORED / "depth.npy")
+    found = labels_from([native / "labelling" / "label"], gf.export_model(model, tmp_path), depth, 80.0)
+    assert np.array_equal(found, model.predict(depth, 80.0))
+
+
+@pytest.mark.parametrize("threads", [0, 1, 7])
+@pytest.mark.parametrize("name", ["many classes", "plain cascade"])
+def test_a_frame_of_many_bands_has_the_same_labels_on_any_threads(name, threads, native, tmp_path):
+    model = trained(name)
+    depth = draw_shapes(1, 2, 300, 401)[0]
+    found = labels_from(
+        [native / "labelling" / "label"], gf.export_model(model, tmp_path), depth, 401.0, threads
+    )
+    assert np.array_equal(found, model.predict(depth, 401.0))
+
+
+def test_it_follows_pythons_rules_for_refinement_to_the_last_digit(native, tmp_path, monkeypatch):
+    usual = Smoothing.of
+    monkeypatch.setattr(Smoothing, "of", lambda profile: replace(usual(profile), radius=333))
+    monkeypatch.setattr(Smoothing, "stride", lambda self, focal_px: 1 + 2 * (focal_px > 77.7))
+    model = trained("forest")
+    model_file = gf.export_model(model, tmp_path)
+    depth = draw_shapes(1, 3)[0]
+    focals_px = 77.7, float(np.nextafter(77.7, 78))
+    expected = [model.predict(depth, focal_px) for focal_px in focals_px]
+    assert not np.array_equal(*expected)
+    for focal_px, labels in zip(focals_px, expected, strict=True):
+        assert np.array_equal(
+            labels_from([native / "labelling" / "label"], model_file, depth, focal_px), labels
+        )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_confidence_and_other_units_are_pythons(name, sanitized, tmp_path):
+    model = trained(name)
+    model_file = gf.export_model(model, tmp_path)
+    depth = draw_shapes(1, 5)[0][0]
+    metres = (depth / 1000).astype(np.float32)
+    metres[0, :4] = np.nan, np.inf, -1, 1e30
+    for stored, unit_m, focal_px in ((depth, 0, 80), (depth * 5 + 2, 0.0002, 300), (metres, 0, 80)):
+        words = "confidence", model_file, 80, 60, focal_px, unit_m, stored.dtype
+        found = output_of(sanitized / "driver", *words, stdin=stored.tobytes())
+        expected = model.labeller((60, 80), focal_px, depth_unit=unit_m or None, warm_up=()).analyse(stored)
+        assert found == expected.labels.tobytes() + expected.confidence.tobytes()
+
+
+def test_float_millimetres_taken_for_metres_are_refused(sanitized, tmp_path):
+    words = "confidence", gf.export_model(trained("forest"), tmp_path), 80, 60, 80, 0, "float32"
+    done = run(sanitized / "driver", *words, stdin=draw_shapes(1)[0].astype(np.float32).tobytes())
+    assert done.returncode == 2
+    assert b"in units of 1000 mm, most readings lie outside" in done.stderr
+
+
+def test_wrong_calls_fail_with_a_reason(sanitized, tmp_path):
+    lines = output_of(sanitized / "driver", "misuse", gf.export_model(trained("forest"), tmp_path))
+    assert lines.decode().splitlines() == [
+        "path is NULL",
+        "model is NULL",
+        "the class's number is -1; it must be from 0 to 2",
+        "the class's number is 3; it must be from 0 to 2",
+        "camera is NULL",
+        "the depth unit, in metres, is -1; it must be from 1e-06 to 10000",
+        "labeller is NULL",
+        "depth is NULL",
+        "labels is NULL",
+        "no failure",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "n_bytes", "message"),
+    [
+        ("model.bin 4 3", 0, "usage: label MODEL WIDTH HEIGHT FOCAL"),
+        ("model.bin 4x3 3 80", 0, "WIDTH is '4x3'; give a number"),
+        ("model.bin 4 2.5 80", 0, "HEIGHT is '2.5'; give a whole number"),
+        ("model.bin 4 1e99 80", 0, "HEIGHT is '1e99'; give a whole number"),
+        ("model.bin 0 3 80", 0, "the width is 0; it must be from 1 to 8192"),
+        ("model.bin 4 3 nan", 0, "the focal length, in pixels, is nan"),
+        ("model.bin 4 3 0.0036", 0, "the focal length, in pixels, is 0.0036"),
+        ("model.bin 4 3 80 -1", 0, "the number of threads is -1"),
+        ("model.bin 4 3 80", 29, "stdin ends 5 bytes into a frame of 24"),
+        ("none.bin 4 3 80", 0, "none.bin: No such file"),
+        ("src 4 3 80", 0, "src: "),
+        ("saved.gpuforest 4 3 80", 0, "saved.gpuforest is not an exported model; make one with"),
+    ],
+)
+def test_the_program_says_what_is_wrong(words, n_bytes, message, sanitized, tmp_path):
+    gf.export_model(trained("forest"), tmp_path)
+    trained("forest").save(tmp_path / "saved.gpuforest")
+    done = run(sanitized / "labelling" / "label", *words.split(), stdin=bytes(n_bytes), cwd=tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr.decode()
+    assert done.stdout == b"\xff" * (n_bytes // 24 * 12)
+
+
+def test_the_manuals_example_counts_each_class(native, tmp_path):
+    names = {0: "wall", 1: "Kugel, groß", 2: "box"}
+    data = gf.Dataset.from_arrays(*draw_shapes(6), focal=80, class_names=names)
+    model = MODELS["forest"]().fit(data)
+    gf.export_model(model, tmp_path / "labelling")
+    depth = draw_shapes(1, 1, 480, 640)[0][0]
+    depth.tofile(tmp_path / "depth.raw")
+    labels = model.predict(depth, 525)
+    lines = output_of(native / "count_classes", cwd=tmp_path).decode().splitlines()
+    assert lines == [f"{name}: {np.count_nonzero(labels == value)} pixels" for value, name in names.items()]
