@@ -4,7 +4,7 @@ All of it is whole-number arithmetic on the device, and every value lies from 0 
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -17,6 +17,8 @@ _BOX_FOCAL_PX = 260  # at this focal length boxes have the radii below; they gro
 _LARGEST_STEP_PX = 32
 _DARK = 1024  # keeps the hue of nearly black pixels, which is mostly noise, close to grey
 _HUE_SCALE = 16383
+_MIDDLE = 16384  # stands for zero in a plane that has a sign
+_ACROSS_LINES = (0, 4), (4, 0), (3, 3), (3, -3)
 
 
 class Picture:
@@ -54,19 +56,38 @@ class Picture:
         """How far red (0) or blue (2) exceeds green, as a share of the two, which shade hardly changes."""
         own = self._components[component]
         green = self._components[1]
-        return self._box((own - green) * _HUE_SCALE // (own + green + _DARK) + _HUE_SCALE + 1, radius)
+        return self._box((own - green) * _HUE_SCALE // (own + green + _DARK) + _MIDDLE, radius)
 
     def contrast(self, fine: int, coarse: int, radius: int) -> DeviceArray:
         """How much the means over two sizes of box differ, on average, within `radius`."""
         return self._box(abs(self.brightness(fine) - self.brightness(coarse)), radius)
 
-    def edges(self, is_down: bool, radius: int) -> DeviceArray:
-        """The mean change in brightness from a pixel to the next, along the rows or down the columns."""
-        brightness = self._brightness
-        axis = 1 if is_down else 2
-        size = brightness.shape[axis]
-        following = self._backend.xp.minimum(self._backend.xp.arange(size) + self._step_px, size - 1)
-        return self._box(abs(brightness.take(following, axis=axis) - brightness), radius)
+    def _moved(self, values: DeviceArray, down: int, across: int) -> DeviceArray:
+        """Each pixel takes the value that lies so many steps from it. The frame's edges repeat."""
+        xp = self._backend.xp
+        for axis, steps in ((1, down), (2, across)):
+            if steps:
+                size = values.shape[axis]
+                values = values.take(xp.clip(xp.arange(size) + steps * self._step_px, 0, size - 1), axis=axis)
+        return values
+
+    def edges(self, down: int, across: int, radius: int) -> DeviceArray:
+        """The mean change in brightness in one direction.
+
+        It is smoothed first. Otherwise this would measure a sensor's noise, which changes with the light.
+        """
+        fine = self.brightness(1)
+        return self._box(abs(self._moved(fine, down, across) - self._moved(fine, -down, -across)), radius)
+
+    def lines(self) -> DeviceArray:
+        """How much darker a pixel is than both its sides, in whichever of four directions that is most."""
+        smooth = self._box(self.brightness(1), 1).astype(np.int32)
+        sides = (self._moved(smooth, y, x) + self._moved(smooth, -y, -x) for y, x in _ACROSS_LINES)
+        return (reduce(self._backend.xp.maximum, sides) - smooth - smooth >> 2) + _MIDDLE
+
+    def local_brightness(self) -> DeviceArray:
+        """How much brighter a small box is than its surroundings, which exposure hardly changes."""
+        return (self.brightness(2) - self.brightness(20) >> 1) + _MIDDLE
 
 
 Recipes = dict[str, Callable[[Picture], DeviceArray]]
@@ -75,9 +96,11 @@ GREY_PLANES: Recipes = {
     "brightness_fine": lambda picture: picture.brightness(1),
     "brightness_medium": lambda picture: picture.brightness(3),
     "brightness_coarse": lambda picture: picture.brightness(8),
-    "edges_across": lambda picture: picture.edges(False, 3),
-    "edges_down": lambda picture: picture.edges(True, 3),
-    "texture": lambda picture: picture.contrast(1, 3, 10),
+    "brightness_local": Picture.local_brightness,
+    "edges_across": lambda picture: picture.edges(0, 1, 3),
+    "edges_down": lambda picture: picture.edges(1, 0, 3),
+    "texture": lambda picture: picture.contrast(2, 5, 10),
+    "lines": Picture.lines,
 }
 COLOUR_PLANES: Recipes = GREY_PLANES | {
     "redness": lambda picture: picture.hue(0, 2),

@@ -12,7 +12,10 @@ from gpuforest.base.limits import NO_LABEL
 from gpuforest.labelling.predictor import Predictor
 from gpuforest.training.profile import Profile
 
-_RADIUS_SHARE = 0.15  # of a typical region's thickness
+# The radius is this share of a typical region's thickness for each doubling of the classes, up to eight.
+# Answers among many classes are noisier, so more smoothing is worth what it costs at the borders.
+_RADIUS_SHARE = 0.1
+_MOST_DOUBLINGS = 3
 _THICK_PX = 12  # where regions are as thick as this, the trees need to label only one pixel in four
 _FULL_EVIDENCE = 1 << 30
 
@@ -27,7 +30,8 @@ class Smoothing:
     @classmethod
     def of(cls, profile: Profile) -> Self:
         median = max(profile.median_m / profile.resolution_m, 1)
-        return cls(round(_RADIUS_SHARE * profile.thickness), profile.thickness / median)
+        doublings = min(max(len(profile.classes) - 1, 1).bit_length(), _MOST_DOUBLINGS)
+        return cls(round(_RADIUS_SHARE * doublings * profile.thickness), profile.thickness / median)
 
     def stride(self, focal_px: float) -> int:
         return 2 if self.thickness_angle * focal_px >= _THICK_PX else 1

@@ -23,16 +23,17 @@ def bootstrap_counts(key: Array, n: int) -> Array:
     return np.bincount(below(derive(key, Purpose.BOOTSTRAP, np.arange(n)), n), minlength=n)
 
 
-def quotas(class_counts: Array, per_frame: int, most_boost: float = 1) -> Array:
+def quotas(class_counts: Array, per_frame: int, most_boost: float = 1, most_share: float = 1) -> Array:
     """How many pixels to draw: (frames, 1), or (frames, classes) when rare classes are drawn more densely.
 
-    That is up to `most_boost` times as densely as the commonest, and no further than to even them out.
-    Balance is over the whole dataset, so a class that few frames show is drawn more densely there.
+    That is up to `most_boost` times as densely as the commonest, and no further than to give a class
+    `most_share` of the commonest's samples. Balance is over the whole dataset, so a class that few
+    frames show is drawn more densely there.
     """
     if most_boost == 1:
         return np.minimum(class_counts.sum(axis=1, keepdims=True), per_frame)
     totals = class_counts.sum(axis=0)
-    parts = np.minimum(totals * most_boost / totals.max(), 1)
+    parts = np.maximum(np.minimum(totals * most_boost / totals.max(), most_share), totals / totals.max())
     shares = per_frame * int(class_counts.any(axis=1).sum()) / math.fsum(parts) * parts
     return np.minimum(class_counts, np.ceil(class_counts * (shares / np.maximum(totals, 1))).astype(np.int64))
 

@@ -17,7 +17,7 @@ from gpuforest.backends.samples import DeviceFrames, Frames, Samples
 from gpuforest.base.arrays import Array
 from gpuforest.base.draws import Purpose, below, derive
 from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import DEPTH_ONLY
+from gpuforest.base.families import DEPTH_ONLY, needs_depth
 from gpuforest.base.limits import MAX_STAT
 from gpuforest.base.parallel import usable_cores
 from gpuforest.base.progress import stage
@@ -39,6 +39,7 @@ from gpuforest.training.sampling import (
     values_at,
     whole_weights,
 )
+from gpuforest.training.segments import typical_thickness
 from gpuforest.training.settings import Settings
 from gpuforest.trees.tree import Trees
 
@@ -47,7 +48,10 @@ SampleWeight: TypeAlias = Sequence[Any] | Array | None
 TREE_SAMPLES = 200_000  # shared among the frames
 FEWEST_PIXELS = 500  # a frame
 _MANY_FRAMES = 200
-_MOST_BOOST = 6  # evening out a very rare class fully would bring many false alarms
+# Evening a rare class out fully would bring many false alarms.
+_MOST_BOOST = 6
+_MOST_SHARE = 0.5
+_FLAT_REACH = 5  # times the thickness of a typical region
 _HELD_OUT_STRETCHES = 5
 _FEWEST_TO_HOLD_OUT = 5  # frames or recordings
 
@@ -60,6 +64,15 @@ def _warn_of_splits(data: Dataset) -> None:
     if held_out and folders & {"train", "training", "learn"}:
         message = f"{data.origin}: training on {' and '.join(held_out)} too; give only the training folder"
         warnings.warn(f"{message} to keep them for scoring", InputWarning, stacklevel=2)
+
+
+def _probe_scales(store: FrameStore, settings: Settings) -> ProbeScales:
+    """With no depth to find the outlines of things, probes far beyond a typical region mostly read noise."""
+    scales = ProbeScales.choose(store, settings.min_offset, settings.max_offset)
+    if needs_depth(store.families) or settings.max_offset is not None:
+        return scales
+    reach = max(_FLAT_REACH * typical_thickness(store), _FLAT_REACH * scales.shortest)
+    return replace(scales, reach=min(scales.reach, reach))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,7 +134,7 @@ class TrainingSet:
         weight_maps = None if sample_weight is None else check_weights(store, sample_weight)
         return cls(
             store=store,
-            scales=ProbeScales.choose(store, settings.min_offset, settings.max_offset),
+            scales=_probe_scales(store, settings),
             backend=backend,
             seed=seed,
             pixels=settings.pixels,
@@ -152,8 +165,10 @@ class TrainingSet:
     def quota(self, total: int, fewest: int = 1) -> Array:
         """Pixels to draw from each frame: as the user chose, or `total` shared out but `fewest` at least."""
         per_frame = self.pixels or max(fewest, total // self.n_frames)
-        boost = {True: 1e18, False: 1, None: _MOST_BOOST if self.has_few_frames else 1}[self.balanced]
-        return quotas(self.store.class_counts * self.in_use[:, None], per_frame, boost)
+        counts = self.store.class_counts * self.in_use[:, None]
+        if self.balanced is None and self.has_few_frames:
+            return quotas(counts, per_frame, _MOST_BOOST, _MOST_SHARE)
+        return quotas(counts, per_frame, 1e18 if self.balanced else 1)
 
     def draw(
         self, frames: DeviceFrames, quota: Array, *purpose: int, frame_weights: Array | None = None

@@ -1,7 +1,8 @@
 """The labelling workload: three trees of depth 20 on 640×480 frames in which every pixel is valid.
 
 A model of people in rooms would settle the background in a few nodes. Here the background is cut into
-bands of height and side, which the trees must work hard to tell apart, so paths are long everywhere.
+bands of height and side, which the trees must work hard to tell apart, so paths are long everywhere. It sees
+depth alone and is not refined, so that the walk is all that is timed.
 """
 
 from functools import cache
@@ -44,9 +45,8 @@ def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
 
 
 def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, TrainingSet]:
-    model = gf.RandomForest(
-        3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False, device=device, threads=threads
-    )
+    model = gf.RandomForest(3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False)
+    model.set_params(features="depth", refine=False, device=device, threads=threads)
     return model, model.prepare(gf.Dataset.from_arrays(*full_frames(60, seed=0), focal=FOCAL_PX))
 
 

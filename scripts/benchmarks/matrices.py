@@ -1,15 +1,17 @@
-"""Lets a peer learn from frames and label them, through features from gpuforest's compiled routine."""
+"""Lets a peer learn from frames and label them, through gpuforest's own planes and compiled features."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from peers import Predict
 
-from gpuforest.backends.layout import probe_span
+from gpuforest.backends.layout import Grid, probe_span
 from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.base.arrays import Array
 from gpuforest.features.candidates import draw_fixed_pool
 from gpuforest.features.matrix import response_matrix
+from gpuforest.features.planes import plane_names, with_planes
 from gpuforest.training.training_set import TrainingSet
 
 _PIECE_PIXELS = 16_384  # labelled at a time, so that a frame's features never take much memory
@@ -33,10 +35,23 @@ class Matrix:
         classes, labels = np.unique(training.backend.get(samples.labels), return_inverse=True)
         return cls(training, pool, features, labels, classes)
 
-    def label(self, predict: Predict, depth: Array, focal_px: float, wanted: Array | None = None) -> Array:
+    def label(
+        self,
+        predict: Predict,
+        depth: Array,
+        focal_px: float,
+        wanted: Array | None = None,
+        channels: Mapping[str, Array] | None = None,
+    ) -> Array:
         """The class number of each wanted pixel, or of each with a reading."""
-        backend, (y, x) = self.training.backend, np.nonzero(depth if wanted is None else wanted)
-        frame, pixels = frame_pixels(depth, y, x, probe_span(self.training.scales.reach, focal_px))
+        backend = self.training.backend
+        scales = self.training.scales
+        y, x = np.nonzero(depth if wanted is None else wanted)
+        images = {name: image[None] for name, image in (channels or {}).items()}
+        grid = with_planes(
+            backend, Grid(depth[None], focal_px, channels=images), plane_names(scales.families)
+        )
+        frame, pixels = frame_pixels(grid.stack[0], y, x, probe_span(scales.reach, focal_px))
         frames = backend.put_frames(frame)
         labels = np.empty(len(y), int)
         for start in range(0, len(pixels), _PIECE_PIXELS):

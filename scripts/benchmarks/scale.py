@@ -88,24 +88,35 @@ def workers(work: Path, args: argparse.Namespace) -> list[list[str]]:
     return [["s on 1 worker", "s on 2", "gain", "ceiling"], [f"{figure:.2f}" for figure in figures]]
 
 
-def against(work: Path, args: argparse.Namespace) -> list[list[str]]:
-    """The whole command on PNG files, in turns with an earlier commit's, and both models' scores."""
-    earlier = work / args.commit
-    archive = subprocess.check_output(
-        ["git", "archive", f"--prefix={args.commit}/", args.commit], cwd=CHECKOUT
-    )
+def code_of(commit: str, work: Path) -> Path:
+    """A folder that holds the package as it was at that commit."""
+    archive = subprocess.check_output(["git", "archive", f"--prefix={commit}/", commit], cwd=CHECKOUT)
     subprocess.run(["tar", "-x", "-C", work], input=archive, check=True)
+    return work / commit
+
+
+def against(work: Path, args: argparse.Namespace) -> list[list[str]]:
+    """The whole command on PNG files, in turns with an earlier commit's, and each model's size and scores."""
     learn = workloads.simulated(work, "none", (args.frames or [4000])[0], 0)
     test = gf.open_dataset(workloads.simulated(work, "none", 200, 1))
-    models = {work / "earlier.gpuforest": earlier, work / "present.gpuforest": CHECKOUT}
-    seconds = median_seconds(
-        [partial(run, "train", learn, "-o", m, code=code) for m, code in models.items()], args.repeats
-    )
-    rows = [["code", "seconds", "times as fast", "mean class accuracy", "mean IoU"]]
-    for name, model, own in zip((args.commit, "this checkout"), models, seconds, strict=True):
+    entrants = {
+        args.commit: (code_of(args.commit, work), ()),
+        "depth alone, not refined": (CHECKOUT, ("--features", "depth", "--no-refine")),
+        "defaults": (CHECKOUT, ()),
+    }
+    models = [work / f"against-{i}.gpuforest" for i in range(len(entrants))]
+    commands = [
+        partial(run, "train", learn, "-o", model, *flags, code=code)
+        for model, (code, flags) in zip(models, entrants.values(), strict=True)
+    ]
+    seconds = median_seconds(commands, args.repeats)
+    rows = [["", "seconds", "times as fast", "model MB", "mean class accuracy", "mean IoU"]]
+    for name, model, own in zip(entrants, models, seconds, strict=True):
         report = gf.load(model).evaluate(test)
         scores = f"{report.mean_class_accuracy:.4f}", f"{report.mean_iou:.4f}"
-        rows.append([name, f"{own:.1f}", f"{seconds[0] / own:.2f}", *scores])
+        rows.append(
+            [name, f"{own:.1f}", f"{seconds[0] / own:.2f}", f"{model.stat().st_size / 1e6:.1f}", *scores]
+        )
     return rows
 
 

@@ -1,6 +1,7 @@
 """The training race: each learner grows through several sizes, and is timed and scored at each.
 
-Each run has a process of its own. Reading the frames, which all must do, and compiling are not timed.
+Each run has a process of its own. Reading the frames and making their planes, which all must do, and
+compiling are not timed. The peers have no refinement, so all are scored without it.
 """
 
 import importlib.util
@@ -80,17 +81,17 @@ def contenders(libraries: Sequence[str], has_gpu: bool, quick: bool) -> list[Con
 
 
 def _learner(contender: Contender, size: int, **settings: Any) -> gf.GradientBoosting | gf.RandomForest:
-    return gf.GradientBoosting(size, **settings) if contender.boosts else gf.RandomForest(size, **settings)
+    return (gf.GradientBoosting if contender.boosts else gf.RandomForest)(size, refine=False, **settings)
 
 
 def _label_ours(model: Model, known: KnownFrame, wanted: Array | None) -> Array:
     if wanted is None:
-        return model.predict(known.frame.depth, known.focal_px)
+        return model.predict(known.frame.depth, known.focal_px, planes=known.frame.channels)
     return known.evidence(model.predictor, wanted).argmax(axis=1)
 
 
 def _label_theirs(matrix: Matrix, predict: peers.Predict, known: KnownFrame, wanted: Array | None) -> Array:
-    return matrix.label(predict, known.frame.depth, known.focal_px, wanted)
+    return matrix.label(predict, known.frame.depth, known.focal_px, wanted, known.frame.channels)
 
 
 def _stages(

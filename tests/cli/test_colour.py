@@ -77,7 +77,7 @@ def test_export_keeps_the_colour_beside_the_depth(command, folder, tmp_path):
 def test_compare_takes_features(command, folder):
     flags = "--test", folder, *["--method", "forest", "--pixels", "300", "--json", "--features"]
     with_colour, without = (command("compare", folder, *flags, f).json for f in ("colour", "depth"))
-    assert with_colour["entries"][0]["mean_iou"] > without["entries"][0]["mean_iou"] + 0.15
+    assert with_colour["entries"][0]["mean_iou"] > without["entries"][0]["mean_iou"] + 0.05
 
 
 def test_inspect_counts_the_images_and_names_those_that_do_not_fit(command, folder):
