@@ -19,6 +19,11 @@ RELEASED = Path(__file__).parents[1] / "formats"
 STORED = sorted(RELEASED.glob("*/*.model"))
 
 
+def images_for(file, window=np.s_[:]):
+    stored = np.load(file.parent / "answers.npz")
+    return {name: stored[name][window] for name in ("colour", "infrared", "own") if name in stored}
+
+
 def stored_name(file):
     return f"{file.parent.name}/{file.stem}"
 
@@ -27,7 +32,25 @@ def stored_name(file):
 def test_stored_models_open_and_answer_as_they_did(file):
     """Never write these again: a new format gets a new folder beside them."""
     expected = np.load(file.parent / "answers.npz")
-    assert np.array_equal(gf.load(file).predict(expected["depth"]), expected[file.stem], equal_nan=True)
+    answer = gf.load(file).predict(expected["depth"], planes=images_for(file))
+    assert np.array_equal(answer, expected[file.stem], equal_nan=True)
+
+
+def test_a_forest_of_format_1_gains_trees_with_the_features_that_it_began_with():
+    model = gf.load(RELEASED / "1/forest.model")
+    old = model.grown.trees
+    data = gf.Dataset.from_arrays(
+        *draw_shapes(6, 0, 18, 24), 24, class_names=dict(enumerate(["wall", "ball", "box"]))
+    )
+    more = gf.RandomForest(3, 7, pixels=60, n_candidates=24).fit(data, resume=model)
+    assert (more.settings["features"], more.settings["refine"]) == (("depth",), False)
+    assert np.array_equal(more.grown.trees[:2].nodes, old.nodes)
+    assert len(more.grown.trees) == 3
+
+
+def test_a_store_of_format_1_trains_with_shape():
+    data = gf.open_dataset(RELEASED / "1")
+    assert gf.RandomForest(1, 4).fit(data).feature_importances_[1:].sum() > 0
 
 
 def test_every_kind_of_model_has_a_stored_example():
@@ -154,6 +177,10 @@ def test_nonsense_with_a_good_checksum_is_refused_or_still_answers(file, tmp_pat
         except gf.InputError:
             n_refused += 1
         else:
-            assert model.predict(DEPTH[:, :9, :9], 24).shape == (1, 9, 9)
+            assert model.predict(DEPTH[:, :9, :9], 24, planes=images_for(file, np.s_[:, :9, :9])).shape == (
+                1,
+                9,
+                9,
+            )
             assert model.describe()["method"] in str(model)
     assert n_refused > 10
