@@ -130,7 +130,10 @@ def skimage(data: Path, name: str) -> Rows:
         )
 
     yield "learner", "s to train", "s to label and score", "pixel accuracy", "mean IoU"
-    trainers = {"gpuforest": lambda: partial(model.fit(learn).evaluate, test), "scikit-image": train_theirs}
+    trainers: dict[str, Callable[[], Callable[[], gf.Report]]] = {
+        "gpuforest": lambda: partial(model.fit(learn).evaluate, test),
+        "scikit-image": train_theirs,
+    }
     for learner, train in [*trainers.items()] * 3:
         started = time.perf_counter()
         score = train()
