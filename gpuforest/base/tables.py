@@ -1,5 +1,6 @@
 """Rows of text as a table, for a terminal or a notebook."""
 
+from collections.abc import Sequence
 from html import escape
 
 
@@ -32,3 +33,8 @@ def html_lines(title: str, text: str) -> str:
     return (
         f'<div><strong>{escape(title)}</strong><pre style="white-space: pre-wrap">{escape(text)}</pre></div>'
     )
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Container, Iterator, Sequence
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ PERSON_COLUMN = "person"
 #: No depth camera follows a person this far away, so a larger number is in another unit.
 _FARTHEST_M = 100.0
 _DELIMITERS = ",;\t"
+_MOST_LINES_ABOVE = 50
 _JOINT_NUMBER = {name: number for number, name in enumerate(JOINT_NAMES)}
 
 
@@ -30,22 +32,37 @@ def find_joint_file(folder: Path) -> tuple[Path, str] | None:
     return (above, f"{folder.name}/") if folder.is_dir() and above.is_file() else None
 
 
+def _cells_of(line: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=max(_DELIMITERS, key=line.count), skipinitialspace=True), [])
+    return [cell.strip().lower() for cell in cells]
+
+
+def _n_columns_named(line: str) -> int:
+    return len({*COLUMNS} & {*_cells_of(line)})
+
+
 def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number, and the cells of `COLUMNS` and then any person, of each row for one of `frames`."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            first = next((line for line in file if line.strip()), "")
+            # A title, comments or Excel's sep= may come before the line that names the columns.
+            lines = [line for line in islice(file, _MOST_LINES_ABOVE) if line.strip()]
+            first = max(lines, key=_n_columns_named, default="")
             file.seek(0)
             reader = csv.reader(file, delimiter=max(_DELIMITERS, key=first.count), skipinitialspace=True)
-            rows = (row for row in reader if "".join(row).strip())
-            header = [cell.strip().lower() for cell in next(rows, [])]
+            header = _cells_of(first)
             if missing := [name for name in COLUMNS if name not in header]:
                 raise InputError(
                     f"{path} has no column named {', '.join(missing)}; "
-                    f"its first line is {first.strip()[:80]!r}, and must name the columns {','.join(COLUMNS)}"
+                    f"it has the line {first.strip()[:80]!r}, and must name the columns {','.join(COLUMNS)}"
                 )
+            rows = dropwhile(lambda row: [cell.strip().lower() for cell in row] != header, reader)
+            next(rows, None)
             places = [header.index(name) for name in (*COLUMNS, PERSON_COLUMN) if name in header]
             for row in rows:
+                is_comment = "".join(row[:1]).startswith("#") and row[0].strip() not in frames
+                if is_comment or not "".join(row).strip():
+                    continue
                 if len(row) != len(header):
                     raise InputError(
                         f"{path}, line {reader.line_num}: found {len(row)} values under {len(header)} "

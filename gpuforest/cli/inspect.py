@@ -9,7 +9,8 @@ from gpuforest.base.errors import InputError
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
 
-_PATHS = "A model, a dataset's folder, or anything that `label` reads."
+_OF_MASKS = "ignore", "mask_files", "mask_array"
+_PATHS = "A model, a dataset's folder, a frame store, or anything that `label` reads."
 
 
 def inspect(
@@ -31,6 +32,7 @@ def inspect(
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
     from gpuforest.base.writer import Writer
+    from gpuforest.data.sources import store_at
     from gpuforest.ensembles.loading import load
     from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset
@@ -38,7 +40,7 @@ def inspect(
     from gpuforest.streams.ros import is_recording
     from gpuforest.streams.sources import holds_depth, open_source
 
-    of_depth = {name: value for name, value in reading.given.items() if name not in ("ignore", "mask_files")}
+    of_depth = {name: value for name, value in reading.given.items() if name not in _OF_MASKS}
     if previews or export:
         source = open_source(path, **vars(taking), **of_depth)
         writer = Writer(overwrite, reading.files_read(path))
@@ -53,7 +55,7 @@ def inspect(
         importances = model.importances
         facts = model.describe() | {"importances": importances and importances.to_dict()}
         print_result(f"{model}\n\n{importances}" if importances else model, facts, as_json)
-    elif Path(path).is_dir() and not is_recording(Path(path)):
+    elif (Path(path).is_dir() and not is_recording(Path(path))) or store_at(Path(path)):
         survey = survey_dataset(path, progress=True, **reading.given)
         flags = flags_by_keyword(context.find_root().command)
         print_result(with_flags(survey, flags), survey.to_dict(), as_json)

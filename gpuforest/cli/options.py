@@ -39,20 +39,27 @@ class FrameOptions:
 
     focal: Annotated[float | None, Option(metavar="PX", help="The focal length in pixels.")] = None
     camera: Annotated[
-        Path | None, Option(metavar="FILE", help="An Open3D, BOP, RealSense or ROS camera file.")
+        Path | None,
+        Option(metavar="FILE", help="A camera file: OpenCV, Open3D, BOP, RealSense, ROS and others."),
     ] = None
     depth_unit: Annotated[
         str | None,
         Option(metavar="1mm", help="What one count measures. By default integers are mm, floats metres."),
     ] = None
     depth_encoding: Annotated[
-        str | None, Option(metavar="plain|sun-rgbd", help="SUN RGB-D rotates its depth by three bits.")
+        str | None, Option(metavar="NAME", help="plain, sun-rgbd, kinect-player, nyu-hand or swapped.")
     ] = None
     descriptor: Annotated[
         str | None, Option(metavar="NAME", help="A public set's name, or a file, in place of dataset.json.")
     ] = None
     depth_files: Annotated[
         str | None, Option(metavar="PATTERN", help="Where depth lies in the folder, such as 'scans/*_d.png'.")
+    ] = None
+    no_reading: Annotated[
+        float | None, Option(metavar="VALUE", help="A stored value that stands for no reading.")
+    ] = None
+    depth_array: Annotated[
+        str | None, Option(metavar="NAME", help="Which is depth, in a file of several arrays.")
     ] = None
 
     @property
@@ -74,6 +81,9 @@ class DataOptions(FrameOptions):
 
     mask_files: Annotated[
         str | None, Option(metavar="PATTERN", help="Where masks lie. Files pair on what the stars stand for.")
+    ] = None
+    mask_array: Annotated[
+        str | None, Option(metavar="NAME", help="Which is the mask, in a file of several arrays.")
     ] = None
     ignore: Annotated[
         list[str] | None,

@@ -15,7 +15,8 @@ import numpy as np
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.families import COLOUR, INFRARED, Families, needs_depth
-from gpuforest.data.images import decode_pixels, open_image, open_npy
+from gpuforest.data.containers import read_numbers, wanted_depth
+from gpuforest.data.images import JPEG_EXTENSIONS, decode_pixels, open_image
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
 FLAT_DEPTH = 256
@@ -36,21 +37,25 @@ class ChannelSource:
 
 def read_channel(path: Path) -> Array:
     """The stored numbers: (H, W), or (H, W, 3) for a colour picture."""
-    return open_npy(path) if path.suffix.lower() == ".npy" else read_picture(path)
+    return read_numbers(path, wanted_depth(None), _decode_picture)
 
 
 def read_picture(file: Path | bytes, source: object = None) -> Array:
     """As `read_channel`, from an image's file or its content. `source` names the content."""
     with open_image(file, source) as image:
-        is_plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
-        return decode_pixels(image if is_plain else image.convert("RGB"))
+        return _decode_picture(image)
+
+
+def _decode_picture(image: Any) -> Array:
+    is_plain = image.mode in ("L", "RGB", "F") or image.mode.startswith("I")
+    return decode_pixels(image if is_plain else image.convert("RGB"))
 
 
 def shape_of(path: Path) -> tuple[int, ...] | None:
     """An image's (height, width), from its header if it has one; None if it cannot be read."""
     try:
-        if path.suffix.lower() == ".npy":
-            return open_npy(path).shape[:2]
+        if path.suffix.lower() not in (".png", *JPEG_EXTENSIONS):
+            return read_channel(path).shape[:2]
         with open_image(path) as image:
             return image.size[::-1]
     except InputError:

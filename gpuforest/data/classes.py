@@ -16,6 +16,7 @@ from gpuforest.base.limits import MAX_CLASSES, NO_LABEL
 from gpuforest.data.masks import UNLABELLED, Code
 
 _FIRST_COLOURS = "#4e79a7 #f28e2b #59a14f #e15759 #b07aa1 #76b7b2 #edc948 #ff9da7 #9c755f #bab0ac".split()  # noqa: SIM905
+DARKEST_SHADE = 32  # a mask value from here up may have been chosen for how it looks, and not as a number
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,16 @@ def parse_colour(text: str) -> str:
     return "#" + bytes(rgb).hex()
 
 
+def whole_number_in(text: object) -> int | None:
+    """The number that "3" or "3.0" spells, or None."""
+    found = re.fullmatch(r"\s*(-?\d+)(\.0*)?\s*", str(text))
+    return int(found[1]) if found else None
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() == "background"
+
+
 def _default_colour(i: int) -> str:
     if i < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[i]
@@ -60,6 +71,51 @@ def _tell_apart(colours: Sequence[str | None]) -> bool:
     """Whether the colours all look different. Some tools fill a palette with black, or a dark grey ramp."""
     coarse = [tuple(channel // 8 for channel in ImageColor.getrgb(colour)) for colour in colours if colour]
     return len(set(coarse)) == len(coarse)
+
+
+def as_values(codes: Iterable[Code]) -> dict[Code, Code] | None:
+    """The value that each code stands for if every colour among them is a grey, and otherwise None."""
+    values: dict[Code, Code] = {}
+    for code in codes:
+        if isinstance(code, str) and not re.fullmatch(r"#(..)\1\1", code):
+            return None
+        values[code] = int(code[1:3], 16) if isinstance(code, str) else code
+    return values
+
+
+def _in_one_form(
+    found: Mapping[Code, str], palette: Mapping[Code, str], ignored: set[Code]
+) -> dict[Code, str]:
+    """The codes of masks whose PNG colour types differ. Grey saved as RGB is values, and 0 can be black."""
+    values = as_values(found)
+    if values is None:
+        is_black = palette.get(0, "#000000") == "#000000"
+        return {"#000000" if code == 0 and is_black else code: found[code] for code in found}
+    if palette and any(isinstance(code, str) and value for code, value in values.items()):
+        return dict(found)
+    ignored.update(value for code, value in values.items() if code in ignored)
+    return {value: found[code] for code, value in values.items()}
+
+
+def _covers(declared: Sequence[Declared], found: Mapping[Code, str], ignored: set[Code], source: str) -> bool:
+    """Whether a tool's list names all that the masks hold. If not, it may be numbered from 1, say."""
+    known = {UNLABELLED, NO_LABEL, *ignored, *(code for entry in declared for code in _codes_of(entry))}
+    values = as_values(found) or {}
+    unnamed = [code for code in found if code not in known and values.get(code) not in known]
+    if (
+        not unnamed
+        and {*found} - {UNLABELLED} == {0, NO_LABEL}
+        and all(e.value != NO_LABEL for e in declared)
+    ):
+        unnamed = [NO_LABEL] * (NO_LABEL not in ignored)
+    if unnamed:
+        warnings.warn(
+            f"{source} does not name {unnamed[0]}, which {found[unnamed[0]]} holds, so its names are not "
+            "used; a plain list is numbered from 0, and must have a line for any background",
+            InputWarning,
+            stacklevel=2,
+        )
+    return not unnamed
 
 
 def _warn_of_two_numberings(found: Mapping[Code, str], palette: Mapping[Code, str]) -> None:
@@ -88,11 +144,9 @@ def ignored_codes(ignore: Iterable[int | str], named: Iterable[Declared | PixelC
     for item in ignore:
         text = str(item).strip()
         matches = [entry for entry in named if entry.name == text]
-        if re.fullmatch(r"-?\d+", text):
-            codes.add(int(text))
-            codes.update(
-                e.colour for e in named if isinstance(e, Declared) and e.value == int(text) and e.colour
-            )
+        if (value := whole_number_in(text)) is not None:
+            codes.add(value)
+            codes.update(e.colour for e in named if isinstance(e, Declared) and e.value == value and e.colour)
         elif matches:
             codes |= _codes_of(matches[0])
         else:
@@ -121,15 +175,21 @@ class Classes:
         ignore: Iterable[int | str],
         palette: Mapping[Code, str],
         mirror_pairs: tuple[tuple[str, str], ...] = (),
+        names_from: str | None = None,
     ) -> "Classes":
         """The classes that are declared, or else one for each code in the masks, less the ignored ones.
 
         `found` maps each code to a file that holds it, for messages. `palette` maps codes to "#rrggbb".
+        Classes that come from a tool's file, `names_from`, give way if they do not fit the masks.
         """
         ignored = ignored_codes(ignore, declared) | {UNLABELLED}
+        if names_from and not _covers(declared, found, ignored, names_from):
+            declared = ()
         if not declared:
+            found = _in_one_form(found, palette, ignored)
             ignored |= {value for value, colour in palette.items() if colour in ignored}
-        is_binary = set(found) - {UNLABELLED} == {0, NO_LABEL} and not declared
+        specks = {code for code in ignored if isinstance(code, int) and DARKEST_SHADE <= code < NO_LABEL}
+        is_binary = set(found) - specks - {UNLABELLED} == {0, NO_LABEL} and not declared
         if not is_binary and all(entry.value != NO_LABEL for entry in declared):
             ignored.add(NO_LABEL)
         if not declared:
@@ -200,6 +260,9 @@ class Classes:
     def lookup(self, codes: Sequence[Code], source: object, also_ignored: Iterable[Code] = ()) -> Array:
         """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too."""
         table = self._number_of_code | dict.fromkeys(also_ignored, NO_LABEL)
+        if any(code not in table for code in codes) and all(isinstance(each.code, int) for each in self):
+            values = as_values(codes) or {}
+            codes = [code if table.get(code) == NO_LABEL else values.get(code, code) for code in codes]
         for code in codes:
             if code not in table:
                 known = ", ".join(str(member.code) for member in self.members[:12]) + ", …" * (len(self) > 12)

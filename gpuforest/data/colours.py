@@ -95,6 +95,37 @@ def named_by_colour(mask: Mask, colours: Sequence[str]) -> Mask:
     return replace(mask, codes=[shown.get(code, code) for code in mask.codes], palette={})
 
 
+def greys_as_values(mask: Array, declared: Sequence[Declared], colours: Sequence[str]) -> Array:
+    """For classes that have colours too: RGB that holds their values as greys, and is not their colours."""
+    if mask.ndim != 3 or mask.dtype != np.uint8 or mask.shape[2] not in (3, 4):
+        return mask
+    if any((part[:, :, :3] != part[:, :, :1]).any() for part in (mask[::8, ::8], mask)):
+        return mask
+    values = np.where(pack_colours(mask) == UNLABELLED, UNLABELLED, mask[:, :, 0].astype(np.int16))
+    greys = set(np.unique(values).tolist()) - {UNLABELLED}
+    are_colours = {"#" + f"{grey:02x}" * 3 for grey in greys} <= {*colours}
+    return values if not are_colours and greys <= {NO_LABEL, *(e.value for e in declared)} else mask
+
+
+def shown_in_grey(mask: Mask, palette: list[int], declared: Sequence[Declared]) -> Mask:
+    """A palette of distinct greys is how PNG optimisers save a grey mask, so the greys are its codes.
+
+    Declared values are taken to mean the indices, unless the greys are such values.
+    """
+    greys = palette[::3]
+    if not greys or greys != palette[1::3] or greys != palette[2::3]:
+        return mask
+    while len(greys) > 1 and greys[-1] == 0 and 0 in greys[:-1]:  # the padding
+        greys.pop()
+    indices = [code for code in mask.codes if isinstance(code, int) and code != UNLABELLED]
+    if len(set(greys)) < len(greys) or max(indices, default=0) >= len(greys) or greys == [*range(len(greys))]:
+        return mask
+    shown = {greys[index] for index in indices} - {NO_LABEL}
+    if declared and not (any(shown) and shown <= {entry.value for entry in declared}):
+        return mask
+    return replace(mask, codes=[mask.palette.get(code, code) for code in mask.codes], palette={})
+
+
 class PaletteCheck:
     """Warns if a colour moves between indices, as it does when an editor gives each file its own palette."""
 

@@ -17,27 +17,37 @@ from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.families import Families, channels_of, needs_depth
 from gpuforest.base.parallel import Result, blocks_of, map_ahead
+from gpuforest.data.camera import checked_focal
 from gpuforest.data.channels import (
     FLAT_DEPTH,
     FLAT_FOCAL_PX,
     ChannelSource,
     as_channel,
     named_channels,
-    read_channel,
     require_channels,
     sole_image_first,
 )
-from gpuforest.data.classes import Declared, ignored_codes
-from gpuforest.data.colours import PaletteCheck, check_hard_edges, named_by_colour, snap_colours
-from gpuforest.data.depth import MILLIMETRE, read_depth, to_units
+from gpuforest.data.classes import Classes, Declared, as_values, ignored_codes, is_background
+from gpuforest.data.colours import (
+    PaletteCheck,
+    check_hard_edges,
+    greys_as_values,
+    named_by_colour,
+    shown_in_grey,
+    snap_colours,
+)
+from gpuforest.data.depth import MILLIMETRE, depth_component, depth_has_components, to_units
 from gpuforest.data.description import Description, Overrides, check_distinct
-from gpuforest.data.folders import SIMULATED_STORE, FrameFiles, find_frames, no_masks
+from gpuforest.data.folders import SIMULATED_STORE, FrameFiles
 from gpuforest.data.frames import Frame, Source, Stored
 from gpuforest.data.images import check_size
-from gpuforest.data.masks import Mask, index_mask, read_mask
+from gpuforest.data.labelled_frames import find_labelled_frames
+from gpuforest.data.masks import UNLABELLED, Code, Mask, index_mask, resized
 from gpuforest.data.scans import scans_for
+from gpuforest.data.sources import file_sources, mirrored_source, store_at, stored_sources
 from gpuforest.data.store import FrameStore
 from gpuforest.data.storefile import open_store
+from gpuforest.data.unpaired import no_masks
 
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
 # A thread takes several frames at a time, because handing each over alone costs a good share of reading it.
@@ -53,6 +63,7 @@ class _MaskSummary:
     mask: Mask  # with an empty index
     mask_origin: str
     n_snapped: int
+    is_resized: bool
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,7 @@ class Dataset:
     ignore: tuple[int | str, ...] = ()
     store: FrameStore | None = None  # these very frames, ready to train on
     channels: tuple[str, ...] = ()  # the images that are read beside each frame's depth
+    recoding: tuple[tuple[Code, Code], ...] = ()  # what masks hold, and what that is read as
 
     @classmethod
     def from_arrays(
@@ -91,7 +103,7 @@ class Dataset:
         if depth is None and not images:
             raise InputError("`depth` is None; give it, or else `colour`, `infrared` or `planes`")
         leading = labels if depth is None else depth
-        if len(leading) and np.ndim(leading[0]) == 1:
+        if len(leading) and (np.ndim(leading[0]) == 1 or _is_one_frame(leading)):
             depth = None if depth is None else [depth]
             labels = [labels]
             images = {name: [image] for name, image in images.items()}
@@ -125,7 +137,7 @@ class Dataset:
         )
         check_distinct(declared)
         description = replace(Overrides(depth_unit=depth_unit).describe(None), classes=declared)
-        return cls("the dataset", sources, description, _as_tuple(ignore))
+        return cls("the dataset", sources, description, as_ignored(ignore))
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -143,7 +155,7 @@ class Dataset:
 
     def mirrored(self) -> "Dataset":
         """With each frame and its mask turned left to right. The masks keep their classes."""
-        return replace(self, sources=tuple(map(_mirrored_source, self.sources)), store=None)
+        return replace(self, sources=tuple(map(mirrored_source, self.sources)), store=None)
 
     def using(self, families: Families) -> "Dataset":
         """Set to read what these families of features need. Raises InputError if a frame lacks any of it."""
@@ -159,6 +171,33 @@ class Dataset:
             return replace(self, channels=channels) if channels != self.channels else self
         sources = tuple(replace(source, has_depth=False) for source in self.sources)
         return replace(self, sources=sources, channels=channels, store=None)
+
+    def named_as(self, classes: Classes) -> "Dataset":
+        """If a tool numbered its classes, set to give each the code that its name has in `classes`."""
+        declared = self.description.classes
+        codes = {member.name: member.code for member in classes}
+        if not self.description.names_from or codes.keys().isdisjoint(entry.name for entry in declared):
+            return self
+        background = next((code for name, code in codes.items() if is_background(name)), None)
+        recoding: dict[Code, Code] = {}
+        for entry in declared:
+            otherwise = (background or 0) if is_background(entry.name) else entry.name
+            recoding[str(entry.colour) if entry.value is None else entry.value] = codes.get(
+                entry.name, otherwise
+            )
+        # A class that only the model has is not in these masks, whatever its number is here.
+        ignore = [
+            item for item in self.ignore if item not in codes or item in (each.name for each in declared)
+        ]
+        ignored = ignored_codes(ignore, declared)
+        recoding |= dict.fromkeys(ignored, UNLABELLED)
+        coloured = tuple(replace(entry, value=None) for entry in declared if entry.colour)
+        return replace(
+            self,
+            description=replace(self.description, classes=coloured, names_from=None),
+            ignore=tuple(code for code in ignored if isinstance(code, str)),
+            recoding=tuple(recoding.items()),
+        )
 
     @cached_property
     def _mask_colours(self) -> list[str]:
@@ -176,43 +215,57 @@ class Dataset:
         """
         source = self.sources[i]
         stored, mask, palette = source.read()
-        unit_m = self.description.depth_unit_m
+        unit_m = source.unit_m or self.description.depth_unit_m
         names = self.channels or (() if source.has_depth else source.channels)
         images = {name: source.channels[name].read() for name in names}
         if stored is None or not source.has_depth:
             stored = np.full(next(iter(images.values())).shape[:2], FLAT_DEPTH, np.uint16)
             source = replace(source, focal_px=FLAT_FOCAL_PX, camera=None)
             unit_m = resolution_m
-        if stored.ndim == 3 and stored.shape[2] == 1:
-            stored = stored[:, :, 0]
+        if stored.ndim == 3 and depth_has_components(stored.shape):
+            stored = depth_component(stored, source.depth_origin)
         if stored.ndim != 2 or mask.ndim not in (2, 3):
             shapes = f"{source.depth_origin} has shape {stored.shape} and {source.mask_origin} {mask.shape}"
             raise InputError(f"{shapes}; each must be one frame, (height, width)")
         check_size(stored.shape, source.depth_origin)
-        if mask.shape[:2] != stored.shape:
-            raise InputError(
-                f"{source.mask_origin} is {mask.shape[1]}×{mask.shape[0]} but {source.depth_origin} is "
-                f"{stored.shape[1]}×{stored.shape[0]}; a mask must be the size of its depth frame"
-            )
+        is_resized = mask.shape[:2] != stored.shape
+        if is_resized:
+            mask = _fitted_mask(mask, stored.shape, source)
         depth = to_units(stored, unit_m, resolution_m, source.depth_origin)
-        scans = scans_for(len(self))
-        depth, has_depth = scans.find_readings(depth)
+        depth, has_depth = scans_for(len(self)).find_readings(depth)
         if source.camera is not None:
             camera = source.camera.fitted(depth.shape, source.depth_origin)
             source = replace(source, focal_px=camera.focal_px, camera=camera)
-        n_snapped = 0
-        if self._mask_colours:
-            mask, n_snapped = snap_colours(mask, self._mask_colours, has_depth, source.mask_origin)
-        indexed = index_mask(mask, palette, has_depth, source.mask_origin, scans)
-        if self.description.by_colour:
-            indexed = named_by_colour(indexed, self._mask_colours)
-        elif source.is_file and not self.description.classes:
-            check_hard_edges(indexed, has_depth, source.mask_origin, scans)
+        elif source.focal_px and source.has_depth:
+            checked_focal(source.focal_px, depth.shape[1])
+        indexed, n_snapped = self._indexed(mask, palette, has_depth, source)
         channels = {
             name: as_channel(name, image, depth.shape, source.channels[name].origin)
             for name, image in images.items()
         }
-        return Frame(source, depth, indexed, n_snapped, channels)
+        return Frame(source, depth, indexed, n_snapped, channels, is_resized)
+
+    def _indexed(
+        self, stored: Array, palette: list[int], has_depth: Array, source: Source
+    ) -> tuple[Mask, int]:
+        """A frame's mask with the codes that it means, and how many of its pixels were snapped."""
+        scans = scans_for(len(self))
+        declared = self.description.classes
+        origin = source.mask_origin
+        n_snapped = 0
+        if self._mask_colours:
+            stored = greys_as_values(stored, declared, self._mask_colours)
+            stored, n_snapped = snap_colours(stored, self._mask_colours, has_depth, origin)
+        mask = index_mask(stored, palette, has_depth, origin, scans)
+        if self.description.by_colour:
+            mask = named_by_colour(mask, self._mask_colours)
+        mask = shown_in_grey(mask, palette, declared) if mask.palette else mask
+        if source.is_file and not (declared or self.recoding):
+            check_hard_edges(mask, has_depth, origin, scans)
+        if recoding := dict(self.recoding):
+            values = as_values(mask.codes) or {}
+            mask = replace(mask, codes=[recoding.get(values.get(code, code), code) for code in mask.codes])
+        return mask, n_snapped
 
     def map(
         self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
@@ -228,7 +281,8 @@ class Dataset:
         def read(i: int) -> tuple[_MaskSummary, Result]:
             frame = self.frame(i, resolution_m)
             mask = replace(frame.mask, index=np.empty(0, np.uint8))
-            summary = _MaskSummary(frame.depth.size, mask, frame.source.mask_origin, frame.n_snapped)
+            origin = frame.source.mask_origin
+            summary = _MaskSummary(frame.depth.size, mask, origin, frame.n_snapped, frame.is_resized)
             return summary, work(frame)
 
         def read_all() -> Iterator[tuple[_MaskSummary, Result]]:
@@ -240,11 +294,16 @@ class Dataset:
 
         palettes = PaletteCheck(self.description.classes)
         snapped = []
+        n_resized = 0
         for summary, result in read_all():
             palettes.add(summary.mask, summary.mask_origin)
             if summary.n_snapped:
                 snapped.append(summary.n_snapped)
+            n_resized += summary.is_resized
             yield result
+        if n_resized:
+            message = f"resized {n_resized:,} mask(s) to their frames by nearest neighbour"
+            warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
         if snapped:
             message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"
             warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
@@ -294,84 +353,68 @@ def files_of(*datasets: Dataset) -> list[str]:
     return [name for source in sources for name in source.origins]
 
 
+def _is_one_frame(array: Any) -> bool:
+    """Whether an array is one frame with a last axis for each pixel's numbers, and not a stack."""
+    shape = tuple(getattr(array, "shape", ()))
+    return len(shape) == 3 and depth_has_components(shape)
+
+
+def _fitted_mask(mask: Array, shape: tuple[int, ...], source: Source) -> Array:
+    """Tools annotate the colour image, which may be larger. Arrays of another size are a slip."""
+    fitted = resized(mask, shape) if source.is_file else None
+    if fitted is None:
+        raise InputError(
+            f"{source.mask_origin} is {mask.shape[1]}×{mask.shape[0]} but {source.depth_origin} is "
+            f"{shape[1]}×{shape[0]}; a mask must be the size of its depth frame"
+            + ", or have its proportions"
+            * source.is_file
+        )
+    return fitted
+
+
 def _fetched(array: Any) -> Array:
-    """Frames are sampled on the host, so arrays on a GPU are fetched."""
-    return np.asarray(on_host(array))
+    """Frames are sampled on the host, so arrays on a GPU are fetched. What is masked becomes 0."""
+    return np.asarray(array.filled(0) if np.ma.isMaskedArray(array) else on_host(array))
 
 
 def _read_arrays(depth: Any, labels: Any) -> Stored:
-    return None if depth is None else _fetched(depth), _fetched(labels), []
+    mask = _fetched(labels)
+    if np.ma.is_masked(labels) and mask.ndim == 3 and mask.shape[2] > 1:
+        is_shown = ~labels.mask.any(axis=2) & (mask[:, :, 3:] != 0).all(axis=2)
+        mask = np.dstack([mask[:, :, :3], np.uint8(255) * is_shown])
+    elif np.ma.is_masked(labels):
+        mask = np.where(labels.mask, UNLABELLED, mask.astype(np.result_type(mask, np.int16)))
+    return None if depth is None else _fetched(depth), mask, []
 
 
-def _read_mirrored(read: Callable[[], Stored]) -> Stored:
-    depth, mask, palette = read()
-    return None if depth is None else depth[:, ::-1], mask[:, ::-1], palette
-
-
-def _read_mirrored_image(read: Callable[[], Array]) -> Array:
-    return read()[:, ::-1]
-
-
-def _mirrored_source(source: Source) -> Source:
-    channels = {
-        name: replace(each, read=partial(_read_mirrored_image, each.read))
-        for name, each in source.channels.items()
-    }
-    return replace(source, read=partial(_read_mirrored, source.read), channels=channels)
-
-
-def _read_files(files: FrameFiles, description: Description) -> Stored:
-    assert files.mask is not None
-    can_snap = any(entry.colour for entry in description.classes)
-    depth = read_depth(files.depth, description.depth_encoding) if files.depth else None
-    return depth, *read_mask(files.mask, can_snap)
-
-
-def _as_tuple(ignore: Ignore) -> tuple[int | str, ...]:
+def as_ignored(ignore: Ignore) -> tuple[int | str, ...]:
     if ignore is None:
         return ()
     return tuple(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else (ignore,)
 
 
 def dataset_of(
-    folder: Path, frames: Sequence[FrameFiles], description: Description, ignore: Ignore
+    folder: Path, frames: Sequence[FrameFiles], description: Description, ignore: Ignore, check: bool = True
 ) -> Dataset:
-    """A dataset of those of a folder's frames that have a mask."""
-    sources = []
-    for files in frames:
-        if files.mask is not None:
-            camera = description.camera_of(files.name)
-            read = partial(_read_files, files, description)
-            focal_px = camera.focal_px if camera else None
-            channels = {
-                name: ChannelSource(str(path), partial(read_channel, path))
-                for name, path in files.channels.items()
-            }
-            origins = str(files.origin), str(files.mask)
-            sources.append(
-                Source(files.name, *origins, focal_px, read, camera, True, channels, bool(files.depth))
-            )
-    return Dataset(str(folder), tuple(sources), description, description.ignore + _as_tuple(ignore))
+    """A dataset of those of a folder's frames that have a mask. `check` is that they look like depth."""
+    sources = file_sources([files for files in frames if files.mask], description, check)
+    return Dataset(str(folder), sources, description, description.ignore + as_ignored(ignore))
 
 
-def _stored_dataset(folder: Path, overrides: Overrides, ignore: tuple[int | str, ...]) -> Dataset:
-    """The frames that the simulator wrote straight into a store."""
-    path = folder / SIMULATED_STORE
+def stored_dataset(path: Path, overrides: Overrides, ignore: Ignore = None) -> Dataset:
+    """The frames of a store, without any altered copies that training added."""
     store = open_store(path)
     given = overrides.describe(None)
     assert store is not None
     declared = tuple(Declared(member.name, member.value, member.colour) for member in store.classes)
     description = replace(given, classes=declared, mirror_pairs=store.classes.mirror_pairs)
     description = replace(description, depth_unit_m=given.depth_unit_m or store.resolution_m)
-    sources = []
-    for i, focal_px in enumerate(store.focal_px.tolist()):
-        name = f"{i:06d}"
-        origin = f"{path}[{i}]"
-        if camera := given.camera_of(name):
-            focal_px = camera.focal_px
-        sources.append(Source(name, origin, origin, focal_px, partial(store.whole_frame, i)))
-    is_as_stored = given == Description() and not ignore
-    return Dataset(str(folder), tuple(sources), description, ignore, store if is_as_stored else None)
+    sources = stored_sources(store, path, given)
+    is_simulated = path.name == SIMULATED_STORE
+    is_as_stored = is_simulated and given == Description() and not as_ignored(ignore)
+    description = replace(description, names_from=None if is_simulated else str(path))
+    origin = str(path.parent if is_simulated else path)
+    return Dataset(origin, sources, description, as_ignored(ignore), store if is_as_stored else None)
 
 
 def open_dataset(
@@ -385,29 +428,37 @@ def open_dataset(
     descriptor: str | os.PathLike[str] | None = None,
     depth_files: str | None = None,
     mask_files: str | None = None,
+    no_reading: float | None = None,
+    depth_array: str | None = None,
+    mask_array: str | None = None,
 ) -> Dataset:
     """The depth and mask pairs in a folder and below it. What is given here overrides `dataset.json`.
 
     Args:
-        path: The folder.
+        path: The folder, or a frame store.
         focal: The focal length in pixels.
         depth_unit: What one stored count measures, such as "0.25mm".
         ignore: Mask values, class names or colours to leave out.
-        camera: An Open3D, BOP, RealSense or ROS camera file.
-        depth_encoding: "sun-rgbd" for depth whose bits are rotated as that set's are.
+        camera: A camera file, such as those of OpenCV, Open3D, BOP, RealSense and ROS.
+        depth_encoding: "sun-rgbd", "kinect-player", "nyu-hand" or "swapped"; or "plain" to be trusted.
         descriptor: The name of a public set, or a file, to read in place of `dataset.json`.
         depth_files: A pattern below the folder, such as "scans/*_d.png", for a layout that is not found.
         mask_files: The masks' pattern. Files pair where the stars stand for the same text.
+        no_reading: A stored value that stands for no reading, such as ICVL's 32001.
+        depth_array: The name of the depth in files that hold several arrays, channels or fields.
+        mask_array: The name of the mask in such files. With no mask files, it is read from the depth's.
     """
     folder = Path(path)
-    overrides = Overrides(focal, depth_unit, camera, depth_encoding, descriptor, depth_files, mask_files)
-    if (folder / SIMULATED_STORE).is_file():
-        return _stored_dataset(folder, overrides, _as_tuple(ignore))
-    description = overrides.describe(folder)
-    frames = find_frames(folder, description.depth_files, description.mask_files)
+    patterns = depth_files, mask_files
+    overrides = Overrides(
+        focal, depth_unit, camera, depth_encoding, descriptor, *patterns, no_reading, depth_array, mask_array
+    )
+    if store := store_at(folder):
+        return stored_dataset(store, overrides, ignore)
+    frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))
     dataset = dataset_of(folder, frames, description, ignore)
     if not dataset.sources:
-        raise no_masks(folder, len(frames))
+        raise no_masks(folder, [files.origin for files in frames])
     if n_unpaired := len(frames) - len(dataset):
         message = f"{folder}: skipping {n_unpaired:,} depth frame(s) with no mask"
         warnings.warn(message, InputWarning, stacklevel=2)

@@ -7,13 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.base import on_host
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.limits import FAR
-from gpuforest.data.images import decode_pixels, open_exr, open_image, open_npy, picture_of_depth
+from gpuforest.data.containers import read_numbers, wanted_depth
+from gpuforest.data.doubts import check_looks_like_depth
+from gpuforest.data.images import decode_pixels, picture_of_depth
 
 MILLIMETRE = 0.001
-ENCODINGS = ("plain", "sun-rgbd")
+ENCODINGS = ("plain", "sun-rgbd", "kinect-player", "nyu-hand", "swapped")
+_RENDERED_BACKGROUND = 1e9  # Blender gives 1e10
+_SMALLEST_FRAME_PX = 24  # below this, a last axis of 3 or 4 is taken for the width of frames in a stack
+_FAR_FOR_INDOORS_M = 8.0
+_COMMON_UNITS = {
+    "0.1mm": "a RealSense D405",
+    "0.15259mm": "Replica",
+    "0.2mm": "TUM RGB-D",
+    "0.25mm": "an L515",
+}
 _PLAUSIBLE_M = 0.05, 30.0
 # A frame's median over the usual one. Rooms have close-ups, and the L515's unit reads 4 times too far.
 PLAUSIBLE_RATIOS = 1 / 4, 3.0
@@ -21,71 +33,93 @@ PLAUSIBLE_RATIOS = 1 / 4, 3.0
 _UNIT_MISTAKES = 0.001, 0.01, 0.1, 0.2, 0.25, 4.0, 10.0, 100.0, 1000.0
 
 
-def read_depth(path: Path, encoding: str | None = None) -> Array:
-    """The stored numbers, (H, W). `encoding` is one of ENCODINGS."""
-    suffix = path.suffix.lower()
-    if suffix in (".npy", ".exr"):
-        stored = open_npy(path) if suffix == ".npy" else open_exr(path)
-    else:
-        with open_image(path) as image:
-            if image.format == "JPEG":
-                raise picture_of_depth(path, "JPEG")
-            stored = decode_pixels(image)
-            if image.format == "PPM" and image.mode == "I":
-                stored = _checked_byte_order(stored.astype(np.uint16), path)
+def read_depth(
+    path: Path,
+    encoding: str | None = None,
+    no_reading: float | None = None,
+    array: str | None = None,
+    check: bool = True,
+) -> Array:
+    """The stored numbers, (H, W), as `decode` gives them. `array` names one of several in the file."""
+
+    def from_image(image: Any) -> Array:
+        if image.format == "JPEG":
+            raise picture_of_depth(path, "JPEG")
+        pixels = decode_pixels(image)
+        return pixels.astype(np.uint16) if image.format == "PPM" and image.mode == "I" else pixels
+
+    stored = read_numbers(path, wanted_depth(array), from_image)
+    if stored.dtype.itemsize == 1 and not (encoding == "nyu-hand" and stored.ndim == 3):
+        is_packed = stored.ndim == 3 and stored.shape[2] >= 3 and not stored[:, :, 0].any()
+        hint = ". With no red, it may be as NYU Hand's, for which give `depth_encoding='nyu-hand'`"
+        raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit", hint * is_packed)
     if stored.ndim == 3 and stored.dtype.itemsize > 1:
-        first = stored[:, :, 0]
-        if all(np.array_equal(first, other, equal_nan=True) for other in np.moveaxis(stored, 2, 0)[1:3]):
-            stored = first
-    if stored.ndim == 3 or stored.dtype.itemsize == 1:
-        raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit")
-    if encoding is None and _looks_rotated(stored):
-        warnings.warn(
-            f"depth in {path.parent} is nearly all multiples of 8; if it is SUN RGB-D's, give "
-            "`depth_encoding='sun-rgbd'`, and if not, `depth_encoding='plain'`",
-            InputWarning,
-            stacklevel=2,
-        )
-    return decode(stored, encoding, path)
+        stored = depth_component(stored, path)
+    return decode(stored, encoding, path, no_reading, check)
 
 
-def decode(stored: Array, encoding: str | None, source: object) -> Array:
-    if encoding != "sun-rgbd":
-        return stored
-    if stored.dtype.kind != "u" or stored.dtype.itemsize != 2:
-        raise InputError(
-            f"{source} has type {stored.dtype}, but sun-rgbd depth is 16-bit; leave the encoding out"
-        )
-    return np.asarray(stored >> 3 | stored << 13, np.uint16)
+def decode(
+    stored: Array, encoding: str | None, source: object, no_reading: float | None = None, check: bool = False
+) -> Array:
+    """Plain depth from one of ENCODINGS, with 0 in place of `no_reading`.
 
-
-def _looks_rotated(stored: Array) -> bool:
-    """Whether stored depth seems to have its bits rotated by three, as SUN RGB-D's has.
-
-    Such frames read as eight times too far, which is still a plausible depth.
+    With `check`, numbers of no stated encoding are checked for looking like depth.
     """
-    if stored.dtype != np.uint16:
+    if encoding == "nyu-hand":
+        if stored.ndim != 3 or stored.shape[2] < 3:
+            raise InputError(f"{source} is not 8-bit colour, as nyu-hand depth is; leave the encoding out")
+        stored = stored[:, :, 1].astype(np.uint16) << 8 | stored[:, :, 2]
+    elif encoding not in (None, "plain"):
+        if stored.dtype.kind != "u" or stored.dtype.itemsize != 2:
+            raise InputError(
+                f"{source} has type {stored.dtype}, but {encoding} depth is 16-bit; leave the encoding out"
+            )
+        low_bits, high_shift = {"sun-rgbd": (3, 13), "kinect-player": (3, 16), "swapped": (8, 8)}[encoding]
+        stored = np.asarray(stored >> low_bits | stored << high_shift, np.uint16)
+    if no_reading is not None:
+        stored = np.where(stored == no_reading, stored.dtype.type(0), stored)
+    if check and encoding is None:
+        check_looks_like_depth(stored, source)
+    return stored
+
+
+def depth_has_components(shape: tuple[int, ...]) -> bool:
+    """Whether the last axis of an array of depth holds a pixel's numbers, and not a frame's columns."""
+    if len(shape) not in (3, 4):
         return False
-    if stored[::4].max() < 8192:  # whole rows are quick to scan, and settle it for most frames
-        return False
-    sample = stored[::4, ::4][stored[::4, ::4] != 0]
-    # Only depth beyond 8 m wraps round into the low bits.
-    return bool(
-        4 * np.count_nonzero(sample & 7) < len(sample)
-        and sample.max() >= 8192
-        and len(np.unique(sample)) > 64
+    return shape[-1] == 1 or (shape[-1] in (3, 4) and min(shape[-3:-1]) >= _SMALLEST_FRAME_PX)
+
+
+def depth_component(stored: Any, source: object) -> Any:
+    """(..., H, W) depth from (..., H, W, components): equal channels, as renderers write, or points."""
+    first = stored[..., :1]
+    n_shown = 1 if stored.shape[-1] == 2 and stored.dtype.kind == "u" else 3  # any more are alpha
+    if stored.shape[-1] == 1 or bool(((stored[..., :n_shown] == first) | (first != first)).all()):
+        return stored[..., 0]
+    if stored.shape[-1] >= 3 and stored.dtype.kind in "if":
+        frame = stored[0] if stored.ndim == 4 else stored
+        if sign := _forward_sign(np.asarray(on_host(frame[..., :3]), np.float64)):
+            return stored[..., 2] if sign > 0 else -stored[..., 2]
+    if isinstance(source, Path) and source.suffix.lower() != ".pcd" and stored.shape[-1] < 4:
+        raise picture_of_depth(source, "colour", ". Points are read only if z is their distance ahead")
+    raise InputError(
+        f"{source} has shape {stored.shape}, and a pixel's numbers are neither equal nor a point whose z "
+        "is its distance ahead of the camera; give the depth alone, which for RGB-D is array[..., 3]"
     )
 
 
-def _checked_byte_order(stored: Array, path: Path) -> Array:
-    """PGM is big-endian. A frame that is far smoother with its bytes swapped was written the other way."""
-    steps, swapped_steps = (np.abs(np.diff(a.astype(np.int32))).sum() for a in (stored, stored.byteswap()))
-    if 8 * swapped_steps < steps and len(np.unique(stored)) > 16:
-        raise InputError(
-            f"{path} holds little-endian numbers, which PGM does not allow. NYU's raw files are like this, "
-            "and hold disparity, not depth; convert it to depth and save that as 16-bit PNG"
-        )
-    return stored
+def _forward_sign(points: Array) -> int:
+    """1 or −1 if (H, W, 3) points are a camera's that looks along z or −z, and otherwise 0.
+
+    In such a cloud x / z follows the column, and y / z the row.
+    """
+    rows, columns = np.nonzero(np.isfinite(points).all(axis=2) & (points[:, :, 2] != 0))
+    if len(rows) < 2:
+        return 1
+    x, y, z = points[rows, columns].T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        fits = abs(np.corrcoef(x / z, columns)[0, 1]), abs(np.corrcoef(y / z, rows)[0, 1])
+    return int(np.sign(np.median(z))) if fits[0] > 0.98 and fits[1] > 0.98 else 0
 
 
 def default_unit_m(dtype: np.dtype[Any]) -> float:
@@ -106,11 +140,15 @@ def to_units(
     unit_m = unit_m or default_unit_m(stored.dtype)
     if stored.dtype == np.uint16 and unit_m == resolution_m:
         return xp.ascontiguousarray(stored)
+    wide = stored.astype(np.float64)
     # The ratio is rounded so that, say, 0.2 mm to 1 mm has no stray last digit to tip a tie.
-    units = xp.rint(stored.astype(np.float64) * float(f"{unit_m / resolution_m:.12g}"))
-    is_reading = xp.isfinite(units) & (stored > 0) & (stored.astype(np.float64) != FAR)
+    units = xp.rint(wide * float(f"{unit_m / resolution_m:.12g}"))
+    is_reading = (wide > 0) & (wide < _RENDERED_BACKGROUND) & (wide != FAR)
     fits = is_reading & (units >= 1) & (units < FAR)
-    if 2 * int(fits.sum()) < int(is_reading.sum()):
+    n_fitting = int(fits.sum())
+    outside = wide[is_reading & ~fits] if 2 * n_fitting < int(is_reading.sum()) else None
+    # One value alone, beside readings that fit, is a renderer's far plane.
+    if outside is not None and not (n_fitting and bool(outside.min() == outside.max())):
         raise InputError(
             f"{source}: read in units of {unit_m * 1000:g} mm, most readings lie outside the range of "
             f"{resolution_m:g} to {(FAR - 1) * resolution_m:g} m; set the right unit with `depth_unit`"
@@ -142,11 +180,22 @@ def warn_if_implausible(median_m: float, source: object, trained_m: float | None
     warnings.warn(
         f"{source} has a median depth of {median_m:.3g} m{against}; if that is wrong, the true unit is "
         f"likely {factor:g} times the one used ({factor:g}mm for 1mm, or {factor:g}m for 1m): "
-        "set it with `depth_unit`",
+        "set it with `depth_unit`. Infrared and disparity, taken for depth, do this too",
         InputWarning,
         stacklevel=2,
     )
     return True
+
+
+def far_note(median_m: float, unit_m: float) -> str | None:
+    """For millimetres that would be far for a room, but not so far that `warn_if_implausible` speaks."""
+    if unit_m != MILLIMETRE or not _FAR_FOR_INDOORS_M <= median_m <= _PLAUSIBLE_M[1]:
+        return None
+    others = (
+        f"{median_m * float(unit.removesuffix('mm')):.2f} m with `depth_unit={unit!r}` ({user})"
+        for unit, user in _COMMON_UNITS.items()
+    )
+    return f"A median depth of {median_m:.3g} m is far for a room. It would be {', or '.join(others)}"
 
 
 class UnitCheck:

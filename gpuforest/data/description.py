@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpuforest.base import checks
+from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.data import labelmap
-from gpuforest.data.classes import Declared, parse_colour
-from gpuforest.data.depth import ENCODINGS
-from gpuforest.data.folders import DEPTH_FOLDERS, MASK_FOLDERS, normalised
+from gpuforest.data.camera_files import parse_camera, read_camera, read_shared_camera
+from gpuforest.data.class_lists import places_above
+from gpuforest.data.classes import Declared, parse_colour, whole_number_in
+from gpuforest.data.depth import ENCODINGS, read_depth
+from gpuforest.data.file_names import MASK_FOLDERS, normalised
+from gpuforest.data.folders import FrameFiles
 from gpuforest.data.images import EXTENSIONS
-from gpuforest.data.intrinsics import Calibration, Intrinsics, parse_camera, read_camera
+from gpuforest.data.intrinsics import Calibration, Intrinsics
 
 FILE_NAME = "dataset.json"
 Content = TypeVar("Content")
@@ -25,9 +29,11 @@ DESCRIPTOR_FOLDER = (
 )
 
 _KEYS = (
-    *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding"),
+    *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding", "no_reading"),
+    *("depth_array", "mask_array"),
     *("focal_px", "frame_focal_px", "camera", "depth_files", "mask_files", "credit"),
 )
+_TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array")
 
 
 @dataclass(frozen=True)
@@ -43,12 +49,36 @@ class Description:
     mask_files: str | None = None
     ignore: tuple[int | str, ...] = ()
     by_colour: bool = False  # the classes were given no values, and so are numbered in their order
+    no_reading: float | None = None  # a stored value that stands for none
+    depth_array: str | None = None  # which of a file's arrays
+    mask_array: str | None = None
+    names_from: str | None = (
+        None  # if a tool's export gave the classes, so that their names say which is which
+    )
 
     def camera_of(self, name: str, recorded: Intrinsics | None = None) -> Intrinsics | None:
         """The named frame's camera. `recorded` came with the frame, and is used where none is described."""
         camera = self.calibration.of(name) if self.calibration else recorded
         focal_px = self.frame_focal_px.get(name, self.focal_px)
-        return camera if focal_px is None else Intrinsics(focal_px, camera.centre_px if camera else None)
+        if focal_px is None:
+            return camera
+        return Intrinsics(focal_px, camera.centre_px if camera else None, is_focal_given=True)
+
+    def camera_for(self, files: FrameFiles) -> Intrinsics | None:
+        """`camera_of` a frame, whose own camera file is used where none is described."""
+        is_described = self.calibration or self.focal_px or files.name in self.frame_focal_px
+        if is_described or files.camera is None:
+            return self.camera_of(files.name)
+        return read_shared_camera(files.camera).of(files.name)
+
+    def unit_for(self, files: FrameFiles) -> float | None:
+        """The metres in one of a frame's counts, or None if nothing says."""
+        if self.depth_unit_m or files.camera is None:
+            return self.depth_unit_m
+        return read_shared_camera(files.camera).depth_unit_m
+
+    def read_depth(self, path: Path, check: bool = False) -> Array:
+        return read_depth(path, self.depth_encoding, self.no_reading, self.depth_array, check)
 
     def to_json(self) -> str:
         document = {
@@ -72,6 +102,9 @@ class Overrides:
     descriptor: str | os.PathLike[str] | None = None
     depth_files: str | None = None
     mask_files: str | None = None
+    no_reading: float | None = None
+    depth_array: str | None = None
+    mask_array: str | None = None
 
     def describe(self, folder: Path | None) -> Description:
         """These settings over the descriptor, or else over the `dataset.json` that goes with `folder`."""
@@ -93,8 +126,9 @@ class Overrides:
         if self.depth_encoding is not None:
             changes["depth_encoding"] = checks.choice("depth_encoding", self.depth_encoding, ENCODINGS)
         changes["depth_unit_m"] = changes.get("depth_unit_m") or described.depth_unit_m
-        changes["depth_files"] = self.depth_files or described.depth_files
-        changes["mask_files"] = self.mask_files or described.mask_files
+        if self.no_reading is not None:
+            changes["no_reading"] = _no_reading(self.no_reading)
+        changes |= {key: getattr(self, key) or getattr(described, key) for key in _TEXT_KEYS}
         return replace(described, **changes)
 
 
@@ -125,6 +159,16 @@ def _fields(value: Any, allowed: tuple[str, ...]) -> dict[str, Any]:
     return fields
 
 
+def _no_reading(value: Any) -> float:
+    return checks.number("no_reading", value, -1e38, 1e38)
+
+
+def _as_whole(value: Any) -> Any:
+    """1.0 and "1" as 1, since spreadsheets and scripts write whole numbers so. Anything else is unchanged."""
+    number = whole_number_in(value) if isinstance(value, float | str) else None
+    return value if number is None else number
+
+
 def _declared(entry: Any) -> Declared:
     fields = _fields(entry, ("name", "value", "colour"))
     if fields.get("name", "") == "" or fields.keys() == {"name"}:
@@ -134,7 +178,7 @@ def _declared(entry: Any) -> Declared:
     if colour is not None:
         colour = parse_colour(colour if isinstance(colour, str) else ",".join(map(str, colour)))
     if value is not None:
-        value = checks.whole_number("a class's value", value, -(2**31), 2**32)
+        value = checks.whole_number("a class's value", _as_whole(value), -(2**31), 2**32)
     return Declared(str(fields["name"]), value, colour)
 
 
@@ -145,7 +189,7 @@ def check_distinct(classes: tuple[Declared, ...]) -> None:
             raise InputError(f"two classes have the {attribute} {max(given, key=given.count)!r}")
 
 
-def _with_classes(description: Description, classes: tuple[Declared, ...]) -> Description:
+def with_classes(description: Description, classes: tuple[Declared, ...]) -> Description:
     check_distinct(classes)
     names = [entry.name for entry in classes]
     for name in (name for pair in description.mirror_pairs for name in pair):
@@ -172,40 +216,26 @@ def _parse(document: Any, path: Path) -> Description:
         depth_unit_m=unit_m or (camera.depth_unit_m if camera else None),
         depth_encoding=encoding and checks.choice("depth_encoding", encoding, ENCODINGS),
         calibration=camera,
-        depth_files=str(fields.get("depth_files", "")) or None,
-        mask_files=str(fields.get("mask_files", "")) or None,
-        ignore=tuple(ignore) if isinstance(ignore, list) else (ignore,),
+        ignore=tuple(map(_as_whole, ignore if isinstance(ignore, list) else [ignore])),
+        no_reading=_no_reading(fields["no_reading"]) if "no_reading" in fields else None,
     )
+    texts: dict[str, Any] = {key: str(fields.get(key, "")) or None for key in _TEXT_KEYS}
+    description = replace(description, **texts)
     classes = tuple(_declared(entry) for entry in fields.get("classes", ()))
-    return _with_classes(description, classes) if classes else description
+    return with_classes(description, classes) if classes else description
 
 
 def _read(path: Path) -> Description:
     try:
         return _parse(json.loads(path.read_bytes(), object_pairs_hook=_unique), path)
-    except (ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError) as error:
         reason = f"its camera has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} cannot be used: {reason}") from error
 
 
-def _places(folder: Path) -> list[Path]:
-    """Where a description may lie: `folder`, then its parents up to one that is above the split.
-
-    That is one level up, and one more for each folder with a name such as `depth`.
-    """
-    places = [folder.resolve()]
-    steps = 1
-    while places[-1].parent != places[-1]:
-        steps -= places[-1].name.lower() not in DEPTH_FOLDERS
-        if steps < 0:
-            break
-        places.append(places[-1].parent)
-    return places
-
-
 def _description_near(folder: Path) -> Description:
     """The nearest `dataset.json`, above or else below, with its frame names made relative to `folder`."""
-    places = _places(folder)
+    places = places_above(folder)
     for place in places:
         if (place / FILE_NAME).is_file():
             description = _read(place / FILE_NAME)
@@ -254,12 +284,14 @@ def _description_below(folder: Path) -> Description:
 
 def _with_labelmap(description: Description, folder: Path) -> Description:
     masks = [inner for inner in sorted(folder.glob("*/")) if inner.name.lower() in MASK_FOLDERS]
-    near = [path for place in (*masks, *_places(folder)) if (path := place / labelmap.FILE_NAME).is_file()]
+    near = [
+        path for place in (*masks, *places_above(folder)) if (path := place / labelmap.FILE_NAME).is_file()
+    ]
     paths = near[:1] or _in_every_subfolder(folder, labelmap.FILE_NAME)
     if not paths:
         return description
     classes = _agreed({path: labelmap.read_labelmap(path) for path in paths})
     try:
-        return _with_classes(description, classes)
+        return with_classes(description, classes)
     except InputError as error:
         raise InputError(f"{paths[0]} cannot be used: {error}") from error

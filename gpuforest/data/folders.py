@@ -1,50 +1,47 @@
 """Finding the frames in a folder, and pairing depth with masks and other images by name."""
 
 import glob
-import os
 import re
-import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
 
 from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import COLOUR, INFRARED
-from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, is_picture, picture_of_depth
+from gpuforest.base.families import COLOUR, DEPTH, INFRARED
+from gpuforest.base.tables import some_of
+from gpuforest.data.annotations import Annotation
+from gpuforest.data.camera_files import BOP_FILE_NAME, viewer_metadata_of
+from gpuforest.data.file_names import (
+    CHANNEL_FOLDERS,
+    DEPTH_FOLDERS,
+    MASK,
+    OBJECTS,
+    File,
+    KeyFinder,
+    Named,
+    Sureness,
+    list_files,
+    owner_of,
+    read_name,
+)
+from gpuforest.data.file_names import normalised as normalised
+from gpuforest.data.images import (
+    CONTAINER_EXTENSIONS,
+    EXTENSIONS,
+    JPEG_EXTENSIONS,
+    is_picture,
+    picture_of_depth,
+)
+from gpuforest.data.unpaired import LAYOUTS, pattern_advice
+from gpuforest.data.unread import refuse_if_unread
 
 SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
-DEPTH_FOLDERS = ("depth", "images", "img_dir")
-MASK_FOLDERS = ("labels", "masks", "ann_dir", "segmentationclass")
-_CHANNEL_WORDS = {COLOUR: ("colour", "color", "colours", "colors", "rgb"), INFRARED: ("infrared", "ir")}
-_CHANNEL_FOLDERS = (*_CHANNEL_WORDS[COLOUR], *_CHANNEL_WORDS[INFRARED])
-_PICTURE_FOLDERS = (*_CHANNEL_FOLDERS, "previews", "jpegimages", "segmentationobject")
-_DEPTH_SUFFIX = re.compile(r"_depth$", re.IGNORECASE)
-_MASK_SUFFIX = re.compile(r"(_depth)?_(labels?|mask|ground_truth)$|_depth$", re.IGNORECASE)
-_CHANNEL_SUFFIX = re.compile(rf"_({'|'.join(_CHANNEL_FOLDERS)})$", re.IGNORECASE)
-_PICTURE_SUFFIX = re.compile(rf"_({'|'.join(_CHANNEL_FOLDERS)}|overlay|confidence)$", re.IGNORECASE)
-_LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
+FRAME_EXTENSIONS = EXTENSIONS + CONTAINER_EXTENSIONS + JPEG_EXTENSIONS
 
-
-class _File(NamedTuple):
-    """An image below the dataset's folder. A path is several times as slow to make, sort and compare."""
-
-    parts: tuple[str, ...]  # the folders on the way to it, and then its name
-    stem: str
-
-    @property
-    def folders(self) -> tuple[str, ...]:
-        return self.parts[:-1]
-
-    def __str__(self) -> str:
-        return "/".join(self.parts)
-
-    def below(self, folder: Path) -> Path:
-        return folder.joinpath(*self.parts)
-
-
-Keyed: TypeAlias = dict[str, _File]  # by what a frame's depth file and its mask have in common
+Keyed: TypeAlias = dict[str, File]  # by what a frame's depth file and its mask have in common
 
 
 @dataclass(frozen=True)
@@ -53,56 +50,24 @@ class FrameFiles:
     depth: Path | None  # None for a frame that has only other images
     mask: Path | None = None
     channels: Mapping[str, Path] = field(default_factory=dict)
+    camera: Path | None = None  # a camera file that its recorder wrote beside it
+    annotation: Annotation | None = None  # how to draw the mask, if `mask` is not a plain one
 
     @property
     def origin(self) -> Path:
         return self.depth or next(iter(self.channels.values()))
 
-
-def normalised(name: str) -> str:
-    """The name in Unicode's composed form, since macOS may spell an accent in two ways."""
-    return unicodedata.normalize("NFC", name)
-
-
-def _image_files(folder: Path) -> list[_File]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be listed: {error.strerror}")
-
-    found = []
-    for place, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(place)
-        below = PurePosixPath(here.relative_to(folder).as_posix())
-        # A link back to a folder on the way here, or above one, would never end.
-        walked = [(folder / step).resolve() for step in (below, *below.parents)]
-        above = {*walked, *(parent for step in walked for parent in step.parents)}
-        folders[:] = [name for name in folders if name[0] != "." and (here / name).resolve() not in above]
-        names = (name for name in files if name[0] != ".")
-        images = (name for name in names if name.lower().endswith(EXTENSIONS + JPEG_EXTENSIONS))
-        found += [_File((*below.parts, name), name.rpartition(".")[0]) for name in images]
-    return sorted(found)
-
-
-def _name(file: _File, suffix: re.Pattern[str], role_folders: tuple[str, ...] = ()) -> str:
-    folders = [part for part in file.folders if part.lower() not in role_folders]
-    return normalised("/".join([*folders, suffix.sub("", file.stem)]))
+    @property
+    def others(self) -> tuple[Path, ...]:
+        """What else is read for it, besides its depth, mask and channels."""
+        return *filter(None, [self.camera]), *(self.annotation.files if self.annotation else ())
 
 
 def frame_name(file: Path) -> str:
-    return _name(_File((file.name,), file.stem), _DEPTH_SUFFIX)
+    return File((file.name,), file.stem).frame_name
 
 
-def _is_in(file: _File, folders: tuple[str, ...]) -> bool:
-    return any(part.lower() in folders for part in file.folders)
-
-
-def _is_jpeg(file: _File) -> bool:
-    return file.parts[-1].lower().endswith(JPEG_EXTENSIONS)
-
-
-def _keyed(folder: Path, entries: Iterable[tuple[str, _File]]) -> Keyed:
+def _keyed(folder: Path, entries: Iterable[tuple[str, File]]) -> Keyed:
     keyed: Keyed = {}
     for key, file in entries:
         if keyed.setdefault(key, file) != file:
@@ -112,11 +77,7 @@ def _keyed(folder: Path, entries: Iterable[tuple[str, _File]]) -> Keyed:
     return keyed
 
 
-def _by_layout(folder: Path, files: list[_File], suffix: re.Pattern[str]) -> Keyed:
-    return _keyed(folder, ((_name(file, suffix, DEPTH_FOLDERS + MASK_FOLDERS), file) for file in files))
-
-
-def _by_pattern(folder: Path, files: list[_File], pattern: str) -> Keyed:
+def by_pattern(folder: Path, files: Sequence[File], pattern: str) -> Keyed:
     """The files that match, keyed by what the stars stand for. `*` is within a name; `**/` spans folders."""
     wild = {"**/": "(?:(.*)/)?", "*": "([^/]*)"}
     parts = re.split(r"(\*\*/|\*)", normalised(pattern).replace("\\", "/").removeprefix("./"))
@@ -126,95 +87,158 @@ def _by_pattern(folder: Path, files: list[_File], pattern: str) -> Keyed:
     keyed = _keyed(folder, entries)
     if not keyed:
         example = f", such as {files[0]}" if files else ""
-        raise InputError(f"no image in {folder} matches {pattern}; a pattern is a path below it{example}")
+        raise InputError(f"no file in {folder} matches {pattern}; a pattern is a path below it{example}")
     return keyed
 
 
-def _is_mask(file: _File) -> bool:
-    if _is_in(file, MASK_FOLDERS):  # where a painting tool may have kept a name such as X_depth
-        return not _PICTURE_SUFFIX.search(file.stem)
-    return bool(_MASK_SUFFIX.search(file.stem)) and not _DEPTH_SUFFIX.search(file.stem)
-
-
-def _channel_of(file: _File) -> str | None:
-    """Whether a file is named as colour or infrared, by its suffix or else by its nearest folder."""
-    if _is_mask(file) or _DEPTH_SUFFIX.search(file.stem):
-        return None
-    suffix = _CHANNEL_SUFFIX.search(file.stem)
-    if not suffix and _PICTURE_SUFFIX.search(file.stem):
-        return None
-    words = [suffix[1]] if suffix else reversed(file.folders)
-    return next((name for word in words for name, own in _CHANNEL_WORDS.items() if word.lower() in own), None)
-
-
-def _channel_key(file: _File, suffix: re.Pattern[str]) -> str:
-    return _name(file, suffix, DEPTH_FOLDERS + MASK_FOLDERS + _CHANNEL_FOLDERS)
-
-
-def _channel_files(folder: Path, files: list[_File]) -> dict[str, dict[str, Path]]:
+def _channel_files(folder: Path, named: Iterable[Named]) -> dict[str, dict[str, Path]]:
     """Each frame's images by channel. Of two for one frame, a lossless one is taken before a JPEG."""
     found: dict[str, dict[str, Path]] = {}
-    for file in sorted(files, key=_is_jpeg):
-        if channel := _channel_of(file):
-            found.setdefault(_channel_key(file, _CHANNEL_SUFFIX), {}).setdefault(channel, file.below(folder))
+    images = (n for n in named if n.role in (COLOUR, INFRARED) and not n.file.ends_with(CONTAINER_EXTENSIONS))
+    for each in sorted(images, key=lambda each: each.file.ends_with(JPEG_EXTENSIONS)):
+        found.setdefault(each.key, {}).setdefault(each.role, each.file.below(folder))
     return found
 
 
-def _depth_among(folder: Path, files: list[_File]) -> list[_File]:
-    """The files that are depth frames. If some are named as depth, the rest are taken as something else."""
-    files = [
-        file
-        for file in files
-        if _DEPTH_SUFFIX.search(file.stem)
-        or not (_PICTURE_SUFFIX.search(file.stem) or _is_in(file, _PICTURE_FOLDERS))
-    ]
-    lossless = [file for file in files if not _is_jpeg(file)]
-    if files and not lossless:
-        raise picture_of_depth(files[0].below(folder), "JPEG")
-    if not files:
-        raise InputError(f"{folder} holds no depth frames (PNG, TIFF, PGM, EXR or NPY); {_LAYOUTS}")
-    marked = [f for f in lossless if _DEPTH_SUFFIX.search(f.stem) or _is_in(f, DEPTH_FOLDERS[:1])]
-    likely = marked or [file for file in lossless if _is_in(file, DEPTH_FOLDERS)] or lossless
-    # Names settle nothing here, so the files' headers tell colour images from depth.
-    depth = marked or [file for file in likely if not is_picture(file.below(folder))] or likely
-    if n_skipped := len(likely) - len(depth):
-        message = f"{folder}: skipping {n_skipped} colour or 8-bit image(s), which are not depth"
-        warnings.warn(message, InputWarning, stacklevel=4)
+class _Territory:
+    """Where some files are surely depth, so that others there, with vaguer names, are something else."""
+
+    def __init__(self, depth: Iterable[Named]) -> None:
+        self._trees = set()  # a folder named depth speaks for all that lies beside it
+        self._stems: dict[tuple[str, ...], set[str]] = {}  # a file's name speaks for its own folder
+        for each in depth:
+            folders = each.file.folders
+            self._trees |= {folders[:i] for i, name in enumerate(folders) if name.lower() in DEPTH_FOLDERS}
+            self._stems.setdefault(folders, set()).add(each.key.rpartition("/")[2])
+
+    def holds(self, each: Named) -> bool:
+        """In a folder below a named file, only what bears that frame's name is held."""
+        folders = each.file.folders
+        stem = each.key.rpartition("/")[2]
+        stems = {stem, re.sub(r"[_.-][a-zA-Z]+$", "", stem)}
+        above = (folders[:i] for i in range(len(folders) + 1))
+        return folders in self._stems or any(
+            place in self._trees or stems & self._stems.get(place, set()) for place in above
+        )
+
+
+def _without_rivals(folder: Path, named: list[Named]) -> list[Named]:
+    """Of files for one frame, pictures give way, and then X_depth_raw and its like to X_depth."""
+    by_key: dict[str, list[Named]] = {}
+    for each in named:
+        by_key.setdefault(each.key, []).append(each)
+    for key, rivals in by_key.items():
+        if len(rivals) > 1:
+            rivals = [each for each in rivals if not is_picture(each.file.below(folder))] or rivals
+            by_key[key] = [each for each in rivals if each.file.stem.lower().endswith(DEPTH)] or rivals
+    return [each for rivals in by_key.values() for each in rivals]
+
+
+def _surest(folder: Path, named: list[Named], trusts_names: bool) -> list[Named]:
+    """In each part of the folder, the files whose names most surely say depth, less any pictures."""
+    depth: list[Named] = []
+    for sureness in Sureness:
+        likely = [each for each in named if each.sureness == sureness]
+        if likely and depth:
+            territory = _Territory(depth)
+            likely = [each for each in likely if not territory.holds(each)]
+        if sureness != Sureness.SUFFIX_OR_FOLDER or not trusts_names:
+            kept = [each for each in likely if not is_picture(each.file.below(folder))]
+            if kept and not depth and (n_skipped := len(likely) - len(kept)):
+                message = f"{folder}: skipping {n_skipped} colour or 8-bit image(s), which are not depth"
+                warnings.warn(message, InputWarning, stacklevel=5)
+            likely = kept
+        depth += _without_rivals(folder, likely)
     return depth
 
 
-def _find(folder: Path, depth_files: str | None) -> tuple[Keyed, list[_File]]:
-    """The depth files, of which there are none if all frames are colour or infrared; and all the others."""
+def _depth_among(folder: Path, named: list[Named]) -> list[Named]:
+    """The files that are depth frames. There are none if all frames are colour or infrared."""
+    keys = {each.key for each in named if each.role != OBJECTS}
+    maybe = [n for n in named if n.role == DEPTH or (n.role == OBJECTS and owner_of(n) not in keys)]
+    images = [each for each in maybe if each.file.ends_with(EXTENSIONS)]
+    containers = [each for each in maybe if each.file.ends_with(CONTAINER_EXTENSIONS)]
+    with_channels = {each.key for each in named if each.role in (COLOUR, INFRARED)}
+    beside = [n for n in containers if n.sureness <= Sureness.PREFIX or n.key in with_channels]
+    depth = _surest(folder, images, trusts_names=not containers)
+    depth = depth or _surest(folder, beside if with_channels else containers, trusts_names=True)
+    if images and not depth:  # all are pictures, which an encoding may explain, or else their reader refuses
+        surest = min(each.sureness for each in images)
+        return [each for each in images if each.sureness == surest]
+    if jpegs := [] if depth or with_channels else [n for n in maybe if n.file.ends_with(JPEG_EXTENSIONS)]:
+        raise picture_of_depth(jpegs[0].file.below(folder), "JPEG")
+    if len(depth) < len(images) + len(containers):
+        taken = {each.file for each in depth}
+        others = (each.file for each in (*images, *containers) if each.file not in taken)
+        if left_out := [str(file) for file in others if not is_picture(file.below(folder))]:
+            warnings.warn(
+                f"{folder}: leaving out {len(left_out):,} file(s), as others are named more like frames: "
+                f"{some_of(left_out)}. To choose for yourself, give `depth_files`",
+                InputWarning,
+                stacklevel=4,
+            )
+    return depth
+
+
+def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]], list[Named]]:
+    """The depth files, each with its key by the pattern or else its own; and all the other images."""
     if (folder / SIMULATED_STORE).is_file():
-        raise InputError(
-            f"{folder} holds a frame store, which is for training; simulate without `store=True`"
-        )
-    files = _image_files(folder)
+        raise InputError(f"{folder} holds a frame store, and this needs files; simulate without `store=True`")
+    files = list_files(folder)
+    named = [read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS)]
     if depth_files:
-        depth = _by_pattern(folder, files, depth_files)
-    elif any(map(_channel_of, files)) and all(_is_mask(file) or _channel_of(file) for file in files):
-        depth = {}
+        matched = by_pattern(folder, [each.file for each in named], depth_files)
+        depth = [(key, read_name(file)) for key, file in matched.items()]
     else:
-        depth = _by_layout(folder, _depth_among(folder, [f for f in files if not _is_mask(f)]), _DEPTH_SUFFIX)
-    taken = set(depth.values())
-    return depth, [file for file in files if file not in taken]
+        depth = [(each.key, each) for each in _depth_among(folder, named)]
+    if not (depth or any(each.role in (COLOUR, INFRARED) for each in named)):
+        for file in files:
+            refuse_if_unread(file.below(folder))
+        raise InputError(f"{folder} holds no depth frames, such as PNG, TIFF, EXR or NPY files; {LAYOUTS}")
+    taken = {each.file for _, each in depth}
+    return depth, [each for each in named if each.file not in taken]
+
+
+def _bop_camera(folder: Path) -> Path | None:
+    """BOP's camera file for the depth in this folder."""
+    scene = folder.absolute().parent if folder.absolute().name.lower() == DEPTH else folder
+    return scene / BOP_FILE_NAME if (scene / BOP_FILE_NAME).is_file() else None
+
+
+def _viewer_camera(path: Path) -> Path | None:
+    is_snapshot = path.suffix.lower() == ".raw" and viewer_metadata_of(path).is_file()
+    return viewer_metadata_of(path) if is_snapshot else None
 
 
 def find_one(path: Path) -> FrameFiles:
     """One frame, with any colour and infrared that lie beside it or in a parallel folder."""
-    name = frame_name(path)
-    folders = [path.parent]
-    if path.parent.name.lower() in DEPTH_FOLDERS:
-        folders += [path.parent.with_name(each) for each in _CHANNEL_FOLDERS]
-    root = path.absolute().parent.parent
-    near = (each for folder in folders for each in sorted(folder.absolute().glob(f"{glob.escape(name)}*")))
-    files = [
-        _File((each.parent.name, each.name), each.stem)
-        for each in near
-        if each.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS and each != path.absolute()
-    ]
-    images = _channel_files(root, files)
-    return FrameFiles(name, path, None, next((images[key] for key in images if Path(key).name == name), {}))
+    whole = path.absolute()
+    own = read_name(File.at(whole.parent.name, whole.name))
+    folders = [whole.parent]
+    if whole.parent.name.lower() in DEPTH_FOLDERS:
+        folders += [whole.parent.with_name(each) for each in CHANNEL_FOLDERS]
+    stem = glob.escape(own.key.rpartition("/")[2]) if own.sureness != Sureness.PREFIX else ""
+    near = (each for folder in folders for each in sorted(folder.glob(f"{stem}*")) if each != whole)
+    files = (File.at(each.parent.name, each.name) for each in near)
+    named = (read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS))
+    channels = _channel_files(whole.parent.parent, named).get(own.key, {})
+    return FrameFiles(
+        frame_name(path), path, None, channels, _viewer_camera(path) or _bop_camera(path.parent)
+    )
+
+
+def _frames(
+    folder: Path, depth: Iterable[tuple[Named, File | None]], channels: dict[str, dict[str, Path]]
+) -> list[FrameFiles]:
+    """From each depth file and its mask."""
+    bop_camera = cache(lambda folders: _bop_camera(folder.joinpath(*folders)))
+    frames = []
+    for each, mask in depth:
+        path = each.file.below(folder)
+        camera = _viewer_camera(path) if each.file.ends_with((".raw",)) else bop_camera(each.file.folders)
+        own = channels.get(each.key, {})
+        frames.append(FrameFiles(each.file.frame_name, path, mask and mask.below(folder), own, camera))
+    return frames
 
 
 def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]:
@@ -223,40 +247,45 @@ def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]
     channels = _channel_files(folder, others)
     if not depth:
         return [FrameFiles(name, None, None, channels[name]) for name in sorted(channels)]
-    named = _keyed(folder, ((_name(file, _DEPTH_SUFFIX), file) for file in depth.values()))
-    return [_frame_files(folder, named[name], None, channels) for name in sorted(named)]
+    _keyed(folder, ((key, each.file) for key, each in depth))
+    _keyed(folder, ((each.file.frame_name, each.file) for _, each in depth))
+    return sorted(_frames(folder, ((each, None) for _, each in depth), channels), key=lambda f: f.name)
 
 
-def _frame_files(
-    folder: Path, depth: _File, mask: Path | None, channels: dict[str, dict[str, Path]]
-) -> FrameFiles:
-    own = channels.get(_channel_key(depth, _DEPTH_SUFFIX), {}) if channels else {}
-    return FrameFiles(_name(depth, _DEPTH_SUFFIX), depth.below(folder), mask, own)
+def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -> Keyed:
+    masks = [each for each in others if each.role == MASK]
+    masks = [each for each in masks if not each.file.ends_with(CONTAINER_EXTENSIONS)] or masks
+    keys = set(frame_keys)
+    find_key = cache(lambda: KeyFinder(keys))
+    entries = []
+    for each in masks:
+        key = (find_key()(each.key) if ".rf." in each.file.stem else None) or each.key
+        if key in keys or each.sureness != Sureness.PREFIX:  # a lone mask.png may be a region to label
+            entries.append((key, each.file))
+    return _keyed(folder, entries)
 
 
 def find_frames(
     folder: Path, depth_files: str | None = None, mask_files: str | None = None
 ) -> list[FrameFiles]:
-    """Every depth frame with its mask if it has one, in an order that does not depend on the layout."""
+    """Every frame with its mask image if it has one, in an order that does not depend on the layout."""
     if mask_files and not depth_files:
         raise InputError("a pattern for masks needs one for depth too; give `depth_files` with `mask_files`")
-    depth, others = _find(folder, depth_files)
-    if mask_files:
-        masks = _by_pattern(folder, others, mask_files)
-    else:
-        masks = _by_layout(folder, [file for file in others if _is_mask(file)], _MASK_SUFFIX)
-        depth = _by_layout(folder, list(depth.values()), _DEPTH_SUFFIX)
+    found, others = _find(folder, depth_files)
+    entries = [(key if mask_files else each.key, each) for key, each in found]
+    depth = _keyed(folder, ((key, each.file) for key, each in entries))
     channels = _channel_files(folder, others)
+    if mask_files:
+        masks = by_pattern(folder, [each.file for each in others], mask_files)
+    else:
+        masks = _masks_among(folder, others, depth or channels)
     for key in sorted(masks.keys() - (depth or channels).keys()):
-        missing = "depth frame" if depth else "image"
+        advice = pattern_advice([depth[own] for own in sorted(depth.keys() - masks.keys())], [masks[key]])
         raise InputError(
-            f"{masks[key].below(folder)} is a mask with no {missing}; add the frame or remove the mask"
+            f"{masks[key].below(folder)} is a mask with no {'depth frame' if depth else 'image'}; "
+            + (advice or "add the frame or remove the mask")
         )
-    mask_paths = {key: file.below(folder) for key, file in masks.items()}
     if not depth:
-        return [FrameFiles(key, None, mask_paths.get(key), channels[key]) for key in sorted(channels)]
-    return [_frame_files(folder, file, mask_paths.get(key), channels) for key, file in sorted(depth.items())]
-
-
-def no_masks(folder: Path, n_frames: int) -> InputError:
-    return InputError(f"{folder} holds {n_frames:,} depth frames but no masks; {_LAYOUTS}")
+        paths = {key: file.below(folder) for key, file in masks.items()}
+        return [FrameFiles(key, None, paths.get(key), channels[key]) for key in sorted(channels)]
+    return _frames(folder, ((each, masks.get(key)) for key, each in sorted(entries)), channels)

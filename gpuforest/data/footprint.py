@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from gpuforest.base.errors import InputError
-from gpuforest.data import description, labelmap
-from gpuforest.data.folders import find_depth, find_frames, find_one
+from gpuforest.data import class_lists, description, labelmap
+from gpuforest.data.dataset import as_ignored
+from gpuforest.data.folders import find_depth, find_one
+from gpuforest.data.labelled_frames import find_labelled_frames
 
-_DESCRIPTIONS = description.FILE_NAME, labelmap.FILE_NAME
+_DESCRIPTIONS = description.FILE_NAME, labelmap.FILE_NAME, *class_lists.FILE_NAMES
 
 
 def files_read(source: str | os.PathLike[str], masks: bool = False, **reading: Any) -> Iterator[Path]:
@@ -26,17 +28,17 @@ def files_read(source: str | os.PathLike[str], masks: bool = False, **reading: A
     for name in _DESCRIPTIONS:
         yield from (place / name for place in (folder, *folder.parents[:2]))
         yield from folder.glob(f"*/{name}")
-    reading.pop("ignore", None)
+    ignore = as_ignored(reading.pop("ignore", None))
     try:
         described = description.Overrides(**reading).describe(folder)
         if not path.is_dir():
             frames = [find_one(path)]
         elif masks:
-            frames = find_frames(path, described.depth_files, described.mask_files)
+            frames = find_labelled_frames(path, described, ignore)[0]
         else:
             frames = find_depth(path, described.depth_files)
     except InputError:  # a recording or a frame store, which is all that its folder holds
         yield from path.iterdir() if path.is_dir() else ()
         return
     for frame in frames:
-        yield from filter(None, (frame.depth, frame.mask, *frame.channels.values()))
+        yield from filter(None, (frame.depth, frame.mask, *frame.channels.values(), *frame.others))

@@ -28,10 +28,13 @@ class Source:
     is_file: bool = False
     channels: Mapping[str, ChannelSource] = field(default_factory=dict)
     has_depth: bool = True
+    unit_m: float | None = None  # of its stored depth, if that is not the whole dataset's
+    other_files: tuple[str, ...] = ()  # that it is read from, such as a camera file
 
     @property
     def origins(self) -> tuple[str, ...]:
-        return self.depth_origin, self.mask_origin, *(each.origin for each in self.channels.values())
+        images = (each.origin for each in self.channels.values())
+        return self.depth_origin, self.mask_origin, *images, *self.other_files
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Frame:
     mask: Mask
     n_snapped: int = 0  # the mask's pixels that were moved to a declared colour
     channels: Mapping[str, Array] = field(default_factory=dict)  # those asked for, as `as_channel` gives them
+    is_resized: bool = False  # its mask was of another size
 
     def content_hash(self) -> bytes:
         """Of the depth, or of the other images if it has none."""

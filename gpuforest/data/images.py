@@ -1,7 +1,8 @@
-"""Opening an image or NPY file, with one clear error for every way in which that can fail."""
+"""Opening an image, with one clear error for every way in which that can fail."""
 
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -13,21 +14,28 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.base.extras import import_extra
 from gpuforest.base.limits import MAX_SIDE_PX
 
 EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
+# These may hold anything, so in a folder they are frames only if their names say so, or nothing else is.
+CONTAINER_EXTENSIONS = (".pfm", ".npz", ".h5", ".hdf5", ".mat", ".pcd", ".raw")
 JPEG_EXTENSIONS = (".jpg", ".jpeg")
 _FORMATS = ("PNG", "TIFF", "PPM", "JPEG")
+_FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+_DAMAGED = "is damaged, or is not what its name says"
 _LARGEST_READ_WHOLE = 64 << 20  # bytes; a larger file is likely no frame, which its header will tell
 # The modes whose pixels Pillow lays out as NumPy does.
 _DTYPE_OF_MODE = {"L": "u1", "P": "u1", "I;16": "<u2"}
 
 
-def picture_of_depth(source: object, found: str) -> InputError:
+class UnknownImageError(InputError):
+    """Pillow does not know what a file is."""
+
+
+def picture_of_depth(source: object, found: str, other_way: str = "") -> InputError:
     return InputError(
         f"{source} is a picture of depth ({found}), not depth itself; export the raw readings as 16-bit PNG, "
-        "TIFF or NPY, or give the recording that it came from"
+        f"TIFF or NPY, or give the recording that it came from{other_way}"
     )
 
 
@@ -38,15 +46,17 @@ def check_size(shape: tuple[int, ...], source: object) -> None:
 
 
 @contextmanager
-def _reading(path: object) -> Iterator[None]:
+def reading(path: object, *faults: type[Exception]) -> Iterator[None]:
+    """Turns the usual errors of a damaged file, and these `faults`, into an InputError."""
+    damage: tuple[type[Exception], ...] = (*_FAULTS, *faults)
     try:
         yield
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is damaged, or is not an image ({error}); replace or remove it") from error
+    except damage as error:
+        raise InputError(f"{path} {_DAMAGED} ({error}); replace or remove it") from error
 
 
 def _keep_stored_numbers(image: Any) -> None:
@@ -94,11 +104,13 @@ def _verify_png(image: Any, stream: IO[bytes]) -> None:
 def open_image(file: Path | bytes, source: object = None) -> Iterator[Image.Image]:
     """The image, not yet decoded. Decode it inside the block. `source` names content given as bytes."""
     source = source or file
-    with _reading(source), _open_stream(file) as stream:
+    with reading(source), _open_stream(file) as stream:
         try:
             image = Image.open(stream)
-        except UnidentifiedImageError:  # Pillow's message would name the stream
-            raise ValueError(f"cannot identify image file {str(source)!r}") from None
+        except UnidentifiedImageError:
+            if stream.seek(0) == 0 and stream.read(3) == b"PF\n":
+                raise InputError(f"{source} is a PFM with three channels; save its depth alone") from None
+            raise UnknownImageError(f"{source} {_DAMAGED}; replace or remove it") from None
         with image:
             check_size(image.size[::-1], source)
             if image.format not in _FORMATS:
@@ -130,49 +142,15 @@ def decode_pixels(image: Image.Image) -> Array:
 
 
 def is_picture(path: Path) -> bool:
-    """Whether the header says colour or 8 bits. A file that cannot be read is left for its reader to name."""
+    """Whether the header says 8 bits or fewer. A file that cannot be read is left for its reader to name."""
     try:
         with Image.open(path) as image:
-            return not image.mode.startswith(("I", "F"))
-    except (OSError, ValueError, Image.DecompressionBombError):
+            return not (image.mode.startswith(("I", "F")) or ";16" in raw_mode(image))
+    except (OSError, ValueError, IndexError, Image.DecompressionBombError):
         return False
 
 
-def map_npy(path: Path) -> Array:
-    """The array, left on disk."""
-    with _reading(path):
-        return np.lib.format.open_memmap(path, mode="r")
-
-
-def is_one_frame(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
-
-
-def open_npy(path: Path) -> Array:
-    """One frame, (H, W) or (H, W, channels)."""
-    array = map_npy(path)
-    if array.ndim == 3 and len(array) == 1 and not is_one_frame(array.shape):
-        array = array[0]
-    if not is_one_frame(array.shape):
-        raise InputError(
-            f"{path} has shape {array.shape}; it must hold one frame, (height, width). "
-            "To label a stack, name its file, not its folder"
-        )
-    check_size(array.shape[:2], path)
-    return np.array(array)
-
-
-def open_exr(path: Path) -> Array:
-    """(H, W, channels): the depth channel if one is named so, and otherwise all but alpha."""
-    exr = import_extra("OpenEXR", "exr", f"reading {path}")
-    with _reading(path):
-        path.open("rb").close()  # OpenEXR gives the same error for every failure
-        try:
-            low, high = exr.File(str(path), header_only=True).header()["dataWindow"]
-            check_size((int(high[1]) - int(low[1]) + 1, int(high[0]) - int(low[0]) + 1), path)
-            channels = exr.File(str(path), separate_channels=True).channels()
-        except (RuntimeError, IndexError) as error:
-            raise ValueError(error) from error
-    names = [name for name in channels if name.upper().rpartition(".")[2] == "Z"]
-    names = names or [name for name in channels if name.upper().rpartition(".")[2] != "A"] or list(channels)
-    return np.stack([channels[name].pixels for name in names], axis=2)
+def raw_mode(image: Any) -> str:
+    """How a Pillow image's file lays its pixels out, such as "RGB;16B"."""
+    layout = image.tile[0].args
+    return str(layout[0] if isinstance(layout, tuple) else layout)

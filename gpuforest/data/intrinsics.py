@@ -1,24 +1,18 @@
-"""A calibrated camera, and the files in which Open3D, BOP, RealSense and ROS describe one."""
+"""A calibrated camera, and the checks that it fits the frames."""
 
-import json
 import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
-
-import yaml
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.limits import MAX_SIDE_PX
+from gpuforest.data.camera import checked_focal
 
-_MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix")
-_SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("xres", "yres"))
-_BOP_CAMERA_KEYS = {"cx", "cy", "depth_scale", "fx", "fy", "height", "width"}
 _SQUARE_ENOUGH = 0.02
-_FORMS = "it must hold fx, fy, ppx and ppy (or cx and cy), or an intrinsic_matrix, cam_K, K or camera_matrix"
+_FAR_OFF_CENTRE = 0.2  # as a share of the frame's side
 
 
 @dataclass(frozen=True)
@@ -27,6 +21,8 @@ class Intrinsics:
     centre_px: tuple[float, float] | None = None  # the principal point, (x, y)
     size: tuple[int, int] | None = None  # (width, height) of the frames that it was calibrated for
     origin: str = field(default="the camera", compare=False)
+    other_modes: tuple["Intrinsics", ...] = ()  # the same camera at frame sizes that are no mere scaling
+    is_focal_given: bool = field(default=False, compare=False)  # by the user, in place of the centre's own
 
     @classmethod
     def checked(
@@ -45,8 +41,40 @@ class Intrinsics:
     def fitted(self, shape: tuple[int, ...], frame: object) -> "Intrinsics":
         """This camera scaled to frames of `shape` (height, width). `frame` names one in messages."""
         height, width = shape
-        if self.size in (None, (width, height)):
+        camera = next((mode for mode in self.other_modes if mode.size == (width, height)), self)
+        if camera.size is None:
+            camera = camera._centred(width, height, frame)
+        elif camera.size != (width, height):
+            camera = camera._scaled(width, height, frame)
+        checked_focal(camera.focal_px, width)
+        return camera
+
+    def _centred(self, width: int, height: int, frame: object) -> "Intrinsics":
+        """For a camera that does not say its frames' size, its principal point is the only sign of that."""
+        if self.centre_px is None:
             return self
+        x, y = self.centre_px
+        is_inside = 0 <= x <= width and 0 <= y <= height
+        if is_inside and min(abs(x / width - 0.5), abs(y / height - 0.5)) < _FAR_OFF_CENTRE:
+            return self
+        if self.is_focal_given:
+            return self if is_inside else replace(self, centre_px=None)
+        advice = "give this size's `camera`, or its `focal`"
+        if x >= 1 and y >= 1:
+            advice = (
+                f"it seems to be for frames of about {2 * x:.0f}×{2 * y:.0f}, or {2 * x / width:.2g} times "
+                f"as wide, so give this size's `camera`, or `focal={self.focal_px * width / (2 * x):.0f}`"
+            )
+        place = f"the principal point of {self.origin}, ({x:g}, {y:g}),"
+        if not is_inside:
+            raise InputError(f"{place} lies outside {frame}, which is {width}×{height}; {advice}")
+        message = (
+            f"{place} is far from the middle of {width}×{height} frames. Unless they are cropped, {advice}"
+        )
+        warnings.warn(message, InputWarning, stacklevel=3)
+        return self
+
+    def _scaled(self, width: int, height: int, frame: object) -> "Intrinsics":
         assert self.size is not None
         calibrated = f"{self.origin} is for {self.size[0]}×{self.size[1]}"
         scale = width / self.size[0]
@@ -80,68 +108,3 @@ class Calibration:
                 f"{origin} has a camera for each frame number, but none for {name}; give `focal`"
             )
         return self.cameras[int(number[0])]
-
-
-def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
-    """fx, fy, x and y, from those four or from a 3×3 matrix, whose zeros show its order."""
-    if isinstance(numbers, dict):
-        numbers = numbers["data"]
-    k = [float(number) for number in re.findall(r"[^\s,;\[\]]+", str(numbers).replace("'", ""))]
-    if len(k) == 4:
-        return k[0], k[1], k[2], k[3]
-    if len(k) == 9 and k[6:] == [0, 0, 1]:
-        return k[0], k[4], k[2], k[5]
-    if len(k) == 9 and k[2::3] == [0, 0, 1]:
-        return k[0], k[4], k[6], k[7]
-    raise ValueError(f"{numbers} is neither fx fy ppx ppy nor a 3×3 camera matrix")
-
-
-def parse_camera(document: Any, origin: object) -> Calibration:
-    """Raises ValueError, TypeError or KeyError for a document that is in none of the forms."""
-    if isinstance(document, str | list):
-        return Calibration({None: Intrinsics.checked(*_from_numbers(document), None, origin)})
-    if not isinstance(document, dict) or not document:
-        raise ValueError("it is empty" if not document else "it holds no camera")
-    keys = {str(key).strip().lower(): value for key, value in document.items()}
-    if all(key.isdigit() for key in keys):
-        frames = {int(key): parse_camera(value, origin) for key, value in keys.items()}
-        units = {frame.depth_unit_m for frame in frames.values()}
-        if len(units) > 1:
-            raise ValueError("its frames have different depth units")
-        cameras: dict[int | None, Intrinsics] = {n: frame.cameras[None] for n, frame in frames.items()}
-        distinct = set(cameras.values())
-        return Calibration({None: distinct.pop()} if len(distinct) == 1 else cameras, units.pop())
-    if "intrinsic" in keys:
-        return parse_camera(keys["intrinsic"], origin)
-    if matrix_key := next((key for key in _MATRIX_KEYS if key in keys), None):
-        numbers = _from_numbers(keys[matrix_key])
-    elif "fx" in keys:
-        fx, fy = keys["fx"], keys["fy"]
-        x = keys["ppx" if "ppx" in keys else "cx"]
-        y = keys["ppy" if "ppy" in keys else "cy"]
-        numbers = fx, fy, x, y
-    else:
-        raise ValueError("it holds no camera")
-    size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)
-    unit_m = None
-    # BOP's depth_scale is millimetres a count. Other tools use the word for metres a count, or its inverse.
-    if "depth_scale" in keys and (matrix_key == "cam_k" or keys.keys() == _BOP_CAMERA_KEYS):
-        unit_m = checks.length_m("BOP's depth_scale", f"{keys['depth_scale']}mm")
-    elif "depth_scale" in keys:
-        message = f"{origin}: depth_scale is not used, as tools differ on its meaning; give `depth_unit`"
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return Calibration({None: Intrinsics.checked(*numbers, size, origin)}, unit_m)
-
-
-def read_camera(path: Path) -> Calibration:
-    try:
-        content = path.read_bytes()
-        if path.suffix.lower() == ".json":
-            return parse_camera(json.loads(content), path)
-        # `rostopic echo` writes a document for each message. YAML forbids tabs, which people type.
-        return parse_camera(next(yaml.safe_load_all(content.expandtabs()), None), path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}") from error
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError, yaml.YAMLError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{path} cannot be used as a camera ({reason[:300]}); {_FORMS}") from error

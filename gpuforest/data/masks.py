@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.limits import MAX_CLASSES, NO_LABEL
-from gpuforest.data.images import decode_pixels, open_image, open_npy
+from gpuforest.data.containers import read_numbers, wanted_mask
+from gpuforest.data.images import decode_pixels, raw_mode
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
 UNLABELLED = -1  # transparent pixels get this code too
@@ -22,6 +23,7 @@ HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in 
 
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
+_SAME_SHAPE = 0.01  # ScanNet's masks differ from its depth by 0.4%
 _RENUMBERED = "gpuforest mask codes: "
 
 
@@ -55,35 +57,75 @@ def _before_renumbering(labels: Array, palette: list[int], note: str) -> Array:
     return np.array([*codes, UNLABELLED])[labels]
 
 
-def read_mask(path: Path, allow_jpeg: bool = False) -> tuple[Array, list[int]]:
-    """The stored values, (H, W) or (H, W, 3 or 4), and the flat palette if there is one."""
-    if path.suffix.lower() == ".npy":
-        return open_npy(path), []
-    with open_image(path) as image:
-        if image.format == "JPEG":
-            if not allow_jpeg:
-                raise InputError(f"{path} is a JPEG, which blurs a mask's values; {HARD_EDGES}")
-            return np.asarray(image.convert("RGB")), []
-        layout = image.tile[0].args  # type: ignore[attr-defined]
-        layout = str(layout[0] if isinstance(layout, tuple) else layout)
-        if ";16" in layout and not image.mode.startswith("I"):  # Pillow would keep only the high bytes
-            raise InputError(f"{path} has several 16-bit channels; save masks as grey, palette or 8-bit RGB")
-        stretch = _STRETCH.get(layout, 1)
-        if image.mode == "LA":
-            grey, alpha = np.moveaxis(np.asarray(image).astype(np.int16), 2, 0)
-            return np.where(alpha == 0, UNLABELLED, grey), []
-        if image.mode == "1":
-            return (np.asarray(image) != 0).astype(np.uint8), []
-        if image.mode == "RGB" and "transparency" in image.info:
-            return np.asarray(image.convert("RGBA")), []
-        if image.mode not in ("L", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
-            raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
-        stored = decode_pixels(image)
-        palette = image.getpalette() or []
-        note = str(image.info.get("Comment"))
-        if image.mode == "P" and note.startswith(_RENUMBERED):
-            return _before_renumbering(stored, palette, note), []
-        return (stored // stretch if stretch > 1 else stored), palette
+def _transparent(image: Any, stored: Array) -> Array | None:
+    """(H, W) bool for a grey or palette image that says which of its values are transparent."""
+    key = image.info.get("transparency")
+    if isinstance(key, bytes):  # an alpha for each of the palette's first entries
+        return np.isin(stored, [index for index, alpha in enumerate(key) if alpha == 0])
+    return None if key is None else np.asarray(stored == (bool(key) if image.mode == "1" else key))
+
+
+def _decode_mask(image: Any, path: Path, allow_jpeg: bool) -> Array:
+    if image.format == "JPEG":
+        if not allow_jpeg:
+            raise InputError(f"{path} is a JPEG, which blurs a mask's values; {HARD_EDGES}")
+        return np.asarray(image.convert("RGB"))
+    if image.mode == "RGB" and "transparency" in image.info:
+        return np.asarray(image.convert("RGBA"))
+    if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
+        raise InputError(f"{path} is a {image.mode} image; save masks as grey, palette or RGB")
+    stretch = _STRETCH.get(raw_mode(image), 1)
+    stored = (np.asarray(image) != 0).astype(np.uint8) if image.mode == "1" else decode_pixels(image)
+    stored = stored // stretch if stretch > 1 else stored
+    note = str(image.info.get("Comment"))
+    if image.mode == "P" and note.startswith(_RENUMBERED):
+        return _before_renumbering(stored, image.getpalette(), note)
+    is_clear = _transparent(image, stored)
+    return stored if is_clear is None else np.where(is_clear, UNLABELLED, stored.astype(np.int32))
+
+
+def _from_channels(stored: Array, path: Path) -> Array:
+    """Values from grey with alpha or from equal 16-bit channels, and 8-bit colours from 16-bit ones."""
+    has_alpha = stored.shape[2] in (2, 4)
+    is_clear = stored[:, :, -1] == 0 if has_alpha else np.zeros(stored.shape[:2], bool)
+    shown = stored[:, :, : stored.shape[2] - has_alpha][~is_clear]
+    if (shown == shown[:, :1]).all():
+        return np.where(is_clear, UNLABELLED, stored[:, :, 0].astype(np.int32))
+    if (shown % 257).any():
+        raise InputError(
+            f"{path} has colours that need 16-bit channels; save masks as grey, palette or 8-bit RGB"
+        )
+    return (stored >> 8).astype(np.uint8)
+
+
+def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) -> tuple[Array, list[int]]:
+    """The stored values, (H, W) or (H, W, 3 or 4), and the flat palette if there is one.
+
+    `array` names one of several in the file.
+    """
+    palette: list[int] = []
+
+    def from_image(image: Any) -> Array:
+        stored = _decode_mask(image, path, allow_jpeg)
+        if image.mode == "P" and not str(image.info.get("Comment")).startswith(_RENUMBERED):
+            palette.extend(image.getpalette())
+        return stored
+
+    stored = read_numbers(path, wanted_mask(array), from_image)
+    if stored.ndim == 3 and (stored.shape[2] == 2 or stored.dtype == np.uint16):
+        stored = _from_channels(stored, path)
+    return stored, palette
+
+
+def resized(mask: Array, shape: tuple[int, ...]) -> Array | None:
+    """The mask at this (height, width), by nearest neighbour; or None if its proportions are others."""
+    height, width = shape
+    if not mask.size or abs(mask.shape[0] * width / mask.shape[1] - height) > max(1, _SAME_SHAPE * height):
+        return None
+    rows, columns = (
+        (2 * np.arange(n) + 1) * old // (2 * n) for n, old in zip(shape, mask.shape, strict=False)
+    )
+    return mask[rows[:, None], columns]
 
 
 def pack_colours(picture: Array) -> Array:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,14 +16,17 @@ from typing import Protocol
 import numpy as np
 
 from gpuforest.base.arrays import Array
+from gpuforest.base.errors import InputWarning
 from gpuforest.base.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.base.limits import FAR, HASH_BYTES, NO_LABEL
 from gpuforest.base.parallel import blocks_of, map_ahead
 from gpuforest.data.augment import Augmenter
 from gpuforest.data.camera import COMMON_CAMERA
+from gpuforest.data.class_checks import doubt_about_classes
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import warn_if_implausible
+from gpuforest.data.doubts import UnitWatch
 from gpuforest.data.frames import Frame, content_hash
 from gpuforest.data.masks import Code
 from gpuforest.data.scans import scans_for
@@ -170,7 +174,9 @@ def read_store(
     origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
     recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
     description = dataset.description
-    classes = Classes.discover(found, description.classes, dataset.ignore, palette, description.mirror_pairs)
+    classes = Classes.discover(
+        found, description.classes, dataset.ignore, palette, description.mirror_pairs, description.names_from
+    )
     if [member.code for member in classes] == [0, NO_LABEL]:
         _log.info("The masks hold only 0 and 255, so these are taken as two classes")
 
@@ -196,6 +202,12 @@ def read_store(
     deque(map_ahead(partial(_number_classes, store, held, scans), blocks, threads), maxlen=0)
     if needs_depth(store.families):
         warn_if_implausible(store.median_m, dataset.origin)
+        watch = UnitWatch()
+        for source, median in zip(dataset.sources, store.median_depth[:: 1 + n_copies].tolist(), strict=True):
+            watch.see(median, source.depth_origin)
+    totals = store.class_counts[:: 1 + n_copies].sum(axis=0)
+    if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
+        warnings.warn(doubt, InputWarning, stacklevel=2)
     return store
 
 
@@ -226,7 +238,8 @@ def source_stamp(data: Dataset, *settings: object) -> str | None:
     total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
     for source in data.sources:
         images = (source.channels[name].origin for name in data.channels)
-        found = [os.stat(origin) for origin in (source.depth_origin, source.mask_origin, *images)]
+        origins = source.depth_origin, source.mask_origin, *images, *source.other_files
+        found = [os.stat(origin) for origin in origins]
         files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
         reader = getattr(source.read, "func", source.read).__name__
         total.update(ascii((source.name, source.focal_px, reader, files)).encode())

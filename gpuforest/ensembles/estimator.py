@@ -19,6 +19,7 @@ from gpuforest.base.errors import InputError, NotFittedError
 from gpuforest.base.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
 from gpuforest.base.tables import html_lines
 from gpuforest.data.augment import Augmentation
+from gpuforest.data.camera import checked_focal
 from gpuforest.data.channels import FLAT_FOCAL_PX
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import UnitCheck
@@ -136,7 +137,9 @@ class Estimator(Parameters):
     def _focal_px(self, focal: float | None, width: int) -> float:
         if not needs_depth(self.profile.families):
             return FLAT_FOCAL_PX
-        return self.profile.camera.assume_focal(width) if focal is None else checks.focal_px(focal)
+        if focal is None:
+            return self.profile.camera.assume_focal(width)
+        return checked_focal(checks.focal_px(focal), width)
 
     def _unit_m(self, depth_unit: str | float | None) -> float | None:
         unit_m = checks.depth_unit_m(depth_unit)

@@ -17,6 +17,7 @@ from gpuforest.base.progress import stage
 from gpuforest.data.classes import ignored_codes
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth import median_reading, warn_if_implausible
+from gpuforest.data.doubts import UnitWatch
 from gpuforest.data.frames import Frame
 from gpuforest.evaluation.diversity import MOST_MEMBERS, MemberErrors
 from gpuforest.evaluation.metrics import Report, confusion_matrix, frame_counts
@@ -93,6 +94,7 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
     require_dataset(data)
     profile = model.profile
     classes = profile.classes
+    data = data.named_as(classes)
     classes.check_agrees(data.description.classes, data.description.by_colour, data.origin)
     ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
     trained_on = {row.tobytes() for row in profile.frame_hashes}
@@ -126,6 +128,7 @@ def evaluate(
     confusion = np.zeros((n_classes, n_classes), np.int64)
     by_frame = []
     medians = []
+    watch = UnitWatch()
     codes = set()
     loss = 0.0
     n_seen = 0
@@ -144,6 +147,7 @@ def evaluate(
             n_seen += known.was_trained_on
             codes.update(known.frame.mask.codes)
             medians.append(median_reading(known.frame.depth[::4, ::4]))
+            watch.see(medians[-1], known.frame.source.depth_origin)
             if errors:
                 some = known.thinned(-(-_MEMBER_PIXELS // len(data)))
                 errors.add([as_proba(known.evidence(member, some)) for member in members], known.truth[some])

@@ -15,10 +15,9 @@ from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import Families, channels_of, needs_depth
 from gpuforest.data.channels import FLAT_DEPTH, as_channel, has_components, require_channels, sole_image_first
-from gpuforest.data.depth import UnitCheck, default_unit_m, to_units
+from gpuforest.data.depth import UnitCheck, default_unit_m, depth_component, depth_has_components, to_units
 from gpuforest.data.images import check_size
 
-_SMALLEST_RENDERED_PX = 16
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
 
 
@@ -37,11 +36,13 @@ def as_array(array: Any, name: str, backend: Backend) -> Any:
 
 def as_frames(depth: Any, backend: Backend) -> Any:
     """An (H, W) or (N, H, W) array, left on the host or the GPU where it is."""
+    if isinstance(depth, list | tuple) and any(map(np.ma.isMaskedArray, depth)):
+        depth = [np.ma.filled(frame, 0) for frame in depth]
     if np.ma.isMaskedArray(depth):
         depth = depth.filled(0)
     depth = as_array(depth, "depth", backend)
-    if depth.ndim in (3, 4) and (depth.shape[-1] == 1 or _has_equal_channels(depth)):
-        depth = depth[..., 0]
+    if depth_has_components(depth.shape):
+        depth = depth_component(depth, "depth")
     if depth.ndim not in (2, 3):
         raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
     check_size(depth.shape[-2:], "depth")
@@ -73,14 +74,6 @@ def as_inputs(depth: Any, images: Mapping[str, Any], families: Families, backend
     return frames, *(
         as_channel(name, each, frames.shape, name, xp) for name, each in zip(names, beside, strict=True)
     )
-
-
-def _has_equal_channels(depth: Any) -> bool:
-    """Renderers repeat depth in R, G and B. Read as a stack, that would be frames three pixels wide."""
-    if depth.shape[-1] not in (3, 4) or min(depth.shape[-3:-1]) < _SMALLEST_RENDERED_PX:
-        return False
-    red = depth[..., :1]
-    return bool(((depth[..., :3] == red) | (red != red)).all())
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.exchange import aligned, new_aligned
 from gpuforest.base.arrays import DeviceArray
 from gpuforest.data.depth import UnitCheck
+from gpuforest.data.doubts import watch_stack
 from gpuforest.labelling.frames import Conversion
 
 _PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
@@ -58,6 +59,8 @@ class FrameRunner:
                 outputs = tuple(allocate((len(stack), *part.shape[1:]), part.dtype) for part in parts)
             for output, part in zip(outputs, parts, strict=True):
                 output[start : start + step] = part
+        if self.unit_check and is_on_host and len(stack) > 1:
+            watch_stack(stack)
         return [shareable(output if frames.ndim == 3 else output[0]) for output in outputs]
 
     def run(self, work: Work, pieces: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:

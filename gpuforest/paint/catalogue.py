@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import count
 
 from gpuforest.base.errors import InputError
-from gpuforest.data.folders import DEPTH_FOLDERS, normalised
+from gpuforest.data.file_names import DEPTH_FOLDERS, normalised
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project
 from gpuforest.paint.sources import Follower, Offer, Spool, Stream

@@ -14,16 +14,16 @@ import numpy as np
 
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import COLOUR, DEPTH, Families, channels_of, in_order
-from gpuforest.data.dataset import Dataset, dataset_of
+from gpuforest.data.dataset import Dataset, as_ignored, dataset_of
 from gpuforest.data.description import Overrides
-from gpuforest.data.folders import find_frames
+from gpuforest.data.labelled_frames import find_labelled_frames
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.ros import is_recording
 from gpuforest.streams.sources import open_source
 
 _OF_STREAMS = "topic", "size", "fps", "live"
-_OF_MASKS = "ignore", "mask_files"
+_OF_MASKS = "ignore", "mask_files", "mask_array"
 
 
 class Offer(NamedTuple):
@@ -144,6 +144,6 @@ def open_for_painting(source: str, families: Families, **options: Any) -> Folder
 
 def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Folder:
     description = Overrides(**reading).describe(path)
-    frames = find_frames(path, description.depth_files, description.mask_files)
+    frames, description = find_labelled_frames(path, description, as_ignored(ignore))
     offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames]
     return Folder(offers, dataset_of(path, frames, description, ignore))

@@ -8,10 +8,12 @@ import numpy as np
 
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.pose.scores import JointScores, no_joints, score_frames
-from gpuforest.data.dataset import Ignore, open_dataset
+from gpuforest.data.dataset import Ignore, as_ignored, open_dataset
 from gpuforest.data.description import Overrides
-from gpuforest.data.folders import find_frames
+from gpuforest.data.folders import FrameFiles
+from gpuforest.data.labelled_frames import find_labelled_frames
 from gpuforest.data.object_masks import find_object_masks, no_object_masks
+from gpuforest.data.sources import store_at
 from gpuforest.ensembles.model import Model
 from gpuforest.evaluation.metrics import Report
 from gpuforest.evaluation.objects import ObjectScores
@@ -75,13 +77,16 @@ def assess(
     """
     folder = Path(path)
     details = Details()
-    description = Overrides(**reading).describe(folder)
-    frames = find_frames(folder, description.depth_files, description.mask_files)
+    frames: list[FrameFiles] = []
+    if is_folder := store_at(folder) is None:
+        frames, description = find_labelled_frames(
+            folder, Overrides(**reading).describe(folder), as_ignored(ignore)
+        )
     has_masks = any(files.mask for files in frames)
     report = None
     joints = None
     object_scores = None
-    if model.joint_finder is not None and (found := find_joint_file(folder)):
+    if is_folder and model.joint_finder is not None and (found := find_joint_file(folder)):
         joint_file, prefix = found
         true_m = read_joints(joint_file, [prefix + files.name for files in frames])
         if np.isfinite(true_m).any():
@@ -102,7 +107,7 @@ def assess(
     if has_masks or joints is None or wants_objects:
         data = open_dataset(folder, ignore=ignore, **reading)
         elsewhere = None if object_masks is None else Path(object_masks)
-        if masks := find_object_masks(folder, data.names, elsewhere):
+        if (is_folder or elsewhere) and (masks := find_object_masks(folder, data.names, elsewhere)):
             splitting: dict[str, Any] = {"creases": creases, "min_pixels": min_pixels}
             object_scores = score_objects(
                 model, data, masks, objects, mirrored=mirrored, progress=progress, **splitting

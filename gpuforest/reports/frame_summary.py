@@ -1,14 +1,15 @@
 """What one depth file holds, or the first frame of a recording or a camera."""
 
+import warnings
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from gpuforest.base.errors import InputError
+from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.tables import format_table
-from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.data.depth import MILLIMETRE, far_note, median_reading, warn_if_implausible
 from gpuforest.streams.frames import DepthFrame, FrameSource
 
 
@@ -32,6 +33,10 @@ class FrameSummary:
         camera = frame.camera
         readings = depth[depth > 0]
         warn_if_implausible(median_reading(depth) * MILLIMETRE, frame.origin)
+        if frame.unit_m is None and (
+            note := far_note(median_reading(depth) * MILLIMETRE, frame.stored_unit_m)
+        ):
+            warnings.warn(note, InputWarning, stacklevel=2)
         median_m, nearest_m, farthest_m = (
             float(pick(readings)) / 1000 if readings.size else None for pick in (np.median, np.min, np.max)
         )

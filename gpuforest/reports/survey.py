@@ -1,8 +1,9 @@
 """A look at every frame of a dataset, to find trouble before training."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,28 @@ from gpuforest.base.families import DEPTH_ONLY
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.base.parallel import map_ahead
 from gpuforest.base.progress import stage
-from gpuforest.base.tables import format_table
+from gpuforest.base.tables import format_table, some_of
 from gpuforest.data.channels import shape_of
+from gpuforest.data.class_checks import doubt_about_classes
 from gpuforest.data.classes import Classes
 from gpuforest.data.colours import PaletteCheck
-from gpuforest.data.dataset import Ignore, dataset_of
-from gpuforest.data.depth import MILLIMETRE, PLAUSIBLE_RATIOS, median_reading, warn_if_implausible
+from gpuforest.data.dataset import Dataset, Ignore, as_ignored, dataset_of, stored_dataset
+from gpuforest.data.depth import MILLIMETRE, PLAUSIBLE_RATIOS, far_note, median_reading, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import FrameFiles, find_frames
-from gpuforest.data.frames import content_hash
+from gpuforest.data.doubts import find_doubt, refuse_swapped_bytes
+from gpuforest.data.folders import FrameFiles
+from gpuforest.data.frames import Frame, content_hash
+from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.data.labelled_frames import find_labelled_frames
 from gpuforest.data.masks import Code, Mask
+from gpuforest.data.sources import store_at
+from gpuforest.data.unpaired import note_on_unpaired
 from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
+from gpuforest.streams.frames import DepthFrame
 from gpuforest.streams.sources import read_frame
 
 _RARE_SHARE = 0.001
 _FEW_READINGS = 0.2  # of the usual frame's
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,9 @@ class _FrameStats:
     thumbnail: Array
     mask: Mask | None  # without its pixels
     n_snapped: int
+    is_resized: bool
     misaligned: list[str]  # the channels whose images are of another size than the depth
+    doubt: str | None = None  # that it is depth
 
 
 @dataclass(frozen=True)
@@ -77,19 +86,21 @@ class Survey:
     notes: list[str]
     errors: list[str]  # each would stop training
     images: dict[str, int] = field(default_factory=dict)  # how many frames have colour, and infrared
+    names_from: str | None = None  # the file that names the classes, if a tool wrote it
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
         def counted(counts: dict[str, int]) -> str:
-            return _some([f"{key} ({count:,})" for key, count in counts.items()], 6)
+            return some_of([f"{key} ({count:,})" for key, count in counts.items()], 6)
 
         facts = [
             ["Frames", f"{self.frames:,}, of which {self.pairs:,} have a mask"],
             ["Splits", counted(self.splits)],
             ["Sizes", counted(self.sizes)],
             ["Images", counted(self.images)],
+            ["Class names", f"from {self.names_from}" if self.names_from else ""],
         ]
         depth_facts = [
             ["Focal", " to ".join(f"{focal:g} px" for focal in sorted(set(self.focal_px))) or "not given"],
@@ -112,23 +123,8 @@ class Survey:
         return "\n\n".join([*parts, "\n".join(["To check:", *trouble]) if trouble else "No trouble found."])
 
 
-def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _frame_stats(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _FrameStats:
-    alone = read_frame(files, description, DEPTH_ONLY if files.depth else tuple(files.channels))
-    mask = None
-    n_snapped = 0
-    if files.depth:
-        image = alone.depth()
-    else:  # its first image stands for it, with no pixel at 0
-        first = next(iter(alone.channels.values()))
-        image = first.reshape(*first.shape[:2], -1).sum(axis=2, dtype=np.float32) + 1
-    if files.mask is not None:
-        frame = dataset_of(folder, [files], description, ignore).frame(0)
-        mask = replace(frame.mask, index=np.empty(0, np.uint8))
-        n_snapped = frame.n_snapped
+def _stats(files: FrameFiles, image: Array, alone: DepthFrame, frame: Frame | None) -> _FrameStats:
+    """`image` is the depth in millimetres, or what stands for it. `frame` is there if it has a mask."""
     return _FrameStats(
         files,
         f"{image.shape[1]}×{image.shape[0]}",
@@ -138,10 +134,49 @@ def _frame_stats(files: FrameFiles, folder: Path, description: Description, igno
         np.count_nonzero(image) / image.size,
         content_hash(image),
         thumbnail(image),
-        mask,
-        n_snapped,
+        replace(frame.mask, index=np.empty(0, np.uint8)) if frame else None,
+        frame.n_snapped if frame else 0,
+        bool(frame and frame.is_resized),
         [name for name, path in files.channels.items() if shape_of(path) != image.shape],
     )
+
+
+def _file_stats(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _FrameStats:
+    alone = read_frame(files, description, DEPTH_ONLY if files.depth else tuple(files.channels))
+    doubt = None
+    if not files.depth:  # its first image stands for it, with no pixel at 0
+        first = next(iter(alone.channels.values()))
+        image = first.reshape(*first.shape[:2], -1).sum(axis=2, dtype=np.float32) + 1
+    else:
+        image = alone.depth()
+        if description.depth_encoding is None:
+            refuse_swapped_bytes(alone.stored, alone.origin)
+            doubt = find_doubt(alone.stored)
+    frame = dataset_of(folder, [files], description, ignore, check=False).frame(0) if files.mask else None
+    return replace(_stats(files, image, alone, frame), doubt=doubt)
+
+
+def _stored_stats(files: FrameFiles, data: Dataset) -> _FrameStats:
+    frame = data.frame(int(files.name))
+    camera = Intrinsics(frame.source.focal_px or 0)
+    alone = DepthFrame(files.name, data.origin, frame.depth, data.description.depth_unit_m, camera)
+    return _stats(files, frame.depth, alone, frame)
+
+
+def _open(
+    folder: Path, overrides: Overrides, ignore: Ignore
+) -> tuple[list[FrameFiles], Dataset, Callable[[FrameFiles], _FrameStats]]:
+    """The frames of a folder or a store, a dataset that says how they are read, and what reads one."""
+    if store := store_at(folder):
+        data = stored_dataset(store, overrides, ignore)
+        return (
+            [FrameFiles(name, store, store) for name in data.names],
+            data,
+            partial(_stored_stats, data=data),
+        )
+    frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))
+    read = partial(_file_stats, folder=folder, description=description, ignore=ignore)
+    return frames, dataset_of(folder, [], description, ignore), read
 
 
 def _count_classes(
@@ -161,7 +196,7 @@ def _count_classes(
         found = dict.fromkeys(mask.codes, origin) | found
         palette = mask.palette | palette
         palettes.add(mask, origin)
-    classes = Classes.discover(found, description.classes, ignore, palette)
+    classes = Classes.discover(found, description.classes, ignore, palette, names_from=description.names_from)
     counts = np.zeros((len(masked), 256), int)
     for row, (mask, origin) in zip(counts, masked, strict=True):
         try:
@@ -221,6 +256,9 @@ def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) 
         "Masks with pixels snapped to the declared colours": [
             f"{f.files.name} ({f.n_snapped:,})" for f in masked if f.n_snapped
         ],
+        "Masks of another size, which are resized to their frames by nearest neighbour": [
+            f.files.name for f in masked if f.is_resized
+        ],
         "Classes with no pixel": named(totals == 0),
         f"Classes under {_RARE_SHARE:.1%} of the pixels, which `balanced` may help": named(is_rare),
     } | {
@@ -232,17 +270,17 @@ def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) 
 def survey_dataset(
     path: str | Path, *, ignore: Ignore = None, progress: bool = False, **reading: Any
 ) -> Survey:
-    """Read every frame in a folder and sum them up. A bad file is listed, and the rest are still read.
+    """Sum up every frame of a folder or a store. A bad file is listed, and the rest are still read.
 
     `reading` takes the options of `open_dataset`.
     """
     folder = Path(path)
-    description = Overrides(**reading).describe(folder)
-    frames = find_frames(folder, description.depth_files, description.mask_files)
+    frames, data, read = _open(folder, Overrides(**reading), ignore)
+    description = data.description
 
     def look(files: FrameFiles) -> _FrameStats | str:
         try:
-            return _frame_stats(files, folder, description, ignore)
+            return read(files)
         except InputError as error:
             return str(error)
 
@@ -258,8 +296,7 @@ def survey_dataset(
 
     masked = [frame for frame in seen if frame.mask]
     masks = [(frame.mask, str(frame.files.mask)) for frame in masked if frame.mask]
-    ignored = dataset_of(folder, [], description, ignore).ignore
-    classes, counts = _count_classes(masks, description, ignored, errors)
+    classes, counts = _count_classes(masks, description, data.ignore, errors)
     by_class = counts[:, : len(classes)]
     n_labelled = max(by_class.sum(), 1)
     median_m = float(np.median([frame.median_m for frame in seen if frame.median_m] or [0]))
@@ -276,7 +313,21 @@ def survey_dataset(
     findings |= _image_notes(seen, images)
     if masked:
         findings |= _mask_notes(masked, classes, by_class)
-    notes = [f"{title} ({len(names):,}): {_some(names)}" for title, names in findings.items() if names]
+    notes = [f"{title} ({len(names):,}): {some_of(names)}" for title, names in findings.items() if names]
+    if doubted := [frame for frame in seen if frame.doubt]:
+        names = some_of([frame.files.name for frame in doubted])
+        notes.append(f"Frames unlike depth ({len(doubted):,}): {names}. The first {doubted[0].doubt}")
+    is_unit_assumed = not (description.depth_unit_m or frames[0].camera)
+    if is_unit_assumed and (note := far_note(median_m, seen[0].unit_m or 0)):
+        notes.append(note)
+    try:
+        doubt = doubt_about_classes(data, classes, by_class.sum(axis=0), [mask for mask, _ in masks])
+    except InputError as error:
+        errors.append(str(error))
+    else:
+        notes += [doubt[0].upper() + doubt[1:]] if doubt else []
+    if not any(files.mask for files in frames):
+        notes += filter(None, [note_on_unpaired(folder, [files.origin for files in frames])])
     focals = [frame.focal_px for frame in seen if frame.focal_px]
     if not any(files.depth for files in frames):
         notes.append(f"There is no depth, so train with `features={','.join(images)!r}`")
@@ -308,4 +359,5 @@ def survey_dataset(
         notes=notes,
         errors=errors,
         images=images,
+        names_from=description.names_from,
     )

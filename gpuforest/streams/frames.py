@@ -14,6 +14,7 @@ from gpuforest.base.families import Families, channels_of, needs_depth
 from gpuforest.data.channels import FLAT_DEPTH, as_channel, require_channels
 from gpuforest.data.depth import MILLIMETRE, decode, default_unit_m, has_reading, to_units
 from gpuforest.data.description import Description
+from gpuforest.data.doubts import UnitWatch, typical_reading
 from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
 
@@ -92,9 +93,13 @@ def as_described(frames: Frames, description: Description) -> Frames:
 
     Raises InputError if the frames change size.
     """
+    return watched(_as_described(frames, description))
+
+
+def _as_described(frames: Frames, description: Description) -> Frames:
     shape = None
     with closing(frames):  # on the thread that opened the file or the camera
-        for frame in frames:
+        for number, frame in enumerate(frames):
             if shape is None:
                 shape = frame.stored.shape
                 check_size(shape, frame.origin)
@@ -105,12 +110,22 @@ def as_described(frames: Frames, description: Description) -> Frames:
                     f"{shape[1]}×{shape[0]}; record with one size throughout"
                 )
             camera = description.camera_of(frame.name, frame.camera)
+            form = description.depth_encoding, frame.origin, description.no_reading
             yield replace(
                 frame,
-                stored=decode(frame.stored, description.depth_encoding, frame.origin),
+                stored=decode(frame.stored, *form, check=number == 0),
                 unit_m=description.depth_unit_m or frame.unit_m,
                 camera=camera and camera.fitted(shape, frame.origin),
             )
+
+
+def watched(frames: Frames) -> Frames:
+    """The same frames, with a warning if their unit seems to change on the way."""
+    watch = UnitWatch()
+    with closing(frames):
+        for frame in frames:
+            watch.see(typical_reading(frame.stored) * frame.stored_unit_m, frame.origin)
+            yield frame
 
 
 def plain_unit(unit_m: float) -> float:

@@ -1,4 +1,4 @@
-"""Opening whatever holds depth frames: a file, a folder, an NPY stack, a pipe, a recording or a camera."""
+"""Opening whatever holds depth frames: a file, a folder, a stack, a store, a pipe, a bag or a camera."""
 
 import itertools
 import os
@@ -14,11 +14,17 @@ import numpy as np
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.data.channels import read_channel
-from gpuforest.data.depth import read_depth
+from gpuforest.data.containers import STACK_EXTENSIONS, open_numbers, wanted_depth
+from gpuforest.data.dataset import stored_dataset
+from gpuforest.data.depth import depth_component
 from gpuforest.data.description import Description, Overrides
-from gpuforest.data.folders import FrameFiles, find_depth, find_one, frame_name
-from gpuforest.data.images import EXTENSIONS, JPEG_EXTENSIONS, check_size, is_one_frame, map_npy
-from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
+from gpuforest.data.doubts import CHECK_EVERY
+from gpuforest.data.folders import FRAME_EXTENSIONS, FrameFiles, find_depth, find_one, frame_name
+from gpuforest.data.images import check_size
+from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.data.sources import store_at
+from gpuforest.data.unread import UNREAD_EXTENSIONS, refuse_if_unread
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, watched
 from gpuforest.streams.realsense import find_device, open_device
 from gpuforest.streams.ros import is_recording, open_recording
 
@@ -35,7 +41,7 @@ def open_source(
     live: bool = False,
     **reading: Any,
 ) -> FrameSource:
-    """The frames of a depth file, a folder, an NPY stack, a ROS or RealSense recording, or a camera.
+    """The frames of a depth file, a folder, a stack, a store, a ROS or RealSense recording, or a camera.
 
     Args:
         source: A path; "-" for raw little-endian 16-bit frames on stdin; or "realsense" or
@@ -45,8 +51,8 @@ def open_source(
         size: "640x480" or (width, height): of the frames on stdin, or to ask of a camera.
         fps: The frame rate to ask of a camera.
         live: Stdin comes from a camera, so frames that cannot be labelled in time may be dropped.
-        reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor` and `depth_files`, as for
-            `open_dataset`.
+        reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor`, `depth_files`, `no_reading` and
+            `depth_array`, as for `open_dataset`.
     """
     overrides = Overrides(focal, **reading)
     path = Path(source)
@@ -70,6 +76,9 @@ def open_source(
         return open_device(find_device(camera[1]), description, wanted_size, fps)
     if not path.exists():
         raise InputError(f"{path} does not exist")
+    if store := store_at(path):
+        allow()
+        return _stored(store, overrides)
     if is_recording(path):
         allow("topic")
         return open_recording(path, topic, overrides.describe(None))
@@ -78,17 +87,29 @@ def open_source(
         description = overrides.describe(path)
         return _files(path, find_depth(path, description.depth_files), description)
     allow()
-    if path.suffix.lower() == ".npy" and not is_one_frame(map_npy(path).shape):
-        return _stack(path, overrides.describe(path.parent))
-    return _files(path, [find_one(path)], overrides.describe(path.parent))
+    refuse_if_unread(path)
+    description = overrides.describe(path.parent)
+    if path.suffix.lower() in STACK_EXTENSIONS:
+        with open_numbers(path, wanted_depth(description.depth_array)) as numbers:
+            if not numbers.is_one_frame:
+                return _stack(path, numbers.shape, description)
+    return _files(path, [find_one(path)], description)
 
 
 def holds_depth(source: str) -> bool:
     """Whether the name is that of something for `open_source`, and not of a model, say."""
     path = Path(source)
-    is_image = path.suffix.lower() in EXTENSIONS + JPEG_EXTENSIONS
-    is_stream = source == "-" or bool(_REALSENSE.fullmatch(source))
-    return is_stream or is_image or path.is_dir() or is_recording(path)
+    if source == "-" or _REALSENSE.fullmatch(source) or path.is_dir() or is_recording(path) or store_at(path):
+        return True
+    return path.suffix.lower() in FRAME_EXTENSIONS + UNREAD_EXTENSIONS and not _begins_as_model(path)
+
+
+def _begins_as_model(path: Path) -> bool:
+    """A model may have been saved under any name, such as model.h5."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(24).endswith(b'{"__metadata__":')
 
 
 def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
@@ -100,8 +121,13 @@ def _parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     return width, height
 
 
-def read_frame(files: FrameFiles, description: Description, families: Families = DEPTH_ONLY) -> DepthFrame:
-    """With those of the families' images that the frame has. A lone picture may stand for its one image."""
+def read_frame(
+    files: FrameFiles, description: Description, families: Families = DEPTH_ONLY, check: bool = False
+) -> DepthFrame:
+    """With those of the families' images that the frame has. A lone picture may stand for its one image.
+
+    `check` is that its numbers look like depth.
+    """
     names = channels_of(families)
     origin = str(files.origin)
     paths = files.channels
@@ -112,32 +138,53 @@ def read_frame(files: FrameFiles, description: Description, families: Families =
         return DepthFrame(files.name, origin, np.empty((0, 0), np.uint16), channels=channels)
     if files.depth is None:
         raise InputError(f"{origin} has no depth frame beside it; only a model without depth can label it")
-    stored = read_depth(files.depth, description.depth_encoding)
-    camera = description.camera_of(files.name)
+    stored = description.read_depth(files.depth, check)
+    camera = description.camera_for(files)
     camera = camera and camera.fitted(stored.shape, files.depth)
-    return DepthFrame(files.name, origin, stored, description.depth_unit_m, camera, channels=channels)
+    return DepthFrame(files.name, origin, stored, description.unit_for(files), camera, channels=channels)
 
 
 def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:
     def read(families: Families = DEPTH_ONLY) -> Frames:
-        return (read_frame(files, description, families) for files in frames)
+        numbered = enumerate(frames)
+        return watched(
+            read_frame(files, description, families, i % CHECK_EVERY == 0) for i, files in numbered
+        )
 
     return FrameSource(str(origin), read, False, [files.name for files in frames], read)
 
 
-def _stack(path: Path, description: Description) -> FrameSource:
-    shape = map_npy(path).shape
-    if len(shape) < 3 or shape[3:] not in ((), (1,)) or shape[0] == 0:
+def _stack(path: Path, shape: tuple[int, ...], description: Description) -> FrameSource:
+    if len(shape) < 3 or shape[3:] not in ((), (1,), (3,), (4,)) or shape[0] == 0:
         raise InputError(f"{path} has shape {shape}; give (height, width) or (frames, height, width)")
     check_size(shape[1:3], path)
     names = [numbered_name(frame_name(path), number) for number in range(shape[0])]
 
     def read() -> Frames:
-        for i, name in enumerate(names):
-            # Mapping the file afresh lets go of the pages of earlier frames.
-            yield DepthFrame(name, f"frame {i} of {path}", np.array(map_npy(path)[i]).reshape(shape[1:3]))
+        with open_numbers(path, wanted_depth(description.depth_array)) as numbers:
+            for i, name in enumerate(names):
+                origin = f"frame {i} of {path}"
+                stored = numbers.take(i)
+                yield DepthFrame(
+                    name, origin, stored if stored.ndim == 2 else depth_component(stored, origin)
+                )
 
     return FrameSource(str(path), lambda: as_described(read(), description), False, names)
+
+
+def _stored(path: Path, overrides: Overrides) -> FrameSource:
+    data = stored_dataset(path, overrides)
+
+    def read() -> Frames:
+        for source in data.sources:
+            depth = source.read()[0]
+            assert depth is not None
+            assert source.focal_px is not None
+            camera = data.description.camera_of(source.name, Intrinsics(source.focal_px))
+            camera = camera and camera.fitted(depth.shape, source.depth_origin)
+            yield DepthFrame(source.name, source.depth_origin, depth, data.description.depth_unit_m, camera)
+
+    return FrameSource(data.origin, read, False, data.names)
 
 
 def _stdin(size: tuple[int, int], live: bool, description: Description) -> FrameSource:

@@ -48,7 +48,7 @@ def test_sun_depth_read_as_plain_is_noticed(tmp_path, recwarn):
         ("a.png", lambda p: image(p, GREY, format="JPEG"), r"picture of depth \(JPEG\)"),
         (
             "a.png",
-            lambda p: packed_png(p, np.repeat(DEPTH, 3, 1).astype(">u2"), 80, 16, 2),
+            lambda p: packed_png(p, np.repeat(DEPTH, 3, 0).astype(">u2").reshape(60, -1), 80, 16, 2),
             "picture of depth",
         ),
         ("a.exr", lambda p: exr(p, R=GREY / np.float32(2), G=GREY / np.float32(3)), "picture of depth"),
@@ -83,7 +83,7 @@ def test_a_truncated_file_is_named(form, share, tmp_path):
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "OpenEXR", None)
-    with pytest.raises(gf.InputError, match=r'pip install "\.\[exr\]"'):
+    with pytest.raises(gf.InputError, match=r'pip install "gpuforest\[exr\]"'):
         read_depth(tmp_path / "a.exr")
 
 

@@ -5,8 +5,9 @@ import json
 import pytest
 
 import gpuforest as gf
+from gpuforest.data.camera_files import read_camera
 from gpuforest.data.description import DESCRIPTOR_FOLDER, Overrides
-from gpuforest.data.intrinsics import Intrinsics, read_camera
+from gpuforest.data.intrinsics import Intrinsics
 from tests.data.writers import LABELMAP
 
 ROWS, COLUMNS = [81.5, 0, 41, 0, 81.5, 29, 0, 0, 1], [81.5, 0, 0, 0, 81.5, 0, 41, 29, 1]

@@ -30,8 +30,8 @@ def test_a_truncated_image(name, train, shapes_folder, tmp_path):
 
 
 def test_mismatched_sizes(train, shapes_folder):
-    image(shapes_folder / "03_label.png", np.zeros((30, 40), np.uint8))
-    train(shapes_folder).assert_refused("03_label.png is 40×30", "03_depth.png is 80×60")
+    image(shapes_folder / "03_label.png", np.zeros((40, 40), np.uint8))
+    train(shapes_folder).assert_refused("03_label.png is 40×40", "03_depth.png is 80×60")
 
 
 def test_frames_may_differ_in_size(train, shapes_folder):

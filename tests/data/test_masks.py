@@ -146,6 +146,8 @@ def test_a_palette_that_shows_nothing_gives_way_to_colours_that_do(read, tmp_pat
 
 def test_16_bit_colour_is_not_cut_to_its_high_bytes(tmp_path):
     packed_png(tmp_path / "a.png", np.repeat(LABELS, 3, 1).astype(">u2"), 160, 16, 2)
+    assert np.array_equal(read_mask(tmp_path / "a.png")[0], LABELS)
+    packed_png(tmp_path / "a.png", COLOURS[LABELS].astype(">u2").reshape(120, -1), 160, 16, 2)
     with pytest.raises(gf.InputError, match="16-bit channels"):
         read_mask(tmp_path / "a.png")
 

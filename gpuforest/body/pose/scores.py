@@ -15,7 +15,7 @@ from gpuforest.base.tables import format_table, html_lines, html_table
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_joints
 from gpuforest.body.parts import JOINT_NAMES, SCORED_JOINTS
 from gpuforest.data.channels import read_channel, require_channels
-from gpuforest.data.depth import MILLIMETRE, median_reading, read_depth, to_units, warn_if_implausible
+from gpuforest.data.depth import MILLIMETRE, median_reading, to_units, warn_if_implausible
 from gpuforest.data.description import Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_depth
 from gpuforest.ensembles.model import Model
@@ -185,10 +185,10 @@ def score_frames(
     confidence = np.empty(found_m.shape[:2])
     with stage("Finding joints", len(listed), progress) as advance:
         for row, files in enumerate(frames[i] for i in listed.tolist()):
-            stored = read_depth(files.origin, description.depth_encoding)
-            camera = description.camera_of(files.name)
+            stored = description.read_depth(files.origin, check=row == 0)
+            camera = description.camera_for(files)
             camera = camera and camera.fitted(stored.shape, files.depth)
-            depth = to_units(stored, description.depth_unit_m, unit_m, files.depth)
+            depth = to_units(stored, description.unit_for(files), unit_m, files.depth)
             if check_unit and row == 0:
                 warn_if_implausible(median_reading(depth) * unit_m, files.depth, model.profile.median_m)
             focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
