@@ -25,6 +25,8 @@ def read(tmp_path, content):
         CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace("é", "e\u0301"),
+        "Joints, take 1\n\n# in metres\n" + CLEAN + "# checked\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN + "7,head,9,9,9\n",
     ],
 )

@@ -2,13 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import gpuforest as gf
 from gpuforest.data.camera_files import read_camera
 from gpuforest.data.description import DESCRIPTOR_FOLDER, Overrides
 from gpuforest.data.intrinsics import Intrinsics
-from tests.data.writers import LABELMAP
+from tests.data.writers import LABELMAP, image
 
 ROWS, COLUMNS = [81.5, 0, 41, 0, 81.5, 29, 0, 0, 1], [81.5, 0, 0, 0, 81.5, 0, 41, 29, 1]
 OPEN3D = {"width": 80, "height": 60, "intrinsic_matrix": COLUMNS}
@@ -21,6 +22,14 @@ CAMERAS = {
     "numbers.txt": "81.5 81.5 41 29\n",
     "intrinsics.txt": "8.15e+01 0 41\n0 8.15e+01 29\n0 0 1\n",
     "ros.yaml": f"image_width: 80\nimage_height: 60\ncamera_matrix:\n  rows: 3\n  cols: 3\n  data: {ROWS}\n",
+    "opencv.yaml": f"%YAML:1.0\n---\ncameraMatrix: !!opencv-matrix\n  rows: 3\n  dt: d\n  data: {ROWS}\n",
+    "orb-slam.yaml": "%YAML:1.0\n# A\nCamera.fx: 81.5\nCamera.fy:81.5\nCamera.cx: 41\nCamera.cy: 29\n",
+    "vins.yaml": "%YAML:1.0\nprojection_parameters:\n  fx: 81.5\n  fy: 81.5\n  cx: 41\n  cy: 29\n",
+    "kalibr.yaml": "cam0:\n  intrinsics: [81.5, 81.5, 41, 29]\n  resolution: [80, 60]\n",
+    "opencv.xml": "<opencv_storage><K><data>81.5 0 41\n0 81.5 29 0 0 1</data></K></opencv_storage>",
+    "4x4.txt": "81.5 0 41 0\n0 81.5 29 0\n0 0 1 0\n0 0 0 1\n",
+    "matrix.csv": "81.5,0,41\n0,81.5,29\n0,0,1\n",
+    "viewer.csv": "Frame Info: \nResolution x,80\nResolution y,60\n\nFx,81.5\nFy,81.5\nPPx,41\nPPy,29\n",
     "ros1-echo.yaml": f"header:\n  seq: 1\nheight: 60\nwidth: 80\nK: {ROWS}\n---\n",
     "ros2-echo.yaml": "height: 60\nwidth: 80\nk:\n" + "".join(f"- {k}\n" for k in ROWS) + "---\nheight: 60\n",
 }
@@ -73,6 +82,35 @@ def test_bop_gives_each_frame_its_camera_and_the_depth_unit(shapes_folder):
     assert data.description.depth_unit_m == 0.0001
 
 
+def test_bops_camera_is_found_beside_the_depth(tmp_path):
+    for scene, focal_px in {"a": 90, "b": 100}.items():
+        (tmp_path / scene / "depth").mkdir(parents=True)
+        image(tmp_path / scene / "depth/000000.png", np.full((60, 80), 12000, np.uint16))
+        frames = {"0": {"cam_K": [focal_px, 0, 40, 0, focal_px, 30, 0, 0, 1], "depth_scale": 0.1}}
+        (tmp_path / scene / "scene_camera.json").write_text(json.dumps(frames))
+    frames = [*gf.open_source(tmp_path), *gf.open_source(tmp_path / "b/depth/000000.png")]
+    assert [(f.camera.focal_px, f.depth()[0, 0]) for f in frames] == [(90, 1200), (100, 1200), (100, 1200)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "focal_px", "centre_px"),
+    [
+        ((576, 640), 512, (319.5, 331.5)),
+        ((288, 320), 256, (159.5, 165.5)),
+        ((720, 1280), 600, (639.5, 359.5)),
+    ],
+)
+def test_an_azure_kinects_mode_follows_from_the_frames_size(shape, focal_px, centre_px, tmp_path):
+    lenses = {"Depth": [0.5] * 4, "PhotoVideo": [0.5, 0.5, 600 / 1280, 600 / 960]}
+    cameras = [
+        {"Purpose": f"CALIBRATION_CameraPurpose{purpose}", "Intrinsics": {"ModelParameters": numbers}}
+        for purpose, numbers in lenses.items()
+    ]
+    (tmp_path / "a.json").write_text(json.dumps({"CalibrationInformation": {"Cameras": cameras}}))
+    camera = read_camera(tmp_path / "a.json").of("").fitted(shape, "a frame")
+    assert (camera.focal_px, camera.centre_px) == (focal_px, centre_px)
+
+
 def test_another_tools_depth_scale_is_not_guessed_at(tmp_path):
     (tmp_path / "camera.json").write_text(json.dumps(OPEN3D | {"depth_scale": 1000}))
     with pytest.warns(gf.InputWarning, match="`depth_unit`"):
@@ -94,7 +132,7 @@ def test_a_camera_is_scaled_to_resized_frames_but_not_to_another_shape(shapes_fo
 @saved
 def test_dataset_json(save, tmp_path):
     document = {
-        "classes": [{"name": "left ", "value": 3, "color": [255, 0, 0]}, {"name": " right", "value": 9}],
+        "classes": [{"name": "left ", "value": 3, "color": [255, 0, 0]}, {"name": " right", "value": 9.0}],
         "mirror_pairs": [["left", "right "]],
         " depth_unit": "0.25 mm",
         "camera": OPEN3D,

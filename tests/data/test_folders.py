@@ -6,6 +6,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.data.folders import find_depth
 from tests.data.writers import image
+from tests.streams.results import labels_in
 
 
 @pytest.fixture
@@ -84,3 +85,62 @@ def test_links_that_lead_round_in_a_circle_end(tmp_path):
         (tmp_path / here / "next").symlink_to(tmp_path / there)
     image(tmp_path / "a/x.png", np.ones((2, 2), np.uint16))
     assert [frame.name for frame in find_depth(tmp_path / "a")] == ["x"]
+
+
+def names_of(folder, *paths):
+    for path in paths:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        image(folder / path, np.ones((2, 2), np.uint16))
+    return [frame.name for frame in find_depth(folder)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_folder_may_name_its_frames_in_its_own_way(tmp_path):
+    paths = "day1/a_depth.png", "day1/a_objects.png", "day2/00.png", "day2/two_people.png", "day3/depth/0.png"
+    assert names_of(tmp_path, *paths) == ["day1/a", "day2/00", "day2/two_people", "day3/depth/0"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "left_out"),
+    [
+        ("a_depth.png", "b.png"),
+        ("a_depth.png", "a_depth_raw.png"),
+        ("a_depth.png", "normals/a_normal.png"),
+        ("depth/a.png", "amplitude/a.png"),
+    ],
+)
+def test_files_that_are_left_out_are_counted_and_named(kept, left_out, tmp_path):
+    with pytest.warns(gf.InputWarning, match=f"leaving out 1 file.*{left_out}.*`depth_files`"):
+        assert len(names_of(tmp_path, kept, left_out)) == 1
+
+
+@pytest.mark.parametrize("mask", ["truth/gt-07.png", "masks/gt-07.png"])
+def test_files_that_do_not_pair_come_with_patterns_that_pair_them(mask, train, tmp_path):
+    names_of(tmp_path, "depth/scan07.png")
+    (tmp_path / mask).parent.mkdir()
+    image(tmp_path / mask, np.eye(2, dtype=np.uint8))
+    patterns = {"depth_files": "depth/scan*.png", "mask_files": mask.replace("07", "*")}
+    train(tmp_path).assert_refused(*(f"'{pattern}'" for pattern in patterns.values()))
+    assert len(gf.open_dataset(tmp_path, **patterns)) == 1
+
+
+@pytest.mark.parametrize("is_simulated", [True, False])
+def test_a_store_is_labelled_scored_and_surveyed_as_its_files_are(is_simulated, command, train, tmp_path):
+    simulate = "simulate", "--frames", 3, "--width", 64, "--height", 48, "--threads", 1, "-o"
+    files, store = tmp_path / "files", tmp_path / "store"
+    assert command(*simulate, files).code == 0
+    assert train(files, "--store", tmp_path / "kept", "--augment", "--copies", 1).code == 0
+    if is_simulated:
+        assert command(*simulate, store, "--store").code == 0
+    else:
+        (tmp_path / "kept").rename(store)
+
+    def results(source):
+        assert command("label", tmp_path / "m", source, "-o", tmp_path / f"{source.name}-out").code == 0
+        return (
+            np.array(labels_in(tmp_path / f"{source.name}-out")).tolist(),
+            command("evaluate", tmp_path / "m", source, "--json").json["mean_iou"],
+            command("inspect", source, "--json").json["classes"],
+        )
+
+    assert results(store) == results(files)

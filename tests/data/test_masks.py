@@ -1,5 +1,6 @@
 import json
 import logging
+import warnings
 
 import numpy as np
 import pytest
@@ -63,7 +64,8 @@ def test_0_and_255_are_two_classes_only_if_the_whole_dataset_holds_no_other(read
         assert pixels(read()) == {"0": COUNTS[0], "255": COUNTS[1] + COUNTS[2]}
     assert "two classes" in caplog.text
     image(tmp_path / "b_label.png", np.ones_like(LABELS))
-    assert pixels(read()) == {"0": COUNTS[0], "1": LABELS.size}
+    with pytest.warns(gf.InputWarning, match="white pixels"):
+        assert pixels(read()) == {"0": COUNTS[0], "1": LABELS.size}
 
 
 def test_a_black_and_white_labelmap_names_0_and_255(read, tmp_path):
@@ -158,3 +160,77 @@ def test_real_png_variants_read_alike_interlaced_or_not(real_data):
         plain, interlaced = (read_mask(folder / f"bas{order}{kind}.png")[0] for order in "ni")
         assert np.array_equal(plain, interlaced)
         assert levels / 2 <= plain.max() < levels
+
+
+GREYS = np.array([255, 1, 2], np.uint8)[LABELS]
+ALPHA = (LABELS > 0) * np.uint8(255)
+
+
+def keyed_palette(path):
+    picture = Image.fromarray(LABELS)
+    picture.putpalette(COLOURS.tobytes())
+    picture.save(path, transparency=0)
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: image(path, np.dstack([GREYS] * 3)),
+        lambda path: image(path, np.dstack([LABELS, LABELS, LABELS, ALPHA])),
+        lambda path: image(path, np.dstack([LABELS, ALPHA])),
+        lambda path: image(path, LABELS, transparency=0),
+        lambda path: image(path, LABELS.astype(np.uint16), transparency=0),
+        lambda path: packed_png(path, np.dstack([LABELS, ALPHA]).astype(">u2").reshape(120, -1), 160, 16, 4),
+        lambda path: palette_png(path, 2 - LABELS, [(2, 2, 2), (1, 1, 1), (255, 255, 255)]),
+        keyed_palette,
+    ],
+)
+def test_one_picture_in_every_colour_type_beside_a_plain_one(write, is_declared, read, tmp_path):
+    write(tmp_path / "a_label.png")
+    image(tmp_path / "b_label.png", GREYS)
+    if is_declared:
+        (tmp_path / "labelmap.txt").write_text(LABELMAP)
+    assert read().class_counts[:, -2:].tolist() == [COUNTS[1:]] * 2
+    assert read().class_counts.sum() == 2 * sum(COUNTS[1:])
+
+
+def test_a_black_and_white_frame_among_colour_masks_stays_colour(read, tmp_path):
+    image(tmp_path / "a_label.png", COLOURS[LABELS])
+    image(tmp_path / "b_label.png", np.dstack([ALPHA] * 3))
+    image(tmp_path / "c_label.png", np.zeros_like(LABELS))
+    counts = pixels(read())
+    assert (counts["#000000"], counts["#ffffff"]) == (2 * COUNTS[0] + LABELS.size, sum(COUNTS[1:]))
+
+
+def test_white_is_never_dropped_from_shades_in_silence(read, tmp_path):
+    image(tmp_path / "a_label.png", np.array([0, 128, 255], np.uint8)[LABELS])
+    with pytest.warns(gf.InputWarning, match=f'takes {COUNTS[2]:,} white pixels.*"value": 255'):
+        read()
+    with warnings.catch_warnings(action="error"):
+        read(ignore=255)
+        classes = [{"name": str(value), "value": value} for value in (0, 128, 255)]
+        (tmp_path / "dataset.json").write_text(json.dumps({"classes": classes}))
+        assert list(pixels(read()).values()) == COUNTS
+
+
+def test_specks_of_grey_do_not_turn_white_into_no_label(read, tmp_path):
+    specked = ALPHA.copy()
+    specked[0, :3] = 254
+    image(tmp_path / "a_label.png", specked)
+    with pytest.raises(gf.InputError, match=r"only 3 pixel.*`ignore=254`"):
+        read()
+    assert list(pixels(read(ignore="254.0"))) == ["0", "255"]
+
+
+def test_one_class_is_not_trained_in_silence(read, tmp_path):
+    image(tmp_path / "a_label.png", np.array([3, 255, 255], np.uint8)[LABELS])
+    with pytest.warns(gf.InputWarning, match="all labelled pixels are of the class 3.*white pixels"):
+        read()
+
+
+def test_a_mask_of_the_same_proportions_is_resized_aloud(read, tmp_path):
+    image(tmp_path / "a_label.png", np.kron(LABELS, np.ones((3, 3), np.uint8))[:-1])
+    with pytest.warns(gf.InputWarning, match="resized 1 mask"):
+        labels = read().labels.reshape(121, 161)[:-1, :-1]
+    assert np.array_equal(labels, LABELS)

@@ -62,6 +62,13 @@ def test_mask_encodings(form, expected, tmp_path):
         ("{}_depth.png", "{}_ground_truth.png"),
         ("{}_depth.png", "{}_depth_mask.png"),
         ("{}.png", "{}_label.png"),
+        ("{}-depth.png", "{}-label.png"),
+        ("frame-{}.depth.png", "frame-{}.mask.png"),
+        ("{}_depth_u16.png", "{}_color_masks.png"),
+        ("depth_{}.png", "label_{}.png"),
+        ("depths/{}.png", "mask/{}.png"),
+        ("frames/{}/depth.png", "frames/{}/label.png"),
+        ("depth/a {}.png", "train/a-{}_png.rf.0a1b2c_mask.png"),
         ("depth/{}.png", "labels/{}.png"),
         ("images/{}.png", "masks/{}.png"),
         ("img_dir/train/{}.png", "ann_dir/train/{}.png"),
@@ -74,7 +81,14 @@ def test_mask_encodings(form, expected, tmp_path):
 def test_layouts_among_other_files(depth, masks, expected, tmp_path):
     save(tmp_path, depth, DEPTH)
     save(tmp_path, masks, LABELS)
-    for pictures in ("rgb/{}.png", "SegmentationObject/{}.png", "{}_color.png", "{}.jpg", "{}_overlay.png"):
+    for pictures in (
+        "rgb/{}.png",
+        "SegmentationObject/{}.png",
+        "{}_color.png",
+        "{}.jpg",
+        "{}_overlay.png",
+        "{}_depth_u8.png",
+    ):
         save(tmp_path, pictures, COLOURS[LABELS])
     for litter in (".DS_Store", "._0_depth.png", "Thumbs.db"):
         (tmp_path / litter).write_bytes(b"\0\5\26\7")
