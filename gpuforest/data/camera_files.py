@@ -133,7 +133,8 @@ def viewer_metadata_of(raw: Path) -> Path:
 def read_viewer_metadata(path: Path) -> dict[str, str]:
     """Its rows of a name and a value, with lower-case names. Other rows are left out."""
     text = path.read_text(encoding="utf-8-sig")
-    rows = csv.reader(text.splitlines(), delimiter=max(";\t,", key=lambda mark: text.count(mark)))
+    lines = [line.strip() for line in text.splitlines()]
+    rows = csv.reader(lines, delimiter=max(";\t,", key="".join(lines).count))
     pairs = ((row[0].strip().lower(), row[1].strip()) for row in rows if len(row) > 1)
     return {_VIEWER_KEYS.get(name, name): value for name, value in pairs}
 

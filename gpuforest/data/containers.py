@@ -160,10 +160,15 @@ def _read_exr(path: Path, wanted: Wanted) -> Array:
                 layer, _, component = name.rpartition(".")
                 layers.setdefault(layer or part.name(), {})[component] = channel.pixels
     # A channel stands alone if it is named, or is a Z that is not part of a vector.
+    says_depth = any("depth" in layer.lower() for layer in layers)
     for layer, channels in list(layers.items()):
         for component, pixels in channels.items():
             name = f"{layer}.{component}".lstrip(".")
-            is_z = component.upper() == "Z" and "X" not in channels and "depth" not in layer.lower()
+            is_z = (
+                component.upper() == "Z"
+                and "X" not in channels
+                and not (says_depth or "mist" in layer.lower())
+            )
             if name == wanted.name or "depth" in component.lower():
                 layers[name] = {component: pixels}
             elif is_z and wanted.name is None:

@@ -203,8 +203,8 @@ def read_store(
     if needs_depth(store.families):
         warn_if_implausible(store.median_m, dataset.origin)
         watch = UnitWatch()
-        for source, median in zip(dataset.sources, store.median_depth[:: 1 + n_copies].tolist(), strict=True):
-            watch.see(median, source.depth_origin)
+        for i, source in enumerate(dataset.sources):
+            watch.see(store.median_depth.item(i * (1 + n_copies)), source.depth_origin)
     totals = store.class_counts[:: 1 + n_copies].sum(axis=0)
     if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
         warnings.warn(doubt, InputWarning, stacklevel=2)
