@@ -22,6 +22,7 @@ LEDGER_NAME = ".gpuforest-written"
 UNFINISHED = ""  # the digest of a file that is still growing
 _LEDGER_TITLE = b"gpuforest may replace these files for as long as they have these hashes."
 _PNG_END_BYTES = 12  # the IEND chunk
+_SEALED_END_BYTES = 50  # that, and the seal before it
 _DIGEST_DIGITS = 16
 _PIECE_BYTES = 2**20
 
@@ -91,6 +92,14 @@ MODEL = Kind("model", False, _is_model)
 #: Any PNG result that can be made again: labels, overlays, previews and plots.
 PICTURE = png_kind("picture", b"")
 PAGE = _sealed_kind("report", lambda body: f"\n<!-- gpuforest {_digest(body)} -->\n".encode(), 0)
+
+
+def is_result(path: Path) -> bool:
+    """Whether a file is an unchanged PICTURE. Readers pass over one that would spoil its dataset."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-_SEALED_END_BYTES, os.SEEK_END)
+        return b"gpuforest\0" in file.read() and PICTURE.recognises(path)
+    return False
 
 
 class Ledger:

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,13 @@ def _read(path: Path) -> tuple[Declared, ...]:
     return tuple(classes)
 
 
+def may_be_list(path: Path) -> bool:
+    """False for one of our tables of results, which a user may well name classes.csv."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(6) != b"frame,"
+    return path.is_file()
+
+
 class ClassLists:
     """Finds the list that is nearest to a mask: in its folder, or in one above that."""
 
@@ -119,7 +127,7 @@ class ClassLists:
         """These names are common ones, so a file that holds something else is no error."""
         for path in (folder / name for name in FILE_NAMES):
             try:
-                if path.is_file():
+                if may_be_list(path):
                     return ClassList(_read(path), path)
             except (OSError, ValueError, TypeError, LookupError, csv.Error, yaml.YAMLError) as error:
                 reason = (

@@ -3,6 +3,7 @@
 import glob
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +12,7 @@ from typing import TypeAlias
 
 from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.base.families import COLOUR, DEPTH, INFRARED
+from gpuforest.base.provenance import is_result
 from gpuforest.base.tables import some_of
 from gpuforest.data.annotations import Annotation
 from gpuforest.data.camera_files import BOP_FILE_NAME, viewer_metadata_of
@@ -152,10 +154,27 @@ def _surest(folder: Path, named: list[Named], trusts_names: bool) -> list[Named]
     return depth
 
 
+def _without_results(folder: Path, named: list[Named]) -> list[Named]:
+    """Less any previews and pictures of objects that gpuforest wrote among the frames.
+
+    Opening every file would be slow, so files are looked at only if the first of their sort is one of those.
+    """
+    has_results: dict[tuple[tuple[str, ...], bool], bool] = {}
+
+    def is_ours(file: File) -> bool:
+        sort = file.folders, file.stem.endswith(("_objects", "_people"))
+        found = has_results.get(sort, True) and is_result(file.below(folder))
+        has_results.setdefault(sort, found)
+        return found
+
+    return [each for each in named if not is_ours(each.file)]
+
+
 def _depth_among(folder: Path, named: list[Named]) -> list[Named]:
     """The files that are depth frames. There are none if all frames are colour or infrared."""
     keys = {each.key for each in named if each.role != OBJECTS}
     maybe = [n for n in named if n.role == DEPTH or (n.role == OBJECTS and owner_of(n) not in keys)]
+    maybe = _without_results(folder, maybe)
     images = [each for each in maybe if each.file.ends_with(EXTENSIONS)]
     containers = [each for each in maybe if each.file.ends_with(CONTAINER_EXTENSIONS)]
     with_channels = {each.key for each in named if each.role in (COLOUR, INFRARED)}
@@ -262,7 +281,11 @@ def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -
         key = (find_key()(each.key) if ".rf." in each.file.stem else None) or each.key
         if key in keys or each.sureness != Sureness.PREFIX:  # a lone mask.png may be a region to label
             entries.append((key, each.file))
-    return _keyed(folder, entries)
+    # A frame's own mask comes before a label that was predicted for it.
+    counts = Counter(key for key, _ in entries)
+    predicted = {file for key, file in entries if counts[key] > 1 and is_result(file.below(folder))}
+    masks_by_key = _keyed(folder, ((key, file) for key, file in entries if file not in predicted))
+    return dict(entries) | masks_by_key
 
 
 def find_frames(
@@ -280,6 +303,8 @@ def find_frames(
     else:
         masks = _masks_among(folder, others, depth or channels)
     for key in sorted(masks.keys() - (depth or channels).keys()):
+        if is_result(masks[key].below(folder)):
+            continue
         advice = pattern_advice([depth[own] for own in sorted(depth.keys() - masks.keys())], [masks[key]])
         raise InputError(
             f"{masks[key].below(folder)} is a mask with no {'depth frame' if depth else 'image'}; "

@@ -26,11 +26,13 @@ def files_read(source: str | os.PathLike[str], masks: bool = False, **reading: A
         return
     folder = path.resolve() if path.is_dir() else path.resolve().parent
     for name in _DESCRIPTIONS:
-        yield from (place / name for place in (folder, *folder.parents[:2]))
-        yield from folder.glob(f"*/{name}")
+        above = (place / name for place in (folder, *folder.parents[:2]))
+        yield from filter(class_lists.may_be_list, (*above, *folder.glob(f"*/{name}")))
     ignore = as_ignored(reading.pop("ignore", None))
     try:
         described = description.Overrides(**reading).describe(folder)
+        cameras = described.calibration.cameras.values() if described.calibration else ()
+        yield from {Path(camera.origin) for camera in cameras}
         if not path.is_dir():
             frames = [find_one(path)]
         elif masks:

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from gpuforest.base.errors import InputError
+from gpuforest.base.provenance import is_result
 from gpuforest.data.annotations import UNPAINTED, Annotation, draw_renumbered
 from gpuforest.data.class_lists import IGNORED_NAME, ClassList, ClassLists
 from gpuforest.data.classes import Declared, is_background
@@ -20,15 +21,18 @@ from gpuforest.data.masks import UNLABELLED
 def find_labelled_frames(
     folder: Path, description: Description, ignore: Collection[int | str] = ()
 ) -> tuple[list[FrameFiles], Description]:
-    """Every frame, and the description with any classes that were found. Mask images come before outlines."""
+    """Every frame, and the description with any classes that were found.
+
+    The user's mask images come first, then outlines, and last the labels that gpuforest predicted.
+    """
     pattern = description.mask_files
     is_for_documents = bool(pattern and pattern.lower().endswith(DOCUMENT_EXTENSIONS))
     frames = find_frames(folder, description.depth_files, None if is_for_documents else pattern)
-    if is_for_documents or not any(files.mask for files in frames):
+    if is_for_documents or not any(files.mask and not is_result(files.mask) for files in frames):
         if description.mask_array:
             return [replace(files, mask=files.depth) for files in frames], description
-        frames = _with_annotations(folder, frames, pattern)
-    else:
+        frames = _with_annotations(folder, frames, pattern if is_for_documents else None)
+    if not any(files.annotation for files in frames):
         frames, description = _with_class_lists(folder, frames, description)
     annotations = [files.annotation for files in frames if files.annotation]
     if not annotations:
@@ -51,6 +55,8 @@ def _with_annotations(folder: Path, frames: list[FrameFiles], pattern: str | Non
         return frames
     keys = [read_name(File.at(*each.origin.relative_to(folder).parts)).key for each in frames]
     found = find_annotations(folder, documents, files, keys, are_chosen=bool(pattern))
+    if not found:
+        return frames
     return [
         replace(each, mask=found[key].files[0] if key in found else None, annotation=found.get(key))
         for each, key in zip(frames, keys, strict=True)

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -160,3 +161,51 @@ def test_json_has_the_joints_that_the_table_has(command, tmp_path, tmp_path_fact
 def test_an_export_does_not_go_inside_its_source(command, shapes_folder):
     command("inspect", shapes_folder, "--export", shapes_folder / "more").assert_refused("beside it")
     assert not (shapes_folder / "more").exists()
+
+
+@pytest.mark.parametrize("below", ["", "more"])
+def test_a_simulation_does_not_go_among_its_backgrounds(below, command, shapes_folder):
+    words = "simulate", "--scene", "crowd", "--backgrounds", shapes_folder, "--overwrite"
+    command(*words, "-o", shapes_folder / below).assert_refused("--backgrounds", "beside them")
+
+
+def test_a_camera_file_that_the_dataset_names_is_an_input(command, shapes_folder):
+    (shapes_folder / "lens.txt").write_text("80 80 40 30")
+    (shapes_folder / "dataset.json").write_text('{"camera": "lens.txt"}')
+    command("train", shapes_folder, "-o", shapes_folder / "lens.txt", "--overwrite").assert_refused(
+        "are read"
+    )
+
+
+def masks_of(folder):
+    data = gf.open_dataset(folder)
+    return [(source.depth_origin, source.mask_origin) for source in data.sources], data.description
+
+
+@pytest.mark.filterwarnings("error::gpuforest.InputWarning")
+@pytest.mark.parametrize("place", ["", "out", "labels", "results/today"])
+@pytest.mark.parametrize(
+    "layout", ["00_depth.png 00_mask.png", "depth/00.png masks/00.png", "00_depth.png 00.json"]
+)
+def test_outputs_inside_a_dataset_leave_it_as_it_was(
+    place, layout, command, plain_file, shapes_folder, tmp_path
+):
+    data = tmp_path / "data"
+    depth, mask = (data / name for name in layout.split())
+    for path, original in ((depth, "00_depth.png"), (mask, "00_label.png")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(shapes_folder / original, path)
+    if mask.suffix == ".json":
+        shape = {"label": "box", "points": [[5, 5], [40, 30]], "shape_type": "rectangle"}
+        mask.write_text(
+            json.dumps({"imagePath": depth.name, "imageHeight": 60, "imageWidth": 80, "shapes": [shape]})
+        )
+    before = masks_of(data)
+    flags = "--overlay", "--confidence", "--cloud", "--objects", 1, "--counts", data / "classes.csv"
+    for _ in range(2):
+        done = command("label", plain_file, data, "-o", data / place, "--focal", 80, *flags)
+        assert (done.code, "Labelled 1 frame" in done.out, "warning" in done.err) == (0, True, False), (
+            done.err
+        )
+    assert command("inspect", data, "--previews", data / "to paint").code == 0
+    assert masks_of(data) == before

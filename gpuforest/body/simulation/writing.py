@@ -37,6 +37,7 @@ from gpuforest.data.classes import Declared
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth import MILLIMETRE
 from gpuforest.data.folders import SIMULATED_STORE
+from gpuforest.data.footprint import files_read
 from gpuforest.data.frames import Frame
 from gpuforest.data.reading import read_store
 from gpuforest.data.storefile import write_store
@@ -140,6 +141,10 @@ def write_dataset(
     folder = Path(folder)
     n_frames = checks.whole_number("n_frames", n_frames, 1, MOST_FRAMES)
     threads = check_threads(threads)
+    if settings.backgrounds and Path(os.path.realpath(folder)).is_relative_to(
+        os.path.realpath(settings.backgrounds)
+    ):
+        raise InputError(f"{folder} is among the `backgrounds`, which are read; give a folder beside them")
     simulator = Simulator(settings)
     files_in = None if store else folder.resolve()
     record = simulator.describe() | {"frames": n_frames}
@@ -159,7 +164,7 @@ def write_dataset(
                 yield each
 
     with cluster.connected(client) as opened:
-        writer = Writer(overwrite)
+        writer = Writer(overwrite, files_read(settings.backgrounds) if settings.backgrounds else ())
         check_folder(folder, writer, None if overwrite else record)
         clear_folder(folder)
         writer.write(folder / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n", TEXT)
