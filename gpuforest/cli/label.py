@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,7 @@ from gpuforest.cli.options import (
     FrameOptions,
     ObjectOptions,
     Overwrite,
+    PublishOptions,
     SourceOptions,
     print_result,
 )
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from gpuforest.streams.frames import FrameSource
     from gpuforest.streams.pipeline import Output
 
-_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, or realsense[:SERIAL]."
+_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,13 @@ class Outputs:
     def is_raw(self) -> bool:
         return str(self.output) == "-"
 
-    def check(self, splitting: ObjectOptions) -> None:
+    def check(self, splitting: ObjectOptions, ros: PublishOptions) -> None:
         if (self.output is None or self.is_raw) and (self.overlay or self.confidence or self.cloud):
             raise InputError("--overlay, --confidence and --cloud write files; say where with -o DIR")
         if not splitting.objects and splitting != ObjectOptions():
             raise InputError("--no-creases and --min-pixels say how to find objects; give --objects CLASS")
-        if not any(vars(self).values()):
-            raise InputError("the labels would go nowhere; give -o DIR, --json or --view")
+        if not any(vars(self).values()) and not ros.name:
+            raise InputError("the labels would go nowhere; give -o DIR, --json, --view or --publish")
         if self.is_raw and self.as_json:
             raise InputError("-o - and --json would both write to stdout; leave one out")
         if self.is_raw and (sys.stdout is None or sys.stdout.isatty()):
@@ -120,6 +121,7 @@ def label(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
     to: Outputs,
     splitting: ObjectOptions,
+    ros: PublishOptions,
     choices: Choices,
     taking: SourceOptions,
     reading: FrameOptions,
@@ -132,12 +134,13 @@ def label(
     from gpuforest.base.progress import stage
     from gpuforest.base.writer import Writer
     from gpuforest.streams.pipeline import Pipeline
+    from gpuforest.streams.ros2_publishing import Publisher, label_topics
     from gpuforest.streams.sources import open_source
 
-    to.check(splitting)
+    to.check(splitting, ros)
     model = on.load(model_file)
     opened = open_source(source, live=live, **vars(taking), **reading.given)
-    joints = bool(to.joints) or (to.as_json and model.joint_finder is not None)
+    joints = bool(to.joints) or (bool(to.as_json or ros.name) and model.joint_finder is not None)
     options = vars(splitting) | choices.build()
     pipeline = Pipeline(model, opened, confidence=to.confidence, joints=joints, **options)
     total = min(filter(None, (len(opened.names), frames)), default=0)
@@ -145,6 +148,9 @@ def label(
     try:
         with Writer(overwrite, inputs) as writer, ExitStack() as stack:
             outputs = to.open(opened, bool(splitting.objects), writer, stack)
+            if ros.name:
+                topics = label_topics(model, bool(splitting.objects), joints)
+                outputs.insert(0, stack.enter_context(closing(Publisher(topics, ros.name))))
             advance = stack.enter_context(stage("Labelling", total, shown=total > 1 and not to.as_json))
             pipeline.run(*outputs, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
     finally:

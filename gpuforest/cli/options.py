@@ -105,6 +105,22 @@ class SourceOptions:
         str | None, Option(metavar="640x480", help="Of the frames on stdin, or to ask of a camera.")
     ] = None
     fps: Annotated[int | None, Option(metavar="N", help="The frame rate to ask of a camera.")] = None
+    timeout: Annotated[
+        float | None, Option(metavar="10", help="Seconds for which a ros2: topic may be missing or silent.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class PublishOptions:
+    publish: Annotated[bool, Option("--publish", help="Publish the results as ROS 2 topics.")] = False
+    publish_as: Annotated[
+        str | None, Option(metavar="NAME", help="Publish below /NAME, in place of /gpuforest.")
+    ] = None
+
+    @property
+    def name(self) -> str | None:
+        """Of the node, or None if nothing is to be published."""
+        return self.publish_as or ("gpuforest" if self.publish else None)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from gpuforest.labelling.clouds import labelled_points
 from gpuforest.labelling.labeller import Labeller
 from gpuforest.labelling.objects.cells import Pinhole
 from gpuforest.labelling.objects.finder import ObjectFinder, Objects, Wanted
-from gpuforest.streams.frames import DepthFrame
+from gpuforest.streams.frames import DepthFrame, Header
 
 _KEPT_SIZES = 8
 
@@ -51,6 +51,7 @@ class LabelledFrame:
     measures: tuple[Array, Array] | None = None  # what `Labeller.measure` gives, if it came with the labels
     channels: Mapping[str, Array] = field(default_factory=dict)  # the other images that the model saw
     objects: Objects | None = None
+    header: Header | None = None  # if it came from ROS
 
     @property
     def focal_px(self) -> float:
@@ -190,6 +191,7 @@ class FrameLabeller:
             labeller,
             measures=measures,
             channels=frame.channels,
+            header=frame.header,
         )
         if self._finder is None or confidence is None:
             return answer

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,18 @@ from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
 
 
+class Header(NamedTuple):
+    """The stamp and the coordinate frame of a ROS message, which results carry on."""
+
+    stamp_ns: int
+    frame_id: str
+
+    @classmethod
+    def of(cls, message: Any) -> "Header":
+        stamp = message.header.stamp
+        return cls(int(stamp.sec) * 10**9 + int(stamp.nanosec), message.header.frame_id)
+
+
 @dataclass(frozen=True, eq=False)
 class DepthFrame:
     name: str
@@ -29,6 +41,7 @@ class DepthFrame:
     time_s: float | None = None  # on the source's own clock
     n_missed: int = 0  # frames that the camera lost just before this one
     channels: Mapping[str, Array] = field(default_factory=dict)  # colour and other images, if asked for
+    header: Header | None = None  # if it came from ROS
 
     @property
     def stored_unit_m(self) -> float:

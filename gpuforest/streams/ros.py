@@ -15,7 +15,7 @@ from gpuforest.base.families import COLOUR, DEPTH_ONLY, INFRARED, Families, chan
 from gpuforest.data.description import Description
 from gpuforest.data.folders import frame_name
 from gpuforest.data.images import EXTENSIONS as IMAGE_EXTENSIONS
-from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, Header, as_described, numbered_name
 from gpuforest.streams.ros_bags import EXTENSIONS, Bag, open_bag, reading, storage_files
 from gpuforest.streams.ros_images import depth_of, holds_depth, picture_of
 from gpuforest.streams.ros_pairing import (
@@ -68,7 +68,8 @@ def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFr
                 time_s, message = next(messages, (0.0, None))
                 if message is None:
                     raise EOFError(f"its index promises {len(names):,} frames")
-            yield DepthFrame(name, origin, np.empty((0, 0), np.uint16), time_s=time_s), message
+            no_pixels = np.empty((0, 0), np.uint16)
+            yield DepthFrame(name, origin, no_pixels, time_s=time_s, header=Header.of(message)), message
 
 
 def _frames(path: Path, topic: str, has_depth: bool, names: list[str], families: Families) -> Frames:

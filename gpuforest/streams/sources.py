@@ -24,6 +24,7 @@ from gpuforest.data.images import check_size
 from gpuforest.data.intrinsics import Intrinsics
 from gpuforest.data.sources import store_at
 from gpuforest.data.unread import UNREAD_EXTENSIONS, refuse_if_unread
+from gpuforest.streams import ros2
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, watched
 from gpuforest.streams.realsense import find_device, open_device
 from gpuforest.streams.ros import is_recording, open_recording
@@ -39,24 +40,26 @@ def open_source(
     size: str | tuple[int, int] | None = None,
     fps: int | None = None,
     live: bool = False,
+    timeout: float | None = None,
     **reading: Any,
 ) -> FrameSource:
     """The frames of a depth file, a folder, a stack, a store, a ROS or RealSense recording, or a camera.
 
     Args:
-        source: A path; "-" for raw little-endian 16-bit frames on stdin; or "realsense" or
-            "realsense:SERIAL" for a camera.
+        source: A path; "-" for raw little-endian 16-bit frames on stdin; "realsense" or
+            "realsense:SERIAL" for a camera; or "ros2:TOPIC" for a live ROS 2 topic.
         focal: In pixels. By default it comes from the recording, the camera or `dataset.json`.
         topic: Which depth topic of a recording, if it has several.
         size: "640x480" or (width, height): of the frames on stdin, or to ask of a camera.
         fps: The frame rate to ask of a camera.
         live: Stdin comes from a camera, so frames that cannot be labelled in time may be dropped.
+        timeout: The seconds for which a ROS 2 topic may be missing or silent. By default, 10.
         reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor`, `depth_files`, `no_reading` and
             `depth_array`, as for `open_dataset`.
     """
     overrides = Overrides(focal, **reading)
     path = Path(source)
-    given = {"topic": topic, "size": size, "fps": fps, "live": live or None}
+    given = {"topic": topic, "size": size, "fps": fps, "live": live or None, "timeout": timeout}
     given["depth_files"] = overrides.depth_files
 
     def allow(*names: str) -> None:
@@ -74,6 +77,9 @@ def open_source(
         wanted_size = None if size is None else _parse_size(size)
         description = overrides.describe(None)
         return open_device(find_device(camera[1]), description, wanted_size, fps)
+    if isinstance(source, str) and source.startswith(ros2.PREFIX):
+        allow("live", "timeout")
+        return ros2.open_topic(source, overrides.describe(None), timeout)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if store := store_at(path):
@@ -99,7 +105,9 @@ def open_source(
 def holds_depth(source: str) -> bool:
     """Whether the name is that of something for `open_source`, and not of a model, say."""
     path = Path(source)
-    if source == "-" or _REALSENSE.fullmatch(source) or path.is_dir() or is_recording(path) or store_at(path):
+    if source == "-" or source.startswith(ros2.PREFIX) or _REALSENSE.fullmatch(source):
+        return True
+    if path.is_dir() or is_recording(path) or store_at(path):
         return True
     return path.suffix.lower() in FRAME_EXTENSIONS + UNREAD_EXTENSIONS and not _begins_as_model(path)
 
