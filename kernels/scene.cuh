@@ -23,8 +23,9 @@ __device__ inline Place lattice_place(const Cells& cells, int k) {
 }
 
 __device__ inline bool is_inlier(const Plane& plane, float share, const Sample& sample) {
-    return (sample.point.z > 0) & (fabsf(height_above(plane, sample.point)) <= share * sample.point.z) &
-           (dot(plane.normal, sample.tangent.normal) >= SAME_NORMAL);
+    const bool is_close = fabsf(height_above(plane, sample.point)) <= share * sample.point.z;
+    const bool is_parallel = dot(plane.normal, sample.tangent.normal) >= SAME_NORMAL;
+    return (sample.point.z > 0) & is_close & is_parallel;
 }
 
 // An empty cell proposes a plane that has no inliers.
