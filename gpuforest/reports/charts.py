@@ -62,7 +62,8 @@ def probe_chart(importances: Importances) -> bytes:
     )
     probes = importances.offsets.reshape(-1, 2) / importances.reach
     is_away = probes.any(axis=1)
-    x, y = (np.sign(probes) * np.sqrt(np.abs(probes)))[is_away].T
+    away = probes[is_away]
+    x, y = (away / np.sqrt(np.abs(away).max(axis=1, keepdims=True))).T
     weights = importances.shares.repeat(2)[is_away]
     density = np.histogram2d(y, x, _PROBE_CELLS, ((-1, 1), (-1, 1)), weights=weights)[0]
     axes.imshow(np.sqrt(density), "Blues", extent=(-1, 1, 1, -1), vmin=0)
