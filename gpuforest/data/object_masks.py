@@ -7,42 +7,27 @@ import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.data.folders import normalised
+from gpuforest.base.provenance import is_result
+from gpuforest.data.file_names import OBJECTS, File, list_files, owner_of, read_name
 from gpuforest.data.masks import pack_colours, read_mask
 
-_WORDS = ("objects", "instances", "segmentationobject")  # for a folder, or for the end of a name
 _EXTENSIONS = (".png", ".tif", ".tiff", ".npy")
 _LAYOUTS = "name them X_objects.png, put them in a folder named objects, or give `object_masks`"
 
 
-def _frame_of(file: Path) -> tuple[str, bool]:
-    """The frame that a file below some folder is for, and whether it is named as an object mask."""
-    folders = [part for part in file.parent.parts if part.lower() not in _WORDS]
-    stem = next((file.stem[: -len(word) - 1] for word in _WORDS if _ends_with(file.stem, word)), file.stem)
-    is_named = stem != file.stem or len(folders) < len(file.parent.parts)
-    return normalised("/".join([*folders, stem])), is_named
-
-
-def _ends_with(stem: str, word: str) -> bool:
-    return stem.lower().endswith(tuple(joint + word for joint in "_-."))
-
-
 def find_object_masks(folder: Path, names: Sequence[str], elsewhere: Path | None = None) -> dict[str, Path]:
-    """The object mask of each of these frames that has one: in their own folder, or else all `elsewhere`."""
+    """The object mask of each of these frames that has one: in their own folder, or else all `elsewhere`.
+
+    Objects that gpuforest itself wrote among the frames are no truth, and are passed over.
+    """
     root = elsewhere or folder
-    if not root.is_dir():
-        raise InputError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}")
-    found: dict[str, Path] = {}
-    for file in sorted(root.rglob("[!.]*")):
-        if file.suffix.lower() in _EXTENSIONS:
-            name, is_named = _frame_of(file.relative_to(root))
-            if is_named:
-                found[name] = file
-            elif elsewhere:
-                found.setdefault(name, file)
-    # A frame's name may hold the folder of its depth, as in depth/001.
-    keys = {name: (name, "/".join(name.split("/")[:-2] + name.split("/")[-1:])) for name in names}
-    return {name: found[key] for name in names for key in reversed(keys[name]) if key in found}
+    named = [read_name(file) for file in list_files(root) if file.ends_with(_EXTENSIONS)]
+    found = {each.key: each.file.below(root) for each in named if elsewhere and each.role != OBJECTS}
+    for each in named:
+        if each.role == OBJECTS and (elsewhere or not is_result(each.file.below(root))):
+            found[owner_of(each)] = each.file.below(root)
+    keys = {name: read_name(File.at(*f"{name}.png".split("/"))).key for name in names}
+    return {name: found[key] for name, key in keys.items() if key in found}
 
 
 def no_object_masks(folder: Path, example: str) -> InputError:

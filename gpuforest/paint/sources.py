@@ -22,7 +22,7 @@ from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.ros import is_recording
 from gpuforest.streams.sources import open_source
 
-_OF_STREAMS = "topic", "size", "fps", "live"
+_OF_STREAMS = "topic", "size", "fps", "live", "timeout"
 _OF_MASKS = "ignore", "mask_files", "mask_array"
 
 

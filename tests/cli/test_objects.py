@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import trimesh
 from PIL import Image
+from scipy import ndimage
 
 import gpuforest as gf
 from gpuforest.labelling.objects.drawing import colour_of
@@ -117,9 +118,12 @@ def test_a_model_without_depth_gives_connected_pieces_with_no_place(command, tmp
     gf.RandomForest(1, 8, features="colour", refine=False, device="cpu").fit(data).save(tmp_path / "m")
     Image.fromarray(200 * mask).save(tmp_path / "dots_colour.png")
     arguments = "label", tmp_path / "m", tmp_path / "dots_colour.png", "-o", tmp_path / "out"
-    assert command(*arguments, "--objects", 1, "--min-pixels", 2, "--overlay").code == 0
+    assert command(*arguments, "--objects", 1, "--min-pixels", 1, "--overlay").code == 0
     (numbers,) = map(read, (tmp_path / "out").glob("*_objects.png"))
-    assert np.bincount(numbers.ravel())[1:].tolist() == [2] * 400
+    (labels,) = map(read, (tmp_path / "out").glob("*_label.png"))
+    pieces, n_pieces = ndimage.label(labels == 1)
+    assert numbers.max() == n_pieces > 255
+    assert len(set(zip(numbers.ravel(), pieces.ravel(), strict=True))) == n_pieces + 1
     assert {(row["x_m"], row["length_m"]) for row in rows_of(tmp_path / "out/objects.csv")} == {("", "")}
     command(*arguments, "--cloud").assert_refused("--cloud", "depth")
 
@@ -163,5 +167,10 @@ def test_missing_or_misfitting_object_masks_are_explained(command, model_file, f
     command("evaluate", model_file, folder).assert_refused("a_objects.png", "(8, 8)")
     for path in folder.glob("*_objects.png"):
         path.unlink()
+    for path in folder.glob("*_label.png"):
+        path.rename(path.with_suffix(".kept"))
+    assert command("label", model_file, folder, "-o", folder, "--objects", "object").code == 0
+    for path in folder.glob("*.kept"):
+        path.replace(path.with_suffix(".png"))
     assert "objects" not in command("evaluate", model_file, folder, "--json").json
     command("evaluate", model_file, folder, "--objects", "object").assert_refused("X_objects.png")
