@@ -1,6 +1,6 @@
 """Every output of every command, against whatever may lie in its place and a disk that may be full.
 
-`GPUFOREST_FUZZ=N` runs each with N seeds, in place of one.
+`GPUFOREST_SEEDS=N` runs each with N seeds, in place of one.
 """
 
 import os
@@ -20,7 +20,7 @@ from gpuforest.cli import build_app
 from gpuforest.reports import demo
 from tests.disk import full_disk
 
-SEEDS = range(int(os.environ.get("GPUFOREST_FUZZ", "1")))
+SEEDS = range(int(os.environ.get("GPUFOREST_SEEDS", "1")))
 TINY = "--pixels 20 --features depth --device cpu --threads 1"
 LABEL = "label model data --frames 2 --camera camera.txt --device cpu"
 SIMULATE = "simulate -o out --frames 2 --width 32 --height 32 --threads 1"
