@@ -78,7 +78,7 @@ class Catalogue:
 
     def _fits(self, named: dict[str, Offer], suffix: str) -> bool:
         shared = next((name for name in named if name + suffix in self._project.files), None)
-        return shared is None or named[shared].read().is_same(self._project.frame(shared + suffix))
+        return shared is None or self._project.holds(shared + suffix, named[shared].read())
 
     def name_for_capture(self) -> str:
         moment = datetime.now().strftime("%Y%m%d-%H%M%S")

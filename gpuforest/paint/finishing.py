@@ -43,7 +43,8 @@ class FullModel:
         try:
             self.status = {"stage": "done"} | self._train(backend())
         except Exception as error:  # the page tells of it, and painting goes on
-            if not isinstance(error, InputError | DeviceError | OSError):
+            is_exiting = not threading.main_thread().is_alive()
+            if not (is_exiting or isinstance(error, InputError | DeviceError | OSError)):
                 _log.exception("Training failed")
             self.status = {"stage": "failed", "problem": str(error) or type(error).__name__}
         self._on_change()

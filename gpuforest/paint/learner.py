@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in
 from gpuforest.paint.project import Project
 
-_HEAD_START_S = 1.0  # for the page's first picture, which loading the kernels would hold up
+_HEAD_START_S = 3.0  # the longest wait for the page's first picture, which loading the kernels would hold up
 _QUIET_S = 0.6  # after a stroke, before work that the next one might have to wait for
 _MOST_SURVEYED = 64  # frames
 _GOLDEN_TURN = 0.618034
@@ -53,6 +52,7 @@ class Learner:
     ) -> None:
         """`editing` is held by whoever changes the project. `device` is its name and the threads."""
         self.learnt = Learnt()
+        self.may_begin = threading.Event()
         self._project = project
         self._catalogue = catalogue
         self._editing = editing
@@ -76,6 +76,7 @@ class Learner:
 
     def close(self) -> None:
         self._is_closed = True
+        self.may_begin.set()
         self.wake()
         if self._thread.is_alive():
             self._thread.join(2)
@@ -90,7 +91,7 @@ class Learner:
         self._on_change()
 
     def _run(self) -> None:
-        time.sleep(_HEAD_START_S)
+        self.may_begin.wait(_HEAD_START_S)
         examples: list[Example] = []
         while not self._is_closed:
             self._woken.clear()

@@ -96,7 +96,9 @@ class Project:
         self._description = Overrides().describe(folder)
         self.classes = as_painted(self._description.classes, folder / FILE_NAME)
         has_frames = any(path.name[0] != "." for path in folder.rglob("*.png"))
-        self.files = {files.name: files for files in (find_frames(folder) if has_frames else ())}
+        found = find_frames(folder) if has_frames else []
+        # Colour alone is what remains of a frame whose saving was cut short.
+        self.files = {files.name: files for files in found if files.depth or files.mask}
         self.frame = lru_cache(_KEPT_FRAMES)(self._read_frame)
         self.masks = {
             name: self._summary(self._read_mask(files.mask), files.mask, 0)
@@ -112,6 +114,25 @@ class Project:
     def class_pixels(self) -> dict[int, int]:
         masks = self.masks.values()
         return {each.value: sum(mask.pixels.get(each.value, 0) for mask in masks) for each in self.classes}
+
+    def check_can_hold(self, frame: PaintFrame) -> None:
+        if any((files.depth is None) != (frame.counts is None) for files in self.files.values()):
+            raise InputError(f"frames with and without depth cannot share {self.folder}; give a new folder")
+
+    def holds(self, name: str, frame: PaintFrame) -> bool:
+        """Whether the named frame is this one. Raises InputError if it was read in another way before."""
+        own = self.frame(name)
+        if not own.is_same(frame):
+            return False
+        if own.known_focal_px != frame.known_focal_px:
+            then, now = (f"{each.known_focal_px or 'unknown'}" for each in (own, frame))
+            change = f"a focal length of {then}, and is now read with {now}; give the same `focal`, or set focal_px"
+        elif not np.allclose(own.depth, frame.depth, 0, 1):
+            then, now = (f"{each.unit_m * 1000:g}mm" for each in (own, frame))
+            change = f"a unit of {then}, and is now read with {now}; give the same `depth_unit`, or set that"
+        else:
+            return True
+        raise InputError(f"{name} was painted with {change} in {self.folder / FILE_NAME}")
 
     def _read_frame(self, name: str) -> PaintFrame:
         return PaintFrame.read(self.files[name], self._description)

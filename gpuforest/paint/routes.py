@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 from starlette.applications import Starlette
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
@@ -113,7 +114,8 @@ class _Routes:
         view = asked if asked in offered else offered[0]
         picture = views.draw_view(frame, view, self._workspace.device)
         headers = {"X-View": view, "X-Views": ",".join(offered)}
-        return Response(encode_png(picture), 200, headers, "image/png")
+        afterwards = BackgroundTask(self._workspace.learner.may_begin.set)
+        return Response(encode_png(picture), 200, headers, "image/png", afterwards)
 
     def thumbnail(self, request: Request) -> Response:
         return Response(

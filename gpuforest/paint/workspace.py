@@ -61,6 +61,7 @@ class Workspace:
 
     def apply(self, edit: edits.Edit) -> Document:
         """Makes the edit and saves it. The answer has the project's revision, and any frame or class."""
+        self.learner.may_begin.set()
         with self.editing:
             if edit.id not in self._answers:
                 before = self.project.revision
@@ -208,6 +209,7 @@ def open_workspace(
         is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
         camera = source if is_camera else "realsense" if opened.first.counts is not None else "FOLDER"
         project = stack.enter_context(open_project(folder))
+        project.check_can_hold(opened.first)
         workspace = Workspace(project, families, camera, device, threads)
         stack.enter_context(closing(workspace.learner))
         catalogue = workspace.catalogue

@@ -169,6 +169,30 @@ def test_a_project_and_a_port_serve_one_run(command, studio, frames, project, tm
     command("paint", frames, "-o", tmp_path / "new", "--port", port, "--no-browser").assert_refused("--port")
 
 
+def test_painted_frames_are_not_mixed_with_frames_that_are_read_otherwise(command, frames, project, tmp_path):
+    with serving(frames, project) as studio:
+        studio.stroke(3, 2)
+    before = contents(project)
+    paint = "paint", "-o", project, "--port", 0, "--no-browser"
+    command(*paint, frames, "--focal", 90).assert_refused("80.0", "90.0", "--focal", "dataset.json")
+    command(*paint, frames, "--depth-unit", "2mm").assert_refused("1mm", "2mm", "--depth-unit")
+    (tmp_path / "photos").mkdir()
+    Image.fromarray(COLOURS[KINDS[0]]).save(tmp_path / "photos" / "a_colour.png")
+    command(*paint, tmp_path / "photos").assert_refused("with and without depth")
+    assert contents(project) == before
+
+
+def test_a_frame_whose_saving_was_cut_short_can_be_painted(frames, project):
+    for i, kinds in enumerate(KINDS):
+        Image.fromarray(COLOURS[kinds]).save(frames / f"{i}_rgb.png")
+    for missing in ([], ["label"], ["label", "depth"], []):
+        with serving(frames, project) as studio:
+            studio.stroke(0, 1)
+        assert np.array_equal(gf.open_dataset(project).frame(0).depth, DEPTH[0])
+        for role in missing:
+            (project / f"0_{role}.png").unlink()
+
+
 def test_a_mask_with_an_unknown_class_is_named(command, frames, project):
     with serving(frames, project) as studio:
         studio.stroke(0, 2)

@@ -31,7 +31,7 @@ function begin(event) {
     painting.stroke = { kind: "stroke", ...place, points: [inFrame(event)], radius: app.size / 2 };
     wetStrokes.add(painting.stroke);
   }
-  update({ showsPaint: true });
+  update({ showsPaint: true, wantsLeastSure: false });
 }
 
 function extend(event) {

@@ -58,6 +58,7 @@ function drawActions() {
   const { model } = app.server;
   const isOpen = app.connection === "open";
   const canUseModel = isOpen && model.exists;
+  const isOnFrame = app.shown === app.frame && ![null, LIVE].includes(app.shown);
   if (app.wantsLeastSure && model.isSettled && !app.unsent) {
     update({ wantsLeastSure: false });
     if (model.leastSure === null) toast("There is no other frame to offer.");
@@ -65,8 +66,8 @@ function drawActions() {
   }
   setText(byId("least-sure-text"), app.wantsLeastSure ? "Looking…" : "Go to the least sure frame");
   byId("least-sure").disabled = !canUseModel || paintedNames().length === app.names.length;
-  byId("accept").disabled = !canUseModel || app.shown === null || app.shown === LIVE;
-  byId("clear").disabled = !isOpen || !classesOn(app.shown).length;
+  byId("accept").disabled = !canUseModel || !isOnFrame;
+  byId("clear").disabled = !isOpen || !isOnFrame || !classesOn(app.shown).length;
   byId("train").disabled = !canUseModel;
 }
 
