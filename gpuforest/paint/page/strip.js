@@ -10,7 +10,7 @@ const SPARE_TILES = 2; // on each side of those in sight
 const MOST_LOADING = 2; // thumbnails at a time, which leaves connections for painting
 const KEPT_THUMBNAILS = 500;
 const MOST_DOTS = 6;
-const LONGEST_LABEL = 14;
+const LONGEST_LABEL = 12;
 
 const strip = byId("strip");
 const tiles = new Map(); // by the frame's name
