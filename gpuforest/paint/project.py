@@ -19,7 +19,7 @@ from gpuforest.base.files import try_lock, write_atomically
 from gpuforest.base.limits import NO_LABEL
 from gpuforest.base.writer import Writer
 from gpuforest.data.depth import MILLIMETRE, to_units
-from gpuforest.data.description import FILE_NAME, Overrides
+from gpuforest.data.description import FILE_NAME, Description, Overrides
 from gpuforest.data.folders import FrameFiles, find_frames
 from gpuforest.data.images import open_image
 from gpuforest.labelling.pictures import encode_png
@@ -93,7 +93,7 @@ class Project:
         self.revision = 0  # goes up whenever a mask changes
         if not (folder / FILE_NAME).exists():
             write_atomically(folder / FILE_NAME, b"{}\n", durable=True)
-        self._description = Overrides().describe(folder)
+        self._description = self._read_description()
         self.classes = as_painted(self._description.classes, folder / FILE_NAME)
         has_frames = any(path.name[0] != "." for path in folder.rglob("*.png"))
         found = find_frames(folder) if has_frames else []
@@ -133,6 +133,10 @@ class Project:
         else:
             return True
         raise InputError(f"{name} was painted with {change} in {self.folder / FILE_NAME}")
+
+    def _read_description(self) -> Description:
+        """From its own file alone, whatever lists of classes lie in the folders around."""
+        return Overrides(descriptor=self.folder / FILE_NAME).describe(None)
 
     def _read_frame(self, name: str) -> PaintFrame:
         return PaintFrame.read(self.files[name], self._description)
@@ -212,4 +216,4 @@ class Project:
         path = self.folder / FILE_NAME
         document = {key: value for key, value in (json.loads(path.read_bytes()) | changes).items() if value}
         write_atomically(path, (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode(), True)
-        self._description = Overrides().describe(self.folder)
+        self._description = self._read_description()
