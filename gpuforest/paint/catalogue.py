@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from itertools import count
 
 from gpuforest.base.errors import InputError
-from gpuforest.data.file_names import DEPTH_FOLDERS, normalised
+from gpuforest.data.file_names import File, normalised, read_name
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project
 from gpuforest.paint.sources import Follower, Offer, Spool, Stream
@@ -23,10 +23,19 @@ class UnknownFrameError(InputError):
     """The page asked for a frame that is not in the strip."""
 
 
+def _key_of(name: str, role: str) -> str:
+    return read_name(File.at(*f"{name}_{role}.png".split("/"))).key
+
+
 def _file_name(name: str) -> str:
-    *folders, stem = name.split("/")
-    kept = [folder for folder in folders if folder.lower() not in DEPTH_FOLDERS]
-    return normalised(_NOT_IN_A_FILE_NAME.sub("-", "/".join([*kept, stem])))
+    """A name for one folder, under which a frame's files pair again whatever words such as "rgb" it holds."""
+    short, whole = (_NOT_IN_A_FILE_NAME.sub("-", each) for each in (_key_of(name, "label"), normalised(name)))
+    hyphenated = re.sub("[_.]", "-", whole)
+    for form in (short, whole, hyphenated):
+        keeps_numbers = re.findall(r"\d", form) == re.findall(r"\d", whole)
+        if form and keeps_numbers and _key_of(form, "label") == form:
+            return form
+    return f"{hyphenated}+"
 
 
 def _in_counting_order(name: str) -> list[str | int]:
@@ -69,10 +78,10 @@ class Catalogue:
         named: dict[str, Offer] = {}
         for offer in offers:
             name = _file_name(offer.name)
-            while name in named:
+            while name in named or name in self._offered:
                 name += "+"
             named[name] = offer
-        suffix = next(each for each in ("", *map("-{}".format, range(2, 1000))) if self._fits(named, each))
+        suffix = next(each for each in ("", *map("+{}".format, range(2, 1000))) if self._fits(named, each))
         self._offered = self._offered | {name + suffix: offer.read for name, offer in named.items()}
         return {offer.name: name + suffix for name, offer in named.items()}
 

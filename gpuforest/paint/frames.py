@@ -35,8 +35,11 @@ class PaintFrame:
         return cls(frame.depth(unit_m).astype(np.uint16), unit_m, focal_px, {}).with_images(frame.channels)
 
     @classmethod
-    def read(cls, files: FrameFiles, description: Description) -> Self:
-        frame = cls.of(read_frame(files, description)) if files.depth else cls(None, MILLIMETRE, None, {})
+    def read(cls, files: FrameFiles, description: Description, check: bool = False) -> Self:
+        """`check` is that its numbers look like depth."""
+        frame = cls(None, MILLIMETRE, None, {})
+        if files.depth:
+            frame = cls.of(read_frame(files, description, check=check))
         known = [name for name in (COLOUR, INFRARED) if name in files.channels]
         return frame.with_images({name: read_channel(files.channels[name]) for name in known})
 

@@ -126,10 +126,10 @@ class Project:
             return False
         if own.known_focal_px != frame.known_focal_px:
             then, now = (f"{each.known_focal_px or 'unknown'}" for each in (own, frame))
-            change = f"a focal length of {then}, and is now read with {now}; give the same `focal`, or set focal_px"
+            change = f"a focal length of {then}, but now has {now}; give the same `focal`, or set focal_px"
         elif not np.allclose(own.depth, frame.depth, 0, 1):
             then, now = (f"{each.unit_m * 1000:g}mm" for each in (own, frame))
-            change = f"a unit of {then}, and is now read with {now}; give the same `depth_unit`, or set that"
+            change = f"a unit of {then}, but now has {now}; give the same `depth_unit`, or set that"
         else:
             return True
         raise InputError(f"{name} was painted with {change} in {self.folder / FILE_NAME}")

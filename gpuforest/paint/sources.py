@@ -42,10 +42,7 @@ class Follower(NamedTuple):
 class Folder:
     offers: list[Offer]
     masked: Dataset  # those of the frames that have masks
-
-    @property
-    def first(self) -> PaintFrame:
-        return self.offers[0].read()
+    first: PaintFrame
 
 
 class Spool:
@@ -146,4 +143,5 @@ def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Fold
     description = Overrides(**reading).describe(path)
     frames, description = find_labelled_frames(path, description, as_ignored(ignore))
     offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames]
-    return Folder(offers, dataset_of(path, frames, description, ignore))
+    first = PaintFrame.read(frames[0], description, check=True)
+    return Folder(offers, dataset_of(path, frames, description, ignore), first)

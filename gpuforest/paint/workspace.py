@@ -12,6 +12,7 @@ from gpuforest.backends import check_device, select_backend
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
 from gpuforest.base.families import DEFAULT_FAMILIES, Families, channels_of, check_families, needs_depth
+from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
 from gpuforest.paint import edits, tools
 from gpuforest.paint.catalogue import Catalogue
 from gpuforest.paint.editor import Editor, History
@@ -206,6 +207,8 @@ def open_workspace(
         if isinstance(opened, Stream):
             stack.callback(opened.close)
         families = _families_for(opened.first, asked)
+        if opened.first.counts is not None:
+            warn_if_implausible(median_reading(opened.first.depth) * MILLIMETRE, source)
         is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
         camera = source if is_camera else "realsense" if opened.first.counts is not None else "FOLDER"
         project = stack.enter_context(open_project(folder))

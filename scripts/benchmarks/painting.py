@@ -1,4 +1,4 @@
-"""Times `gpuforest paint` in Chromium: from a stroke to its overlay, and from the command to the first picture.
+"""Times `gpuforest paint` in Chromium: from a stroke to its overlay, and from the start to a picture.
 
 It needs the extras paint, ros and dev, and room for one recording of 3 GB at a time.
 """

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.base.errors import InputError
+from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.paint import catalogue, sources
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from tests.paint.studio import DEPTH, KINDS, TRUTH, contents, saved_classes, saved_mask, serving, write_frames
@@ -44,13 +44,40 @@ def test_frames_of_other_sources_join_with_their_own_unit_and_camera(frames, pro
         studio.stroke(0, 1)
     for _ in range(2):
         with serving(other, project, depth_unit="0.25mm", focal=120, every=3) as studio:
-            assert studio.names() == ["0", "0-2", "3-2"]
-            studio.stroke("0-2", 2)
+            assert studio.names() == ["0", "0+2", "3+2"]
+            studio.stroke("0+2", 2)
     data = gf.open_dataset(project)
     assert [source.focal_px for source in data.sources] == [80, 120]
     assert np.array_equal([data.frame(i).depth for i in range(2)], DEPTH[[0, 5]])
     with serving(project, project) as studio:
-        assert studio.names() == ["0", "0-2"]
+        assert studio.names() == ["0", "0+2"]
+
+
+def test_any_name_gives_a_project_that_reads_back(project, monkeypatch):
+    names = (
+        "a|a_rgb|depth_7|7|day/1|day-1|x_label|b?|é 1.5|ir/c|depth|mask|a_depth_color_1|a_depth_color_2|.d"
+    )
+    colour = {"colour": COLOURS[KINDS[0]]}
+
+    def read():
+        for i, name in enumerate(names.split("|")):
+            yield DepthFrame(name, name, DEPTH[0] + np.uint16(5 * i), channels=colour)
+
+    monkeypatch.setattr(
+        sources, "open_source", lambda *_, **__: FrameSource("a stream", read, names=names.split("|"))
+    )
+    for _ in range(2):
+        with serving("a stream", project) as studio:
+            for name in studio.names():
+                studio.stroke(name, 1)
+            data = gf.open_dataset(project).using(("depth", "colour"))
+            assert sorted(data.names) == sorted(studio.names())
+            assert len(data) == len(names.split("|"))
+
+
+def test_white_that_would_be_lost_is_told_of(serve, tmp_path):
+    with pytest.warns(InputWarning, match="255 stands for no label"):
+        serve(write_frames(tmp_path / "data", np.array([0, 128, 255], np.uint8)[KINDS]))
 
 
 def test_a_fine_unit_is_kept(serve, project, tmp_path):
