@@ -122,8 +122,11 @@ class Stream:
                 follower.end("the camera has stopped" if self.is_live else None)
 
 
-def open_for_painting(source: str, families: Families, **options: Any) -> Folder | Stream:
-    """`options` are those of `open_source` and `open_dataset`. Streams give what `families` need."""
+def open_for_painting(source: str, families: Families | None, **options: Any) -> Folder | Stream:
+    """`options` are those of `open_source` and `open_dataset`. 
+
+    A stream gives depth and what `families` need. With no families, it also gives any colour that it has.
+    """
     path = Path(source)
     opened = open_source(source, **{name: options[name] for name in options if name not in _OF_MASKS})
     if source != "-" and path.is_dir() and not is_recording(path):
@@ -131,12 +134,10 @@ def open_for_painting(source: str, families: Families, **options: Any) -> Folder
     for name in _OF_MASKS:
         if options.get(name):
             raise InputError(f"`{name}` does not apply to {source}; leave it out")
-    needed = in_order([DEPTH, *channels_of(families)])
-    # Colour is welcome to paint on. A pipe cannot be opened twice, though, and never has any.
-    if source != "-" and COLOUR not in needed:
+    if families is None and source != "-":  # a pipe has no colour, and cannot be read again
         with suppress(InputError):
-            return Stream(opened.using(in_order([*needed, COLOUR])))
-    return Stream(opened.using(needed))
+            return Stream(opened.using((DEPTH, COLOUR)))
+    return Stream(opened.using(in_order([DEPTH, *channels_of(families or ())])))
 
 
 def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Folder:

@@ -203,7 +203,7 @@ def open_workspace(
     path = Path(source) if source != "-" and Path(source).exists() else None
     check_place(folder, path)
     with ExitStack() as stack:
-        opened = open_for_painting(source, asked or DEFAULT_FAMILIES, **options)
+        opened = open_for_painting(source, asked, **options)
         if isinstance(opened, Stream):
             stack.callback(opened.close)
         families = _families_for(opened.first, asked)
