@@ -123,7 +123,7 @@ class Stream:
 
 
 def open_for_painting(source: str, families: Families | None, **options: Any) -> Folder | Stream:
-    """`options` are those of `open_source` and `open_dataset`. 
+    """`options` are those of `open_source` and `open_dataset`.
 
     A stream gives depth and what `families` need. With no families, it also gives any colour that it has.
     """
