@@ -1,11 +1,13 @@
 """All that a folder can say about a model: its scores against masks, object masks and `joints.csv`."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.pose.scores import JointScores, no_joints, score_frames
 from gpuforest.data.dataset import Ignore, as_ignored, open_dataset
@@ -107,14 +109,20 @@ def assess(
     if has_masks or joints is None or wants_objects:
         data = open_dataset(folder, ignore=ignore, **reading)
         elsewhere = None if object_masks is None else Path(object_masks)
-        if (is_folder or elsewhere) and (masks := find_object_masks(folder, data.names, elsewhere)):
-            splitting: dict[str, Any] = {"creases": creases, "min_pixels": min_pixels}
-            object_scores = score_objects(
-                model, data, masks, objects, mirrored=mirrored, progress=progress, **splitting
-            )
-        elif wants_objects:
+        masks = find_object_masks(folder, data.names, elsewhere) if is_folder or elsewhere else {}
+        if wants_objects and not masks:
             raise no_object_masks(elsewhere or folder, data.names[0])
         report = model.evaluate(
             data.mirrored() if mirrored else data, progress=progress, ensemble=True, on_frame=details.add
         )
+        splitting: dict[str, Any] = {"creases": creases, "min_pixels": min_pixels}
+        try:
+            if masks:
+                object_scores = score_objects(
+                    model, data, masks, objects, mirrored=mirrored, progress=progress, **splitting
+                )
+        except InputError as error:
+            if wants_objects:
+                raise
+            warnings.warn(f"objects are not scored: {error}", InputWarning, stacklevel=2)
     return Assessment(model, str(folder), report, joints, details, object_scores)

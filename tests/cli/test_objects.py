@@ -164,7 +164,9 @@ def test_object_masks_may_lie_in_a_parallel_folder(command, model_file, folder):
 def test_missing_or_misfitting_object_masks_are_explained(command, model_file, folder, tmp_path):
     command("evaluate", model_file, folder, "--object-masks", tmp_path / "x").assert_refused("does not exist")
     Image.new("L", (8, 8)).save(folder / "a_objects.png")
-    command("evaluate", model_file, folder).assert_refused("a_objects.png", "(8, 8)")
+    command("evaluate", model_file, folder, "--objects", 2).assert_refused("a_objects.png", "(8, 8)")
+    unasked = command("evaluate", model_file, folder)
+    assert (unasked.code, "objects are not scored" in unasked.err) == (0, True)
     for path in folder.glob("*_objects.png"):
         path.unlink()
     for path in folder.glob("*_label.png"):
