@@ -32,6 +32,11 @@ def find_joint_file(folder: Path) -> tuple[Path, str] | None:
     return (above, f"{folder.name}/") if folder.is_dir() and above.is_file() else None
 
 
+def _plain(name: str) -> str:
+    """A frame's name with its accents composed, and with plain spaces for those that editors put in."""
+    return normalised(name).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
 def _cells_of(line: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=max(_DELIMITERS, key=line.count), skipinitialspace=True), [])
     return [cell.strip().lower() for cell in cells]
@@ -68,7 +73,7 @@ def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]
                         f"{path}, line {reader.line_num}: found {len(row)} values under {len(header)} "
                         "columns; correct or remove the line"
                     )
-                if (frame := normalised(row[places[0]].strip())) in frames:
+                if (frame := _plain(row[places[0]])) in frames:
                     yield reader.line_num, [frame, *(row[place].strip() for place in places[1:])]
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"{path} is not CSV text in UTF-8 ({error}); save it again as that") from error
@@ -94,7 +99,7 @@ def read_people(path: Path, frames: Sequence[str]) -> list[dict[str, np.ndarray]
 
     Joints are in the order of `JOINT_NAMES`. In a file with no `PERSON_COLUMN`, the one person is "".
     """
-    frame_number = {normalised(name): number for number, name in enumerate(frames)}
+    frame_number = {_plain(name): number for number, name in enumerate(frames)}
     people: list[dict[str, np.ndarray]] = [{} for _ in frames]
     seen: dict[tuple[str, str], set[int]] = {}
     for line, (frame, joint, *cells) in _rows(path, frame_number):

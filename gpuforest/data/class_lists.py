@@ -60,10 +60,12 @@ def _from_lines(text: str) -> list[Declared]:
     """Each line is a name, with a value, a colour as three numbers, both or neither."""
     lines = [line.strip() for line in text.splitlines()]
     lines = [line for line in lines if line.strip(",;") and not line.startswith(("#", "sep="))]
-    delimiter = next((mark for mark in "\t;," if lines and all(mark in line for line in lines[-2:])), None)
+    delimiter = next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines)), None)
     rows = [[cell for cell in _cells(line, delimiter) if cell] for line in lines]
     numbers = [[n for n in map(whole_number_in, row) if n is not None] * (len(row) > 1) for row in rows]
     first = next((i for i, own in enumerate(numbers) if own), None)
+    if first is None and any(len(row) > 1 for row in rows):
+        raise ValueError("none of its columns holds whole numbers")
     if first is None:  # labelme numbers a leading __ignore__ −1
         names = [row[0] for row in rows[bool(rows and rows[0][0].lower() in _HEADINGS) :]]
         return [Declared(name, i) for i, name in enumerate(names, -(names[:1] == [IGNORED_NAME]))]
@@ -80,6 +82,8 @@ def _from_lines(text: str) -> list[Declared]:
 
 
 def _from_document(names: Any) -> list[Declared]:
+    if not isinstance(names, dict | list):
+        raise ValueError("its names are not a list, and are not numbered")
     entries = names.items() if isinstance(names, dict) else enumerate(names)
     return [Declared(str(name).strip(), int(value)) for value, name in entries]
 

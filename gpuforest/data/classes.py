@@ -46,9 +46,11 @@ def parse_colour(text: str) -> str:
 
 
 def whole_number_in(text: object) -> int | None:
-    """The number that "3" or "3.0" spells, or None."""
-    found = re.fullmatch(r"\s*(-?\d+)(\.0*)?\s*", str(text))
-    return int(found[1]) if found else None
+    """The number that "3", "3.0" or "3.0e+00" spells, or None."""
+    if not re.fullmatch(r"\s*-?\d{1,15}(\.\d*([eE][-+]?\d{1,2})?)?\s*", str(text)):
+        return None
+    number = float(str(text))
+    return int(number) if number.is_integer() else None
 
 
 def is_background(name: str) -> bool:

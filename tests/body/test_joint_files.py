@@ -26,6 +26,7 @@ def read(tmp_path, content):
         CLEAN.replace(",", "\t"),
         CLEAN.replace("é", "e\u0301"),
         "Joints, take 1\n\n# in metres\n" + CLEAN + "# checked\n",
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN + "7,head,9,9,9\n",
     ],
