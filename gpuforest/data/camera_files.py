@@ -158,7 +158,7 @@ def _load(path: Path) -> Any:
     if suffix == ".csv" and "fx" in (facts := read_viewer_metadata(path)):
         return facts
     # YAML forbids tabs, which people type, and OpenCV's first line and its "key:value".
-    content = re.sub(rb"%YAML[: ][\d.]+", b"", path.read_bytes().expandtabs(), count=1)
+    content = re.sub(rb"%YAML[: ]+[\d.]+", b"", path.read_bytes().expandtabs(), count=1)
     content = re.sub(rb"(?m)^( *[A-Za-z][\w.]*:)(?=[-\d.])", rb"\1 ", content)
     # `rostopic echo` writes a document for each message.
     return next(yaml.load_all(content, _OpenCvLoader), None)

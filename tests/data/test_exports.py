@@ -109,7 +109,9 @@ EXPORTS = {
     "roboflow's coco": lambda folder: coco(folder, run_text, "a_png.rf.0f1e.jpg", "train/_annotations.json"),
     "yolo": yolo,
     "label studio": label_studio,
-    "roboflow's list": listed("_classes.csv", "Pixel Value, Class\n0, background\n1.0, table\n2.0e+00, tea cup\n"),
+    "roboflow's list": listed(
+        "_classes.csv", "Pixel Value, Class\n0, background\n1.0, table\n2.0e+00, tea cup\n"
+    ),
     "a plain list": listed("classes.txt", "background\r\ntable\r\n\r\ntea cup\r\n"),
     "labelme's list": listed("labels.txt", "__ignore__\n_background_\ntable\ntea cup\n"),
     "a numbered list": listed("masks/class_names.txt", "# id name\n2 tea cup\n1: table\n0 background\n"),
