@@ -53,7 +53,7 @@ def truncate(folder):
 
 
 def mismatch(folder):
-    Image.fromarray(np.zeros((30, 40), np.uint8)).save(folder / "05_label.png")
+    Image.fromarray(np.zeros((40, 40), np.uint8)).save(folder / "05_label.png")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def mismatch(folder):
     [
         (empty, ["shapes"]),
         (truncate, ["03_depth.png"]),
-        (mismatch, ["05_label.png", "05_depth.png", "40×30", "80×60"]),
+        (mismatch, ["05_label.png", "05_depth.png", "40×40", "80×60"]),
     ],
 )
 def test_bad_data_leaves_an_existing_model_intact(command, shapes_folder, forest_file, spoil, words):

@@ -145,10 +145,9 @@ def test_other_commands_on_a_simulated_store(command, tmp_path):
         gf.load(tmp_path / "m").evaluate(gf.open_dataset(tmp_path / n)) for n in ("stored", "files")
     )
     assert stored.to_dict() == files.to_dict()
-    command("label", tmp_path / "m", tmp_path / "stored", "-o", tmp_path / "out").assert_refused(
+    command("paint", tmp_path / "stored", "-o", tmp_path / "p", "--no-browser").assert_refused(
         "without --store"
     )
-    command("inspect", tmp_path / "stored").assert_refused("without --store")
 
 
 def test_a_stored_example_of_each_format_still_opens():
