@@ -13,8 +13,6 @@ from gpuforest.paint.project import Project
 from gpuforest.paint.sources import Follower, Offer, Spool, Stream
 from gpuforest.streams.frames import DepthFrame
 
-MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
-
 _KEPT_FRAMES = 8
 _NOT_IN_A_FILE_NAME = re.compile(r'^\.|[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
 
@@ -93,15 +91,10 @@ class Catalogue:
         moment = datetime.now().strftime("%Y%m%d-%H%M%S")
         return next(name for i in count() if (name := f"{moment}-{i}") not in self.names)
 
-    def follow(self, stream: Stream, every: int | None) -> None:
-        """Reads on in the background. It keeps a camera's newest frame, and every n-th of any other."""
-        if stream.is_live:
-            self.newest = stream.first
-            take = self._take_newest
-        else:
-            step = every or -(-stream.n_frames // MOST_RECORDED) or 1
-            self.n_expected = -(-stream.n_frames // step)
-            take = partial(self._take_recorded, stream.spool, step)
+    def follow(self, stream: Stream) -> None:
+        """Reads on in the background. It keeps a camera's newest frame, and all of any other stream's."""
+        self.n_expected = stream.n_frames
+        take = self._take_newest if stream.is_live else partial(self._take_recorded, stream.spool)
         stream.follow(Follower(take, self._end))
 
     def _end(self, problem: str | None) -> None:
@@ -109,10 +102,9 @@ class Catalogue:
         self.n_expected = 0
         self._on_change()
 
-    def _take_newest(self, number: int, frame: DepthFrame) -> None:
+    def _take_newest(self, frame: DepthFrame) -> None:
         self.newest = PaintFrame.of(frame)
 
-    def _take_recorded(self, spool: Spool, step: int, number: int, frame: DepthFrame) -> None:
-        if number % step == 0:
-            self.offer([Offer(frame.name, spool.keep(PaintFrame.of(frame)))])
-            self._on_change()
+    def _take_recorded(self, spool: Spool, frame: DepthFrame) -> None:
+        self.offer([Offer(frame.name, spool.keep(PaintFrame.of(frame)))])
+        self._on_change()

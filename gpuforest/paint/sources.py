@@ -22,6 +22,8 @@ from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.ros import is_recording
 from gpuforest.streams.sources import open_source
 
+MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
+
 _OF_STREAMS = "topic", "size", "fps", "live", "timeout"
 _OF_MASKS = "ignore", "mask_files", "mask_array"
 
@@ -34,7 +36,7 @@ class Offer(NamedTuple):
 
 
 class Follower(NamedTuple):
-    take: Callable[[int, DepthFrame], None]  # each frame, after its number
+    take: Callable[[DepthFrame], None]
     end: Callable[[str | None], None]  # with the problem, if one ended the stream
 
 
@@ -90,7 +92,7 @@ class Stream:
 
     def follow(self, follower: Follower) -> None:
         """The follower has the first frame when this returns, and gets the others as they are read."""
-        follower.take(0, self._begun.result())
+        follower.take(self._begun.result())
         self._follower.set_result(follower)
 
     def close(self) -> None:
@@ -112,17 +114,19 @@ class Stream:
         with closing(frames), suppress(CancelledError):
             follower = self._follower.result()
             try:
-                for number, frame in enumerate(frames, 1):
+                for frame in frames:
                     if self._is_closed:
                         return
-                    follower.take(number, frame)
+                    follower.take(frame)
             except (InputError, OSError) as error:
                 follower.end(str(error))
             else:
                 follower.end("the camera has stopped" if self.is_live else None)
 
 
-def open_for_painting(source: str, families: Families | None, **options: Any) -> Folder | Stream:
+def open_for_painting(
+    source: str, families: Families | None, every: int | None, **options: Any
+) -> Folder | Stream:
     """`options` are those of `open_source` and `open_dataset`.
 
     A stream gives depth and what `families` need. With no families, it also gives any colour that it has.
@@ -130,19 +134,23 @@ def open_for_painting(source: str, families: Families | None, **options: Any) ->
     path = Path(source)
     opened = open_source(source, **{name: options[name] for name in options if name not in _OF_MASKS})
     if source != "-" and path.is_dir() and not is_recording(path):
-        return _folder(path, **{name: options[name] for name in options if name not in _OF_STREAMS})
+        return _folder(path, every, **{name: options[name] for name in options if name not in _OF_STREAMS})
     for name in _OF_MASKS:
         if options.get(name):
             raise InputError(f"`{name}` does not apply to {source}; leave it out")
+    if not opened.is_live:
+        opened = opened.thinned(every or -(-len(opened.names) // MOST_RECORDED) or 1)
+    elif every:
+        raise InputError("`every` does not apply to a camera, whose frames you capture; leave it out")
     if families is None and source != "-":  # a pipe has no colour, and cannot be read again
         with suppress(InputError):
             return Stream(opened.using((DEPTH, COLOUR)))
     return Stream(opened.using(in_order([DEPTH, *channels_of(families or ())])))
 
 
-def _folder(path: Path, ignore: list[str] | None = None, **reading: Any) -> Folder:
+def _folder(path: Path, every: int | None, ignore: list[str] | None = None, **reading: Any) -> Folder:
     description = Overrides(**reading).describe(path)
     frames, description = find_labelled_frames(path, description, as_ignored(ignore))
-    offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames]
+    offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames[::every]]
     first = PaintFrame.read(frames[0], description, check=True)
     return Folder(offers, dataset_of(path, frames, description, ignore), first)

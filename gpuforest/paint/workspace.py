@@ -203,7 +203,7 @@ def open_workspace(
     path = Path(source) if source != "-" and Path(source).exists() else None
     check_place(folder, path)
     with ExitStack() as stack:
-        opened = open_for_painting(source, asked, **options)
+        opened = open_for_painting(source, asked, every, **options)
         if isinstance(opened, Stream):
             stack.callback(opened.close)
         families = _families_for(opened.first, asked)
@@ -218,9 +218,9 @@ def open_workspace(
         catalogue = workspace.catalogue
         with workspace.editing:
             if not isinstance(opened, Folder):
-                catalogue.follow(opened, every)
+                catalogue.follow(opened)
             elif not (path and is_project(path) and path.samefile(folder)):
-                import_masks(opened.masked, catalogue.offer(opened.offers[::every]), catalogue, project)
+                import_masks(opened.masked, catalogue.offer(opened.offers), catalogue, project)
             if not project.classes and not project.files:
                 project.save_classes(FIRST_CLASSES)
         workspace.learner.start()

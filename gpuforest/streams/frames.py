@@ -4,13 +4,14 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpuforest.base.arrays import Array
 from gpuforest.base.errors import InputError
-from gpuforest.base.families import Families, channels_of, needs_depth
+from gpuforest.base.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.data.channels import FLAT_DEPTH, as_channel, require_channels
 from gpuforest.data.depth import MILLIMETRE, decode, default_unit_m, has_reading, to_units
 from gpuforest.data.description import Description
@@ -65,6 +66,17 @@ class FrameSource:
     is_live: bool = False  # frames come whether or not they are taken
     names: Sequence[str] = ()  # if they are known beforehand
     read_with: Callable[[Families], Frames] | None = None  # as `read`, with the images of these families
+    read_every: Callable[[int, Families], Frames] | None = None  # as that, decoding only every n-th frame
+
+    def thinned(self, every: int) -> "FrameSource":
+        """Its first frame and every n-th after that. Call this before `using`."""
+
+        def read(families: Families = DEPTH_ONLY) -> Frames:
+            if self.read_every:
+                return self.read_every(every, families)
+            return _every(self.read_with(families) if self.read_with else self.read(), every)
+
+        return FrameSource(self.origin, read, self.is_live, self.names[::every], read)
 
     def using(self, families: Families) -> "FrameSource":
         """Its frames have the `channels` that these families of features need, or else raise InputError.
@@ -78,6 +90,11 @@ class FrameSource:
 
     def __iter__(self) -> Iterator[DepthFrame]:
         return self.read()
+
+
+def _every(frames: Frames, every: int) -> Frames:
+    with closing(frames):
+        yield from islice(frames, 0, None, every)
 
 
 def _with_channels(frames: Frames, families: Families) -> Frames:

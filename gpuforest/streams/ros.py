@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,9 @@ def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFr
             yield DepthFrame(name, origin, no_pixels, time_s=time_s, header=Header.of(message)), message
 
 
-def _frames(path: Path, topic: str, has_depth: bool, names: list[str], families: Families) -> Frames:
+def _frames(
+    path: Path, topic: str, has_depth: bool, names: list[str], every: int, families: Families
+) -> Frames:
     with open_bag(path) as bag, ExitStack() as stack:
         with reading(path):
             if needs_depth(families) and not has_depth:
@@ -87,7 +90,8 @@ def _frames(path: Path, topic: str, has_depth: bool, names: list[str], families:
         for name, images in beside.items():
             _log.info(f"Reading {name} from {images.topic}")
         n_alone = 0
-        for frame, message in stack.enter_context(closing(_numbered(bag, topic, names))):
+        messages = stack.enter_context(closing(_numbered(bag, topic, names)))
+        for frame, message in islice(messages, 0, None, every):
             with reading(frame.origin):
                 stored = frame.stored if own else depth_of(message, frame.origin)
                 channels = {own: picture_of(message, frame.origin)} if own else {}
@@ -100,11 +104,12 @@ def _frames(path: Path, topic: str, has_depth: bool, names: list[str], families:
             else:
                 n_alone += 1
     if n_alone:
+        n_read = len(names[::every])
         message = (
-            f"{n_alone:,} of the {len(names):,} frames of {topic} in {path} have no "
+            f"{n_alone:,} of the {n_read:,} frames of {topic} in {path} have no "
             f"{' or '.join(beside)} stamped within {LONGEST_GAP_S:g} s"
         )
-        if n_alone == len(names):
+        if n_alone == n_read:
             raise InputError(f"{message}; record all the topics together, on one clock")
         warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
 
@@ -119,11 +124,15 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
     stem = path.resolve().name if path.is_dir() else frame_name(path)
     names = [numbered_name(stem, number) for number in range(count)]
 
-    def recorded(families: Families) -> Frames:
-        with closing(_frames(path, chosen, has_depth, names, families)) as frames:
+    def recorded(every: int, families: Families) -> Frames:
+        with closing(_frames(path, chosen, has_depth, names, every, families)) as frames:
             yield from (replace(frame, unit_m=unit_m, camera=camera) for frame in frames)
 
-    def read(families: Families = DEPTH_ONLY) -> Frames:
-        return as_described(recorded(families), description) if needs_depth(families) else recorded(families)
+    def read_every(every: int, families: Families) -> Frames:
+        frames = recorded(every, families)
+        return as_described(frames, description) if needs_depth(families) else frames
 
-    return FrameSource(str(path), read, False, names, read)
+    def read(families: Families = DEPTH_ONLY) -> Frames:
+        return read_every(1, families)
+
+    return FrameSource(str(path), read, False, names, read, read_every)

@@ -10,7 +10,7 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.paint import catalogue, sources
+from gpuforest.paint import sources
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from tests.paint.studio import DEPTH, KINDS, TRUTH, contents, saved_classes, saved_mask, serving, write_frames
 from tests.streams.bags import recording
@@ -25,11 +25,11 @@ def picture_of(studio, frame, view):
 
 @pytest.mark.parametrize("kind", ["ros1", "ros2", "mcap"])
 def test_a_recording_is_thinned_and_keeps_its_camera(serve, project, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(catalogue, "MOST_RECORDED", 3)
+    monkeypatch.setattr(sources, "MOST_RECORDED", 3)
     with recording(tmp_path, kind) as bag:
         bag.camera("/depth/camera_info", 91.0)
-        for frame in DEPTH:
-            bag.image("/depth/image_raw", frame)
+        for number, frame in enumerate(DEPTH):
+            bag.image("/depth/image_raw", frame, cut=number % 2)  # those between are not even decoded
     studio = serve(bag.path)
     assert studio.names() == ["take_000000", "take_000002", "take_000004"]
     studio.stroke("take_000004", 1)
@@ -82,9 +82,9 @@ def test_white_that_would_be_lost_is_told_of(serve, tmp_path):
 
 def test_a_fine_unit_is_kept(serve, project, tmp_path):
     np.save(tmp_path / "stack.npy", DEPTH * 4 + (DEPTH > 0))
-    studio = serve(tmp_path / "stack.npy", depth_unit="0.25mm", focal=80)
+    studio = serve(tmp_path / "stack.npy", depth_unit="0.25mm", focal=80, every=4)
     studio.stroke(studio.names()[1], 1)
-    assert np.array_equal(gf.open_dataset(project).frame(0, 0.00025).depth, DEPTH[1] * 4 + (DEPTH[1] > 0))
+    assert np.array_equal(gf.open_dataset(project).frame(0, 0.00025).depth, DEPTH[4] * 4 + (DEPTH[4] > 0))
 
 
 def test_a_dataset_brings_its_masks_and_stays_as_it_is(project, tmp_path):
