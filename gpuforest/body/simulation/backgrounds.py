@@ -22,7 +22,7 @@ from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.sensor import draw_sensor, sense
 from gpuforest.body.simulation.viewpoint import Camera
 from gpuforest.data.camera import COMMON_CAMERA
-from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units
+from gpuforest.data.depth import MILLIMETRE, has_reading, to_units
 from gpuforest.data.description import Overrides
 from gpuforest.data.folders import find_depth
 
@@ -109,9 +109,9 @@ def load_backgrounds(
     frames = find_depth(folder, description.depth_files)
     backgrounds = []
     for files in frames[:: -(-len(frames) // MOST_BACKGROUNDS)]:
-        stored = read_depth(files.origin, description.depth_encoding)
-        depth_mm = to_units(stored, description.depth_unit_m, MILLIMETRE, files.origin)
-        camera = description.camera_of(files.name)
+        stored = description.read_depth(files.origin)
+        depth_mm = to_units(stored, description.unit_for(files), MILLIMETRE, files.origin)
+        camera = description.camera_for(files)
         focal_px = (
             camera.fitted(stored.shape, files.origin).focal_px
             if camera
