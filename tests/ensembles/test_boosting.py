@@ -87,3 +87,12 @@ def test_stopping_waits_while_either_score_falls():
     stopper, scores = EarlyStopping(2), [(1, 1), (0.5, 0.9), (0.6, 0.8), (0.7, 0.8), (0.8, 0.9)]
     assert [stopper.should_stop(*each) for each in scores] == [False] * 4 + [True]
     assert stopper.best_round == 3
+
+
+@pytest.mark.parametrize(("features", "held_out"), [("depth", 20), ("depth,colour", 10)])
+def test_many_frames_of_colour_have_defaults_of_their_own(features, held_out):
+    depth = RANDOM.integers(900, 1100, (200, 4, 5)).astype(np.uint16)
+    data = gf.Dataset.from_arrays(depth, depth > 1000, 5, colour=(depth // 8).astype(np.uint8))
+    model = gf.GradientBoosting(2, features=features).fit(data)
+    assert model.describe()["held_out_frames"] == held_out
+    assert (len(model.grown.trees), model.settings["validation_fraction"]) == (2, None)

@@ -61,7 +61,7 @@ def test_the_page_is_whole_and_names_stay_text(report_file):
     assert f"{scores['mean_iou']:.1%}" in page.texts
     assert all(f"{entry['iou']:.1%}" in page.texts for entry in scores["classes"])
     assert next(text for text in page.texts if text in [f"{i:02}" for i in range(12)]) == "04"
-    assert len(page.links) == 2 + 1 + 6 * 4  # the charts, the scale of confidence, and the worst frames
+    assert len(page.links) == 3 + 1 + 6 * 4  # the charts, the scale of confidence, and the worst frames
     for link in page.links:
         kind, _, content = link.partition(",")
         assert kind == "data:image/png;base64"

@@ -87,8 +87,10 @@ def fit_cells(depth: Array, optics: Optics) -> Array:
     count = (blocks > 0).sum(axis=(1, 3)).astype(np.float32)
     mean = total / np.maximum(count, _ONE)
     inverse = count / np.maximum(total, _ONE)
-    fine = _tangent_planes(mean, inverse, optics, 1)
-    return np.stack([mean, *fine[:2], *_tangent_planes(mean, inverse, optics, shape.WIDE_SPACING)])
+    with np.errstate(invalid="ignore"):  # an empty cell's normal may have no length
+        fine = _tangent_planes(mean, inverse, optics, 1)
+        wide = _tangent_planes(mean, inverse, optics, shape.WIDE_SPACING)
+    return np.stack([mean, *fine[:2], *wide])
 
 
 def _points(optics: Optics, column: Any, row: Any, side: int, depth: Array) -> list[Array]:
