@@ -18,7 +18,6 @@ from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in
 from gpuforest.paint.project import Project
 
-_HEAD_START_S = 3.0  # the longest wait for the page's first picture, which loading the kernels would hold up
 _QUIET_S = 0.6  # after a stroke, before work that the next one might have to wait for
 _MOST_SURVEYED = 64  # frames
 _GOLDEN_TURN = 0.618034
@@ -52,7 +51,6 @@ class Learner:
     ) -> None:
         """`editing` is held by whoever changes the project. `device` is its name and the threads."""
         self.learnt = Learnt()
-        self.may_begin = threading.Event()
         self._project = project
         self._catalogue = catalogue
         self._editing = editing
@@ -76,7 +74,6 @@ class Learner:
 
     def close(self) -> None:
         self._is_closed = True
-        self.may_begin.set()
         self.wake()
         if self._thread.is_alive():
             self._thread.join(2)
@@ -91,7 +88,6 @@ class Learner:
         self._on_change()
 
     def _run(self) -> None:
-        self.may_begin.wait(_HEAD_START_S)
         examples: list[Example] = []
         while not self._is_closed:
             self._woken.clear()

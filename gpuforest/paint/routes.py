@@ -114,7 +114,7 @@ class _Routes:
         view = asked if asked in offered else offered[0]
         picture = views.draw_view(frame, view, self._workspace.device)
         headers = {"X-View": view, "X-Views": ",".join(offered)}
-        afterwards = BackgroundTask(self._workspace.learner.may_begin.set)
+        afterwards = BackgroundTask(self._workspace.begin)
         return Response(encode_png(picture), 200, headers, "image/png", afterwards)
 
     def thumbnail(self, request: Request) -> Response:

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -81,7 +81,8 @@ class Stream:
         self.n_frames = len(source.names)  # 0 if that is not known
         self.is_live = source.is_live
         self._begun: Future[DepthFrame] = Future()
-        self._follower: Future[Follower] = Future()
+        self._follower: Follower | None = None
+        self._may_go_on = threading.Event()
         self._is_closed = False
         self._thread = threading.Thread(
             target=self._read, args=[source], name="gpuforest source", daemon=True
@@ -91,13 +92,16 @@ class Stream:
         self.spool = Spool()
 
     def follow(self, follower: Follower) -> None:
-        """The follower has the first frame when this returns, and gets the others as they are read."""
+        """The follower has the first frame when this returns, and gets the others after `read_on`."""
         follower.take(self._begun.result())
-        self._follower.set_result(follower)
+        self._follower = follower
+
+    def read_on(self) -> None:
+        self._may_go_on.set()
 
     def close(self) -> None:
         self._is_closed = True
-        self._follower.cancel()
+        self._may_go_on.set()
         self._thread.join(1)  # it may be waiting on a pipe
         self.spool.close()
 
@@ -111,8 +115,11 @@ class Stream:
             self._begun.set_exception(error)
             return
         self._begun.set_result(first)
-        with closing(frames), suppress(CancelledError):
-            follower = self._follower.result()
+        with closing(frames):
+            self._may_go_on.wait()
+            follower = self._follower
+            if follower is None or self._is_closed:
+                return
             try:
                 for frame in frames:
                     if self._is_closed:
@@ -132,12 +139,13 @@ def open_for_painting(
     A stream gives depth and what `families` need. With no families, it also gives any colour that it has.
     """
     path = Path(source)
-    opened = open_source(source, **{name: options[name] for name in options if name not in _OF_MASKS})
-    if source != "-" and path.is_dir() and not is_recording(path):
-        return _folder(path, every, **{name: options[name] for name in options if name not in _OF_STREAMS})
-    for name in _OF_MASKS:
-        if options.get(name):
+    is_folder = source != "-" and path.is_dir() and not is_recording(path)
+    for name in _OF_STREAMS if is_folder else _OF_MASKS:
+        if options.pop(name, None):
             raise InputError(f"`{name}` does not apply to {source}; leave it out")
+    if is_folder:
+        return _folder(path, every, **options)
+    opened = open_source(source, **options)
     if not opened.is_live:
         opened = opened.thinned(every or -(-len(opened.names) // MOST_RECORDED) or 1)
     elif every:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from gpuforest.paint.sources import Folder, Stream, open_for_painting
 Document = dict[str, Any]
 
 _REMEMBERED_EDITS = 10_000
+_HEAD_START_S = 3.0  # the longest that background work waits for a page
 
 
 class Workspace:
@@ -50,6 +51,13 @@ class Workspace:
         self.learner = Learner(
             project, self.catalogue, self.editing, families, (chosen, threads), self._changed
         )
+        self.background = [self.learner.start]  # what `begin` has still to start
+
+    def begin(self) -> None:
+        """Starts the work that would have held up the page's first picture. It may be called again."""
+        with suppress(IndexError):
+            while True:
+                self.background.pop()()
 
     def _changed(self) -> None:
         self.revision += 1
@@ -62,7 +70,6 @@ class Workspace:
 
     def apply(self, edit: edits.Edit) -> Document:
         """Makes the edit and saves it. The answer has the project's revision, and any frame or class."""
-        self.learner.may_begin.set()
         with self.editing:
             if edit.id not in self._answers:
                 before = self.project.revision
@@ -223,5 +230,9 @@ def open_workspace(
                 import_masks(opened.masked, catalogue.offer(opened.offers), catalogue, project)
             if not project.classes and not project.files:
                 project.save_classes(FIRST_CLASSES)
-        workspace.learner.start()
+        if isinstance(opened, Stream):
+            workspace.background.append(opened.read_on)
+        timer = threading.Timer(_HEAD_START_S, workspace.begin)
+        timer.start()
+        stack.callback(timer.cancel)
         yield workspace

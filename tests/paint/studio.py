@@ -109,6 +109,7 @@ def serving(source, project, **options):
         listen("127.0.0.1", 0) as listener,
         open_workspace(str(source), project, device="cpu", threads=1, **options) as workspace,
     ):
+        workspace.begin()
         server = PaintServer(workspace, listener, "127.0.0.1")
         thread = threading.Thread(target=server.serve_until_stopped)
         thread.start()
