@@ -37,7 +37,7 @@ _OBJECT_FOLDERS = ("objects", "instances")
 
 _DEPTH_WORDS = r"depth(?:s|[_-]?map)?(?:[_.-](?:u16|uint16|16bit|raw|mm))?"
 _WORDS = {
-    PICTURE: r"depth[_.-]?(?:u8|uint8|8bit|vi[sz]|colou?r\w*)|label_viz|overlay|confidence",
+    PICTURE: r"depth[_.-]?(?:u8|uint8|8bit|vi[sz]|colou?r[a-z]*)|label_viz|overlay|confidence",
     DEPTH: _DEPTH_WORDS,
     MASK: r"labels?|masks?|ground_truth",
     **{channel: "|".join(words) for channel, words in _CHANNEL_WORDS.items()},

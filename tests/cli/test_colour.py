@@ -96,3 +96,11 @@ def test_inspect_takes_a_folder_with_no_depth(command, folder):
     assert [entry["pixels"] for entry in survey["classes"]] == np.bincount(MASKS.ravel()).tolist()
     text = command("inspect", folder).out
     assert ("--features colour" in text, "ocal" in text) == (True, False)
+
+
+def test_a_recording_named_after_its_streams_exports_frames_that_can_be_read(command, tmp_path):
+    np.save(tmp_path / "take_depth_color_640x480.npy", DEPTH)
+    assert (
+        command("inspect", tmp_path / "take_depth_color_640x480.npy", "--export", tmp_path / "new").code == 0
+    )
+    assert np.array_equal([frame.stored for frame in gf.open_source(tmp_path / "new")], DEPTH)
