@@ -11,6 +11,10 @@ from gpuforest.base.errors import InputWarning as InputWarning
 from gpuforest.ensembles.registry import KINDS
 
 if TYPE_CHECKING:
+    from gpuforest.body.people.fitting import VoteSettings as VoteSettings
+    from gpuforest.body.people.fitting import fit_votes as fit_votes
+    from gpuforest.body.people.tracker import PeopleTracker as PeopleTracker
+    from gpuforest.body.people.tracker import Person as Person
     from gpuforest.body.pose.estimator import PoseEstimator as PoseEstimator
     from gpuforest.body.simulation.simulator import Simulator as Simulator
     from gpuforest.body.simulation.simulator import SimulatorSettings as SimulatorSettings
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from gpuforest.reports.assessment import assess as assess
     from gpuforest.reports.comparison import Comparison as Comparison
     from gpuforest.reports.comparison import compare as compare
+    from gpuforest.reports.people_scoring import evaluate_people as evaluate_people
     from gpuforest.reports.survey import survey_dataset as survey_dataset
     from gpuforest.streams.pipeline import Pipeline as Pipeline
     from gpuforest.streams.sources import open_source as open_source
@@ -50,6 +55,10 @@ __version__ = "0.1.0"
 # Names are imported at first use, so that the command starts quickly.
 _PLACES = [
     *KINDS.values(),
+    "gpuforest.body.people.fitting:VoteSettings",
+    "gpuforest.body.people.fitting:fit_votes",
+    "gpuforest.body.people.tracker:PeopleTracker",
+    "gpuforest.body.people.tracker:Person",
     "gpuforest.body.pose.estimator:PoseEstimator",
     "gpuforest.body.simulation.simulator:Simulator",
     "gpuforest.body.simulation.simulator:SimulatorSettings",
@@ -69,6 +78,7 @@ _PLACES = [
     "gpuforest.reports.assessment:assess",
     "gpuforest.reports.comparison:Comparison",
     "gpuforest.reports.comparison:compare",
+    "gpuforest.reports.people_scoring:evaluate_people",
     "gpuforest.reports.survey:survey_dataset",
     "gpuforest.streams.pipeline:Pipeline",
     "gpuforest.streams.sources:open_source",

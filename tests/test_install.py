@@ -66,6 +66,7 @@ def test_an_installed_copy_trains_and_labels(package, source, shapes_folder, tmp
     gf.export_model(gf.load(tmp_path / "m"), tmp_path / "checkout")
     assert files_in(tmp_path / "installed") == files_in(tmp_path / "checkout")
     assert files_in(site / "gpuforest/paint/page") == files_in(CHECKOUT / "gpuforest/paint/page") != {}
+    run(site / "bin" / "gpuforest", "track", shapes_folder, "--joints", "people.csv", "--frames", 1, **away)
     script = "from gpuforest.backends.cuda.sources import *; print(KERNEL_FOLDER, kernel_source('respond'))"
     found = run(sys.executable, "-c", script, **away)
     assert found.startswith(str(site / "gpuforest" / "kernels"))

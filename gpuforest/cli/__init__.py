@@ -24,6 +24,7 @@ from gpuforest.cli.options import expand_groups
 
 COMMANDS = [
     "demo",
+    "track",
     "paint",
     "train",
     "label",

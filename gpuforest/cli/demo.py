@@ -17,7 +17,7 @@ def demo(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Simulate people, learn their body parts, score the model, and draw what it sees."""
+    """Track the people in a simulated room. Then learn body parts, score the model, and draw it all."""
     from gpuforest.reports.demo import run_demo
 
     result = run_demo(

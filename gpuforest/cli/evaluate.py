@@ -11,7 +11,7 @@ from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, ObjectOpti
 
 
 def evaluate(
-    model_file: Annotated[Path, Argument(metavar="MODEL")],
+    model_file: Annotated[Path, Argument(metavar="MODEL", help="A model's file, or people for the tracker.")],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Frames that were not trained on, with masks or joints.")
     ],
@@ -25,14 +25,19 @@ def evaluate(
         Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
     ] = None,
     mirrored: Annotated[bool, Option("--mirrored", help="The frames are mirror images.")] = False,
+    sequence: Annotated[
+        bool, Option("--sequence", help="Track people through the frames, and score who is who.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model against masks, any object masks, and joints.csv if it finds joints."""
+    """Score a model against masks, any object masks, and joints.csv if it finds joints or people."""
     from gpuforest.base.provenance import PAGE
     from gpuforest.base.writer import Writer
     from gpuforest.body.joint_files import find_joint_file
+    from gpuforest.body.people.packaged import PACKAGED_FILE
     from gpuforest.reports.assessment import assess
+    from gpuforest.reports.people_scoring import evaluate_people
 
     joint_file, _ = find_joint_file(data) or (None, None)
     writer = Writer(overwrite, chain([model_file, joint_file], reading.files_read(data)))
@@ -41,7 +46,15 @@ def evaluate(
             raise InputError(f"{report} is not the name of a web page; end it with .html")
         writer.check(report, PAGE)
     options = vars(splitting) | reading.given
-    model = on.load(model_file)
+    model = on.load(PACKAGED_FILE if str(model_file) == "people" and not model_file.is_file() else model_file)
+    if sequence or "votes" in model.additions:
+        if report or object_masks or splitting != ObjectOptions():
+            raise InputError("people are scored with no page or objects; leave out --report and --objects")
+        scores = evaluate_people(
+            data, model, sequence=sequence, mirrored=mirrored, progress=True, **reading.given
+        )
+        print_result(scores, scores.to_dict(), as_json)
+        return
     assessment = assess(model, data, mirrored=mirrored, object_masks=object_masks, progress=True, **options)
     try:
         print_result(assessment, assessment.to_dict(), as_json)

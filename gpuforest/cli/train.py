@@ -117,6 +117,9 @@ def train(
         bool | None,
         Option("--mirror/--no-mirror", help="Mirror half the copies. By default, if the classes have names."),
     ] = None,
+    votes: Annotated[
+        bool, Option("--votes", help="Also fit offset votes to joints.csv, for tracking people.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -137,12 +140,19 @@ def train(
     dataset = reading.open(data)
     writer = Writer(overwrite, reading.files_read(data))
     writer.check(output, MODEL)
+    if votes:
+        from gpuforest.body.people.fitting import fit_votes
+        from gpuforest.body.people.truth import require_joints
+
+        require_joints(dataset)
     run.check(output, reading, data)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:
         fit = partial(model.fit, dataset, augment=augmentation, progress=True, overwrite=overwrite)
         run.fit(fit, checkpoint, load_finished)
+        if votes:
+            fit_votes(model, dataset, progress=True)
         writer.check(output, MODEL)
         model.save(output)
     except BaseException as error:

@@ -22,7 +22,10 @@ KINDS = CLASSIFIERS | {
     "l2-boosting": "gpuforest.ensembles.regression:BoostedRegressor",
 }
 # What is learnt after the trees where the data allows it, and kept in the model's file. See `Addition`.
-ADDITIONS = {"joints": "gpuforest.body.pose.finder:JointFinder"}
+ADDITIONS = {
+    "joints": "gpuforest.body.pose.finder:JointFinder",
+    "votes": "gpuforest.body.people.votes:OffsetVotes",
+}
 
 
 def estimator_class(method: str) -> Any:

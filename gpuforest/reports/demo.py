@@ -1,4 +1,4 @@
-"""The whole recipe in small: simulate, train, evaluate, and draw the result."""
+"""The packaged tracker at work, and then the whole recipe in small: simulate, train, evaluate and draw."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuforest.base import checks
 from gpuforest.base.errors import InputError
-from gpuforest.base.progress import stage
+from gpuforest.base.progress import say, stage
 from gpuforest.base.provenance import MODEL, PICTURE, Kind
 from gpuforest.base.writer import Writer
 from gpuforest.body.pose.scores import JointScores, evaluate_joints
@@ -19,16 +19,26 @@ from gpuforest.data.dataset import open_dataset
 from gpuforest.ensembles.forest import RandomForest
 from gpuforest.evaluation.metrics import Report
 from gpuforest.reports import gallery
+from gpuforest.reports.people_demo import draw_tracking
 
 MODEL_NAME = "body.gpuforest"
 PICTURE_NAME = "demo.png"
 ANIMATION_NAME = "demo.gif"
+PEOPLE_PICTURE_NAME = "people.png"
+PEOPLE_ANIMATION_NAME = "people.gif"
 #: Marks a folder as the demo's own, so that running it again may replace what is there.
 _NOTE_NAME = "about.txt"
 _NOTE = b"`gpuforest demo` wrote this folder, and replaces its files when it runs here again.\n"
 _NOTE_KIND = Kind("note", False, lambda path: path.read_bytes() == _NOTE)
 _ANIMATION = Kind("GIF")
-_KINDS = {_NOTE_NAME: _NOTE_KIND, MODEL_NAME: MODEL, PICTURE_NAME: PICTURE, ANIMATION_NAME: _ANIMATION}
+_KINDS = {
+    _NOTE_NAME: _NOTE_KIND,
+    MODEL_NAME: MODEL,
+    PICTURE_NAME: PICTURE,
+    ANIMATION_NAME: _ANIMATION,
+    PEOPLE_PICTURE_NAME: PICTURE,
+    PEOPLE_ANIMATION_NAME: _ANIMATION,
+}
 _TRAINING_SEED = 0
 _TEST_SEED = 1
 _SHOWN_SEED = 2
@@ -50,6 +60,7 @@ class DemoResult:
 
     def to_dict(self) -> dict[str, Any]:
         files = {"model": MODEL_NAME, "picture": PICTURE_NAME, "animation": ANIMATION_NAME}
+        files |= {"people_picture": PEOPLE_PICTURE_NAME, "people_animation": PEOPLE_ANIMATION_NAME}
         return {key: str(self.folder / name) for key, name in files.items()} | {
             "frames": self.n_frames,
             "seconds": round(self.seconds, 3),
@@ -65,7 +76,8 @@ class DemoResult:
             f"Joints:    {self.joints.summary()}\n"
             f"Picture:   {self.folder / PICTURE_NAME}\n"
             f"Animation: {self.folder / ANIMATION_NAME}\n"
-            f"Model:     {self.folder / MODEL_NAME}"
+            f"Model:     {self.folder / MODEL_NAME}\n"
+            f"Tracking:  {self.folder / PEOPLE_PICTURE_NAME} and {self.folder / PEOPLE_ANIMATION_NAME}"
         )
 
 
@@ -92,7 +104,7 @@ def run_demo(
     progress: bool = False,
     overwrite: bool = False,
 ) -> DemoResult:
-    """Writes training and test frames, a model, a picture and an animation into `folder`.
+    """Writes training and test frames, a model, pictures and animations into `folder`.
 
     The folder must be new, empty, or that of an earlier demo. `overwrite` allows any other, and replaces
     files of the same names.
@@ -103,6 +115,11 @@ def run_demo(
     model = RandomForest(device=device, threads=threads)
     writer = Writer(overwrite)
     _claim(folder, writer)
+    picture, animation = draw_tracking(device, threads)
+    writer.write(folder / PEOPLE_PICTURE_NAME, picture, PICTURE)
+    writer.write(folder / PEOPLE_ANIMATION_NAME, animation, _ANIMATION)
+    if progress:
+        say(f"Tracked the people in a raw room: see {folder / PEOPLE_ANIMATION_NAME}. Now to train a model")
     n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
     for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
         with stage(f"Simulating {name}", count, progress) as advance:

@@ -69,7 +69,7 @@ def _tiles(
     return [depth, parts, draw_skeleton(dimmed, *joints, frame.focal_px * zoom, centre_px)]
 
 
-def _captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:
+def captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:
     """The tiles side by side, each under its caption."""
     height, width = tiles[0].shape[:2]
     image = Image.new("RGB", (width * len(tiles), height + _CAPTION_PX), _PAPER)
@@ -85,7 +85,7 @@ def draw_picture(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
     people = [_tiles(model, frame, _window([frame], _PICTURE_TILE_PX), _PICTURE_TILE_PX) for frame in frames]
     # Each row is laid on its side for its caption, and the whole is turned back.
     rows = [np.rot90(np.hstack(row), -1) for row in zip(*people, strict=True)]
-    turned = _captioned(rows[::-1], _CAPTIONS[::-1])
+    turned = captioned(rows[::-1], _CAPTIONS[::-1])
     content = io.BytesIO()
     turned.rotate(90, expand=True).save(content, "PNG", optimize=True)
     return content.getvalue()
@@ -95,7 +95,7 @@ def draw_animation(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
     """A looping GIF of depth, the model's parts and its joints, side by side."""
     window = _window(frames, _ANIMATION_TILE_PX)
     first, *rest = (
-        _captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames
+        captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames
     )
     content = io.BytesIO()
     first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)

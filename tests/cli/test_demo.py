@@ -4,11 +4,12 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.body.parts import PART_COLOURS
-from gpuforest.reports import demo
+from gpuforest.reports import demo, people_demo
 
 
 def test_the_demo_trains_scores_and_draws_and_can_be_run_again(command, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "_KEY_POSES", 2)
+    monkeypatch.setattr(people_demo, "_ANIMATED_FRAMES", 3)
     result = command("demo", "-o", tmp_path, "--frames", 60, "--threads", 1, "--json").json
     assert result["parts"]["mean_class_accuracy"] > 0.3
     assert result["joints"]["share_within"] > 0.5
@@ -18,6 +19,9 @@ def test_the_demo_trains_scores_and_draws_and_can_be_run_again(command, tmp_path
         assert set(PART_COLOURS) <= set(map(tuple, np.reshape(picture, (-1, 3)).tolist()))
     with Image.open(result["animation"]) as animation:
         assert animation.n_frames > 12
+    with Image.open(result["people_picture"]) as picture, Image.open(result["people_animation"]) as animation:
+        assert (np.ptp(np.array(picture), axis=2) > 50).mean() > 0.03  # the people are in colour
+        assert animation.n_frames == 3
 
     again = command("demo", "-o", tmp_path, "--frames", 10, "--threads", 1)
     assert "from 10 simulated frames" in again.out

@@ -1,0 +1,65 @@
+"""Scores the tracker on a folder, against its masks and its `joints.csv`."""
+
+import os
+import posixpath
+from pathlib import Path
+from typing import Any
+
+from gpuforest.base.errors import InputError
+from gpuforest.base.progress import stage
+from gpuforest.body.joint_files import FILE_NAME
+from gpuforest.body.parts import BACKGROUND, UNLABELLED
+from gpuforest.body.people.scores import PeopleScorer, PeopleScores
+from gpuforest.body.people.tracker import Tracking
+from gpuforest.body.people.truth import parts_of, true_joints
+from gpuforest.data.dataset import Ignore, open_dataset
+from gpuforest.data.description import Overrides
+from gpuforest.data.folders import find_frames
+from gpuforest.ensembles.model import Model
+from gpuforest.streams.people import PeopleStage
+from gpuforest.streams.sources import read_frame
+
+
+def evaluate_people(
+    path: str | os.PathLike[str],
+    model: Model | None = None,
+    *,
+    sequence: bool = False,
+    mirrored: bool = False,
+    ignore: Ignore = None,
+    progress: bool = False,
+    **reading: Any,
+) -> PeopleScores:
+    """Score what `PeopleTracker` finds in a folder, with the packaged model unless one is given.
+
+    Each frame is taken alone, unless they are a `sequence`. `reading` takes the options of `open_dataset`.
+    """
+    folder = Path(path)
+    description = Overrides(**reading).describe(folder)
+    frames = find_frames(folder, description.depth_files, description.mask_files)
+    truth = true_joints(folder, [files.name for files in frames])
+    data = open_dataset(folder, ignore=ignore, **reading) if any(files.mask for files in frames) else None
+    if truth is None and data is None:
+        raise InputError(
+            f"{folder} has neither masks nor a {FILE_NAME}, so there is nothing to score against"
+        )
+    masked = {name: number for number, name in enumerate(data.names)} if data else {}
+    tracker = PeopleStage(Tracking(model, still=not sequence, mirrored=mirrored))
+    scorer = PeopleScorer(sequence)
+    with stage("Finding people", len(frames), progress) as advance:
+        for number, files in enumerate(frames):
+            frame = read_frame(files, description)
+            found = tracker(frame, frame.depth())
+            scorer.add_frame(found.people)
+            is_empty = False
+            if data and files.name in masked:
+                parts = parts_of(data.frame(masked[files.name]), data)
+                is_person = (parts != BACKGROUND) & (parts != UNLABELLED)
+                scorer.add_mask(found.people, is_person, parts != UNLABELLED)
+                is_empty = not is_person.any()
+            if truth and (truth[number] or is_empty):
+                recording = posixpath.dirname(files.name)
+                named = {f"{recording}/{name}": joints_m for name, joints_m in truth[number].items()}
+                scorer.add_joints(found.people, found.view, named)
+            advance(number + 1)
+    return scorer.scores()

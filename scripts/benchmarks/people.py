@@ -1,0 +1,258 @@
+"""Reproduces the figures in docs/people.md. `--help` lists the measurements.
+
+DATA is the folder of public data that docs/benchmarks.md describes. By default each measurement uses the
+frames that are kept for reporting; `--tuning` uses those that the tracker may be tuned on.
+"""
+
+import resource
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from PIL import Image
+
+import gpuforest as gf
+from gpuforest.base.tables import format_table
+from gpuforest.body.joint_files import read_joints
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, SCORED_JOINTS
+from gpuforest.body.people.bones import USUAL_M, bone_lengths_m
+from gpuforest.body.people.scores import PeopleScorer
+from gpuforest.body.people.tracker import Person, Tracking
+from gpuforest.body.people.truth import TrueFrame
+from gpuforest.body.people.view import View
+from gpuforest.body.pose.scores import HIT_RADIUS_M
+
+FOCALS_PX = {"classroom": 568.4, "curfil": 525.0, "nyu13": 259.43, "tabletop": 525.0, "people": 285.63}
+_CLASSROOM_TUNING_FRAMES = 54
+_SCORED = [JOINT_NAMES.index(name) for name in SCORED_JOINTS]
+_HANDS = [i for i, name in enumerate(JOINT_NAMES) if name.endswith(("hand", "wrist"))]
+_STEADY = [JOINT_NAMES.index(name) for name in ("head", "neck", "left_shoulder", "right_shoulder")]
+_NECK = JOINT_NAMES.index("neck")
+_NOBODY = np.full((len(JOINT_NAMES), 3), np.nan)
+_SHOULDER_TO_SHOULDER_M = 0.5  # from neck to neck
+_WALL_BEHIND_M = 0.8
+_FIRST_SEED = {False: 1000, True: 2000}  # of held-out simulations, for reporting and for tuning
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, help=__doc__)
+Tuning = Annotated[bool, typer.Option("--tuning", help="Use the frames that may be tuned on.")]
+ModelFile = Annotated[Path | None, typer.Option(help="In place of the packaged model.")]
+
+
+def _read(path: Path) -> np.ndarray:
+    return np.array(Image.open(path))
+
+
+def _view(path: Path, name: str) -> View:
+    depth_mm = _read(path).astype(np.uint16)
+    return View(depth_mm, FOCALS_PX[name], (depth_mm.shape[1] / 2, depth_mm.shape[0] / 2))
+
+
+def _frames(folder: Path) -> list[Path]:
+    if not (paths := sorted(folder.glob("*_depth.png"))):
+        raise typer.BadParameter(f"{folder} holds no frames")
+    return paths
+
+
+def _subjects(folder: Path, tuning: bool) -> Iterator[list[tuple[View, np.ndarray]]]:
+    """The frames of each subfolder, with the Kinect's joints."""
+    for each in sorted(folder.glob("*s[12]*" if tuning else "*s[34]*")):
+        paths = _frames(each)
+        names = [f"{each.name}/{path.name.removesuffix('_depth.png')}" for path in paths]
+        true_m = read_joints(folder / "joints.csv", names)
+        yield [(_view(path, "people"), joints_m) for path, joints_m in zip(paths, true_m, strict=True)]
+
+
+def _hits(found_m: Any, true_m: Any) -> np.ndarray:
+    return np.linalg.norm(np.subtract(found_m, true_m), axis=-1) <= HIT_RADIUS_M
+
+
+def _surest_m(people: list[Person]) -> np.ndarray:
+    return max(people, key=lambda person: person.confidence).joints_m if people else _NOBODY
+
+
+@app.command()
+def masks(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """Person IoU in real rooms, with each frame taken alone."""
+    tracking = Tracking(model, still=True)
+    paths = _frames(data / "classroom")
+    sets = {"classroom": paths[:_CLASSROOM_TUNING_FRAMES] if tuning else paths[_CLASSROOM_TUNING_FRAMES:]}
+    if not tuning:
+        sets["curfil"] = _frames(data / "curfil")
+    for name, paths in sets.items():
+        scorer = PeopleScorer(is_sequence=False)
+        for path in paths:
+            view = _view(path, name)
+            if name == "curfil":
+                colours = Image.open(str(path).replace("_depth", "_ground_truth")).convert("RGB")
+                mask = (np.array(colours) == 255).all(axis=2)
+            else:
+                mask = _read(path.with_name(path.name.replace("_depth", "_label")))
+            is_known = (view.depth_mm > 0) & (mask <= 1)
+            scorer.add_mask(tracking(view), (mask == 1) & is_known, is_known)
+        print(f"{name}: person IoU {scorer.scores().person_iou:.3f} on {len(paths)} frames")
+
+
+@app.command()
+def empty(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """How often someone is reported in rooms and on tables where there is no one."""
+    tracking = Tracking(model, still=True)
+    with_people = (data / "nyu13/with_people.txt").read_text().split()
+    for name, split in (
+        ("nyu13", "train" if tuning else "test"),
+        ("tabletop", "learn" if tuning else "test"),
+    ):
+        paths = [
+            path for path in _frames(data / name / split) if f"{split}/{path.name[:4]}" not in with_people
+        ]
+        count = sum(bool(tracking(_view(path, name))) for path in paths)
+        print(f"{name}/{split}: someone in {count} of {len(paths)} frames ({count / len(paths):.1%})")
+
+
+def _pasted(pair: list[tuple[View, np.ndarray]]) -> tuple[View, list[np.ndarray]]:
+    """Two people side by side, on a floor before a wall, and their joints there."""
+    view = pair[0][0]
+    rows = np.indices(view.depth_mm.shape)[0]
+    lowest_m = [each.points_m(np.flatnonzero(each.depth_mm))[:, 1].max() for each, _ in pair]
+    floor_mm = 1000 * max(lowest_m) * view.focal_px / np.maximum(rows - view.centre_px[1], 1e-3)
+    wall_mm = 1000 * (max(joints_m[_NECK, 2] for _, joints_m in pair) + _WALL_BEHIND_M)
+    depth_mm = np.minimum(floor_mm, wall_mm).astype(np.uint16)
+    moved_m = []
+    for side, (each, joints_m) in zip((-1, 1), pair, strict=True):
+        x_m, _, z_m = joints_m[_NECK]
+        shift_px = round((side * _SHOULDER_TO_SHOULDER_M / 2 - x_m) * view.focal_px / z_m)
+        shifted_mm = np.roll(each.depth_mm, shift_px, axis=1)
+        np.copyto(depth_mm, shifted_mm, where=(shifted_mm > 0) & (shifted_mm < depth_mm))
+        moved_m.append(joints_m + np.outer(joints_m[:, 2], (shift_px / view.focal_px, 0, 0)))
+    return View(depth_mm, view.focal_px, view.centre_px), moved_m
+
+
+@app.command()
+def joints(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """Joints within 10 cm of the Kinect's, for people alone and for pairs pasted shoulder to shoulder."""
+    tracking = Tracking(model, still=True, mirrored=True)
+    first, second = _subjects(data / "people", tuning)
+    hits = np.array([_hits(_surest_m(tracking(view)), true_m) for view, true_m in first + second])
+    print(f"alone: {hits[:, _SCORED].mean():.1%} of joints, {hits[:, _HANDS].mean():.1%} of hands and wrists")
+    print(", ".join(f"{JOINT_NAMES[i]} {hits[:, i].mean():.0%}" for i in _SCORED))
+    scorer = PeopleScorer(is_sequence=False)
+    are_both_found = []
+    for pair in (*zip(first, second[::-1], strict=True), *zip(second, first[7:] + first[:7], strict=True)):
+        view, true_m = _pasted(list(pair))
+        people = tracking(view)
+        alone = PeopleScorer(is_sequence=False)
+        for each in (scorer, alone):
+            each.add_joints(people, view, dict(zip("ab", true_m, strict=True)))
+        are_both_found.append(alone.scores().recall == 1)
+    scores = scorer.scores()
+    assert scores.joints
+    print(f"pairs: both found in {np.mean(are_both_found):.1%} of frames, {scores.joints.summary()}")
+
+
+@app.command()
+def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """Identities, shake, joints and bones in real recordings of one person, tracked and frame by frame."""
+    rows = [["", "numbers in each clip", "shake", "within 10 cm", "longest bone over its median; over usual"]]
+    for still in (True, False):
+        tracking = Tracking(model, still=still, mirrored=True)
+        counts, shakes_m, hits, stretches, sizes = [], [], [], [], []
+        for clip in _subjects(data / "clips", tuning):
+            tracking.reset()
+            answers = [tracking(view) for view, _ in clip]
+            found_m = np.array([*map(_surest_m, answers)])
+            counts.append(len({person.id for people in answers for person in people}))
+            shakes_m.append(np.linalg.norm(np.diff(found_m[:, _STEADY], 2, axis=0), axis=2))
+            hits.append(_hits(found_m, [true_m for _, true_m in clip])[:, _SCORED])
+            lengths_m = bone_lengths_m(found_m)
+            stretches.append(np.nanmax(lengths_m / np.nanmedian(lengths_m, axis=0)))
+            sizes.append(np.nanmax(lengths_m / USUAL_M))
+        shake = f"{1000 * np.nanmedian(np.concatenate(shakes_m)):.1f} mm"
+        within = f"{np.concatenate(hits).mean():.1%}"
+        rows.append(
+            [
+                "still" if still else "tracked",
+                str(counts),
+                shake,
+                within,
+                f"{max(stretches):.2f}; {max(sizes):.2f}",
+            ]
+        )
+    print(format_table(rows))
+
+
+@app.command()
+def walks(count: int = 12, frames: int = 150, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """IDF1 and joints on simulated recordings of one to four people who cross."""
+    tracking = Tracking(model)
+    scorer = PeopleScorer(is_sequence=True)
+    for seed in range(_FIRST_SEED[tuning], _FIRST_SEED[tuning] + count):
+        simulator = gf.Simulator(gf.SimulatorSettings(seed, scene="walk"))
+        tracking.cut()
+        for frame in map(TrueFrame.simulated, map(simulator.frame, range(frames))):
+            _score(scorer, tracking(frame.view), frame, str(seed))
+    _print(scorer)
+
+
+def _score(scorer: PeopleScorer, people: list[Person], frame: TrueFrame, recording: str) -> None:
+    scorer.add_frame(people)
+    scorer.add_mask(people, frame.parts < BACKGROUND, frame.view.depth_mm > 0)
+    scorer.add_joints(people, frame.view, {f"{recording}/{i}": each for i, each in enumerate(frame.joints_m)})
+
+
+def _print(scorer: PeopleScorer) -> None:
+    scores = scorer.scores()
+    print(scores.summary())
+    print(scores.joints and scores.joints.summary())
+
+
+@app.command()
+def crowds(frames: int = 400, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """People and joints in single simulated rooms, and how well the joints' confidence is calibrated."""
+    tracking = Tracking(model, still=True)
+    simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning], scene="crowd"))
+    scorer = PeopleScorer(is_sequence=False)
+    claims, hits = [], []
+    for frame in map(TrueFrame.simulated, map(simulator.frame, range(frames))):
+        people = tracking(frame.view)
+        _score(scorer, people, frame, "")
+        for person in people:
+            if owner := np.bincount(frame.people[person.mask], minlength=1).argmax():
+                claims.append(person.joint_confidence)
+                hits.append(_hits(person.joints_m, frame.joints_m[owner - 1]))
+    _print(scorer)
+    claimed, is_hit = np.ravel(claims), np.ravel(hits)
+    for low in (0.1, 0.3, 0.5, 0.7, 0.9):
+        chosen = (claimed >= low) & (claimed < low + 0.2)
+        print(f"joints that claim {claimed[chosen].mean():.2f}: {is_hit[chosen].mean():.2f} are right")
+
+
+def _resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+@app.command()
+def speed(
+    frames: int = 600, device: str = "auto", threads: int | None = None, model: ModelFile = None
+) -> None:
+    """Frames a second on raw 640×480 frames of three people, and the memory held. Linux only."""
+    simulator = gf.Simulator(gf.SimulatorSettings(1002, 640, 480, "walk"))
+    there = [simulator.frame(index) for index in range(60)]
+    loop = there + there[::-1]
+    tracker = gf.PeopleTracker((480, 640), there[0].focal_px, model=model, device=device, threads=threads)
+    times_ms, counts, held_mb = [], [], []
+    cpu_started_s = time.process_time()
+    for index in range(frames):
+        started_s = time.perf_counter()
+        counts.append(len([person.mask for person in tracker(loop[index % len(loop)].depth_mm)]))
+        times_ms.append(1000 * (time.perf_counter() - started_s))
+        held_mb.append(_resident_mb())
+    cpu_ms = 1000 * (time.process_time() - cpu_started_s) / frames
+    print(f"{tracker}: {1000 / np.mean(times_ms):.1f} frames a second, with {np.mean(counts):.1f} people")
+    print(f"p50 {np.median(times_ms):.1f} ms, p99 {np.percentile(times_ms, 99):.1f} ms; CPU {cpu_ms:.1f} ms")
+    print(f"memory: {held_mb[frames // 4]:.0f} MB a quarter of the way, {held_mb[-1]:.0f} MB at the end")
+
+
+if __name__ == "__main__":
+    app()
