@@ -1,7 +1,7 @@
 """`gpuforest track`."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,13 +10,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gpuforest.base.errors import InputError
-from gpuforest.cli.options import DeviceOptions, FrameOptions, Overwrite, SourceOptions, print_result
+from gpuforest.cli.options import (
+    DeviceOptions,
+    FrameOptions,
+    Overwrite,
+    PublishOptions,
+    SourceOptions,
+    print_result,
+)
 
 if TYPE_CHECKING:
     from gpuforest.base.writer import Writer
     from gpuforest.streams.frames import FrameSource
 
-_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, or realsense[:SERIAL]."
+_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class Outputs:
     view_file: Annotated[Path | None, Option(metavar="FILE.rrd", help="Save what Rerun would show.")] = None
     as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each frame.")] = False
 
-    def check(self) -> None:
+    def check(self, ros: PublishOptions) -> None:
         if self.output is None and self.overlay:
             raise InputError("--overlay writes files; say where with -o DIR")
-        if not any(vars(self).values()):
-            raise InputError("the people would go nowhere; give -o DIR, --joints FILE.csv, --json or --view")
+        if not any(vars(self).values()) and not ros.name:
+            raise InputError(
+                "the people would go nowhere; give -o DIR, --joints FILE.csv, --json, --view or --publish"
+            )
 
     def open(self, source: "FrameSource", writer: "Writer", stack: ExitStack) -> list[Any]:
         from gpuforest.streams.people import PeoplePictures, PeopleTable
@@ -72,6 +81,7 @@ class Choices:
 def track(
     source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
     to: Outputs,
+    ros: PublishOptions,
     choices: Choices,
     taking: SourceOptions,
     reading: FrameOptions,
@@ -89,9 +99,10 @@ def track(
     from gpuforest.body.people.tracker import Tracking
     from gpuforest.streams.people import PeopleStage
     from gpuforest.streams.pipeline import StagePipeline
+    from gpuforest.streams.ros2_publishing import Publisher, people_topics
     from gpuforest.streams.sources import open_source
 
-    to.check()
+    to.check(ros)
     given = {name: value for name, value in vars(choices).items() if value is not None}
     tracking = Tracking(model, **given, **vars(on))
     opened = open_source(source, live=live, **vars(taking), **reading.given)
@@ -100,6 +111,8 @@ def track(
     try:
         with Writer(overwrite, chain([model], reading.files_read(source))) as writer, ExitStack() as stack:
             outputs = to.open(opened, writer, stack)
+            if ros.name:
+                outputs.insert(0, stack.enter_context(closing(Publisher(people_topics(), ros.name))))
             advance = stack.enter_context(stage("Tracking", total, shown=total > 1 and not to.as_json))
             pipeline.run(*outputs, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
     finally:

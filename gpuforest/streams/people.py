@@ -18,7 +18,7 @@ from gpuforest.data.depth import MILLIMETRE, UnitCheck
 from gpuforest.labelling.options import check_centre
 from gpuforest.labelling.pictures import encode_png, shade_depth
 from gpuforest.streams.answers import Joints
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.streams.frames import DepthFrame, FrameSource, Header
 from gpuforest.streams.outputs import Encoder, FilePerFrame, Table, as_text
 
 
@@ -34,6 +34,7 @@ class TrackedFrame:
     people: list[Person]
     label_ms: float = 0.0
     n_dropped: int = 0  # so far
+    header: Header | None = None  # if it came from ROS
 
     def numbers(self) -> Array:
         """(H, W) uint16: each pixel's person, or 0."""
@@ -85,9 +86,8 @@ class PeopleStage:
         camera = frame.camera
         focal_px = camera.focal_px if camera else COMMON_CAMERA.assume_focal(depth.shape[1])
         view = View(depth, focal_px, check_centre(camera and camera.centre_px, depth.shape))
-        return TrackedFrame(
-            frame.name, frame.time_s, view, self._tracking(view, frame.time_s, frame.n_missed)
-        )
+        people = self._tracking(view, frame.time_s, frame.n_missed)
+        return TrackedFrame(frame.name, frame.time_s, view, people, header=frame.header)
 
 
 class PeoplePictures(FilePerFrame):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gpuforest.base.families import needs_depth
+from gpuforest.body.parts import JOINT_NAMES
 from gpuforest.ensembles.model import Model
 from gpuforest.streams.answers import LabelledFrame
 from gpuforest.streams.frames import Header
@@ -86,3 +87,17 @@ def label_topics(model: Model, objects: bool = False, joints: bool = False) -> d
     if depth:
         topics["points"] = Topic(CLOUD, lambda header, frame: cloud_message(header, frame.points))
     return topics
+
+
+def _people_message(header: Any, frame: Any) -> Any:
+    skeletons = (Skeleton(person.id, person.joints_m, person.joint_confidence) for person in frame.people)
+    return skeletons_message(header, skeletons, JOINT_NAMES)
+
+
+def people_topics() -> dict[str, Topic]:
+    """The topics for `TrackedFrame`s."""
+    return {
+        "skeletons": Topic(MARKERS, _people_message),
+        "people": Topic(IMAGE, lambda header, frame: image_message(header, frame.numbers())),
+        "overlay": Topic(IMAGE, lambda header, frame: image_message(header, frame.draw())),
+    }

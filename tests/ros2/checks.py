@@ -23,6 +23,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from visualization_msgs.msg import Marker, MarkerArray
 
 import gpuforest as gf
+from gpuforest.body.parts import JOINT_NAMES
 from tests.labelling.tabletops import FOCAL_PX, SHAPE
 from tests.ros2.robot import FRAME_ID, Robot, camera_info, image, pixels_of, stamp_ns, tick_of, wait_until
 
@@ -152,6 +153,24 @@ def test_the_skeleton_of_a_model_of_body_parts_is_published(robot):
     assert (bones.type, len(bones.points) > 10, len(balls) > 5) == (Marker.LINE_LIST, True, True)
     for ball in balls:
         assert xyz(ball.pose.position) == pytest.approx(positions_m[ball.ns], abs=1e-4)
+
+
+def test_track_publishes_the_people_that_the_tracker_finds(robot):
+    frame = gf.open_dataset(FILES / "body").frame(0)
+    focal_px = frame.source.focal_px
+    robot.camera(frame.depth, focal_px)
+    skeletons = robot.listen("/gpuforest/skeletons", MarkerArray)
+    masks = robot.listen("/gpuforest/people", Image)
+    with running("-m", "gpuforest", "track", SOURCE, "--publish", "--still", *NUMPY) as node:
+        wait_until(lambda: (skeletons and masks) or node.poll() is not None)
+        interrupt(node)
+    (person,) = gf.PeopleTracker(frame.depth.shape, focal_px, still=True, device="numpy")(frame.depth)
+    assert np.array_equal(pixels_of(masks[0]) > 0, person.mask)
+    _, bones, *balls = skeletons[0].markers
+    assert (bones.header.frame_id, len(balls) > 5) == (FRAME_ID, True)
+    assert 0 < tick_of(stamp_ns(bones)) <= robot.tick
+    for ball in balls:
+        assert xyz(ball.pose.position) == pytest.approx(person.joints_m[JOINT_NAMES.index(ball.ns)], abs=1e-4)
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_counts_the_rest(robot):

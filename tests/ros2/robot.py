@@ -13,7 +13,7 @@ from sensor_msgs.msg import CameraInfo, Image
 FRAME_ID = "depth_optical_frame"
 FIRST_SECOND = 1_700_000_000
 TICK_NS = 33_333_337  # stamps need all their digits
-PATIENCE_S = 60
+PATIENCE_S = 180  # `track` compiles its kernels first
 
 
 def image(pixels, encoding="16UC1"):
