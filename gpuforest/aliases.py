@@ -12,7 +12,6 @@ MOVED = {
     "gpuforest.body.writing": "gpuforest.body.simulation.writing",
     "gpuforest.comparison": "gpuforest.reports.comparison",
     "gpuforest.errors": "gpuforest.base.errors",
-    "gpuforest.export": "gpuforest.labelling.feature_matrix",
     "gpuforest.metrics": "gpuforest.evaluation.metrics",
 }
 

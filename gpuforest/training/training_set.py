@@ -48,9 +48,8 @@ SampleWeight: TypeAlias = Sequence[Any] | Array | None
 TREE_SAMPLES = 200_000  # shared among the frames
 FEWEST_PIXELS = 500  # a frame
 _MANY_FRAMES = 200
-# Evening a rare class out fully would bring many false alarms.
-_MOST_BOOST = 6
-_MOST_SHARE = 0.5
+_MOST_BOOST = 6  # evening out a very rare class fully would bring many false alarms
+_FLAT_SHARE = 0.5  # with no depth, borders are vague, and a class that is evened out grows across them
 _FLAT_REACH = 5  # times the thickness of a typical region
 _HELD_OUT_STRETCHES = 5
 _FEWEST_TO_HOLD_OUT = 5  # frames or recordings
@@ -167,7 +166,9 @@ class TrainingSet:
         per_frame = self.pixels or max(fewest, total // self.n_frames)
         counts = self.store.class_counts * self.in_use[:, None]
         if self.balanced is None and self.has_few_frames:
-            return quotas(counts, per_frame, _MOST_BOOST, _MOST_SHARE)
+            return quotas(
+                counts, per_frame, _MOST_BOOST, 1 if needs_depth(self.store.families) else _FLAT_SHARE
+            )
         return quotas(counts, per_frame, 1e18 if self.balanced else 1)
 
     def draw(

@@ -156,7 +156,14 @@ def curves(plot: Path, threads: Threads = None) -> None:
     for count in _CURVE_FRAMES:
         n_trees = _MOST_TREES if count == _TREE_CURVE_FRAMES else 3
         model = gf.RandomForest(
-            n_trees, 20, pixels=500, n_candidates=128, balanced=False, threads=threads
+            n_trees,
+            20,
+            pixels=500,
+            n_candidates=128,
+            balanced=False,
+            threads=threads,
+            features="depth",
+            refine=False,
         ).fit(learn[:count], progress=True)
         by_frames[count] = _accuracy(model, test, 3)
         if count in _DEPTH_CURVE_FRAMES:

@@ -28,12 +28,14 @@ Rows = Iterator[tuple[object, ...]]
 _ALL = "depth,shape,colour"
 _TIMED_FRAMES = 10
 _SKIMAGE_SAMPLES = 100_000
+_NYU: dict[str, Any] = {"features": _ALL, "max_depth": 10, "validation_fraction": 0}
+_AUGMENTED = {("nyu13", 240): gf.Augmentation(4, mirror=True)}
 #: What `train` is given for a budget of 30 s or of 4 minutes, on two cores.
 RECIPES: dict[tuple[str, int], dict[str, Any]] = {
     ("tabletop", 30): {},
     ("tabletop", 240): {},
-    ("nyu13", 30): {"features": _ALL},
-    ("nyu13", 240): {"features": _ALL},
+    ("nyu13", 30): {"n_estimators": 40, "pixels": 500, "learning_rate": 0.4} | _NYU,
+    ("nyu13", 240): {"n_estimators": 160, "pixels": 300, "learning_rate": 0.2, "subsample": 0.06} | _NYU,
 }
 
 
@@ -43,10 +45,10 @@ def open_set(data: Path, name: str) -> tuple[gf.Dataset, gf.Dataset]:
     return gf.open_dataset(data / name / "train"), gf.open_dataset(data / name / "test")
 
 
-def _trained(model: Any, learn: gf.Dataset) -> float:
+def _trained(model: Any, learn: gf.Dataset, augment: gf.Augmentation | bool = False) -> float:
     """Trains it, and returns the seconds."""
     type(model)(2, features=model.features, pixels=50).fit(learn[:: len(learn) // 10])
-    return seconds_of(partial(model.fit, learn))
+    return seconds_of(partial(model.fit, learn, augment=augment))
 
 
 def _scores(report: gf.Report) -> tuple[str, str]:
@@ -96,7 +98,7 @@ def unet(data: Path, name: str) -> Rows:
     yield "learner", "budget s", "s taken", "pixel accuracy", "mean IoU"
     for budget_s in (30, 240):
         model = gf.GradientBoosting(**RECIPES[name, budget_s])
-        seconds = _trained(model, learn)
+        seconds = _trained(model, learn, _AUGMENTED.get((name, budget_s), False))
         yield repr(model), budget_s, f"{seconds:.0f}", *_scores(model.evaluate(test))
         label = unet.train(list(known_frames(model, learn)), len(model.classes), budget_s, usable_cores())
         yield "U-Net", budget_s, budget_s, *_scores(_score_peer(label, model, test))

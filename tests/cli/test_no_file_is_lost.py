@@ -42,6 +42,8 @@ WITH_MASKS = "data/000001_depth.png data/000000_label.png data/dataset.json"
 OUTPUTS = [
     Output(f"train data -o out/m --trees 1 --max-depth 2 {TINY}", "out/m", WITH_MASKS),
     Output(f"train data -o out/m --trees 1 --max-depth 2 --store out/s {TINY}", "out/s", WITH_MASKS),
+    Output("track data --frames 2 -o out", "out/000001_people.png", is_slow=True),
+    Output("track data --frames 2 --joints out/j.csv", "out/j.csv", is_slow=True),
     Output("combine model other -o out/m", "out/m", "model other"),
     Output("export model -o out", "out/model.bin", "model"),
     Output("export model -o out", "out/CMakeLists.txt", "model"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -85,17 +86,16 @@ class CpuImages(Images):
         )
         rule = how.share, codes, np.float32(min_confidence)
 
-        def enlarge(i: int, smoothed: tuple[Array, ...], top: int, bottom: int) -> None:
+        def enlarge(i: int, smoothed: tuple[Any, ...], top: int, bottom: int) -> None:
             results = labels[i], confidence[i], out[i]
-            scratch = np.empty(4 + n_classes + 32, np.int32)[16:-16]  # apart from other threads' cache lines
-            refinement.enlarge(grid.depth[i], (*smoothed, *between), rule, results, scratch, top, bottom)
+            refinement.enlarge(grid.depth[i], (*smoothed, *between), rule, results, top, bottom)
 
         for i in range(n_frames):
             self._by_rows(partial(enlarge, i, self._smooth(grid, i, proba[i], how, codes)), height, width)
         return Decision(labels, confidence if has_confidence else None, out if has_proba else None)
 
-    def _smooth(self, grid: Grid, i: int, proba: Array, how: Refinement, codes: Array) -> tuple[Array, ...]:
-        """One frame's cells, their smoothed evidence, and their labels."""
+    def _smooth(self, grid: Grid, i: int, proba: Array, how: Refinement, codes: Array) -> tuple[Any, ...]:
+        """One frame's cells, as `enlarge` takes them: depths, smoothed evidence, labels and columns."""
         assert grid.picks is not None
         n_rows, n_columns, n_classes = proba.shape
         by_rows = partial(self._by_rows, n_rows=n_rows, row_pixels=2 * n_columns)
@@ -104,11 +104,10 @@ class CpuImages(Images):
         start = grid.depth[i].reshape(-1), grid.picks[i], proba, grid.stride, how.span
         by_rows(partial(refinement.start_cells, *start, cells, evidence))
         flat, spare = evidence.reshape(-1, n_classes), spare.reshape(-1, n_classes)
-        for shift in reversed(
-            range(min(int(cells[1].max()).bit_length(), N_PASSES))
-        ):  # others change nothing
+        n_passes = min(int(cells[1].max()).bit_length(), N_PASSES)  # any others would change nothing
+        for shift in reversed(range(n_passes)):
             by_rows(partial(refinement.smooth, cells, flat, spare, False, shift, how.radius >> shift))
             by_rows(partial(refinement.smooth, cells, spare, flat, True, shift, how.radius >> shift))
         winners = np.empty((n_rows, n_columns), np.uint8)
         by_rows(partial(refinement.find_winners, cells, evidence, codes, winners))
-        return cells, evidence, winners
+        return cells[0].reshape(-1), flat, winners.reshape(-1), n_columns

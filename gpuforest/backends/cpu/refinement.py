@@ -141,23 +141,38 @@ def _first_largest(values: Array) -> int:
 
 
 @inlined
-def _weigh(
-    cells: Array, rows: Any, columns: Any, fractions: Any, reading: int, share: int, weights: Array
-) -> None:
-    """The weights of the four cells around a pixel."""
-    nearest = 0
-    least_gap = 2 * FAR
-    total = 0
-    for i in range(4):
-        other = cells[0, rows[i >> 1], columns[i & 1]]
-        gap = abs(other - reading) if other else 2 * FAR
-        down = fractions[0] if i >> 1 else FRACTION_STEPS - fractions[0]
-        across = fractions[1] if i & 1 else FRACTION_STEPS - fractions[1]
-        weights[i] = (1 + 4 * down * across) * (gap <= reading * share >> SHARE_BITS)
-        total += weights[i]
-        nearest = i if gap < least_gap else nearest
-        least_gap = min(least_gap, gap)
-    weights[nearest] += total == 0
+def _gap(cell_depth: int, reading: int) -> int:
+    return abs(np.int64(cell_depth) - reading) if cell_depth else 2 * FAR
+
+
+@inlined
+def _weigh(depths: Array, corners: Any, down: int, across: int, reading: int, share: int) -> Any:
+    """The weights of the four cells around a pixel. They are scalars, so that they stay in registers."""
+    gaps = (
+        _gap(depths[corners[0]], reading),
+        _gap(depths[corners[1]], reading),
+        _gap(depths[corners[2]], reading),
+        _gap(depths[corners[3]], reading),
+    )
+    widest = reading * share >> SHARE_BITS
+    least = min(min(gaps[0], gaps[1]), min(gaps[2], gaps[3]))
+    if least > widest:
+        nearest = 0 if gaps[0] == least else 1 if gaps[1] == least else 2 if gaps[2] == least else 3
+        return np.int64(nearest == 0), np.int64(nearest == 1), np.int64(nearest == 2), np.int64(nearest == 3)
+    up = FRACTION_STEPS - down
+    back = FRACTION_STEPS - across
+    return (
+        (1 + 4 * up * back) * (gaps[0] <= widest),
+        (1 + 4 * up * across) * (gaps[1] <= widest),
+        (1 + 4 * down * back) * (gaps[2] <= widest),
+        (1 + 4 * down * across) * (gaps[3] <= widest),
+    )
+
+
+@inlined
+def _weighted_sum(evidence: Array, corners: Any, weights: Any, k: Any) -> int:
+    above = weights[0] * evidence[corners[0], k] + weights[1] * evidence[corners[1], k]
+    return above + weights[2] * evidence[corners[2], k] + weights[3] * evidence[corners[3], k]
 
 
 def places_between(size: int, stride: int) -> Array:
@@ -168,43 +183,43 @@ def places_between(size: int, stride: int) -> Array:
 
 
 @kernel
-def enlarge(depth: Array, grid: Any, rule: Any, out: Any, scratch: Array, top: int, bottom: int) -> None:
-    """Fill the labels, and the confidence and probabilities unless those are empty. They start blank."""
-    cells, evidence, winners, between_rows, between_columns = grid
+def enlarge(depth: Array, grid: Any, rule: Any, out: Any, top: int, bottom: int) -> None:
+    """Fill the labels, and the confidence and probabilities unless those are empty. They start blank.
+
+    The cells' depths, evidence and winners are flat, a row of `n_columns` after another.
+    """
+    depths, evidence, winners, n_columns, between_rows, between_columns = grid
     share, codes, min_confidence = rule
     labels, confidence, proba = out
-    weights = scratch[:4]
-    sums = scratch[4:]
-    for y in range(top, bottom):
-        rows = between_rows[y, 0], between_rows[y, 1]
-        for x in range(depth.shape[1]):
+    for y in range(np.uint64(top), np.uint64(bottom)):
+        above = np.uint64(between_rows[y, 0] * n_columns)
+        below = np.uint64(between_rows[y, 1] * n_columns)
+        down = np.int64(between_rows[y, 2])
+        for x in range(np.uint64(depth.shape[1])):
             reading = np.int64(depth[y, x])
             if not _is_reading(reading):
                 continue
-            columns = between_columns[x, 0], between_columns[x, 1]
-            label = winners[rows[0], columns[0]]
-            is_agreed = (label == winners[rows[0], columns[1]]) & (label == winners[rows[1], columns[0]])
-            if is_agreed & (label == winners[rows[1], columns[1]]) & (confidence.size == 0):
+            left = between_columns[x, 0]
+            right = between_columns[x, 1]
+            corners = above + left, above + right, below + left, below + right
+            label = winners[corners[0]]
+            is_agreed = (label == winners[corners[1]]) & (label == winners[corners[2]])
+            if is_agreed & (label == winners[corners[3]]) & (confidence.size == 0):
                 labels[y, x] = label  # where the cells agree, so does any sum of them
                 continue
-            fractions = np.int64(between_rows[y, 2]), np.int64(between_columns[x, 2])
-            _weigh(cells, rows, columns, fractions, reading, share, weights)
+            weights = _weigh(depths, corners, down, np.int64(between_columns[x, 2]), reading, share)
             total = 0
-            for k in range(len(sums)):
-                sums[k] = (
-                    weights[0] * evidence[rows[0], columns[0], k]
-                    + weights[1] * evidence[rows[0], columns[1], k]
-                )
-                sums[k] += (
-                    weights[2] * evidence[rows[1], columns[0], k]
-                    + weights[3] * evidence[rows[1], columns[1], k]
-                )
-                total += sums[k]
-            winner = _first_largest(sums)
+            largest = -1
+            winner = np.uint64(0)
+            for k in range(np.uint64(evidence.shape[1])):
+                own = _weighted_sum(evidence, corners, weights, k)
+                winner = k if own > largest else winner
+                largest = max(largest, own)
+                total += own
             labels[y, x] = codes[winner]
             if confidence.size:
-                confidence[y, x] = sums[winner] / total
+                confidence[y, x] = largest / total
                 if confidence[y, x] < min_confidence:
                     labels[y, x] = NO_LABEL
-            for k in range(proba.shape[2]):
-                proba[y, x, k] = np.float32(sums[k]) / np.float32(total)
+            for k in range(np.uint64(proba.shape[2])):
+                proba[y, x, k] = np.float32(_weighted_sum(evidence, corners, weights, k)) / np.float32(total)

@@ -1,8 +1,8 @@
 """Keeps a skeleton's bones to plausible lengths, and over time to the person's own."""
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.parts import BONES
 from gpuforest.body.simulation.skeleton import REST_JOINTS
 
@@ -27,7 +27,7 @@ USUAL_M = bone_lengths_m(REST_JOINTS * _ADULT_M)
 _PLAUSIBLE_M = np.outer(USUAL_M, _PLAUSIBLE)
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _constrain(joints_m: np.ndarray, freedom: np.ndarray, ends: np.ndarray, limits_m: np.ndarray) -> None:
     """Each end gives way in proportion to its freedom. In the last round only the outer end does."""
     for number in range(_ROUNDS + 1):

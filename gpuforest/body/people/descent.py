@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numba
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.people import decoder
 from gpuforest.body.people.decoder import N_JOINTS, N_OUTPUTS
 from gpuforest.body.people.nearness import CHEST, NEARNESS
@@ -45,7 +45,7 @@ class Lessons:
     shares: np.ndarray  #: (N,) float32 of its cut-out's area, that each pixel stands for
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@cached_njit(nogil=True, fastmath=True)
 def _sum_codes(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(rows), codes.shape[1]), np.float32)
     for tree in range(rows.shape[1]):
@@ -56,7 +56,7 @@ def _sum_codes(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return sums
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@cached_njit(nogil=True, fastmath=True)
 def _move_codes(
     codes: np.ndarray, squares: np.ndarray, rows: np.ndarray, slopes: np.ndarray, rate: float
 ) -> None:
@@ -72,7 +72,7 @@ def _move_codes(
                 code[k] -= step * slopes[i, k]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _adam_step(
     weights: np.ndarray, gradient: np.ndarray, means: np.ndarray, squares: np.ndarray, rate: float
 ) -> None:
@@ -84,7 +84,7 @@ def _adam_step(
         weights[i] -= np.float32(rate) * means[i] / (np.sqrt(squares[i]) + np.float32(1e-6))
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def _vote_slopes(
     offsets_m: np.ndarray, spreads_m: np.ndarray, true_m: np.ndarray, weights: np.ndarray, slopes: np.ndarray
 ) -> None:

@@ -1,8 +1,8 @@
 """Sorts the pixels of several people by whose they are. Those of one person vote for the same chest."""
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.people.nearness import CHEST
 from gpuforest.body.people.skeletons import elect_joints, find_mode
 from gpuforest.body.people.votes import Ballots
@@ -33,7 +33,7 @@ def _find_chests(ballots: Ballots) -> list[np.ndarray]:
     return groups
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _accords(votes_m: np.ndarray, spreads_m: np.ndarray, skeletons_m: np.ndarray) -> np.ndarray:
     """(N, people) from 0 to 1: how well each ballot's votes fit each skeleton. Exact votes count most."""
     accords = np.zeros((len(votes_m), len(skeletons_m)), np.float32)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 from gpuforest.body.people.nearness import NEARNESS
 from gpuforest.body.people.votes import Ballots
 
@@ -19,7 +19,7 @@ BLUR_M = 0.07
 _SUPPORT_M = 0.08
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def _shift(votes_m: np.ndarray, inverses: np.ndarray, weights: np.ndarray, at_m: np.ndarray) -> float:
     """Moves `at_m` (3,) one step towards a mode of (3, N) votes, and returns the density where it was."""
     one = np.float32(1)
@@ -40,7 +40,7 @@ def _shift(votes_m: np.ndarray, inverses: np.ndarray, weights: np.ndarray, at_m:
     return float(density)
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def find_mode(votes_m: np.ndarray, spreads_m: np.ndarray, areas_m2: np.ndarray, blur_m: float) -> np.ndarray:
     """(3,) where (3, N) float32 votes are densest. Each is a Student's t, as it was when it was fitted."""
     inverses = np.float32(1 / 3) / (spreads_m * spreads_m + np.float32(blur_m * blur_m))
@@ -78,7 +78,7 @@ def _says_m2(ballots: Ballots) -> np.ndarray:
     return ballots.proba @ _SAYS * ballots.areas_m2[:, None]
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def _find_modes(votes_m: np.ndarray, spreads_m: np.ndarray, says_m2: np.ndarray) -> np.ndarray:
     modes_m = np.empty((len(votes_m), 3), np.float32)
     for joint in range(len(votes_m)):

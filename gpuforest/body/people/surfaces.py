@@ -1,16 +1,17 @@
 """Moving values along the surfaces of a depth image, and never across its edges."""
 
-import numba
 import numpy as np
 
+from gpuforest.backends.cpu.compiling import cached_njit
 
-@numba.njit(inline="always")
+
+@cached_njit(inline="always")
 def _noise_mm(depth_mm: float) -> float:
     """How far two readings of one surface may differ through the sensor's noise and steps."""
     return 10 + 4e-6 * depth_mm * depth_mm
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def nearest_seeds(depth_mm: np.ndarray, focal_px: float, seeds: np.ndarray, reach_m: float) -> np.ndarray:
     """(H, W) int32: for each pixel, which of `seeds` is nearest along the surface; −1 if none is in reach.
 
@@ -55,7 +56,7 @@ def nearest_seeds(depth_mm: np.ndarray, focal_px: float, seeds: np.ndarray, reac
     return nearest.reshape(height, width)
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def average_nearby(values: np.ndarray, depth_mm: np.ndarray, focal_px: float) -> np.ndarray:
     """(H, W) float32: each of `values` averaged with those of its eight neighbours on the same surface."""
     height, width = depth_mm.shape
@@ -77,7 +78,7 @@ def average_nearby(values: np.ndarray, depth_mm: np.ndarray, focal_px: float) ->
     return averages
 
 
-@numba.njit(nogil=True, cache=True)
+@cached_njit(nogil=True)
 def enlarge(labels: np.ndarray, depth_mm: np.ndarray, step: int) -> np.ndarray:
     """Labels for all of `depth_mm`, from those of every `step`-th row and column. 0 is no label.
 
