@@ -18,7 +18,7 @@ _FORMATS = {
     ),
     ".oni": ("an OpenNI recording", f"play it back with OpenNI and save its depth {_AS_PNG}"),
     ".xef": ("a Kinect Studio recording", f"play it back with the Kinect SDK and save its depth {_AS_PNG}"),
-    ".sens": ("a ScanNet recording", "export it with the SensReader's --export_depth_images"),
+    ".sens": ("a ScanNet recording", "export its depth images with ScanNet's SensReader"),
     ".r3d": ("a Record3D recording", "export it from the app as an EXR and JPG sequence"),
     ".rrf": ("a Royale recording", f"play it back with the Royale SDK and save its depth {_AS_PNG}"),
     ".zdf": ("a Zivid frame", "export it from Zivid Studio as an organised PCD"),

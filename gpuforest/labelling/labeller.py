@@ -187,11 +187,14 @@ class Labeller:
         answer = self.analyse(depth, colour=colour, infrared=infrared, planes=planes)
         depth_m = None
         if needs_depth(self.options.families):
-            stored = on_host(as_frames(depth, self._backend))
+            stored = self._on_host(as_frames(depth, self._backend))
             units = to_units(stored, self.options.unit_m, self._resolution_m, "depth")
             depth_m = units * has_reading(units) * np.float32(self._resolution_m)
         camera = Pinhole(self.options.focal_px, self.options.centre_px)
-        return finder(on_host(answer.labels), on_host(answer.confidence), depth_m, camera)
+        return finder(self._on_host(answer.labels), self._on_host(answer.confidence), depth_m, camera)
+
+    def _on_host(self, array: Any) -> Any:
+        return array if isinstance(array, np.ndarray) else self._backend.get(array)
 
     def measure(self, depth: Any, labels: Any) -> tuple[Any, Any]:
         """Each class's pixel count and centre in metres, from one frame and its labels."""
