@@ -141,7 +141,7 @@ def _first_largest(values: Array) -> int:
 
 
 @inlined
-def _gap(cell_depth: int, reading: int) -> int:
+def _gap(cell_depth: int, reading: int) -> Any:
     return abs(np.int64(cell_depth) - reading) if cell_depth else 2 * FAR
 
 
@@ -213,7 +213,7 @@ def enlarge(depth: Array, grid: Any, rule: Any, out: Any, top: int, bottom: int)
             winner = np.uint64(0)
             for k in range(np.uint64(evidence.shape[1])):
                 own = _weighted_sum(evidence, corners, weights, k)
-                winner = k if own > largest else winner
+                winner = np.uint64(k) if own > largest else winner
                 largest = max(largest, own)
                 total += own
             labels[y, x] = codes[winner]
