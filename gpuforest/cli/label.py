@@ -17,6 +17,7 @@ from gpuforest.cli.options import (
     ObjectOptions,
     Overwrite,
     PublishOptions,
+    Source,
     SourceOptions,
     print_result,
 )
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from gpuforest.base.writer import Writer
     from gpuforest.streams.frames import FrameSource
     from gpuforest.streams.pipeline import Output
-
-_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Choices:
 
 def label(
     model_file: Annotated[Path, Argument(metavar="MODEL")],
-    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
+    source: Source,
     to: Outputs,
     splitting: ObjectOptions,
     ros: PublishOptions,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 if TYPE_CHECKING:
     from gpuforest.data.dataset import Dataset
@@ -18,6 +18,8 @@ Threads = Annotated[int | None, Option(metavar="N", help="By default, one for ea
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Also replace files that gpuforest did not write, or that were edited.")
 ]
+_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
+Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

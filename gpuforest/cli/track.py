@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from gpuforest.base.errors import InputError
 from gpuforest.cli.options import (
@@ -15,6 +15,7 @@ from gpuforest.cli.options import (
     FrameOptions,
     Overwrite,
     PublishOptions,
+    Source,
     SourceOptions,
     print_result,
 )
@@ -22,8 +23,6 @@ from gpuforest.cli.options import (
 if TYPE_CHECKING:
     from gpuforest.base.writer import Writer
     from gpuforest.streams.frames import FrameSource
-
-_SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Choices:
 
 
 def track(
-    source: Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)],
+    source: Source,
     to: Outputs,
     ros: PublishOptions,
     choices: Choices,

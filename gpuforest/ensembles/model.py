@@ -5,27 +5,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, Protocol
 
-import numpy as np
 from typing_extensions import Self
 
 from gpuforest.base import checks
 from gpuforest.base.arrays import Array
 from gpuforest.base.container import Member
-from gpuforest.base.errors import InputError
 from gpuforest.base.families import channels_of
 from gpuforest.base.limits import FAR, MAX_SIDE_PX
 from gpuforest.data.channels import named_channels
 from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset, as_dataset
 from gpuforest.data.depth import UnitCheck
-from gpuforest.data.images import check_size
 from gpuforest.ensembles import registry
 from gpuforest.ensembles.estimator import Estimator
 from gpuforest.evaluation import scoring
 from gpuforest.evaluation.metrics import Report
 from gpuforest.labelling.frames import as_inputs, borrowing
 from gpuforest.labelling.labeller import Labeller
-from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region
+from gpuforest.labelling.options import LabelOptions, check_centre, check_range, check_region, check_shape
 from gpuforest.labelling.predictor import Predictor
 from gpuforest.labelling.refining import Refined, Smoothing
 
@@ -123,10 +120,7 @@ class Model(Estimator):
             warm_up: The methods to compile now: "labels" for calling the labeller, "proba", "analyse",
                 "labels_and_proba" or "measure". The others work too, but compile at their first call.
         """
-        if np.shape(shape) != (2,):
-            raise InputError(f"`shape` is {shape!r}; it must be (height, width)")
-        height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
-        check_size((height, width), "`shape`")
+        height, width = check_shape(shape)
         options = LabelOptions(
             (height, width),
             self._focal_px(focal, width),

@@ -13,6 +13,7 @@ from gpuforest.base.errors import InputError
 from gpuforest.base.families import DEPTH_ONLY, Families
 from gpuforest.base.limits import MAX_SIDE_PX
 from gpuforest.data.classes import Classes
+from gpuforest.data.images import check_size
 from gpuforest.labelling.refining import Smoothing
 
 
@@ -33,6 +34,14 @@ class LabelOptions:
     families: Families = DEPTH_ONLY  # of the model's features
     smoothing: Smoothing | None = None  # None for no refinement
     classes: Classes = field(default_factory=lambda: Classes(()))  # of the model
+
+
+def check_shape(shape: Any) -> tuple[int, int]:
+    if np.shape(shape) != (2,):
+        raise InputError(f"`shape` is {shape!r}; it must be (height, width)")
+    height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
+    check_size((height, width), "`shape`")
+    return height, width
 
 
 def check_centre(centre: Any, shape: tuple[int, int]) -> tuple[float, float]:

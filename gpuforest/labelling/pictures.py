@@ -74,11 +74,6 @@ def tint(grey: Array, labels: Array, palette: Array) -> Array:
     return tints.reshape(-1, 3).take(labels.astype(np.uint16) << 8 | grey, axis=0)
 
 
-def draw_overlay(depth: Array, labels: Array, palette: Array) -> Array:
-    """(H, W, 3) uint8: the labels over the shaded depth."""
-    return tint(shade_depth(depth), labels, palette)
-
-
 def add_legend(picture: Array, classes: Classes) -> Array:
     """The RGB picture with each class's colour and name in a strip below it."""
     return np.concatenate([picture, _legend(classes, picture.shape[1])])

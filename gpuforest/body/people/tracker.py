@@ -21,11 +21,10 @@ from gpuforest.body.people.view import FOCAL_PX, View
 from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
 from gpuforest.data.camera import COMMON_CAMERA
 from gpuforest.data.depth import MILLIMETRE, UnitCheck, has_reading, to_units
-from gpuforest.data.images import check_size
 from gpuforest.ensembles.loading import load
 from gpuforest.ensembles.model import Model
 from gpuforest.labelling.frames import as_frames
-from gpuforest.labelling.options import check_centre
+from gpuforest.labelling.options import check_centre, check_shape
 
 MIN_CONFIDENCE = 0.8
 _PART_BITS = 8  # a pixel's mark is its person's place in the answer, from 1, above one more than its part
@@ -201,12 +200,8 @@ class PeopleTracker:
         device: str | Backend = "auto",
         threads: int | None = None,
     ) -> None:
-        if np.shape(shape) != (2,):
-            raise InputError(f"`shape` is {shape!r}; it must be (height, width)")
-        height, width = (checks.whole_number("a side of shape", side, -(2**31), 2**31) for side in shape)
-        self.shape = height, width
-        check_size(self.shape, "`shape`")
-        self.focal_px = COMMON_CAMERA.assume_focal(width) if focal is None else checks.focal_px(focal)
+        self.shape = check_shape(shape)
+        self.focal_px = COMMON_CAMERA.assume_focal(self.shape[1]) if focal is None else checks.focal_px(focal)
         self.centre_px = check_centre(centre, self.shape)
         self._unit_m = checks.depth_unit_m(depth_unit)
         self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)
