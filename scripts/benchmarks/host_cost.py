@@ -100,6 +100,6 @@ if __name__ == "__main__":
         kernels = hostcuda.build(Path(folder))
     table = [HEADINGS.split(",")]
     for count in args.samples:
-        model = make(pixels=count // N_FRAMES, n_candidates=args.candidates)
+        model = make(features="depth", pixels=count // N_FRAMES, n_candidates=args.candidates)
         table.append(measure(hostcuda.HostDriver(kernels, 8 << 30), model, bodies))
     print(f"{hardware()}\n{format_table(table, 0)}")

@@ -69,7 +69,7 @@ def clock_training(model: gf.RandomForest, training: TrainingSet) -> Counter[str
 
     def clocked(name: str, kernel: Callable[..., Any], *args: Any) -> None:
         spent.update({name: seconds_of(partial(kernel, *args))})
-        spent.update(responses=len(args[3]) * args[5].shape[1] if name == "respond" else 0)
+        spent.update(responses=len(args[4]) * args[6].shape[1] if name == "respond" else 0)
 
     model.train_on(training.for_warming_up())
     with ExitStack() as patches:
@@ -100,7 +100,7 @@ def table(workloads: list[Workload], device: str) -> str:
     rates["labelling"] = _walk_rate(device)
     shares = [["share of a forest's training", *(name for _, name in _KERNELS), "all else"]]
     for workload in workloads if device == "cpu" else ():
-        model = gf.RandomForest(3, device=device, threads=1, **workload.settings)
+        model = gf.RandomForest(3, features="depth", device=device, threads=1, **workload.settings)
         spent = clock_training(model, model.prepare(workload.open(workload.learn)))
         rates[f"respond, {workload.name}"] = _PROBES_A_RESPONSE * spent["responses"] / spent["respond"]
         parts = [spent[name] / spent["all"] for _, name in _KERNELS]

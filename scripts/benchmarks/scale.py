@@ -65,7 +65,8 @@ def workers(work: Path, args: argparse.Namespace) -> list[list[str]]:
     """
     from distributed import LocalCluster
 
-    train = "train", simulated(work, (args.frames or [5000])[0]), "--trees", args.trees, "-o"
+    frames = simulated(work, (args.frames or [5000])[0])
+    train = "train", frames, "--features", "depth", "--no-refine", "--trees", args.trees, "-o"
     settings = {"threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": None}
 
     def apart(count: int) -> None:

@@ -29,7 +29,7 @@ def _job(name: str, workload: Workload | None, threads: int) -> Callable[[], obj
         label = model.labeller(frames.shape[1:], FOCAL_PX)
         return lambda: list(map(label, frames))
     kind, size = _MODELS[name]
-    learner = kind(size, device="cpu", threads=threads, **workload.settings)
+    learner = kind(size, features="depth", device="cpu", threads=threads, **workload.settings)
     return partial(learner.train_on, learner.prepare(workload.open(workload.learn)))
 
 
