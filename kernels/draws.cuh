@@ -1,4 +1,4 @@
-// The counter-based random numbers of gpuforest/base/draws.py.
+// The counter-based random numbers of gpuforest/core/draws.py.
 #pragma once
 #include "layout.cuh"
 

@@ -9,12 +9,12 @@ import numpy as np
 import typer
 
 import gpuforest as gf
-from gpuforest.base.parallel import map_ahead
 from gpuforest.body.parts import BACKGROUND
-from gpuforest.body.people.detector import PERSON_NAME
-from gpuforest.body.people.fitting import VoteSettings, learn_votes
-from gpuforest.body.people.packaged import PACKAGED_FILE
-from gpuforest.body.people.truth import TrueFrame
+from gpuforest.body.tracking.detector import PERSON_NAME
+from gpuforest.body.tracking.fitting import VoteSettings, learn_votes
+from gpuforest.body.tracking.packaged import PACKAGED_FILE
+from gpuforest.body.tracking.truth import TrueFrame
+from gpuforest.core.parallel import map_ahead
 
 #: The simulations of each stage, as (scene, seed, frames).
 Simulations = list[tuple[str, int, int]]

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from gpuforest.backends.cpu import compiling
-from gpuforest.base.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.data import images
-from gpuforest.data.depth import read_depth
+from gpuforest.data.depth.units import read_depth
 
 
 def test_kernels_fall_back_to_numbas_public_cache(monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.ensembles.registry import CLASSIFIERS
+from gpuforest.models.registry import CLASSIFIERS
 from tests.backends.cases import file_bytes
 
 FOCAL_PX = 64

@@ -5,9 +5,6 @@ It holds each public name under the module that defined it, with its arguments, 
 
 import inspect
 import json
-import pickle
-import subprocess
-import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -15,7 +12,6 @@ import pytest
 import typer
 
 import gpuforest as gf
-from gpuforest.aliases import MOVED
 from gpuforest.cli import build_app
 
 RELEASED = json.loads(Path(__file__).with_name("released_interface.json").read_text())
@@ -70,18 +66,3 @@ def test_commands_keep_their_flags():
     for name, flags in RELEASED["flags"].items():
         now = {flag for each in commands[name].params for flag in (*each.opts, *each.secondary_opts)}
         assert set(flags.split()) <= now
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_an_old_path_is_the_moved_module_in_a_fresh_program(old):
-    script = f"import {old}, {MOVED[old]}; assert {old} is {MOVED[old]}; print({old}.__spec__.name)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == MOVED[old]
-
-
-def test_a_pickle_that_names_an_old_path_loads():
-    assert pickle.loads(b"cgpuforest.metrics\nReport\n.") is gf.Report
-
-
-def test_errors_is_there_without_importing_it():
-    script = "import gpuforest as gf; assert gf.errors.InputError is gf.InputError"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 
 from gpuforest.backends.base import Backend
-from gpuforest.base import checks
-from gpuforest.base.errors import DeviceError
-from gpuforest.base.parallel import check_threads
+from gpuforest.core import checks
+from gpuforest.core.errors import DeviceError
+from gpuforest.core.parallel import check_threads
 
 DEVICES = ("cuda", "cpu", "numpy")  # in the order that "auto" tries them
 

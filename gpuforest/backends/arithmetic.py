@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from gpuforest.backends.layout import CERTAIN, LARGEST_GAP, SCORE_STEP
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 LN2 = 0.6931471805599453
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -13,8 +13,8 @@ from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, padded_width
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import DeviceFrames, Draw, Frames, Samples
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.parallel import Item, Result, one_by_one
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.parallel import Item, Result, one_by_one
 
 SMALLEST_BATCH = 1 << 16
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from gpuforest.base.errors import DeviceError
+from gpuforest.core.errors import DeviceError
 
 _CACHE_VARIABLE = "CUPY_CACHE_DIR"
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cupy_import import import_cupy
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 _DLPACK_CUDA_TYPES = 2, 13  # a card's own memory, and managed memory
 _ALIGNMENT_BYTES = 64  # JAX copies a host array that starts anywhere else

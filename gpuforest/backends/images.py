@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import Refinement
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 
 class Images(ABC):

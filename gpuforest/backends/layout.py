@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.limits import FAR, MAX_RADIUS_PX
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.limits import FAR, MAX_RADIUS_PX
 
 VALUE_MAX = 32767  # the largest value in a node, and a probability of one
 OFFSET_BITS = 15  # an offset is a signed fraction of the model's reach

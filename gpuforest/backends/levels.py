@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.backends.samples import DeviceFrames, Targets
-from gpuforest.base.arrays import DeviceArray
+from gpuforest.core.arrays import DeviceArray
 
 # A node that may still be split. Its random key depends on the tree and on the path from the root, and
 # `number` is its place among all the nodes of its level, leaves included.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 DeviceFrames: TypeAlias = Any  # whatever the backend's `put_frames` returns
 

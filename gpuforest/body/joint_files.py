@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.base.errors import InputError
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.data.folders import normalised
+from gpuforest.core.errors import InputError
+from gpuforest.data.layouts.folders import normalised
 
 FILE_NAME = "joints.csv"
 COLUMNS = ("frame", "joint", "x_m", "y_m", "z_m")

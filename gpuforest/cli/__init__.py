@@ -15,12 +15,12 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuforest import __version__
-from gpuforest.base.errors import InputWarning
-from gpuforest.base.progress import say
 from gpuforest.cli.failures import explain, guard_streams
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import expand_groups
+from gpuforest.core.errors import InputWarning
+from gpuforest.core.progress import say
+from gpuforest.core.version import __version__
 
 COMMANDS = [
     "demo",

@@ -29,9 +29,9 @@ def combine(
     as_json: AsJson = False,
 ) -> None:
     """Make one model out of several."""
-    from gpuforest.base.provenance import MODEL
-    from gpuforest.base.writer import Writer
-    from gpuforest.ensembles import combining
+    from gpuforest.core.provenance import MODEL
+    from gpuforest.core.writer import Writer
+    from gpuforest.models.methods import combining
 
     dataset = reading.open(data) if data else None
     writer = Writer(overwrite, chain(model_files, reading.files_read(data)))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpuforest.base.families import DEFAULT_FAMILIES
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
+from gpuforest.core.families import DEFAULT_FAMILIES
 
 
 def compare(
@@ -35,9 +35,9 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Train every method on one split, and set their scores beside their times."""
-    from gpuforest.base import checks
-    from gpuforest.base.provenance import PICTURE, Kind
-    from gpuforest.base.writer import Writer
+    from gpuforest.core import checks
+    from gpuforest.core.provenance import PICTURE, Kind
+    from gpuforest.core.writer import Writer
     from gpuforest.reports import comparison
 
     datasets = [reading.open(folder) for folder in (data, test) if folder]

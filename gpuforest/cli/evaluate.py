@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpuforest.base.errors import InputError
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, ObjectOptions, Overwrite, print_result
+from gpuforest.core.errors import InputError
 
 
 def evaluate(
@@ -32,10 +32,10 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model against masks, any object masks, and joints.csv if it finds joints or people."""
-    from gpuforest.base.provenance import PAGE
-    from gpuforest.base.writer import Writer
     from gpuforest.body.joint_files import find_joint_file
-    from gpuforest.body.people.packaged import PACKAGED_FILE
+    from gpuforest.body.tracking.packaged import PACKAGED_FILE
+    from gpuforest.core.provenance import PAGE
+    from gpuforest.core.writer import Writer
     from gpuforest.reports.assessment import assess
     from gpuforest.reports.people_scoring import evaluate_people
 

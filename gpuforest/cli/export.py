@@ -16,8 +16,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a model as a C++ library that needs no Python."""
-    from gpuforest.ensembles.loading import load
     from gpuforest.export.writing import export_model
+    from gpuforest.models.loading import load
 
     model = load(model_file, "numpy")
     written = export_model(model, output, overwrite=overwrite, inputs=[model_file])

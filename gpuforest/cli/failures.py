@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from gpuforest.base.errors import DeviceError, InputError
+from gpuforest.core.errors import DeviceError, InputError
 
 # By the keyword of the flag, so that a command advises only what it takes.
 _TO_SAVE_MEMORY = {

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from gpuforest.base.errors import InputError
 from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
+from gpuforest.core.errors import InputError
 
 _OF_MASKS = "ignore", "mask_files", "mask_array"
 _PATHS = "A model, a dataset's folder, a frame store, or anything that `label` reads."
@@ -31,14 +31,14 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
-    from gpuforest.base.writer import Writer
+    from gpuforest.core.writer import Writer
     from gpuforest.data.sources import store_at
-    from gpuforest.ensembles.loading import load
+    from gpuforest.models.loading import load
     from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset
     from gpuforest.streams.painting import export_frames
-    from gpuforest.streams.ros import is_recording
     from gpuforest.streams.sources import holds_depth, open_source
+    from gpuforest.streams.sources.bag import is_recording
 
     of_depth = {name: value for name, value in reading.given.items() if name not in _OF_MASKS}
     if previews or export:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gpuforest.base.errors import InputError
 from gpuforest.cli.options import (
     DeviceOptions,
     FrameOptions,
@@ -21,9 +20,10 @@ from gpuforest.cli.options import (
     SourceOptions,
     print_result,
 )
+from gpuforest.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gpuforest.base.writer import Writer
+    from gpuforest.core.writer import Writer
     from gpuforest.streams.frames import FrameSource
     from gpuforest.streams.pipeline import Output
 
@@ -64,9 +64,9 @@ class Outputs:
     def open(
         self, source: "FrameSource", has_objects: bool, writer: "Writer", stack: ExitStack
     ) -> list["Output"]:
-        from gpuforest.streams.object_outputs import Clouds, ObjectPictures, ObjectTable
-        from gpuforest.streams.outputs import ClassTable, JointTable, Pictures, write_raw_labels
-        from gpuforest.streams.viewer import Viewer
+        from gpuforest.streams.sinks.files import ClassTable, JointTable, Pictures, write_raw_labels
+        from gpuforest.streams.sinks.objects import Clouds, ObjectPictures, ObjectTable
+        from gpuforest.streams.sinks.viewer import Viewer
 
         outputs: list[Output] = []
         if self.is_raw:
@@ -110,7 +110,7 @@ class Choices:
     )
 
     def build(self) -> dict[str, Any]:
-        from gpuforest.data.masks import read_region
+        from gpuforest.data.masks.stored import read_region
 
         return vars(self) | {"region": self.region and read_region(self.region)}
 
@@ -130,10 +130,10 @@ def label(
     overwrite: Overwrite = False,
 ) -> None:
     """Label depth frames, and write each as DIR/<name>_label.png."""
-    from gpuforest.base.progress import stage
-    from gpuforest.base.writer import Writer
+    from gpuforest.core.progress import stage
+    from gpuforest.core.writer import Writer
     from gpuforest.streams.pipeline import Pipeline
-    from gpuforest.streams.ros2_publishing import Publisher, label_topics
+    from gpuforest.streams.sinks.ros import Publisher, label_topics
     from gpuforest.streams.sources import open_source
 
     to.check(splitting, ros)

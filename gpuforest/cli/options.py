@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from gpuforest.data.dataset import Dataset
-    from gpuforest.ensembles.model import Model
+    from gpuforest.models.model import Model
 
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
 Overwrite = Annotated[
@@ -29,8 +29,8 @@ class DeviceOptions:
     threads: Threads = None
 
     def load(self, path: Path) -> "Model":
-        from gpuforest.ensembles.loading import load
-        from gpuforest.ensembles.model import Model
+        from gpuforest.models.loading import load
+        from gpuforest.models.model import Model
 
         return load(path, self.device, self.threads, kind=Model)
 

@@ -38,7 +38,7 @@ def paint(
     import threading
     import webbrowser
 
-    from gpuforest.base.extras import import_extra
+    from gpuforest.core.extras import import_extra
 
     for module in ("starlette", "uvicorn", "pydantic"):
         import_extra(module, "paint", "painting")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from gpuforest.base.errors import InputError
 from gpuforest.cli.options import AsJson, Threads, print_result
+from gpuforest.core.errors import InputError
 
 
 def _parse_joint_map(entries: list[str]) -> dict[str, str]:
@@ -65,9 +65,9 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Write depth frames of simulated people, with their 31 body parts and their joints."""
-    from gpuforest.base.progress import stage
-    from gpuforest.body.simulation.simulator import SimulatorSettings
-    from gpuforest.body.simulation.writing import write_dataset
+    from gpuforest.body.simulator import SimulatorSettings
+    from gpuforest.body.writing import write_dataset
+    from gpuforest.core.progress import stage
 
     if mocap is None and mocap_share is not None:
         raise InputError("--mocap-share sets how much motion capture is used; add --mocap")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gpuforest.base.errors import InputError
 from gpuforest.cli.options import (
     DeviceOptions,
     FrameOptions,
@@ -19,9 +18,10 @@ from gpuforest.cli.options import (
     SourceOptions,
     print_result,
 )
+from gpuforest.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gpuforest.base.writer import Writer
+    from gpuforest.core.writer import Writer
     from gpuforest.streams.frames import FrameSource
 
 
@@ -93,12 +93,12 @@ def track(
     overwrite: Overwrite = False,
 ) -> None:
     """Find and follow the people in depth frames, and write each as DIR/<name>_people.png."""
-    from gpuforest.base.progress import stage
-    from gpuforest.base.writer import Writer
-    from gpuforest.body.people.tracker import Tracking
+    from gpuforest.body.tracking.tracker import Tracking
+    from gpuforest.core.progress import stage
+    from gpuforest.core.writer import Writer
     from gpuforest.streams.people import PeopleStage
     from gpuforest.streams.pipeline import StagePipeline
-    from gpuforest.streams.ros2_publishing import Publisher, people_topics
+    from gpuforest.streams.sinks.ros import Publisher, people_topics
     from gpuforest.streams.sources import open_source
 
     to.check(ros)

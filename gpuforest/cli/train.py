@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError
-from gpuforest.base.progress import say
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
-from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError
+from gpuforest.core.progress import say
+from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, PRESETS, Declaration
 
 if TYPE_CHECKING:
-    from gpuforest.ensembles.classifier import Classifier
+    from gpuforest.models.classifier import Classifier
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
@@ -63,9 +63,9 @@ class RunOptions:
 
     def check(self, output: Path, reading: DataOptions, data: Path) -> None:
         """`fit` applies the rest of the rule to the store, if that has to be built."""
-        from gpuforest.base.provenance import Kind
-        from gpuforest.base.writer import Writer
-        from gpuforest.data.storefile import is_store
+        from gpuforest.core.provenance import Kind
+        from gpuforest.core.writer import Writer
+        from gpuforest.data.store.file import is_store
 
         if self.store is None:
             return
@@ -124,8 +124,8 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model on depth frames and their masks."""
-    from gpuforest.base.provenance import MODEL
-    from gpuforest.base.writer import Writer
+    from gpuforest.core.provenance import MODEL
+    from gpuforest.core.writer import Writer
     from gpuforest.data.augment import Augmentation
     from gpuforest.training.checkpoint import has_work, tidy
 
@@ -141,8 +141,8 @@ def train(
     writer = Writer(overwrite, reading.files_read(data))
     writer.check(output, MODEL)
     if votes:
-        from gpuforest.body.people.fitting import fit_votes
-        from gpuforest.body.people.truth import require_joints
+        from gpuforest.body.tracking.fitting import fit_votes
+        from gpuforest.body.tracking.truth import require_joints
 
         require_joints(dataset)
     run.check(output, reading, data)

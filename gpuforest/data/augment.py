@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose, derive, uniform
-from gpuforest.base.families import BUILT_IN
-from gpuforest.base.limits import FAR
-from gpuforest.base.parallel import blocks_of
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose, derive, uniform
+from gpuforest.core.families import BUILT_IN
+from gpuforest.core.limits import FAR
+from gpuforest.core.parallel import blocks_of
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.description import Description
 from gpuforest.data.frames import Frame
-from gpuforest.data.masks import Code
+from gpuforest.data.layouts.description import Description
+from gpuforest.data.masks.stored import Code
 
 _ENOUGH_FRAMES = 200
 _MOST_COPIES = 15

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import COLOUR, INFRARED, Families, needs_depth
-from gpuforest.data.containers import read_numbers, wanted_depth
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import COLOUR, INFRARED, Families, needs_depth
+from gpuforest.data.depth.formats import read_numbers, wanted_depth
 from gpuforest.data.images import JPEG_EXTENSIONS, decode_pixels, open_image
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.

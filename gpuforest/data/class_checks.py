@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.data.classes import DARKEST_SHADE, Classes, ignored_codes
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.masks import Code
+from gpuforest.data.masks.classes import DARKEST_SHADE, Classes, ignored_codes
+from gpuforest.data.masks.stored import Code
 
 _WHITES = (NO_LABEL, "#ffffff")
 _STRAY_SHARE = 0.001  # of the commonest class's pixels

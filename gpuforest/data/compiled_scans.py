@@ -7,8 +7,8 @@ because an index that might be negative keeps a loop from being vectorised.
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import inlined, kernel
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
 
 
 def _as_input(array: Array) -> Array:

@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpuforest.backends.base import on_host
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import Families, channels_of, needs_depth
-from gpuforest.base.parallel import Result, blocks_of, map_ahead
-from gpuforest.data.camera import checked_focal
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import Families, channels_of, needs_depth
+from gpuforest.core.parallel import Result, blocks_of, map_ahead
+from gpuforest.data.cameras.focal import checked_focal
 from gpuforest.data.channels import (
     FLAT_DEPTH,
     FLAT_FOCAL_PX,
@@ -27,8 +27,15 @@ from gpuforest.data.channels import (
     require_channels,
     sole_image_first,
 )
-from gpuforest.data.classes import Classes, Declared, as_values, ignored_codes, is_background
-from gpuforest.data.colours import (
+from gpuforest.data.depth.units import MILLIMETRE, depth_component, depth_has_components, to_units
+from gpuforest.data.frames import Frame, Source, Stored
+from gpuforest.data.images import check_size
+from gpuforest.data.layouts.description import Description, Overrides, check_distinct
+from gpuforest.data.layouts.folders import SIMULATED_STORE, FrameFiles
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.layouts.unpaired import no_masks
+from gpuforest.data.masks.classes import Classes, Declared, as_values, ignored_codes, is_background
+from gpuforest.data.masks.colours import (
     PaletteCheck,
     check_hard_edges,
     greys_as_values,
@@ -36,18 +43,11 @@ from gpuforest.data.colours import (
     shown_in_grey,
     snap_colours,
 )
-from gpuforest.data.depth import MILLIMETRE, depth_component, depth_has_components, to_units
-from gpuforest.data.description import Description, Overrides, check_distinct
-from gpuforest.data.folders import SIMULATED_STORE, FrameFiles
-from gpuforest.data.frames import Frame, Source, Stored
-from gpuforest.data.images import check_size
-from gpuforest.data.labelled_frames import find_labelled_frames
-from gpuforest.data.masks import UNLABELLED, Code, Mask, index_mask, resized
+from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, index_mask, resized
 from gpuforest.data.scans import scans_for
 from gpuforest.data.sources import file_sources, mirrored_source, store_at, stored_sources
-from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import open_store
-from gpuforest.data.unpaired import no_masks
+from gpuforest.data.store.file import open_store
+from gpuforest.data.store.frames import FrameStore
 
 Ignore: TypeAlias = int | str | Iterable[int | str] | None
 # A thread takes several frames at a time, because handing each over alone costs a good share of reading it.

@@ -8,8 +8,8 @@ from enum import IntEnum
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import COLOUR, DEPTH, INFRARED
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, DEPTH, INFRARED
 
 MASK = "mask"
 PIECE = "piece"  # one object's or one class's part of a mask

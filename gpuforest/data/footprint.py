@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gpuforest.base.errors import InputError
-from gpuforest.data import class_lists, description, labelmap
+from gpuforest.core.errors import InputError
 from gpuforest.data.dataset import as_ignored
-from gpuforest.data.folders import find_depth, find_one
-from gpuforest.data.labelled_frames import find_labelled_frames
+from gpuforest.data.layouts import description
+from gpuforest.data.layouts.folders import find_depth, find_one
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.masks import class_lists, labelmap
 
 _DESCRIPTIONS = description.FILE_NAME, labelmap.FILE_NAME, *class_lists.FILE_NAMES
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import HASH_BYTES
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import HASH_BYTES
+from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.channels import ChannelSource
-from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.data.masks import Mask
+from gpuforest.data.masks.stored import Mask
 
 Stored = tuple[Array | None, Array, list[int]]
 

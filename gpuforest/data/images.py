@@ -12,9 +12,9 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import MAX_SIDE_PX
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import MAX_SIDE_PX
 
 EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
 # These may hold anything, so in a folder they are frames only if their names say so, or nothing else is.

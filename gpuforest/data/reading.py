@@ -15,23 +15,23 @@ from typing import Protocol
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputWarning
-from gpuforest.base.families import DEPTH_ONLY, Families, needs_depth
-from gpuforest.base.limits import FAR, HASH_BYTES, NO_LABEL
-from gpuforest.base.parallel import blocks_of, map_ahead
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputWarning
+from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.limits import FAR, HASH_BYTES, NO_LABEL
+from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.augment import Augmenter
-from gpuforest.data.camera import COMMON_CAMERA
+from gpuforest.data.cameras.focal import COMMON_CAMERA
 from gpuforest.data.class_checks import doubt_about_classes
-from gpuforest.data.classes import Classes
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import warn_if_implausible
-from gpuforest.data.doubts import UnitWatch
+from gpuforest.data.depth.checks import UnitWatch
+from gpuforest.data.depth.units import warn_if_implausible
 from gpuforest.data.frames import Frame, content_hash
-from gpuforest.data.masks import Code
+from gpuforest.data.masks.classes import Classes
+from gpuforest.data.masks.stored import Code
 from gpuforest.data.scans import scans_for
-from gpuforest.data.spool import FileSpool, MemorySpool, fits_in_memory
-from gpuforest.data.store import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
+from gpuforest.data.store.frames import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
+from gpuforest.data.store.spool import FileSpool, MemorySpool, fits_in_memory
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
 _METADATA = np.dtype(

@@ -11,8 +11,8 @@ from types import ModuleType
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
 
 _FEWEST_FRAMES_TO_COMPILE = 200  # fewer are read sooner than Numba is imported
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 FOCAL_PX = 80.0  # at the default width
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 from gpuforest.data.channels import ChannelSource, read_channel
-from gpuforest.data.description import Description
-from gpuforest.data.doubts import CHECK_EVERY
-from gpuforest.data.folders import SIMULATED_STORE, FrameFiles
+from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.frames import Source, Stored
-from gpuforest.data.masks import read_mask
-from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import is_store
+from gpuforest.data.layouts.description import Description
+from gpuforest.data.layouts.folders import SIMULATED_STORE, FrameFiles
+from gpuforest.data.masks.stored import read_mask
+from gpuforest.data.store.file import is_store
+from gpuforest.data.store.frames import FrameStore
 
 
 def _read_files(files: FrameFiles, description: Description, check: bool) -> Stored:

@@ -15,15 +15,15 @@ from numpy.typing import DTypeLike
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.layout import NODE
 from gpuforest.backends.shape import SHAPE_PLANES, Optics
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH, SHAPE, channels_of
-from gpuforest.ensembles.cascade import FittedCascade
-from gpuforest.ensembles.estimator import Estimator
-from gpuforest.ensembles.fitted import FittedTrees, TreeEnsemble
-from gpuforest.ensembles.model import Model
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH, SHAPE, channels_of
 from gpuforest.features.planes import only_used
-from gpuforest.labelling.refining import Smoothing
+from gpuforest.models.estimator import Estimator
+from gpuforest.models.fitted import FittedTrees, TreeEnsemble
+from gpuforest.models.labelling.refining import Smoothing
+from gpuforest.models.methods.cascade import FittedCascade
+from gpuforest.models.model import Model
 
 MAGIC = b"gpuforest export"
 FORMAT_VERSION = 1

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
-from gpuforest.base.provenance import Kind
-from gpuforest.base.writer import Writer
-from gpuforest.ensembles.estimator import Estimator
+from gpuforest.core.provenance import Kind
+from gpuforest.core.writer import Writer
 from gpuforest.export.model_file import model_bytes
+from gpuforest.models.estimator import Estimator
 
 MODEL_NAME = "model.bin"
 

@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from gpuforest.backends.base import Backend
-from gpuforest.base.arrays import DeviceArray
+from gpuforest.core.arrays import DeviceArray
 
 WHITE = 32767  # so that the difference of any two values fits a response
 

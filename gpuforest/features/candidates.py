@@ -13,12 +13,12 @@ from gpuforest.backends.layout import (
     padded_width,
     with_sources,
 )
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose, derive, uniform
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH_ONLY, Families, needs_depth
-from gpuforest.base.limits import FAR
-from gpuforest.data.store import FrameStore
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose, derive, uniform
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.limits import FAR
+from gpuforest.data.store.frames import FrameStore
 from gpuforest.features.planes import family_of, plane_names
 
 POOL_SIZE = 1 << 14  # small enough to stay in a core's cache

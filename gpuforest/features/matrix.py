@@ -8,7 +8,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid, padded_width, probe_span
 from gpuforest.backends.reference.probing import chosen_pixels, frame_pixels
 from gpuforest.backends.samples import DeviceFrames
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import only_used, with_planes
 

@@ -15,11 +15,11 @@ from gpuforest.backends import host_backend
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import IS_VALUE, Grid, sources_of, with_sources
 from gpuforest.backends.shape import SHAPE_PLANES
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
-from gpuforest.base.limits import FAR, MAX_FRAME_VALUES
-from gpuforest.data.depth import has_reading
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
+from gpuforest.core.limits import FAR, MAX_FRAME_VALUES
+from gpuforest.data.depth.units import has_reading
 from gpuforest.data.frames import Frame
 from gpuforest.features.appearance import COLOUR_PLANES, GREY_PLANES, Picture, Recipes
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache, partial
 from itertools import count
 
-from gpuforest.base.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.data.file_names import File, normalised, read_name
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.palette import PaintClass, changed_class, new_class
 from gpuforest.paint.project import Painting, Project

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from gpuforest.base.limits import MAX_SIDE_PX, NO_LABEL
+from gpuforest.core.limits import MAX_SIDE_PX, NO_LABEL
 
 _Coordinate = Annotated[float, Field(ge=-4 * MAX_SIDE_PX, le=4 * MAX_SIDE_PX)]
 _Point = tuple[_Coordinate, _Coordinate]

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuforest.backends.base import Backend
-from gpuforest.base.errors import DeviceError, InputError
-from gpuforest.base.families import DEFAULT_FAMILIES, Families
-from gpuforest.base.provenance import MODEL
-from gpuforest.base.writer import Writer
+from gpuforest.core.errors import DeviceError, InputError
+from gpuforest.core.families import DEFAULT_FAMILIES, Families
+from gpuforest.core.provenance import MODEL
+from gpuforest.core.writer import Writer
 from gpuforest.data.dataset import open_dataset
-from gpuforest.ensembles.forest import RandomForest
+from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.project import MODEL_NAME, Project
 
 _log = logging.getLogger(__name__)

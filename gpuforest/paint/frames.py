@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from typing_extensions import Self
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import COLOUR, INFRARED
-from gpuforest.data.camera import COMMON_CAMERA
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, INFRARED
+from gpuforest.data.cameras.focal import COMMON_CAMERA
 from gpuforest.data.channels import FLAT_DEPTH, FLAT_FOCAL_PX, as_channel, read_channel
-from gpuforest.data.depth import MILLIMETRE, has_reading, to_units
-from gpuforest.data.description import Description
-from gpuforest.data.folders import FrameFiles
+from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
+from gpuforest.data.layouts.description import Description
+from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.streams.frames import DepthFrame
 from gpuforest.streams.sources import read_frame
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.progress import stage
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.progress import stage
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.depth import MILLIMETRE
+from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.reading import read_store
 from gpuforest.paint.catalogue import Catalogue
 from gpuforest.paint.palette import new_class

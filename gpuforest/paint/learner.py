@@ -9,10 +9,10 @@ from functools import cached_property
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
-from gpuforest.base.errors import DeviceError, InputError
-from gpuforest.base.families import Families
-from gpuforest.ensembles.forest import RandomForest
-from gpuforest.evaluation.metrics import Report
+from gpuforest.core.errors import DeviceError, InputError
+from gpuforest.core.families import Families
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import Catalogue, in_strip_order
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in

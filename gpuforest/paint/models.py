@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
-from gpuforest.base.arrays import Array
-from gpuforest.base.families import Families, channels_of, needs_depth
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.families import Families, channels_of, needs_depth
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.forest import RandomForest
-from gpuforest.evaluation.metrics import Report, confusion_matrix
+from gpuforest.models.evaluation.metrics import Report, confusion_matrix
+from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import in_strip_order
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import MaskSummary, Painting

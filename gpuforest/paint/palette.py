@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.data.classes import Declared
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.masks.classes import Declared
 
 _COLOURS = "#3d8bfd #ff9f1c #2ecc71 #ff4d6d #b57bff #22d3ee #f7e733 #ff8fcf #a3734d #a3e635".split()  # noqa: SIM905
 _GOLDEN_TURN = 0.618034

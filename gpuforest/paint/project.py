@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.files import try_lock, write_atomically
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.writer import Writer
-from gpuforest.data.depth import MILLIMETRE, to_units
-from gpuforest.data.description import FILE_NAME, Description, Overrides
-from gpuforest.data.folders import FrameFiles, find_frames
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.files import try_lock, write_atomically
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.writer import Writer
+from gpuforest.data.depth.units import MILLIMETRE, to_units
 from gpuforest.data.images import open_image
-from gpuforest.labelling.pictures import encode_png
+from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
+from gpuforest.data.layouts.folders import FrameFiles, find_frames
+from gpuforest.models.labelling.pictures import encode_png
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.palette import PaintClass, as_painted
 

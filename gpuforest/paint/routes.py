@@ -20,8 +20,8 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from gpuforest.base.errors import InputError
-from gpuforest.labelling.pictures import encode_png
+from gpuforest.core.errors import InputError
+from gpuforest.models.labelling.pictures import encode_png
 from gpuforest.paint import views
 from gpuforest.paint.catalogue import UnknownFrameError, in_strip_order
 from gpuforest.paint.edits import parse_edit

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import uvicorn
 
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.paint.guards import is_loopback
 from gpuforest.paint.routes import News, build_app
 from gpuforest.paint.workspace import Workspace

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import COLOUR, DEPTH, Families, channels_of, in_order
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, DEPTH, Families, channels_of, in_order
 from gpuforest.data.dataset import Dataset, as_ignored, dataset_of
-from gpuforest.data.description import Overrides
-from gpuforest.data.labelled_frames import find_labelled_frames
+from gpuforest.data.layouts.description import Overrides
+from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.streams.frames import DepthFrame, FrameSource
-from gpuforest.streams.ros import is_recording
 from gpuforest.streams.sources import open_source
+from gpuforest.streams.sources.bag import is_recording
 
 MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
 

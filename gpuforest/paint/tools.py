@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from gpuforest.base.arrays import Array
-from gpuforest.labelling.pictures import as_picture
+from gpuforest.core.arrays import Array
+from gpuforest.models.labelling.pictures import as_picture
 from gpuforest.paint.frames import PaintFrame
 
 Point = tuple[float, float]  # x and y, where the first pixel spans 0 to 1

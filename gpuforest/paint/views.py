@@ -7,12 +7,12 @@ from PIL import Image
 
 from gpuforest.backends import host_backend
 from gpuforest.backends.layout import PLANE_ZERO, Grid
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH
-from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH
+from gpuforest.core.limits import MAX_RESPONSE
 from gpuforest.features.planes import with_planes
-from gpuforest.labelling.pictures import as_picture, draw_preview
+from gpuforest.models.labelling.pictures import as_picture, draw_preview
 from gpuforest.paint.frames import PaintFrame
 
 HEIGHT = "height"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends import check_device, select_backend
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEFAULT_FAMILIES, Families, channels_of, check_families, needs_depth
-from gpuforest.data.depth import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEFAULT_FAMILIES, Families, channels_of, check_families, needs_depth
+from gpuforest.data.depth.units import MILLIMETRE, median_reading, warn_if_implausible
 from gpuforest.paint import edits, tools
 from gpuforest.paint.catalogue import Catalogue
 from gpuforest.paint.editor import Editor, History

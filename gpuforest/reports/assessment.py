@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.body.joint_files import find_joint_file, read_joints
-from gpuforest.body.pose.scores import JointScores, no_joints, score_frames
+from gpuforest.body.scores import JointScores, no_joints, score_frames
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.dataset import Ignore, as_ignored, open_dataset
-from gpuforest.data.description import Overrides
-from gpuforest.data.folders import FrameFiles
-from gpuforest.data.labelled_frames import find_labelled_frames
-from gpuforest.data.object_masks import find_object_masks, no_object_masks
+from gpuforest.data.layouts.description import Overrides
+from gpuforest.data.layouts.folders import FrameFiles
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.masks.instances import find_object_masks, no_object_masks
 from gpuforest.data.sources import store_at
-from gpuforest.ensembles.model import Model
-from gpuforest.evaluation.metrics import Report
-from gpuforest.evaluation.objects import ObjectScores
-from gpuforest.labelling.objects.finder import Wanted
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.evaluation.objects import ObjectScores
+from gpuforest.models.labelling.objects.finder import Wanted
+from gpuforest.models.model import Model
 from gpuforest.reports.details import Details
 from gpuforest.reports.object_scoring import score_objects
 

@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gpuforest.base.arrays import Array
-from gpuforest.evaluation.diversity import EnsembleCurve
-from gpuforest.evaluation.importances import Importances
+from gpuforest.core.arrays import Array
+from gpuforest.models.evaluation.diversity import EnsembleCurve
+from gpuforest.models.evaluation.importances import Importances
 from gpuforest.reports.details import N_BINS, Details
 
 _BLUE = "#2b6cb0"

@@ -12,18 +12,18 @@ import numpy as np
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEFAULT_FAMILIES
-from gpuforest.base.progress import stage
-from gpuforest.base.tables import format_table, html_lines, html_table
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEFAULT_FAMILIES
+from gpuforest.core.progress import stage
+from gpuforest.core.tables import format_table, html_lines, html_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
-from gpuforest.ensembles.classifier import Classifier
-from gpuforest.ensembles.forest import RandomForest
-from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
-from gpuforest.evaluation.metrics import confusion_matrix, frame_counts, mean_iou_interval, mean_scores
-from gpuforest.evaluation.scoring import known_frames, warn_if_trained_on
+from gpuforest.models.classifier import Classifier
+from gpuforest.models.evaluation.metrics import confusion_matrix, frame_counts, mean_iou_interval, mean_scores
+from gpuforest.models.evaluation.scoring import known_frames, warn_if_trained_on
+from gpuforest.models.methods.forest import RandomForest
+from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES
 
 _HELD_OUT = 0.25

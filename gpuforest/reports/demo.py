@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError
-from gpuforest.base.progress import say, stage
-from gpuforest.base.provenance import MODEL, PICTURE, Kind
-from gpuforest.base.writer import Writer
-from gpuforest.body.pose.scores import JointScores, evaluate_joints
+from gpuforest.body.scores import JointScores, evaluate_joints
 from gpuforest.body.simulation.folder import MOST_FRAMES, check_folder
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.body.writing import write_dataset
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError
+from gpuforest.core.progress import say, stage
+from gpuforest.core.provenance import MODEL, PICTURE, Kind
+from gpuforest.core.writer import Writer
 from gpuforest.data.dataset import open_dataset
-from gpuforest.ensembles.forest import RandomForest
-from gpuforest.evaluation.metrics import Report
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.methods.forest import RandomForest
 from gpuforest.reports import gallery
 from gpuforest.reports.people_demo import draw_tracking
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.evaluation.scoring import KnownFrame, ScoredFrame
+from gpuforest.core.arrays import Array
+from gpuforest.models.evaluation.scoring import KnownFrame, ScoredFrame
 
 N_BINS = 10
 N_WORST = 6

@@ -8,14 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gpuforest import __version__
 from gpuforest.backends import DEVICES, check_device, open_backend
 from gpuforest.backends.base import Backend
-from gpuforest.base.errors import DeviceError
-from gpuforest.base.tables import format_table
+from gpuforest.core.errors import DeviceError
+from gpuforest.core.tables import format_table
+from gpuforest.core.version import __version__
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.forest import RandomForest
+from gpuforest.models.methods.forest import RandomForest
 
 _PACKAGES = "numpy", "numba", "cupy", "bvhio", "openexr", "rosbags", "pyrealsense2", "rerun-sdk"
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _SPLITS = ("train", "training", "learn", "val", "valid", "validation", "test", "testing")
 _GRID = 24, 32

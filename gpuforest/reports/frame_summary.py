@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.tables import format_table
-from gpuforest.data.depth import MILLIMETRE, far_note, median_reading, warn_if_implausible
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.tables import format_table
+from gpuforest.data.depth.units import MILLIMETRE, far_note, median_reading, warn_if_implausible
 from gpuforest.streams.frames import DepthFrame, FrameSource
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.body.pose.drawing import draw_skeleton
-from gpuforest.body.simulation.simulator import SimulatedFrame, Simulator
-from gpuforest.ensembles.model import Model
+from gpuforest.body.pose.estimator import PoseEstimator
+from gpuforest.body.simulator import SimulatedFrame, Simulator
+from gpuforest.models.model import Model
 
 _CAPTIONS = ("depth", "parts", "joints")
 _PAPER = (16, 18, 24)
@@ -65,7 +66,7 @@ def _tiles(
         for colour in (255 * light, model.classes.palette[labels], 150 * light)
     )
     centre_px = ((width / 2 + 0.5 - left) * zoom - 0.5, (height / 2 + 0.5 - top) * zoom - 0.5)
-    joints = model.predict_joints(frame.depth_mm, frame.focal_px)
+    joints = PoseEstimator(model).predict(frame.depth_mm, frame.focal_px)
     return [depth, parts, draw_skeleton(dimmed, *joints, frame.focal_px * zoom, centre_px)]
 
 

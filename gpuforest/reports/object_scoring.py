@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.progress import stage
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.progress import stage
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.object_masks import read_object_mask
-from gpuforest.ensembles.model import Model
-from gpuforest.evaluation.objects import ObjectCounts, ObjectScores, classes_of
-from gpuforest.evaluation.scoring import KnownFrame, known_frames
-from gpuforest.labelling.labeller import Labeller
-from gpuforest.labelling.objects.finder import ObjectFinder, Wanted
+from gpuforest.data.masks.instances import read_object_mask
+from gpuforest.models.evaluation.objects import ObjectCounts, ObjectScores, classes_of
+from gpuforest.models.evaluation.scoring import KnownFrame, known_frames
+from gpuforest.models.labelling.labeller import Labeller
+from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
+from gpuforest.models.model import Model
 
 
 def score_objects(

@@ -7,13 +7,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.body.pose.scores import JointScores
-from gpuforest.ensembles.model import Model
-from gpuforest.evaluation.metrics import Report
-from gpuforest.evaluation.objects import ObjectScores
-from gpuforest.labelling.pictures import as_picture, encode_png, shade_frame, tint
+from gpuforest.body.scores import JointScores
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.evaluation.objects import ObjectScores
+from gpuforest.models.labelling.pictures import as_picture, encode_png, shade_frame, tint
+from gpuforest.models.model import Model
 from gpuforest.reports import charts
 from gpuforest.reports.details import Details, Miss
 

@@ -5,13 +5,13 @@ import io
 import numpy as np
 from PIL import Image
 
-from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.parts import PART_COLOURS
-from gpuforest.body.people.drawing import draw_people
-from gpuforest.body.people.tracker import PeopleTracker, Person
-from gpuforest.body.simulation.simulator import SimulatedFrame, Simulator, SimulatorSettings
 from gpuforest.body.simulation.walk import FRAME_RATE
-from gpuforest.labelling.pictures import draw_preview, tint
+from gpuforest.body.simulator import SimulatedFrame, Simulator, SimulatorSettings
+from gpuforest.body.tracking.drawing import draw_people
+from gpuforest.body.tracking.tracker import PeopleTracker, Person
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.models.labelling.pictures import draw_preview, tint
 from gpuforest.reports.gallery import captioned
 
 _SETTINGS = SimulatorSettings(seed=39, width=480, height=360, scene="walk")

@@ -5,17 +5,17 @@ import posixpath
 from pathlib import Path
 from typing import Any
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.progress import stage
 from gpuforest.body.joint_files import FILE_NAME
 from gpuforest.body.parts import BACKGROUND, UNLABELLED
-from gpuforest.body.people.scores import PeopleScorer, PeopleScores
-from gpuforest.body.people.tracker import Tracking
-from gpuforest.body.people.truth import parts_of, true_joints
+from gpuforest.body.tracking.scores import PeopleScorer, PeopleScores
+from gpuforest.body.tracking.tracker import Tracking
+from gpuforest.body.tracking.truth import parts_of, true_joints
+from gpuforest.core.errors import InputError
+from gpuforest.core.progress import stage
 from gpuforest.data.dataset import Ignore, open_dataset
-from gpuforest.data.description import Overrides
-from gpuforest.data.folders import find_frames
-from gpuforest.ensembles.model import Model
+from gpuforest.data.layouts.description import Overrides
+from gpuforest.data.layouts.folders import find_frames
+from gpuforest.models.model import Model
 from gpuforest.streams.people import PeopleStage
 from gpuforest.streams.sources import read_frame
 

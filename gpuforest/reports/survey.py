@@ -9,28 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH_ONLY
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.parallel import map_ahead
-from gpuforest.base.progress import stage
-from gpuforest.base.tables import format_table, some_of
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH_ONLY
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.parallel import map_ahead
+from gpuforest.core.progress import stage
+from gpuforest.core.tables import format_table, some_of
+from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.channels import shape_of
 from gpuforest.data.class_checks import doubt_about_classes
-from gpuforest.data.classes import Classes
-from gpuforest.data.colours import PaletteCheck
 from gpuforest.data.dataset import Dataset, Ignore, as_ignored, dataset_of, stored_dataset
-from gpuforest.data.depth import MILLIMETRE, PLAUSIBLE_RATIOS, far_note, median_reading, warn_if_implausible
-from gpuforest.data.description import Description, Overrides
-from gpuforest.data.doubts import find_doubt, refuse_swapped_bytes
-from gpuforest.data.folders import FrameFiles
+from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
+from gpuforest.data.depth.units import (
+    MILLIMETRE,
+    PLAUSIBLE_RATIOS,
+    far_note,
+    median_reading,
+    warn_if_implausible,
+)
 from gpuforest.data.frames import Frame, content_hash
-from gpuforest.data.intrinsics import Intrinsics
-from gpuforest.data.labelled_frames import find_labelled_frames
-from gpuforest.data.masks import Code, Mask
+from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.folders import FrameFiles
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.layouts.unpaired import note_on_unpaired
+from gpuforest.data.masks.classes import Classes
+from gpuforest.data.masks.colours import PaletteCheck
+from gpuforest.data.masks.stored import Code, Mask
 from gpuforest.data.sources import store_at
-from gpuforest.data.unpaired import note_on_unpaired
 from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
 from gpuforest.streams.frames import DepthFrame
 from gpuforest.streams.sources import read_frame

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import needs_depth
-from gpuforest.base.limits import NO_LABEL
 from gpuforest.body.pose.estimator import PoseEstimator
-from gpuforest.data.classes import Classes
-from gpuforest.ensembles.model import Model
-from gpuforest.labelling.clouds import labelled_points
-from gpuforest.labelling.labeller import Labeller
-from gpuforest.labelling.objects.cells import Pinhole
-from gpuforest.labelling.objects.finder import ObjectFinder, Objects, Wanted
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import needs_depth
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.masks.classes import Classes
+from gpuforest.models.labelling.clouds import labelled_points
+from gpuforest.models.labelling.labeller import Labeller
+from gpuforest.models.labelling.objects.cells import Pinhole
+from gpuforest.models.labelling.objects.finder import ObjectFinder, Objects, Wanted
+from gpuforest.models.model import Model
 from gpuforest.streams.frames import DepthFrame, Header
 
 _KEPT_SIZES = 8

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.channels import FLAT_DEPTH, as_channel, require_channels
-from gpuforest.data.depth import MILLIMETRE, decode, default_unit_m, has_reading, to_units
-from gpuforest.data.description import Description
-from gpuforest.data.doubts import UnitWatch, typical_reading
+from gpuforest.data.depth.checks import UnitWatch, typical_reading
+from gpuforest.data.depth.units import MILLIMETRE, decode, default_unit_m, has_reading, to_units
 from gpuforest.data.images import check_size
-from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.data.layouts.description import Description
 
 
 class Header(NamedTuple):

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEPTH, check_families, in_order
-from gpuforest.base.provenance import PICTURE, Kind
-from gpuforest.base.writer import Writer
-from gpuforest.data.depth import MILLIMETRE
-from gpuforest.data.description import FILE_NAME, Overrides
-from gpuforest.labelling.pictures import draw_preview, encode_png
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH, check_families, in_order
+from gpuforest.core.provenance import PICTURE, Kind
+from gpuforest.core.writer import Writer
+from gpuforest.data.depth.units import MILLIMETRE
+from gpuforest.data.layouts.description import FILE_NAME, Overrides
+from gpuforest.models.labelling.pictures import draw_preview, encode_png
 from gpuforest.streams.frames import DepthFrame, FrameSource
 
 # Masks may have been painted for what is there, so an exported file is never replaced by a different one.

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.writer import Writer
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.people.drawing import draw_people
-from gpuforest.body.people.tracker import Person, Tracking
-from gpuforest.body.people.view import View
-from gpuforest.data.camera import COMMON_CAMERA
-from gpuforest.data.depth import MILLIMETRE, UnitCheck
-from gpuforest.labelling.options import check_centre
-from gpuforest.labelling.pictures import encode_png, shade_depth
+from gpuforest.body.tracking.drawing import draw_people
+from gpuforest.body.tracking.tracker import Person, Tracking
+from gpuforest.body.tracking.view import View
+from gpuforest.core.arrays import Array
+from gpuforest.core.writer import Writer
+from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.depth.units import MILLIMETRE, UnitCheck
+from gpuforest.models.labelling.options import check_centre
+from gpuforest.models.labelling.pictures import encode_png, shade_depth
 from gpuforest.streams.answers import Joints
 from gpuforest.streams.frames import DepthFrame, FrameSource, Header
-from gpuforest.streams.outputs import Encoder, FilePerFrame, Table, as_text
+from gpuforest.streams.sinks.files import Encoder, FilePerFrame, Table, as_text
 
 
 def joints_of(person: Person) -> Joints:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpuforest.data.depth import MILLIMETRE
-from gpuforest.labelling.objects.drawing import colour_of
+from gpuforest.data.depth.units import MILLIMETRE
+from gpuforest.models.labelling.objects.drawing import colour_of
 from gpuforest.streams.people import TrackedFrame, joints_of
-from gpuforest.streams.viewer import IMAGE, Recording
+from gpuforest.streams.sinks.viewer import IMAGE, Recording
 
 _MOST_POINTS = 5000  # a person
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.ensembles.model import Model
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.models.model import Model
 from gpuforest.streams.answers import FrameLabeller, LabelledFrame
 from gpuforest.streams.channel import Channel
 from gpuforest.streams.frames import DepthFrame, FrameSource

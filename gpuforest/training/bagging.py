@@ -8,13 +8,13 @@ import numpy as np
 
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import DeviceFrames, Samples, Targets
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.draws import Purpose, derive
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import MAX_STAT
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.draws import Purpose, derive
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import MAX_STAT
 from gpuforest.training.sampling import bootstrap_counts, quotas
 from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, TrainingSet
-from gpuforest.trees.tree import Trees
+from gpuforest.training.trees.tree import Trees
 
 FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
 _SCORED_PIXELS = 50_000

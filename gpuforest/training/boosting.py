@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.samples import DeviceFrames, Samples, Targets
-from gpuforest.base.arrays import DeviceArray
-from gpuforest.base.draws import Purpose, derive
-from gpuforest.base.progress import stage
+from gpuforest.core.arrays import DeviceArray
+from gpuforest.core.draws import Purpose, derive
+from gpuforest.core.progress import stage
 from gpuforest.training.budget import MemoryNeeds, tree_bytes
 from gpuforest.training.settings import Settings
 from gpuforest.training.training_set import TrainingSet
-from gpuforest.trees.grower import GrowthSettings
+from gpuforest.training.trees.grower import GrowthSettings
 
 HELD_OUT_SAMPLES = 100_000
 _SUBSAMPLE = 0.2

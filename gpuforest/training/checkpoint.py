@@ -18,13 +18,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuforest.base.container import MALFORMED, Member, read_members, write_members
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import DEPTH, DEPTH_ONLY, Families
-from gpuforest.data.storefile import is_store
+from gpuforest.core.container import MALFORMED, Member, read_members, write_members
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families
+from gpuforest.data.store.file import is_store
 from gpuforest.features.planes import check_sources
 from gpuforest.training.shards import Shard
-from gpuforest.trees.tree import Trees
+from gpuforest.training.trees.tree import Trees
 
 Saved = TypeVar("Saved", Trees, Shard)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from gpuforest import __version__
-from gpuforest.base.errors import InputError
-from gpuforest.base.extras import import_extra
+from gpuforest.core.errors import InputError
+from gpuforest.core.extras import import_extra
+from gpuforest.core.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from typing_extensions import Self
 
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 from gpuforest.features.candidates import draw_fixed_pool
 from gpuforest.features.matrix import response_matrix
 from gpuforest.training.budget import MemoryNeeds

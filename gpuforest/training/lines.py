@@ -4,12 +4,12 @@ import numpy as np
 
 from gpuforest.backends.layout import FEATURE
 from gpuforest.backends.samples import Samples
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.draws import Purpose, derive
-from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.draws import Purpose, derive
+from gpuforest.core.limits import MAX_RESPONSE
 from gpuforest.features.candidates import draw_fixed_pool
 from gpuforest.features.matrix import response_matrix
-from gpuforest.trees.grower import Grower
+from gpuforest.training.trees.grower import Grower
 
 # Each side's line is (intercept, slope).
 LINEAR_STUMP = np.dtype([("feature", FEATURE), ("threshold", "<i4"), ("lines", "<f8", (2, 2))])

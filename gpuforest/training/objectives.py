@@ -9,15 +9,15 @@ from gpuforest.backends.arithmetic import LOG_LEVELS, exp, log, log_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import PROBABILITY_BITS, SCORE_STEP, VALUE_MAX
 from gpuforest.backends.samples import DeviceFrames, Gain, Samples, Targets
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.limits import MAX_STAT
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.limits import MAX_STAT
 from gpuforest.features.matrix import response_matrix
 from gpuforest.training.boosting import Objective
 from gpuforest.training.lines import sum_lines
 from gpuforest.training.regression import TargetMaps
 from gpuforest.training.training_set import TrainingSet
-from gpuforest.trees.targets import class_targets, gradient_targets, in_steps
-from gpuforest.trees.tree import Trees
+from gpuforest.training.trees.targets import class_targets, gradient_targets, in_steps
+from gpuforest.training.trees.tree import Trees
 
 _ONE = 1 << PROBABILITY_BITS
 _SOFTMAX_UNIT = 8  # the average weight with which splits are chosen

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.container import Member
-from gpuforest.base.families import DEPTH_ONLY, Families, check_families
-from gpuforest.base.limits import FAR, HASH_BYTES, MAX_SIDE_PX
-from gpuforest.data.camera import Camera
-from gpuforest.data.classes import Classes
-from gpuforest.data.store import FrameStore, frame_digests
-from gpuforest.data.storefile import classes_from_facts, classes_to_facts
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.container import Member
+from gpuforest.core.families import DEPTH_ONLY, Families, check_families
+from gpuforest.core.limits import FAR, HASH_BYTES, MAX_SIDE_PX
+from gpuforest.data.cameras.focal import Camera
+from gpuforest.data.masks.classes import Classes
+from gpuforest.data.store.file import classes_from_facts, classes_to_facts
+from gpuforest.data.store.frames import FrameStore, frame_digests
 from gpuforest.training.segments import typical_thickness
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import Samples, Targets
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.training.budget import MemoryNeeds
 from gpuforest.training.training_set import TrainingSet
-from gpuforest.trees.targets import gradient_targets
+from gpuforest.training.trees.targets import gradient_targets
 
 
 @dataclass(frozen=True, eq=False)

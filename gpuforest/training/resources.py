@@ -11,16 +11,16 @@ from typing import Any, TypeAlias
 
 from typing_extensions import Self
 
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError
-from gpuforest.base.files import check_writable
-from gpuforest.base.provenance import Kind
-from gpuforest.base.writer import Writer
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError
+from gpuforest.core.files import check_writable
+from gpuforest.core.provenance import Kind
+from gpuforest.core.writer import Writer
 from gpuforest.data.dataset import Dataset, files_of
-from gpuforest.data.folders import SIMULATED_STORE
+from gpuforest.data.layouts.folders import SIMULATED_STORE
 from gpuforest.data.reading import source_stamp
-from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import is_intact_store, keep_store
+from gpuforest.data.store.file import is_intact_store, keep_store
+from gpuforest.data.store.frames import FrameStore
 from gpuforest.training.budget import MemoryNeeds, parse_bytes
 from gpuforest.training.checkpoint import STORE_NAME
 from gpuforest.training.cluster import connected

@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuforest.backends.layout import probe_span
 from gpuforest.backends.samples import Draw
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose, below, derive
-from gpuforest.base.errors import InputError
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.data.store import FrameStore
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose, below, derive
+from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.store.frames import FrameStore
 
 MAX_SAMPLES = 2**31 - 2
 WEIGHT_UNIT = 64  # the integer weight of a sample of average importance

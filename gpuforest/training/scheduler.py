@@ -8,16 +8,16 @@ from typing import Any, Generic
 
 import numpy as np
 
-from gpuforest.base.parallel import one_by_one
-from gpuforest.base.progress import stage
+from gpuforest.core.parallel import one_by_one
+from gpuforest.core.progress import stage
 from gpuforest.training import cluster
 from gpuforest.training.budget import MemoryNeeds
 from gpuforest.training.settings import Settings
 from gpuforest.training.shards import Shard, grow_shard, join_shards
 from gpuforest.training.training_set import TrainingSet
+from gpuforest.training.trees.grower import Grower, GrowthSettings, OnProgress
+from gpuforest.training.trees.tree import Trees
 from gpuforest.training.workers import Job, MakeSource, Source, Task, grow_on_worker
-from gpuforest.trees.grower import Grower, GrowthSettings, OnProgress
-from gpuforest.trees.tree import Trees
 
 _CANDIDATES = 128
 _MOST_SHARDS = 16  # of a tree that is grown here

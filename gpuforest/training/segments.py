@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuforest.base.limits import FAR, NO_LABEL
-from gpuforest.data.store import FrameStore
+from gpuforest.core.limits import FAR, NO_LABEL
+from gpuforest.data.store.frames import FrameStore
 
 _FRAMES = 24
 _LINE_STEP = 4  # every so-manyth row and column is measured

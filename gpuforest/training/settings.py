@@ -10,10 +10,10 @@ from functools import partial
 from types import NoneType
 from typing import Any, get_args
 
-from gpuforest.base import checks
-from gpuforest.base.errors import InputError
-from gpuforest.base.families import DEFAULT_FAMILIES, DEPTH_ONLY, check_families
-from gpuforest.base.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, check_families
+from gpuforest.core.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
 PRESETS: dict[str, dict[str, Any]] = {
     "kinect": {

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.container import Member
-from gpuforest.trees.grower import GrowingTree
-from gpuforest.trees.tree import Trees
+from gpuforest.core.arrays import Array
+from gpuforest.core.container import Member
+from gpuforest.training.trees.grower import GrowingTree
+from gpuforest.training.trees.tree import Trees
 
 _SUBTREES_IN_A_SHARD = 8  # or more, which keeps shards about even
 

@@ -14,17 +14,17 @@ from typing_extensions import Self
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import DeviceFrames, Frames, Samples
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose, below, derive
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import DEPTH_ONLY, needs_depth
-from gpuforest.base.limits import MAX_STAT
-from gpuforest.base.parallel import usable_cores
-from gpuforest.base.progress import stage
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose, below, derive
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import DEPTH_ONLY, needs_depth
+from gpuforest.core.limits import MAX_STAT
+from gpuforest.core.parallel import usable_cores
+from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
-from gpuforest.data.store import FrameStore, digest
+from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import TrainingPlanes, plane_names
 from gpuforest.training.budget import MemoryNeeds, plan, reading_threads
@@ -41,7 +41,7 @@ from gpuforest.training.sampling import (
 )
 from gpuforest.training.segments import typical_thickness
 from gpuforest.training.settings import Settings
-from gpuforest.trees.tree import Trees
+from gpuforest.training.trees.tree import Trees
 
 SampleWeight: TypeAlias = Sequence[Any] | Array | None
 

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.samples import DeviceFrames, Targets
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError
-from gpuforest.data.store import FrameStore
-from gpuforest.data.storefile import open_store
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.data.store.file import open_store
+from gpuforest.data.store.frames import FrameStore
 from gpuforest.training.budget import MemoryNeeds
 from gpuforest.training.resources import Resources
 from gpuforest.training.shards import Shard, grow_shard
 from gpuforest.training.training_set import TrainingSet
-from gpuforest.trees.grower import Grower, GrowthSettings
-from gpuforest.trees.tree import Trees
+from gpuforest.training.trees.grower import Grower, GrowthSettings
+from gpuforest.training.trees.tree import Trees
 
 
 class TreeSource(Protocol):

@@ -18,13 +18,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.base.parallel import map_ahead
-from gpuforest.base.tables import format_table
 from gpuforest.body.parts import BACKGROUND, BACKGROUND_COLOUR, PART_COLOURS, SCORED_JOINTS
-from gpuforest.body.pose.scores import evaluate_joints
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
-from gpuforest.labelling.pictures import shade_depth
+from gpuforest.body.scores import evaluate_joints
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.body.writing import write_dataset
+from gpuforest.core.parallel import map_ahead
+from gpuforest.core.tables import format_table
+from gpuforest.models.labelling.pictures import shade_depth
 
 _BOOSTING = "--method gradient-boosting --validation 0 --max-depth 13 --max-offset 1m"
 #: The options of `simulate` and of `train`.

@@ -13,9 +13,9 @@ from scipy.ndimage import distance_transform_edt
 import gpuforest as gf
 from gpuforest.backends.layout import probe_span
 from gpuforest.backends.reference.probing import find_leaves, frame_pixels
-from gpuforest.base.arrays import Array
 from gpuforest.body.parts import BACKGROUND
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.core.arrays import Array
 from gpuforest.training.training_set import TrainingSet
 
 FOCAL_PX = 525.0

@@ -6,7 +6,7 @@ from pathlib import Path
 from timing import hardware, median_seconds
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 
 def cascade(learn: gf.Dataset, test: gf.Dataset) -> list[list[str]]:

@@ -21,9 +21,9 @@ from deep_forest import FOCAL_PX, HEIGHT, WIDTH, full_frames
 from timing import hardware, seconds_of
 
 import gpuforest as gf
-from gpuforest.base.arrays import Array
-from gpuforest.base.parallel import usable_cores
-from gpuforest.base.tables import format_table
+from gpuforest.core.arrays import Array
+from gpuforest.core.parallel import usable_cores
+from gpuforest.core.tables import format_table
 from gpuforest.export.writing import export_model
 
 _N_FRAMES = 4

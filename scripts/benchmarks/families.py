@@ -16,12 +16,12 @@ import numpy as np
 from timing import hardware, median_seconds, seconds_of
 
 import gpuforest as gf
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.parallel import usable_cores
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.parallel import usable_cores
 from gpuforest.data.frames import Frame
-from gpuforest.evaluation.metrics import confusion_matrix
-from gpuforest.evaluation.scoring import known_frames
+from gpuforest.models.evaluation.metrics import confusion_matrix
+from gpuforest.models.evaluation.scoring import known_frames
 
 Rows = Iterator[tuple[object, ...]]
 

@@ -20,7 +20,7 @@ from timing import hardware
 import gpuforest as gf
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.splitter import CudaSplitter
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 N_FRAMES = 500
 HEADINGS = "samples,nodes,host ns a sample,launches a level,array operations a level,waits a level"

@@ -18,8 +18,8 @@ from training import N_FEATURES, Contender
 import gpuforest as gf
 from gpuforest.backends.cpu.compiling import HAS_AVX512
 from gpuforest.backends.layout import probe_span
-from gpuforest.base.arrays import Array
-from gpuforest.base.tables import format_table
+from gpuforest.core.arrays import Array
+from gpuforest.core.tables import format_table
 
 _AVX2_ALONE = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+bmi,+bmi2,+fma,+popcnt"}
 _QUICK_FEATURES = 100

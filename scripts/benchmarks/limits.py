@@ -19,8 +19,8 @@ from gpuforest.backends.cpu import responses, scattered, screening
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.shuffles import gather_depth
 from gpuforest.backends.cpu.vectors import lanes_of, largest, load
-from gpuforest.base.arrays import Array
-from gpuforest.base.tables import format_table
+from gpuforest.core.arrays import Array
+from gpuforest.core.tables import format_table
 from gpuforest.training.training_set import TrainingSet
 
 _KERNELS = (responses, "respond"), (screening, "score_nodes"), (scattered, "mark_sides")

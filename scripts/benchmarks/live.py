@@ -20,12 +20,12 @@ from timing import hardware
 
 import gpuforest as gf
 from gpuforest.backends.layout import Grid
-from gpuforest.base.arrays import Array
-from gpuforest.base.tables import format_table
-from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.core.arrays import Array
+from gpuforest.core.tables import format_table
+from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.streams.frames import DepthFrame, FrameSource
-from gpuforest.streams.outputs import Pictures
 from gpuforest.streams.pipeline import Pipeline
+from gpuforest.streams.sinks.files import Pictures
 
 _FILES_KEPT = 100  # names repeat, so that a long run does not fill the disk
 _MEMORY_SAMPLES = 100

@@ -8,7 +8,7 @@ from peers import Predict
 
 from gpuforest.backends.layout import Grid, probe_span
 from gpuforest.backends.reference.probing import frame_pixels
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 from gpuforest.features.candidates import draw_fixed_pool
 from gpuforest.features.matrix import response_matrix
 from gpuforest.features.planes import plane_names, with_planes

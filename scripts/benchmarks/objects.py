@@ -14,7 +14,7 @@ import typer
 from timing import hardware, median_seconds
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 _LEAST_F1 = 0.8
 _MOST_ADDED_MS = 10

@@ -22,9 +22,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 from timing import hardware
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
-from gpuforest.base.tables import format_table
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.tables import format_table
 from gpuforest.data.shapes import draw_shapes
 
 HEIGHT = 480

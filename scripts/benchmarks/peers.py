@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 Predict = Callable[[Array], Array]
 Grow = Callable[[int], Predict]

@@ -15,15 +15,15 @@ import typer
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
 from gpuforest.body.joint_files import read_joints
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, SCORED_JOINTS
-from gpuforest.body.people.bones import USUAL_M, bone_lengths_m
-from gpuforest.body.people.scores import PeopleScorer
-from gpuforest.body.people.tracker import Person, Tracking
-from gpuforest.body.people.truth import TrueFrame
-from gpuforest.body.people.view import View
-from gpuforest.body.pose.scores import HIT_RADIUS_M
+from gpuforest.body.scores import HIT_RADIUS_M
+from gpuforest.body.tracking.bones import USUAL_M, bone_lengths_m
+from gpuforest.body.tracking.scores import PeopleScorer
+from gpuforest.body.tracking.tracker import Person, Tracking
+from gpuforest.body.tracking.truth import TrueFrame
+from gpuforest.body.tracking.view import View
+from gpuforest.core.tables import format_table
 
 FOCALS_PX = {"classroom": 568.4, "curfil": 525.0, "nyu13": 259.43, "tabletop": 525.0, "people": 285.63}
 _CLASSROOM_TUNING_FRAMES = 54

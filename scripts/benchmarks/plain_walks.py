@@ -6,8 +6,8 @@ import numba
 import numpy as np
 
 from gpuforest.backends.layout import OFFSET_BITS
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.limits import FAR, MAX_RADIUS_PX, NO_LABEL
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.limits import FAR, MAX_RADIUS_PX, NO_LABEL
 
 _HALF = 1 << OFFSET_BITS - 1
 

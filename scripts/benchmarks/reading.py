@@ -16,9 +16,9 @@ from PIL import Image
 from timing import hardware
 
 import gpuforest as gf
-from gpuforest.base.parallel import blocks_of, map_ahead, usable_cores
+from gpuforest.core.parallel import blocks_of, map_ahead, usable_cores
 from gpuforest.data.dataset import files_of
-from gpuforest.data.depth import MILLIMETRE
+from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.reading import read_store
 
 _TASK_FILES = 32

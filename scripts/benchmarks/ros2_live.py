@@ -24,11 +24,11 @@ import typer
 from timing import hardware
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
-from gpuforest.streams.ros2 import LARGE_BUFFERS
-from gpuforest.streams.ros2_messages import IMAGE, MARKERS
-from gpuforest.streams.ros2_node import Node, import_ros, message_class
-from gpuforest.streams.ros_topics import CAMERA_INFO
+from gpuforest.core.tables import format_table
+from gpuforest.streams.ros.messages import IMAGE, MARKERS
+from gpuforest.streams.ros.node import Node, import_ros, message_class
+from gpuforest.streams.ros.topics import CAMERA_INFO
+from gpuforest.streams.sources.topic import LARGE_BUFFERS
 
 _TOPIC = "/camera/depth/image_rect_raw"
 _FRAMES_PER_SECOND = 30

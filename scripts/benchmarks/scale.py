@@ -14,7 +14,7 @@ import workloads
 from timing import hardware, median_seconds
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 

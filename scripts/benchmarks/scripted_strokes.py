@@ -17,8 +17,8 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuforest as gf
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.paint.edits import Command, Stroke
 from gpuforest.paint.workspace import Workspace, open_workspace
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from training import Point
 
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 
 def _by_learner(points: list[Point]) -> dict[str, list[Point]]:

@@ -10,7 +10,7 @@ from deep_forest import FOCAL_PX, deep_forest
 from PIL import Image
 from timing import median_seconds
 
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 
 def _run(*args: object) -> None:

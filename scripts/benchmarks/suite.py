@@ -14,7 +14,7 @@ from timing import hardware
 from workloads import Workload, people
 
 import gpuforest as gf
-from gpuforest.base.parallel import usable_cores
+from gpuforest.core.parallel import usable_cores
 
 PARTS = "training", "labelling", "limits", "threads", "startup"
 SCENES = {"bodies": "none", "rooms": "room"}

@@ -12,7 +12,7 @@ from timing import seconds_of
 from workloads import Workload
 
 import gpuforest as gf
-from gpuforest.base.tables import format_table
+from gpuforest.core.tables import format_table
 
 _MODELS = {
     "one tree": (gf.RandomForest, 1),

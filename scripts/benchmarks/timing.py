@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpuforest.base.parallel import usable_cores
+from gpuforest.core.parallel import usable_cores
 
 Result = TypeVar("Result")
 

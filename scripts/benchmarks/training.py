@@ -19,10 +19,10 @@ from timing import in_own_process, peak_mb, seconds_of
 from workloads import Workload
 
 import gpuforest as gf
-from gpuforest.base.arrays import Array
-from gpuforest.ensembles.model import Model
-from gpuforest.evaluation.metrics import confusion_matrix
-from gpuforest.evaluation.scoring import KnownFrame, known_frames
+from gpuforest.core.arrays import Array
+from gpuforest.models.evaluation.metrics import confusion_matrix
+from gpuforest.models.evaluation.scoring import KnownFrame, known_frames
+from gpuforest.models.model import Model
 from gpuforest.training.training_set import TrainingSet
 
 LIBRARIES = "sklearn", "ydf", "lightgbm", "xgboost", "cuml"

@@ -13,10 +13,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.frames import Frame
-from gpuforest.evaluation.scoring import KnownFrame
+from gpuforest.models.evaluation.scoring import KnownFrame
 
 _WIDTHS = 16, 32, 64, 96, 128
 _SIZE = 128, 160  # each level halves it

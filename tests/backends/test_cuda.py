@@ -12,7 +12,7 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.labelling import runner
+from gpuforest.models.labelling import runner
 from tests.backends.cases import PLAIN, cramped, file_bytes, outcome, small_forest
 from tests.hostcuda.driver import HostDriver, KernelFaultError
 

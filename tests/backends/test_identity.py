@@ -14,7 +14,7 @@ from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.ensembles.registry import CLASSIFIERS
+from gpuforest.models.registry import CLASSIFIERS
 from tests.backends.cases import CASES, FOCAL_PX, cramped, file_bytes, outcome, small_forest
 from tests.hostcuda import driver as hostcuda
 

@@ -14,10 +14,10 @@ from gpuforest.backends.levels import EVERY_ROW, Round, Search
 from gpuforest.backends.reference.gains import pick_thresholds
 from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.backends.samples import Gain, Samples
-from gpuforest.base.draws import derive
+from gpuforest.core.draws import derive
 from gpuforest.features.matrix import frame_responses
-from gpuforest.trees.grower import root_level
-from gpuforest.trees.targets import class_targets, gradient_targets
+from gpuforest.training.trees.grower import root_level
+from gpuforest.training.trees.targets import class_targets, gradient_targets
 
 HALF = 1 << 14  # of the reach
 

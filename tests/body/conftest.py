@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import gpuforest as gf
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.body.writing import write_dataset
 
 # name: (parent, offset in metres). A T-pose with y up that faces +z, listed depth first as BVH wants.
 _TRUNK = {"Hips": (None, (0, 0, 0)), "Chest": ("Hips", (0, 0.3, 0)), "Head": ("Chest", (0, 0.35, 0))}

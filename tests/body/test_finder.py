@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.base.container import Member
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
 from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.body.pose.finder import JointFinder, _strongest_modes
 from gpuforest.body.pose.modes import find_modes
-from gpuforest.body.pose.scores import evaluate_joints, score_joints
-from gpuforest.body.simulation.simulator import SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.scores import evaluate_joints, score_joints
+from gpuforest.body.simulator import SimulatorSettings
+from gpuforest.body.writing import write_dataset
+from gpuforest.core.container import Member
 
 HAND, WRIST = JOINT_NAMES.index("left_hand"), JOINT_NAMES.index("left_wrist")
 
@@ -84,7 +84,8 @@ def test_the_push_back_is_learnt_and_saved(body_model, forest, people, tmp_path)
     body_model.save(tmp_path / "body.gpuforest")
     loaded, frame = gf.load(tmp_path / "body.gpuforest", device="numpy"), people[0]
     for model_answer, loaded_answer in zip(
-        *(model.predict_joints(frame.depth_mm, frame.focal_px) for model in (body_model, loaded)), strict=True
+        *(gf.PoseEstimator(model).predict(frame.depth_mm, frame.focal_px) for model in (body_model, loaded)),
+        strict=True,
     ):
         np.testing.assert_array_equal(model_answer, loaded_answer)
 
@@ -105,8 +106,8 @@ def test_a_stored_push_back_out_of_range_is_refused():
 
 def test_a_mirrored_frame_gives_the_same_persons_left(body_model, people):
     frame = people[0]
-    plain_m, _ = body_model.predict_joints(frame.depth_mm, frame.focal_px)
-    mirrored_m, _ = body_model.predict_joints(
+    plain_m, _ = gf.PoseEstimator(body_model).predict(frame.depth_mm, frame.focal_px)
+    mirrored_m, _ = gf.PoseEstimator(body_model).predict(
         frame.depth_mm[:, ::-1], frame.focal_px, mirrored=True, centre=(159, 120)
     )
     assert np.isfinite(plain_m).any()
@@ -140,12 +141,12 @@ def test_cropping_a_frame_changes_none_of_its_modes(body_model, people):
 def test_a_model_of_people_alone_warns_of_a_room(body_model):
     frame = gf.Simulator(gf.SimulatorSettings(1, 160, 120, "room")).frame(0)
     with pytest.warns(gf.InputWarning, match="seems to show a room"):
-        body_model.predict_joints(frame.depth_mm, frame.focal_px)
+        gf.PoseEstimator(body_model).predict(frame.depth_mm, frame.focal_px)
 
 
 def test_a_scrap_of_surface_has_no_joints(body_model):
     depth = np.zeros((120, 160), np.uint16)
     depth[60:64, 80:84] = 2500
-    positions_m, confidence = body_model.predict_joints(depth, 140)
+    positions_m, confidence = gf.PoseEstimator(body_model).predict(depth, 140)
     assert np.isnan(positions_m).all()
     assert not confidence.any()

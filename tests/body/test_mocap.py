@@ -7,8 +7,8 @@ import pytest
 from gpuforest import InputError
 from gpuforest.body.parts import JOINT_NAMES
 from gpuforest.body.simulation.mocap import load_poses
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
 from gpuforest.body.simulation.skeleton import BONE
+from gpuforest.body.simulator import Simulator, SimulatorSettings
 
 #: The left arm hangs with its forearm forward, the right arm stays out, and the right thigh is raised.
 SALUTE = {

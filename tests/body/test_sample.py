@@ -2,7 +2,7 @@ from pathlib import Path
 
 import gpuforest as gf
 from gpuforest.body.parts import PART_NAMES
-from gpuforest.body.pose.scores import evaluate_joints
+from gpuforest.body.scores import evaluate_joints
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "sample"
 

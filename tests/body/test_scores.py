@@ -6,7 +6,7 @@ from PIL import Image
 
 from gpuforest import InputError
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.pose.scores import average_precision, evaluate_joints, score_joints
+from gpuforest.body.scores import average_precision, evaluate_joints, score_joints
 
 
 def test_average_precision_by_hand():

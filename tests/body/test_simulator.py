@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from gpuforest import InputError
-from gpuforest.base.parallel import map_ahead
 from gpuforest.body.parts import (
     BACKGROUND,
     JOINT_NAMES,
@@ -14,7 +13,8 @@ from gpuforest.body.parts import (
     SCORED_JOINTS,
     UNLABELLED,
 )
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.core.parallel import map_ahead
 
 
 def points_m(frame, part):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body.pose.scores import evaluate_joints
+from gpuforest.body.scores import evaluate_joints
 from tests.streams.bodies import body_files
 
 

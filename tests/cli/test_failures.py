@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.base import progress
+from gpuforest.core import progress
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.ensembles import combining
+from gpuforest.models.methods import combining
 from gpuforest.streams.pipeline import Pipeline
 from gpuforest.training.training_set import TrainingSet
 from tests.disk import full_disk

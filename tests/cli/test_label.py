@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import gpuforest as gf
-from gpuforest.base.provenance import LEDGER_NAME
+from gpuforest.core.provenance import LEDGER_NAME
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from tests.streams.bodies import body_files
 from tests.streams.results import labels_in, lines_of
@@ -225,7 +225,7 @@ def test_joints(mirrored, command, out, tmp_path_factory):
     assert (np.asarray(Image.open(out / "000001_overlay.png")) != plain).any(axis=2).sum() > 100
 
     model, frame = gf.load(model_file), gf.open_dataset(folder).frame(1)
-    positions_m, _ = model.predict_joints(frame.depth, frame.source.focal_px, mirrored=mirrored)
+    positions_m, _ = gf.PoseEstimator(model).predict(frame.depth, frame.source.focal_px, mirrored=mirrored)
     rows = [row for row in rows_of(out / "joints.csv") if row["frame"] == "000001"]
     assert list(rows[0]) == ["frame", "joint", "x_m", "y_m", "z_m", "confidence"]
     assert len(rows) == np.isfinite(positions_m[:, 0]).sum() > 10
@@ -261,7 +261,7 @@ RENUMBERED = [
 ]
 
 
-@pytest.mark.filterwarnings("error::gpuforest.base.errors.InputWarning")
+@pytest.mark.filterwarnings("error::gpuforest.core.errors.InputWarning")
 @pytest.mark.parametrize("codes", RENUMBERED)
 def test_renumbered_labels_mix_with_the_masks_that_were_learnt(codes, command, shapes_folder):
     model = relabelled(codes, command, shapes_folder)

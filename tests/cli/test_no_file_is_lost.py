@@ -15,8 +15,8 @@ import pytest
 import typer
 
 import gpuforest as gf
-from gpuforest.base.provenance import LEDGER_NAME
 from gpuforest.cli import build_app
+from gpuforest.core.provenance import LEDGER_NAME
 from gpuforest.reports import demo
 from tests.disk import full_disk
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuforest as gf
-from gpuforest.labelling.objects.drawing import colour_of
+from gpuforest.models.labelling.objects.drawing import colour_of
 from tests.labelling.tabletops import FOCAL_PX, SHAPE, pile, render, table_model
 from tests.streams.results import lines_of
 from tests.streams.test_viewer import logged

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import gpuforest as gf
-from gpuforest.base.provenance import LEDGER_NAME, Kind
-from gpuforest.base.writer import Writer
+from gpuforest.core.provenance import LEDGER_NAME, Kind
+from gpuforest.core.writer import Writer
 from gpuforest.data.shapes import draw_shapes
 from tests.disk import full_disk
 from tests.streams.bodies import body_files

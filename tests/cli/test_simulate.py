@@ -6,8 +6,8 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.body.parts import PART_NAMES
-from gpuforest.body.simulation.simulator import Simulator, SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.simulator import Simulator, SimulatorSettings
+from gpuforest.body.writing import write_dataset
 
 
 def contents(folder):

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.ensembles.registry import CLASSIFIERS
+from gpuforest.models.registry import CLASSIFIERS
 from tests.backends.cases import file_bytes
 
 
@@ -102,7 +102,7 @@ def test_ctrl_c_exits_with_130_and_keeps_the_old_model(command, shapes_folder, f
         raise KeyboardInterrupt
 
     before = forest_file.read_bytes()
-    monkeypatch.setattr("gpuforest.trees.grower.GrowingTree.grow", interrupt)
+    monkeypatch.setattr("gpuforest.training.trees.grower.GrowingTree.grow", interrupt)
     assert command("train", shapes_folder, "-o", forest_file).code == 130
     assert forest_file.read_bytes() == before
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.data.depth import MILLIMETRE, has_reading, read_depth, to_units, warn_if_implausible
+from gpuforest.data.depth.units import MILLIMETRE, has_reading, read_depth, to_units, warn_if_implausible
 from gpuforest.data.shapes import draw_shapes
 from tests.data.writers import DEPTH_FORMS, exr, image, npy, packed_png, pgm
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.data.camera_files import read_camera
-from gpuforest.data.description import DESCRIPTOR_FOLDER, Overrides
-from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.data.cameras.calibration import Intrinsics
+from gpuforest.data.cameras.files import read_camera
+from gpuforest.data.layouts.description import DESCRIPTOR_FOLDER, Overrides
 from tests.data.writers import LABELMAP, image
 
 ROWS, COLUMNS = [81.5, 0, 41, 0, 81.5, 29, 0, 0, 1], [81.5, 0, 0, 0, 81.5, 0, 41, 29, 1]

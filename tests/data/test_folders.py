@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.data.folders import find_depth
+from gpuforest.data.layouts.folders import find_depth
 from tests.data.writers import image
 from tests.streams.results import labels_in
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.data.masks import read_mask
+from gpuforest.data.masks.stored import read_mask
 from gpuforest.data.reading import read_store
 from gpuforest.data.shapes import draw_shapes
 from tests.data.writers import COLOURS, LABELMAP, grey_png, image, npy, packed_png, palette_png, pgm

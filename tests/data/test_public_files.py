@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.data.doubts import find_doubt, refuse_swapped_bytes
+from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
 from gpuforest.data.reading import read_store
 
 PLAIN = {"valid_pixels": 19200, "median_m": 1.45}

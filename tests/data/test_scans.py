@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.data import compiled_scans, scans
 from gpuforest.data.reading import read_store
-from gpuforest.data.spool import FileSpool, MemorySpool
-from gpuforest.data.store import FrameStore, lay_out
+from gpuforest.data.store.frames import FrameStore, lay_out
+from gpuforest.data.store.spool import FileSpool, MemorySpool
 
 
 def random_frame(seed):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.data import storefile
 from gpuforest.data.reading import read_store
 from gpuforest.data.shapes import draw_shapes
+from gpuforest.data.store import file as storefile
 from tests.backends.cases import file_bytes
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.evaluation.importances import split_gains
+from gpuforest.models.evaluation.importances import split_gains
 from tests.backends.cases import PLAIN
 
 DEPTH, LABELS = draw_shapes(6)

@@ -4,7 +4,7 @@ from sklearn import metrics
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.evaluation.metrics import mean_iou_interval
+from gpuforest.models.evaluation.metrics import mean_iou_interval
 
 
 def test_scores_match_scikit_learns(forest):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 import gpuforest as gf
-from gpuforest.base.limits import FAR
+from gpuforest.core.limits import FAR
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from tests.features.scenes import table_scene
 

@@ -8,7 +8,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.labelling.refining import Smoothing
+from gpuforest.models.labelling.refining import Smoothing
 from tests.export.cases import MODELS, frames, output_of, run, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.base.draws import derive
+from gpuforest.core.draws import derive
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool
 from gpuforest.training.scheduler import growth_settings

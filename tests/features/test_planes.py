@@ -5,7 +5,7 @@ import pytest
 
 from gpuforest.backends import open_backend
 from gpuforest.backends.layout import PLANE_ZERO, Grid
-from gpuforest.base.limits import FAR
+from gpuforest.core.limits import FAR
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.features.planes import plane_names, with_planes
 from tests.features.scenes import FOCAL_PX, table_scene

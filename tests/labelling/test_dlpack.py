@@ -10,7 +10,7 @@ from gpuforest.backends.base import on_host
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.labelling.frames import as_frames, borrowing
+from gpuforest.models.labelling.frames import as_frames, borrowing
 from tests.backends.cases import file_bytes
 from tests.hostcuda.driver import HostDriver
 from tests.hostcuda.fake_cupy import FakeCupy, Stream

@@ -7,11 +7,11 @@ import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.layout import NODE, STORED_TYPES, Grid
-from gpuforest.base.limits import FAR
-from gpuforest.data.depth import to_units
+from gpuforest.core.limits import FAR
+from gpuforest.data.depth.units import to_units
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.labelling.frames import Conversion
-from gpuforest.labelling.predictor import Predictor
+from gpuforest.models.labelling.frames import Conversion
+from gpuforest.models.labelling.predictor import Predictor
 
 ORACLE = open_backend("numpy")
 EDGES = [

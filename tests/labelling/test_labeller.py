@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body.simulation.simulator import SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.simulator import SimulatorSettings
+from gpuforest.body.writing import write_dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 
 STACK = draw_shapes(6, 3, 57, 80)[0]

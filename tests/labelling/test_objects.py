@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import gpuforest as gf
-from gpuforest.evaluation.objects import ObjectCounts
-from gpuforest.labelling.objects.cells import Pinhole
-from gpuforest.labelling.objects.finder import ObjectFinder
+from gpuforest.models.evaluation.objects import ObjectCounts
+from gpuforest.models.labelling.objects.cells import Pinhole
+from gpuforest.models.labelling.objects.finder import ObjectFinder
 from tests.labelling import tabletops
 from tests.labelling.tabletops import FOCAL_PX, SHAPE, THING, Block, Can, pile, render, table_model
 

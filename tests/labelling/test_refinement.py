@@ -7,7 +7,7 @@ import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.layout import Answer, Grid
 from gpuforest.backends.refinement import Refinement
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 
 

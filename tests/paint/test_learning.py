@@ -98,7 +98,7 @@ def train_fully(studio):
     return studio.wait_for(lambda state: state["fullModel"]["stage"] != "training")["fullModel"]
 
 
-@pytest.mark.filterwarnings("error::gpuforest.base.errors.InputWarning")
+@pytest.mark.filterwarnings("error::gpuforest.core.errors.InputWarning")
 def test_the_full_model_is_what_its_commands_say(tmp_path, frames, command):
     project = tmp_path / "my 'best' project"
     with serving(frames, project) as studio:

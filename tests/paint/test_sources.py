@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.base.errors import InputError, InputWarning
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.paint import sources
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from tests.paint.studio import DEPTH, KINDS, TRUTH, contents, saved_classes, saved_mask, serving, write_frames

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuforest as gf
-from gpuforest.streams.ros2 import LARGE_BUFFERS
+from gpuforest.streams.sources.topic import LARGE_BUFFERS
 from tests.hostcuda.needs import need
 from tests.labelling.tabletops import FOCAL_PX, pile, render, table_model
 from tests.streams.bodies import body_files

@@ -3,8 +3,8 @@
 from functools import cache
 
 import gpuforest as gf
-from gpuforest.body.simulation.simulator import SimulatorSettings
-from gpuforest.body.simulation.writing import write_dataset
+from gpuforest.body.simulator import SimulatorSettings
+from gpuforest.body.writing import write_dataset
 
 
 @cache

@@ -11,7 +11,7 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.streams import realsense
+from gpuforest.streams.sources import realsense
 from tests.streams.bags import recording
 
 DEPTH = draw_shapes(3, seed=5)[0]

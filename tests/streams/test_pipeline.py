@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from gpuforest.base.errors import InputError
-from gpuforest.data.intrinsics import Intrinsics
+from gpuforest.core.errors import InputError
+from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.pipeline import Pipeline, StagePipeline

@@ -6,10 +6,9 @@ import time
 import numpy as np
 import pytest
 
-from gpuforest.base.errors import InputError
+from gpuforest.core.errors import InputError
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.streams import realsense
-from gpuforest.streams.sources import open_source
+from gpuforest.streams.sources import open_source, realsense
 from tests.streams.results import labels_in, lines_of
 
 rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)  # it needs the system's libusb

@@ -12,8 +12,8 @@ from gpuforest.backends.layout import FEATURE, FRAME, NODE, Tree
 from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.backends.samples import Frames
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.ensembles.registry import CLASSIFIERS, estimator_class
 from gpuforest.features.matrix import frame_responses, response_matrix
+from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training import budget
 from gpuforest.training.bagging import Resampling
 from tests.backends.cases import cramped, file_bytes

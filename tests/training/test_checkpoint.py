@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.base.container import read_members
 from gpuforest.cli import main
+from gpuforest.core.container import read_members
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.training.checkpoint import Checkpoint
-from gpuforest.trees.grower import Grower, GrowingTree
+from gpuforest.training.trees.grower import Grower, GrowingTree
 from tests.backends.cases import file_bytes
 
 FLAGS = {

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.body.simulation import writing
+from gpuforest.body import writing
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.training import cluster
 from gpuforest.training.bagging import Bags

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpuforest as gf
-from gpuforest.base.draws import derive
+from gpuforest.core.draws import derive
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.training.bagging import Bags, Resampling
 from gpuforest.training.objectives import ExponentialLoss

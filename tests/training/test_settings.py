@@ -6,7 +6,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.cli.flags import with_flags
-from gpuforest.ensembles.registry import KINDS, estimator_class
+from gpuforest.models.registry import KINDS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, Settings
 
 CHECKOUT = Path(__file__).parents[2]

@@ -20,9 +20,9 @@ from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
-from gpuforest.base.parallel import Item, Result, usable_cores
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
+from gpuforest.core.parallel import Item, Result, usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import inlined, kernel
 from gpuforest.backends.layout import LARGEST_GAP, LARGEST_STEP, PROBABILITY_BITS, RECIPROCAL_BITS
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _ONE = 1 << PROBABILITY_BITS
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import inlined, kernel
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 
 @inlined

@@ -12,8 +12,8 @@ from gpuforest.backends.cpu.draws import derive
 from gpuforest.backends.cpu.responses import rows_below
 from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose
 
 # What a node adds to the level below: splits, and the open nodes, runs and samples of its children.
 COUNTS = np.dtype([(name, "<i4") for name in ("splits", "nodes", "runs", "samples")])

@@ -1,4 +1,4 @@
-"""Random draws: the counter-based numbers of `gpuforest.base.draws`, and samples from the frames."""
+"""Random draws: the counter-based numbers of `gpuforest.core.draws`, and samples from the frames."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.vectors import count_bits, load, mask_bits
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import MAX_RADIUS_PX, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import MAX_RADIUS_PX, NO_LABEL
 
 _NEVER = 2**62
 

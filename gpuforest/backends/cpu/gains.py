@@ -28,8 +28,8 @@ from gpuforest.backends.cpu.vectors import (
     where,
 )
 from gpuforest.backends.samples import GRADIENT, HESSIAN, Gain
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import MAX_RESPONSE
 
 _ENTROPY = int(Gain.ENTROPY)
 _NEWTON = int(Gain.NEWTON)

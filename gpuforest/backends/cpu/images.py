@@ -14,8 +14,8 @@ from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import N_PASSES, Refinement
 from gpuforest.backends.shape import N_FIELDS, N_SCENE_FIELDS, Optics
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import NO_LABEL
 
 _CHEAP_PIXELS = 8  # take about as long as one row of training does, by which `Threads` judges work
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
 from gpuforest.backends.layout import LARGEST_GAP
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
 
 
 @kernel

@@ -12,7 +12,7 @@ from gpuforest.backends.cpu.compiling import inlined
 from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, move
 from gpuforest.backends.cpu.vectors import lanes_of, mask_bits, where
 from gpuforest.backends.layout import IS_VALUE, PLANE_ZERO, SOURCE_BITS, SOURCE_MASK
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _OFFSETS = ~(SOURCE_MASK | SOURCE_MASK << 16)
 

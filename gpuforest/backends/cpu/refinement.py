@@ -10,8 +10,8 @@ import numpy as np
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.vectors import lanes_of, load, store
 from gpuforest.backends.refinement import CELL_CERTAIN, FRACTION_STEPS, MOST_CELLS, NOISE_SHIFT, SHARE_BITS
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
 
 
 @inlined

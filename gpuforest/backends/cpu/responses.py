@@ -9,8 +9,8 @@ from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.probing import needs_second_probe, pair, response, view_of
 from gpuforest.backends.cpu.shuffles import load_features, prefetch
 from gpuforest.backends.cpu.vectors import lanes_of, maximum, minimum, store
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import MAX_RESPONSE
 
 LINE = 32  # 16-bit values in a cache line
 _ROWS_AHEAD = 8

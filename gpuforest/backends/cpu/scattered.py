@@ -21,7 +21,7 @@ from gpuforest.backends.cpu.vectors import (
     store,
     where,
 )
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _BATCH = 256  # pixels that go down a level at a time, so that their loads overlap
 _MOST_LINES_A_PIXEL = 4  # of the next frame that are worth reading ahead

@@ -12,7 +12,7 @@ from gpuforest.backends import shape
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.shape import ray, slopes
 from gpuforest.backends.shape import DEPTH, LATTICE_COLUMNS, LATTICE_ROWS, NORMAL_X
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _X, _Y, _Z, _NX, _NY, _NZ, _OFFSET, _COLUMN, _ROW = range(9)
 LATTICE_SHAPE = 9, LATTICE_ROWS * LATTICE_COLUMNS

@@ -14,8 +14,8 @@ from gpuforest.backends.cpu.shuffles import prefetch
 from gpuforest.backends.cpu.vectors import bits_as, count_bits, load, mask_bits
 from gpuforest.backends.levels import SUM_BITS
 from gpuforest.backends.samples import GRADIENT, GRADIENT_SIZE, WEIGHT, Gain
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose
 
 # An open node in one round. `next_entry` is its place in the next round, or −1 if it ends in this one.
 ENTRY = np.dtype([(name, "<i4") for name in ("node", "first_feature", "first_slice", "next_entry")])

@@ -13,8 +13,8 @@ from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.vectors import lane_numbers, lanes_of, load, mask_bits, square_root, store, where
 from gpuforest.backends.layout import PLANE_ZERO
 from gpuforest.backends.shape import DEPTH, FINE_X, FINE_Y, NORMAL_X, NORMAL_Y, NORMAL_Z, OFFSET, TAPS
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, MAX_RESPONSE
 
 MARGIN = TAPS * shape.WIDE_SPACING
 _ZERO = np.float32(0)

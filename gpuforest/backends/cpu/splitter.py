@@ -13,7 +13,7 @@ from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.layout import FEATURE, NODE, padded_width
 from gpuforest.backends.levels import OPEN_NODE, RUN, Level, Search, Splits, Splitter
 from gpuforest.backends.samples import Gain
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _BUCKETS = 1 << 14  # of the counting sort that puts rows roughly in frame order
 

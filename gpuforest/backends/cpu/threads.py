@@ -17,8 +17,8 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from gpuforest.base.arrays import Array
-from gpuforest.base.parallel import Item, Result
+from gpuforest.core.arrays import Array
+from gpuforest.core.parallel import Item, Result
 
 _PIECES_PER_THREAD = 4  # evens out the load when one thread is held up
 _SMALLEST_PIECE = 4096  # rows; less work than this is not worth waking a thread for

@@ -25,8 +25,8 @@ from gpuforest.backends.cpu.vectors import (
     truncate,
     where,
 )
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, MAX_RADIUS_PX, MAX_TREE_DEPTH
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, MAX_RADIUS_PX, MAX_TREE_DEPTH
 
 SMALLEST_GROUP = 2 * LANES
 _FEW_TREES = 8  # more than this seldom all agree

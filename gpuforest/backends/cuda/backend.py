@@ -18,8 +18,8 @@ from gpuforest.backends.cuda.splitter import CudaSplitter
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.errors import DeviceError
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.errors import DeviceError
 
 _LARGEST_BATCH = 4 << 30
 _LARGEST_CHUNK = 256 << 20  # two are pinned on the host

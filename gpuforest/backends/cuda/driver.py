@@ -12,8 +12,8 @@ import numpy as np
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, kernel_source
 from gpuforest.backends.cuda.transfers import CupyLane, UploadSlot, Work
 from gpuforest.backends.cupy_import import first_line, import_cupy
-from gpuforest.base.arrays import Array, DeviceArray
-from gpuforest.base.errors import DeviceError
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.errors import DeviceError
 
 _LARGEST_STAGED = 16 << 20
 _MEMINFO = Path("/proc/meminfo")

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuforest.backends.cuda.launching import Launcher
 from gpuforest.backends.samples import Frames
-from gpuforest.base.arrays import DeviceArray
+from gpuforest.core.arrays import DeviceArray
 
 
 class Chunk(NamedTuple):

@@ -10,7 +10,7 @@ from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import N_PASSES, Refinement
 from gpuforest.backends.shape import N_FIELDS, N_SCENE_FIELDS, Optics
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 # Shared memory, as the kernels lay it out.
 _SCENE_SHARED_BYTES = 2560

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuforest.backends.cuda.launching import SHARED_BYTES, WARP, Launcher
 from gpuforest.backends.layout import STORED_TYPES, Answer, Decision, Forest, Grid, probe_span
-from gpuforest.base.arrays import DeviceArray
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import DeviceArray
+from gpuforest.core.limits import NO_LABEL
 
 _MOST_THREADS = 128  # in a block of `label_frames`, whose threads end at very different times
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cuda.driver import Driver
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 WARP = 32
 SHARED_BYTES = 48 << 10  # what every card gives a block without being asked

@@ -9,7 +9,7 @@ from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.layout import NODE
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, RUN, Level, Round, Search, Splits, Splitter
 from gpuforest.backends.samples import GRADIENT, Gain
-from gpuforest.base.arrays import DeviceArray
+from gpuforest.core.arrays import DeviceArray
 
 # These mirror kernels/splitting.cuh and kernels/children.cuh.
 _CELLS = 512

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.exchange import aligned_copy
-from gpuforest.base.arrays import Array, DeviceArray
+from gpuforest.core.arrays import Array, DeviceArray
 
 Work = Callable[..., tuple[DeviceArray, ...]]
 

@@ -9,9 +9,9 @@ from gpuforest.backends.reference import boosting, labelling, probing, sampling
 from gpuforest.backends.reference.images import ReferenceImages
 from gpuforest.backends.reference.splitter import ReferenceSplitter
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import below, derive
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import below, derive
+from gpuforest.core.limits import NO_LABEL
 
 
 class ReferenceBackend(Backend):

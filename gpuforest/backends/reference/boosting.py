@@ -14,7 +14,7 @@ from gpuforest.backends.layout import (
     Tree,
 )
 from gpuforest.backends.samples import Samples
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 _ONE = 1 << PROBABILITY_BITS
 

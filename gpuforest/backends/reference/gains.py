@@ -9,8 +9,8 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import LEAST_SHARE, xlog2x
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT, Gain
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import MAX_RESPONSE
 
 
 @dataclass(frozen=True, eq=False)

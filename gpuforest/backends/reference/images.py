@@ -7,7 +7,7 @@ from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.reference import labelling, refinement, shape
 from gpuforest.backends.refinement import Refinement
 from gpuforest.backends.shape import Optics
-from gpuforest.base.arrays import Array
+from gpuforest.core.arrays import Array
 
 
 class ReferenceImages(Images):

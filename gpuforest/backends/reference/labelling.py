@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuforest.backends.layout import LARGEST_GAP, Decision
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, NO_LABEL
 
 
 def convert_depth(stored: Array, scale: float) -> tuple[Array, Array]:

@@ -14,8 +14,8 @@ from gpuforest.backends.layout import (
     sources_of,
 )
 from gpuforest.backends.samples import Frames
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, MAX_RESPONSE
 
 
 def probe(frames: Frames, pixels: Array, plane: Array, offset_x: Array, offset_y: Array) -> Array:

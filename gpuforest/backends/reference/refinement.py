@@ -17,8 +17,8 @@ from gpuforest.backends.refinement import (
     SHARE_BITS,
     Refinement,
 )
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR
 
 
 def pick_pixels(depth: Array, stride: int) -> Array:

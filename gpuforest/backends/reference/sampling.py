@@ -4,9 +4,9 @@ import numpy as np
 
 from gpuforest.backends.layout import PIXEL, probe_radius
 from gpuforest.backends.samples import Draw, Frames, Samples
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import below, derive
-from gpuforest.base.limits import NO_LABEL
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import below, derive
+from gpuforest.core.limits import NO_LABEL
 
 
 def _draw_group(places: Array, count: int, key: Array) -> Array:

@@ -10,8 +10,8 @@ from gpuforest.backends.levels import SUM_BITS, Level, Round, Search, Splits
 from gpuforest.backends.reference.gains import Histograms, pick_thresholds, split_gains
 from gpuforest.backends.reference.probing import response
 from gpuforest.backends.samples import GRADIENT_SIZE, HESSIAN, WEIGHT, Gain
-from gpuforest.base.arrays import Array, count_within
-from gpuforest.base.draws import Purpose, below, derive
+from gpuforest.core.arrays import Array, count_within
+from gpuforest.core.draws import Purpose, below, derive
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ import numpy as np
 from gpuforest.backends import shape
 from gpuforest.backends.layout import PLANE_ZERO
 from gpuforest.backends.shape import Optics
-from gpuforest.base.arrays import Array
-from gpuforest.base.limits import FAR, MAX_RESPONSE
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR, MAX_RESPONSE
 
 _ONE = np.float32(1)
 

@@ -7,8 +7,8 @@ from gpuforest.backends.levels import OPEN_NODE, RUN, Level, Search, Splits, Spl
 from gpuforest.backends.reference import screening
 from gpuforest.backends.reference.probing import response
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT, Gain, Targets
-from gpuforest.base.arrays import Array
-from gpuforest.base.draws import Purpose, derive
+from gpuforest.core.arrays import Array
+from gpuforest.core.draws import Purpose, derive
 
 
 def node_values(targets: Targets, runs: Array, totals: Array, parents: Array) -> Array:

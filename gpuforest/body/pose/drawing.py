@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from gpuforest.base.errors import InputError
 from gpuforest.body.parts import BONES, JOINT_NAMES
+from gpuforest.core.errors import InputError
 
 #: Joints less sure than this are guesses at something hidden, and are left out.
 LEAST_CONFIDENCE = 0.1

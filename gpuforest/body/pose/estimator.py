@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.base import on_host
-from gpuforest.base import checks
-from gpuforest.base.arrays import Array
-from gpuforest.base.errors import InputError, InputWarning
 from gpuforest.body.parts import PART_NAMES
 from gpuforest.body.pose.finder import JointFinder
-from gpuforest.data.depth import has_reading, to_units
-from gpuforest.ensembles.model import Model
-from gpuforest.labelling.frames import as_frames
-from gpuforest.labelling.options import LabelOptions, check_centre
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.depth.units import has_reading, to_units
+from gpuforest.models.labelling.frames import as_frames
+from gpuforest.models.labelling.options import LabelOptions, check_centre
+from gpuforest.models.model import Model
 
 #: A frame shows more than one person's body if its readings cover more than either of these.
 _LARGEST_BODY_M2 = 2.5

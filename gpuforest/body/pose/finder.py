@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuforest.base import checks
-from gpuforest.base.container import Member
-from gpuforest.base.errors import InputError, InputWarning
-from gpuforest.base.families import DEPTH_ONLY, needs_depth
-from gpuforest.base.parallel import map_ahead
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.parts import BACKGROUND_NAME, JOINT_NAMES, PART_NAMES
 from gpuforest.body.pose.assembly import assemble
 from gpuforest.body.pose.modes import find_modes
+from gpuforest.core import checks
+from gpuforest.core.container import Member
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import DEPTH_ONLY, needs_depth
+from gpuforest.core.parallel import map_ahead
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.scans import find_box
-from gpuforest.ensembles.model import Model
+from gpuforest.models.model import Model
 
 #: Learnt on simulated frames, for datasets that come without joints.
 _BUILT_IN_MM = (102, 67, 168, 125, *(65, 49, 30, 32) * 2, *(122, 64, 56, 83) * 2)

@@ -11,7 +11,6 @@ from typing_extensions import Self
 
 from gpuforest.backends.reference.shape import find_scene, fit_cells
 from gpuforest.backends.shape import Optics
-from gpuforest.base.errors import InputError
 from gpuforest.body.parts import BACKGROUND, UNLABELLED
 from gpuforest.body.simulation.actors import draw_actor, draw_props
 from gpuforest.body.simulation.clutter import UNREADABLE
@@ -21,10 +20,11 @@ from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.sensor import draw_sensor, sense
 from gpuforest.body.simulation.viewpoint import Camera
-from gpuforest.data.camera import COMMON_CAMERA
-from gpuforest.data.depth import MILLIMETRE, has_reading, to_units
-from gpuforest.data.description import Overrides
-from gpuforest.data.folders import find_depth
+from gpuforest.core.errors import InputError
+from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
+from gpuforest.data.layouts.description import Overrides
+from gpuforest.data.layouts.folders import find_depth
 
 MOST_BACKGROUNDS = 200  # a longer recording is thinned
 _FLOOR_M = 0.08  # a point this near the floor's plane is floor

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.extras import import_extra
+from gpuforest.core.errors import InputError
+from gpuforest.core.extras import import_extra
 
 #: Faster clips are thinned to about this rate: the frames between would be dropped as duplicates.
 _KEPT_RATE_HZ = 30

@@ -16,7 +16,7 @@ from gpuforest.body.simulation.actors import (
     dress,
     make_actor,
 )
-from gpuforest.body.simulation.afterwards import record
+from gpuforest.body.simulation.artefacts import record
 from gpuforest.body.simulation.clutter import UNREADABLE
 from gpuforest.body.simulation.frames import SimulatedFrame, visible_joints
 from gpuforest.body.simulation.interior import draw_interior, draw_mounted_camera, place_in_view

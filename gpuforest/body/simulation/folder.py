@@ -6,14 +6,14 @@ import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gpuforest.base.errors import InputError
-from gpuforest.base.files import write_atomically
-from gpuforest.base.provenance import Kind, png_kind
-from gpuforest.base.writer import Writer
 from gpuforest.body import joint_files
-from gpuforest.data import description
-from gpuforest.data.folders import SIMULATED_STORE
-from gpuforest.data.storefile import is_intact_store
+from gpuforest.core.errors import InputError
+from gpuforest.core.files import write_atomically
+from gpuforest.core.provenance import Kind, png_kind
+from gpuforest.core.writer import Writer
+from gpuforest.data.layouts import description
+from gpuforest.data.layouts.folders import SIMULATED_STORE
+from gpuforest.data.store.file import is_intact_store
 
 Record: TypeAlias = dict[str, Any]  # the settings, with the number of "frames"
 

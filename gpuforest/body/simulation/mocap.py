@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpuforest.base.errors import InputError
 from gpuforest.body.parts import SIDES
 from gpuforest.body.simulation.bvh import Clip, read_clip
 from gpuforest.body.simulation.retarget import LIMBS, retarget
 from gpuforest.body.simulation.skeleton import REST_PIVOTS, place_pivots
+from gpuforest.core.errors import InputError
 
 #: What skeletons call each joint, best first. The order settles clashes: "LeftShoulder" is the collar bone
 #: where there is also a "LeftArm", and "LeftLeg" is the knee.

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpuforest.base.errors import InputError
 from gpuforest.body.parts import SIDES
 from gpuforest.body.simulation.bvh import Clip
 from gpuforest.body.simulation.skeleton import BONE, BONE_COUNT, bone_on
+from gpuforest.core.errors import InputError
 
 #: Each limb's first bone on the rig, and the three joints that define the limb.
 LIMBS = {"upper_arm": ("shoulder", "elbow", "wrist"), "thigh": ("hip", "knee", "ankle")}

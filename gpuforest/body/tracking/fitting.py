@@ -1,0 +1,230 @@
+"""Learning offset votes: grow trees on cut-outs of people, then fit their leaves' codes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuforest.backends.layout import PIXEL
+from gpuforest.backends.samples import DeviceFrames
+from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
+from gpuforest.body.tracking.calibration import calibrate
+from gpuforest.body.tracking.descent import Descent, Lessons
+from gpuforest.body.tracking.detector import Detector
+from gpuforest.body.tracking.examples import Example, make_examples
+from gpuforest.body.tracking.truth import TrueFrame, require_joints, true_frames
+from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes
+from gpuforest.core import checks
+from gpuforest.core.draws import Purpose
+from gpuforest.core.errors import InputError
+from gpuforest.core.progress import stage
+from gpuforest.data.dataset import Dataset, require_dataset
+from gpuforest.models.methods.boosting import GradientBoosting
+from gpuforest.models.model import Model
+from gpuforest.training.training_set import TrainingSet
+from gpuforest.training.trees.tree import Trees
+
+_HELD_OUT_EVERY = 5
+_REACH_M = 1.0
+_SHORTEST_M = 0.03
+#: How many pixels are drawn from a cut-out of no one, and of someone by the cosine at which they face us.
+_DECOY_EMPHASIS = 0.5
+_FACING_EMPHASIS = (-1.0, 0.0, 0.8, 1.0), (3.0, 2.0, 1.0, 0.7)
+_SHOULDERS = [JOINT_NAMES.index("left_shoulder"), JOINT_NAMES.index("right_shoulder")]
+_SAMPLES_A_LEAF = 6  # at least, when a tree is grown
+#: How densely each class is sampled. Arms are small, and the hardest to place.
+_DENSITIES = np.array(
+    [
+        3.0 if name.endswith(("hand", "wrist")) else 2.0 if name.endswith(("elbow", "forearm")) else 1.0
+        for name in PART_NAMES
+    ]
+    + [0.7]
+)
+
+
+@dataclass(frozen=True)
+class VoteSettings:
+    """How large the votes are, and how long they are fitted for."""
+
+    n_trees: int = 24
+    max_leaves: int = 2000  #: in a tree
+    code_length: int = 64  #: an even number
+    width: int = 192  #: of the decoder's two inner layers
+    tree_samples: int = 1_000_000
+    #: Each pass draws about this many new pixels from each cut-out.
+    pixels: int = 60
+    passes: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("n_trees", "width", "tree_samples", "pixels", "passes"):
+            checks.whole_number(name, getattr(self, name), 1)
+        checks.whole_number("max_leaves", self.max_leaves, 2, 1 << 16)
+        checks.whole_number("seed", self.seed, 0)
+        if checks.whole_number("code_length", self.code_length, 2, 254) % 2:
+            raise InputError(f"`code_length` is {self.code_length}; it must be even")
+
+
+def gather_examples(model: Model, frames: Iterable[TrueFrame], seed: int) -> list[Example]:
+    """The frames' cut-outs, each followed by its mirror image."""
+    detector = Detector(model)
+    rng = np.random.default_rng(seed)
+    examples = [
+        each
+        for frame in frames
+        for one in make_examples(frame, detector, rng)
+        for each in (one, one.mirrored())
+    ]
+    if not any(example.people.any() for example in examples):
+        raise InputError(
+            "the model finds no one who has joints in these frames, so there are no votes to fit"
+        )
+    return examples
+
+
+def _booster(model: Model, settings: VoteSettings, n_trees: int) -> GradientBoosting:
+    return GradientBoosting(
+        n_estimators=n_trees,
+        max_depth=settings.max_leaves.bit_length() + 1,
+        max_leaf_nodes=settings.max_leaves,
+        min_samples_leaf=_SAMPLES_A_LEAF,
+        features=("depth",),
+        refine=False,
+        subsample=0.15,
+        validation_fraction=0,
+        min_offset=_SHORTEST_M,
+        max_offset=_REACH_M,
+        random_state=settings.seed,
+        device=model.backend,
+    )
+
+
+def store_examples(
+    model: Model, examples: Sequence[Example], settings: VoteSettings, progress: bool
+) -> TrainingSet:
+    depth, parts, focals = zip(*((e.view.depth_mm, e.parts, e.view.focal_px) for e in examples), strict=True)
+    return _booster(model, settings, 1).prepare(Dataset.from_arrays(depth, parts, focals), progress=progress)
+
+
+def grow_trees(model: Model, training: TrainingSet, settings: VoteSettings) -> Trees:
+    """Boosted to tell parts apart: two thirds with the classes evened out, and the rest as they come."""
+    n_plain = settings.n_trees // 3
+    # Evening out takes a pixel of every class from each cut-out, so only some cut-outs can be used.
+    every = max(training.n_frames * training.n_classes // settings.tree_samples, 1) | 1
+    some = training.in_use & (np.arange(len(training.in_use)) % every == 0)
+    runs = (
+        (settings.n_trees - n_plain, replace(training, balanced=True, in_use=some)),
+        (n_plain, replace(training, balanced=False, seed=training.seed + 1)),
+    )
+    grown = []
+    for n_trees, run in runs:
+        if n_trees:
+            booster = _booster(model, settings, n_trees)
+            booster.train_on(replace(run, pixels=min(max(settings.tree_samples // run.n_frames, 1), 500)))
+            grown.append(replace(booster.grown.trees, values=booster.grown.trees.values[:, :0]))
+    return Trees.join(grown).in_order()
+
+
+def _emphasis(example: Example) -> float:
+    """Few people have their backs to the camera, and the votes would otherwise take all to face it."""
+    owner = int((example.people * (example.view.depth_mm > 0)).max())
+    if not owner:
+        return _DECOY_EMPHASIS
+    across_m = np.subtract(*example.joints_m[owner - 1, _SHOULDERS])
+    facing = across_m[0] / np.linalg.norm(across_m)
+    return float(np.interp(np.nan_to_num(facing, nan=1), *_FACING_EMPHASIS))
+
+
+def _quota(training: TrainingSet, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(cut-outs, classes) pixels to draw, which come to about (cut-outs,) `pixels`."""
+    counts = training.store.class_counts
+    values = training.store.classes.values
+    wanted = counts * _DENSITIES[values]
+    wanted *= pixels[:, None] / np.maximum(wanted.sum(axis=1, keepdims=True), 1)
+    return np.minimum(wanted + rng.random(wanted.shape), counts).astype(np.int64)
+
+
+def draw_lessons(
+    training: TrainingSet,
+    frames: DeviceFrames,
+    examples: Sequence[Example],
+    trees: Trees,
+    quota: np.ndarray,
+    number: int,
+) -> Lessons:
+    store = training.store
+    samples = training.draw(frames, quota, Purpose.PIXELS, number + 1)
+    leaves = np.empty((len(trees), len(samples)), np.uint16)
+    for i in range(len(trees)):
+        tree = trees[i : i + 1]
+        leaves[i] = (np.cumsum(tree.nodes["child"] == 0) - 1).take(
+            training.find_leaves(frames, samples, tree)
+        )
+    pixels = training.backend.get_records(samples.pixels, PIXEL)
+    frame = pixels["frame"]
+    centres_px = np.array([example.view.centre_px for example in examples]) - store.corners
+    points_m = np.ones((len(pixels), 3), np.float32)
+    for axis, name in enumerate("xy"):
+        points_m[:, axis] = (pixels[name] - centres_px[frame, axis]) / store.focal_px[frame]
+    points_m *= pixels["depth"][:, None] / np.float32(1000)
+    people = training.values_at([example.people for example in examples], samples).astype(np.int32)
+    counts = np.array([len(example.joints_m) for example in examples])
+    no_one = np.full((1, *examples[0].joints_m.shape[1:]), np.nan)
+    joints_m = np.concatenate([no_one, *(example.joints_m for example in examples)], dtype=np.float32)
+    owners = (people + (np.cumsum(counts) - counts)[frame]) * (people > 0)
+    parts = store.classes.values.take(training.backend.get(samples.labels))
+    starts = np.flatnonzero(np.diff(frame, prepend=-1, append=-1))
+    areas = 1 / _DENSITIES[parts]
+    shares = (areas / np.bincount(frame, areas)[frame]).astype(np.float32)
+    return Lessons(np.ascontiguousarray(leaves.T), parts, points_m, owners, joints_m, starts, shares)
+
+
+def fit_codes(
+    training: TrainingSet, examples: Sequence[Example], trees: Trees, settings: VoteSettings
+) -> OffsetVotes:
+    """Votes whose confidences are still to be calibrated."""
+    frames = training.place_frames(quietly=True)
+    rng = np.random.default_rng(settings.seed)
+    pixels = settings.pixels * np.array([*map(_emphasis, examples)])
+    quotas = [_quota(training, pixels, rng).astype(np.int32) for _ in range(settings.passes)]
+    n_leaves = np.add.reduceat(trees.nodes["child"] == 0, trees.roots, dtype=np.int64)
+    n_samples = sum(int(quota.sum()) for quota in quotas)
+    descent = Descent(n_leaves, settings.code_length, settings.width, n_samples, settings.seed)
+    with stage("Fitting votes", settings.passes, training.progress) as advance:
+        for number, quota in enumerate(quotas):
+            descent.learn(draw_lessons(training, frames, examples, trees, quota, number))
+            advance(number + 1)
+    unknown = np.zeros(N_PERSON_WEIGHTS, np.float32), np.zeros(N_JOINT_WEIGHTS, np.float32)
+    return OffsetVotes(trees, training.scales.reach, *descent.rounded(), *unknown)
+
+
+def learn_votes(
+    model: Model,
+    frames: Iterable[TrueFrame],
+    held_out: Iterable[TrueFrame],
+    settings: VoteSettings,
+    progress: bool = False,
+) -> OffsetVotes:
+    """Votes for the people whom `model` detects in `frames`, with confidences from those `held_out`."""
+    examples = gather_examples(model, frames, settings.seed)
+    training = store_examples(model, examples, settings, progress)
+    votes = fit_codes(training, examples, grow_trees(model, training, settings), settings)
+    return calibrate(model, votes, held_out)
+
+
+def fit_votes(
+    model: Model, data: Dataset, settings: VoteSettings | None = None, *, progress: bool = False
+) -> Model:
+    """Gives a trained model offset votes of its own, which `save` then keeps and `PeopleTracker` uses.
+
+    `data` needs a `joints.csv`, and masks of body parts or of a class named "person". The last fifth of its
+    frames are held out, to calibrate the confidences.
+    """
+    require_dataset(data)
+    people = require_joints(data)
+    first_held = len(data) - max(len(data) // _HELD_OUT_EVERY, 1)
+    frames, held_out = (
+        true_frames(data, people, range(*ends)) for ends in ((0, first_held), (first_held, len(data)))
+    )
+    model.additions["votes"] = learn_votes(model, frames, held_out, settings or VoteSettings(), progress)
+    return model

@@ -1,0 +1,130 @@
+"""Frames in which it is known who is where, from the simulator or from a dataset."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+from typing_extensions import Self
+
+from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_people
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, UNLABELLED
+from gpuforest.body.scores import no_joints
+from gpuforest.body.simulation.frames import SimulatedFrame
+from gpuforest.body.tracking.detector import PERSON_NAME
+from gpuforest.body.tracking.nearness import PART_ENDS
+from gpuforest.body.tracking.view import View
+from gpuforest.core.errors import InputError
+from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.frames import Frame
+from gpuforest.data.masks.classes import ignored_codes
+from gpuforest.data.masks.stored import UNLABELLED as NO_CODE
+from gpuforest.data.masks.stored import Code
+
+#: In a mask of parts: someone's, but of which part is not known.
+SOME_PART = UNLABELLED - 1
+_BLACK = (0, "#000000")
+
+
+@dataclass(frozen=True)
+class TrueFrame:
+    view: View
+    parts: np.ndarray  #: (H, W) uint8 body parts, BACKGROUND or UNLABELLED
+    people: np.ndarray  #: (H, W) uint8: 0, or one more than a row of `joints_m`
+    joints_m: np.ndarray  #: (people, J, 3); NaN where unknown
+
+    @classmethod
+    def simulated(cls, frame: SimulatedFrame) -> Self:
+        height, width = frame.depth_mm.shape
+        view = View(frame.depth_mm, frame.focal_px, (width / 2, height / 2))
+        if frame.people is None:
+            return cls(view, frame.parts, (frame.parts < BACKGROUND).astype(np.uint8), frame.joints_m[None])
+        return cls(view, frame.parts, frame.people, frame.joints_m)
+
+    @classmethod
+    def by_joints(cls, view: View, parts: np.ndarray, joints_m: np.ndarray) -> Self:
+        """Each pixel of a body goes to whoever has the nearest part, and SOME_PART becomes that part."""
+        people = np.zeros(parts.shape, np.uint8)
+        parts = parts.copy()
+        places = np.flatnonzero((parts < BACKGROUND) | (parts == SOME_PART))
+        middles_m = joints_m[:, PART_ENDS].mean(axis=2).reshape(-1, 3)
+        (known,) = np.isfinite(middles_m).all(axis=1).nonzero()
+        if len(known):
+            nearest = known[KDTree(middles_m[known]).query(view.points_m(places))[1]]
+            owners, guesses = np.divmod(nearest, len(PART_NAMES))
+            people.flat[places] = owners + 1
+            parts.flat[places] = np.where(parts.take(places) == SOME_PART, guesses, parts.take(places))
+        parts[parts == SOME_PART] = UNLABELLED
+        return cls(view, parts, people, joints_m)
+
+    def reduced(self, step: int) -> Self:
+        grid = np.s_[::step, ::step]
+        return type(self)(self.view.reduced(step), self.parts[grid], self.people[grid], self.joints_m)
+
+
+def view_of(frame: Frame) -> View:
+    """Of a dataset's frame that was read in millimetres."""
+    height, width = frame.depth.shape
+    source = frame.source
+    centre_px = (source.camera and source.camera.centre_px) or (width / 2, height / 2)
+    return View(frame.depth, source.focal_px or COMMON_CAMERA.assume_focal(width), centre_px)
+
+
+def parts_of(frame: Frame, data: Dataset) -> np.ndarray:
+    """(H, W) uint8 from a frame's mask: body parts, SOME_PART, BACKGROUND or UNLABELLED.
+
+    Classes go by their names. In masks that name none, 0 or black is no one and all else is someone.
+    """
+    declared = data.description.classes
+    named: dict[Code | None, int] = {}
+    for each in declared:
+        otherwise = SOME_PART if each.name.lower() == PERSON_NAME else BACKGROUND
+        part = PART_NAMES.index(each.name) if each.name in PART_NAMES else otherwise
+        named |= {each.value: part, each.colour: part}
+    if declared and set(named.values()) == {BACKGROUND}:
+        raise InputError(f"{data.origin} has no body parts and no class named {PERSON_NAME!r}; name one that")
+    ignored = {NO_CODE, *ignored_codes(data.ignore, declared)} | ({UNLABELLED} - named.keys())
+
+    def part_of(code: Code) -> int:
+        if code in ignored:
+            return UNLABELLED
+        return named.get(code, BACKGROUND if declared or code in _BLACK else SOME_PART)
+
+    table = np.array([*map(part_of, frame.mask.codes), UNLABELLED], np.uint8)
+    return np.where(frame.depth > 0, table.take(frame.mask.index, mode="clip"), np.uint8(UNLABELLED))
+
+
+def true_joints(folder: Path, names: Sequence[str]) -> list[dict[str, np.ndarray]] | None:
+    """For each frame, the (J, 3) joints of each person by name; or None if the folder has no joints."""
+    if (found := find_joint_file(folder)) is None:
+        return None
+    path, prefix = found
+    people = read_people(path, [prefix + name for name in names])
+    if any(people):
+        return people
+    if prefix:  # a file that lies above may be for another split
+        return None
+    raise no_joints(path, folder, names[0])
+
+
+def stacked(people: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.reshape([*people.values()], (-1, len(JOINT_NAMES), 3))
+
+
+def require_joints(data: Dataset) -> list[dict[str, np.ndarray]]:
+    if (people := true_joints(Path(data.origin), data.names)) is None:
+        raise InputError(
+            f"votes are fitted to joints, and {data.origin} has no {FILE_NAME} for its frames; "
+            f"add one with the columns {','.join(COLUMNS)}"
+        )
+    return people
+
+
+def true_frames(
+    data: Dataset, people: Sequence[Mapping[str, np.ndarray]], numbers: Sequence[int]
+) -> Iterator[TrueFrame]:
+    for i in numbers:
+        frame = data.frame(i)
+        yield TrueFrame.by_joints(view_of(frame), parts_of(frame, data), stacked(people[i]))

@@ -1,0 +1,51 @@
+"""The families of features that a model may use, and what each needs a frame to have.
+
+Any other name is that of a plane of the user's own.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from gpuforest.core.errors import InputError
+
+DEPTH = "depth"
+SHAPE = "shape"
+COLOUR = "colour"
+INFRARED = "infrared"
+BUILT_IN = DEPTH, SHAPE, COLOUR, INFRARED
+DEPTH_ONLY = (DEPTH,)
+DEFAULT_FAMILIES = DEPTH, SHAPE
+MAX_OWN_PLANES = 64
+
+Families: TypeAlias = tuple[str, ...]
+
+_SPELLINGS = {"color": COLOUR, "rgb": COLOUR, "ir": INFRARED}
+
+
+def check_families(name: str, value: Any) -> Families:
+    """From "depth,shape" or a list of names. The order in which they are given changes nothing."""
+    given = value.split(",") if isinstance(value, str) else value
+    names = list(given) if isinstance(given, list | tuple | set | frozenset) else []
+    if not names or not all(isinstance(each, str) and re.fullmatch(r"\s*[\w-]+\s*", each) for each in names):
+        raise InputError(
+            f"`{name}` is {value!r}; list some of {', '.join(BUILT_IN)}, or your own planes' names"
+        )
+    families = in_order(_SPELLINGS.get(each.strip(), each.strip()) for each in names)
+    if len(set(families) - set(BUILT_IN)) > MAX_OWN_PLANES:
+        raise InputError(f"`{name}` has more than {MAX_OWN_PLANES} planes of your own")
+    return value if isinstance(value, tuple) and value == families else families
+
+
+def in_order(families: Iterable[str]) -> Families:
+    present = set(families)
+    return *(each for each in BUILT_IN if each in present), *sorted(present - set(BUILT_IN))
+
+
+def needs_depth(families: Families) -> bool:
+    return DEPTH in families or SHAPE in families
+
+
+def channels_of(families: Families) -> tuple[str, ...]:
+    """The images that a frame must have besides its depth."""
+    return tuple(each for each in families if each not in (DEPTH, SHAPE))

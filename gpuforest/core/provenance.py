@@ -1,0 +1,134 @@
+"""Telling a file that gpuforest wrote, and that no one has changed since, from any other.
+
+A file carries its own hash where its format has room for one. The hashes of all other files are listed in a
+hidden ledger in their folder.
+"""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL.PngImagePlugin import putchunk
+
+from gpuforest.core.container import FORMAT_VERSION, read_members
+from gpuforest.core.errors import InputError
+
+LEDGER_NAME = ".gpuforest-written"
+UNFINISHED = ""  # the digest of a file that is still growing
+_LEDGER_TITLE = b"gpuforest may replace these files for as long as they have these hashes."
+_PNG_END_BYTES = 12  # the IEND chunk
+_SEALED_END_BYTES = 50  # that, and the seal before it
+_DIGEST_DIGITS = 16
+_PIECE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a file was written as. It is replaced only by its own kind, so a prediction never replaces truth.
+
+    `Kind("point cloud")` is enough for any format, and keeps such files in the ledger.
+    """
+
+    name: str
+    is_listed: bool = True  # in the ledger
+    recognises: Callable[[Path], bool] = lambda path: False  # a file of which the ledger has no hash
+    seal: Callable[[bytes], bytes] = lambda content: content
+    refusal: str = ""  # what to say of any other file, in place of the usual words
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_DIGITS]
+
+
+def digest_of(path: Path) -> str:
+    total = hashlib.sha256()
+    with path.open("rb") as file:
+        while piece := file.read(_PIECE_BYTES):
+            total.update(piece)
+    return total.hexdigest()[:_DIGEST_DIGITS]
+
+
+def _sealed_kind(name: str, seal_of: Callable[[bytes], bytes], end_bytes: int) -> Kind:
+    """The seal holds a hash of all before it, and only the format's last `end_bytes` follow it."""
+    seal_bytes = len(seal_of(b""))
+
+    def seal(content: bytes) -> bytes:
+        body = content[: len(content) - end_bytes]
+        return body + seal_of(body) + content[len(body) :]
+
+    def recognises(path: Path) -> bool:
+        content = path.read_bytes()
+        end = len(content) - end_bytes
+        return content == seal(content[: end - seal_bytes] + content[end:])
+
+    return Kind(name, False, recognises, seal)
+
+
+def png_kind(name: str, salt: bytes) -> Kind:
+    """PNG files that end in a text chunk with their hash. Each such kind needs a `salt` of its own."""
+
+    def seal_of(body: bytes) -> bytes:
+        chunk = io.BytesIO()
+        putchunk(chunk, b"tEXt", b"gpuforest\0" + _digest(salt + body).encode())
+        return chunk.getvalue()
+
+    return _sealed_kind(name, seal_of, _PNG_END_BYTES)
+
+
+def _is_model(path: Path) -> bool:
+    """Its checksum is tested, and its members are left as its own format version has them."""
+    with suppress(InputError):
+        members = read_members(path, upgrades=dict.fromkeys(range(1, FORMAT_VERSION), tuple))
+        return len(members) > 1  # a checkpoint's files have one
+    return False
+
+
+MODEL = Kind("model", False, _is_model)
+#: Any PNG result that can be made again: labels, overlays, previews and plots.
+PICTURE = png_kind("picture", b"")
+PAGE = _sealed_kind("report", lambda body: f"\n<!-- gpuforest {_digest(body)} -->\n".encode(), 0)
+
+
+def is_result(path: Path) -> bool:
+    """Whether a file is an unchanged PICTURE. Readers pass over one that would spoil its dataset."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-_SEALED_END_BYTES, os.SEEK_END)
+        return b"gpuforest\0" in file.read() and PICTURE.recognises(path)
+    return False
+
+
+class Ledger:
+    """One folder's list of files. Lines are only added, so runs can share it. A name's last line counts."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / LEDGER_NAME
+        self._entries: dict[str, tuple[str, str]] = {}
+        self._n_bytes_read = 0
+
+    def entry(self, name: str) -> tuple[str, str] | None:
+        """The kind's name and the digest with which a file was last written."""
+        with suppress(OSError), self._path.open("rb") as file:
+            file.seek(self._n_bytes_read)
+            for line in file:
+                with suppress(ValueError, TypeError):  # the title, or a line that a full disk cut short
+                    listed, kind, digest = json.loads(line)
+                    self._entries[listed] = kind, digest
+            self._n_bytes_read = file.tell()
+        return self._entries.get(name)
+
+    def add(self, name: str, kind: Kind, digest: str) -> None:
+        """A failure is let pass: the file itself is whole, and only replacing it will need `overwrite`."""
+        if self._path.is_symlink() or self.entry(name) == (kind.name, digest):
+            return
+        with suppress(OSError), self._path.open("a+b", buffering=0) as file:
+            file.seek(0)
+            title = file.read(len(_LEDGER_TITLE))
+            if _LEDGER_TITLE.startswith(title):
+                file.seek(0, os.SEEK_END)
+                line = json.dumps([name, kind.name, digest]).encode()
+                file.write(_LEDGER_TITLE[len(title) :] + b"\n" + line)

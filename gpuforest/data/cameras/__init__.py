@@ -1,0 +1,1 @@
+"""The files that describe a camera, and the checks that it fits the frames."""

@@ -1,0 +1,188 @@
+"""The files in which cameras' own tools, calibration tools and public datasets describe a camera."""
+
+import csv
+import json
+import re
+import warnings
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import yaml
+
+from gpuforest.core import checks
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.cameras.calibration import Calibration, Intrinsics
+
+BOP_FILE_NAME = "scene_camera.json"
+_MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix", "cameramatrix", "intrinsics")
+_NESTING_KEYS = ("intrinsic", "intrinsics", "projection_parameters", "cam0", "camera")
+_SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("xres", "yres"), ("w", "h"))
+_BOP_CAMERA_KEYS = {"cx", "cy", "depth_scale", "fx", "fy", "height", "width"}
+_VIEWER_KEYS = {"resolution x": "width", "resolution y": "height"}
+# The Azure Kinect's frame sizes. Each is cut from a binned sensor of this size, at this offset.
+_AZURE_MODES = {
+    "CALIBRATION_CameraPurposeDepth": {
+        (640, 576): ((1024, 1024), (192, 180)),
+        (320, 288): ((512, 512), (96, 90)),
+        (512, 512): ((512, 512), (0, 0)),
+        (1024, 1024): ((1024, 1024), (0, 0)),
+    },
+    "CALIBRATION_CameraPurposePhotoVideo": {
+        **{(w, w * 9 // 16): ((w, w * 3 // 4), (0, w * 3 // 32)) for w in (1280, 1920, 2560, 3840)},
+        **{(w, w * 3 // 4): ((w, w * 3 // 4), (0, 0)) for w in (2048, 4096)},
+    },
+}
+_FORMS = "it must hold fx, fy, ppx and ppy (or cx and cy), or an intrinsic_matrix, cam_K, K or camera_matrix"
+
+
+def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
+    """fx, fy, x and y, from those four or from a 3×3, 3×4 or 4×4 matrix, whose zeros show its order."""
+    if isinstance(numbers, dict):
+        numbers = numbers["data"]
+    k = [float(number) for number in re.findall(r"[^\s,;\[\]]+", str(numbers).replace("'", ""))]
+    if len(k) == 4:
+        return k[0], k[1], k[2], k[3]
+    if len(k) in (12, 16):
+        k = k[0:3] + k[4:7] + k[8:11]
+    if len(k) == 9 and k[6:] == [0, 0, 1]:
+        return k[0], k[4], k[2], k[5]
+    if len(k) == 9 and k[2::3] == [0, 0, 1]:
+        return k[0], k[4], k[6], k[7]
+    raise ValueError(f"{numbers} is neither fx fy ppx ppy nor a 3×3 camera matrix, or a 4×4 one")
+
+
+def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> Intrinsics:
+    """Its numbers are shares of the sensor. Depth of a colour mode's size was moved to the colour camera."""
+    modes = []
+    for purpose, sizes in _AZURE_MODES.items():
+        for camera in (camera for camera in cameras if camera["Purpose"] == purpose):
+            x, y, fx, fy = camera["Intrinsics"]["ModelParameters"][:4]
+            for size, ((width, height), (left, top)) in sizes.items():
+                centre = x * width - left - 0.5, y * height - top - 0.5
+                modes.append(Intrinsics.checked(fx * width, fy * height, *centre, size, origin))
+    return replace(modes[0], other_modes=tuple(modes[1:]))
+
+
+def _by_frame_number(keys: dict[str, Any], origin: object) -> Calibration:
+    frames = {int(key): parse_camera(value, origin) for key, value in keys.items()}
+    units = {frame.depth_unit_m for frame in frames.values()}
+    if len(units) > 1:
+        raise ValueError("its frames have different depth units")
+    cameras: dict[int | None, Intrinsics] = {n: frame.cameras[None] for n, frame in frames.items()}
+    distinct = set(cameras.values())
+    return Calibration({None: distinct.pop()} if len(distinct) == 1 else cameras, units.pop())
+
+
+def _depth_unit_m(keys: dict[str, Any], origin: object) -> float | None:
+    if "depthmapfactor" in keys:  # ORB-SLAM's counts in a metre
+        return checks.length_m("the unit that DepthMapFactor gives", 1 / float(keys["depthmapfactor"]))
+    if "depth_scale" not in keys:
+        return None
+    # BOP's depth_scale is millimetres a count. Other tools use the word for metres a count, or its inverse.
+    if "cam_k" in keys or keys.keys() == _BOP_CAMERA_KEYS:
+        return checks.length_m("BOP's depth_scale", f"{keys['depth_scale']}mm")
+    message = f"{origin}: depth_scale is not used, as tools differ on its meaning; give `depth_unit`"
+    warnings.warn(message, InputWarning, stacklevel=2)
+    return None
+
+
+def _flattened(document: dict[Any, Any]) -> dict[str, Any]:
+    """With plain lower-case keys, and with those of a nested camera brought up beside the rest."""
+    keys = {re.sub(r"^(camera1?|rgbd)\.", "", str(k).strip().lower()): v for k, v in document.items()}
+    for key in _NESTING_KEYS:
+        if isinstance(keys.get(key), dict) and "data" not in keys[key]:
+            inner = _flattened(keys.pop(key))
+            return keys | inner
+    return keys
+
+
+def parse_camera(document: Any, origin: object) -> Calibration:
+    """Raises ValueError, TypeError or LookupError for a document that is in none of the forms."""
+    if isinstance(document, str | list):
+        return Calibration({None: Intrinsics.checked(*_from_numbers(document), None, origin)})
+    if not isinstance(document, dict) or not document:
+        raise ValueError("it is empty" if not document else "it holds no camera")
+    keys = _flattened(document)
+    if keys and all(key.isdigit() for key in keys):
+        return _by_frame_number(keys, origin)
+    if "calibrationinformation" in keys:
+        return Calibration({None: _azure_kinect(keys["calibrationinformation"]["Cameras"], origin)})
+    if matrix_key := next((key for key in _MATRIX_KEYS if key in keys), None):
+        numbers = _from_numbers(keys[matrix_key])
+    elif "fx" in keys:
+        fx, fy = keys["fx"], keys["fy"]
+        x = keys["ppx" if "ppx" in keys else "cx"]
+        y = keys["ppy" if "ppy" in keys else "cy"]
+        numbers = fx, fy, x, y
+    else:
+        raise ValueError("it holds no camera")
+    size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)
+    if size is None and isinstance(keys.get("resolution"), list):
+        size = tuple(keys["resolution"])
+    return Calibration({None: Intrinsics.checked(*numbers, size, origin)}, _depth_unit_m(keys, origin))
+
+
+def viewer_metadata_of(raw: Path) -> Path:
+    """Where RealSense Viewer writes what a snapshot's .raw file does not say."""
+    return raw.with_name(f"{raw.stem}_metadata.csv")
+
+
+def read_viewer_metadata(path: Path) -> dict[str, str]:
+    """Its rows of a name and a value, with lower-case names. Other rows are left out."""
+    text = path.read_text(encoding="utf-8-sig")
+    lines = [line.strip() for line in text.splitlines()]
+    rows = csv.reader(lines, delimiter=max(";\t,", key="".join(lines).count))
+    pairs = ((row[0].strip().lower(), row[1].strip()) for row in rows if len(row) > 1)
+    return {_VIEWER_KEYS.get(name, name): value for name, value in pairs}
+
+
+class _OpenCvLoader(yaml.SafeLoader):
+    """Takes `!!opencv-matrix` for the plain mapping that it is."""
+
+    def matrix(self, node: Any) -> Any:
+        return self.construct_mapping(node, deep=True)
+
+
+_OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _OpenCvLoader.matrix)
+
+
+def _load(path: Path) -> Any:
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        return json.loads(path.read_bytes())
+    if suffix == ".xml":
+        return {node.tag: node.findtext("data", node.text) for node in ElementTree.parse(path).getroot()}
+    if suffix == ".csv" and "fx" in (facts := read_viewer_metadata(path)):
+        return facts
+    # YAML forbids tabs, which people type, and OpenCV's first line and its "key:value".
+    content = re.sub(rb"%YAML[: ]+[\d.]+", b"", path.read_bytes().expandtabs(), count=1)
+    content = re.sub(rb"(?m)^( *[A-Za-z][\w.]*:)(?=[-\d.])", rb"\1 ", content)
+    # `rostopic echo` writes a document for each message.
+    return next(yaml.load_all(content, _OpenCvLoader), None)
+
+
+def read_camera(path: Path) -> Calibration:
+    try:
+        return parse_camera(_load(path), path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}") from error
+    except (
+        *(ValueError, TypeError, LookupError, ArithmeticError, RecursionError),
+        *(yaml.YAMLError, csv.Error, ElementTree.ParseError),
+    ) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(f"{path} cannot be used as a camera ({reason[:300]}); {_FORMS}") from error
+
+
+def read_shared_camera(path: Path) -> Calibration:
+    """`read_camera` for a file that many frames lie beside. It is read again only if it changes."""
+    status = path.stat()
+    return _read_once(path.absolute(), path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _read_once(_: Path, path: Path, *__: int) -> Calibration:
+    return read_camera(path)

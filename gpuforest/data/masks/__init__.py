@@ -1,0 +1,1 @@
+"""Masks and annotations as files hold them, and the classes that they name."""

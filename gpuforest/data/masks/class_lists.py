@@ -1,0 +1,142 @@
+"""The lists of class names that annotation tools write beside their masks."""
+
+import csv
+import json
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpuforest.core.errors import InputWarning
+from gpuforest.data.file_names import DEPTH_FOLDERS
+from gpuforest.data.masks.classes import Declared, parse_colour, whole_number_in
+
+FILE_NAMES = (
+    *("label_names.txt", "class_names.txt", "classes.txt", "labels.txt", "obj.names", "label_colors.txt"),
+    *("_classes.csv", "classes.csv", "class_dict.csv", "data.yaml", "dataset.yaml", "id2label.json"),
+)
+IGNORED_NAME = "__ignore__"  # labelme's
+_HEADINGS = {"name", "class", "class_name", "class name", "class_names", "label"}
+
+
+@dataclass(frozen=True)
+class ClassList:
+    classes: tuple[Declared, ...]
+    path: Path = field(compare=False)
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        return {entry.name: entry.value for entry in self.classes if entry.value is not None}
+
+
+def places_above(folder: Path) -> list[Path]:
+    """Where a dataset's description may lie: `folder`, then its parents up to one that is above the split.
+
+    That is one level up, and one more for each folder with a name such as `depth`.
+    """
+    places = [folder.resolve()]
+    steps = 1
+    while places[-1].parent != places[-1]:
+        steps -= places[-1].name.lower() not in DEPTH_FOLDERS
+        if steps < 0:
+            break
+        places.append(places[-1].parent)
+    return places
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    if delimiter:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    # One number or a colour may come first, or a colour last. "class 1" is a name.
+    found = re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)|(.+?)\s+(\d+)\s+(\d+)\s+(\d+)|(\d+)[\s:]+(.+)", line)
+    return [cell for cell in found.groups() if cell] if found else [line]
+
+
+def _from_lines(text: str) -> list[Declared]:
+    """Each line is a name, with a value, a colour as three numbers, both or neither."""
+    lines = [line.strip() for line in text.splitlines()]
+    lines = [line for line in lines if line.strip(",;") and not line.startswith(("#", "sep="))]
+    delimiter = next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines)), None)
+    rows = [[cell for cell in _cells(line, delimiter) if cell] for line in lines]
+    numbers = [[n for n in map(whole_number_in, row) if n is not None] * (len(row) > 1) for row in rows]
+    first = next((i for i, own in enumerate(numbers) if own), None)
+    if first is None and any(len(row) > 1 for row in rows):
+        raise ValueError("none of its columns holds whole numbers")
+    if first is None:  # labelme numbers a leading __ignore__ −1
+        names = [row[0] for row in rows[bool(rows and rows[0][0].lower() in _HEADINGS) :]]
+        return [Declared(name, i) for i, name in enumerate(names, -(names[:1] == [IGNORED_NAME]))]
+    classes = []
+    for row, own in zip(rows[first:], numbers[first:], strict=True):  # titles and headings come before
+        if len(own) == len(row) == 2:  # the name is a number too
+            own = own[:1]
+        if len(own) not in (1, 3, 4):
+            raise ValueError(f"{', '.join(row)} is not a name with a value or a colour")
+        name = next((cell for cell in row if whole_number_in(cell) is None), row[-1])
+        colour = parse_colour(",".join(map(str, own[-3:]))) if len(own) > 1 else None
+        classes.append(Declared(name, None if len(own) == 3 else own[0], colour))
+    return classes
+
+
+def _from_document(names: Any) -> list[Declared]:
+    if not isinstance(names, dict | list):
+        raise ValueError("its names are not a list, and are not numbered")
+    entries = names.items() if isinstance(names, dict) else enumerate(names)
+    return [Declared(str(name).strip(), int(value)) for value, name in entries]
+
+
+def _read(path: Path) -> tuple[Declared, ...]:
+    if path.suffix == ".yaml":
+        classes = _from_document(yaml.load(path.read_bytes().expandtabs(), yaml.BaseLoader)["names"])
+    elif path.suffix == ".json":
+        classes = _from_document(json.loads(path.read_bytes()))
+    else:
+        classes = _from_lines(path.read_text(encoding="utf-8-sig"))
+    for attribute in ("name", "value", "colour"):
+        given = [getattr(entry, attribute) for entry in classes if getattr(entry, attribute) is not None]
+        if len(set(given)) < len(given):
+            raise ValueError(f"two classes have the {attribute} {max(given, key=given.count)!r}")
+    if not classes:
+        raise ValueError("it names no class")
+    return tuple(classes)
+
+
+def may_be_list(path: Path) -> bool:
+    """False for one of our tables of results, which a user may well name classes.csv."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(6) != b"frame,"
+    return path.is_file()
+
+
+class ClassLists:
+    """Finds the list that is nearest to a mask: in its folder, or in one above that."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._nearest: dict[Path, ClassList | None] = {}
+
+    def nearest(self, folder: Path) -> ClassList | None:
+        if folder not in self._nearest:
+            if folder == self._root:
+                self._nearest[folder] = next(filter(None, map(self._inside, places_above(folder))), None)
+            else:
+                self._nearest[folder] = self._inside(folder) or self.nearest(folder.parent)
+        return self._nearest[folder]
+
+    @staticmethod
+    def _inside(folder: Path) -> ClassList | None:
+        """These names are common ones, so a file that holds something else is no error."""
+        for path in (folder / name for name in FILE_NAMES):
+            try:
+                if may_be_list(path):
+                    return ClassList(_read(path), path)
+            except (OSError, ValueError, TypeError, LookupError, csv.Error, yaml.YAMLError) as error:
+                reason = (
+                    "it is not UTF-8" if isinstance(error, UnicodeError) else " ".join(str(error).split())
+                )
+                reason = f"it has no {reason}" if isinstance(error, KeyError) else reason[:200]
+                warnings.warn(f"{path} is not used for class names: {reason}", InputWarning, stacklevel=2)
+        return None

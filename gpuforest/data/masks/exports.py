@@ -1,0 +1,189 @@
+"""Finding the annotations that labelme, COCO, YOLO, BOP and Label Studio files hold, and whose they are."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.file_names import BOP_PIECE, LABEL_STUDIO_PIECE, MASK_FOLDERS, File, KeyFinder, read_name
+from gpuforest.data.images import reading
+from gpuforest.data.masks.annotations import Annotation, draw_coco, draw_labelme, draw_pieces, draw_yolo
+from gpuforest.data.masks.class_lists import ClassLists
+from gpuforest.data.masks.classes import whole_number_in
+
+DOCUMENT_EXTENSIONS = (".json", ".txt")
+_BOP_TRUTH = "scene_gt.json"
+_BOXES_ONLY = "which do not say what each pixel is; export polygons or masks"
+
+Found: TypeAlias = Iterator[tuple[File, Annotation]]  # each with the image that it was made on
+
+
+def _labelme(folder: Path, file: File, document: dict[str, Any], lists: ClassLists) -> Found:
+    path = file.below(folder)
+    entries = document["shapes"]
+    listed = lists.nearest(path.parent)
+    numbers: dict[str, int | None] = dict.fromkeys(str(entry["label"]).strip() for entry in entries)
+    numbers |= listed.numbers if listed else {}
+    height, width = document.get("imageHeight"), document.get("imageWidth")
+    draw = partial(draw_labelme, path, entries, (int(height), int(width)) if height and width else None)
+    yield file, Annotation((path,), numbers, draw, "_background_")
+
+
+def _coco(folder: Path, file: File, document: dict[str, Any]) -> Found:
+    """An image with no annotation is left out, as tools also list those that no one has looked at yet."""
+    path = file.below(folder)
+    names = {category["id"]: str(category["name"]).strip() for category in document["categories"]}
+    outlines: dict[Any, list[tuple[str, Any]]] = {}
+    numbers = {}
+    for entry in document["annotations"]:
+        if "segments_info" in entry:
+            raise InputError(f"{path} is COCO's panoptic form, which is not read; export instances or masks")
+        if not entry.get("segmentation"):
+            raise InputError(
+                f"{path} has boxes with no outline (annotation {entry.get('id')}), {_BOXES_ONLY}"
+            )
+        name = names[entry["category_id"]]
+        numbers[name] = int(entry["category_id"])
+        outlines.setdefault(entry["image_id"], []).append((name, entry["segmentation"]))
+    for image in document["images"]:
+        if image["id"] in outlines:
+            shape = int(image["height"]), int(image["width"])
+            steps = [step for step in re.split(r"[/\\]", image["file_name"]) if step not in ("", ".", "..")]
+            draw = partial(draw_coco, path, outlines[image["id"]], shape)
+            yield File.at(*file.folders, *steps), Annotation((path,), numbers, draw)
+
+
+def _yolo(folder: Path, file: File, lists: ClassLists) -> Found:
+    path = file.below(folder)
+    listed = lists.nearest(path.parent)
+    numbers = listed.numbers if listed else {}
+    names = {number: name for name, number in numbers.items()}
+    outlines = []
+    for line_number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+        if not (cells := line.partition("#")[0].split()):
+            continue
+        place = f"{path}, line {line_number}"
+        number = whole_number_in(cells[0])
+        if len(cells) in (5, 6):
+            raise InputError(f"{place}: these are YOLO's boxes, {_BOXES_ONLY}")
+        is_numeric = all(re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", cell) for cell in cells)
+        xy = [float(cell) for cell in cells[1:]] if is_numeric else []
+        if number is None or len(xy) < 6 or max(map(abs, xy)) > 2:
+            raise InputError(f"{place}: give a class's number, and then x and y from 0 to 1 for each corner")
+        if listed and number not in names:
+            raise InputError(f"{place}: {listed.path} does not name the class {number}; correct one of them")
+        name = names.get(number, str(number))
+        numbers[name] = number
+        outlines.append((name, xy[: len(xy) // 2 * 2]))  # a prediction ends with its confidence
+    files = (path, listed.path) if listed else (path,)
+    yield file, Annotation(files, numbers, partial(draw_yolo, path, outlines))
+
+
+def _bop(folder: Path, file: File, document: dict[str, Any], files: Sequence[File]) -> Found:
+    path = file.below(folder)
+    pieces: dict[str, list[tuple[str, Path]]] = {}
+    for each in files:
+        if each.folders == (*file.folders, "mask_visib") and (found := BOP_PIECE.fullmatch(each.stem)):
+            entry = document[str(int(found[1]))][int(found[2])]
+            pieces.setdefault(found[1], []).append((str(entry["obj_id"]), each.below(folder)))
+    for frame, own in pieces.items():
+        if len(own) < len(document[str(int(frame))]):
+            raise InputError(f"{path} lists more objects in frame {frame} than mask_visib has masks for")
+        numbers = {name: int(name) for name, _ in own}
+        annotation = Annotation((path, *(piece for _, piece in own)), numbers, partial(draw_pieces, own))
+        yield File.at(*file.folders, frame), annotation
+
+
+def _label_studio(folder: Path, file: File, tasks: list[dict[str, Any]], files: Sequence[File]) -> Found:
+    """The tasks say which image is whose. Each task's newest masks come from the PNG export."""
+    path = file.below(folder)
+    by_task: dict[int, dict[int, list[tuple[str, Path]]]] = {}
+    for each in files:
+        if each.ends_with((".png", ".npy")) and (found := LABEL_STUDIO_PIECE.fullmatch(each.stem)):
+            versions = by_task.setdefault(int(found[1]), {})
+            versions.setdefault(int(found[2]), []).append((found[3], each.below(folder)))
+    for task in (task for task in tasks if task["id"] in by_task):
+        # A file's name has hyphens between its author, tag and label, and any of those may have more.
+        results = (result for each in task.get("annotations", ()) for result in each.get("result", ()))
+        labels = sorted({n for result in results for n in result["value"].get("brushlabels", ())}, key=len)
+        own = [
+            (next((n for n in labels[::-1] if tail.endswith(f"-{n}")), tail.rpartition("-")[2]), piece)
+            for tail, piece in max(by_task[task["id"]].items())[1]
+        ]
+        data = task.get("data", task)
+        address = data.get("image") or next(iter(data.values()))
+        annotation = Annotation(
+            (path, *(piece for _, piece in own)), dict.fromkeys(dict(own)), partial(draw_pieces, own)
+        )
+        yield File.at(re.split(r"[/\\=]", unquote(address))[-1]), annotation
+
+
+def _from_json(folder: Path, file: File, files: Sequence[File], lists: ClassLists) -> Found:
+    try:
+        document = json.loads(file.below(folder).read_bytes())
+    except (ValueError, RecursionError) as error:
+        warnings.warn(
+            f"{file.below(folder)} is not used, as it is not JSON: {error}", InputWarning, stacklevel=2
+        )
+        return
+    if isinstance(document, list):
+        if document and all(isinstance(task, dict) and "id" in task for task in document):
+            yield from _label_studio(folder, file, document, files)
+    elif isinstance(document, dict):
+        if file.parts[-1] == _BOP_TRUTH:
+            yield from _bop(folder, file, document, files)
+        elif "shapes" in document:
+            yield from _labelme(folder, file, document, lists)
+        elif document.keys() >= {"images", "annotations", "categories"}:
+            yield from _coco(folder, file, document)
+
+
+def find_annotations(
+    folder: Path,
+    documents: Sequence[File],
+    files: Sequence[File],
+    frame_keys: Sequence[str],
+    are_chosen: bool,
+) -> dict[str, Annotation]:
+    """The annotation of each frame that has one in these `documents`, by its key. `files` are all there are.
+
+    A text file counts as YOLO's if the user chose it, or it lies in a folder of labels or near a class list.
+    """
+    lists = ClassLists(folder)
+    find_key = KeyFinder(frame_keys)
+    with_pieces = {file.folders[:-1] for file in files if file.folders[-1:] == ("mask_visib",)}
+    scenes = {file.folders for file in documents if file.parts[-1] == _BOP_TRUTH} & with_pieces
+    annotations: dict[str, Annotation] = {}
+    frameless = []
+    for file in documents:
+        path = file.below(folder)
+        if file.folders in scenes and file.parts[-1] != _BOP_TRUTH:
+            continue  # BOP keeps the same masks as COCO too
+        if file.ends_with((".json",)):
+            found = _from_json(folder, file, files, lists)
+        elif find_key(read_name(file).key) is not None and (
+            are_chosen
+            or any(name.lower() in MASK_FOLDERS for name in file.folders)
+            or lists.nearest(path.parent)
+        ):
+            found = _yolo(folder, file, lists)
+        else:
+            continue
+        with reading(path, LookupError, AttributeError, StopIteration):
+            for image, annotation in found:
+                if (key := find_key(read_name(image).key)) is None:
+                    frameless.append(image)
+                elif annotations.setdefault(key, annotation) is not annotation:
+                    raise InputError(
+                        f"{annotations[key].files[0]} and {path} both annotate {key}; remove one, or choose "
+                        "with `mask_files`"
+                    )
+    if frameless:
+        message = f"{folder}: {len(frameless):,} annotated image(s) have no frame, such as {frameless[0]}"
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return annotations

@@ -1,0 +1,1 @@
+"""The store of training frames, in memory or as one mapped file."""

@@ -1,0 +1,68 @@
+"""A flat array that is written piece by piece before its length is known, in memory or in a file."""
+
+import mmap
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from gpuforest.core.arrays import Array
+from gpuforest.core.files import naming
+
+_SPARE_ROOM = 1.5  # memory that is never written to costs nothing, but outgrowing it costs a copy
+
+
+class MemorySpool:
+    """Writes straight into NumPy's own memory, which has huge pages that probes are quicker in."""
+
+    def __init__(self, dtype: type[np.generic], n_pieces: int) -> None:
+        """`n_pieces` is about how many will be appended; their mean size then tells how much room to take."""
+        self._values = np.empty(0, dtype)
+        self._length = 0
+        self._n_pieces = n_pieces
+        self._n_appended = 0
+
+    def append(self, piece: Array) -> None:
+        stop = self._length + piece.size
+        self._n_appended += 1
+        if stop > len(self._values):
+            # The first few pieces say little of the rest, and a guess that is far too large may be refused.
+            n_foreseen = max(min(self._n_pieces, 64 * self._n_appended), self._n_appended)
+            larger = np.empty(int(_SPARE_ROOM * stop * n_foreseen / self._n_appended), self._values.dtype)
+            larger[: self._length] = self._values[: self._length]
+            self._values = larger
+        self._values[self._length : stop] = piece.reshape(-1)
+        self._length = stop
+
+    def finish(self) -> Array:
+        """All that was appended. Nothing may be appended afterwards."""
+        self._values.resize(self._length, refcheck=False)
+        return self._values
+
+
+class FileSpool:
+    """Writes into a nameless file in `folder`, so that memory stays flat."""
+
+    def __init__(self, dtype: type[np.generic], folder: Path) -> None:
+        self._dtype = dtype
+        self._folder = folder
+        with naming(folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def append(self, piece: Array) -> None:
+        with naming(self._folder):
+            self._file.write(piece.data)
+
+    def finish(self) -> Array:
+        """All that was appended, mapped from the file. Nothing may be appended afterwards."""
+        with naming(self._folder), self._file:
+            self._file.flush()
+            return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    """Whether this much leaves most of the machine's memory free. Windows does not say, but can page."""
+    return not hasattr(os, "sysconf") or 3 * n_bytes < os.sysconf("SC_PHYS_PAGES") * os.sysconf(
+        "SC_PAGE_SIZE"
+    )

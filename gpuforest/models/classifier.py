@@ -1,0 +1,90 @@
+"""The base of every method that learns classes from frames."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+from typing_extensions import Self
+
+from gpuforest.core import checks
+from gpuforest.data.augment import Augmentation
+from gpuforest.data.channels import named_channels, warn_of_unused
+from gpuforest.data.dataset import as_dataset
+from gpuforest.models.estimator import Estimator
+from gpuforest.models.fitted import Fitted
+from gpuforest.models.model import Model
+from gpuforest.training.resources import Place, Resources
+from gpuforest.training.settings import Settings
+from gpuforest.training.training_set import SampleWeight, TrainingSet
+
+
+class Classifier(Model):
+    """A method names itself in `method`, lists its settings in `takes`, and gives its function as `train`."""
+
+    train: ClassVar[Callable[..., Fitted]]  # from a TrainingSet and Settings
+
+    def fit(
+        self,
+        data: Any = None,
+        masks: Any = None,
+        *,
+        focal: Any = None,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
+        sample_weight: SampleWeight = None,
+        augment: bool | Augmentation = False,
+        progress: bool = False,
+        memory: str | int | None = None,
+        store: Place = None,
+        checkpoint: Place = None,
+        resume: bool | Estimator = False,
+        client: Any = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """Train, and return this model. The arguments from `progress` on do not change what it learns.
+
+        Args:
+            data: A `Dataset`; or depth as an (H, W) frame, an (N, H, W) stack or a list of frames.
+            masks: With depth, each pixel's class, in the same shape. 255 and −1 are not learnt from.
+            focal: With depth, the focal length in pixels, for all frames or for each.
+            depth_unit: With depth, what one count measures. By default integers are mm, and floats metres.
+            colour: With depth, an RGB or grey image for each frame, if `features` has "colour".
+            infrared: Likewise, a grey image.
+            planes: Images of your own, by the names that `features` has for them.
+            sample_weight: A number or an (H, W) map for each frame.
+            augment: Learn from altered copies of the frames too.
+            progress: Show progress on stderr.
+            memory: A budget such as "2GB", for the host and for a GPU.
+            store: A file to keep the frames in between runs. It is built again when they change.
+            checkpoint: A folder to keep finished trees in. It is left for the caller to remove.
+            resume: Go on from `checkpoint`. Given a trained forest, or called on one, add trees to it.
+            client: A `dask.distributed.Client`, or a scheduler's address.
+            overwrite: Let `store` replace a file that is not such a store.
+        """
+        families = self._data_settings().features
+        images = named_channels(colour, infrared, planes)
+        warn_of_unused(images, families)
+        data = as_dataset(data, masks, focal, depth_unit, images, families)
+        augmentation = augment if isinstance(augment, Augmentation) else None
+        if augmentation is None and checks.switch("augment", augment):
+            augmentation = Augmentation()
+        prepare = partial(
+            type(self).prepare,
+            data=data,
+            sample_weight=sample_weight,
+            augment=augmentation,
+            progress=progress,
+        )
+        resources = Resources.given(memory, store, checkpoint, client, overwrite)
+        self._run(type(self)._train, prepare, resources, resume)
+        self._learn_additions(data)
+        return self
+
+    def train_on(self, training: TrainingSet) -> None:
+        """`fit` from frames that `prepare` has stored. If it is interrupted, the model stays as it was."""
+        self._fitted = self._train(training, self.checked_settings())
+
+    def _train(self, training: TrainingSet, settings: Settings) -> Fitted:
+        return type(self).train(training, settings)

@@ -1,0 +1,125 @@
+"""Taking depth and other images from a caller: any library's array, on the host or a GPU, in any unit."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpuforest.backends.base import Backend, on_host
+from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, view_on_host
+from gpuforest.backends.layout import STORED_TYPES
+from gpuforest.backends.reference import labelling as reference_labelling
+from gpuforest.core.arrays import Array
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import Families, channels_of, needs_depth
+from gpuforest.data.channels import FLAT_DEPTH, as_channel, has_components, require_channels, sole_image_first
+from gpuforest.data.depth.units import (
+    UnitCheck,
+    default_unit_m,
+    depth_component,
+    depth_has_components,
+    to_units,
+)
+from gpuforest.data.images import check_size
+
+_SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
+
+
+def as_array(array: Any, name: str, backend: Backend) -> Any:
+    """A NumPy array, or one of the backend's if `array` is on a GPU. Nothing is copied that need not be."""
+    on_gpu = is_on_gpu(array)
+    if on_gpu and backend.xp is np:
+        raise InputError(f"{name} is on a GPU but the model runs on {backend.name}; use `device='cuda'`")
+    try:
+        return view_on_gpu(array, backend.xp) if on_gpu else view_on_host(array)
+    except (BufferError, NotImplementedError, TypeError, ValueError) as error:
+        if hasattr(array, "dtype"):
+            raise InputError(f"{name}, of type {array.dtype}, cannot be read ({error})") from error
+        raise InputError(f"{name} is not one array; stack its frames, or label them one at a time") from error
+
+
+def as_frames(depth: Any, backend: Backend) -> Any:
+    """An (H, W) or (N, H, W) array, left on the host or the GPU where it is."""
+    if isinstance(depth, list | tuple) and any(map(np.ma.isMaskedArray, depth)):
+        depth = [np.ma.filled(frame, 0) for frame in depth]
+    if np.ma.isMaskedArray(depth):
+        depth = depth.filled(0)
+    depth = as_array(depth, "depth", backend)
+    if depth_has_components(depth.shape):
+        depth = depth_component(depth, "depth")
+    if depth.ndim not in (2, 3):
+        raise InputError(f"depth has shape {depth.shape}; give (height, width) or (frames, height, width)")
+    check_size(depth.shape[-2:], "depth")
+    return depth
+
+
+def as_inputs(depth: Any, images: Mapping[str, Any], families: Families, backend: Backend) -> tuple[Any, ...]:
+    """The depth as `as_frames` gives it, and then each image that the families need, on the same device.
+
+    For families that need no depth, it is FLAT_DEPTH everywhere.
+    """
+    depth, images = sole_image_first(depth, images, families)
+    names = channels_of(families)
+    if depth is None and needs_depth(families):
+        raise InputError(f"`depth` is None, and this model's features are {','.join(families)}; give it")
+    require_channels(names, images)
+    arrays = [as_array(images[name], name, backend) for name in names]
+    if needs_depth(families):
+        frames = as_frames(depth, backend)
+    else:
+        first = arrays[0]
+        shape = first.shape[:-1] if has_components(names[0], first) else first.shape
+        if len(shape) not in (2, 3):
+            raise InputError(f"{names[0]} has shape {first.shape}; give one image, or a stack of them")
+        check_size(shape[-2:], names[0])
+        frames = (np if isinstance(first, np.ndarray) else backend.xp).full(shape, FLAT_DEPTH, np.uint16)
+    xp = np if isinstance(frames, np.ndarray) else backend.xp
+    beside = (on_host(each) if xp is np else xp.asarray(each) for each in arrays)
+    return frames, *(
+        as_channel(name, each, frames.shape, name, xp) for name, each in zip(names, beside, strict=True)
+    )
+
+
+@contextmanager
+def borrowing(backend: Backend, *arrays: Any) -> Iterator[None]:
+    """Wait on leaving if any array is another library's on a GPU, which may then free or overwrite it."""
+    try:
+        yield
+    finally:
+        if any(is_borrowed(array, backend.xp) for array in arrays):
+            backend.synchronize()
+
+
+class Conversion:
+    """How depth of one type becomes uint16 multiples of a model's resolution, as `to_units` makes it."""
+
+    def __init__(self, dtype: np.dtype[Any], unit_m: float | None, resolution_m: float) -> None:
+        self._unit_m = unit_m or default_unit_m(dtype)
+        self._resolution_m = resolution_m
+        self.is_needed = dtype != np.uint16 or self._unit_m != resolution_m
+        self.scale = float(f"{self._unit_m / resolution_m:.12g}")
+        if dtype not in STORED_TYPES:
+            self.check_range(np.empty(0, dtype), np)  # raises for a type that cannot hold depth
+
+    def readable(self, stored: Any) -> Any:
+        """`stored` in one of the types that the backends read, with the values that `to_units` would see."""
+        if stored.dtype in STORED_TYPES:
+            return stored
+        native = stored.dtype.newbyteorder("=")
+        return stored.astype(native if native in STORED_TYPES else np.float64)
+
+    def check_range(self, stored: Any, xp: ModuleType) -> None:
+        """Raise if most readings do not fit in 16 bits. It is slow, so wait until a backend says so."""
+        to_units(stored, self._unit_m, self._resolution_m, "depth", xp)
+
+    def check_median(self, stored: Array, check_unit: UnitCheck) -> None:
+        """Let `check_unit` see host frames, of which only the pixels that it looks at are converted."""
+        if not self.is_needed:
+            return check_unit(stored, "depth")
+        middle = _SAMPLE_STEP // 2
+        sample = stored[..., middle::_SAMPLE_STEP, middle::_SAMPLE_STEP]
+        units, _ = reference_labelling.convert_depth(sample, self.scale)
+        blocks = np.broadcast_to(units[..., None, None], (*units.shape, _SAMPLE_STEP, _SAMPLE_STEP))
+        return check_unit(blocks, "depth")

@@ -1,0 +1,55 @@
+"""Opening a saved model of any method."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from gpuforest.backends import check_device
+from gpuforest.backends.base import Backend
+from gpuforest.core.container import MALFORMED, damaged, read_members
+from gpuforest.core.errors import InputError
+from gpuforest.models.estimator import Estimator
+from gpuforest.models.migrations import UPGRADES
+from gpuforest.models.model import Model
+
+Kind = TypeVar("Kind", bound=Estimator)
+
+
+@overload
+def load(
+    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ...
+) -> Model | Any: ...
+@overload
+def load(
+    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ..., *, kind: type[Kind]
+) -> Kind: ...
+def load(
+    path: str | os.PathLike[str],
+    device: str | Backend = "auto",
+    threads: int | None = None,
+    *,
+    kind: type[Estimator] = Estimator,
+) -> Any:
+    """Read a model or a regressor, checking its checksum and every index that a kernel will follow.
+
+    Args:
+        path: A file that `save` or the command wrote.
+        device: Where the model is to run: "auto", "cuda", "cpu" or "numpy".
+        threads: By default, one for each core.
+        kind: The class that it must be, such as `RandomForest`. Type checkers then know its methods too.
+    """
+    check_device(device, threads)
+    path = Path(path)
+    members = read_members(path, upgrades=UPGRADES)
+    try:
+        model = Estimator.restore(members, device, threads)
+    except NotImplementedError as error:
+        message = f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
+        raise InputError(message) from None
+    except MALFORMED as error:
+        raise damaged(path, error) from error
+    if kind is Model and not isinstance(model, Model):
+        raise InputError(f"{path} predicts numbers, not classes; use it from Python, with gpuforest.load")
+    if not isinstance(model, kind):
+        raise InputError(f"{path} holds a {type(model).__name__}, and not a {kind.__name__}")
+    return model

@@ -1,0 +1,69 @@
+"""Gradient boosting of a softmax, with one tree of vector leaves in each round."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+from gpuforest.core.families import channels_of
+from gpuforest.models.classifier import Classifier
+from gpuforest.models.fitted import FittedTrees, TreeEnsemble
+from gpuforest.training.boosting import boost, boosting_needs, default_depth
+from gpuforest.training.objectives import SoftmaxLoss
+from gpuforest.training.scheduler import TreeScheduler, growth_settings
+from gpuforest.training.settings import Settings, in_groups
+from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, TrainingSet
+from gpuforest.training.trees.tree import Trees
+
+_ROUNDS = 60
+
+
+def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
+    """Other values for what the user left open, when there are many frames with colour or the like.
+
+    Appearance differs from scene to scene far more than shape does, and deep trees learn it by heart. More
+    and shallower trees, whose leaves learn from more pixels, carry over better.
+    """
+    if training.has_few_frames or not channels_of(training.store.families):
+        return training, settings
+    chosen: dict[str, Any] = {
+        "n_estimators": 90,
+        "max_depth": max(default_depth(training.n_classes) - 2, default_depth(2)),
+        "validation_fraction": 0.05,
+    }
+    if training.pixels is None:  # twice the pixels, of which as many as before choose the splits
+        training = replace(training, pixels=2 * max(FEWEST_PIXELS, TREE_SAMPLES // training.n_frames))
+        chosen["subsample"] = 0.1
+    left_open = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
+    return training, replace(settings, **left_open)
+
+
+def train_gradient_boosting(training: TrainingSet, given: Settings) -> FittedTrees:
+    training, settings = _for_many_images(training, given)
+    n_classes = training.n_classes
+    n_rounds = settings.n_estimators or _ROUNDS
+    learning, checking = training.hold_out(settings.validation_fraction)
+    growth = growth_settings(settings, default_depth(n_classes))
+    needs = boosting_needs(learning, settings, growth, n_rounds, n_classes, score_bytes=12 + 4 * n_classes)
+    loss = partial(
+        SoftmaxLoss,
+        subsample=settings.subsample,
+        learning_rate=settings.learning_rate,
+        l2_regularization=settings.l2_regularization,
+    )
+    scheduler = TreeScheduler(learning, growth, needs, loss)
+    trees, n_held_out = boost(scheduler.source, scheduler.next_tree, n_rounds, checking, settings.patience)
+    ensemble = TreeEnsemble(Trees.join(trees), training.scales, {"held_out_frames": n_held_out})
+    return FittedTrees(training.profile, given, ensemble)
+
+
+class GradientBoosting(Classifier):
+    """Each tree takes a second-order step on the log loss that the trees before it left.
+
+    By default there are up to 60 rounds, of depth 8 for two classes and one more for each doubling. With
+    colour in 200 frames or more, there are up to 90 shallower ones.
+    """
+
+    method = "gradient-boosting"
+    takes = in_groups("all", "classes", "trees", "boosting", "softmax", "early stopping")
+    defaults: ClassVar = {"max_depth": None, "min_samples_leaf": 4}
+    train = train_gradient_boosting

@@ -1,0 +1,270 @@
+"""What every model of classes can do once it is trained: label frames, and be scored."""
+
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, Protocol
+
+from typing_extensions import Self
+
+from gpuforest.core import checks
+from gpuforest.core.arrays import Array
+from gpuforest.core.container import Member
+from gpuforest.core.families import channels_of
+from gpuforest.core.limits import FAR, MAX_SIDE_PX
+from gpuforest.data.channels import named_channels
+from gpuforest.data.dataset import Dataset, as_dataset
+from gpuforest.data.depth.units import UnitCheck
+from gpuforest.data.masks.classes import Classes
+from gpuforest.models import registry
+from gpuforest.models.estimator import Estimator
+from gpuforest.models.evaluation import scoring
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.labelling.frames import as_inputs, borrowing
+from gpuforest.models.labelling.labeller import Labeller
+from gpuforest.models.labelling.options import (
+    LabelOptions,
+    check_centre,
+    check_range,
+    check_region,
+    check_shape,
+)
+from gpuforest.models.labelling.predictor import Predictor
+from gpuforest.models.labelling.refining import Refined, Smoothing
+
+
+class Addition(Protocol):
+    """What a higher layer learns from a trained model and its data. The registry lists each kind."""
+
+    @classmethod
+    def learn(cls, model: "Model", data: Dataset) -> Self | None:
+        """None if it does not apply to this model."""
+
+    def describe(self) -> Any: ...
+
+    def to_member(self) -> Member: ...
+
+    @classmethod
+    def from_member(cls, member: Member) -> Self: ...
+
+
+class Model(Estimator):
+    """A model that gives each pixel a class."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.additions: dict[str, Addition] = {}
+
+    @property
+    def classes(self) -> Classes:
+        """Each class's value, name and colour, in the order of `predict_proba`'s last axis."""
+        return self.profile.classes
+
+    @property
+    def classes_(self) -> Array:
+        """The values that `predict` gives, in the order of `predict_proba`'s last axis."""
+        return self.classes.values
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
+
+    def cut_down(self, trees: int | None, levels: int | None) -> Predictor:
+        """The model on its device, with only its first `trees` and their top `levels`."""
+        return self.predictor if trees is None and levels is None else self._new_predictor(trees, levels)
+
+    @property
+    def _smoothing(self) -> Smoothing | None:
+        return Smoothing.of(self.profile) if self.fitted.refines else None
+
+    @property
+    def final_predictor(self) -> Predictor:
+        """The whole model on its device, with its refinement if it has any."""
+        return Refined(self.predictor, smoothing) if (smoothing := self._smoothing) else self.predictor
+
+    def averaged_members(self) -> list[Predictor]:
+        """The members whose probabilities this model averages with equal weights, if it does."""
+        return []
+
+    def labeller(
+        self,
+        shape: tuple[int, int],
+        focal: float | None = None,
+        *,
+        centre: tuple[float, float] | None = None,
+        depth_unit: str | float | None = None,
+        stride: int = 1,
+        depth_range: tuple[float, float] | None = None,
+        region: Any = None,
+        cut_out: bool = False,
+        trees: int | None = None,
+        levels: int | None = None,
+        min_confidence: float = 0.0,
+        mirrored: bool = False,
+        refine: bool = True,
+        warm_up: str | list[str] | tuple[str, ...] = "labels",
+    ) -> Labeller:
+        """A function that labels frames, compiled and warmed up so that the first is as quick as any.
+
+        Args:
+            shape: (height, width) of the frames.
+            focal: In pixels. By default, what gives the training frames' field of view.
+            centre: The principal point (x, y) in pixels, for 3D centres. By default the middle.
+            depth_unit: What one count measures. By default integers are millimetres, floats metres.
+            stride: Have the trees label every n-th row and column. Refinement fills in the rest along
+                surfaces; without it, each block takes its first pixel's answer.
+            depth_range: Label only from this near to this far, in metres.
+            region: Label only where this (height, width) mask is not zero.
+            cut_out: Hide what is outside the range and region from the probes too, for a model
+                trained on frames with no background.
+            trees: Use only the first trees.
+            levels: Stop each tree at this depth.
+            min_confidence: Give 255 where the likeliest class has a lower probability.
+            mirrored: The frames are mirror images, so left and right are swapped.
+            refine: False leaves out the refinement that the model was trained to have.
+            warm_up: The methods to compile now: "labels" for calling the labeller, "proba", "analyse",
+                "labels_and_proba" or "measure". The others work too, but compile at their first call.
+        """
+        height, width = check_shape(shape)
+        options = LabelOptions(
+            (height, width),
+            self._focal_px(focal, width),
+            check_centre(centre, (height, width)),
+            self._unit_m(depth_unit),
+            checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
+            check_range(depth_range, FAR * self.profile.resolution_m),
+            check_region(region, (height, width)),
+            checks.switch("cut_out", cut_out),
+            checks.number("min_confidence", min_confidence, 0, 1),
+            checks.switch("mirrored", mirrored),
+            self.profile.families,
+            self._smoothing if checks.switch("refine", refine) else None,
+            self.classes,
+        )
+        check_unit = UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=True)
+        labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m, check_unit)
+        if warm_up:
+            labeller.warm_up(*(warm_up if isinstance(warm_up, list | tuple) else [warm_up]))
+        return labeller
+
+    def _label(
+        self,
+        method: Callable[..., Any],
+        depth: Any,
+        images: Mapping[str, Any],
+        focal: float | None,
+        depth_unit: str | float | None,
+    ) -> Any:
+        """What a method of a labeller with no options gives."""
+        families = self.profile.families
+        with borrowing(self.backend, depth, *images.values()):
+            frames, *channels = as_inputs(depth, images, families, self.backend)
+            shape = frames.shape[-2:]
+            camera = (
+                shape,
+                self._focal_px(focal, shape[1]),
+                check_centre(None, shape),
+                self._unit_m(depth_unit),
+            )
+            options = LabelOptions(*camera, families=families, smoothing=self._smoothing)
+            labeller = Labeller(self.predictor, options, self.profile.resolution_m, self._unit_check)
+            return method(labeller, frames, planes=dict(zip(channels_of(families), channels, strict=True)))
+
+    def predict(
+        self,
+        depth: Any = None,
+        focal: float | None = None,
+        *,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """uint8 class values for (H, W) or (N, H, W) depth, with 255 where there is no reading.
+
+        Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise. `focal`
+        is in pixels, and defaults to the training frames' field of view. An array on a GPU, whether
+        CuPy's, PyTorch's or JAX's, gives a CuPy array; any other gives a NumPy array.
+
+        `colour` (RGB or grey), `infrared` and your own `planes` are for a model that was trained with them,
+        and must be aligned with the depth. A model that was trained without depth needs only those.
+        """
+        return self._label(
+            Labeller.__call__, depth, named_channels(colour, infrared, planes), focal, depth_unit
+        )
+
+    def predict_proba(
+        self,
+        depth: Any = None,
+        focal: float | None = None,
+        *,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """As `predict`, but float32 with a last axis for `classes`; all zero where there is no reading."""
+        return self._label(Labeller.proba, depth, named_channels(colour, infrared, planes), focal, depth_unit)
+
+    @property
+    def joint_finder(self) -> Any:
+        """What `PoseEstimator` needs from a model of body parts, or None for any other model."""
+        return self.additions.get("joints")
+
+    def evaluate(
+        self,
+        data: Dataset,
+        *,
+        progress: bool = False,
+        ensemble: bool = False,
+        on_frame: Callable[[scoring.ScoredFrame], None] | None = None,
+    ) -> Report:
+        """Score every pixel of `data` that has both depth and a label. `on_frame` sees each answer.
+
+        With `ensemble`, a model that averages its members also reports what their number does for it.
+        """
+        return scoring.evaluate(self, data, progress, ensemble, on_frame)
+
+    def score(
+        self,
+        data: Any = None,
+        masks: Any = None,
+        *,
+        focal: Any = None,
+        depth_unit: str | float | None = None,
+        colour: Any = None,
+        infrared: Any = None,
+        planes: Mapping[str, Any] | None = None,
+    ) -> float:
+        """The share of labelled pixels that it gets right. The arguments are as for `fit`."""
+        images = named_channels(colour, infrared, planes)
+        return self.evaluate(
+            as_dataset(data, masks, focal, depth_unit, images, self.profile.families)
+        ).pixel_accuracy
+
+    def describe(self) -> dict[str, Any]:
+        additions = {name: each.describe() for name, each in self.additions.items()}
+        own = {"classes": [asdict(member) for member in self.classes], "refined": self.fitted.refines}
+        return super().describe() | own | additions
+
+    def _data_summary(self) -> list[str]:
+        names = ((c.value, f"({c.name})" if c.name == str(c.code) else c.name) for c in self.classes)
+        classes = (str(value) if name == f"({value})" else f"{value} {name}" for value, name in names)
+        line = textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  ")
+        frames, features = super()._data_summary()
+        return [frames, f"{features}; {'refined' if self.fitted.refines else 'not refined'}", line]
+
+    def _learn_additions(self, data: Dataset) -> None:
+        self._unit_check.is_done = True  # a close-up among the training frames is in the right unit
+        learnt = {name: registry.addition_class(name).learn(self, data) for name in registry.ADDITIONS}
+        self.additions = {name: each for name, each in learnt.items() if each}
+        self._unit_check.is_done = False
+
+    def to_members(self) -> tuple[Member, ...]:
+        return *super().to_members(), *(each.to_member() for each in self.additions.values())
+
+    def _restore_addition(self, member: Member) -> None:
+        if member.type not in registry.ADDITIONS:
+            super()._restore_addition(member)
+        self.additions[member.type] = registry.addition_class(member.type).from_member(member)

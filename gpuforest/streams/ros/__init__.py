@@ -1,0 +1,1 @@
+"""What ROS sources and sinks share: bags, nodes, topics and messages."""

@@ -1,0 +1,138 @@
+"""The frames of a ROS or RealSense recording: its depth topic, its camera, and the images beside them."""
+
+import logging
+import warnings
+from collections.abc import Generator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
+from gpuforest.data.images import EXTENSIONS as IMAGE_EXTENSIONS
+from gpuforest.data.layouts.description import Description
+from gpuforest.data.layouts.folders import frame_name
+from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, Header, as_described, numbered_name
+from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files
+from gpuforest.streams.ros.images import depth_of, holds_depth, picture_of
+from gpuforest.streams.ros.pairing import (
+    LONGEST_GAP_S,
+    PairedImages,
+    is_infrared,
+    stamp_s,
+    topics_of,
+)
+
+_NO_DEPTH = "has no depth topic (an image in 16UC1, mono16, 32FC1 or compressedDepth)"
+
+_log = logging.getLogger(__name__)
+
+
+def is_recording(path: Path) -> bool:
+    if not path.is_dir():
+        return path.suffix.lower() in EXTENSIONS
+    if not storage_files(path):
+        return False
+    # A bag may also lie among the frames that were taken out of it.
+    has_frames = any(each.is_dir() or each.suffix.lower() in IMAGE_EXTENSIONS for each in path.iterdir())
+    return (path / "metadata.yaml").is_file() or not has_frames
+
+
+def _choose_topic(bag: Bag, wanted: str | None) -> tuple[str, bool]:
+    """The topic whose messages are the frames, and whether it is depth. With none, it is another image."""
+    named = [name for name in bag.image_topics if wanted and name.lstrip("/") == wanted.lstrip("/")]
+    if named and holds_depth(bag.first(named[0])):
+        return named[0], True
+    depth = [name for name, first in bag.first_images.items() if holds_depth(first)]
+    depth = [name for name in depth if not is_infrared(name) or "depth" in name.lower()]
+    depth = [name for name in depth if not is_infrared(name)] or depth
+    if len(depth) == 1 and wanted is None:
+        return depth[0], True
+    if not depth:
+        if pictures := named if wanted else topics_of(bag, COLOUR) + topics_of(bag, INFRARED):
+            return pictures[0], False
+        raise bag.refusal(_NO_DEPTH)
+    problem = f"has no depth topic {wanted}" if wanted else f"has {len(depth)} depth topics"
+    raise bag.refusal(f"{problem}; choose with `topic` from " + ", ".join(depth))
+
+
+def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFrame, Any], None, None]:
+    """Each message of a topic, with a frame that has its name and time but no pixels yet."""
+    with closing(bag.messages(topic)) as messages:
+        for number, name in enumerate(names):
+            origin = f"frame {number} of {topic} in {bag.path}"
+            with reading(origin):
+                time_s, message = next(messages, (0.0, None))
+                if message is None:
+                    raise EOFError(f"its index promises {len(names):,} frames")
+            no_pixels = np.empty((0, 0), np.uint16)
+            yield DepthFrame(name, origin, no_pixels, time_s=time_s, header=Header.of(message)), message
+
+
+def _frames(
+    path: Path, topic: str, has_depth: bool, names: list[str], every: int, families: Families
+) -> Frames:
+    with open_bag(path) as bag, ExitStack() as stack:
+        with reading(path):
+            if needs_depth(families) and not has_depth:
+                raise bag.refusal(_NO_DEPTH)
+            own = None if has_depth else INFRARED if is_infrared(topic) else COLOUR
+            aligned_with = topic if needs_depth(families) else None
+            beside = {
+                name: stack.enter_context(closing(PairedImages(bag, name, aligned_with)))
+                for name in channels_of(families)
+                if name != own
+            }
+        for name, images in beside.items():
+            _log.info(f"Reading {name} from {images.topic}")
+        n_alone = 0
+        messages = stack.enter_context(closing(_numbered(bag, topic, names)))
+        for frame, message in islice(messages, 0, None, every):
+            with reading(frame.origin):
+                stored = frame.stored if own else depth_of(message, frame.origin)
+                channels = {own: picture_of(message, frame.origin)} if own else {}
+            taken_s = stamp_s(frame.time_s or 0, message)
+            for name, images in beside.items():
+                if (image := images.nearest(taken_s, stored)) is not None:
+                    channels[name] = image
+            if channels.keys() >= beside.keys():
+                yield replace(frame, stored=stored, channels=channels)
+            else:
+                n_alone += 1
+    if n_alone:
+        n_read = len(names[::every])
+        message = (
+            f"{n_alone:,} of the {n_read:,} frames of {topic} in {path} have no "
+            f"{' or '.join(beside)} stamped within {LONGEST_GAP_S:g} s"
+        )
+        if n_alone == n_read:
+            raise InputError(f"{message}; record all the topics together, on one clock")
+        warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
+
+
+def open_recording(path: Path, topic: str | None, description: Description) -> FrameSource:
+    with open_bag(path) as bag, reading(path):
+        chosen, has_depth = _choose_topic(bag, topic)
+        camera = bag.depth_camera(chosen) if has_depth else None
+        unit_m = bag.unit_m(chosen)
+        count = bag.topics[chosen].msgcount
+    _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
+    stem = path.resolve().name if path.is_dir() else frame_name(path)
+    names = [numbered_name(stem, number) for number in range(count)]
+
+    def recorded(every: int, families: Families) -> Frames:
+        with closing(_frames(path, chosen, has_depth, names, every, families)) as frames:
+            yield from (replace(frame, unit_m=unit_m, camera=camera) for frame in frames)
+
+    def read_every(every: int, families: Families) -> Frames:
+        frames = recorded(every, families)
+        return as_described(frames, description) if needs_depth(families) else frames
+
+    def read(families: Families = DEPTH_ONLY) -> Frames:
+        return read_every(1, families)
+
+    return FrameSource(str(path), read, False, names, read, read_every)

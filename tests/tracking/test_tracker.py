@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+import gpuforest as gf
+from gpuforest.body.parts import JOINT_NAMES
+from gpuforest.body.tracking.bones import USUAL_M, bone_lengths_m
+from gpuforest.body.tracking.packaged import PACKAGED_FILE, packaged_model
+from gpuforest.body.tracking.scores import PeopleScorer
+
+SHAPE = 240, 320
+
+
+def test_the_packaged_model_is_small():
+    assert PACKAGED_FILE.stat().st_size < 10_000_000
+
+
+def test_people_keep_their_numbers_as_they_cross(packaged, walk):
+    tracker = gf.PeopleTracker(SHAPE, walk[0].view.focal_px, model=packaged, frame_rate=10)
+    scorer = PeopleScorer(is_sequence=True)
+    for frame in walk:
+        people = tracker(frame.view.depth_mm)
+        scorer.add_mask(people, frame.people > 0, frame.view.depth_mm > 0)
+        scorer.add_joints(people, frame.view, dict(zip("abc", frame.joints_m, strict=True)))
+        assert sum(person.mask for person in people).max() == 1
+        for person in people:
+            assert np.array_equal(person.parts != 255, person.mask)
+            assert not (bone_lengths_m(person.joints_m) > 1.31 * USUAL_M).any()
+    across_m = np.array([frame.joints_m[:, 0, 0] for frame in walk])
+    assert len({tuple(order) for order in across_m.argsort(axis=1)}) > 2
+    assert scorer.scores().idf1 > 0.9
+    assert scorer.scores().person_iou > 0.9
+
+
+def test_an_empty_room_and_an_empty_frame_hold_no_one(packaged):
+    simulator = gf.Simulator(gf.SimulatorSettings(77, scene="crowd"))
+    rooms = [frame for frame in map(simulator.frame, range(40)) if not len(frame.joints_m)]
+    tracker = gf.PeopleTracker(SHAPE, 280, model=packaged, still=True)
+    assert len(rooms) > 5
+    assert [tracker(frame.depth_mm) for frame in rooms] == [[]] * len(rooms)
+    assert tracker(np.zeros(SHAPE, np.uint16)) == []
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 200), (37, 51)])
+@pytest.mark.parametrize("focal", [20, 5000])
+def test_frames_of_any_size_are_taken(packaged, shape, focal):
+    depth = np.random.default_rng(0).integers(1000, 1100, shape).astype(np.uint16)
+    assert gf.PeopleTracker(shape, focal, model=packaged, fixed_camera=True)(depth) == []
+
+
+def test_mirroring_units_and_size_change_nothing_else(packaged, alone):
+    def find(depth, focal=alone.focal_px, **options):
+        (person,) = gf.PeopleTracker(depth.shape, focal, model=packaged, **options)(depth)
+        return person
+
+    person = find(alone.depth_mm)
+    assert np.median(np.linalg.norm(person.joints_m - alone.joints_m, axis=1)) < 0.04
+    mirrored = find(alone.depth_mm[:, ::-1], mirrored=True, centre=(159, 120))
+    assert np.array_equal(mirrored.joints_m * (-1, 1, 1), person.joints_m)
+    assert np.array_equal(mirrored.parts[:, ::-1], person.parts)
+    assert np.array_equal(find(alone.depth_mm / 1000).joints_m, person.joints_m)
+    large = find(alone.depth_mm.repeat(2, 0).repeat(2, 1), 2 * alone.focal_px)
+    assert np.array_equal(large.joints_m, person.joints_m)
+    assert np.array_equal(large.mask[::2, ::2], person.mask)
+
+
+def test_joints_far_outside_the_frame_are_nan(packaged, alone):
+    waist_row = 120 + alone.focal_px * np.divide(*alone.joints_m[JOINT_NAMES.index("spine"), 1:])
+    depth = alone.depth_mm[: int(waist_row)]
+    (person,) = gf.PeopleTracker(depth.shape, alone.focal_px, centre=(160, 120), model=packaged)(depth)
+    found = dict(zip(person.joint_names, np.isfinite(person.joints_m[:, 0]), strict=True))
+    assert (found["head"], found["left_foot"], found["right_foot"]) == (True, False, False)
+    assert np.array_equal(person.joint_confidence > 0, [*found.values()])
+
+
+def test_a_number_lasts_through_a_short_loss_but_not_a_long_one(packaged, alone):
+    tracker = gf.PeopleTracker(SHAPE, alone.focal_px, model=packaged)
+    frames = [(alone.depth_mm, 0), (0 * alone.depth_mm, 0.5), (alone.depth_mm, 1), (alone.depth_mm, 9)]
+    assert [[person.id for person in tracker(*frame)] for frame in frames] == [[1], [], [1], [2]]
+    tracker.reset()
+    assert tracker(alone.depth_mm)[0].id == 1
+
+
+def test_a_fixed_camera_learns_a_statue_but_not_someone_who_has_moved(packaged, alone):
+    def count(shifts_px):
+        tracker = gf.PeopleTracker(SHAPE, alone.focal_px, model=packaged, fixed_camera=True, frame_rate=1)
+        return [len(tracker(np.roll(alone.depth_mm, shift, axis=1))) for shift in shifts_px]
+
+    assert count([0] * 6) == [1, 1, 1, 1, 0, 0]
+    assert count([40] + [0] * 6) == [1] * 7
+
+
+def test_every_backend_finds_the_same_people(packaged, backend, walk):
+    view = walk[0].view.reduced(2)
+    expected = gf.PeopleTracker((120, 160), view.focal_px, model=packaged)(view.depth_mm)
+    found = gf.PeopleTracker((120, 160), view.focal_px, model=packaged_model(backend))(view.depth_mm)
+    assert len(expected) > 1
+    for person, other in zip(expected, found, strict=True):
+        assert np.array_equal(person.parts, other.parts)
+        assert np.array_equal(person.joints_m, other.joints_m, equal_nan=True)
+
+
+def test_bad_arguments_are_refused(packaged, forest):
+    for options, word in (
+        ({"model": forest}, "no class named 'person'"),
+        ({"model": 3}, "`model`"),
+        ({"min_confidence": 2}, "`min_confidence`"),
+        ({"still": True, "fixed_camera": True}, "leave one out"),
+    ):
+        with pytest.raises(gf.InputError, match=word):
+            gf.PeopleTracker(SHAPE, 280, **{"model": packaged} | options)
+    with pytest.raises(gf.InputError, match=r"one frame of \(240, 320\)"):
+        gf.PeopleTracker(SHAPE, 280, model=packaged)(np.zeros((2, *SHAPE), np.uint16))

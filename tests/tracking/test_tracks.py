@@ -1,0 +1,79 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpuforest.body.simulation.skeleton import REST_JOINTS
+from gpuforest.body.tracking.bones import bone_lengths_m
+from gpuforest.body.tracking.scores import PeopleScorer
+from gpuforest.body.tracking.surfaces import enlarge, nearest_seeds
+from gpuforest.body.tracking.tracks import Tracks
+from gpuforest.body.tracking.view import View
+
+BODY_M = REST_JOINTS * (1.7, -1.7, -1.7) + np.array((0, 0.9, 3))
+
+
+def at(x_m, confidence=0.95, noise_m=0.0):
+    joints_m = BODY_M + np.array((x_m, 0, 0)) + noise_m
+    return SimpleNamespace(joints_m=joints_m, confidence=confidence, joint_confidence=np.full(20, 0.9))
+
+
+def test_smoothing_calms_someone_who_stands_and_keeps_up_with_someone_who_walks():
+    noise_m = np.random.default_rng(0).normal(0, 0.005, (60, 20, 3))
+    standing = Tracks(0.8)
+    seen_m = np.array([standing.update([at(0, noise_m=each)], 1 / 30)[0].joints_m() for each in noise_m])
+    assert np.diff(seen_m, 2, axis=0).std() < np.diff(noise_m, 2, axis=0).std() / 3
+    walking = Tracks(0.8)
+    for step in range(20):
+        (track,) = walking.update([at(step / 30)], 1 / 30)
+    assert np.abs(track.joints_m() - at(19 / 30).joints_m).max() < 0.025
+
+
+def test_bones_keep_the_lengths_that_they_have_had():
+    tracks = Tracks(0.8)
+    for _ in range(20):
+        tracks.update([at(0)], 1 / 30)
+    stray = at(0)
+    stray.joints_m[7] += 1.0
+    (track,) = tracks.update([stray], 1.0)
+    assert bone_lengths_m(track.joints_m()) == pytest.approx(bone_lengths_m(BODY_M), rel=0.13)
+
+
+def test_someone_hidden_while_passing_comes_out_with_their_own_number():
+    tracks = Tracks(0.8)
+    for x_m in np.arange(-1, 1, 1 / 30):
+        seen = tracks.update([at(x_m), at(-x_m)][: 1 if abs(x_m) < 0.25 else 2], 1 / 30)
+    assert [(track.id, track.joints_m()[0, 0] > 0) for track in seen] == [(1, True), (2, False)]
+
+
+def test_a_doubtful_candidate_continues_a_track_and_one_sure_frame_of_it_begins_none():
+    tracks = Tracks(0.8)
+    assert [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.9, 0.5)] == [1, 1]
+    tracks.forget()
+    seen = [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.5, 0.9, 0.5, *[0.99] * 4)]
+    assert (seen[:3], seen[-1]) == ([0, 0, 0], 1)
+
+
+def test_scores_count_swaps_misses_and_strangers():
+    def person(number, x_m):
+        return SimpleNamespace(id=number, **vars(at(x_m)))
+
+    view = View(np.full((240, 320), 2950, np.uint16), 200.0, (160, 120))
+    truth = {"a": at(-1).joints_m, "b": at(1).joints_m, "out of sight": at(9).joints_m}
+    scorer = PeopleScorer(is_sequence=True)
+    for numbers in ((1, 2), (1, 2), (2, 1)):
+        scorer.add_joints([person(numbers[0], -1), person(numbers[1], 1)], view, truth)
+    scorer.add_joints([person(1, -1), person(3, 0), person(4, 4)], view, truth)
+    scores = scorer.scores()
+    assert (scores.recall, scores.precision, scores.idf1) == (7 / 8, 7 / 9, 2 * 5 / (8 + 9))
+    assert scores.joints.share_within == 7 / 8
+    assert scores.joints.mean_average_precision == pytest.approx(7 / 8 * 7 / 9)
+
+
+def test_values_spread_along_a_surface_but_not_over_an_edge():
+    depth_mm = np.array([[1000] * 6 + [2000] * 2 + [0, 2000]], np.uint16)
+    assert nearest_seeds(depth_mm, 100.0, np.array([0, 7]), 0.035).tolist() == [
+        [0, 0, 0, 0, -1, -1, 1, 1, -1, -1]
+    ]
+    depth_mm = np.array([[1000, 1000, 1000, 2000, 2000, 0]], np.uint16)
+    assert enlarge(np.array([[1, 1, 2]], np.uint16), depth_mm, 2).tolist() == [[1, 1, 1, 2, 2, 0]]
