@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gpuforest.core.frame import Frame as Frame
     from gpuforest.data.augment import Augmentation as Augmentation
     from gpuforest.data.dataset import Dataset as Dataset
-    from gpuforest.data.dataset import open_dataset as open_dataset
+    from gpuforest.data.opening import open_dataset as open_dataset
     from gpuforest.export.writing import export_model as export_model
     from gpuforest.models.evaluation.metrics import Report as Report
     from gpuforest.models.labelling.feature_matrix import depth_features as depth_features
@@ -66,7 +66,7 @@ _PLACES = [
     "gpuforest.core.frame:Frame",
     "gpuforest.data.augment:Augmentation",
     "gpuforest.data.dataset:Dataset",
-    "gpuforest.data.dataset:open_dataset",
+    "gpuforest.data.opening:open_dataset",
     "gpuforest.models.methods.combining:combine",
     "gpuforest.models.loading:load",
     "gpuforest.models.model:Model",

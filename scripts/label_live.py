@@ -17,7 +17,9 @@ args = parser.parse_args()
 model, labeller = gf.load(args.model), None
 for frame in open_source(args.source):  # or any loop that gives arrays of depth
     if labeller is None:
-        focal, centre = (frame.camera.focal_px, frame.camera.centre_px) if frame.camera else (None, None)
+        focal, centre = (
+            (frame.camera.fx, (frame.camera.cx, frame.camera.cy)) if frame.camera else (None, None)
+        )
         labeller = model.labeller(frame.stored.shape, focal, centre=centre, depth_unit=frame.unit_m)
     labels = labeller(frame.stored)
     counts, centres_m = labeller.measure(frame.stored, labels)

@@ -17,6 +17,6 @@ def test_real_rooms_give_the_same_bytes_on_cuda_and_the_cpu(kind, real_data, new
     answers = []
     for device in (new_cuda(), "cpu"):
         model = kind(2, 8, features="depth,shape,colour", pixels=500, device=device).fit(data)
-        labels = model.predict(frame.depth, colour=frame.channels["colour"])
+        labels = model.predict(frame.depth, colour=frame.colour)
         answers.append((file_bytes(model), labels.tobytes()))
     assert answers[0] == answers[1]

@@ -187,12 +187,11 @@ def score_frames(
     with stage("Finding joints", len(listed), progress) as advance:
         for row, files in enumerate(frames[i] for i in listed.tolist()):
             stored = description.read_depth(files.origin, check=row == 0)
-            camera = description.camera_for(files)
-            camera = camera and camera.fitted(stored.shape, files.depth)
+            camera = description.camera_for(files, stored.shape)
             depth = to_units(stored, description.unit_for(files), unit_m, files.depth)
             if check_unit and row == 0:
                 warn_if_implausible(median_reading(depth) * unit_m, files.depth, model.profile.median_m)
-            focal_px, centre_px = (camera.focal_px, camera.centre_px) if camera else (None, None)
+            focal_px, centre_px = (camera.fx, (camera.cx, camera.cy)) if camera else (None, None)
             wanted = channels_of(model.profile.families)
             require_channels(wanted, files.channels, str(files.origin))
             images = {name: read_channel(files.channels[name]) for name in wanted}

@@ -30,15 +30,15 @@ from gpuforest.body.simulation.folder import (
 from gpuforest.body.simulator import Simulator, SimulatorSettings
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
+from gpuforest.core.frame import Frame
 from gpuforest.core.parallel import Result, blocks_of, check_threads, map_ahead
 from gpuforest.core.writer import Writer
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.units import MILLIMETRE
-from gpuforest.data.footprint import files_read
-from gpuforest.data.frames import Frame
 from gpuforest.data.layouts import description
 from gpuforest.data.layouts.folders import SIMULATED_STORE
 from gpuforest.data.masks.classes import Declared
+from gpuforest.data.opening import files_read
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.file import write_store
 from gpuforest.training import cluster
@@ -117,7 +117,7 @@ class _StreamedDataset(Dataset):
     ) -> Iterator[Result]:
         for each in self.made:
             one = Dataset.from_arrays(*each.arrays or (), each.focal_px)  # type: ignore[call-arg]
-            yield work(one.frame(0, resolution_m))
+            yield work(one.indexed(0, resolution_m))
 
 
 def write_dataset(

@@ -23,7 +23,7 @@ def export(
     written = export_model(model, output, overwrite=overwrite, inputs=[model_file])
     camera = model.profile.camera
     build = output / "build"
-    arguments = [build / "label", written, camera.width, camera.height, f"{camera.focal_px:g}"]
+    arguments = [build / "label", written, camera.width, camera.height, f"{camera.fx:g}"]
     lines = [
         f"Wrote {output}. To build it, and to label frames like those that it learnt from:",
         f"  {shlex.join(['cmake', '-S', str(output), '-B', str(build)])}",

@@ -32,7 +32,7 @@ def inspect(
 ) -> None:
     """Describe a depth file, a recording, a dataset or a model, or get frames ready for painting."""
     from gpuforest.core.writer import Writer
-    from gpuforest.data.sources import store_at
+    from gpuforest.data.opening import store_at
     from gpuforest.models.loading import load
     from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset

@@ -71,7 +71,7 @@ class FrameOptions:
 
     def files_read(self, *sources: str | Path | None) -> Iterator[Path]:
         """All the files behind these sources, for a `Writer` to keep off."""
-        from gpuforest.data.footprint import files_read
+        from gpuforest.data.opening import files_read
 
         for source in filter(None, sources):
             yield from files_read(source, masks=isinstance(self, DataOptions), **self.given)
@@ -93,7 +93,7 @@ class DataOptions(FrameOptions):
     ] = None
 
     def open(self, path: Path) -> "Dataset":
-        from gpuforest.data.dataset import open_dataset
+        from gpuforest.data.opening import open_dataset
 
         return open_dataset(path, **self.given)
 

@@ -13,11 +13,12 @@ import numpy as np
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive, uniform
-from gpuforest.core.families import BUILT_IN
+from gpuforest.core.families import BUILT_IN, DEPTH_ONLY, needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
 from gpuforest.core.parallel import blocks_of
+from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.frames import Frame
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.masks.stored import Code
 
@@ -73,6 +74,7 @@ class Augmenter:
         self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
         self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
         self._swaps = mirrored_codes(data.description)
+        self._families = data.families or DEPTH_ONLY
         self._seed = seed
         self._resolution_m = resolution_m
         unnamed = "; none is mirrored, as the classes have no names (`mirror=True` says that none has a side)"
@@ -81,7 +83,9 @@ class Augmenter:
 
     def copy(self, frame: Frame, number: int) -> Frame:
         """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
-        key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7], "big"), number)
+        key = derive(
+            self._seed, Purpose.AUGMENT, int.from_bytes(frame_hash(frame, self._families)[:7], "big"), number
+        )
         draws = 2 * uniform(derive(key, np.arange(13))) - 1
         mirrored = self.mirrors and number % 2 == 0
         zoom = 1 + _ZOOM * draws[0]
@@ -89,7 +93,7 @@ class Augmenter:
         height, width = frame.depth.shape
         depth = np.empty((height, width), np.uint16)
         index = np.empty((height, width), frame.mask.index.dtype)
-        channels = {name: np.empty(image.shape, image.dtype) for name, image in frame.channels.items()}
+        channels = {name: np.empty(image.shape, image.dtype) for name, image in frame.images.items()}
         counts = np.zeros(len(frame.mask.codes), np.int64)
         for band in blocks_of(range(height), _BAND_PIXELS // width):
             # Edges are found from the rows on either side, so those are worked out too.
@@ -98,17 +102,17 @@ class Augmenter:
             place = slice(band.start, band.stop)
             source, inside = _sources((height, width), rows, zoom, draws[1:10], mirrored)
             moved = frame.depth.take(source) * inside
-            if frame.source.has_depth:
+            if needs_depth(self._families):
                 # A larger picture is the same object seen from nearer.
                 moved = self._sense(moved / zoom, rows, key, abs(draws[10]), abs(draws[11]))
             depth[place] = moved[own]
             index[place] = frame.mask.index.take(source[own])
             counts += np.bincount(index[place][depth[place] != 0], minlength=len(counts))
-            for name, image in frame.channels.items():
+            for name, image in frame.images.items():
                 channels[name][place] = _moved(image, source[own], gain if name in BUILT_IN else 1)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
         mask = replace(frame.mask, index=index, codes=codes, counts=counts)
-        return replace(frame, depth=depth, mask=mask, channels=channels)
+        return replace(frame, depth=depth, mask=mask).with_images(channels)
 
     def _sense(self, depth: Array, rows: range, key: Array, noisiness: float, raggedness: float) -> Array:
         """Some rows of depth, as uint16 with sensor noise and holes at edges. Strengths are from 0 to 1."""

@@ -3,9 +3,9 @@
 All that reads them gets each in one form, which `as_channel` gives.
 """
 
+import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,9 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, INFRARED, Families, needs_depth
+from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
+from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.depth.formats import read_numbers, wanted_depth
 from gpuforest.data.images import JPEG_EXTENSIONS, decode_pixels, open_image
 
@@ -27,12 +29,6 @@ _WHERE_TO_PUT = {
     COLOUR: "beside it as X_colour, X_color or X_rgb, or in a parallel folder of such a name",
     INFRARED: "beside it as X_infrared or X_ir, or in a parallel folder of such a name",
 }
-
-
-@dataclass(frozen=True)
-class ChannelSource:
-    origin: str
-    read: Callable[[], Array]
 
 
 def read_channel(path: Path) -> Array:
@@ -144,3 +140,22 @@ def as_channel(name: str, image: Any, frame_shape: tuple[int, ...], origin: str,
     if name == COLOUR and image.dtype.kind != "b" and image.dtype.itemsize > 2 and n_components > 1:
         raise InputError(f"{origin} has type {image.dtype}, which does not say what white is; give uint8")
     return image.astype(np.uint8) * np.uint8(255) if image.dtype.kind == "b" else image.astype(np.uint16)
+
+
+def content_hash(*images: Array) -> bytes:
+    total = hashlib.sha256()
+    for image in images:
+        total.update(repr(image.shape).encode())
+        total.update(np.ascontiguousarray(image).data)
+    return total.digest()[:HASH_BYTES]
+
+
+def frame_hash(frame: Frame, families: Families) -> bytes:
+    """By which a model knows a frame that it learnt from: of its depth, or of its images if that is flat."""
+    return content_hash(frame.depth) if needs_depth(families) else content_hash(*images_for(frame, families))
+
+
+def images_for(frame: Frame, families: Families) -> list[Array]:
+    """Its images in the families' order, which hashes depend on."""
+    images = frame.images
+    return [images[name] for name in channels_of(families)]

@@ -17,16 +17,17 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
-from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR, HASH_BYTES, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.augment import Augmenter
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.channels import content_hash, frame_hash, images_for
 from gpuforest.data.class_checks import doubt_about_classes
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import warn_if_implausible
-from gpuforest.data.frames import Frame, content_hash
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.stored import Code
 from gpuforest.data.scans import scans_for
@@ -90,10 +91,11 @@ def _crop(frame: Frame, scans: ModuleType, make_planes: PlaneMaker | None) -> _C
     mask = frame.mask
     corner, depth, index, readings = scans.crop(frame.depth, mask.index)
     box = depth.shape[0] - 1, depth.shape[1] - 1
-    camera = frame.source.focal_px or COMMON_CAMERA.assume_focal(width), width, height
-    own_hash = np.frombuffer(frame.content_hash(), np.uint8)
+    camera = (frame.camera or assumed_camera(frame.depth.shape)).fx, width, height
+    families = make_planes.families if make_planes else DEPTH_ONLY
+    own_hash = np.frombuffer(frame_hash(frame, families), np.uint8)
     metadata = np.array((box, corner, camera, _sampled_median(readings), own_hash), _METADATA).tobytes()
-    held = _Codes(mask.codes, mask.counts, frame.source.mask_origin)
+    held = _Codes(mask.codes, mask.counts, mask.origin)
     planes = None
     if make_planes:
         left, top = corner
@@ -101,7 +103,7 @@ def _crop(frame: Frame, scans: ModuleType, make_planes: PlaneMaker | None) -> _C
         planes = np.full((len(whole), *depth.shape), FAR, np.uint16)
         planes[0] = depth
         planes[1:, :-1, :-1] = whole[1:, top : top + box[0], left : left + box[1]]
-    images_hash = content_hash(*frame.channels.values()) if frame.channels else b""
+    images_hash = content_hash(*images_for(frame, families)) if frame.images else b""
     return _Cropped(depth, index, held, mask.palette, metadata, planes, images_hash)
 
 
@@ -204,7 +206,7 @@ def read_store(
         warn_if_implausible(store.median_m, dataset.origin)
         watch = UnitWatch()
         for i, source in enumerate(dataset.sources):
-            watch.see(store.median_depth.item(i * (1 + n_copies)), source.depth_origin)
+            watch.see(store.median_depth.item(i * (1 + n_copies)), source.origin)
     totals = store.class_counts[:: 1 + n_copies].sum(axis=0)
     if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
         warnings.warn(doubt, InputWarning, stacklevel=2)
@@ -237,10 +239,10 @@ def source_stamp(data: Dataset, *settings: object) -> str | None:
         return None
     total = hashlib.sha256(repr((data.description, data.ignore, settings)).encode())
     for source in data.sources:
-        images = (source.channels[name].origin for name in data.channels)
-        origins = source.depth_origin, source.mask_origin, *images, *source.other_files
+        images = (source.images[name] for name in channels_of(data.families))
+        origins = source.origin, source.mask_origin, *images, *source.other_files
         found = [os.stat(origin) for origin in origins]
         files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
         reader = getattr(source.read, "func", source.read).__name__
-        total.update(ascii((source.name, source.focal_px, reader, files)).encode())
+        total.update(ascii((source.name, reader, files)).encode())
     return total.hexdigest()

@@ -1,89 +1,213 @@
-"""How each of a dataset's frames is read: from its files, from a store, or mirrored."""
+"""How a frame is read, as it is stored: from its files, from a store, from memory, or mirrored."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuforest.backends.base import on_host
+from gpuforest.core import checks
 from gpuforest.core.arrays import Array
-from gpuforest.data.channels import ChannelSource, read_channel
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.intrinsics import PartialCamera
+from gpuforest.data.channels import read_channel
 from gpuforest.data.depth.checks import CHECK_EVERY
-from gpuforest.data.frames import Source, Stored
+from gpuforest.data.depth.units import depth_component, depth_has_components
+from gpuforest.data.images import check_size
 from gpuforest.data.layouts.description import Description
-from gpuforest.data.layouts.folders import SIMULATED_STORE, FrameFiles
-from gpuforest.data.masks.stored import read_mask
-from gpuforest.data.store.file import is_store
+from gpuforest.data.layouts.folders import FrameFiles
+from gpuforest.data.masks.stored import UNLABELLED, read_mask
 from gpuforest.data.store.frames import FrameStore
 
+Stored: TypeAlias = tuple[Frame, list[int]]  # with its mask as stored, and that mask's flat palette
 
-def _read_files(files: FrameFiles, description: Description, check: bool) -> Stored:
+
+@dataclass(frozen=True)
+class Source:
+    """Where one of a dataset's frames comes from. `read` gives it with what some families need."""
+
+    name: str
+    images: Mapping[str, str]  # the origin of each that it has, by family; the depth is first
+    mask_origin: str
+    read: Callable[[Families], Stored] = field(repr=False)
+    is_file: bool = False
+    other_files: tuple[str, ...] = ()  # that it is read from, such as a camera file
+
+    @property
+    def origin(self) -> str:
+        return next(iter(self.images.values()))
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return *self.images.values(), self.mask_origin, *self.other_files
+
+    def mirrored(self) -> "Source":
+        return replace(self, read=partial(_read_mirrored, self.read))
+
+
+def _read_mirrored(read: Callable[[Families], Stored], families: Families) -> Stored:
+    frame, palette = read(families)
+    mirrored = replace(
+        frame,
+        depth=None if frame.depth is None else frame.depth[:, ::-1],
+        camera=frame.camera and frame.camera.mirrored(),
+        mask=frame.mask[:, ::-1],
+    )
+    return mirrored.with_images({name: image[:, ::-1] for name, image in frame.images.items()}), palette
+
+
+def read_frame(
+    files: FrameFiles, description: Description, families: Families = DEPTH_ONLY, check: bool = False
+) -> Frame:
+    """With those of the families' images that the frame has. A lone picture may stand for its one image.
+
+    `check` is that its numbers look like depth.
+    """
+    return Frame(**_frame_fields(files, description, families, check))
+
+
+def _frame_fields(files: FrameFiles, description: Description, families: Families, check: bool) -> Any:
+    names = channels_of(families)
+    paths = files.channels
+    fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin)}
+    if needs_depth(families):
+        if files.depth is None:
+            raise InputError(
+                f"{files.origin} has no depth frame beside it; only a model without depth can label it"
+            )
+        depth = description.read_depth(files.depth, check)
+        camera = description.camera_for(files, depth.shape)
+        fields |= {"depth": depth, "camera": camera, "depth_unit": description.unit_for(files)}
+    elif not paths and len(names) == 1:
+        paths = {names[0]: files.origin}
+    return fields | {name: read_channel(paths[name]) for name in names if name in paths}
+
+
+def _read_files(files: FrameFiles, description: Description, check: bool, families: Families) -> Stored:
     assert files.mask is not None
-    depth = description.read_depth(files.depth, check) if files.depth else None
+    fields = _frame_fields(files, description, families, check)
     if files.annotation:
-        shape = (read_channel(files.origin) if depth is None else depth).shape[:2]
-        return depth, files.annotation.mask(shape), []
+        leading = fields["depth"] if "depth" in fields else read_channel(files.origin)
+        return Frame(**fields, mask=files.annotation.mask(leading.shape[:2])), []
     can_snap = any(entry.colour for entry in description.classes)
-    return depth, *read_mask(files.mask, can_snap, description.mask_array)
+    mask, palette = read_mask(files.mask, can_snap, description.mask_array)
+    return Frame(**fields, mask=mask), palette
 
 
 def file_sources(frames: Sequence[FrameFiles], description: Description, check: bool) -> tuple[Source, ...]:
     """For frames that have masks. With `check`, some of them are checked for looking like depth."""
-    sources = []
-    for number, files in enumerate(frames):
-        camera = description.camera_for(files)
-        channels = {
-            name: ChannelSource(str(path), partial(read_channel, path))
-            for name, path in files.channels.items()
-        }
-        source = Source(
+    return tuple(
+        Source(
             files.name,
-            str(files.origin),
+            {name: str(path) for name, path in {DEPTH: files.depth, **files.channels}.items() if path},
             str(files.mask),
-            camera.focal_px if camera else None,
             partial(_read_files, files, description, check and number % CHECK_EVERY == 0),
-            camera,
             is_file=True,
-            channels=channels,
-            has_depth=bool(files.depth),
-            unit_m=description.unit_for(files),
             other_files=tuple(map(str, files.others)),
         )
-        sources.append(source)
-    return tuple(sources)
+        for number, files in enumerate(frames)
+    )
 
 
-def store_at(path: Path) -> Path | None:
-    """The frame store that a path is, or that a simulated folder holds."""
-    file = path / SIMULATED_STORE
-    return file if file.is_file() else path if path.is_file() and is_store(path) else None
+def _read_stored(
+    store: FrameStore, i: int, name: str, origin: str, given: Description, _: Families
+) -> Stored:
+    depth, mask = store.whole_frame(i)[:2]
+    camera = given.camera_of(name, depth.shape, origin, PartialCamera(float(store.focal_px[i])))
+    return Frame(depth, camera=camera, mask=mask, depth_unit=given.depth_unit_m, name=name, origin=origin), []
 
 
-def stored_sources(store: FrameStore, path: Path, given: Description) -> tuple[Source, ...]:
+def stored_sources(store: FrameStore, path: Path, description: Description) -> tuple[Source, ...]:
     """A store keeps no names, so its frames are numbered."""
     sources = []
     for number, i in enumerate(np.flatnonzero(store.is_original).tolist()):
         name = f"{number:06d}"
         origin = f"{path}[{number}]"
-        camera = given.camera_of(name)
-        focal_px = camera.focal_px if camera else float(store.focal_px[i])
-        sources.append(Source(name, origin, origin, focal_px, partial(store.whole_frame, i)))
+        read = partial(_read_stored, store, i, name, origin, description)
+        sources.append(Source(name, {DEPTH: origin}, origin, read))
     return tuple(sources)
 
 
-def _read_mirrored(read: Callable[[], Stored]) -> Stored:
-    depth, mask, palette = read()
-    return None if depth is None else depth[:, ::-1], mask[:, ::-1], palette
+def _fetched(array: Any) -> Array:
+    """Frames are sampled on the host, so arrays on a GPU are fetched. What is masked becomes 0."""
+    return np.asarray(array.filled(0) if np.ma.isMaskedArray(array) else on_host(array))
 
 
-def _read_mirrored_image(read: Callable[[], Array]) -> Array:
-    return read()[:, ::-1]
+def _fetched_mask(labels: Any) -> Array:
+    """What is masked has no label."""
+    mask = _fetched(labels)
+    if not np.ma.is_masked(labels):
+        return mask
+    if mask.ndim == 3 and mask.shape[2] > 1:
+        is_shown = ~labels.mask.any(axis=2) & (mask[:, :, 3:] != 0).all(axis=2)
+        return np.dstack([mask[:, :, :3], np.uint8(255) * is_shown])
+    return np.where(labels.mask, UNLABELLED, mask.astype(np.result_type(mask, np.int16)))
 
 
-def mirrored_source(source: Source) -> Source:
-    channels = {
-        name: replace(each, read=partial(_read_mirrored_image, each.read))
-        for name, each in source.channels.items()
-    }
-    return replace(source, read=partial(_read_mirrored, source.read), channels=channels)
+def _read_memory(frame: Frame, focal_px: float | None, mask_origin: str, families: Families) -> Stored:
+    mask = _fetched_mask(frame.mask)
+    depth = _fetched(frame.depth) if needs_depth(families) else None
+    camera = frame.camera
+    if depth is not None:
+        if depth.ndim == 3 and depth_has_components(depth.shape):
+            depth = depth_component(depth, frame.origin)
+        if depth.ndim != 2:
+            shapes = f"{frame.origin} has shape {depth.shape} and {mask_origin} {mask.shape}"
+            raise InputError(f"{shapes}; each must be one frame, (height, width)")
+        if focal_px:
+            check_size(depth.shape, frame.origin)
+            camera = PartialCamera(focal_px).fitted(depth.shape, frame.origin)
+    images = {name: _fetched(frame.images[name]) for name in channels_of(families)}
+    return replace(frame, depth=depth, camera=camera, mask=mask).with_images(images), []
+
+
+def frame_source(frame: Frame, number: int, focal_px: float | None = None) -> Source:
+    """For a frame in memory, which messages call by its number. `focal_px` takes the place of its camera."""
+    if not isinstance(frame, Frame):
+        raise InputError(f"frames[{number}] is a {type(frame).__name__}; give a gpuforest.Frame")
+    if frame.mask is None:
+        raise InputError(f"frames[{number}] has no mask; give it one, as in Frame(depth, mask=labels)")
+    images = {name: f"{name}[{number}]" for name in [*[DEPTH] * (frame.depth is not None), *frame.images]}
+    if not images:
+        raise InputError(f"frames[{number}] has only a mask; give it depth, `colour`, `infrared` or `planes`")
+    named = replace(frame, name=frame.name or str(number), origin=next(iter(images.values())))
+    mask_origin = f"labels[{number}]"
+    return Source(named.name, images, mask_origin, partial(_read_memory, named, focal_px, mask_origin))
+
+
+def array_sources(
+    depth: Any, labels: Any, focal: Any, unit_m: float | None, images: Mapping[str, Any]
+) -> tuple[Source, ...]:
+    """From what `Dataset.from_arrays` takes."""
+    if depth is None and not images:
+        raise InputError("`depth` is None; give it, or else `colour`, `infrared` or `planes`")
+    leading = labels if depth is None else depth
+    if len(leading) and (np.ndim(leading[0]) == 1 or _is_one_frame(leading)):
+        depth = None if depth is None else [depth]
+        labels = [labels]
+        images = {name: [image] for name, image in images.items()}
+    depth = [None] * len(labels) if depth is None else depth
+    focals = [focal] * len(depth) if focal is None or np.ndim(focal) == 0 else focal
+    if not 0 < len(depth) == len(labels) == len(focals):
+        counts = f"{len(depth)} depth frames, {len(labels)} masks and {len(focals)} focal lengths"
+        raise InputError(f"found {counts}; give the same number of each, and at least one")
+    for name, each in images.items():
+        if len(each) != len(labels):
+            raise InputError(f"found {len(each)} {name} images for {len(labels)} masks; give one for each")
+    sources = []
+    for i in range(len(depth)):
+        frame = Frame(depth[i], mask=labels[i], depth_unit=unit_m)
+        frame = frame.with_images({name: each[i] for name, each in images.items()}) if images else frame
+        sources.append(frame_source(frame, i, None if focals[i] is None else checks.focal_px(focals[i])))
+    return tuple(sources)
+
+
+def _is_one_frame(array: Any) -> bool:
+    """Whether an array is one frame with a last axis for each pixel's numbers, and not a stack."""
+    shape = tuple(getattr(array, "shape", ()))
+    return len(shape) == 3 and depth_has_components(shape)

@@ -18,9 +18,9 @@ from gpuforest.backends.shape import SHAPE_PLANES
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR, MAX_FRAME_VALUES
 from gpuforest.data.depth.units import has_reading
-from gpuforest.data.frames import Frame
 from gpuforest.features.appearance import COLOUR_PLANES, GREY_PLANES, Picture, Recipes
 
 Names = tuple[str, ...]
@@ -140,6 +140,6 @@ class TrainingPlanes:
         return host_backend(self.device)
 
     def __call__(self, frame: Frame, focal_px: float) -> Array:
-        channels = {name: image[None] for name, image in frame.channels.items()}
+        channels = {name: image[None] for name, image in frame.images.items()}
         grid = Grid(np.ascontiguousarray(frame.depth[None]), focal_px, channels=channels)
         return _make_planes(self._backend, grid, plane_names(self.families))[0]

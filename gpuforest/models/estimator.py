@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +19,7 @@ from gpuforest.core.errors import InputError, NotFittedError
 from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
-from gpuforest.data.cameras.focal import checked_focal
+from gpuforest.data.cameras.intrinsics import assumed_camera, checked_focal
 from gpuforest.data.channels import FLAT_FOCAL_PX
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.units import UnitCheck
@@ -138,7 +138,7 @@ class Estimator(Parameters):
         if not needs_depth(self.profile.families):
             return FLAT_FOCAL_PX
         if focal is None:
-            return self.profile.camera.assume_focal(width)
+            return assumed_camera((1, width), self.profile.camera).fx
         return checked_focal(checks.focal_px(focal), width)
 
     def _unit_m(self, depth_unit: str | float | None) -> float | None:
@@ -251,7 +251,7 @@ class Estimator(Parameters):
             "training_frames": len(profile.frame_hashes),
             "median_m": round(profile.median_m, 6),
             "resolution_m": profile.resolution_m,
-            "camera": asdict(profile.camera),
+            "camera": profile.camera_facts,
             "features": list(profile.families),
         }
         return facts | self._stored_settings() | self.fitted.describe()
@@ -264,7 +264,7 @@ class Estimator(Parameters):
         camera = profile.camera
         frames = f"Trained on: {len(profile.frame_hashes):,} frames of {camera.width}×{camera.height}"
         if needs_depth(profile.families):
-            frames += f", focal {camera.focal_px:.1f} px, median depth {profile.median_m:.2f} m"
+            frames += f", focal {camera.fx:.1f} px, median depth {profile.median_m:.2f} m"
         return [frames, f"Features: {', '.join(profile.families)}"]
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ from gpuforest.core.errors import DeviceError, InputError
 from gpuforest.core.families import DEFAULT_FAMILIES, Families
 from gpuforest.core.provenance import MODEL
 from gpuforest.core.writer import Writer
-from gpuforest.data.dataset import open_dataset
+from gpuforest.data.opening import open_dataset
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.project import MODEL_NAME, Project
 

@@ -10,7 +10,7 @@ from typing_extensions import Self
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, INFRARED
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.channels import FLAT_DEPTH, FLAT_FOCAL_PX, as_channel, read_channel
 from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
 from gpuforest.data.layouts.description import Description
@@ -31,7 +31,7 @@ class PaintFrame:
         """16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later."""
         is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
         unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
-        focal_px = frame.camera.focal_px if frame.camera else None
+        focal_px = frame.camera.fx if frame.camera else None
         return cls(frame.depth(unit_m).astype(np.uint16), unit_m, focal_px, {}).with_images(frame.channels)
 
     @classmethod
@@ -70,7 +70,7 @@ class PaintFrame:
     def focal_px(self) -> float:
         if self.counts is None:
             return FLAT_FOCAL_PX
-        return self.known_focal_px or COMMON_CAMERA.assume_focal(self.shape[1])
+        return self.known_focal_px or assumed_camera(self.shape).fx
 
     def images(self, names: tuple[str, ...]) -> dict[str, Array]:
         for name in names:

@@ -195,10 +195,10 @@ class Project:
 
     def _describe_camera(self, name: str, frame: PaintFrame) -> None:
         """The first frame sets the unit and the focal length. One from another camera is listed by name."""
-        described = self._description.camera_of(name)
+        described = self._description.camera_of(name, frame.shape, name)
         if not self.files:
             self._describe(depth_unit=f"{frame.unit_m * 1000:g}mm", focal_px=frame.known_focal_px)
-        elif frame.known_focal_px and frame.known_focal_px != (described and described.focal_px):
+        elif frame.known_focal_px and frame.known_focal_px != (described and described.fx):
             self._describe(frame_focal_px=self._description.frame_focal_px | {name: frame.known_focal_px})
 
     def save_classes(self, classes: Sequence[PaintClass], **other_keys: Any) -> None:

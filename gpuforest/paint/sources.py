@@ -14,9 +14,10 @@ import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH, Families, channels_of, in_order
-from gpuforest.data.dataset import Dataset, as_ignored, dataset_of
+from gpuforest.data.dataset import Dataset, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.opening import dataset_of
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.sources import open_source

@@ -10,12 +10,12 @@ import numpy as np
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.scores import JointScores, no_joints, score_frames
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.dataset import Ignore, as_ignored, open_dataset
+from gpuforest.data.dataset import Ignore, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.masks.instances import find_object_masks, no_object_masks
-from gpuforest.data.sources import store_at
+from gpuforest.data.opening import open_dataset, store_at
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.evaluation.objects import ObjectScores
 from gpuforest.models.labelling.objects.finder import Wanted

@@ -126,10 +126,10 @@ def _labelling_ms(model: Classifier, data: Dataset) -> float:
         depth = known.frame.depth
         unit_m = model.profile.resolution_m
         predict = partial(model.predict, focal=known.focal_px, depth_unit=unit_m)
-        corners = {name: image[:4, :4] for name, image in known.frame.channels.items()}
+        corners = {name: image[:4, :4] for name, image in known.frame.images.items()}
         predict(depth[:4, :4], planes=corners)  # compiles, the first time
         started = time.perf_counter()
-        predict(depth, planes=known.frame.channels)
+        predict(depth, planes=known.frame.images)
         seconds.append(time.perf_counter() - started)
         if sum(seconds) > _TIMED_SECONDS:
             break

@@ -15,7 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.progress import say, stage
 from gpuforest.core.provenance import MODEL, PICTURE, Kind
 from gpuforest.core.writer import Writer
-from gpuforest.data.dataset import open_dataset
+from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.reports import gallery

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.tables import format_table
+from gpuforest.data.cameras.intrinsics import known_centre
 from gpuforest.data.depth.units import MILLIMETRE, far_note, median_reading, warn_if_implausible
 from gpuforest.streams.frames import DepthFrame, FrameSource
 
@@ -50,8 +51,8 @@ class FrameSummary:
             median_m,
             nearest_m,
             farthest_m,
-            camera.focal_px if camera else None,
-            camera.centre_px if camera else None,
+            camera.fx if camera else None,
+            known_centre(camera) if camera else None,
         )
 
     def to_dict(self) -> dict[str, Any]:

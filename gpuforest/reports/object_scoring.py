@@ -11,6 +11,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
+from gpuforest.data.cameras.intrinsics import focal_for
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.masks.instances import read_object_mask
 from gpuforest.models.evaluation.objects import ObjectCounts, ObjectScores, classes_of
@@ -39,13 +40,13 @@ def score_objects(
 
     def frames() -> Iterator[tuple[KnownFrame, Array]]:
         for known in known_frames(model, data.mirrored() if mirrored else data):
-            if path := masks.get(known.frame.source.name):
+            if path := masks.get(known.frame.name):
                 numbers = read_object_mask(path, known.truth.shape)
                 yield known, numbers[:, ::-1] if mirrored else numbers
 
     @cache
     def labeller_for(shape: tuple[int, int]) -> Labeller:
-        focal_px = model.profile.camera.focal_for(shape[1])
+        focal_px = focal_for(model.profile.camera, shape[1])
         return model.labeller(shape, focal_px, depth_unit=model.profile.resolution_m, warm_up=())
 
     if objects is None:
@@ -60,7 +61,7 @@ def score_objects(
         for n_done, (known, numbers) in enumerate(frames(), 1):
             frame = known.frame
             labeller = labeller_for(frame.depth.shape).with_camera(known.focal_px)
-            found = labeller.objects(frame.depth, objects, planes=frame.channels, **splitting)
+            found = labeller.objects(frame.depth, objects, planes=frame.images, **splitting)
             is_scored = known.truth != NO_LABEL
             true = numbers[is_scored]
             reported = found.numbers[is_scored]

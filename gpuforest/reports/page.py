@@ -41,13 +41,13 @@ def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
     classes = model.classes
     depth = miss.known.frame.depth
     labeller = model.labeller(depth.shape, known.focal_px, depth_unit=model.profile.resolution_m, warm_up=())
-    answer = labeller.analyse(depth, planes=known.frame.channels)
+    answer = labeller.analyse(depth, planes=known.frame.images)
     values = np.full(256, NO_LABEL, np.uint8)
     values[: len(classes)] = classes.values
     window = _window(depth)
     shown = depth[window]
     sureness = np.where(shown > 0, 1 + np.rint(254 * answer.confidence[window]), 0).astype(np.uint8)
-    channels = {name: image[window] for name, image in known.frame.channels.items()}
+    channels = {name: image[window] for name, image in known.frame.images.items()}
     grey = shade_frame(shown, channels)
     pictures = {
         next(iter(channels), "depth").capitalize(): encode_png(as_picture(channels) if channels else grey),
@@ -55,7 +55,7 @@ def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
         "Prediction": encode_png(tint(grey, answer.labels[window], classes.palette)),
         "Confidence": encode_png(sureness, charts.confidence_palette()),
     }
-    return {"name": known.frame.source.name, "wrong_share": miss.wrong_share, "pictures": pictures}
+    return {"name": known.frame.name, "wrong_share": miss.wrong_share, "pictures": pictures}
 
 
 def _class_rows(model: Model, report: Report) -> list[dict[str, Any]]:

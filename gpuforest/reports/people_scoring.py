@@ -12,9 +12,10 @@ from gpuforest.body.tracking.tracker import Tracking
 from gpuforest.body.tracking.truth import parts_of, true_joints
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
-from gpuforest.data.dataset import Ignore, open_dataset
+from gpuforest.data.dataset import Ignore
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import find_frames
+from gpuforest.data.opening import open_dataset
 from gpuforest.models.model import Model
 from gpuforest.streams.people import PeopleStage
 from gpuforest.streams.sources import read_frame
@@ -53,7 +54,7 @@ def evaluate_people(
             scorer.add_frame(found.people)
             is_empty = False
             if data and files.name in masked:
-                parts = parts_of(data.frame(masked[files.name]), data)
+                parts = parts_of(data.indexed(masked[files.name]), data)
                 is_person = (parts != BACKGROUND) & (parts != UNLABELLED)
                 scorer.add_mask(found.people, is_person, parts != UNLABELLED)
                 is_empty = not is_person.any()

@@ -12,14 +12,14 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.parallel import map_ahead
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table, some_of
-from gpuforest.data.cameras.calibration import Intrinsics
-from gpuforest.data.channels import shape_of
+from gpuforest.data.channels import content_hash, shape_of
 from gpuforest.data.class_checks import doubt_about_classes
-from gpuforest.data.dataset import Dataset, Ignore, as_ignored, dataset_of, stored_dataset
+from gpuforest.data.dataset import Dataset, Ignore, as_ignored
 from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
 from gpuforest.data.depth.units import (
     MILLIMETRE,
@@ -28,7 +28,6 @@ from gpuforest.data.depth.units import (
     median_reading,
     warn_if_implausible,
 )
-from gpuforest.data.frames import Frame, content_hash
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames
@@ -36,7 +35,7 @@ from gpuforest.data.layouts.unpaired import note_on_unpaired
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.colours import PaletteCheck
 from gpuforest.data.masks.stored import Code, Mask
-from gpuforest.data.sources import store_at
+from gpuforest.data.opening import dataset_of, store_at, stored_dataset
 from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
 from gpuforest.streams.frames import DepthFrame
 from gpuforest.streams.sources import read_frame
@@ -135,14 +134,14 @@ def _stats(files: FrameFiles, image: Array, alone: DepthFrame, frame: Frame | No
         files,
         f"{image.shape[1]}×{image.shape[0]}",
         alone.stored_unit_m if files.depth else None,
-        alone.camera.focal_px if alone.camera else None,
+        alone.camera.fx if alone.camera else None,
         median_reading(image) * MILLIMETRE if files.depth else 0.0,
         np.count_nonzero(image) / image.size,
         content_hash(image),
         thumbnail(image),
         replace(frame.mask, index=np.empty(0, np.uint8)) if frame else None,
-        frame.n_snapped if frame else 0,
-        bool(frame and frame.is_resized),
+        frame.mask.n_snapped if frame else 0,
+        bool(frame and frame.mask.is_resized),
         [name for name, path in files.channels.items() if shape_of(path) != image.shape],
     )
 
@@ -158,14 +157,13 @@ def _file_stats(files: FrameFiles, folder: Path, description: Description, ignor
         if description.depth_encoding is None:
             refuse_swapped_bytes(alone.stored, alone.origin)
             doubt = find_doubt(alone.stored)
-    frame = dataset_of(folder, [files], description, ignore, check=False).frame(0) if files.mask else None
+    frame = dataset_of(folder, [files], description, ignore, check=False).indexed(0) if files.mask else None
     return replace(_stats(files, image, alone, frame), doubt=doubt)
 
 
 def _stored_stats(files: FrameFiles, data: Dataset) -> _FrameStats:
-    frame = data.frame(int(files.name))
-    camera = Intrinsics(frame.source.focal_px or 0)
-    alone = DepthFrame(files.name, data.origin, frame.depth, data.description.depth_unit_m, camera)
+    frame = data.indexed(int(files.name))
+    alone = DepthFrame(files.name, data.origin, frame.depth, data.description.depth_unit_m, frame.camera)
     return _stats(files, frame.depth, alone, frame)
 
 
@@ -201,7 +199,7 @@ def _count_classes(
     for mask, origin in masked:
         found = dict.fromkeys(mask.codes, origin) | found
         palette = mask.palette | palette
-        palettes.add(mask, origin)
+        palettes.add(mask)
     classes = Classes.discover(found, description.classes, ignore, palette, names_from=description.names_from)
     counts = np.zeros((len(masked), 256), int)
     for row, (mask, origin) in zip(counts, masked, strict=True):

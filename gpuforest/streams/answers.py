@@ -12,6 +12,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import needs_depth
 from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.cameras.intrinsics import assumed_camera, focal_for
 from gpuforest.data.masks.classes import Classes
 from gpuforest.models.labelling.clouds import labelled_points
 from gpuforest.models.labelling.labeller import Labeller
@@ -139,7 +140,7 @@ class FrameLabeller:
         self._sized = lru_cache(_KEPT_SIZES)(self._warmed_up)
 
     def _warmed_up(self, shape: tuple[int, int]) -> Labeller:
-        focal_px = self._model.profile.camera.focal_for(shape[1])
+        focal_px = focal_for(self._model.profile.camera, shape[1])
         method = "labels_and_proba" if self._pose else "analyse" if self._wants_confidence else "labels"
         options: dict[str, Any] = {"warm_up": method} | self._options
         return self._model.labeller(shape, focal_px, depth_unit=self.resolution_m, **options)
@@ -158,8 +159,8 @@ class FrameLabeller:
             )
         if not needs_depth(self._model.profile.families):
             return self._sized(shape)
-        focal_px = camera.focal_px if camera else self._model.profile.camera.assume_focal(shape[1])
-        return self._sized(shape).with_camera(focal_px, camera.centre_px if camera else None)
+        camera = camera or assumed_camera(shape, self._model.profile.camera)
+        return self._sized(shape).with_camera(camera.fx, (camera.cx, camera.cy))
 
     def __call__(self, frame: DepthFrame, depth: Array) -> LabelledFrame:
         """Label one frame. `depth` is `frame.depth(self.resolution_m)`, which another thread may work out."""

@@ -12,7 +12,6 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
-from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.channels import FLAT_DEPTH, as_channel, require_channels
 from gpuforest.data.depth.checks import UnitWatch, typical_reading
 from gpuforest.data.depth.units import MILLIMETRE, decode, default_unit_m, has_reading, to_units
@@ -38,7 +37,7 @@ class DepthFrame:
     origin: str  # where it came from, for messages
     stored: Array  # (H, W), as the source holds it
     unit_m: float | None = None  # by default integers are millimetres and floats metres
-    camera: Intrinsics | None = None
+    camera: Any = None
     time_s: float | None = None  # on the source's own clock
     n_missed: int = 0  # frames that the camera lost just before this one
     channels: Mapping[str, Array] = field(default_factory=dict)  # colour and other images, if asked for
@@ -139,13 +138,13 @@ def _as_described(frames: Frames, description: Description) -> Frames:
                     f"{frame.origin} is {width}×{height}, but the frames before it are "
                     f"{shape[1]}×{shape[0]}; record with one size throughout"
                 )
-            camera = description.camera_of(frame.name, frame.camera)
+            camera = description.camera_of(frame.name, shape, frame.origin, frame.camera)
             form = description.depth_encoding, frame.origin, description.no_reading
             yield replace(
                 frame,
                 stored=decode(frame.stored, *form, check=number == 0),
                 unit_m=description.depth_unit_m or frame.unit_m,
-                camera=camera and camera.fitted(shape, frame.origin),
+                camera=camera,
             )
 
 

@@ -15,6 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, check_families, in_order
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.writer import Writer
+from gpuforest.data.cameras.intrinsics import known_centre
 from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.layouts.description import FILE_NAME, Overrides
 from gpuforest.models.labelling.pictures import draw_preview, encode_png
@@ -88,20 +89,20 @@ def _describe(frame: DepthFrame, unit_m: float, folder: Path, writer: Writer) ->
     camera = frame.camera
     if not (path.is_file() and path.stat().st_size):
         document: dict[str, Any] = {"depth_unit": f"{unit_m * 1000:g}mm"}
-        if camera and camera.centre_px:
-            x, y = camera.centre_px
+        if camera and known_centre(camera):
+            x, y = camera.cx, camera.cy
             height, width = frame.stored.shape
-            lens = {"fx": camera.focal_px, "fy": camera.focal_px, "cx": x, "cy": y}
+            lens = {"fx": camera.fx, "fy": camera.fx, "cx": x, "cy": y}
             document["camera"] = lens | {"width": width, "height": height}
         elif camera:
-            document["focal_px"] = camera.focal_px
+            document["focal_px"] = camera.fx
         writer.write(path, (json.dumps(document, indent=1) + "\n").encode(), _EXPORTED)
     described = Overrides().describe(folder)
-    theirs = described.camera_of(f"depth/{frame.name}")
+    theirs = described.camera_of(f"depth/{frame.name}", frame.stored.shape, frame.origin)
     has_same_unit = np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)
     fits = has_same_unit and described.depth_encoding != "sun-rgbd"
-    if not fits or (camera and not (theirs and np.isclose(theirs.focal_px, camera.focal_px, rtol=0.01))):
-        focal_text = f" and a focal length of {camera.focal_px:g} px" if camera else ""
+    if not fits or (camera and not (theirs and np.isclose(theirs.fx, camera.fx, rtol=0.01))):
+        focal_text = f" and a focal length of {camera.fx:g} px" if camera else ""
         raise InputError(
             f"{frame.origin} has a unit of {unit_m * 1000:g} mm{focal_text}, which {path} does not give; "
             "export to another folder"

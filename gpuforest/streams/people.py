@@ -13,9 +13,8 @@ from gpuforest.body.tracking.tracker import Person, Tracking
 from gpuforest.body.tracking.view import View
 from gpuforest.core.arrays import Array
 from gpuforest.core.writer import Writer
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck
-from gpuforest.models.labelling.options import check_centre
 from gpuforest.models.labelling.pictures import encode_png, shade_depth
 from gpuforest.streams.answers import Joints
 from gpuforest.streams.frames import DepthFrame, FrameSource, Header
@@ -84,8 +83,8 @@ class PeopleStage:
             self._tracking.cut()
         self._check_unit(depth, frame.origin)
         camera = frame.camera
-        focal_px = camera.focal_px if camera else COMMON_CAMERA.assume_focal(depth.shape[1])
-        view = View(depth, focal_px, check_centre(camera and camera.centre_px, depth.shape))
+        camera = camera or assumed_camera(depth.shape)
+        view = View(depth, camera.fx, (camera.cx, camera.cy))
         people = self._tracking(view, frame.time_s, frame.n_missed)
         return TrackedFrame(frame.name, frame.time_s, view, people, header=frame.header)
 

@@ -1,16 +1,16 @@
 """What a model remembers of the data that it learnt from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.container import Member
 from gpuforest.core.families import DEPTH_ONLY, Families, check_families
 from gpuforest.core.limits import FAR, HASH_BYTES, MAX_SIDE_PX
-from gpuforest.data.cameras.focal import Camera
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.store.file import classes_from_facts, classes_to_facts
 from gpuforest.data.store.frames import FrameStore, frame_digests
@@ -39,6 +39,10 @@ class Profile:
             typical_thickness(store),
         )
 
+    @property
+    def camera_facts(self) -> dict[str, float]:
+        return {"focal_px": self.camera.fx, "width": self.camera.width, "height": self.camera.height}
+
     def digests(self) -> dict[str, Any]:
         digests = frame_digests(len(self.frame_hashes), self.frame_hashes, self.classes)
         return digests | {"features": ",".join(self.families)}
@@ -46,7 +50,7 @@ class Profile:
     def to_member(self) -> Member:
         facts = {
             **classes_to_facts(self.classes),
-            "camera": asdict(self.camera),
+            "camera": self.camera_facts,
             "resolution_m": self.resolution_m,
             "median_m": self.median_m,
             "features": self.families,
@@ -58,10 +62,12 @@ class Profile:
     def from_member(cls, member: Member) -> "Profile":
         facts = member.facts
         camera = member.facts["camera"]
-        size = (checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height"))
+        width, height = (
+            checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height")
+        )
         return cls(
             classes_from_facts(facts),
-            Camera(checks.number("focal_px", camera["focal_px"], 0.5, 1e6), *size),
+            Camera(width, height, checks.number("focal_px", camera["focal_px"], 0.5, 1e6)),
             checks.length_m("resolution", facts["resolution_m"]),
             checks.number("median_m", facts["median_m"], 0, 1e9),
             member.array("frame_hashes", np.uint8, (None, HASH_BYTES)),

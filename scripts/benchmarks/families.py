@@ -17,9 +17,9 @@ from timing import hardware, median_seconds, seconds_of
 
 import gpuforest as gf
 from gpuforest.core.arrays import Array
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.parallel import usable_cores
-from gpuforest.data.frames import Frame
 from gpuforest.models.evaluation.metrics import confusion_matrix
 from gpuforest.models.evaluation.scoring import known_frames
 
@@ -74,7 +74,7 @@ def _frame_ms(model: gf.Model, test: gf.Dataset) -> str:
     known = list(known_frames(model, test[:: len(test) // _TIMED_FRAMES]))
     label = model.labeller(known[0].frame.depth.shape, known[0].focal_px)
     frames = [each.frame for each in known]
-    (seconds,) = median_seconds([lambda: [label(f.depth, planes=f.channels) for f in frames]], 5)
+    (seconds,) = median_seconds([lambda: [label(f.depth, planes=f.images) for f in frames]], 5)
     return f"{1000 * seconds / len(frames):.1f}"
 
 
@@ -114,7 +114,7 @@ def skimage(data: Path, name: str) -> Rows:
     _trained(model, learn)
 
     def features_of(frame: Frame) -> Array:
-        found = multiscale_basic_features(frame.channels["colour"][..., 0], sigma_min=1, sigma_max=16)
+        found = multiscale_basic_features(frame.colour[..., 0], sigma_min=1, sigma_max=16)
         return np.asarray(found.reshape(frame.depth.size, -1))
 
     def train_theirs() -> Callable[[], gf.Report]:

@@ -22,7 +22,7 @@ import gpuforest as gf
 from gpuforest.backends.layout import Grid
 from gpuforest.core.arrays import Array
 from gpuforest.core.tables import format_table
-from gpuforest.data.cameras.calibration import Intrinsics
+from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.pipeline import Pipeline
 from gpuforest.streams.sinks.files import Pictures
@@ -68,7 +68,12 @@ def run_pipeline(model: gf.RandomForest, frames: Array, focal_px: float, n_frame
     def read() -> Generator[DepthFrame, None, None]:
         for i in range(n_frames):
             stored = frames[i % len(frames)].copy()
-            yield DepthFrame(str(i % _FILES_KEPT), f"frame {i}", stored, camera=Intrinsics(focal_px))
+            yield DepthFrame(
+                str(i % _FILES_KEPT),
+                f"frame {i}",
+                stored,
+                camera=PartialCamera(focal_px).fitted(stored.shape, i),
+            )
 
     source, samples_mb = FrameSource("the benchmark", read), []
     pipeline = Pipeline(model, source)

@@ -14,8 +14,8 @@ from torch import nn
 from torch.nn import functional
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.data.frames import Frame
 from gpuforest.models.evaluation.scoring import KnownFrame
 
 _WIDTHS = 16, 32, 64, 96, 128
@@ -56,9 +56,7 @@ def _shrunk(image: Array, mode: str) -> Any:
 
 def _inputs(frame: Frame) -> Any:
     depth = _shrunk(np.stack([frame.depth, frame.depth > 0]), "nearest-exact")
-    return torch.cat(
-        [depth, *(_shrunk(image.transpose(2, 0, 1), "area") for image in frame.channels.values())]
-    )
+    return torch.cat([depth, *(_shrunk(image.transpose(2, 0, 1), "area") for image in frame.images.values())])
 
 
 def train(

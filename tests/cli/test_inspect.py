@@ -157,7 +157,7 @@ def test_from_a_recording_through_painting_to_a_dataset(command, tmp_path):
         image(data / "SegmentationClass" / preview.name, COLOURS[labels])
     frames = list(gf.open_dataset(data).map(lambda frame: frame, 0.001, 1))
     assert np.array_equal([frame.depth for frame in frames], DEPTH[:6:2])
-    assert {frame.source.focal_px for frame in frames} == {90}
+    assert {frame.camera.fx for frame in frames} == {90}
 
     command(*words, "--focal", 200).assert_refused("200 px", "dataset.json")
     image(data / "depth/take_000000.png", DEPTH[9])

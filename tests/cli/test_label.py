@@ -225,7 +225,7 @@ def test_joints(mirrored, command, out, tmp_path_factory):
     assert (np.asarray(Image.open(out / "000001_overlay.png")) != plain).any(axis=2).sum() > 100
 
     model, frame = gf.load(model_file), gf.open_dataset(folder).frame(1)
-    positions_m, _ = gf.PoseEstimator(model).predict(frame.depth, frame.source.focal_px, mirrored=mirrored)
+    positions_m, _ = gf.PoseEstimator(model).predict(frame.depth, frame.camera.fx, mirrored=mirrored)
     rows = [row for row in rows_of(out / "joints.csv") if row["frame"] == "000001"]
     assert list(rows[0]) == ["frame", "joint", "x_m", "y_m", "z_m", "confidence"]
     assert len(rows) == np.isfinite(positions_m[:, 0]).sum() > 10

@@ -179,7 +179,7 @@ def test_a_camera_file_that_the_dataset_names_is_an_input(command, shapes_folder
 
 def masks_of(folder):
     data = gf.open_dataset(folder)
-    return [(source.depth_origin, source.mask_origin) for source in data.sources], data.description
+    return [(source.origin, source.mask_origin) for source in data.sources], data.description
 
 
 @pytest.mark.filterwarnings("error::gpuforest.InputWarning")

@@ -22,7 +22,7 @@ def test_the_folder_is_a_dataset_of_the_simulators_frames(command, tmp_path, sce
     assert data.names == ["000000", "000001", "000002"]
     assert tuple(entry.name for entry in data.description.classes) == PART_NAMES + extra
     assert ("left_hand", "right_hand") in data.description.mirror_pairs
-    assert data.sources[2].focal_px == expected.focal_px
+    assert data.frame(2).camera.fx == expected.focal_px
     np.testing.assert_array_equal(data.frame(2).depth, expected.depth_mm)
     np.testing.assert_array_equal(Image.open(tmp_path / "000002_label.png"), expected.parts)
     rows = list(csv.DictReader((tmp_path / "joints.csv").read_text().splitlines()))[40:]

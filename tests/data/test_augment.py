@@ -23,7 +23,7 @@ def two_hands(class_names=NAMES):
 
 def copies(data, **settings):
     augmenter = Augmenter(gf.Augmentation(8, **settings), data, 0, 0.001)
-    for frame in (augmenter.copy(data.frame(0), i) for i in range(8)):
+    for frame in (augmenter.copy(data.indexed(0), i) for i in range(8)):
         yield frame.depth, np.where(frame.depth > 0, np.array(frame.mask.codes)[frame.mask.index], -1)
 
 

@@ -141,7 +141,7 @@ def test_a_file_may_hold_its_own_mask(name, array, tmp_path):
     FORMS[name](tmp_path / name)
     with pytest.raises(gf.InputError, match="`mask_array`"):
         gf.open_dataset(tmp_path)
-    mask = gf.open_dataset(tmp_path, mask_array=array).frame(0).mask
+    mask = gf.open_dataset(tmp_path, mask_array=array).indexed(0).mask
     assert mask.counts.tolist() == np.bincount(LABELS[0][DEPTH > 0]).tolist()
 
 
@@ -242,7 +242,7 @@ def test_arrays_of_points_are_one_frame_and_rgbd_is_refused(forest):
 def test_what_a_masked_array_hides_is_not_used(forest):
     hidden = np.ma.masked_array(STACK, LABELS == 2)
     assert np.array_equal(forest.predict(list(hidden)), forest.predict(STACK * (LABELS != 2)))
-    frame = gf.Dataset.from_arrays(hidden, np.ma.masked_equal(LABELS, 1)).frame(0)
+    frame = gf.Dataset.from_arrays(hidden, np.ma.masked_equal(LABELS, 1)).indexed(0)
     assert np.array_equal(frame.depth, DEPTH * (LABELS[0] != 2))
     assert frame.mask.codes == [-1, 0]
 
@@ -264,7 +264,7 @@ def test_a_principal_point_that_is_for_another_size(shapes_folder):
     with pytest.raises(gf.InputError, match=r"outside.*7\.5 times as wide.*`focal=80`"):
         gf.open_dataset(shapes_folder, camera=camera).frame(0)
     with warnings.catch_warnings(action="error"):
-        assert next(iter(gf.open_source(shapes_folder, 80, camera=camera))).camera.centre_px is None
+        assert next(iter(gf.open_source(shapes_folder, 80, camera=camera))).camera == gf.Camera(80, 60, 80)
     camera.write_text("40 40 20 15")
     with pytest.warns(gf.InputWarning, match="far from the middle.*`focal=80`"):
         depth_in(shapes_folder, camera=camera)

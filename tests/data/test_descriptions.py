@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.cameras.files import read_camera
+from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.layouts.description import DESCRIPTOR_FOLDER, Overrides
 from tests.data.writers import LABELMAP, image
 
@@ -78,7 +78,7 @@ def test_bop_gives_each_frame_its_camera_and_the_depth_unit(shapes_folder):
     }
     (shapes_folder / "scene_camera.json").write_text(json.dumps(frames))
     data = gf.open_dataset(shapes_folder, camera=shapes_folder / "scene_camera.json")
-    assert [source.focal_px for source in data.sources] == list(range(90, 102))
+    assert [data.frame(i).camera.fx for i in range(len(data))] == list(range(90, 102))
     assert data.description.depth_unit_m == 0.0001
 
 
@@ -89,7 +89,7 @@ def test_bops_camera_is_found_beside_the_depth(tmp_path):
         frames = {"0": {"cam_K": [focal_px, 0, 40, 0, focal_px, 30, 0, 0, 1], "depth_scale": 0.1}}
         (tmp_path / scene / "scene_camera.json").write_text(json.dumps(frames))
     frames = [*gf.open_source(tmp_path), *gf.open_source(tmp_path / "b/depth/000000.png")]
-    assert [(f.camera.focal_px, f.depth()[0, 0]) for f in frames] == [(90, 1200), (100, 1200), (100, 1200)]
+    assert [(f.camera.fx, f.depth()[0, 0]) for f in frames] == [(90, 1200), (100, 1200), (100, 1200)]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_an_azure_kinects_mode_follows_from_the_frames_size(shape, focal_px, cen
     ]
     (tmp_path / "a.json").write_text(json.dumps({"CalibrationInformation": {"Cameras": cameras}}))
     camera = read_camera(tmp_path / "a.json").of("").fitted(shape, "a frame")
-    assert (camera.focal_px, camera.centre_px) == (focal_px, centre_px)
+    assert (camera.fx, (camera.cx, camera.cy)) == (focal_px, centre_px)
 
 
 def test_another_tools_depth_scale_is_not_guessed_at(tmp_path):
@@ -123,10 +123,10 @@ def test_a_camera_is_scaled_to_resized_frames_but_not_to_another_shape(shapes_fo
     )
     data = gf.open_dataset(shapes_folder, camera=shapes_folder / "camera.yaml")
     with pytest.warns(gf.InputWarning, match="scaled to 80×60"):
-        source = data.frame(0).source
-    assert (source.focal_px, source.camera.centre_px) == (100, (39.5, 29.5))
+        camera = data.frame(0).camera
+    assert camera == gf.Camera(80, 60, 100, cx=39.5, cy=29.5)
     with pytest.raises(gf.InputError, match=r"a\.png is 640×480 but the camera is for 848×480"):
-        Intrinsics(420, size=(848, 480)).fitted((480, 640), "a.png")
+        PartialCamera(420, size=(848, 480)).fitted((480, 640), "a.png")
 
 
 @saved
@@ -146,9 +146,10 @@ def test_dataset_json(save, tmp_path):
         ("right", 9, None),
     ]
     assert (description.mirror_pairs, description.depth_unit_m) == ((("left", "right"),), 0.00025)
-    assert [description.camera_of(name).focal_px for name in "ab"] == [81.5, 90]
+    assert [description.camera_of(name, (60, 80), name).fx for name in "ab"] == [81.5, 90]
     overridden = Overrides(70, "1mm").describe(tmp_path / "train")
-    assert (overridden.camera_of("b"), overridden.depth_unit_m) == (Intrinsics(70, (41, 29)), 0.001)
+    assert overridden.camera_of("b", (60, 80), "b") == gf.Camera(80, 60, 70, cx=41, cy=29)
+    assert overridden.depth_unit_m == 0.001
 
 
 @pytest.mark.parametrize(
@@ -227,5 +228,7 @@ def test_descriptors_are_valid_and_give_credit():
 def test_the_cleargrasp_descriptor_fits_its_real_files(real_data):
     folder = real_data / "formats/cleargrasp"
     frame = gf.open_dataset(folder, descriptor="cleargrasp-d435").frame(0)
-    assert frame.source.camera == read_camera(folder / "camera_intrinsics.yaml").of("")
+    assert frame.camera == read_camera(folder / "camera_intrinsics.yaml").of("").fitted(
+        frame.depth.shape, "it"
+    )
     assert (frame.depth > 0).sum() == 796_325

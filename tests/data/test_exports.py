@@ -154,7 +154,7 @@ def test_bops_visible_masks_take_their_objects_numbers(folder):
         put(folder / f"mask_visib/000004_00000{i}.png", white(name))
         put(folder / f"mask/000004_00000{i}.png", white("background"))
     data = gf.open_dataset(folder, FOCAL_PX)
-    assert np.array_equal(data.sources[0].read()[1], np.array([0, 5, 2])[VALUES])
+    assert np.array_equal(data.sources[0].read(("depth",))[0].mask, np.array([0, 5, 2])[VALUES])
     before = source_stamp(data)
     put(folder / "mask_visib/000004_000001.png", white("background"))
     assert source_stamp(data) != before

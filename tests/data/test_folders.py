@@ -45,7 +45,7 @@ def test_depth_with_no_mask_is_skipped_and_the_rest_still_pair_by_name(shapes_fo
     (shapes_folder / "00_label.png").unlink()
     with pytest.warns(gf.InputWarning, match="skipping 1 depth"):
         sources = gf.open_dataset(shapes_folder).sources
-    assert [s.mask_origin for s in sources] == [s.depth_origin.replace("_depth.", "_label.") for s in sources]
+    assert [s.mask_origin for s in sources] == [s.origin.replace("_depth.", "_label.") for s in sources]
     assert len(sources) == 11
 
 

@@ -20,7 +20,7 @@ def test_a_stroke_is_on_the_disk_when_it_is_answered(studio, project, frames):
     assert np.array_equal(saved_mask(project, 2), expected)
     assert np.array_equal(studio.planes("mask", 2)[0], expected)
     data = gf.open_dataset(project)
-    assert (data.names, data.sources[0].focal_px) == (["2"], 80)
+    assert (data.names, data.frame(0).camera.fx) == (["2"], 80)
     assert np.array_equal(data.frame(0).depth, DEPTH[2])
     assert contents(frames) == before
 

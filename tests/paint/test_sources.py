@@ -34,7 +34,7 @@ def test_a_recording_is_thinned_and_keeps_its_camera(serve, project, tmp_path, m
     assert studio.names() == ["take_000000", "take_000002", "take_000004"]
     studio.stroke("take_000004", 1)
     data = gf.open_dataset(project)
-    assert data.sources[0].focal_px == 91
+    assert data.frame(0).camera.fx == 91
     assert np.array_equal(data.frame(0).depth, DEPTH[4])
 
 
@@ -47,7 +47,7 @@ def test_frames_of_other_sources_join_with_their_own_unit_and_camera(frames, pro
             assert studio.names() == ["0", "0+2", "3+2"]
             studio.stroke("0+2", 2)
     data = gf.open_dataset(project)
-    assert [source.focal_px for source in data.sources] == [80, 120]
+    assert [data.frame(i).camera.fx for i in range(len(data))] == [80, 120]
     assert np.array_equal([data.frame(i).depth for i in range(2)], DEPTH[[0, 5]])
     with serving(project, project) as studio:
         assert studio.names() == ["0", "0+2"]
@@ -116,7 +116,7 @@ def test_colour_is_shown_saved_and_learnt_from(serve, frames, project):
     studio.teach(3)
     assert studio.trained()["exists"]
     assert np.array_equal(
-        gf.open_dataset(project).using(("depth", "colour")).frame(0).channels["colour"], picture
+        gf.open_dataset(project).using(("depth", "colour")).frame(0).images["colour"], picture
     )
 
 

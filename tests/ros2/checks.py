@@ -140,7 +140,7 @@ def test_the_manuals_command_and_listener(robot):
 
 def test_the_skeleton_of_a_model_of_body_parts_is_published(robot):
     frame = gf.open_dataset(FILES / "body").frame(0)
-    robot.camera(frame.depth, frame.source.focal_px)
+    robot.camera(frame.depth, frame.camera.fx)
     heard = robot.listen("/left/skeletons", MarkerArray)
     with running(
         "-m", "gpuforest", "label", "body.gpuforest", SOURCE, "--publish-as", "left", *NUMPY
@@ -148,7 +148,7 @@ def test_the_skeleton_of_a_model_of_body_parts_is_published(robot):
         wait_until(lambda: heard or node.poll() is not None)
         interrupt(node)
     pose = gf.PoseEstimator(gf.load(FILES / "body.gpuforest", "numpy"))
-    positions_m = dict(zip(pose.names, pose.predict(frame.depth, frame.source.focal_px)[0], strict=True))
+    positions_m = dict(zip(pose.names, pose.predict(frame.depth, frame.camera.fx)[0], strict=True))
     _, bones, *balls = heard[0].markers
     assert (bones.type, len(bones.points) > 10, len(balls) > 5) == (Marker.LINE_LIST, True, True)
     for ball in balls:
@@ -157,7 +157,7 @@ def test_the_skeleton_of_a_model_of_body_parts_is_published(robot):
 
 def test_track_publishes_the_people_that_the_tracker_finds(robot):
     frame = gf.open_dataset(FILES / "body").frame(0)
-    focal_px = frame.source.focal_px
+    focal_px = frame.camera.fx
     robot.camera(frame.depth, focal_px)
     skeletons = robot.listen("/gpuforest/skeletons", MarkerArray)
     masks = robot.listen("/gpuforest/people", Image)
@@ -207,7 +207,7 @@ def test_metres_and_compressed_depth_read_as_millimetres_do(robot):
     robot.node.create_publisher(CameraInfo, "/a/camera_info", latched).publish(camera_info(depth.shape, 31))
     for source in "ros2:a/depth", "ros2:/a/depth/compressedDepth":
         (frame,) = first_frames(source, 1)
-        assert (np.array_equal(frame.depth(), depth), frame.camera.focal_px) == (True, 31)
+        assert (np.array_equal(frame.depth(), depth), frame.camera.fx) == (True, 31)
 
 
 def red_or_blue(tick):
@@ -248,7 +248,7 @@ def test_a_topic_that_will_not_do_gets_a_message_that_says_why(robot, label):
     }
     for topic, words in problems.items():
         label("table", f"ros2:{topic}", "--json", "--timeout", 5).assert_refused(*words)
-    assert first_frames("ros2:/bare/depth", 1, focal=28)[0].camera.focal_px == 28
+    assert first_frames("ros2:/bare/depth", 1, focal=28)[0].camera.fx == 28
 
 
 def test_a_camera_that_stops_is_reported(robot):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.pipeline import Pipeline, StagePipeline
@@ -99,7 +99,7 @@ def test_memory_is_flat_over_10_000_frames(forest):
             blocks[answer.name] = sys.getallocatedblocks()
 
     frames = (
-        DepthFrame(str(i), "a frame", DEPTH[i % 4, :8, :8].copy(), camera=Intrinsics(80))
+        DepthFrame(str(i), "a frame", DEPTH[i % 4, :8, :8].copy(), camera=Camera(8, 8, 80))
         for i in range(10_000)
     )
     Pipeline(forest, FrameSource("test", lambda: frames), trees=1, levels=2).run(note)

@@ -79,7 +79,7 @@ def test_other_transports_beside_infrared(transport, tmp_path):
             bag.image("/camera/ir/image_raw", frame // 3, "mono16")
     frames = list(open_source(bag.path))
     assert np.array_equal([frame.depth() for frame in frames], DEPTH)
-    assert frames[0].camera.focal_px == FOCAL_PX
+    assert frames[0].camera.fx == FOCAL_PX
 
 
 @pytest.mark.parametrize("kind", ["ros2", "mcap"])
@@ -119,7 +119,7 @@ def test_the_camera_is_the_depth_topics_own(topic, info, options, focal_px, tmp_
         bag.image(topic, DEPTH[0])
         bag.camera(info, 90.0, (41, 28), rectified_px=95.0)
     (frame,) = open_source(bag.path, **options)
-    assert (frame.camera and (frame.camera.focal_px, frame.camera.centre_px)) == (
+    assert (frame.camera and (frame.camera.fx, (frame.camera.cx, frame.camera.cy))) == (
         focal_px and (focal_px, (41, 28))
     )
 
@@ -132,7 +132,7 @@ def test_realsenses_ros1_layout_with_its_own_unit(frame_id, tail, tmp_path):
         bag.camera(f"{sensor}/Depth_0/info/camera_info", FOCAL_PX)
         bag.image(f"{sensor}/Depth_0/image/data", DEPTH[0] * 10, "mono16", frame_id=frame_id, tail=tail)
     (frame,) = open_source(bag.path)
-    assert (frame.unit_m, frame.camera.focal_px) == (0.0001, FOCAL_PX)
+    assert (frame.unit_m, frame.camera.fx) == (0.0001, FOCAL_PX)
     assert np.array_equal(frame.depth(), DEPTH[0])
 
 
@@ -201,6 +201,6 @@ def test_the_real_realsense_bag(real_data, label, as_png, tmp_path):
     frames = list(open_source(path))
     depth = [frame.depth() for frame in frames]
     assert [((d > 0).sum(), np.median(d[d > 0])) for d in depth] == [(286_520, 1471), (286_603, 1478)]
-    assert round(frames[0].camera.focal_px, 2) == 390.43
+    assert round(frames[0].camera.fx, 2) == 390.43
     assert label(path).code == 0
-    assert np.array_equal(labels_in(tmp_path / "out"), as_png(depth, "--focal", frames[0].camera.focal_px))
+    assert np.array_equal(labels_in(tmp_path / "out"), as_png(depth, "--focal", frames[0].camera.fx))

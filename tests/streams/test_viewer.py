@@ -26,14 +26,12 @@ def test_a_saved_recording_holds_depth_labels_points_and_the_skeleton(command, t
     file = tmp_path / "new/take.rrd"
     assert command("label", model_file, folder, "--view-file", file, "--joints", tmp_path / "j.csv").code == 0
     columns, frame = logged(file), gf.open_dataset(folder).frame(0)
-    labels = gf.load(model_file).predict(frame.depth, frame.source.focal_px)
+    labels = gf.load(model_file).predict(frame.depth, frame.camera.fx)
     assert bytes(columns["/world/camera/image/depth", "DepthImage:buffer"][0][0]) == frame.depth.tobytes()
     assert bytes(columns["/world/camera/image/labels", "SegmentationImage:buffer"][0][0]) == labels.tobytes()
     y, x = np.nonzero(frame.depth)
     z = frame.depth[y, x] / 1000
-    points_m = np.stack(
-        [(x - 80) * z / frame.source.focal_px, (y - 60) * z / frame.source.focal_px, z], axis=1
-    )
+    points_m = np.stack([(x - 80) * z / frame.camera.fx, (y - 60) * z / frame.camera.fx, z], axis=1)
     assert np.allclose(columns["/world/points", "Points3D:positions"][0], points_m, atol=1e-5)
     assert [len(bones) > 5 for bones in columns["/world/bones", "LineStrips3D:strips"]] == [True] * 3
 

@@ -46,7 +46,7 @@ def test_few_frames_are_resampled_by_pixel(shapes, n_frames, by):
 def test_drawn_pixels_are_distinct_and_carry_their_own_depth_and_label(training, shapes):
     drawn = training.draw(training.place_frames(), training.quota(24 * 700))
     assert len(np.unique(drawn.pixels)) == 24 * 700
-    here, frame = drawn.take(np.flatnonzero(drawn.pixels["frame"] == 3)), shapes.frame(3)
+    here, frame = drawn.take(np.flatnonzero(drawn.pixels["frame"] == 3)), shapes.indexed(3)
     place = here.pixels["y"], here.pixels["x"]
     assert np.array_equal(here.pixels["depth"], frame.depth[place])
     assert np.array_equal(here.labels, np.array(frame.mask.codes)[frame.mask.index[place]])

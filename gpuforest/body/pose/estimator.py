@@ -12,6 +12,7 @@ from gpuforest.body.pose.finder import JointFinder
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import has_reading, to_units
 from gpuforest.models.labelling.frames import as_frames
 from gpuforest.models.labelling.options import LabelOptions, check_centre
@@ -69,7 +70,7 @@ class PoseEstimator:
         if frame.ndim != 2:
             raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
         frame = to_units(frame, checks.depth_unit_m(depth_unit), profile.resolution_m, "depth")
-        focal_px = profile.camera.assume_focal(frame.shape[1]) if focal is None else checks.focal_px(focal)
+        focal_px = assumed_camera(frame.shape, profile.camera).fx if focal is None else checks.focal_px(focal)
         options = LabelOptions(frame.shape, focal_px, check_centre(centre, frame.shape), mirrored=mirrored)
         columns = np.s_[:, :: -1 if mirrored else 1]
         images = {name: on_host(image)[columns] for name, image in (planes or {}).items()}

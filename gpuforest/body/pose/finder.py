@@ -56,8 +56,8 @@ def _push_back_mm(modes_m: np.ndarray, joints_m: np.ndarray) -> tuple[int, ...]:
 def _strongest_modes(model: Model, data: Dataset, i: int) -> np.ndarray:
     """Each joint's strongest mode (J, 3) in frame `i`, in metres; NaN with no mode or no focal length."""
     families = model.profile.families
-    frame = data.frame(i)
-    focal_px = frame.source.focal_px
+    frame = data.indexed(i)
+    focal_px = frame.camera.fx if frame.camera else None
     left, top, box_width, box_height = find_box(frame.depth)
     if focal_px is None or not box_width:
         return np.full((len(JOINT_NAMES), 3), np.nan)
@@ -73,7 +73,7 @@ def _strongest_modes(model: Model, data: Dataset, i: int) -> np.ndarray:
     if families == DEPTH_ONLY and not model.fitted.refines:
         proba = model.predict_proba(depth_mm, focal_px)
     else:
-        proba = model.predict_proba(frame.depth, focal_px, planes=frame.channels)[box]
+        proba = model.predict_proba(frame.depth, focal_px, planes=frame.images)[box]
     modes_m, areas_m2 = find_modes(depth_mm / 1000, proba, focal_px, centre_px)
     return modes_m[np.arange(len(modes_m)), areas_m2.argmax(axis=1)]
 

@@ -21,7 +21,7 @@ from gpuforest.body.simulation.raster import Canvas
 from gpuforest.body.simulation.sensor import draw_sensor, sense
 from gpuforest.body.simulation.viewpoint import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import find_depth
@@ -111,12 +111,7 @@ def load_backgrounds(
     for files in frames[:: -(-len(frames) // MOST_BACKGROUNDS)]:
         stored = description.read_depth(files.origin)
         depth_mm = to_units(stored, description.unit_for(files), MILLIMETRE, files.origin)
-        camera = description.camera_for(files)
-        focal_px = (
-            camera.fitted(stored.shape, files.origin).focal_px
-            if camera
-            else COMMON_CAMERA.assume_focal(stored.shape[1])
-        )
+        focal_px = (description.camera_for(files, stored.shape) or assumed_camera(stored.shape)).fx
         step = max(round(stored.shape[1] / width), 1)
         backgrounds.append(
             Background.of((depth_mm * has_reading(depth_mm))[::step, ::step].copy(), focal_px / step)

@@ -19,7 +19,7 @@ from gpuforest.body.tracking.view import FOCAL_PX, View
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading, to_units
 from gpuforest.models.labelling.frames import as_frames
 from gpuforest.models.labelling.options import check_centre, check_shape
@@ -201,7 +201,7 @@ class PeopleTracker:
         threads: int | None = None,
     ) -> None:
         self.shape = check_shape(shape)
-        self.focal_px = COMMON_CAMERA.assume_focal(self.shape[1]) if focal is None else checks.focal_px(focal)
+        self.focal_px = assumed_camera(self.shape).fx if focal is None else checks.focal_px(focal)
         self.centre_px = check_centre(centre, self.shape)
         self._unit_m = checks.depth_unit_m(depth_unit)
         self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)

@@ -16,9 +16,9 @@ from gpuforest.body.tracking.detector import PERSON_NAME
 from gpuforest.body.tracking.nearness import PART_ENDS
 from gpuforest.body.tracking.view import View
 from gpuforest.core.errors import InputError
-from gpuforest.data.cameras.focal import COMMON_CAMERA
+from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.frames import Frame
 from gpuforest.data.masks.classes import ignored_codes
 from gpuforest.data.masks.stored import UNLABELLED as NO_CODE
 from gpuforest.data.masks.stored import Code
@@ -66,10 +66,8 @@ class TrueFrame:
 
 def view_of(frame: Frame) -> View:
     """Of a dataset's frame that was read in millimetres."""
-    height, width = frame.depth.shape
-    source = frame.source
-    centre_px = (source.camera and source.camera.centre_px) or (width / 2, height / 2)
-    return View(frame.depth, source.focal_px or COMMON_CAMERA.assume_focal(width), centre_px)
+    camera = frame.camera or assumed_camera(frame.depth.shape)
+    return View(frame.depth, camera.fx, (camera.cx, camera.cy))
 
 
 def parts_of(frame: Frame, data: Dataset) -> np.ndarray:
@@ -126,5 +124,5 @@ def true_frames(
     data: Dataset, people: Sequence[Mapping[str, np.ndarray]], numbers: Sequence[int]
 ) -> Iterator[TrueFrame]:
     for i in numbers:
-        frame = data.frame(i)
+        frame = data.indexed(i)
         yield TrueFrame.by_joints(view_of(frame), parts_of(frame, data), stacked(people[i]))

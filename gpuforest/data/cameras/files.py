@@ -14,7 +14,7 @@ import yaml
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.cameras.calibration import Calibration, Intrinsics
+from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
 
 BOP_FILE_NAME = "scene_camera.json"
 _MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix", "cameramatrix", "intrinsics")
@@ -54,7 +54,7 @@ def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
     raise ValueError(f"{numbers} is neither fx fy ppx ppy nor a 3×3 camera matrix, or a 4×4 one")
 
 
-def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> Intrinsics:
+def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> PartialCamera:
     """Its numbers are shares of the sensor. Depth of a colour mode's size was moved to the colour camera."""
     modes = []
     for purpose, sizes in _AZURE_MODES.items():
@@ -62,7 +62,7 @@ def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> Intrinsics:
             x, y, fx, fy = camera["Intrinsics"]["ModelParameters"][:4]
             for size, ((width, height), (left, top)) in sizes.items():
                 centre = x * width - left - 0.5, y * height - top - 0.5
-                modes.append(Intrinsics.checked(fx * width, fy * height, *centre, size, origin))
+                modes.append(PartialCamera.checked(fx * width, fy * height, *centre, size, origin))
     return replace(modes[0], other_modes=tuple(modes[1:]))
 
 
@@ -71,7 +71,7 @@ def _by_frame_number(keys: dict[str, Any], origin: object) -> Calibration:
     units = {frame.depth_unit_m for frame in frames.values()}
     if len(units) > 1:
         raise ValueError("its frames have different depth units")
-    cameras: dict[int | None, Intrinsics] = {n: frame.cameras[None] for n, frame in frames.items()}
+    cameras: dict[int | None, PartialCamera] = {n: frame.cameras[None] for n, frame in frames.items()}
     distinct = set(cameras.values())
     return Calibration({None: distinct.pop()} if len(distinct) == 1 else cameras, units.pop())
 
@@ -102,7 +102,7 @@ def _flattened(document: dict[Any, Any]) -> dict[str, Any]:
 def parse_camera(document: Any, origin: object) -> Calibration:
     """Raises ValueError, TypeError or LookupError for a document that is in none of the forms."""
     if isinstance(document, str | list):
-        return Calibration({None: Intrinsics.checked(*_from_numbers(document), None, origin)})
+        return Calibration({None: PartialCamera.checked(*_from_numbers(document), None, origin)})
     if not isinstance(document, dict) or not document:
         raise ValueError("it is empty" if not document else "it holds no camera")
     keys = _flattened(document)
@@ -122,7 +122,7 @@ def parse_camera(document: Any, origin: object) -> Calibration:
     size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)
     if size is None and isinstance(keys.get("resolution"), list):
         size = tuple(keys["resolution"])
-    return Calibration({None: Intrinsics.checked(*numbers, size, origin)}, _depth_unit_m(keys, origin))
+    return Calibration({None: PartialCamera.checked(*numbers, size, origin)}, _depth_unit_m(keys, origin))
 
 
 def viewer_metadata_of(raw: Path) -> Path:

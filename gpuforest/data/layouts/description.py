@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.cameras.calibration import Calibration, Intrinsics
 from gpuforest.data.cameras.files import parse_camera, read_camera, read_shared_camera
+from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
 from gpuforest.data.depth.units import ENCODINGS, read_depth
 from gpuforest.data.file_names import MASK_FOLDERS, normalised
 from gpuforest.data.images import EXTENSIONS
@@ -56,20 +57,30 @@ class Description:
         None  # if a tool's export gave the classes, so that their names say which is which
     )
 
-    def camera_of(self, name: str, recorded: Intrinsics | None = None) -> Intrinsics | None:
-        """The named frame's camera. `recorded` came with the frame, and is used where none is described."""
-        camera = self.calibration.of(name) if self.calibration else recorded
-        focal_px = self.frame_focal_px.get(name, self.focal_px)
-        if focal_px is None:
-            return camera
-        return Intrinsics(focal_px, camera.centre_px if camera else None, is_focal_given=True)
+    def camera_of(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        origin: object,
+        recorded: Camera | PartialCamera | None = None,
+    ) -> Camera | None:
+        """The camera of the named frame, of this (height, width). `origin` names the frame in messages.
 
-    def camera_for(self, files: FrameFiles) -> Intrinsics | None:
+        `recorded` came with the frame, and is used where none is described.
+        """
+        known = PartialCamera.of(recorded) if isinstance(recorded, Camera) else recorded
+        known = self.calibration.of(name) if self.calibration else known
+        if focal_px := self.frame_focal_px.get(name, self.focal_px):
+            known = PartialCamera(focal_px, known.centre_px if known else None, is_focal_given=True)
+        return known.fitted(shape, origin) if known else None
+
+    def camera_for(self, files: FrameFiles, shape: tuple[int, ...]) -> Camera | None:
         """`camera_of` a frame, whose own camera file is used where none is described."""
         is_described = self.calibration or self.focal_px or files.name in self.frame_focal_px
-        if is_described or files.camera is None:
-            return self.camera_of(files.name)
-        return read_shared_camera(files.camera).of(files.name)
+        own = (
+            None if is_described or files.camera is None else read_shared_camera(files.camera).of(files.name)
+        )
+        return self.camera_of(files.name, shape, files.origin, own)
 
     def unit_for(self, files: FrameFiles) -> float | None:
         """The metres in one of a frame's counts, or None if nothing says."""

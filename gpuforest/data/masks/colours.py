@@ -138,7 +138,8 @@ class PaletteCheck:
         self._checked: set[tuple[Code, str]] = set()
         self._has_warned = False
 
-    def add(self, mask: Mask, source: str) -> None:
+    def add(self, mask: Mask) -> None:
+        source = mask.origin
         colours = list(mask.palette.values())
         for index, colour in mask.palette.items():
             if (index, colour) in self._checked or index == NO_LABEL or colours.count(colour) > 1:

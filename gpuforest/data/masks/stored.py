@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -35,6 +35,13 @@ class Mask:
     codes: list[Code]
     counts: Array
     palette: dict[Code, str] = field(default_factory=dict)
+    origin: str = "the mask"
+    n_snapped: int = 0  # pixels that were moved to a declared colour
+    is_resized: bool = False  # it was of another size than its frame
+
+    def without_pixels(self) -> "Mask":
+        """All that the checks of a whole dataset need."""
+        return replace(self, index=np.empty(0, np.uint8))
 
 
 def renumbering_note(codes: Mapping[int, Code]) -> str | None:

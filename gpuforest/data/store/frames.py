@@ -10,9 +10,9 @@ import numpy as np
 
 from gpuforest.backends.layout import FRAME
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.families import DEPTH_ONLY, Families
 from gpuforest.core.limits import FAR, NO_LABEL
-from gpuforest.data.cameras.focal import Camera
 from gpuforest.data.masks.classes import Classes
 
 BLOCK_FRAMES = 64  # what a thread takes at a time in a pass over a whole store
@@ -142,4 +142,5 @@ class FrameStore:
     def typical_camera(self) -> Camera:
         """The camera of the frame with the median field of view."""
         order = np.argsort(self.focal_px / self.cameras["width"], kind="stable")
-        return Camera(*self.cameras[order[len(self) // 2]].item())
+        focal_px, width, height = self.cameras[order[len(self) // 2]].item()
+        return Camera(width, height, focal_px)

@@ -12,12 +12,14 @@ from gpuforest.backends.layout import Grid
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
 from gpuforest.core.families import needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
+from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
-from gpuforest.data.frames import Frame
 from gpuforest.data.masks.classes import ignored_codes
 from gpuforest.models.evaluation.diversity import MOST_MEMBERS, MemberErrors
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix, frame_counts
@@ -53,7 +55,7 @@ class KnownFrame:
     def evidence(self, predictor: Predictor, wanted: Array) -> Array:
         """(wanted pixels, classes), on the host. Every wanted pixel must have depth."""
         backend = predictor.backend
-        channels = {name: backend.put(image[None]) for name, image in self.frame.channels.items()}
+        channels = {name: backend.put(image[None]) for name, image in self.frame.images.items()}
         grid = Grid(
             backend.put(self.frame.depth[None]), self.focal_px, 1, backend.put(wanted[None]), channels
         )
@@ -100,10 +102,10 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
     trained_on = {row.tobytes() for row in profile.frame_hashes}
 
     def look_up(frame: Frame) -> KnownFrame:
-        truth = classes.lookup(frame.mask.codes, frame.source.mask_origin, ignored).take(frame.mask.index)
+        truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored).take(frame.mask.index)
         truth[frame.depth == 0] = NO_LABEL
-        focal_px = frame.source.focal_px or profile.camera.assume_focal(frame.depth.shape[1])
-        return KnownFrame(frame, focal_px, truth, frame.content_hash() in trained_on)
+        focal_px = (frame.camera or assumed_camera(frame.depth.shape, profile.camera)).fx
+        return KnownFrame(frame, focal_px, truth, frame_hash(frame, profile.families) in trained_on)
 
     return data.using(profile.families).map(look_up, profile.resolution_m, model.threads)
 
@@ -147,7 +149,7 @@ def evaluate(
             n_seen += known.was_trained_on
             codes.update(known.frame.mask.codes)
             medians.append(median_reading(known.frame.depth[::4, ::4]))
-            watch.see(medians[-1], known.frame.source.depth_origin)
+            watch.see(medians[-1], known.frame.origin)
             if errors:
                 some = known.thinned(-(-_MEMBER_PIXELS // len(data)))
                 errors.add([as_proba(known.evidence(member, some)) for member in members], known.truth[some])

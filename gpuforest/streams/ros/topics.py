@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gpuforest.core.errors import InputError
-from gpuforest.data.cameras.calibration import Intrinsics
+from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.streams.ros.images import IMAGE_TYPES
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
@@ -52,7 +52,7 @@ class Topics(ABC):
     def camera_topics(self) -> list[str]:
         return sorted(name for name, kind in self.types.items() if kind == CAMERA_INFO)
 
-    def camera_beside(self, topic: str) -> Intrinsics | None:
+    def camera_beside(self, topic: str) -> PartialCamera | None:
         """The camera from the camera_info beside an image topic, or None."""
         image = PurePosixPath(without_transport(topic))
         for place in (image, image.parent, image.parent.parent / "info"):
@@ -60,7 +60,7 @@ class Topics(ABC):
                 return self._camera(name, is_rectified="rect" in image.name)
         return None
 
-    def depth_camera(self, topic: str) -> Intrinsics | None:
+    def depth_camera(self, topic: str) -> PartialCamera | None:
         """The depth's own camera. Only depth that was aligned with the colour has the colour camera's."""
         if (camera := self.camera_beside(topic)) or not is_aligned_with_colour(topic):
             return camera
@@ -68,13 +68,13 @@ class Topics(ABC):
         nearest = max(colour, key=lambda name: len({*name.split("/")} & {*topic.split("/")}), default=None)
         return self._camera(nearest, is_rectified="rect" in topic) if nearest else None
 
-    def _camera(self, name: str, is_rectified: bool) -> Intrinsics | None:
+    def _camera(self, name: str, is_rectified: bool) -> PartialCamera | None:
         info = self.first(name)
         k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)
         # P describes the rectified image and K the raw one. An uncalibrated camera leaves both zero.
         fx, fy, x, y = p[[0, 5, 2, 6]] if is_rectified and p[0] else k[[0, 4, 2, 5]]
         size = (info.width, info.height) if info.width else None
-        return Intrinsics.checked(fx, fy, x, y, size, f"{name} of {self.origin}") if fx else None
+        return PartialCamera.checked(fx, fy, x, y, size, f"{name} of {self.origin}") if fx else None
 
     def refusal(self, problem: str) -> InputError:
         """An error that goes on to list the topics."""

@@ -13,9 +13,7 @@ import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
-from gpuforest.data.cameras.calibration import Intrinsics
 from gpuforest.data.channels import read_channel
-from gpuforest.data.dataset import stored_dataset
 from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.depth.formats import STACK_EXTENSIONS, open_numbers, wanted_depth
 from gpuforest.data.depth.units import depth_component
@@ -23,7 +21,7 @@ from gpuforest.data.depth.unsupported import UNREAD_EXTENSIONS, refuse_if_unread
 from gpuforest.data.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FRAME_EXTENSIONS, FrameFiles, find_depth, find_one, frame_name
-from gpuforest.data.sources import store_at
+from gpuforest.data.opening import store_at, stored_dataset
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, watched
 from gpuforest.streams.sources import topic as ros2
 from gpuforest.streams.sources.bag import is_recording, open_recording
@@ -147,8 +145,7 @@ def read_frame(
     if files.depth is None:
         raise InputError(f"{origin} has no depth frame beside it; only a model without depth can label it")
     stored = description.read_depth(files.depth, check)
-    camera = description.camera_for(files)
-    camera = camera and camera.fitted(stored.shape, files.depth)
+    camera = description.camera_for(files, stored.shape)
     return DepthFrame(files.name, origin, stored, description.unit_for(files), camera, channels=channels)
 
 
@@ -185,12 +182,10 @@ def _stored(path: Path, overrides: Overrides) -> FrameSource:
 
     def read() -> Frames:
         for source in data.sources:
-            depth = source.read()[0]
-            assert depth is not None
-            assert source.focal_px is not None
-            camera = data.description.camera_of(source.name, Intrinsics(source.focal_px))
-            camera = camera and camera.fitted(depth.shape, source.depth_origin)
-            yield DepthFrame(source.name, source.depth_origin, depth, data.description.depth_unit_m, camera)
+            frame = source.read(DEPTH_ONLY)[0]
+            yield DepthFrame(
+                frame.name, frame.origin, frame.depth, data.description.depth_unit_m, frame.camera
+            )
 
     return FrameSource(data.origin, read, False, data.names)
 

@@ -12,7 +12,7 @@ import numpy as np
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.core.families import COLOUR, DEPTH, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
-from gpuforest.data.cameras.calibration import Intrinsics
+from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.layouts.description import Description
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, as_described, numbered_name, plain_unit
 
@@ -152,7 +152,9 @@ def _frames(
     with _using(origin):
         sensor, profile = _choose_mode(device, size, fps, origin)
         lens = profile.as_video_stream_profile().get_intrinsics()
-        camera = Intrinsics.checked(lens.fx, lens.fy, lens.ppx, lens.ppy, (lens.width, lens.height), origin)
+        camera = PartialCamera.checked(
+            lens.fx, lens.fy, lens.ppx, lens.ppy, (lens.width, lens.height), origin
+        )
         image_modes = [_choose_image_mode(device, name, profile, origin) for name in channels]
         with _streaming([(sensor, profile), *image_modes], receiver):
             _log.info(f"Reading {origin}: {lens.width}×{lens.height} at {profile.fps()} frames a second")

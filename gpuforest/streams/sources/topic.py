@@ -15,7 +15,7 @@ import numpy as np
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
-from gpuforest.data.cameras.calibration import Intrinsics
+from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.layouts.description import Description
 from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, Header, as_described, numbered_name
 from gpuforest.streams.ros.graph import Graph, Inbox
@@ -49,7 +49,7 @@ def _check_topic(graph: Graph, topic: str) -> None:
         raise graph.refusal(f"has {message_type} on {topic}; give a topic of {' or '.join(IMAGE_TYPES)}")
 
 
-def _find_camera(graph: Graph, topic: str, description: Description) -> Intrinsics | None:
+def _find_camera(graph: Graph, topic: str, description: Description) -> PartialCamera | None:
     """A described focal length needs no camera_info, though it takes its principal point from any."""
     if description.calibration:
         return None
