@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba import njit
+from numba import njit, types
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.files import write_atomically
@@ -22,14 +22,18 @@ try:
     from numba.core.runtime import rtsys
     from numba.core.serialize import dumps
 
+    from gpuforest.backends.cpu.linking import LinkingCompiler
+
     # What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES may set apart from the machine.
     _, _PROCESSOR, _FEATURE_LIST = cpu_target.target_context.codegen().magic_tuple()
     _HAS_OWN_CACHE = {"_load_overload", "_save_overload"} <= set(dir(FunctionCache))
+    _COMPILER = {"pipeline_class": LinkingCompiler}
 except (ImportError, AttributeError):
     # Those parts of Numba are private. Its public cache and our portable code give the same answers, slower.
     FunctionCache = object
     _PROCESSOR = _FEATURE_LIST = ""
     _HAS_OWN_CACHE = False
+    _COMPILER = {}
 _FEATURES = _FEATURE_LIST.split(",")
 IS_ZEN = _PROCESSOR.startswith("znver")
 HAS_AVX2 = "+avx2" in _FEATURES
@@ -45,7 +49,7 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdig
 
 # Without the runtime, arrays carry no reference counts, which threads would otherwise contend for.
 # Kernels therefore allocate nothing: their callers pass scratch space in.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _CHECKSUM_BYTES = 32
 
 _log = logging.getLogger(__name__)
@@ -113,7 +117,7 @@ class _QuickCache(_Cache):
 
 
 def _compile(function: Callable[..., Any], cache_type: type[_Cache], options: dict[str, Any]) -> Any:
-    compiled = njit(**options)(function)
+    compiled = njit(no_cfunc_wrapper=True, **_COMPILER, **options)(function)
     try:
         if _HAS_OWN_CACHE:
             compiled._cache = cache_type(function)
@@ -139,6 +143,19 @@ def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: _compile(function, _Cache, options)
 
 
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if kind == types.int32 else kind
+
+
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call.
+
+    Numba would compile it again for each constant that it is given, and for int32 beside int64, in which it
+    calculates anyway. LLVM still sees the constants, once the function is inlined.
+    """
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    compiled = njit(**options, **_COMPILER, **_OPTIONS)(function)
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda args, keywords: resolve(tuple(map(_widened, args)), keywords)
+    return compiled
