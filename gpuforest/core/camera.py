@@ -73,10 +73,10 @@ class Camera:
         y = (rows - self.cy) / self.fy
         return self._undistorted(x, y) if self.distortion else (x, y)
 
-    def points(self, columns: Any, rows: Any, depth: Any) -> Array:
-        """(..., 3) points that these pixels see, in the unit of `depth`."""
+    def points(self, columns: Any, rows: Any, depth: Any, axis: int = -1) -> Array:
+        """The points that these pixels see, in the unit of `depth`, with x, y and z along a new `axis`."""
         x, y = self.rays(columns, rows)
-        return np.stack(np.broadcast_arrays(x * depth, y * depth, depth), axis=-1)
+        return np.stack(np.broadcast_arrays(x * depth, y * depth, depth), axis=axis)
 
     def project(self, points: Array) -> Array:
         """(..., 2) columns and rows of (..., 3) points."""
@@ -173,6 +173,8 @@ def _positive(name: str, value: Any) -> float:
 
 def _coefficients(distortion: Any) -> tuple[float, ...]:
     """All eight, or none for a lens that does not distort."""
+    if isinstance(distortion, tuple) and not distortion:
+        return ()
     given = [_finite("distortion", value) for value in np.ravel(distortion).tolist()]
     if any(given[_N_COEFFICIENTS:]):
         raise InputError(

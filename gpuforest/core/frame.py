@@ -30,6 +30,7 @@ class Frame:
         mask: (H, W) class values, with 255 for no label.
         depth_unit: What one count of `depth` measures, as in "0.2mm", or in metres. By default integers
             are millimetres and floats metres.
+        gravity: Which way is down, with x right, y down and z forward. By default the frame is upright.
         name: What its results are filed under.
         time_s: On the source's own clock.
         origin: Where it came from, for messages.
@@ -45,6 +46,7 @@ class Frame:
     planes: Mapping[str, Any] = field(default_factory=dict)
     mask: Any = None
     depth_unit: str | float | None = None
+    gravity: Any = None
     name: str = ""
     time_s: float | None = None
     origin: str = "the frame"
@@ -57,7 +59,7 @@ class Frame:
         named = {COLOUR: self.colour, INFRARED: self.infrared}
         return {**self.planes} | {name: image for name, image in named.items() if image is not None}
 
-    def with_images(self, images: Mapping[str, Any]) -> Self:
-        """With these in place of its `images`."""
+    def with_images(self, images: Mapping[str, Any], **changes: Any) -> Self:
+        """With these in place of its `images`, and any other fields changed."""
         own = {name: image for name, image in images.items() if name not in (COLOUR, INFRARED)}
-        return replace(self, colour=images.get(COLOUR), infrared=images.get(INFRARED), planes=own)
+        return replace(self, colour=images.get(COLOUR), infrared=images.get(INFRARED), planes=own, **changes)

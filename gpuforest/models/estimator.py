@@ -19,13 +19,12 @@ from gpuforest.core.errors import InputError, NotFittedError
 from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
-from gpuforest.data.cameras.intrinsics import assumed_camera, checked_focal
-from gpuforest.data.channels import FLAT_FOCAL_PX
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.units import UnitCheck
 from gpuforest.models import registry
 from gpuforest.models.evaluation.importances import Importances
 from gpuforest.models.fitted import Fitted, FittedTrees, TreeEnsemble
+from gpuforest.models.labelling.options import LabelOptions
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.parameters import Parameters
 from gpuforest.training.checkpoint import Checkpoint, began_with_depth_alone, has_run, refuse_changes
@@ -134,16 +133,16 @@ class Estimator(Parameters):
     def _unit_check(self) -> UnitCheck:
         return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
 
-    def _focal_px(self, focal: float | None, width: int) -> float:
-        if not needs_depth(self.profile.families):
-            return FLAT_FOCAL_PX
-        if focal is None:
-            return assumed_camera((1, width), self.profile.camera).fx
-        return checked_focal(checks.focal_px(focal), width)
-
-    def _unit_m(self, depth_unit: str | float | None) -> float | None:
-        unit_m = checks.depth_unit_m(depth_unit)
-        return unit_m if needs_depth(self.profile.families) else self.profile.resolution_m
+    def _frame_options(self, focal: float | None, depth_unit: str | float | None) -> LabelOptions:
+        """For frames of any size, with this focal length and unit unless they have their own."""
+        profile = self.profile
+        return LabelOptions(
+            profile.families,
+            profile.resolution_m,
+            profile.camera,
+            focal_px=None if focal is None else checks.focal_px(focal),
+            unit_m=checks.depth_unit_m(depth_unit),
+        )
 
     def _data_settings(self) -> Settings:
         """The settings by which frames are read and sampled."""

@@ -2,17 +2,20 @@
 
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Protocol
 
 from typing_extensions import Self
 
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.container import Member
-from gpuforest.core.families import channels_of
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import needs_depth
 from gpuforest.core.limits import FAR, MAX_SIDE_PX
-from gpuforest.data.channels import named_channels
+from gpuforest.data.cameras.intrinsics import assumed_camera, checked_focal
+from gpuforest.data.channels import FLAT_FOCAL_PX, named_channels
 from gpuforest.data.dataset import Dataset, as_dataset
 from gpuforest.data.depth.units import UnitCheck
 from gpuforest.data.masks.classes import Classes
@@ -20,7 +23,6 @@ from gpuforest.models import registry
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation import scoring
 from gpuforest.models.evaluation.metrics import Report
-from gpuforest.models.labelling.frames import as_inputs, borrowing
 from gpuforest.models.labelling.labeller import Labeller
 from gpuforest.models.labelling.options import (
     LabelOptions,
@@ -46,6 +48,23 @@ class Addition(Protocol):
 
     @classmethod
     def from_member(cls, member: Member) -> Self: ...
+
+
+def _camera_of(shape: Any, centre: Any, options: LabelOptions) -> Camera | None:
+    """From the arguments of `Model.labeller`."""
+    if shape is None or isinstance(shape, Camera):
+        if centre is not None or (shape and options.focal_px):
+            raise InputError("`focal` and `centre` go with a (height, width); a `Camera` has its own")
+        return shape
+    height, width = check_shape(shape)
+    if not needs_depth(options.families):
+        return Camera(width, height, FLAT_FOCAL_PX)
+    if options.focal_px:
+        focal_px = checked_focal(options.focal_px, width)
+    else:
+        focal_px = assumed_camera((height, width), options.trained_camera).fx
+    x, y = check_centre(centre, (height, width))
+    return Camera(width, height, focal_px, cx=x, cy=y)
 
 
 class Model(Estimator):
@@ -89,7 +108,7 @@ class Model(Estimator):
 
     def labeller(
         self,
-        shape: tuple[int, int],
+        shape: Camera | tuple[int, int] | None = None,
         focal: float | None = None,
         *,
         centre: tuple[float, float] | None = None,
@@ -108,7 +127,8 @@ class Model(Estimator):
         """A function that labels frames, compiled and warmed up so that the first is as quick as any.
 
         Args:
-            shape: (height, width) of the frames.
+            shape: The frames' `Camera`, or their (height, width). With neither, frames may be of any size,
+                and nothing is warmed up.
             focal: In pixels. By default, what gives the training frames' field of view.
             centre: The principal point (x, y) in pixels, for 3D centres. By default the middle.
             depth_unit: What one count measures. By default integers are millimetres, floats metres.
@@ -126,50 +146,29 @@ class Model(Estimator):
             warm_up: The methods to compile now: "labels" for calling the labeller, "proba", "analyse",
                 "labels_and_proba" or "measure". The others work too, but compile at their first call.
         """
-        height, width = check_shape(shape)
-        options = LabelOptions(
-            (height, width),
-            self._focal_px(focal, width),
-            check_centre(centre, (height, width)),
-            self._unit_m(depth_unit),
-            checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
-            check_range(depth_range, FAR * self.profile.resolution_m),
-            check_region(region, (height, width)),
-            checks.switch("cut_out", cut_out),
-            checks.number("min_confidence", min_confidence, 0, 1),
-            checks.switch("mirrored", mirrored),
-            self.profile.families,
-            self._smoothing if checks.switch("refine", refine) else None,
-            self.classes,
+        options = self._frame_options(focal, depth_unit)
+        camera = _camera_of(shape, centre, options)
+        options = replace(
+            options,
+            camera=camera,
+            stride=checks.whole_number("stride", stride, 1, MAX_SIDE_PX),
+            range_m=check_range(depth_range, FAR * options.resolution_m),
+            region=check_region(region, camera),
+            cut_out=checks.switch("cut_out", cut_out),
+            min_confidence=checks.number("min_confidence", min_confidence, 0, 1),
+            mirrored=checks.switch("mirrored", mirrored),
+            smoothing=self._smoothing if checks.switch("refine", refine) else None,
+            classes=self.classes,
         )
-        check_unit = UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=True)
-        labeller = Labeller(self.cut_down(trees, levels), options, self.profile.resolution_m, check_unit)
-        if warm_up:
+        check_unit = UnitCheck(options.resolution_m, self.profile.median_m, first_only=True)
+        labeller = Labeller(self.cut_down(trees, levels), options, check_unit)
+        if warm_up and camera:
             labeller.warm_up(*(warm_up if isinstance(warm_up, list | tuple) else [warm_up]))
         return labeller
 
-    def _label(
-        self,
-        method: Callable[..., Any],
-        depth: Any,
-        images: Mapping[str, Any],
-        focal: float | None,
-        depth_unit: str | float | None,
-    ) -> Any:
-        """What a method of a labeller with no options gives."""
-        families = self.profile.families
-        with borrowing(self.backend, depth, *images.values()):
-            frames, *channels = as_inputs(depth, images, families, self.backend)
-            shape = frames.shape[-2:]
-            camera = (
-                shape,
-                self._focal_px(focal, shape[1]),
-                check_centre(None, shape),
-                self._unit_m(depth_unit),
-            )
-            options = LabelOptions(*camera, families=families, smoothing=self._smoothing)
-            labeller = Labeller(self.predictor, options, self.profile.resolution_m, self._unit_check)
-            return method(labeller, frames, planes=dict(zip(channels_of(families), channels, strict=True)))
+    def _plain_labeller(self, focal: float | None, depth_unit: str | float | None) -> Labeller:
+        options = replace(self._frame_options(focal, depth_unit), smoothing=self._smoothing)
+        return Labeller(self.predictor, options, self._unit_check)
 
     def predict(
         self,
@@ -181,7 +180,7 @@ class Model(Estimator):
         infrared: Any = None,
         planes: Mapping[str, Any] | None = None,
     ) -> Any:
-        """uint8 class values for (H, W) or (N, H, W) depth, with 255 where there is no reading.
+        """uint8 class values for a `Frame`, or (H, W) or (N, H, W) depth, with 255 for no reading.
 
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise. `focal`
         is in pixels, and defaults to the training frames' field of view. An array on a GPU, whether
@@ -190,9 +189,7 @@ class Model(Estimator):
         `colour` (RGB or grey), `infrared` and your own `planes` are for a model that was trained with them,
         and must be aligned with the depth. A model that was trained without depth needs only those.
         """
-        return self._label(
-            Labeller.__call__, depth, named_channels(colour, infrared, planes), focal, depth_unit
-        )
+        return self._plain_labeller(focal, depth_unit)(depth, colour=colour, infrared=infrared, planes=planes)
 
     def predict_proba(
         self,
@@ -205,7 +202,8 @@ class Model(Estimator):
         planes: Mapping[str, Any] | None = None,
     ) -> Any:
         """As `predict`, but float32 with a last axis for `classes`; all zero where there is no reading."""
-        return self._label(Labeller.proba, depth, named_channels(colour, infrared, planes), focal, depth_unit)
+        labeller = self._plain_labeller(focal, depth_unit)
+        return labeller.proba(depth, colour=colour, infrared=infrared, planes=planes)
 
     @property
     def joint_finder(self) -> Any:

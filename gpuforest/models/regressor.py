@@ -22,7 +22,7 @@ from gpuforest.features.matrix import grid_responses
 from gpuforest.features.planes import check_sources, plane_names
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
-from gpuforest.models.labelling.frames import as_inputs, borrowing
+from gpuforest.models.labelling.frames import arrays_of, as_frame, borrowing, take_in
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.labelling.runner import FrameRunner
 from gpuforest.training.lines import LINEAR_STUMP, sum_lines
@@ -189,22 +189,20 @@ class Regressor(Estimator):
     ) -> Any:
         """float32 numbers for (H, W) or (N, H, W) depth, with NaN where there is no reading."""
         families = self.profile.families
-        images = named_channels(colour, infrared, planes)
-        runner = FrameRunner(
-            self.backend, self._unit_m(depth_unit), self.profile.resolution_m, self._unit_check
-        )
+        frame = as_frame(depth, colour, infrared, planes)
         predictor = self.predictor
         self.backend.synchronize()  # frames are worked on other streams than the model went up on
-        with borrowing(self.backend, depth, *images.values()):
-            inputs = as_inputs(depth, images, families, self.backend)
-            focal_px = self._focal_px(focal, inputs[0].shape[-1])
+        with borrowing(self.backend, *arrays_of(frame)):
+            view = take_in(frame, self._frame_options(focal, depth_unit), self.backend)
+            runner = FrameRunner(self.backend, view.depth_unit, self.profile.resolution_m, self._unit_check)
 
             def work(stack: DeviceArray, *others: DeviceArray) -> tuple[DeviceArray]:
                 channels = dict(zip(channels_of(families), others, strict=True))
-                return (self.fitted.values(predictor, Grid(stack, focal_px, channels=channels)),)
+                return (self.fitted.values(predictor, Grid(stack, view.camera.fx, channels=channels)),)
 
             pixel_bytes = 48 + 4 * (len(self.fitted.stumps) + len(plane_names(families)))
-            return runner.per_pixel(work, inputs, pixel_bytes)[0]
+            (values,) = runner.per_pixel(work, arrays_of(view), pixel_bytes)
+            return view.restore(values, np if isinstance(values, np.ndarray) else self.backend.xp, np.nan)
 
     def score(
         self,

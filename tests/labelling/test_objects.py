@@ -6,7 +6,6 @@ from scipy.spatial.transform import Rotation
 
 import gpuforest as gf
 from gpuforest.models.evaluation.objects import ObjectCounts
-from gpuforest.models.labelling.objects.cells import Pinhole
 from gpuforest.models.labelling.objects.finder import ObjectFinder
 from tests.labelling import tabletops
 from tests.labelling.tabletops import FOCAL_PX, SHAPE, THING, Block, Can, pile, render, table_model
@@ -27,7 +26,7 @@ SCENES = {
 
 def split(depth, labels, focal_px=FOCAL_PX, **options):
     """With the true labels, so that only the splitting is tested."""
-    camera = Pinhole(focal_px, (depth.shape[1] / 2, depth.shape[0] / 2))
+    camera = gf.Camera(*depth.shape[::-1], focal_px)
     finder = ObjectFinder(table_model().classes, "object", **options)
     return finder(labels, np.ones(depth.shape, np.float32), depth * np.float32(0.001), camera)
 

@@ -138,7 +138,7 @@ def test_a_labeller_pickles_with_its_options(method):
         "mirrored": True,
         "levels": None if method == "knn" else 2,
     }
-    labeller = model.labeller(DEPTH.shape[1:], 50, **options).with_camera(60)
+    labeller = model.labeller(DEPTH.shape[1:], 60, **options)
     assert np.array_equal(pickle.loads(pickle.dumps(labeller)).proba(DEPTH), labeller.proba(DEPTH))
 
 

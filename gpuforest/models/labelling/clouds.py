@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.models.labelling.objects.cells import Pinhole
 
 # PLY's name for each type, and NumPy's.
 _TYPES = {"float": "<f4", "uchar": "u1", "int": "<i4"}
@@ -18,13 +18,13 @@ _UNLABELLED_GREY = 128
 
 
 def labelled_points(
-    depth_m: Array, labels: Array, palette: Array, camera: Pinhole, numbers: Array | None = None
+    depth_m: Array, labels: Array, palette: Array, camera: Camera, numbers: Array | None = None
 ) -> Array:
     """A POINT for each pixel that has a reading, in its class's colour. `numbers` are of the objects."""
     has_reading = depth_m > 0
     rows, columns = np.nonzero(has_reading)
     points = np.zeros(len(rows), POINT)
-    points["x"], points["y"], points["z"] = camera.points(rows, columns, depth_m[has_reading])
+    points["x"], points["y"], points["z"] = camera.points(columns, rows, depth_m[has_reading], axis=0)
     points["label"] = labels[has_reading]
     colours = palette.T.copy()
     colours[:, NO_LABEL] = _UNLABELLED_GREY

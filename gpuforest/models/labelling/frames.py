@@ -12,9 +12,16 @@ from gpuforest.backends.exchange import is_borrowed, is_on_gpu, view_on_gpu, vie
 from gpuforest.backends.layout import STORED_TYPES
 from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import Families, channels_of, needs_depth
-from gpuforest.data.channels import FLAT_DEPTH, as_channel, has_components, require_channels, sole_image_first
+from gpuforest.core.families import in_order
+from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.intrinsics import checked_focal
+from gpuforest.data.canonical import CanonicalFrame, canonical
+from gpuforest.data.channels import (
+    named_channels,
+    sole_image_first,
+)
 from gpuforest.data.depth.units import (
     UnitCheck,
     default_unit_m,
@@ -23,6 +30,7 @@ from gpuforest.data.depth.units import (
     to_units,
 )
 from gpuforest.data.images import check_size
+from gpuforest.models.labelling.options import LabelOptions
 
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
 
@@ -55,31 +63,53 @@ def as_frames(depth: Any, backend: Backend) -> Any:
     return depth
 
 
-def as_inputs(depth: Any, images: Mapping[str, Any], families: Families, backend: Backend) -> tuple[Any, ...]:
-    """The depth as `as_frames` gives it, and then each image that the families need, on the same device.
+def as_frame(
+    depth: Any, colour: Any = None, infrared: Any = None, planes: Mapping[str, Any] | None = None
+) -> Frame:
+    """The arguments that many methods take: a `Frame`, or its arrays."""
+    images = named_channels(colour, infrared, planes)
+    frame = depth if isinstance(depth, Frame) else Frame(depth)
+    return frame.with_images(frame.images | images) if images else frame
 
-    For families that need no depth, it is FLAT_DEPTH everywhere.
-    """
-    depth, images = sole_image_first(depth, images, families)
-    names = channels_of(families)
-    if depth is None and needs_depth(families):
-        raise InputError(f"`depth` is None, and this model's features are {','.join(families)}; give it")
-    require_channels(names, images)
-    arrays = [as_array(images[name], name, backend) for name in names]
-    if needs_depth(families):
-        frames = as_frames(depth, backend)
-    else:
-        first = arrays[0]
-        shape = first.shape[:-1] if has_components(names[0], first) else first.shape
-        if len(shape) not in (2, 3):
-            raise InputError(f"{names[0]} has shape {first.shape}; give one image, or a stack of them")
-        check_size(shape[-2:], names[0])
-        frames = (np if isinstance(first, np.ndarray) else backend.xp).full(shape, FLAT_DEPTH, np.uint16)
-    xp = np if isinstance(frames, np.ndarray) else backend.xp
-    beside = (on_host(each) if xp is np else xp.asarray(each) for each in arrays)
-    return frames, *(
-        as_channel(name, each, frames.shape, name, xp) for name, each in zip(names, beside, strict=True)
+
+def arrays_of(frame: Frame) -> tuple[Any, ...]:
+    """Its depth and then its other images, which for a canonical frame is the order of `channels_of`."""
+    images = frame.images
+    return frame.depth, *map(images.get, in_order(images))
+
+
+def take_in(frame: Frame, options: LabelOptions, backend: Backend) -> CanonicalFrame:
+    """A caller's frame made canonical, on the host or the GPU where it is. The device converts its unit."""
+    depth, images = sole_image_first(frame.depth, frame.images, options.families)
+    images = {name: as_array(images[name], name, backend) for name in options.families if name in images}
+    camera = frame.camera
+    if depth is not None:
+        depth = as_frames(depth, backend)
+        camera = camera or _default_camera(depth.shape, options)
+    first = next(iter(images.values()), None) if depth is None else depth
+    xp = np if isinstance(first, np.ndarray) else backend.xp
+    images = {name: on_host(each) if xp is np else xp.asarray(each) for name, each in images.items()}
+    unit = options.unit_m if frame.depth_unit is None else frame.depth_unit
+    frame = frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, mask=None)
+    view = canonical(
+        frame, options.families, options.resolution_m, options.trained_camera, converts=False, xp=xp
     )
+    height, width = view.rectification.source.shape
+    if options.region is not None and options.region.shape != (height, width):
+        raise InputError(
+            f"{frame.origin} is {width}×{height} but the region is {options.region.shape[1]}×"
+            f"{options.region.shape[0]}; give a region of the frames' size"
+        )
+    return view
+
+
+def _default_camera(shape: tuple[int, ...], options: LabelOptions) -> Camera | None:
+    """For depth that comes with none."""
+    if options.camera and options.camera.shape != shape[-2:]:
+        raise InputError(f"depth has shape {shape}, but this labeller takes frames of {options.camera.shape}")
+    if options.camera or options.focal_px is None:
+        return options.camera
+    return Camera(shape[-1], shape[-2], checked_focal(options.focal_px, shape[-1]))
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import numpy as np
 from gpuforest.backends.base import on_host
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, Families
+from gpuforest.core.families import Families
 from gpuforest.core.limits import MAX_SIDE_PX
 from gpuforest.data.images import check_size
 from gpuforest.data.masks.classes import Classes
@@ -21,9 +22,11 @@ from gpuforest.models.labelling.refining import Smoothing
 class LabelOptions:
     """The camera and the choice of pixels. `Model.labeller` explains each."""
 
-    shape: tuple[int, int]
-    focal_px: float
-    centre_px: tuple[float, float]
+    families: Families  # of the model's features
+    resolution_m: float
+    trained_camera: Camera
+    camera: Camera | None = None  # for frames with none of their own, which must then be of its size
+    focal_px: float | None = None  # for such frames of any size
     unit_m: float | None = None
     stride: int = 1
     range_m: tuple[float, float] | None = None
@@ -31,7 +34,6 @@ class LabelOptions:
     cut_out: bool = False
     min_confidence: float = 0.0
     mirrored: bool = False
-    families: Families = DEPTH_ONLY  # of the model's features
     smoothing: Smoothing | None = None  # None for no refinement
     classes: Classes = field(default_factory=lambda: Classes(()))  # of the model
 
@@ -77,10 +79,11 @@ def check_range(depth_range: Any, farthest_m: float = np.inf) -> tuple[float, fl
     return near, far
 
 
-def check_region(region: Any, shape: tuple[int, int]) -> Array | None:
+def check_region(region: Any, camera: Camera | None) -> Array | None:
     if region is None:
         return None
     region = np.asarray(on_host(region))
-    if region.shape != shape or region.dtype.kind not in "biuf":
-        raise InputError(f"`region` has shape {region.shape}; give a mask of the frames' shape, {shape}")
+    if region.ndim != 2 or region.dtype.kind not in "biuf" or (camera and region.shape != camera.shape):
+        wanted = f", {camera.shape}" if camera else ""
+        raise InputError(f"`region` has shape {region.shape}; give a mask of the frames' shape{wanted}")
     return np.asarray(region > 0)

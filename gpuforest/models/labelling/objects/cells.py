@@ -2,37 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads its parts at first use
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 
 BORDER = 3  # empty cells on each side, so that a cell's neighbours are always on the grid
 STEP = 5.0  # in cell widths: a larger change of depth between neighbours is a step, and not a slope
 _CELLS_IN_FRAME = 34_000  # which makes a cell 3 pixels wide at 640×480
 _NORMAL_SPAN = 2  # cells on each side of the one whose normal is taken
-
-
-class Pinhole(NamedTuple):
-    focal_px: float
-    centre_px: tuple[float, float]
-
-    def points(self, rows: Array, columns: Array, z: Array) -> Array:
-        """(3, ...) float32 in the unit of `z`: x right, y down, z forward."""
-        points = np.empty((3, *z.shape), np.float32)
-        points[0] = columns
-        points[1] = rows
-        points[2] = z
-        points[0] -= self.centre_px[0]
-        points[1] -= self.centre_px[1]
-        points[:2] *= points[2] / self.focal_px
-        return points
-
-    def pixels(self, points: Array) -> Array:
-        """(N, 2) as (x, y), from (N, 3) points."""
-        return points[:, :2] / points[:, 2:] * self.focal_px + self.centre_px
 
 
 def cell_side_px(shape: tuple[int, ...]) -> int:
@@ -46,14 +26,14 @@ class Cells:
     shape: tuple[int, int]  # with the border
     side_px: int
     box: tuple[slice, slice]  # the frame's pixels that lie inside the border
-    camera: Pinhole  # whose pixels are the cells
+    camera: Camera  # whose pixels are the cells
     pixels: Array  # (side², cells) float32 depth of each cell's pixels, with 0 outside the class
     depth: Array  # float32; NaN where the class is absent
     distance: Array  # the logarithm of depth, scaled so that differences are in cell widths
     scene: Array  # the depth at each cell's middle, of whatever class; NaN for no reading
 
     @classmethod
-    def of(cls, depth: Array, mask: Array, camera: Pinhole) -> "Cells":
+    def of(cls, depth: Array, mask: Array, camera: Camera) -> "Cells":
         """From (H, W) depth with 0 for no reading, and a bool mask of one or more pixels with readings."""
         side = cell_side_px(depth.shape)
         top, bottom = np.flatnonzero(mask.any(axis=1))[[0, -1]].tolist()
@@ -72,16 +52,18 @@ class Cells:
         scene[scene == 0] = np.nan
 
         # A cell that lies across a step takes the side that its middle pixel is on.
-        focal = camera.focal_px / side
+        focal = camera.fx / side
         middle = pixels[side // 2 * (side + 1)]
         middle = np.where(middle > 0, middle, pixels.max(axis=0))
         is_near = abs(pixels - middle) < min(STEP / focal, 0.5) * middle
         with np.errstate(invalid="ignore"):
             mean = (pixels * is_near).sum(axis=0) / is_near.sum(axis=0, dtype=np.float32)
-        x = (camera.centre_px[0] - left - (side - 1) / 2) / side + BORDER
-        y = (camera.centre_px[1] - top - (side - 1) / 2) / side + BORDER
+        margin = BORDER * side
+        of_cells = camera.cropped(left - margin, top - margin, n_columns * side, n_rows * side).scaled(
+            1 / side
+        )
         distance = np.log(mean) * np.float32(focal)
-        return cls((n_rows, n_columns), side, box, Pinhole(focal, (x, y)), pixels, mean, distance, scene)
+        return cls((n_rows, n_columns), side, box, of_cells, pixels, mean, distance, scene)
 
     @property
     def around(self) -> Array:
@@ -92,7 +74,7 @@ class Cells:
     def points(self, index: Array) -> Array:
         """(..., 3) positions of these cells."""
         rows, columns = np.divmod(index, self.shape[1])
-        return np.moveaxis(self.camera.points(rows, columns, self.depth[index]), 0, -1)
+        return self.camera.points(columns.astype(np.float32), rows.astype(np.float32), self.depth[index])
 
     def sample(self, numbers: Array, n_samples: int) -> tuple[Array, Array]:
         """Points spread over each of the parts that `numbers` counts from 1, and their normals.
@@ -125,7 +107,7 @@ class Cells:
         in_class = self.pixels > 0
         by_pixel = numbers * in_class
         # A pixel across a step from its own cell goes with the neighbour that is nearest in depth.
-        tolerance = self.depth * np.float32(STEP / self.camera.focal_px)
+        tolerance = self.depth * np.float32(STEP / self.camera.fx)
         layer, cell = np.divmod(
             np.flatnonzero(in_class & (abs(self.pixels - self.depth) > tolerance)), len(numbers)
         )

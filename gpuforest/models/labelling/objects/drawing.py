@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.models.labelling.objects.boxes import EDGES
-from gpuforest.models.labelling.objects.cells import Pinhole
 from gpuforest.models.labelling.objects.finder import Objects
 from gpuforest.models.labelling.pictures import encode_png
 
@@ -30,7 +30,7 @@ def encode_numbers(objects: Objects) -> bytes:
     return encode_png(objects.numbers)
 
 
-def draw_objects(rgb: Array, objects: Objects, camera: Pinhole) -> Array:
+def draw_objects(rgb: Array, objects: Objects, camera: Camera) -> Array:
     """A copy of the (H, W, 3) uint8 picture with each object's outline, box and number."""
     numbers = objects.numbers
     is_outline = np.zeros(numbers.shape, bool)
@@ -46,7 +46,7 @@ def draw_objects(rgb: Array, objects: Objects, camera: Pinhole) -> Array:
     line_px = 1 + picture.width // _WIDTH_PER_LINE
     for found in objects:
         if found.box is not None and (corners_m := found.box.corners_m)[:, 2].min() > _NEAREST_M:
-            for ends in camera.pixels(corners_m)[EDGES]:
+            for ends in camera.project(corners_m)[EDGES]:
                 pen.line(ends.ravel().tolist(), colour_of(found.number), line_px)
     font = ImageFont.load_default(_TEXT_PX)
     for found in objects:

@@ -10,11 +10,12 @@ import scipy  # which loads its parts at first use
 
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.data.masks.classes import Classes, PixelClass
 from gpuforest.models.labelling.objects import boxes
 from gpuforest.models.labelling.objects.boxes import Box
-from gpuforest.models.labelling.objects.cells import Cells, Pinhole, cell_side_px, keep_only, largest_first
+from gpuforest.models.labelling.objects.cells import Cells, cell_side_px, keep_only, largest_first
 from gpuforest.models.labelling.objects.cutting import cut, find_smooth
 from gpuforest.models.labelling.objects.joining import join
 
@@ -94,7 +95,7 @@ class ObjectFinder:
         for module in "scipy.ndimage", "scipy.spatial.transform":  # so that the first frame does not wait
             import_module(module)
 
-    def __call__(self, labels: Array, confidence: Array, depth_m: Array | None, camera: Pinhole) -> Objects:
+    def __call__(self, labels: Array, confidence: Array, depth_m: Array | None, camera: Camera) -> Objects:
         """All are (H, W). The depth is float32 with 0 for no reading, or None for a model that sees none."""
         found = Objects(labels.shape)
         min_pixels = self._min_pixels or _FEWEST_CELLS * cell_side_px(labels.shape) ** 2
@@ -108,7 +109,8 @@ class ObjectFinder:
             for part in kept[: _MOST_OBJECTS - len(found)]:
                 centre_m = box = None
                 if depth_m is not None and part.axes is not None:
-                    points_m = camera.points(part.rows, part.columns, depth_m.take(part.index))
+                    pixels = part.columns.astype(np.float32), part.rows.astype(np.float32)
+                    points_m = camera.points(*pixels, depth_m.take(part.index), axis=0)
                     centre_m = points_m.mean(axis=1).astype(float)
                     box = Box.around(points_m, part.axes)
                 number = len(found) + 1
@@ -119,7 +121,7 @@ class ObjectFinder:
                 found.append(FoundObject(number, *facts, centre_m, box, found.numbers))
         return found
 
-    def _split(self, depth_m: Array, mask: Array, camera: Pinhole, min_pixels: int) -> Iterator["_Part"]:
+    def _split(self, depth_m: Array, mask: Array, camera: Camera, min_pixels: int) -> Iterator["_Part"]:
         if not mask.any():
             return
         cells = Cells.of(depth_m, mask, camera)

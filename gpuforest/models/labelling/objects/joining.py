@@ -49,7 +49,7 @@ class _Shapes(NamedTuple):
         inwards = middles[:, None] - points
         radii = np.linalg.norm(inwards, axis=2)
         is_hollow = (inwards * normals).sum(axis=(1, 2)) > _HOLLOW * radii.sum(axis=1)
-        cell_widths = middles[:, 2] / cells.camera.focal_px
+        cell_widths = middles[:, 2] / cells.camera.fx
         return cls(points, normals, middles, cell_widths, 2 * radii.max(axis=1) / cell_widths, is_hollow)
 
 
