@@ -1,7 +1,6 @@
 """Going through a dataset's frames that have object masks, and scoring the objects that a model finds."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,10 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
-from gpuforest.data.cameras.intrinsics import focal_for
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.masks.instances import read_object_mask
 from gpuforest.models.evaluation.objects import ObjectCounts, ObjectScores, classes_of
 from gpuforest.models.evaluation.scoring import KnownFrame, known_frames
-from gpuforest.models.labelling.labeller import Labeller
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
 
@@ -44,11 +41,7 @@ def score_objects(
                 numbers = read_object_mask(path, known.truth.shape)
                 yield known, numbers[:, ::-1] if mirrored else numbers
 
-    @cache
-    def labeller_for(shape: tuple[int, int]) -> Labeller:
-        focal_px = focal_for(model.profile.camera, shape[1])
-        return model.labeller(shape, focal_px, depth_unit=model.profile.resolution_m, warm_up=())
-
+    labeller = model.labeller(depth_unit=model.profile.resolution_m)
     if objects is None:
         held = {k for known, numbers in frames() for k in classes_of(numbers, known.truth).tolist()}
         objects = [classes[k].name for k in sorted(held - {NO_LABEL})]
@@ -59,9 +52,7 @@ def score_objects(
     counts = {member.name: ObjectCounts() for member in chosen}
     with stage("Scoring objects", len(masks), progress) as advance:
         for n_done, (known, numbers) in enumerate(frames(), 1):
-            frame = known.frame
-            labeller = labeller_for(frame.depth.shape).with_camera(known.focal_px)
-            found = labeller.objects(frame.depth, objects, planes=frame.images, **splitting)
+            found = labeller.objects(known.frame, objects, **splitting)
             is_scored = known.truth != NO_LABEL
             true = numbers[is_scored]
             reported = found.numbers[is_scored]

@@ -180,7 +180,7 @@ def test_an_empty_stack_has_empty_answers(model):
 
 def test_measuring_needs_the_frames_own_labels(forest, whole):
     for depth, labels in ((DEPTH, whole.T), (DEPTH[:9], whole[:9]), (DEPTH, whole.astype(int) - 1)):
-        with pytest.raises(gf.InputError, match="labels that this labeller gave"):
+        with pytest.raises(gf.InputError, match=r"labels that this labeller gave|takes frames of"):
             forest.labeller(SHAPE).measure(depth, labels)
 
 

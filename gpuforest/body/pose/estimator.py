@@ -11,11 +11,12 @@ from gpuforest.body.parts import PART_NAMES
 from gpuforest.body.pose.finder import JointFinder
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import has_reading, to_units
 from gpuforest.models.labelling.frames import as_frames
-from gpuforest.models.labelling.options import LabelOptions, check_centre
+from gpuforest.models.labelling.options import check_centre
 from gpuforest.models.model import Model
 
 #: A frame shows more than one person's body if its readings cover more than either of these.
@@ -71,27 +72,25 @@ class PoseEstimator:
             raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
         frame = to_units(frame, checks.depth_unit_m(depth_unit), profile.resolution_m, "depth")
         focal_px = assumed_camera(frame.shape, profile.camera).fx if focal is None else checks.focal_px(focal)
-        options = LabelOptions(frame.shape, focal_px, check_centre(centre, frame.shape), mirrored=mirrored)
+        camera = Camera(*frame.shape[::-1], focal_px, focal_px, *check_centre(centre, frame.shape))
         columns = np.s_[:, :: -1 if mirrored else 1]
         images = {name: on_host(image)[columns] for name, image in (planes or {}).items()}
         proba = self.model.predict_proba(
             frame[columns], focal_px, depth_unit=profile.resolution_m, planes=images
         )
-        return self.locate(frame * has_reading(frame), proba[columns], options)
+        return self.locate(frame * has_reading(frame), proba[columns], camera, mirrored)
 
-    def locate(self, depth: Array, proba: Array, options: LabelOptions) -> tuple[Array, Array]:
-        """As `predict`, from the (H, W, classes) probabilities that a labeller with these options gave.
+    def locate(self, depth: Array, proba: Array, camera: Camera, mirrored: bool) -> tuple[Array, Array]:
+        """As `predict`, from the (H, W, classes) probabilities that a labeller gave.
 
         `depth` is in multiples of the model's resolution, with 0 at every pixel that is not to be used.
         """
         depth_m = depth * self.model.profile.resolution_m
         if proba.shape[2] == len(PART_NAMES):
-            _warn_of_a_room(depth_m, options.focal_px)
-        x, y = options.centre_px
-        if not options.mirrored:
-            return self._finder.find(depth_m, proba, options.focal_px, (x, y))
+            _warn_of_a_room(depth_m, camera.fx)
+        x, y = camera.cx, camera.cy
+        if not mirrored:
+            return self._finder.find(depth_m, proba, camera.fx, (x, y))
         centre_px = depth.shape[1] - 1 - x, y
-        positions_m, confidence = self._finder.find(
-            depth_m[:, ::-1], proba[:, ::-1], options.focal_px, centre_px
-        )
+        positions_m, confidence = self._finder.find(depth_m[:, ::-1], proba[:, ::-1], camera.fx, centre_px)
         return positions_m * (-1, 1, 1), confidence

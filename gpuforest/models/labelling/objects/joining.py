@@ -149,12 +149,11 @@ def _halves(cells: Cells, shapes: _Shapes, borders: _Borders) -> Pairs:
     # Lines between the two must pass behind something, and never through space that is seen to be empty.
     starts = points[pairs[:, 0]]
     ends = points[pairs[:, 1]][:, np.arange(_SAMPLES) * 7 % _SAMPLES]
-    along = np.linspace(0.1, 0.9, 12, dtype=np.float32)[:, None, None]
-    x, y, z = (starts[..., i] + along * (ends[..., i] - starts[..., i]) for i in range(3))
-    focal, (centre_x, centre_y) = cells.camera
-    rows = np.rint(y / z * focal + centre_y).astype(np.intp)
-    columns = np.rint(x / z * focal + centre_x).astype(np.intp)
-    beyond = (cells.scene[rows * cells.shape[1] + columns] / z - 1) * focal
+    along = np.linspace(0.1, 0.9, 12, dtype=np.float32)[:, None, None, None]
+    between = starts + along * (ends - starts)
+    columns, rows = np.moveaxis(np.rint(cells.camera.project(between)).astype(np.intp), -1, 0)
+    seen = cells.scene.take(rows * cells.shape[1] + columns, mode="clip")  # a lens may bend a line outwards
+    beyond = (seen / between[..., 2] - 1) * cells.camera.fx
     in_the_open = (beyond > _CLEARANCE).any(axis=0).mean(axis=1)
     covered = (beyond < -_CLEARANCE).any(axis=0).mean(axis=1)
     yield from pairs[(in_the_open < _MOST_IN_THE_OPEN) & (covered > _FEWEST_COVERED)]
