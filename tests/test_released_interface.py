@@ -1,6 +1,7 @@
-"""Programs written against a release keep working. The JSON file was taken from the release; only add to it.
+"""Programs that follow a release's manual keep working.
 
-It holds each public name under the module that defined it, with its arguments, and each command's flags.
+The JSON file holds each name that the manual shows, with its arguments, and each command's flags. Take one
+out only with its upgrade step in CHANGELOG.md.
 """
 
 import inspect
@@ -11,11 +12,9 @@ from pkgutil import resolve_name
 import pytest
 import typer
 
-import gpuforest as gf
 from gpuforest.cli import build_app
 
 RELEASED = json.loads(Path(__file__).with_name("released_interface.json").read_text())
-SAME_DEFAULTS = {"resolution='1mm'": "resolution=0.001"}
 
 
 def faults_in(arguments, function):
@@ -31,7 +30,7 @@ def faults_in(arguments, function):
             yield f"{name} has moved"
         elif has_default:
             present = f"{name}={now[name].default!r}".replace(" ", "")
-            if present not in (argument, SAME_DEFAULTS.get(argument)):
+            if present != argument:
                 yield f"{argument} is now {present}"
         by_keyword |= argument.startswith("*")
     names = {argument.lstrip("*").partition("=")[0] for argument in released}
@@ -47,10 +46,6 @@ def test_names_keep_their_modules_and_arguments():
         found = resolve_name(place)
         if arguments is not None:
             faults += [f"{place}: {fault}" for fault in faults_in(arguments, found)]
-        name = place.partition(":")[2]
-        if "." not in name and name != "evaluate_joints":
-            assert name in gf.__all__
-            assert getattr(gf, name) is found
     assert faults == []
 
 

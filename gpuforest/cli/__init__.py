@@ -17,25 +17,11 @@ import typer
 
 from gpuforest.cli.failures import explain, guard_streams
 from gpuforest.cli.flags import flags_by_keyword, with_flags
+from gpuforest.cli.help import COMMANDS, GroupedCommand
 from gpuforest.cli.options import expand_groups
 from gpuforest.core.errors import InputWarning
 from gpuforest.core.progress import say
 from gpuforest.core.version import __version__
-
-COMMANDS = [
-    "demo",
-    "track",
-    "paint",
-    "train",
-    "label",
-    "evaluate",
-    "inspect",
-    "combine",
-    "compare",
-    "export",
-    "simulate",
-    "doctor",
-]
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,7 +48,9 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_root)
     for name in COMMANDS:
-        app.command(name)(expand_groups(getattr(import_module(f"gpuforest.cli.{name}"), name)))
+        app.command(name, cls=GroupedCommand)(
+            expand_groups(getattr(import_module(f"gpuforest.cli.{name}"), name))
+        )
     return app
 
 
