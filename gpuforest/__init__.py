@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gpuforest.body.writing import write_dataset as write_dataset
     from gpuforest.core.camera import Camera as Camera
     from gpuforest.core.frame import Frame as Frame
+    from gpuforest.core.result import Result as Result
     from gpuforest.data.augment import Augmentation as Augmentation
     from gpuforest.data.dataset import Dataset as Dataset
     from gpuforest.data.opening import open_dataset as open_dataset
@@ -64,6 +65,7 @@ _PLACES = [
     "gpuforest.body.writing:write_dataset",
     "gpuforest.core.camera:Camera",
     "gpuforest.core.frame:Frame",
+    "gpuforest.core.result:Result",
     "gpuforest.data.augment:Augmentation",
     "gpuforest.data.dataset:Dataset",
     "gpuforest.data.opening:open_dataset",

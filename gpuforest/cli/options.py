@@ -113,19 +113,6 @@ class SourceOptions:
 
 
 @dataclass(frozen=True)
-class PublishOptions:
-    publish: Annotated[bool, Option("--publish", help="Publish the results as ROS 2 topics.")] = False
-    publish_as: Annotated[
-        str | None, Option(metavar="NAME", help="Publish below /NAME, in place of /gpuforest.")
-    ] = None
-
-    @property
-    def name(self) -> str | None:
-        """Of the node, or None if nothing is to be published."""
-        return self.publish_as or ("gpuforest" if self.publish else None)
-
-
-@dataclass(frozen=True)
 class ObjectOptions:
     """Which classes to split into separate things, and how."""
 

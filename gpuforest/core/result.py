@@ -2,16 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
+from enum import Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 
 PART_BITS = 8  # a pixel's mark is its person's place in the result, from 1, above one more than its part
+
+
+class Contents(Flag):
+    """What every result of a run will hold, so that sinks can get ready before the first."""
+
+    DEPTH = auto()  # that was measured, and so points in space
+    LABELS = auto()
+    OBJECTS = auto()
+    JOINTS = auto()
+    TRACKS = auto()  # people whose ids last from frame to frame
 
 
 class Region(NamedTuple):
@@ -85,6 +97,22 @@ class Result:
     def name(self) -> str:
         return self.frame.name
 
+    @property
+    def camera(self) -> Camera:
+        assert self.frame.camera is not None
+        return self.frame.camera
+
+    @property
+    def unit_m(self) -> float:
+        """What one count of the frame's depth measures."""
+        assert isinstance(self.frame.depth_unit, float)
+        return self.frame.depth_unit
+
+    @property
+    def depth_m(self) -> Array:
+        """(H, W) float32, with 0 for no reading."""
+        return self.frame.depth * np.float32(self.unit_m)
+
     @cached_property
     def regions(self) -> list[Region]:
         """Each class's name, pixel count and centre."""
@@ -97,3 +125,43 @@ class Result:
         for person in self.people or ():
             np.copyto(ids, np.uint16(person.id), where=person.mask)
         return ids
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        document: dict[str, Any] = {
+            "frame": self.name,
+            "time_s": self.frame.time_s,
+            "label_ms": round(self.label_ms, 3),
+            "dropped": self.n_dropped,
+        }
+        if self.labels is None:
+            return document | {"people": [_person_to_dict(person) for person in self.people or ()]}
+        document["classes"] = [
+            {"name": name, "pixels": count, "centre_m": centre_m and _rounded(centre_m)}
+            for name, count, centre_m in self.regions
+        ]
+        if self.people:
+            document["joints"] = _joints_to_list(self.people[0])
+        if self.objects is not None:
+            document["objects"] = [found.to_dict() for found in self.objects]
+        return document
+
+
+def _rounded(point_m: list[float]) -> list[float]:
+    return [round(value, 4) for value in point_m]
+
+
+def _joints_to_list(person: Person) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "position_m": _rounded(position_m), "confidence": round(confidence, 4)}
+        for name, position_m, confidence in person.found_joints
+    ]
+
+
+def _person_to_dict(person: Person) -> dict[str, Any]:
+    return {
+        "id": person.id,
+        "confidence": round(person.confidence, 4),
+        "pixels": int(np.count_nonzero(person.mask)),
+        "joints": _joints_to_list(person),
+    }

@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from itertools import count
 
 from gpuforest.core.errors import InputError
+from gpuforest.core.frame import Frame
 from gpuforest.data.file_names import File, normalised, read_name
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project
 from gpuforest.paint.sources import Follower, Offer, Spool, Stream
-from gpuforest.streams.frames import DepthFrame
 
 _KEPT_FRAMES = 8
 _NOT_IN_A_FILE_NAME = re.compile(r'^\.|[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
@@ -102,9 +102,9 @@ class Catalogue:
         self.n_expected = 0
         self._on_change()
 
-    def _take_newest(self, frame: DepthFrame) -> None:
+    def _take_newest(self, frame: Frame) -> None:
         self.newest = PaintFrame.of(frame)
 
-    def _take_recorded(self, spool: Spool, frame: DepthFrame) -> None:
+    def _take_recorded(self, spool: Spool, frame: Frame) -> None:
         self.offer([Offer(frame.name, spool.keep(PaintFrame.of(frame)))])
         self._on_change()

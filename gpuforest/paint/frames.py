@@ -10,13 +10,13 @@ from typing_extensions import Self
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, INFRARED
+from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.channels import FLAT_DEPTH, FLAT_FOCAL_PX, as_channel, read_channel
-from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
+from gpuforest.data.depth.units import MILLIMETRE, depth_in, has_reading, to_units, unit_of
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.streams.frames import DepthFrame
-from gpuforest.streams.sources import read_frame
+from gpuforest.data.sources import read_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +27,12 @@ class PaintFrame:
     channels: dict[str, Array]  # as `as_channel` gives them
 
     @classmethod
-    def of(cls, frame: DepthFrame) -> Self:
+    def of(cls, frame: Frame) -> Self:
         """16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later."""
-        is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
-        unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
+        is_16_bit = frame.depth.dtype.kind == "u" and frame.depth.dtype.itemsize == 2
+        unit_m = unit_of(frame) if is_16_bit else MILLIMETRE
         focal_px = frame.camera.fx if frame.camera else None
-        return cls(frame.depth(unit_m).astype(np.uint16), unit_m, focal_px, {}).with_images(frame.channels)
+        return cls(depth_in(frame, unit_m).astype(np.uint16), unit_m, focal_px, {}).with_images(frame.images)
 
     @classmethod
     def read(cls, files: FrameFiles, description: Description, check: bool = False) -> Self:

@@ -14,14 +14,15 @@ import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH, Families, channels_of, in_order
+from gpuforest.core.frame import Frame
 from gpuforest.data.dataset import Dataset, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.opening import dataset_of
 from gpuforest.paint.frames import PaintFrame
-from gpuforest.streams.frames import DepthFrame, FrameSource
 from gpuforest.streams.sources import open_source
 from gpuforest.streams.sources.bag import is_recording
+from gpuforest.streams.sources.base import FrameSource
 
 MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
 
@@ -37,7 +38,7 @@ class Offer(NamedTuple):
 
 
 class Follower(NamedTuple):
-    take: Callable[[DepthFrame], None]
+    take: Callable[[Frame], None]
     end: Callable[[str | None], None]  # with the problem, if one ended the stream
 
 
@@ -81,7 +82,7 @@ class Stream:
         """Waits for the first frame, and raises InputError if none comes."""
         self.n_frames = len(source.names)  # 0 if that is not known
         self.is_live = source.is_live
-        self._begun: Future[DepthFrame] = Future()
+        self._begun: Future[Frame] = Future()
         self._follower: Follower | None = None
         self._may_go_on = threading.Event()
         self._is_closed = False

@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.frame import Frame
 from gpuforest.core.tables import format_table
 from gpuforest.data.cameras.intrinsics import known_centre
-from gpuforest.data.depth.units import MILLIMETRE, far_note, median_reading, warn_if_implausible
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.data.depth.units import (
+    MILLIMETRE,
+    depth_in,
+    far_note,
+    median_reading,
+    unit_of,
+    warn_if_implausible,
+)
+from gpuforest.streams.sources.base import FrameSource
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,13 @@ class FrameSummary:
     centre_px: tuple[float, float] | None
 
     @classmethod
-    def of(cls, frame: DepthFrame, n_frames: int | None) -> "FrameSummary":
-        depth = frame.depth()
+    def of(cls, frame: Frame, n_frames: int | None) -> "FrameSummary":
+        depth = depth_in(frame)
         camera = frame.camera
         readings = depth[depth > 0]
         warn_if_implausible(median_reading(depth) * MILLIMETRE, frame.origin)
-        if frame.unit_m is None and (
-            note := far_note(median_reading(depth) * MILLIMETRE, frame.stored_unit_m)
+        if frame.depth_unit is None and (
+            note := far_note(median_reading(depth) * MILLIMETRE, unit_of(frame))
         ):
             warnings.warn(note, InputWarning, stacklevel=2)
         median_m, nearest_m, farthest_m = (
@@ -45,8 +53,8 @@ class FrameSummary:
             n_frames,
             depth.shape[1],
             depth.shape[0],
-            frame.stored.dtype.name,
-            frame.stored_unit_m,
+            frame.depth.dtype.name,
+            unit_of(frame),
             readings.size,
             median_m,
             nearest_m,

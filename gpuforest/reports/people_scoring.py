@@ -10,15 +10,17 @@ from gpuforest.body.parts import BACKGROUND, UNLABELLED
 from gpuforest.body.tracking.scores import PeopleScorer, PeopleScores
 from gpuforest.body.tracking.tracker import Tracking
 from gpuforest.body.tracking.truth import parts_of, true_joints
+from gpuforest.body.tracking.view import View
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
+from gpuforest.core.result import Result
 from gpuforest.data.dataset import Ignore
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import find_frames
 from gpuforest.data.opening import open_dataset
+from gpuforest.data.sources import read_frame
 from gpuforest.models.model import Model
-from gpuforest.streams.people import PeopleStage
-from gpuforest.streams.sources import read_frame
+from gpuforest.streams.stages import plan_for
 
 
 def evaluate_people(
@@ -45,22 +47,23 @@ def evaluate_people(
             f"{folder} has neither masks nor a {FILE_NAME}, so there is nothing to score against"
         )
     masked = {name: number for number, name in enumerate(data.names)} if data else {}
-    tracker = PeopleStage(Tracking(model, still=not sequence, mirrored=mirrored))
+    plan = plan_for(Tracking(model, still=not sequence, mirrored=mirrored), False, False)
     scorer = PeopleScorer(sequence)
     with stage("Finding people", len(frames), progress) as advance:
         for number, files in enumerate(frames):
-            frame = read_frame(files, description)
-            found = tracker(frame, frame.depth())
-            scorer.add_frame(found.people)
+            found = plan.stages[0](Result(plan.prepare(read_frame(files, description))))
+            people = found.people or []
+            view = View(found.frame.depth, found.camera.fx, (found.camera.cx, found.camera.cy))
+            scorer.add_frame(people)
             is_empty = False
             if data and files.name in masked:
                 parts = parts_of(data.indexed(masked[files.name]), data)
                 is_person = (parts != BACKGROUND) & (parts != UNLABELLED)
-                scorer.add_mask(found.people, is_person, parts != UNLABELLED)
+                scorer.add_mask(people, is_person, parts != UNLABELLED)
                 is_empty = not is_person.any()
             if truth and (truth[number] or is_empty):
                 recording = posixpath.dirname(files.name)
                 named = {f"{recording}/{name}": joints_m for name, joints_m in truth[number].items()}
-                scorer.add_joints(found.people, found.view, named)
+                scorer.add_joints(people, view, named)
             advance(number + 1)
     return scorer.scores()

@@ -24,8 +24,10 @@ from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
 from gpuforest.data.depth.units import (
     MILLIMETRE,
     PLAUSIBLE_RATIOS,
+    depth_in,
     far_note,
     median_reading,
+    unit_of,
     warn_if_implausible,
 )
 from gpuforest.data.layouts.description import Description, Overrides
@@ -36,9 +38,8 @@ from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.colours import PaletteCheck
 from gpuforest.data.masks.stored import Code, Mask
 from gpuforest.data.opening import dataset_of, store_at, stored_dataset
+from gpuforest.data.sources import read_frame
 from gpuforest.reports.duplicates import Duplicate, find_duplicates, split_of, thumbnail
-from gpuforest.streams.frames import DepthFrame
-from gpuforest.streams.sources import read_frame
 
 _RARE_SHARE = 0.001
 _FEW_READINGS = 0.2  # of the usual frame's
@@ -128,12 +129,12 @@ class Survey:
         return "\n\n".join([*parts, "\n".join(["To check:", *trouble]) if trouble else "No trouble found."])
 
 
-def _stats(files: FrameFiles, image: Array, alone: DepthFrame, frame: Frame | None) -> _FrameStats:
+def _stats(files: FrameFiles, image: Array, alone: Frame, frame: Frame | None) -> _FrameStats:
     """`image` is the depth in millimetres, or what stands for it. `frame` is there if it has a mask."""
     return _FrameStats(
         files,
         f"{image.shape[1]}×{image.shape[0]}",
-        alone.stored_unit_m if files.depth else None,
+        unit_of(alone) if files.depth else None,
         alone.camera.fx if alone.camera else None,
         median_reading(image) * MILLIMETRE if files.depth else 0.0,
         np.count_nonzero(image) / image.size,
@@ -150,20 +151,20 @@ def _file_stats(files: FrameFiles, folder: Path, description: Description, ignor
     alone = read_frame(files, description, DEPTH_ONLY if files.depth else tuple(files.channels))
     doubt = None
     if not files.depth:  # its first image stands for it, with no pixel at 0
-        first = next(iter(alone.channels.values()))
+        first = next(iter(alone.images.values()))
         image = first.reshape(*first.shape[:2], -1).sum(axis=2, dtype=np.float32) + 1
     else:
-        image = alone.depth()
+        image = depth_in(alone)
         if description.depth_encoding is None:
-            refuse_swapped_bytes(alone.stored, alone.origin)
-            doubt = find_doubt(alone.stored)
+            refuse_swapped_bytes(alone.depth, alone.origin)
+            doubt = find_doubt(alone.depth)
     frame = dataset_of(folder, [files], description, ignore, check=False).indexed(0) if files.mask else None
     return replace(_stats(files, image, alone, frame), doubt=doubt)
 
 
 def _stored_stats(files: FrameFiles, data: Dataset) -> _FrameStats:
     frame = data.indexed(int(files.name))
-    alone = DepthFrame(files.name, data.origin, frame.depth, data.description.depth_unit_m, frame.camera)
+    alone = replace(frame, depth_unit=data.description.depth_unit_m)
     return _stats(files, frame.depth, alone, frame)
 
 

@@ -13,13 +13,14 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, check_families, in_order
+from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.writer import Writer
 from gpuforest.data.cameras.intrinsics import known_centre
-from gpuforest.data.depth.units import MILLIMETRE
+from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
 from gpuforest.data.layouts.description import FILE_NAME, Overrides
 from gpuforest.models.labelling.pictures import draw_preview, encode_png
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.streams.sources.base import FrameSource
 
 # Masks may have been painted for what is there, so an exported file is never replaced by a different one.
 _EXPORTED = Kind("frame", is_listed=False, refusal="is another frame")
@@ -55,7 +56,7 @@ def export_frames(
             if dataset is not None:
                 _add_to_dataset(frame, dataset, writer)
             if previews is not None:
-                preview = encode_png(draw_preview(frame.depth()))
+                preview = encode_png(draw_preview(depth_in(frame)))
                 writer.write(previews / f"{frame.name}.png", preview, PICTURE)
             count += 1
     if not count:
@@ -63,12 +64,12 @@ def export_frames(
     return count
 
 
-def _add_to_dataset(frame: DepthFrame, folder: Path, writer: Writer) -> None:
+def _add_to_dataset(frame: Frame, folder: Path, writer: Writer) -> None:
     # 16-bit counts are kept as they are, since a finer unit than the millimetre may be wanted later.
-    is_16_bit = frame.stored.dtype.kind == "u" and frame.stored.dtype.itemsize == 2
-    unit_m = frame.stored_unit_m if is_16_bit else MILLIMETRE
-    images = {name: image[..., 0] if image.shape[2] == 1 else image for name, image in frame.channels.items()}
-    images[DEPTH] = frame.depth(unit_m).astype(np.uint16)
+    is_16_bit = frame.depth.dtype.kind == "u" and frame.depth.dtype.itemsize == 2
+    unit_m = unit_of(frame) if is_16_bit else MILLIMETRE
+    images = {name: image[..., 0] if image.shape[2] == 1 else image for name, image in frame.images.items()}
+    images[DEPTH] = depth_in(frame, unit_m).astype(np.uint16)
     contents = {folder / name / f"{frame.name}.png": _encode(image) for name, image in images.items()}
     changed = [path for path in contents if not (path.is_file() and path.read_bytes() == contents[path])]
     for path in changed:
@@ -83,7 +84,7 @@ def _encode(image: Array) -> bytes:
     return encode_png((image >> 8).astype(np.uint8) if image.ndim == 3 and image.itemsize == 2 else image)
 
 
-def _describe(frame: DepthFrame, unit_m: float, folder: Path, writer: Writer) -> None:
+def _describe(frame: Frame, unit_m: float, folder: Path, writer: Writer) -> None:
     """Writes `dataset.json`, or checks that the one there would have this frame read rightly."""
     path = folder / FILE_NAME
     camera = frame.camera
@@ -91,14 +92,14 @@ def _describe(frame: DepthFrame, unit_m: float, folder: Path, writer: Writer) ->
         document: dict[str, Any] = {"depth_unit": f"{unit_m * 1000:g}mm"}
         if camera and known_centre(camera):
             x, y = camera.cx, camera.cy
-            height, width = frame.stored.shape
+            height, width = frame.depth.shape
             lens = {"fx": camera.fx, "fy": camera.fx, "cx": x, "cy": y}
             document["camera"] = lens | {"width": width, "height": height}
         elif camera:
             document["focal_px"] = camera.fx
         writer.write(path, (json.dumps(document, indent=1) + "\n").encode(), _EXPORTED)
     described = Overrides().describe(folder)
-    theirs = described.camera_of(f"depth/{frame.name}", frame.stored.shape, frame.origin)
+    theirs = described.camera_of(f"depth/{frame.name}", frame.depth.shape, frame.origin)
     has_same_unit = np.isclose(described.depth_unit_m or MILLIMETRE, unit_m, atol=0)
     fits = has_same_unit and described.depth_encoding != "sun-rgbd"
     if not fits or (camera and not (theirs and np.isclose(theirs.fx, camera.fx, rtol=0.01))):

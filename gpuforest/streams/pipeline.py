@@ -2,80 +2,152 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from gpuforest.core import checks
-from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.models.model import Model
-from gpuforest.streams.answers import FrameLabeller, LabelledFrame
-from gpuforest.streams.channel import Channel
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.core.frame import Frame
+from gpuforest.core.result import Result
+from gpuforest.streams.sources.base import FrameSource
+from gpuforest.streams.stages import Finder, plan_for
 from gpuforest.streams.timing import Summary
 
-Output: TypeAlias = Callable[[LabelledFrame], object]
-Answer = TypeVar("Answer", covariant=True)
+Sink: TypeAlias = Callable[[Result], object]
+Item = TypeVar("Item")
 
 _QUEUED_FRAMES = 2  # evens out frames that take longer, at the cost of their memory
 _READER_GRACE_S = 1.0  # a camera is released within a frame, but a silent pipe would be waited on for ever
+_WAKE_S = 0.2  # on Windows, Ctrl-C does not end a wait
 
 
-@dataclass(frozen=True)
-class _Arrival:
-    frame: DepthFrame
-    depth: Array
+class _Queue(Generic[Item]):
+    """A short queue between two threads, which either can close. Python's own cannot be before 3.13.
+
+    When it is full, `put` waits; or, if it `drops`, the new item pushes the oldest out.
+    """
+
+    def __init__(self, capacity: int, drops: bool = False) -> None:
+        self._items: deque[Item] = deque(maxlen=capacity)
+        self._drops = drops
+        self._is_closed = False
+        self._changed = threading.Condition()
+
+    def wait_for_room(self) -> None:
+        with self._changed:
+            while len(self._items) == self._items.maxlen and not (self._drops or self._is_closed):
+                self._changed.wait(_WAKE_S)
+
+    def put(self, item: Item) -> bool:
+        """Add an item, waiting for room if need be. Returns False, and adds nothing, if it is closed."""
+        with self._changed:
+            self.wait_for_room()
+            if not self._is_closed:
+                self._items.append(item)
+                self._changed.notify_all()
+            return not self._is_closed
+
+    def close(self) -> None:
+        """Refuse further items, and wake all who wait. Items that are already in it can still be taken."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def peek(self) -> Item | None:
+        """Waits for an item and leaves it there. None means that there will be no more."""
+        with self._changed:
+            while not (self._items or self._is_closed):
+                self._changed.wait(_WAKE_S)
+            return self._items[0] if self._items else None
+
+    def __iter__(self) -> Iterator[Item]:
+        while self.peek() is not None:
+            with self._changed:
+                item = self._items.popleft()
+                self._changed.notify_all()
+            yield item
+
+
+class _Worker(threading.Thread):
+    """Runs `work` at once, keeps what it raises, and then closes the queues so that no one waits on it."""
+
+    def __init__(self, work: Callable[[], None], queues: Sequence[_Queue[Any]]) -> None:
+        super().__init__(daemon=True)
+        self._work = work
+        self._queues = queues
+        self.error: BaseException | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            self.error = error
+        finally:
+            for queue in self._queues:
+                queue.close()
+
+
+class _Arrival(NamedTuple):
+    frame: Frame
     n_before: int  # frames that the source gave or lost
     clock_s: float
 
 
-class Stage(Protocol[Answer]):
-    """Works out an answer for each frame. It gets a run's frames in order, so it may keep state.
-
-    An answer is a dataclass with the fields `label_ms` and `n_dropped`, which the pipeline fills in.
-    """
-
-    resolution_m: float  # the unit of the depth that it is given
-
-    def begin(self, first: DepthFrame) -> None:
-        """Forget any earlier run, and warm up for frames like this one. The run's clock starts afterwards."""
-
-    def __call__(self, frame: DepthFrame, depth: Array) -> Answer:
-        """`frame.n_missed` counts every frame since the last call that was lost or dropped."""
-
-
-class StagePipeline(Generic[Answer]):
-    """Gives a source's frames to a stage, and hands each answer to the outputs, in order.
+class Pipeline:
+    """Gives a source's frames to a model or a tracker, and hands each `Result` to the sinks, in order.
 
     A live source is always taken from its newest frame, and the others are counted as dropped. Any other
     source loses none.
+
+    Args:
+        model: A model of classes, or a `PeopleTracker`.
+        source: What `open_source` gives, or any iterable of `Frame`s. It is read on another thread.
+        confidence: Add each pixel's confidence to a model's labels.
+        joints: Add the person whose body parts they are.
+        live: The frames come from a camera, so those that cannot be labelled in time may be dropped.
+        options: `objects`, which names the classes to split, with `creases` and `min_pixels` as for
+            `Labeller.objects`; and those of `Model.labeller`.
     """
 
-    def __init__(self, stage: Stage[Answer], source: FrameSource) -> None:
-        self.source = source
-        self._stage = stage
+    def __init__(
+        self,
+        model: Finder,
+        source: Iterable[Frame],
+        *,
+        confidence: bool = False,
+        joints: bool = False,
+        live: bool = False,
+        **options: Any,
+    ) -> None:
+        self._plan = plan_for(model, confidence, joints, **options)
+        source = source if isinstance(source, FrameSource) else FrameSource.of(source)
+        is_live = checks.switch("live", live) or source.is_live
+        self.source = replace(source, is_live=is_live).using(self._plan.families)
+        self.contents = self._plan.contents
         self.summary = Summary()  # also after a run that failed or was interrupted
 
-    def run(self, *outputs: Callable[[Answer], object], frames: int | None = None) -> Summary:
+    def run(self, *sinks: Sink, frames: int | None = None) -> Summary:
         """Label frames until the source ends or `frames` are done, and return the run's counts and times.
 
-        If the source fails or Ctrl-C is pressed, the frames already labelled still reach every output.
+        If the source fails or Ctrl-C is pressed, the frames already labelled still reach every sink.
         """
         limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**62)
         capacity = 1 if self.source.is_live else _QUEUED_FRAMES
-        inbox: Channel[_Arrival] = Channel(capacity, drops=self.source.is_live)
-        outbox: Channel[tuple[Any, float]] = Channel(capacity)
+        arrivals: _Queue[_Arrival] = _Queue(capacity, drops=self.source.is_live)
+        results: _Queue[tuple[Result, float]] = _Queue(capacity)
         self.summary = Summary()
-        reader = _Worker(lambda: self._read(inbox), [inbox])
-        writer = _Worker(lambda: self._write(outbox, outputs), [inbox, outbox])
+        reader = _Worker(lambda: self._read(arrivals), [arrivals])
+        writer = _Worker(lambda: self._write(results, sinks), [arrivals, results])
         try:
-            self._label(inbox, outbox, limit)
+            self._label(arrivals, results, limit)
         finally:
-            inbox.close()
-            outbox.close()
+            arrivals.close()
+            results.close()
             writer.join()
             reader.join(_READER_GRACE_S)
         if writer.error:
@@ -86,81 +158,45 @@ class StagePipeline(Generic[Answer]):
             raise InputError(f"{self.source.origin} gave no frames")
         return self.summary
 
-    def _read(self, inbox: Channel[_Arrival]) -> None:
+    def _read(self, arrivals: _Queue[_Arrival]) -> None:
         n_before = 0
         with closing(self.source.read()) as frames:
             for frame in frames:
                 clock_s = time.perf_counter()
-                n_before = n_before + frame.n_missed
-                depth = frame.depth(self._stage.resolution_m)
-                if not inbox.put(_Arrival(frame, depth, n_before, clock_s)):
+                n_before += frame.n_missed
+                if not arrivals.put(_Arrival(self._plan.prepare(frame), n_before, clock_s)):
                     return
                 n_before += 1
 
-    def _label(self, inbox: Channel[_Arrival], outbox: Channel[tuple[Any, float]], limit: int | None) -> None:
-        if first := inbox.peek():
-            self._stage.begin(first.frame)
+    def _label(
+        self, arrivals: _Queue[_Arrival], results: _Queue[tuple[Result, float]], limit: int | None
+    ) -> None:
+        if first := arrivals.peek():
+            for stage in self._plan.stages:
+                stage.begin(first.frame)
         self._started_s = time.perf_counter()
         n_dropped = 0
-        for n_labelled, arrival in enumerate(islice(inbox, limit)):
+        for n_labelled, arrival in enumerate(islice(arrivals, limit)):
             began_s = time.perf_counter()
             n_missed = arrival.n_before - n_labelled - n_dropped
             n_dropped += n_missed
-            answer: Any = self._stage(replace(arrival.frame, n_missed=n_missed), arrival.depth)
-            label_ms = 1000 * (time.perf_counter() - began_s)
-            answer = replace(answer, label_ms=label_ms, n_dropped=n_dropped)
-            if not outbox.put((answer, max(arrival.clock_s, self._started_s))):
+            result = Result(replace(arrival.frame, n_missed=n_missed), n_dropped=n_dropped)
+            for stage in self._plan.stages:
+                result = stage(result)
+            result = replace(result, label_ms=1000 * (time.perf_counter() - began_s))
+            if not results.put((result, max(arrival.clock_s, self._started_s))):
                 return
-            if self.source.is_live:  # a frame that is taken now would grow old behind a slow output
-                outbox.wait_for_room()
+            if self.source.is_live:  # a frame that is taken now would grow old behind a slow sink
+                results.wait_for_room()
 
-    def _write(self, outbox: Channel[tuple[Any, float]], outputs: Sequence[Callable[[Any], object]]) -> None:
+    def _write(self, results: _Queue[tuple[Result, float]], sinks: Sequence[Sink]) -> None:
         summary = self.summary
-        for answer, read_s in outbox:
-            for output in outputs:
-                output(answer)
+        for result, read_s in results:
+            for sink in sinks:
+                sink(result)
             now_s = time.perf_counter()
-            summary.labelling.add(answer.label_ms)
+            summary.labelling.add(result.label_ms)
             summary.latency.add(1000 * (now_s - read_s))
-            summary.n_frames = summary.n_frames + 1
-            summary.n_dropped = answer.n_dropped
+            summary.n_frames += 1
+            summary.n_dropped = result.n_dropped
             summary.seconds = now_s - self._started_s
-
-
-class Pipeline(StagePipeline[LabelledFrame]):
-    """Labels a source's frames with a model, and hands each to the outputs, in order.
-
-    `confidence` and `joints` add those to each frame, and `options` are those of `Model.labeller`.
-    """
-
-    def __init__(
-        self,
-        model: Model,
-        source: FrameSource,
-        *,
-        confidence: bool = False,
-        joints: bool = False,
-        **options: Any,
-    ) -> None:
-        source = source.using(model.profile.families)
-        super().__init__(FrameLabeller(model, confidence, joints, **options), source)
-
-
-class _Worker(threading.Thread):
-    """Runs `work` at once, keeps what it raises, and then closes the channels so that no one waits on it."""
-
-    def __init__(self, work: Callable[[], None], channels: Sequence[Channel[Any]]) -> None:
-        super().__init__(daemon=True)
-        self._work = work
-        self._channels = channels
-        self.error: BaseException | None = None
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self._work()
-        except BaseException as error:
-            self.error = error
-        finally:
-            for channel in self._channels:
-                channel.close()

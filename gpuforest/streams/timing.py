@@ -39,7 +39,7 @@ class Summary:
     n_dropped: int = 0
     seconds: float = 0.0
     labelling: Durations = field(default_factory=Durations)
-    latency: Durations = field(default_factory=Durations)  # from a frame's being read to its last output
+    latency: Durations = field(default_factory=Durations)  # from a frame's being read to its last sink
 
     @property
     def frames_per_second(self) -> float:

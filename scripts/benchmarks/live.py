@@ -9,7 +9,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,10 +22,9 @@ import gpuforest as gf
 from gpuforest.backends.layout import Grid
 from gpuforest.core.arrays import Array
 from gpuforest.core.tables import format_table
-from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.core.writer import Writer
 from gpuforest.streams.pipeline import Pipeline
-from gpuforest.streams.sinks.files import Pictures
+from gpuforest.streams.sinks.files import FrameFiles
 
 _FILES_KEPT = 100  # names repeat, so that a long run does not fill the disk
 _MEMORY_SAMPLES = 100
@@ -65,25 +64,20 @@ def resident_mb() -> float:
 def run_pipeline(model: gf.RandomForest, frames: Array, focal_px: float, n_frames: int) -> dict[str, Any]:
     """Fresh frames go in and PNG files come out. Memory is the median over the second and the last tenth."""
 
-    def read() -> Generator[DepthFrame, None, None]:
-        for i in range(n_frames):
-            stored = frames[i % len(frames)].copy()
-            yield DepthFrame(
-                str(i % _FILES_KEPT),
-                f"frame {i}",
-                stored,
-                camera=PartialCamera(focal_px).fitted(stored.shape, i),
-            )
-
-    source, samples_mb = FrameSource("the benchmark", read), []
+    camera = gf.Camera(frames.shape[2], frames.shape[1], focal_px)
+    source = (
+        gf.Frame(frames[i % len(frames)].copy(), camera=camera, name=str(i % _FILES_KEPT))
+        for i in range(n_frames)
+    )
     pipeline = Pipeline(model, source)
+    samples_mb = []
 
     def sample(_: object) -> None:
         if pipeline.summary.n_frames % (n_frames // _MEMORY_SAMPLES) == 0:
             samples_mb.append(resident_mb())
 
     with tempfile.TemporaryDirectory() as folder:
-        summary = pipeline.run(Pictures(Path(folder), source), sample)
+        summary = pipeline.run(FrameFiles(Path(folder), Writer(), pipeline.contents), sample)
     tenths = [float(np.median(part)) for part in np.array_split(samples_mb, 10)]
     return summary.to_dict() | {"early_mb": tenths[1], "late_mb": tenths[-1], "peak_mb": max(samples_mb)}
 

@@ -25,9 +25,9 @@ from timing import hardware
 
 import gpuforest as gf
 from gpuforest.core.tables import format_table
-from gpuforest.streams.ros.messages import IMAGE, MARKERS
 from gpuforest.streams.ros.node import Node, import_ros, message_class
 from gpuforest.streams.ros.topics import CAMERA_INFO
+from gpuforest.streams.sinks.ros import IMAGE, MARKERS
 from gpuforest.streams.sources.topic import LARGE_BUFFERS
 
 _TOPIC = "/camera/depth/image_rect_raw"

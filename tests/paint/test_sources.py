@@ -11,7 +11,7 @@ from PIL import Image
 import gpuforest as gf
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.paint import sources
-from gpuforest.streams.frames import DepthFrame, FrameSource
+from gpuforest.streams.sources.base import FrameSource
 from tests.paint.studio import DEPTH, KINDS, TRUTH, contents, saved_classes, saved_mask, serving, write_frames
 from tests.streams.bags import recording
 
@@ -57,11 +57,10 @@ def test_any_name_gives_a_project_that_reads_back(project, monkeypatch):
     names = (
         "a|a_rgb|depth_7|7|day/1|day-1|x_label|b?|é 1.5|ir/c|depth|mask|a_depth_color_1|a_depth_color_2|.d"
     )
-    colour = {"colour": COLOURS[KINDS[0]]}
 
-    def read():
+    def read(_):
         for i, name in enumerate(names.split("|")):
-            yield DepthFrame(name, name, DEPTH[0] + np.uint16(5 * i), channels=colour)
+            yield gf.Frame(DEPTH[0] + np.uint16(5 * i), colour=COLOURS[KINDS[0]], name=name)
 
     monkeypatch.setattr(
         sources, "open_source", lambda *_, **__: FrameSource("a stream", read, names=names.split("|"))
@@ -142,10 +141,10 @@ def test_a_damaged_frame_is_named_and_stops_nothing_else(serve, frames):
 def test_a_camera_gives_the_frame_that_it_shows(serve, project, monkeypatch):
     moved = threading.Event()
 
-    def read():
-        yield DepthFrame("0", "the camera", DEPTH[0])
+    def read(_):
+        yield gf.Frame(DEPTH[0], name="0")
         moved.wait(120)
-        yield DepthFrame("1", "the camera", DEPTH[1])
+        yield gf.Frame(DEPTH[1], name="1")
         raise InputError("it was unplugged")
 
     def open_camera(*_, **__):

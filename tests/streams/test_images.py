@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
+from gpuforest.data.depth.units import depth_in
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.sources import realsense
 from tests.streams.bags import recording
@@ -20,7 +21,7 @@ WITH_COLOUR = ("depth", "colour")
 
 
 def channels(source, families=WITH_COLOUR, name="colour", **options):
-    return [frame.channels[name] for frame in gf.open_source(source, **options).using(families)]
+    return [frame.images[name] for frame in gf.open_source(source, **options).using(families)]
 
 
 def png(bag, topic, image, **options):
@@ -57,7 +58,7 @@ def test_frames_with_no_image_near_them_are_left_out_aloud(tmp_path):
         bag.image("/ir/image", DEPTH[0], "mono16", stamp_s=99)
     with pytest.warns(gf.InputWarning, match="2 of the 3 frames.*no colour"):
         (frame,) = gf.open_source(bag.path).using(WITH_COLOUR)
-    assert np.array_equal(frame.stored, DEPTH[2])
+    assert np.array_equal(frame.depth, DEPTH[2])
     with pytest.raises(gf.InputError, match=r"3 of the 3 frames.*no infrared.*one clock"):
         channels(bag.path, ("depth", "infrared"), "infrared")
 
@@ -148,9 +149,9 @@ class Camera:
         y, x = np.indices((60, 80)) - np.array([30, 40])[:, None, None]
         cos, sin = np.cos(self.ROLL), np.sin(self.ROLL)
         expected = np.dstack([cos * x - sin * y + 10 + 80, sin * x + cos * y + 60])
-        assert np.abs(frame.channels["colour"][..., :2] - expected).max() < 1.5
-        assert np.array_equal(frame.channels["infrared"], COLOUR[0, :, :, :1])
-        assert np.array_equal(frame.depth(), self.WALL // 4)
+        assert np.abs(frame.images["colour"][..., :2] - expected).max() < 1.5
+        assert np.array_equal(frame.images["infrared"], COLOUR[0, :, :, :1])
+        assert np.array_equal(depth_in(frame), self.WALL // 4)
 
 
 def test_a_cameras_colour_is_moved_onto_its_depth(monkeypatch):
@@ -205,7 +206,7 @@ def test_the_real_recording_has_colour_only_where_it_has_depth(real_data):
     pytest.importorskip("pyrealsense2", exc_type=ImportError)
     source = gf.open_source(real_data / "formats/realsense-bag/single_depth_color_640x480.bag")
     first, _ = source.using(WITH_COLOUR)
-    is_lit = first.channels["colour"].any(axis=2)
-    assert not is_lit[first.stored == 0].any()
+    is_lit = first.images["colour"].any(axis=2)
+    assert not is_lit[first.depth == 0].any()
     # The colour camera sees about (390 / 613)² of what the depth camera does.
     assert 0.33 < is_lit.mean() < 0.42

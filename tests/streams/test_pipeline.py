@@ -1,16 +1,16 @@
 import gc
 import sys
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
+import gpuforest as gf
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.streams.frames import DepthFrame, FrameSource
-from gpuforest.streams.pipeline import Pipeline, StagePipeline
+from gpuforest.streams.pipeline import Pipeline
+from gpuforest.streams.sources.base import FrameSource
 from gpuforest.streams.timing import Durations
 
 DEPTH = draw_shapes(4, seed=5)[0]
@@ -18,14 +18,14 @@ LONG_S = 30  # only a test that is failing waits this long
 
 
 def frame(i, **more):
-    return DepthFrame(str(i), f"frame {i}", DEPTH[i % 4].copy(), **more)
+    return gf.Frame(DEPTH[i % 4].copy(), name=str(i), **more)
 
 
 def source_of(n_frames):
-    return FrameSource("test", lambda: (frame(i) for i in range(n_frames)))
+    return map(frame, range(n_frames))
 
 
-def test_a_recording_loses_nothing_to_a_slow_output(forest):
+def test_a_recording_loses_nothing_to_a_slow_sink(forest):
     seen = []
     summary = Pipeline(forest, source_of(20)).run(lambda _: threading.Event().wait(0.003), seen.append)
     assert [answer.name for answer in seen] == [str(i) for i in range(20)]
@@ -49,7 +49,7 @@ def test_a_live_source_gives_its_newest_frame_and_counts_the_rest(forest):
         writing.set()
         assert all_sent.wait(LONG_S)
 
-    summary = Pipeline(forest, FrameSource("test", read, is_live=True)).run(stall)
+    summary = Pipeline(forest, read(), live=True).run(stall)
     assert (seen[0], seen[-1]) == ("0", "49")
     assert len(seen) <= 3
     assert summary.n_frames + summary.n_dropped == 60
@@ -63,11 +63,11 @@ def test_reading_and_labelling_go_on_while_a_frame_is_written(forest):
         yield from map(frame, range(5))
         far_ahead.set()
 
-    Pipeline(forest, FrameSource("test", read)).run(lambda _: overlapped.append(far_ahead.wait(LONG_S)))
+    Pipeline(forest, read()).run(lambda _: overlapped.append(far_ahead.wait(LONG_S)))
     assert overlapped == [True] * 5
 
 
-def test_an_output_that_fails_stops_and_releases_an_endless_source(forest):
+def test_a_sink_that_fails_stops_and_releases_an_endless_source(forest):
     released = threading.Event()
 
     def read():
@@ -81,7 +81,7 @@ def test_an_output_that_fails_stops_and_releases_an_endless_source(forest):
         raise OSError("the disk is full")
 
     with pytest.raises(OSError, match="disk is full"):
-        Pipeline(forest, FrameSource("test", read)).run(fail)
+        Pipeline(forest, FrameSource("test", lambda _: read())).run(fail)
     assert released.wait(LONG_S)
 
 
@@ -99,10 +99,9 @@ def test_memory_is_flat_over_10_000_frames(forest):
             blocks[answer.name] = sys.getallocatedblocks()
 
     frames = (
-        DepthFrame(str(i), "a frame", DEPTH[i % 4, :8, :8].copy(), camera=Camera(8, 8, 80))
-        for i in range(10_000)
+        gf.Frame(DEPTH[i % 4, :8, :8].copy(), name=str(i), camera=Camera(8, 8, 80)) for i in range(10_000)
     )
-    Pipeline(forest, FrameSource("test", lambda: frames), trees=1, levels=2).run(note)
+    Pipeline(forest, frames, trees=1, levels=2).run(note)
     # The tables of durations fill up a little. Any object kept for each frame would add 9,000.
     assert blocks["9999"] - blocks["1000"] < 4500
 
@@ -114,28 +113,38 @@ def test_percentiles():
     assert durations.to_dict() == {"p50": 100, "p99": 198}
 
 
-@dataclass
-class Count:
-    value: int
-    label_ms: float = 0.0
-    n_dropped: int = 0
+def test_a_callers_frames_are_numbered_and_may_each_have_their_own_size_unit_and_camera(forest):
+    frames = [
+        gf.Frame(DEPTH[0] / 1000),
+        gf.Frame(DEPTH[1] * 4, depth_unit="0.25mm", camera=Camera(80, 60, 150)),
+        gf.Frame(DEPTH[2, :40], camera=Camera(80, 40, 60, 70, distortion=[0.1])),
+    ]
+    seen = []
+    Pipeline(forest, frames).run(seen.append)
+    assert [result.name for result in seen] == ["000000", "000001", "000002"]
+    for result, given, depth in zip(seen, frames, [*DEPTH[:2], DEPTH[2, :40]], strict=True):
+        assert np.array_equal(result.labels, forest.predict(given))
+        assert np.array_equal(result.frame.depth, depth)
+        assert (result.confidence, result.objects, result.people) == (None, None, None)
+        rows, columns = np.nonzero(result.labels == 1)
+        points_m = result.camera.points(columns, rows, depth[rows, columns] / 1000)
+        assert result.regions[1] == ("1", len(rows), pytest.approx(points_m.mean(axis=0), abs=0.01))
 
 
-class FrameCounter:
-    resolution_m = 0.001
+def test_what_is_not_a_frame_or_a_model_is_named(forest):
+    with pytest.raises(InputError, match=r"gave a ndarray; give each as gf\.Frame"):
+        Pipeline(forest, DEPTH).run()
+    with pytest.raises(InputError, match="one frame at a time"):
+        Pipeline(forest, [gf.Frame(DEPTH)]).run()
+    with pytest.raises(InputError, match=r"take\.bag.*open_source"):
+        Pipeline(forest, "take.bag")
+    with pytest.raises(InputError, match="`model` is a str"):
+        Pipeline("my.gpuforest", [])
 
-    def begin(self, first):
-        self.count = 0
 
-    def __call__(self, frame, depth):
-        self.count += 1 + frame.n_missed
-        return Count(self.count)
-
-
-def test_a_stage_keeps_state_through_a_run_and_is_told_of_lost_frames():
-    source = FrameSource("test", lambda: (frame(i, n_missed=i) for i in range(4)))
-    pipeline = StagePipeline(FrameCounter(), source)
+def test_each_frame_says_how_many_were_lost_before_it_in_every_run(forest):
+    pipeline = Pipeline(forest, [frame(i, n_missed=i) for i in range(4)])
     for _ in range(2):
         seen = []
         pipeline.run(seen.append)
-        assert [(count.value, count.n_dropped) for count in seen] == [(1, 0), (3, 1), (6, 3), (10, 6)]
+        assert [(each.frame.n_missed, each.n_dropped) for each in seen] == [(0, 0), (1, 1), (2, 3), (3, 6)]

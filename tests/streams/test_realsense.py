@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gpuforest.core.errors import InputError
+from gpuforest.data.depth.units import depth_in
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.sources import open_source, realsense
 from tests.streams.results import labels_in, lines_of
@@ -92,9 +93,9 @@ def test_kept_frames_do_not_stall_capture_and_gaps_are_counted(camera, running, 
             camera.send(number + unread)
         kept.append(next(frames))
     assert [frame.n_missed for frame in kept[1:]] == [2] * 99
-    assert np.array_equal([frame.depth() for frame in kept], DEPTH[np.arange(10_002, 10_300, 3) % 4])
-    assert not any(frame.stored.base for frame in kept)
-    monkeypatch.setattr(realsense, "PATIENCE_MS", 20)
+    assert np.array_equal([depth_in(frame) for frame in kept], DEPTH[np.arange(10_002, 10_300, 3) % 4])
+    assert not any(frame.depth.base for frame in kept)
+    monkeypatch.setattr(realsense, "TIMEOUT_MS", 20)
     with pytest.raises(InputError, match="RealSense 123 sent no frame"):
         next(frames)
     assert not camera.sensor.get_active_streams()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gpuforest.data.depth.units import depth_in
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.sources import open_source
 from tests.streams.bags import KINDS, recording
@@ -78,7 +79,7 @@ def test_other_transports_beside_infrared(transport, tmp_path):
             TRANSPORTS[transport](bag, frame)
             bag.image("/camera/ir/image_raw", frame // 3, "mono16")
     frames = list(open_source(bag.path))
-    assert np.array_equal([frame.depth() for frame in frames], DEPTH)
+    assert np.array_equal([depth_in(frame) for frame in frames], DEPTH)
     assert frames[0].camera.fx == FOCAL_PX
 
 
@@ -92,7 +93,7 @@ def test_a_folder_whose_metadata_was_never_written(kind, tmp_path):
         (file,) = (tmp_path / part / "take").glob("take.*")
         (tmp_path / "cut").mkdir(exist_ok=True)
         file.rename(tmp_path / "cut" / f"{part}{file.suffix}")
-    assert np.array_equal([frame.depth() for frame in open_source(tmp_path / "cut")], DEPTH)
+    assert np.array_equal([depth_in(frame) for frame in open_source(tmp_path / "cut")], DEPTH)
 
 
 def test_compressed_floats_hold_inverse_depth(tmp_path):
@@ -100,7 +101,7 @@ def test_compressed_floats_hold_inverse_depth(tmp_path):
         inverse = np.array([[9091, 4041, 0]], np.uint16)
         bag.compressed(TOPIC, inverse, "32FC1; compressedDepth", quantisation=(10100, -1009))
     (frame,) = open_source(bag.path)
-    assert (frame.depth().tolist(), frame.time_s) == ([[1000, 2000, 0]], 0.5)
+    assert (depth_in(frame).tolist(), frame.time_s) == ([[1000, 2000, 0]], 0.5)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +133,8 @@ def test_realsenses_ros1_layout_with_its_own_unit(frame_id, tail, tmp_path):
         bag.camera(f"{sensor}/Depth_0/info/camera_info", FOCAL_PX)
         bag.image(f"{sensor}/Depth_0/image/data", DEPTH[0] * 10, "mono16", frame_id=frame_id, tail=tail)
     (frame,) = open_source(bag.path)
-    assert (frame.unit_m, frame.camera.fx) == (0.0001, FOCAL_PX)
-    assert np.array_equal(frame.depth(), DEPTH[0])
+    assert (frame.depth_unit, frame.camera.fx) == (0.0001, FOCAL_PX)
+    assert np.array_equal(depth_in(frame), DEPTH[0])
 
 
 def test_a_bag_with_no_depth_lists_what_it_holds(label, tmp_path):
@@ -199,7 +200,7 @@ def test_a_missing_extra_gives_the_install_command(label, tmp_path, monkeypatch)
 def test_the_real_realsense_bag(real_data, label, as_png, tmp_path):
     path = real_data / "formats/realsense-bag/single_depth_color_640x480.bag"
     frames = list(open_source(path))
-    depth = [frame.depth() for frame in frames]
+    depth = [depth_in(frame) for frame in frames]
     assert [((d > 0).sum(), np.median(d[d > 0])) for d in depth] == [(286_520, 1471), (286_603, 1478)]
     assert round(frames[0].camera.fx, 2) == 390.43
     assert label(path).code == 0

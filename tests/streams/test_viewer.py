@@ -33,7 +33,7 @@ def test_a_saved_recording_holds_depth_labels_points_and_the_skeleton(command, t
     z = frame.depth[y, x] / 1000
     points_m = np.stack([(x - 80) * z / frame.camera.fx, (y - 60) * z / frame.camera.fx, z], axis=1)
     assert np.allclose(columns["/world/points", "Points3D:positions"][0], points_m, atol=1e-5)
-    assert [len(bones) > 5 for bones in columns["/world/bones", "LineStrips3D:strips"]] == [True] * 3
+    assert [len(bones) > 5 for bones in columns["/world/people/1/bones", "LineStrips3D:strips"]] == [True] * 3
 
 
 def test_a_recording_cannot_replace_another_kind_of_file(command, forest_file, shapes_folder):

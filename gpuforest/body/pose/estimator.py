@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.base import on_host
-from gpuforest.body.parts import PART_NAMES
+from gpuforest.body.parts import BACKGROUND, PART_NAMES
 from gpuforest.body.pose.finder import JointFinder
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.frame import Frame
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import has_reading, to_units
 from gpuforest.models.labelling.frames import as_frames
@@ -72,25 +75,29 @@ class PoseEstimator:
             raise InputError(f"depth has shape {frame.shape}; joints are found in one frame at a time")
         frame = to_units(frame, checks.depth_unit_m(depth_unit), profile.resolution_m, "depth")
         focal_px = assumed_camera(frame.shape, profile.camera).fx if focal is None else checks.focal_px(focal)
-        camera = Camera(*frame.shape[::-1], focal_px, focal_px, *check_centre(centre, frame.shape))
+        x, y = check_centre(centre, frame.shape)
+        camera = Camera(frame.shape[1], frame.shape[0], focal_px, cx=x, cy=y)
         columns = np.s_[:, :: -1 if mirrored else 1]
         images = {name: on_host(image)[columns] for name, image in (planes or {}).items()}
         proba = self.model.predict_proba(
             frame[columns], focal_px, depth_unit=profile.resolution_m, planes=images
         )
-        return self.locate(frame * has_reading(frame), proba[columns], camera, mirrored)
+        return self._locate(frame * has_reading(frame), proba[columns], camera, mirrored)
 
-    def locate(self, depth: Array, proba: Array, camera: Camera, mirrored: bool) -> tuple[Array, Array]:
-        """As `predict`, from the (H, W, classes) probabilities that a labeller gave.
+    def person(self, frame: Frame, labels: Array, proba: Array, mirrored: bool = False) -> Person:
+        """From what a labeller gave for a frame that has a camera, and depth in the model's resolution."""
+        assert frame.camera is not None
+        joints_m, confidence = self._locate(frame.depth * (labels != NO_LABEL), proba, frame.camera, mirrored)
+        marks = (labels + np.uint16(1 + (1 << PART_BITS))) * (labels < BACKGROUND)
+        return Person(1, joints_m, 1.0, confidence, self.names, marks, 1)
 
-        `depth` is in multiples of the model's resolution, with 0 at every pixel that is not to be used.
-        """
+    def _locate(self, depth: Array, proba: Array, camera: Camera, mirrored: bool) -> tuple[Array, Array]:
+        """`depth` is in multiples of the model's resolution, with 0 at every pixel that is not to be used."""
         depth_m = depth * self.model.profile.resolution_m
         if proba.shape[2] == len(PART_NAMES):
             _warn_of_a_room(depth_m, camera.fx)
-        x, y = camera.cx, camera.cy
         if not mirrored:
-            return self._finder.find(depth_m, proba, camera.fx, (x, y))
-        centre_px = depth.shape[1] - 1 - x, y
+            return self._finder.find(depth_m, proba, camera.fx, (camera.cx, camera.cy))
+        centre_px = camera.mirrored().cx, camera.cy
         positions_m, confidence = self._finder.find(depth_m[:, ::-1], proba[:, ::-1], camera.fx, centre_px)
         return positions_m * (-1, 1, 1), confidence

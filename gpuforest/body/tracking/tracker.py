@@ -1,8 +1,6 @@
 """`PeopleTracker`: from raw depth frames to the people in them."""
 
 import os
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +16,7 @@ from gpuforest.body.tracking.tracks import Track, Tracks
 from gpuforest.body.tracking.view import FOCAL_PX, View
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading, to_units
 from gpuforest.models.labelling.frames import as_frames
@@ -27,35 +25,6 @@ from gpuforest.models.loading import load
 from gpuforest.models.model import Model
 
 MIN_CONFIDENCE = 0.8
-_PART_BITS = 8  # a pixel's mark is its person's place in the answer, from 1, above one more than its part
-
-
-@dataclass(frozen=True, eq=False)
-class Person:
-    """One person in one frame. Left is their own left."""
-
-    #: From 1. It lasts for as long as they are tracked.
-    id: int
-    #: (20, 3) in the order of `joint_names`: x right, y down, z forward. NaN where a joint has no support.
-    joints_m: np.ndarray
-    #: The chance that this is a person.
-    confidence: float
-    #: (20,) the chance that each joint is within 10 cm; 0 where it is NaN.
-    joint_confidence: np.ndarray
-    _marks: np.ndarray = field(repr=False)
-    _place: int = field(repr=False)
-
-    joint_names = JOINT_NAMES
-
-    @cached_property
-    def mask(self) -> np.ndarray:
-        """(H, W) bool: their pixels."""
-        return self._marks >> _PART_BITS == self._place
-
-    @cached_property
-    def parts(self) -> np.ndarray:
-        """(H, W) uint8: the body part of each of their pixels, and 255 elsewhere."""
-        return np.where(self.mask, self._marks.astype(np.uint8) - np.uint8(1), np.uint8(NO_LABEL))
 
 
 def _stick_figure() -> View:
@@ -139,11 +108,11 @@ class Tracking:
         marks = np.zeros(view.depth_mm.shape, np.uint16)
         for place, track in enumerate(tracks, 1):
             parts = track.candidate.parts()
-            np.add(parts, np.uint16(place << _PART_BITS), out=marks, where=parts > 0)
+            np.add(parts, np.uint16(place << PART_BITS), out=marks, where=parts > 0)
         if self._fixed_camera:
             self._scenery = self._scenery or Scenery(marks.shape)
             has_moved = np.array([False, *(track.has_moved for track in tracks)])
-            self._scenery.observe(view.depth_mm, has_moved.take(marks >> _PART_BITS), elapsed_s)
+            self._scenery.observe(view.depth_mm, has_moved.take(marks >> PART_BITS), elapsed_s)
         marks = enlarge(marks, whole.depth_mm, step)[:, :: -1 if self._mirrored else 1]
         return [self._person(track, marks, place) for place, track in enumerate(tracks, 1)]
 
@@ -158,9 +127,8 @@ class Tracking:
         candidate = track.candidate
         is_found = candidate.joint_confidence >= LEAST_CONFIDENCE
         joints_m = np.where(is_found[:, None], track.joints_m() * (-1 if self._mirrored else 1, 1, 1), np.nan)
-        return Person(
-            track.id, joints_m, candidate.confidence, candidate.joint_confidence * is_found, marks, place
-        )
+        joint_confidence = candidate.joint_confidence * is_found
+        return Person(track.id, joints_m, candidate.confidence, joint_confidence, JOINT_NAMES, marks, place)
 
 
 class PeopleTracker:

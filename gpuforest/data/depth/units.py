@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.base import on_host
+from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
 from gpuforest.data.depth.checks import check_looks_like_depth
 from gpuforest.data.depth.formats import read_numbers, wanted_depth
@@ -158,6 +160,22 @@ def to_units(
 
 def has_reading(depth: Array) -> Array:
     return (depth != 0) & (depth != FAR)
+
+
+def unit_of(frame: Frame) -> float:
+    """The metres in one count of its depth."""
+    return checks.depth_unit_m(frame.depth_unit) or default_unit_m(frame.depth.dtype)
+
+
+def depth_in(frame: Frame, resolution_m: float = MILLIMETRE) -> Array:
+    """Its depth as uint16 multiples of `resolution_m`, with 0 for no reading."""
+    depth = to_units(frame.depth, unit_of(frame), resolution_m, frame.origin)
+    return depth * has_reading(depth)
+
+
+def plain_unit(unit_m: float) -> float:
+    """A camera's float32 unit rounded to six figures, as its stray digits would tip the rounding of depth."""
+    return float(f"{unit_m:.6g}")
 
 
 def median_reading(depth: Array) -> float:

@@ -1,6 +1,5 @@
 """The topics and messages of ROS 1 bags, ROS 2 bags and MCAP files, which RealSense's recordings are too."""
 
-import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -10,12 +9,11 @@ from typing import Any
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
-from gpuforest.streams.frames import plain_unit
+from gpuforest.data.depth.units import plain_unit
 from gpuforest.streams.ros.images import encoding_of
-from gpuforest.streams.ros.topics import Topics
+from gpuforest.streams.ros.topics import REALSENSE_IMAGE, Topics
 
 EXTENSIONS = (".bag", ".db3", ".mcap")
-REALSENSE_IMAGE = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
 # RealSense marks, with a frame_id of "1", a ROS 1 image that has four more bytes than its definition.
 _REALSENSE_MARK = slice(12, 17), b"\1\0\0\0" + b"1"
 

@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
+from gpuforest.core.frame import Header
 from gpuforest.data.channels import read_picture
 from gpuforest.data.images import check_size, open_image
 
@@ -34,6 +35,16 @@ _ZSTD_HEADER = struct.Struct("<II?II")  # height, width, is_bigendian, step, and
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _LARGEST_PIXEL_BYTES = 16
+
+
+def header_of(message: Any) -> Header:
+    stamp = message.header.stamp
+    return Header(int(stamp.sec) * 10**9 + int(stamp.nanosec), message.header.frame_id)
+
+
+def stamp_s(recorded_s: float, message: Any) -> float:
+    """When a message's image was taken, or else when it was recorded."""
+    return float(message.header.stamp.sec + message.header.stamp.nanosec / 1e9 or recorded_s)
 
 
 def _is_zstd(message: Any) -> bool:

@@ -1,17 +1,29 @@
-"""What a ROS recording and a running ROS system have in common: topics, among them images and cameras."""
+"""What a bag and a running ROS system have in common: topics, and which of them go with the depth."""
 
 import re
 from abc import ABC, abstractmethod
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, INFRARED
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.streams.ros.images import IMAGE_TYPES
+from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, holds_depth, is_grey, picture_of
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+REALSENSE_IMAGE = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
+LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
+_INFRARED_NAME = re.compile(r"(?<![a-z])(ir|infra|infrared)(?![a-z])", re.IGNORECASE)
+_SAME_LENS = 0.01  # as a share of the focal length
 _ALIGNED_NAME = re.compile(r"aligned|registered|depth_to_(rgb|colou?r)", re.IGNORECASE)
 _MOST_LISTED = 40
+
+
+def is_infrared(topic: str) -> bool:
+    """By name, since 16-bit infrared has the same encoding as depth."""
+    return bool(_INFRARED_NAME.search(topic)) and "depth_to_infra" not in topic
 
 
 def is_aligned_with_colour(depth_topic: str) -> bool:
@@ -85,3 +97,55 @@ class Topics(ABC):
         return InputError(
             "\n".join([f"{self.origin} {problem}. It holds{':' if lines else ' nothing.'}", *lines])
         )
+
+
+def topics_of(topics: Topics, channel: str) -> list[str]:
+    """The topics that may hold this channel. Grey ones that are not infrared count as colour, but last."""
+    firsts = topics.first_images
+    if channel == INFRARED:
+        return [name for name in firsts if is_infrared(name)]
+    pictures = [name for name in firsts if not (is_infrared(name) or holds_depth(firsts[name]))]
+    return sorted(pictures, key=lambda name: is_grey(firsts[name])) if channel == COLOUR else []
+
+
+def _misalignment(topics: Topics, topic: str, depth_topic: str) -> str | None:
+    """Why a topic's pixels do not lie on the depth's, or None if they do."""
+    image = topics.first_images[topic]
+    depth = topics.first_images[depth_topic]
+    height, width = picture_of(image, f"{topic} of {topics.origin}").shape[:2]
+    if (height, width) != depth_of(depth, f"{depth_topic} of {topics.origin}").shape:
+        return f"{topic} is {width}×{height}"
+    own = topics.camera_beside(topic)
+    theirs = topics.camera_beside(depth_topic)
+    if own and theirs:
+        lenses = [[camera.focal_px, *(camera.centre_px or ())] for camera in (own, theirs)]
+        is_same = np.allclose(lenses[0], lenses[1], rtol=0, atol=_SAME_LENS * own.focal_px)
+        return None if is_same else f"{topic} has another camera_info"
+    is_named_so = is_aligned_with_colour(depth_topic) != is_infrared(topic)
+    if is_named_so or image.header.frame_id == depth.header.frame_id:
+        return None
+    return f"{topic} is in the frame {image.header.frame_id!r}"
+
+
+def choose_image_topic(topics: Topics, channel: str, depth_topic: str | None) -> str:
+    """With a `depth_topic`, the image must be aligned with it, or be one that RealSense's SDK can align."""
+    names = topics_of(topics, channel)
+    if not names:
+        raise topics.refusal(f"has no {channel} topic, which the model needs")
+    if depth_topic is None or (channel == COLOUR and REALSENSE_IMAGE.match(depth_topic)):
+        return names[0]
+    frame_id = topics.first_images[depth_topic].header.frame_id
+    problems: list[str] = []
+    for topic in sorted(names, key=lambda name: topics.first_images[name].header.frame_id != frame_id):
+        try:
+            problem = _misalignment(topics, topic, depth_topic)
+        except InputError as error:  # a camera may publish its Bayer pattern beside its colour
+            problem = str(error)
+        if problem is None:
+            return topic
+        problems.append(problem)
+    raise topics.refusal(
+        f"has no {channel} that is aligned with {depth_topic} ({'; '.join(problems)}); use aligned depth, "
+        "as RealSense's align_depth or depth_image_proc's register gives, and choose it "
+        + topics.how_to_choose
+    )

@@ -1,4 +1,4 @@
-"""Showing labelled frames in Rerun, or saving them as a recording that it can open later."""
+"""A sink that shows results in Rerun, or saves them as a recording that it can open later."""
 
 import os
 import sys
@@ -18,14 +18,14 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.provenance import Kind
+from gpuforest.core.result import Person, Result
 from gpuforest.core.writer import GrowingFile, Writer
 from gpuforest.models.labelling.objects.drawing import colour_of
 from gpuforest.models.labelling.objects.finder import Objects
-from gpuforest.streams.answers import Joints, LabelledFrame
 
 _MOST_POINTS = 40_000  # a frame; more would only slow the viewer
-IMAGE = "world/camera/image"
-_WHITE = 255, 255, 255
+_MOST_PERSON_POINTS = 5000
+_IMAGE = "world/camera/image"
 
 
 @contextmanager
@@ -60,8 +60,8 @@ def _relayed(file: GrowingFile) -> Iterator[str]:
         raise errors[0]
 
 
-class Recording:
-    """What every viewer shares: the window, the file, depth and skeletons. Use it in a `with` block."""
+class Viewer:
+    """Logs depth, labels, 3D points, objects and people. Use it in a `with` block."""
 
     def __init__(self, writer: Writer, view_file: Path | None = None, view: bool = True) -> None:
         self._rr = import_extra("rerun", "view", "viewing")
@@ -81,13 +81,26 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
-    def _open(self, image: str, scenes: dict[str, list[str]]) -> None:
-        """Open the window and file, with views of the depth, of one more image, and of 3D scenes by name.
+    def __call__(self, result: Result) -> None:
+        if self._stream is None:
+            self._open(result)
+        self._stream.set_time("frame", sequence=self._n_frames + result.n_dropped)
+        self._n_frames += 1
+        self._log_depth(result)
+        if result.labels is None:
+            self._log_tracks(result)
+        else:
+            self._log_labels(result, result.labels)
+        if result.objects is not None:
+            self._log_objects(result.objects)
+        if result.people is not None:
+            self._stream.log("world/people", self._rr.Clear(recursive=True))  # or those who left would linger
+            for person in result.people:
+                self._log_skeleton(person)
 
-        Call it at the first frame, so that a failed start keeps an old recording.
-        """
+    def _open(self, first: Result) -> None:
+        """This waits for the first frame, so that a failed start keeps an old recording."""
         rr = self._rr
-        views = rr.blueprint
         stream = rr.RecordingStream("gpuforest")
         sinks = []
         if self._window:
@@ -101,85 +114,73 @@ class Recording:
         if self._file is not None:
             self._file.append(b"")
             sinks.append(rr.FileSink(self._closing.enter_context(_relayed(self._file))))
-        flat = [views.Spatial2DView(name=name.title(), origin=f"{IMAGE}/{name}") for name in ("depth", image)]
+        self._closing.callback(stream.disconnect)  # which first sends or writes all that was logged
+        stream.set_sinks(*sinks, default_blueprint=self._layout(first))
+        stream.log("world", rr.ViewCoordinates.RDF, static=True)
+        if first.classes is not None:
+            palette = first.classes.palette.tolist()
+            classes = [(member.value, member.name, palette[member.value]) for member in first.classes]
+            legend = rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))])
+            stream.log("world", legend, static=True)
+        self._stream = stream
+
+    def _layout(self, first: Result) -> Any:
+        views = self._rr.blueprint
+        images = "depth", "people" if first.labels is None else "labels"
+        scenes = {"Points": ["world/points/**", "world/objects"]}
+        if first.people is not None:  # a skeleton lies inside the body, where the points would hide it
+            scenes["Skeletons"] = ["world/people/**"]
+        flat = [views.Spatial2DView(name=name.title(), origin=f"{_IMAGE}/{name}") for name in images]
         solid = [
             views.Spatial3DView(name=name, origin="world", contents=shown) for name, shown in scenes.items()
         ]
-        layout = views.Blueprint(views.Horizontal(views.Vertical(*flat), *solid), collapse_panels=True)
-        self._closing.callback(stream.disconnect)  # which first sends or writes all that was logged
-        stream.set_sinks(*sinks, default_blueprint=layout)
-        stream.log("world", rr.ViewCoordinates.RDF, static=True)
-        self._stream = stream
+        return views.Blueprint(views.Horizontal(views.Vertical(*flat), *solid), collapse_panels=True)
 
-    def _log_depth(
-        self,
-        depth: Array,
-        resolution_m: float,
-        focal_px: float,
-        centre_px: tuple[float, float],
-        n_dropped: int,
-    ) -> None:
-        """Begins the next frame."""
-        rr = self._rr
-        stream = self._stream
-        height, width = depth.shape
-        stream.set_time("frame", sequence=self._n_frames + n_dropped)
-        self._n_frames += 1
-        camera = rr.Pinhole(
-            focal_length=focal_px,
-            principal_point=centre_px,
-            width=width,
-            height=height,
+    def _log_depth(self, result: Result) -> None:
+        camera = result.camera
+        pinhole = self._rr.Pinhole(
+            focal_length=(camera.fx, camera.fy),
+            principal_point=(camera.cx, camera.cy),
+            width=camera.width,
+            height=camera.height,
             image_plane_distance=0.2,
         )
-        stream.log(IMAGE, camera)
-        stream.log(f"{IMAGE}/depth", rr.DepthImage(depth, meter=1 / resolution_m))
+        self._stream.log(_IMAGE, pinhole)
+        self._stream.log(f"{_IMAGE}/depth", self._rr.DepthImage(result.frame.depth, meter=1 / result.unit_m))
 
-    def _log_skeleton(self, joints: Joints, path: str = "world", colour: tuple[int, ...] = _WHITE) -> None:
+    def _log_labels(self, result: Result, labels: Array) -> None:
         rr = self._rr
-        positions_m = joints.positions_m
-        shown = np.isfinite(positions_m).all(axis=1) & (joints.confidence >= LEAST_CONFIDENCE)
-        names = [name for name, is_shown in zip(joints.names, shown, strict=True) if is_shown]
-        bones = [positions_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
-        points = rr.Points3D(positions_m[shown], radii=0.025, colors=colour, labels=names, show_labels=False)
-        self._stream.log(f"{path}/joints", points)
-        self._stream.log(f"{path}/bones", rr.LineStrips3D(bones, radii=0.01, colors=colour))
+        self._stream.log(f"{_IMAGE}/labels", rr.SegmentationImage(labels))
+        step = int(np.sqrt(np.count_nonzero(labels != NO_LABEL) / _MOST_POINTS)) + 1
+        rows, columns = (step * index for index in np.nonzero(labels[::step, ::step] != NO_LABEL))
+        points_m = _points_m(result, rows, columns)
+        points = rr.Points3D(points_m, class_ids=labels[rows, columns], show_labels=False)
+        self._stream.log("world/points", points)
 
-
-class Viewer(Recording):
-    """An output that logs depth, labels, 3D points, objects and the skeleton."""
-
-    def _begin(self, frame: LabelledFrame) -> None:
-        # The skeleton lies inside the body, where the points would hide it, so it has a view of its own.
-        scenes = {"Points": ["world/points", "world/objects"]}
-        if frame.joints:
-            scenes["Skeleton"] = ["world/joints", "world/bones"]
-        self._open("labels", scenes)
-        palette = frame.classes.palette.tolist()
-        classes = [(member.value, member.name, palette[member.value]) for member in frame.classes]
-        self._stream.log(
-            "world", self._rr.AnnotationContext([*classes, (NO_LABEL, "no label", (0, 0, 0))]), static=True
-        )
-
-    def __call__(self, frame: LabelledFrame) -> None:
-        if self._stream is None:
-            self._begin(frame)
+    def _log_tracks(self, result: Result) -> None:
         rr = self._rr
         stream = self._stream
-        self._log_depth(frame.depth, frame.resolution_m, frame.focal_px, frame.centre_px, frame.n_dropped)
-        stream.log(f"{IMAGE}/labels", rr.SegmentationImage(frame.labels))
+        people = result.people or []
+        names = [(person.id, f"person {person.id}", colour_of(person.id)) for person in people]
+        stream.log("world", rr.AnnotationContext([(0, "no one", (0, 0, 0)), *names]))
+        stream.log(f"{_IMAGE}/people", rr.SegmentationImage(result.person_ids))
+        stream.log("world/points", rr.Clear(recursive=True))
+        for person in people:
+            places = np.flatnonzero(person.mask)
+            places = places[:: len(places) // _MOST_PERSON_POINTS + 1]
+            points_m = _points_m(result, *np.divmod(places, result.camera.width))
+            stream.log(f"world/points/{person.id}", rr.Points3D(points_m, colors=colour_of(person.id)))
 
-        step = int(np.sqrt(np.count_nonzero(frame.labels != NO_LABEL) / _MOST_POINTS)) + 1
-        y, x = (step * index for index in np.nonzero(frame.labels[::step, ::step] != NO_LABEL))
-        rays = np.stack(
-            [x - frame.centre_px[0], y - frame.centre_px[1], np.full(len(x), frame.focal_px)], axis=1
-        )
-        points_m = rays * (frame.depth[y, x] * (frame.resolution_m / frame.focal_px))[:, None]
-        stream.log("world/points", rr.Points3D(points_m, class_ids=frame.labels[y, x], show_labels=False))
-        if frame.joints:
-            self._log_skeleton(frame.joints)
-        if frame.objects is not None:
-            self._log_objects(frame.objects)
+    def _log_skeleton(self, person: Person) -> None:
+        rr = self._rr
+        joints_m = person.joints_m
+        colour = colour_of(person.id)
+        shown = np.isfinite(joints_m).all(axis=1) & (person.joint_confidence >= LEAST_CONFIDENCE)
+        names = [name for name, is_shown in zip(person.joint_names, shown, strict=True) if is_shown]
+        bones = [joints_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
+        points = rr.Points3D(joints_m[shown], radii=0.025, colors=colour, labels=names, show_labels=False)
+        self._stream.log(f"world/people/{person.id}/joints", points)
+        self._stream.log(f"world/people/{person.id}/bones", rr.LineStrips3D(bones, radii=0.01, colors=colour))
 
     def _log_objects(self, objects: Objects) -> None:
         boxed = [(found, found.box) for found in objects if found.box]
@@ -191,3 +192,7 @@ class Viewer(Recording):
             labels=[f"{found.class_name} {found.number}" for found, _ in boxed],
         )
         self._stream.log("world/objects", boxes)
+
+
+def _points_m(result: Result, rows: Array, columns: Array) -> Array:
+    return result.camera.points(columns, rows, result.frame.depth[rows, columns] * result.unit_m)

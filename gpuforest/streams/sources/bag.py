@@ -2,37 +2,42 @@
 
 import logging
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.data.images import EXTENSIONS as IMAGE_EXTENSIONS
-from gpuforest.data.layouts.description import Description
+from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import frame_name
-from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, Header, as_described, numbered_name
 from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files
-from gpuforest.streams.ros.images import depth_of, holds_depth, picture_of
-from gpuforest.streams.ros.pairing import (
+from gpuforest.streams.ros.images import depth_of, header_of, holds_depth, picture_of, stamp_s
+from gpuforest.streams.ros.topics import (
     LONGEST_GAP_S,
-    PairedImages,
+    REALSENSE_IMAGE,
+    choose_image_topic,
     is_infrared,
-    stamp_s,
     topics_of,
 )
+from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
+from gpuforest.streams.sources.realsense import RecordingAligner
 
 _NO_DEPTH = "has no depth topic (an image in 16UC1, mono16, 32FC1 or compressedDepth)"
 
 _log = logging.getLogger(__name__)
 
 
-def is_recording(path: Path) -> bool:
+def is_recording(name: Name) -> bool:
+    path = Path(name)
     if not path.is_dir():
         return path.suffix.lower() in EXTENSIONS
     if not storage_files(path):
@@ -60,7 +65,43 @@ def _choose_topic(bag: Bag, wanted: str | None) -> tuple[str, bool]:
     raise bag.refusal(f"{problem}; choose with `topic` from " + ", ".join(depth))
 
 
-def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFrame, Any], None, None]:
+class _PairedImages:
+    """Walks through an image topic beside the depth, and gives the image that is nearest in time."""
+
+    def __init__(self, bag: Bag, channel: str, depth_topic: str | None) -> None:
+        self.topic = choose_image_topic(bag, channel, depth_topic)
+        self._origin = f"{self.topic} in {bag.path}"
+        self._align: Callable[[Array, Array], Array] | None = None
+        if depth_topic and channel == COLOUR and REALSENSE_IMAGE.match(depth_topic):
+            self._align = RecordingAligner(bag.path, bag.unit_m(depth_topic))
+        self._messages: Generator[tuple[float, Any], None, None] = bag.messages(self.topic)
+        self._earlier = self._next()
+        self._later = self._next()
+
+    def _next(self) -> tuple[float, Any]:
+        with reading(self._origin):
+            entry = next(self._messages, None)
+        return (stamp_s(*entry), entry[1]) if entry else (np.inf, None)
+
+    def nearest(self, time_s: float, depth: Any) -> Array | None:
+        """None if there is no image near that time. Times must be asked for in order."""
+        while self._later[0] <= time_s:
+            self._earlier = self._later
+            self._later = self._next()
+        taken_s, message = min(self._earlier, self._later, key=lambda entry: abs(entry[0] - time_s))
+        if abs(taken_s - time_s) > LONGEST_GAP_S:
+            return None
+        origin = f"the image at {taken_s:.3f} s of {self._origin}"
+        with reading(origin):
+            image = picture_of(message, origin)
+        return self._align(depth, image) if self._align else image
+
+    def close(self) -> None:
+        self._messages.close()
+        self._align = None
+
+
+def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[Frame, Any], None, None]:
     """Each message of a topic, with a frame that has its name and time but no pixels yet."""
     with closing(bag.messages(topic)) as messages:
         for number, name in enumerate(names):
@@ -69,8 +110,7 @@ def _numbered(bag: Bag, topic: str, names: list[str]) -> Generator[tuple[DepthFr
                 time_s, message = next(messages, (0.0, None))
                 if message is None:
                     raise EOFError(f"its index promises {len(names):,} frames")
-            no_pixels = np.empty((0, 0), np.uint16)
-            yield DepthFrame(name, origin, no_pixels, time_s=time_s, header=Header.of(message)), message
+            yield Frame(name=name, time_s=time_s, origin=origin, header=header_of(message)), message
 
 
 def _frames(
@@ -83,7 +123,7 @@ def _frames(
             own = None if has_depth else INFRARED if is_infrared(topic) else COLOUR
             aligned_with = topic if needs_depth(families) else None
             beside = {
-                name: stack.enter_context(closing(PairedImages(bag, name, aligned_with)))
+                name: stack.enter_context(closing(_PairedImages(bag, name, aligned_with)))
                 for name in channels_of(families)
                 if name != own
             }
@@ -93,14 +133,14 @@ def _frames(
         messages = stack.enter_context(closing(_numbered(bag, topic, names)))
         for frame, message in islice(messages, 0, None, every):
             with reading(frame.origin):
-                stored = frame.stored if own else depth_of(message, frame.origin)
+                depth = depth_of(message, frame.origin) if aligned_with else None
                 channels = {own: picture_of(message, frame.origin)} if own else {}
             taken_s = stamp_s(frame.time_s or 0, message)
             for name, images in beside.items():
-                if (image := images.nearest(taken_s, stored)) is not None:
+                if (image := images.nearest(taken_s, depth)) is not None:
                     channels[name] = image
             if channels.keys() >= beside.keys():
-                yield replace(frame, stored=stored, channels=channels)
+                yield replace(frame, depth=depth).with_images(channels)
             else:
                 n_alone += 1
     if n_alone:
@@ -114,9 +154,11 @@ def _frames(
         warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
 
 
-def open_recording(path: Path, topic: str | None, description: Description) -> FrameSource:
+def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
+    path = Path(name)
+    description = overrides.describe(None)
     with open_bag(path) as bag, reading(path):
-        chosen, has_depth = _choose_topic(bag, topic)
+        chosen, has_depth = _choose_topic(bag, options.topic)
         camera = bag.depth_camera(chosen) if has_depth else None
         unit_m = bag.unit_m(chosen)
         count = bag.topics[chosen].msgcount
@@ -124,15 +166,13 @@ def open_recording(path: Path, topic: str | None, description: Description) -> F
     stem = path.resolve().name if path.is_dir() else frame_name(path)
     names = [numbered_name(stem, number) for number in range(count)]
 
-    def recorded(every: int, families: Families) -> Frames:
+    def read(every: int, families: Families) -> Frames:
+        describe = Describer(description, camera)
         with closing(_frames(path, chosen, has_depth, names, every, families)) as frames:
-            yield from (replace(frame, unit_m=unit_m, camera=camera) for frame in frames)
+            for frame in frames:
+                yield describe(replace(frame, depth_unit=unit_m))
 
-    def read_every(every: int, families: Families) -> Frames:
-        frames = recorded(every, families)
-        return as_described(frames, description) if needs_depth(families) else frames
+    return FrameSource(str(path), partial(read, 1), names=names, skipping_reader=read)
 
-    def read(families: Families = DEPTH_ONLY) -> Frames:
-        return read_every(1, families)
 
-    return FrameSource(str(path), read, False, names, read, read_every)
+BAG = Kind(is_recording, _open, ("topic",))

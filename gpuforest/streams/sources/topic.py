@@ -14,17 +14,16 @@ import numpy as np
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.data.layouts.description import Description
-from gpuforest.streams.frames import DepthFrame, Frames, FrameSource, Header, as_described, numbered_name
-from gpuforest.streams.ros.graph import Graph, Inbox
-from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, holds_depth, picture_of
-from gpuforest.streams.ros.node import Node, NodeClosedError, import_ros
-from gpuforest.streams.ros.pairing import LONGEST_GAP_S, choose_image_topic, is_infrared, stamp_s
-from gpuforest.streams.ros.topics import without_transport
+from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, header_of, holds_depth, picture_of, stamp_s
+from gpuforest.streams.ros.node import Graph, Node, NodeClosedError, Subscription, import_ros
+from gpuforest.streams.ros.topics import LONGEST_GAP_S, choose_image_topic, is_infrared, without_transport
+from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
 
-PREFIX = "ros2:"
+_PREFIX = "ros2:"
 LARGE_BUFFERS = "DEFAULT?sockets_size=8MB"  # Fast DDS's usual shared memory is smaller than one frame
 _TIMEOUT_S = 10.0
 _SAME_MOMENT_S = 0.002
@@ -38,7 +37,7 @@ _log = logging.getLogger(__name__)
 def _check_topic(graph: Graph, topic: str) -> None:
     if topic == "/":
         graph.wait_for(lambda: False, min(_DISCOVERY_S, graph.timeout_s))
-        raise graph.refusal(f"needs a topic, as in {PREFIX}/camera/depth/image_rect_raw")
+        raise graph.refusal(f"needs a topic, as in {_PREFIX}/camera/depth/image_rect_raw")
     message_type = graph.wait_for(lambda: graph.types.get(topic))
     if message_type is None:
         raise graph.refusal(
@@ -87,11 +86,13 @@ def _stamp_s(message: Any) -> float:
     return stamp_s(0, message)
 
 
-def _newest(inbox: Inbox, beside: Mapping[str, Inbox]) -> tuple[int, Any, dict[str, Any]] | None:
+def _newest(
+    subscription: Subscription, beside: Mapping[str, Subscription]
+) -> tuple[int, Any, dict[str, Any]] | None:
     """The newest message whose images have come, with its number and the images that are nearest in time."""
     if not all(images.messages for images in beside.values()):
         return None
-    for number, message in reversed(inbox.messages):
+    for number, message in reversed(subscription.messages):
         time_s = _stamp_s(message)
         nearest = {}
         for name, images in beside.items():
@@ -106,19 +107,19 @@ def _newest(inbox: Inbox, beside: Mapping[str, Inbox]) -> tuple[int, Any, dict[s
 
 
 def _take_newest(
-    graph: Graph, topic: str, inbox: Inbox, beside: Mapping[str, Inbox]
+    graph: Graph, topic: str, subscription: Subscription, beside: Mapping[str, Subscription]
 ) -> tuple[int, Any, dict[str, Any]]:
-    graph.catch_up([inbox, *beside.values()])
-    found = graph.wait_for(lambda: _newest(inbox, beside))
-    if found is None and not inbox.messages:
+    graph.catch_up([subscription, *beside.values()])
+    found = graph.wait_for(lambda: _newest(subscription, beside))
+    if found is None and not subscription.messages:
         raise graph.silence(topic)
     if found is None:
         raise InputError(
             f"for {graph.timeout_s:g} s, no frame of {topic} has had {' and '.join(beside)} stamped within "
             f"{LONGEST_GAP_S:g} s of it; check that all are still sent, and on one clock"
         )
-    while inbox.messages and inbox.messages[0][0] <= found[0]:
-        inbox.messages.popleft()
+    while subscription.messages and subscription.messages[0][0] <= found[0]:
+        subscription.messages.popleft()
     return found
 
 
@@ -140,52 +141,63 @@ def _frames(graph: Graph, topic: str, description: Description, families: Famili
     for name, image_topic in topics.items():
         _log.info(f"Reading {name} from {image_topic}")
     beside = {name: graph.subscribe(image_topic) for name, image_topic in topics.items()}
-    inbox = graph.subscribe(topic)
+    subscription = graph.subscribe(topic)
 
+    describe = Describer(description, camera)
     n_sent = 0
     has_warned = False
     while True:
-        number, message, images = _take_newest(graph, topic, inbox, beside)
-        if not has_warned and number >= _FEWEST_TO_JUDGE and inbox.n_received < _FEWEST_ARRIVING * number:
+        number, message, images = _take_newest(graph, topic, subscription, beside)
+        if (
+            not has_warned
+            and number >= _FEWEST_TO_JUDGE
+            and subscription.n_received < _FEWEST_ARRIVING * number
+        ):
             has_warned = True
             warnings.warn(
-                f"only {inbox.n_received} of {inbox.number + 1} frames of {topic} arrived; with Fast DDS, "
-                f"start the camera with FASTDDS_BUILTIN_TRANSPORTS='{LARGE_BUFFERS}'",
+                f"only {subscription.n_received} of {subscription.number + 1} frames of {topic} arrived; "
+                f"with Fast DDS, start the camera with FASTDDS_BUILTIN_TRANSPORTS='{LARGE_BUFFERS}'",
                 InputWarning,
                 stacklevel=2,
             )
         origin = f"frame {number} of {topic}"
-        stored = depth_of(message, origin) if is_depth else np.empty((0, 0), np.uint16)
+        depth = depth_of(message, origin) if is_depth else None
         channels = {name: picture_of(image, f"the {name} of {origin}") for name, image in images.items()}
         if own:
             channels[own] = picture_of(message, origin)
-        yield DepthFrame(
-            numbered_name("", number),
-            origin,
-            stored,
-            camera=camera,
+        frame = Frame(
+            depth,
+            name=numbered_name("", number),
+            origin=origin,
             time_s=_stamp_s(message),
             n_missed=number - n_sent,
-            channels=channels,
-            header=Header.of(message),
+            header=header_of(message),
         )
+        yield describe(frame.with_images(channels))
         n_sent = number + 1
 
 
-def open_topic(source: str, description: Description, timeout: float | None = None) -> FrameSource:
-    """`source` is the prefix and a topic. The node runs only while the frames are being iterated over."""
-    timeout_s = _TIMEOUT_S if timeout is None else checks.number("timeout", timeout, 0.1, np.inf)
+def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
+    """The node runs only while the frames are being iterated over."""
+    description = overrides.describe(None)
+    timeout_s = checks.number(
+        "timeout", _TIMEOUT_S if options.timeout is None else options.timeout, 0.1, np.inf
+    )
     import_ros("rclpy")
-    topic = "/" + source.removeprefix(PREFIX).strip("/")
+    topic = "/" + str(name).removeprefix(_PREFIX).strip("/")
 
-    def received(families: Families) -> Frames:
+    def read(families: Families) -> Frames:
         with closing(Node(f"gpuforest_reader_{os.getpid()}")) as node, suppress(NodeClosedError):
             try:
                 yield from _frames(Graph(node, timeout_s), topic, description, families)
             except (struct.error, zlib.error) as error:
                 raise InputError(f"a compressed image for {topic} is damaged ({error})") from error
 
-    def read(families: Families = DEPTH_ONLY) -> Frames:
-        return as_described(received(families), description) if needs_depth(families) else received(families)
+    return FrameSource(str(name), read, is_live=True)
 
-    return FrameSource(source, read, True, read_with=read)
+
+def _is_topic(name: Name) -> bool:
+    return isinstance(name, str) and name.startswith(_PREFIX)
+
+
+TOPIC = Kind(_is_topic, _open, ("live", "timeout"), is_path=False)

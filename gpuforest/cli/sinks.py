@@ -1,0 +1,104 @@
+"""What `label` and `track` share: the flags that say where results go, and the run that sends them there."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from gpuforest.cli.options import print_result
+from gpuforest.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gpuforest.core.writer import Writer
+    from gpuforest.streams.pipeline import Pipeline, Sink
+
+Frames = Annotated[int | None, Option(metavar="N", help="Stop after N frames.")]
+Live = Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")]
+
+
+@dataclass(frozen=True)
+class Sinks:
+    """Each is a flag here, and a line in `open`."""
+
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Where each frame's pictures go.")
+    ] = None
+    overlay: Annotated[bool, Option("--overlay", help="Also draw the results over the frame.")] = False
+    view: Annotated[bool, Option("--view", help="Show the frames in Rerun.")] = False
+    joints: Annotated[Path | None, Option(metavar="FILE.csv", help="Where people's joints go.")] = None
+    as_json: Annotated[bool, Option("--json", help="Print a line of JSON for each frame.")] = False
+    view_file: Annotated[Path | None, Option(metavar="FILE.rrd", help="Save what Rerun would show.")] = None
+    publish: Annotated[bool, Option("--publish", help="Publish the results as ROS 2 topics.")] = False
+    publish_as: Annotated[
+        str | None, Option(metavar="NAME", help="Publish below /NAME, in place of /gpuforest.")
+    ] = None
+
+    @property
+    def publishes(self) -> bool:
+        return self.publish or bool(self.publish_as)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether stdout carries bytes, and so no text."""
+        return False
+
+    @property
+    def pictures(self) -> list[str]:
+        """The files for each frame that are written only if they are asked for."""
+        return ["overlay"] * self.overlay
+
+    def check(self) -> None:
+        if self.pictures and (self.output is None or self.is_raw):
+            raise InputError(f"--{self.pictures[0]} writes files; say where with -o DIR")
+        if not any(vars(self).values()):
+            raise InputError(
+                "the results would go nowhere; give -o DIR, --joints FILE.csv, --json, --view or --publish"
+            )
+
+    def open(self, pipeline: "Pipeline", writer: "Writer", stack: ExitStack) -> Iterator["Sink"]:
+        from gpuforest.core.result import Contents
+        from gpuforest.streams.sinks import files, ros, tables, viewer
+
+        contents = pipeline.contents
+        if self.publishes:  # first, as a robot is waiting
+            yield stack.enter_context(closing(ros.Publisher(contents, self.publish_as or "gpuforest")))
+        if self.is_raw:
+            yield files.print_raw_labels
+        elif self.output:
+            yield files.FrameFiles(self.output, writer, contents, self.pictures, pipeline.source.names)
+            if Contents.OBJECTS in contents:
+                yield tables.ObjectTable(self.output / "objects.csv", writer)
+        if self.joints:
+            yield tables.JointTable(self.joints, writer, has_ids=Contents.TRACKS in contents)
+        if self.view or self.view_file:
+            yield stack.enter_context(viewer.Viewer(writer, self.view_file, self.view))
+        if self.as_json:
+            yield files.print_json
+
+    def run(
+        self,
+        title: str,
+        pipeline: "Pipeline",
+        frames: int | None,
+        overwrite: bool,
+        inputs: Iterable[Path | None],
+    ) -> None:
+        """Prints the summary however the run ends. `inputs` are the files that must not be replaced."""
+        from gpuforest.core.progress import stage
+        from gpuforest.core.writer import Writer
+
+        total = min(filter(None, (len(pipeline.source.names), frames)), default=0)
+        try:
+            with Writer(overwrite, inputs) as writer, ExitStack() as stack:
+                sinks = list(self.open(pipeline, writer, stack))
+                advance = stack.enter_context(stage(title, total, shown=total > 1 and not self.as_json))
+                pipeline.run(*sinks, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)
+        finally:
+            if pipeline.summary.n_frames and self.is_raw:
+                print(pipeline.summary, file=sys.stderr)
+            elif pipeline.summary.n_frames:
+                print_result(pipeline.summary, pipeline.summary.to_dict(), self.as_json)

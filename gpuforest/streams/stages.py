@@ -1,0 +1,178 @@
+"""The steps that a pipeline takes with each frame. Each adds something to the frame's result."""
+
+import posixpath
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from gpuforest.body.pose.estimator import PoseEstimator
+from gpuforest.body.tracking.tracker import PeopleTracker, Tracking
+from gpuforest.body.tracking.view import View
+from gpuforest.core.camera import Camera
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.frame import Frame
+from gpuforest.core.result import Contents, Region, Result
+from gpuforest.data.cameras.intrinsics import KINECT
+from gpuforest.data.canonical import completed
+from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
+from gpuforest.models.labelling.frames import take_in
+from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
+from gpuforest.models.model import Model
+
+Finder: TypeAlias = Model | PeopleTracker | Tracking
+
+
+class Stage(Protocol):
+    """It gets a run's frames in order, so it may keep state."""
+
+    contents: Contents  # what it adds
+
+    def begin(self, first: Frame) -> None:
+        """Forget any earlier run, and warm up for frames like this one. The run's clock starts afterwards."""
+
+    def __call__(self, result: Result) -> Result:
+        """The frame's `n_missed` counts every one since the last call that was lost or dropped."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The stages of a pipeline, and the form in which they need its frames."""
+
+    stages: list[Stage]
+    families: Families = DEPTH_ONLY
+    resolution_m: float = MILLIMETRE
+    like: Camera = KINECT  # a frame with no camera is taken to have this one's field of view
+
+    @property
+    def contents(self) -> Contents:
+        contents = Contents.DEPTH if needs_depth(self.families) else Contents(0)
+        for stage in self.stages:
+            contents |= stage.contents
+        return contents
+
+    def prepare(self, frame: Frame) -> Frame:
+        """The frame as a `Result` holds it. The reader's thread does this, and so spares the labeller's."""
+        frame = completed(frame, self.families, self.resolution_m, self.like)
+        if frame.depth.ndim != 2:
+            raise InputError(f"{frame.origin} has shape {frame.depth.shape}; give one frame at a time")
+        return replace(frame, depth=frame.depth * has_reading(frame.depth))
+
+
+class Labels:
+    """Each pixel's class, and if they are wanted its confidence and the person whom the classes make up."""
+
+    def __init__(self, model: Model, confidence: bool, joints: bool, **options: Any) -> None:
+        self.contents = Contents.LABELS | Contents.JOINTS if joints else Contents.LABELS
+        self._pose = PoseEstimator(model) if joints else None
+        self._wants_confidence = confidence
+        self._classes = model.classes
+        self._has_depth = needs_depth(model.profile.families)
+        self._backend = model.backend
+        self._labeller = model.labeller(**options)
+
+    def begin(self, first: Frame) -> None:
+        take_in(first, self._labeller.options, self._backend)  # so that a refusal names the frame
+        method = "labels_and_proba" if self._pose else "analyse" if self._wants_confidence else "labels"
+        self._labeller.warm_up(method, camera=first.camera)
+
+    def __call__(self, result: Result) -> Result:
+        frame = result.frame
+        confidence = people = measures = None
+        if self._pose:
+            labels, proba = self._labeller.labels_and_proba(frame)
+            people = [self._pose.person(frame, labels, proba, self._labeller.options.mirrored)]
+            confidence = proba.max(axis=2) if self._wants_confidence else None
+        elif self._wants_confidence:
+            analysis = self._labeller.analyse(frame)
+            labels = analysis.labels
+            confidence = analysis.confidence
+            measures = analysis.pixel_counts, analysis.centres_m
+        else:
+            labels = self._labeller(frame)
+        return replace(
+            result,
+            classes=self._classes,
+            labels=labels,
+            confidence=confidence,
+            people=people,
+            measure=partial(self._regions, frame, labels, measures),
+        )
+
+    def _regions(self, frame: Frame, labels: np.ndarray, measures: Any) -> list[Region]:
+        counts, centres_m = measures or self._labeller.measure(frame, labels)
+        rows = zip(self._classes.names, counts.tolist(), centres_m.tolist(), strict=True)
+        return [Region(name, n, centre_m if n and self._has_depth else None) for name, n, centre_m in rows]
+
+
+class Objects:
+    """The separate things among some classes' pixels. It follows `Labels` with their confidence."""
+
+    contents = Contents.OBJECTS
+
+    def __init__(self, model: Model, wanted: Wanted, creases: bool, min_pixels: int | None) -> None:
+        self._finder = ObjectFinder(model.classes, wanted, creases, min_pixels)
+        self._has_depth = needs_depth(model.profile.families)
+
+    def begin(self, first: Frame) -> None:
+        pass
+
+    def __call__(self, result: Result) -> Result:
+        assert result.labels is not None
+        assert result.confidence is not None
+        depth_m = result.depth_m if self._has_depth else None
+        return replace(result, objects=self._finder(result.labels, result.confidence, depth_m, result.camera))
+
+
+class Tracks:
+    """The people whom a tracker follows. The frames of each subfolder are a recording of their own."""
+
+    contents = Contents.JOINTS | Contents.TRACKS
+
+    def __init__(self, tracker: PeopleTracker | Tracking) -> None:
+        self._tracker = tracker if isinstance(tracker, Tracking) else tracker._tracking
+        self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)
+        self._folder = ""
+
+    def begin(self, first: Frame) -> None:
+        self._tracker.warm_up()
+        self._tracker.reset()
+
+    def __call__(self, result: Result) -> Result:
+        if self._folder != (folder := posixpath.dirname(result.name)):
+            self._folder = folder
+            self._tracker.cut()
+        frame = result.frame
+        camera = result.camera
+        self._check_unit(frame.depth, frame.origin)
+        view = View(frame.depth, camera.fx, (camera.cx, camera.cy))
+        return replace(result, people=self._tracker(view, frame.time_s, frame.n_missed))
+
+
+def _labelling_plan(
+    model: Model,
+    confidence: bool,
+    joints: bool,
+    objects: Wanted | None = None,
+    creases: bool = True,
+    min_pixels: int | None = None,
+    **options: Any,
+) -> Plan:
+    stages: list[Stage] = [Labels(model, confidence or objects is not None, joints, **options)]
+    if objects is not None:
+        stages.append(Objects(model, objects, creases, min_pixels))
+    profile = model.profile
+    return Plan(stages, profile.families, profile.resolution_m, profile.camera)
+
+
+def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> Plan:
+    """From the arguments of `Pipeline`."""
+    if isinstance(model, Model):
+        return _labelling_plan(model, confidence, joints, **options)
+    if not isinstance(model, PeopleTracker | Tracking):
+        raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or a PeopleTracker")
+    if name := next(iter(options), "confidence" * confidence):
+        raise InputError(f"`{name}` does not apply to a pipeline that tracks; PeopleTracker has the options")
+    return Plan([Tracks(model)])
