@@ -24,15 +24,16 @@ def faults_in(arguments, function):
     by_keyword = False
     for place, argument in enumerate(released):
         name, has_default, _ = argument.lstrip("*").partition("=")
-        if name and name not in now:
+        if argument.startswith("*"):  # its name is not the caller's concern
+            by_keyword = True
+        elif name not in now:
             yield f"{name} is gone"
-        elif name and not by_keyword and "**" not in argument and in_order[place : place + 1] != [name]:
+        elif not by_keyword and in_order[place : place + 1] != [name]:
             yield f"{name} has moved"
         elif has_default:
             present = f"{name}={now[name].default!r}".replace(" ", "")
             if present != argument:
                 yield f"{argument} is now {present}"
-        by_keyword |= argument.startswith("*")
     names = {argument.lstrip("*").partition("=")[0] for argument in released}
     for name, each in now.items():
         is_needed = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
