@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuforest.body.parts import JOINT_NAMES
 from gpuforest.core.errors import InputError
-from gpuforest.data.layouts.folders import normalised
+from gpuforest.data.layouts.names import normalised
 
 FILE_NAME = "joints.csv"
 COLUMNS = ("frame", "joint", "x_m", "y_m", "z_m")

@@ -17,8 +17,9 @@ from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import HASH_BYTES
-from gpuforest.data.depth.formats import read_numbers, wanted_depth
-from gpuforest.data.images import JPEG_EXTENSIONS, decode_pixels, open_image
+from gpuforest.data.depth.formats import JPEG_EXTENSIONS, read_numbers
+from gpuforest.data.depth.readers import wanted_depth
+from gpuforest.data.images import decode_pixels, open_image
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
 FLAT_DEPTH = 256
@@ -33,7 +34,7 @@ _WHERE_TO_PUT = {
 
 def read_channel(path: Path) -> Array:
     """The stored numbers: (H, W), or (H, W, 3) for a colour picture."""
-    return read_numbers(path, wanted_depth(None), _decode_picture)
+    return read_numbers(path, wanted_depth(None, _decode_picture))
 
 
 def read_picture(file: Path | bytes, source: object = None) -> Array:

@@ -25,8 +25,8 @@ from gpuforest.data.channels import (
 )
 from gpuforest.data.depth.units import MILLIMETRE, to_units
 from gpuforest.data.images import check_size
-from gpuforest.data.layouts.description import Description, Overrides, check_distinct
-from gpuforest.data.masks.classes import Classes, Declared, ignored_codes, is_background
+from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, resized
 from gpuforest.data.scans import scans_for

@@ -16,10 +16,6 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_SIDE_PX
 
-EXTENSIONS = (".png", ".tif", ".tiff", ".pgm", ".exr", ".npy")
-# These may hold anything, so in a folder they are frames only if their names say so, or nothing else is.
-CONTAINER_EXTENSIONS = (".pfm", ".npz", ".h5", ".hdf5", ".mat", ".pcd", ".raw")
-JPEG_EXTENSIONS = (".jpg", ".jpeg")
 _FORMATS = ("PNG", "TIFF", "PPM", "JPEG")
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
 _DAMAGED = "is damaged, or is not what its name says"

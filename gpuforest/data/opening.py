@@ -9,16 +9,15 @@ from typing import Any
 
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.dataset import Dataset, Ignore, as_ignored
+from gpuforest.data.layouts import class_lists
 from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
 from gpuforest.data.layouts.folders import SIMULATED_STORE, FrameFiles, find_depth, find_one
-from gpuforest.data.layouts.labelled import find_labelled_frames
-from gpuforest.data.layouts.unpaired import no_masks
-from gpuforest.data.masks import class_lists, labelmap
+from gpuforest.data.layouts.labelled import find_labelled_frames, no_masks
 from gpuforest.data.masks.classes import Declared
 from gpuforest.data.sources import file_sources, stored_sources
 from gpuforest.data.store.file import is_store, open_store
 
-_DESCRIPTIONS = FILE_NAME, labelmap.FILE_NAME, *class_lists.FILE_NAMES
+_DESCRIPTIONS = FILE_NAME, class_lists.LABELMAP_NAME, *class_lists.FILE_NAMES
 
 
 def store_at(path: Path) -> Path | None:

@@ -8,7 +8,7 @@ from itertools import count
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
-from gpuforest.data.file_names import File, normalised, read_name
+from gpuforest.data.layouts.names import File, normalised, read_name
 from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import Project
 from gpuforest.paint.sources import Follower, Offer, Spool, Stream

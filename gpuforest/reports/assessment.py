@@ -13,8 +13,7 @@ from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.dataset import Ignore, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.layouts.labelled import find_labelled_frames
-from gpuforest.data.masks.instances import find_object_masks, no_object_masks
+from gpuforest.data.layouts.labelled import find_labelled_frames, find_object_masks, no_object_masks
 from gpuforest.data.opening import open_dataset, store_at
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.evaluation.objects import ObjectScores

@@ -11,7 +11,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
 from gpuforest.data.dataset import Dataset
-from gpuforest.data.masks.instances import read_object_mask
+from gpuforest.data.masks.stored import read_object_mask
 from gpuforest.models.evaluation.objects import ObjectCounts, ObjectScores, classes_of
 from gpuforest.models.evaluation.scoring import KnownFrame, known_frames
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted

@@ -32,8 +32,7 @@ from gpuforest.data.depth.units import (
 )
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.layouts.labelled import find_labelled_frames
-from gpuforest.data.layouts.unpaired import note_on_unpaired
+from gpuforest.data.layouts.labelled import find_labelled_frames, note_on_unpaired
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.colours import PaletteCheck
 from gpuforest.data.masks.stored import Code, Mask

@@ -4,10 +4,11 @@ import csv
 import json
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
 import yaml
@@ -15,6 +16,8 @@ import yaml
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
+
+Keys: TypeAlias = dict[str, Any]  # a document's, in lower case
 
 BOP_FILE_NAME = "scene_camera.json"
 _MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix", "cameramatrix", "intrinsics")
@@ -35,7 +38,7 @@ _AZURE_MODES = {
         **{(w, w * 3 // 4): ((w, w * 3 // 4), (0, 0)) for w in (2048, 4096)},
     },
 }
-_FORMS = "it must hold fx, fy, ppx and ppy (or cx and cy), or an intrinsic_matrix, cam_K, K or camera_matrix"
+_ADVICE = "it must hold fx, fy, ppx and ppy (or cx and cy), or an intrinsic_matrix, cam_K, K or camera_matrix"
 
 
 def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
@@ -54,8 +57,9 @@ def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
     raise ValueError(f"{numbers} is neither fx fy ppx ppy nor a 3×3 camera matrix, or a 4×4 one")
 
 
-def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> PartialCamera:
+def _azure_kinect(keys: Keys, origin: object) -> Calibration:
     """Its numbers are shares of the sensor. Depth of a colour mode's size was moved to the colour camera."""
+    cameras = keys["calibrationinformation"]["Cameras"]
     modes = []
     for purpose, sizes in _AZURE_MODES.items():
         for camera in (camera for camera in cameras if camera["Purpose"] == purpose):
@@ -63,10 +67,10 @@ def _azure_kinect(cameras: list[dict[str, Any]], origin: object) -> PartialCamer
             for size, ((width, height), (left, top)) in sizes.items():
                 centre = x * width - left - 0.5, y * height - top - 0.5
                 modes.append(PartialCamera.checked(fx * width, fy * height, *centre, size, origin))
-    return replace(modes[0], other_modes=tuple(modes[1:]))
+    return Calibration({None: replace(modes[0], other_modes=tuple(modes[1:]))})
 
 
-def _by_frame_number(keys: dict[str, Any], origin: object) -> Calibration:
+def _by_frame_number(keys: Keys, origin: object) -> Calibration:
     frames = {int(key): parse_camera(value, origin) for key, value in keys.items()}
     units = {frame.depth_unit_m for frame in frames.values()}
     if len(units) > 1:
@@ -76,7 +80,7 @@ def _by_frame_number(keys: dict[str, Any], origin: object) -> Calibration:
     return Calibration({None: distinct.pop()} if len(distinct) == 1 else cameras, units.pop())
 
 
-def _depth_unit_m(keys: dict[str, Any], origin: object) -> float | None:
+def _depth_unit_m(keys: Keys, origin: object) -> float | None:
     if "depthmapfactor" in keys:  # ORB-SLAM's counts in a metre
         return checks.length_m("the unit that DepthMapFactor gives", 1 / float(keys["depthmapfactor"]))
     if "depth_scale" not in keys:
@@ -99,30 +103,48 @@ def _flattened(document: dict[Any, Any]) -> dict[str, Any]:
     return keys
 
 
-def parse_camera(document: Any, origin: object) -> Calibration:
-    """Raises ValueError, TypeError or LookupError for a document that is in none of the forms."""
-    if isinstance(document, str | list):
-        return Calibration({None: PartialCamera.checked(*_from_numbers(document), None, origin)})
-    if not isinstance(document, dict) or not document:
-        raise ValueError("it is empty" if not document else "it holds no camera")
-    keys = _flattened(document)
-    if keys and all(key.isdigit() for key in keys):
-        return _by_frame_number(keys, origin)
-    if "calibrationinformation" in keys:
-        return Calibration({None: _azure_kinect(keys["calibrationinformation"]["Cameras"], origin)})
-    if matrix_key := next((key for key in _MATRIX_KEYS if key in keys), None):
-        numbers = _from_numbers(keys[matrix_key])
-    elif "fx" in keys:
-        fx, fy = keys["fx"], keys["fy"]
-        x = keys["ppx" if "ppx" in keys else "cx"]
-        y = keys["ppy" if "ppy" in keys else "cy"]
-        numbers = fx, fy, x, y
-    else:
-        raise ValueError("it holds no camera")
+def _single(numbers: tuple[Any, Any, Any, Any], keys: Keys, origin: object) -> Calibration:
+    """From fx, fy, x and y, with any size and unit that the keys beside them give."""
     size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)
     if size is None and isinstance(keys.get("resolution"), list):
         size = tuple(keys["resolution"])
     return Calibration({None: PartialCamera.checked(*numbers, size, origin)}, _depth_unit_m(keys, origin))
+
+
+def _from_matrix(keys: Keys, origin: object) -> Calibration:
+    return _single(_from_numbers(next(keys[key] for key in _MATRIX_KEYS if key in keys)), keys, origin)
+
+
+def _from_named_numbers(keys: Keys, origin: object) -> Calibration:
+    fy = keys["fy"]
+    x = keys["ppx" if "ppx" in keys else "cx"]
+    y = keys["ppy" if "ppy" in keys else "cy"]
+    return _single((keys["fx"], fy, x, y), keys, origin)
+
+
+class _Form(NamedTuple):
+    recognises: Callable[[Keys], bool]
+    parse: Callable[[Keys, object], Calibration]
+
+
+# A document is parsed as the first that recognises its keys.
+_FORMS = (
+    _Form(lambda keys: bool(keys) and all(key.isdigit() for key in keys), _by_frame_number),
+    _Form(lambda keys: "calibrationinformation" in keys, _azure_kinect),
+    _Form(lambda keys: not keys.keys().isdisjoint(_MATRIX_KEYS), _from_matrix),
+    _Form(lambda keys: "fx" in keys, _from_named_numbers),
+)
+
+
+def parse_camera(document: Any, origin: object) -> Calibration:
+    """Raises ValueError, TypeError or LookupError for a document that is in none of the forms."""
+    if isinstance(document, str | list):
+        return _single(_from_numbers(document), {}, origin)
+    keys = _flattened(document) if isinstance(document, dict) else {}
+    for form in _FORMS:
+        if form.recognises(keys):
+            return form.parse(keys, origin)
+    raise ValueError("it holds no camera" if document else "it is empty")
 
 
 def viewer_metadata_of(raw: Path) -> Path:
@@ -149,14 +171,7 @@ class _OpenCvLoader(yaml.SafeLoader):
 _OpenCvLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _OpenCvLoader.matrix)
 
 
-def _load(path: Path) -> Any:
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        return json.loads(path.read_bytes())
-    if suffix == ".xml":
-        return {node.tag: node.findtext("data", node.text) for node in ElementTree.parse(path).getroot()}
-    if suffix == ".csv" and "fx" in (facts := read_viewer_metadata(path)):
-        return facts
+def _load_yaml(path: Path) -> Any:
     # YAML forbids tabs, which people type, and OpenCV's first line and its "key:value".
     content = re.sub(rb"%YAML[: ]+[\d.]+", b"", path.read_bytes().expandtabs(), count=1)
     content = re.sub(rb"(?m)^( *[A-Za-z][\w.]*:)(?=[-\d.])", rb"\1 ", content)
@@ -164,9 +179,26 @@ def _load(path: Path) -> Any:
     return next(yaml.load_all(content, _OpenCvLoader), None)
 
 
+def _load_xml(path: Path) -> Any:
+    return {node.tag: node.findtext("data", node.text) for node in ElementTree.parse(path).getroot()}
+
+
+def _load_csv(path: Path) -> Any:
+    facts = read_viewer_metadata(path)
+    return facts if "fx" in facts else _load_yaml(path)
+
+
+# Any other file is loaded as YAML, of which plain numbers are a case.
+_LOADERS: dict[str, Callable[[Path], Any]] = {
+    ".json": lambda path: json.loads(path.read_bytes()),
+    ".xml": _load_xml,
+    ".csv": _load_csv,
+}
+
+
 def read_camera(path: Path) -> Calibration:
     try:
-        return parse_camera(_load(path), path)
+        return parse_camera(_LOADERS.get(path.suffix.lower(), _load_yaml)(path), path)
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}") from error
     except (
@@ -174,7 +206,7 @@ def read_camera(path: Path) -> Calibration:
         *(yaml.YAMLError, csv.Error, ElementTree.ParseError),
     ) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{path} cannot be used as a camera ({reason[:300]}); {_FORMS}") from error
+        raise InputError(f"{path} cannot be used as a camera ({reason[:300]}); {_ADVICE}") from error
 
 
 def read_shared_camera(path: Path) -> Calibration:

@@ -1,136 +1,100 @@
-"""Files of numbers that Pillow cannot read, each opened with its own library."""
+"""The table of the formats in which frames and masks are read, and that of those which are not."""
 
-import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.extras import import_extra
-from gpuforest.data.cameras.files import read_viewer_metadata, viewer_metadata_of
-from gpuforest.data.images import UnknownImageError, check_size, decode_pixels, open_image, raw_mode, reading
-
-STACK_EXTENSIONS = (".npy", ".npz", ".h5", ".hdf5", ".mat")
-_HDF5_MAGIC = b"\x89HDF"
-_MATLAB_HDF5_MAGIC = b"MATLAB 7.3"
-_NOT_DEPTH = re.compile(r"dist|disp|range|colou?r|rgb|normal|label|mask|seg", re.IGNORECASE)
-_FAULTS = (RuntimeError, IndexError, KeyError, zipfile.BadZipFile, zlib.error)
+from gpuforest.data.depth.readers import FAULTS, Numbers, Wanted
+from gpuforest.data.images import check_size, reading
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """Which of a file's arrays to take: the one with `name`, or else the one whose name says what it is."""
+class Format(NamedTuple):
+    """`reader` names a function in this package, which takes a path and a `Wanted`, and gives one frame.
 
-    keyword: str  # by which a user names it
-    words: str  # a pattern for the names that say so
-    name: str | None = None
+    If the file `may_be_stack`, it also takes an ExitStack for what it opens, and gives `Numbers`.
+    """
 
-    def among(self, names: list[str], path: Path) -> str:
-        if self.name is not None:
-            choices = [[name for name in names if name == self.name.lstrip("/")]]
-        else:
-            choices = [
-                [name for name in names if re.fullmatch(rf"(.*[/.])?({self.words})s?", name, re.IGNORECASE)],
-                [name for name in names if re.search(self.words, name, re.IGNORECASE)],
-                [name for name in names if len(names) == 1 and not _NOT_DEPTH.search(name)],
-            ]
-        chosen = next(filter(None, choices), [])
-        if len(chosen) == 1:
-            return chosen[0]
-        if not names:
-            raise InputError(f"{path} holds no array of numbers with a height and a width")
-        raise InputError(f"{path} holds {', '.join(names[:20])}; choose one with `{self.keyword}`")
+    reader: str
+    is_container: bool = False  # it may hold anything, so it is a frame only by its name, or by default
+    may_be_stack: bool = False
 
 
-def wanted_depth(name: str | None) -> Wanted:
-    return Wanted("depth_array", "depth", name)
+_IMAGE = Format("readers:read_image")
+_HDF5 = Format("readers:open_hdf5", is_container=True, may_be_stack=True)
+FORMATS = {
+    ".png": _IMAGE,
+    ".tif": _IMAGE,
+    ".tiff": _IMAGE,
+    ".pgm": _IMAGE,
+    ".pfm": Format("readers:read_image", is_container=True),
+    ".exr": Format("readers:read_exr"),
+    ".npy": Format("readers:open_npy", may_be_stack=True),
+    ".npz": Format("readers:open_npz", is_container=True, may_be_stack=True),
+    ".h5": _HDF5,
+    ".hdf5": _HDF5,
+    ".mat": Format("readers:open_matlab", is_container=True, may_be_stack=True),
+    ".pcd": Format("readers:read_pcd", is_container=True),
+    ".raw": Format("readers:read_raw", is_container=True),
+}
+EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if not each.is_container)
+CONTAINER_EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if each.is_container)
+STACK_EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if each.may_be_stack)
+JPEG_EXTENSIONS = ".jpg", ".jpeg"  # which may hold colour, but never depth
+
+_AS_PNG = "as 16-bit PNG files"
+_VIDEO = "a video, whose compression does not keep depth", "export the camera's raw readings " + _AS_PNG
+_CLOUD = "a point cloud or mesh with no rows and columns", "save the depth image, or an organised PCD"
+_PICTURE = "a picture in a format that does not keep depth", "export the raw readings " + _AS_PNG
+# What each is, and how to get depth out of it.
+_UNREAD = {
+    ".mkv": (
+        "a Matroska video, as an Azure Kinect or an Orbbec records",
+        "extract its depth track with: ffmpeg -i FILE.mkv -map 0:1 -vsync 0 depth/%06d.png",
+    ),
+    **dict.fromkeys(
+        (".svo", ".svo2"), ("a ZED recording", f"export its depth {_AS_PNG} with ZED_SVO_Export")
+    ),
+    ".oni": ("an OpenNI recording", f"play it back with OpenNI and save its depth {_AS_PNG}"),
+    ".xef": ("a Kinect Studio recording", f"play it back with the Kinect SDK and save its depth {_AS_PNG}"),
+    ".sens": ("a ScanNet recording", "export its depth images with ScanNet's SensReader"),
+    ".r3d": ("a Record3D recording", "export it from the app as an EXR and JPG sequence"),
+    ".rrf": ("a Royale recording", f"play it back with the Royale SDK and save its depth {_AS_PNG}"),
+    ".zdf": ("a Zivid frame", "export it from Zivid Studio as an organised PCD"),
+    **dict.fromkeys((".mp4", ".avi", ".mov", ".webm"), _VIDEO),
+    **dict.fromkeys((".ply", ".las", ".laz", ".e57", ".obj", ".xyz"), _CLOUD),
+    **dict.fromkeys((".bmp", ".gif", ".webp", ".heic"), _PICTURE),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z"), ("an archive", "unpack it and give its folder")),
+}
+UNREAD_EXTENSIONS = tuple(_UNREAD)
 
 
-def wanted_mask(name: str | None) -> Wanted:
-    return Wanted("mask_array", "label|mask|category_id_segmap", name)
+def refuse_if_unread(path: Path) -> None:
+    if known := _UNREAD.get(path.suffix.lower()):
+        raise InputError(f"{path} is {known[0]}, and is not read; {known[1]}")
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """An array that may still be on disk."""
-
-    shape: tuple[int, ...]
-    take: Callable[[Any], Array]  # reads a frame's number, or `...` for all
-
-    @property
-    def is_one_frame(self) -> bool:
-        return len(self.shape) == 2 or (len(self.shape) == 3 and self.shape[2] in (1, 3, 4))
-
-
-def _is_image(array: Any) -> bool:
-    return (
-        len(getattr(array, "shape", None) or ()) >= 2
-        and min(array.shape[:2]) > 0
-        and array.size > 1
-        and array.dtype.kind in "biuf"
-    )
-
-
-def _choose(arrays: Mapping[str, Any], wanted: Wanted, path: Path) -> Any:
-    return arrays[wanted.among([name for name, array in arrays.items() if _is_image(array)], path)]
-
-
-def _plain(array: Any) -> Numbers:
-    return Numbers(array.shape, lambda which: np.array(array[which]))
-
-
-def _from_matlab(array: Any, is_reversed: bool) -> Numbers:
-    """MATLAB stacks frames along the last axis, and its HDF5 files list the axes in reverse."""
-    shape = array.shape[::-1] if is_reversed else array.shape
-    if len(shape) == 3 and shape[2] not in (1, 3):
-        frame = (lambda i: array[i].T) if is_reversed else (lambda i: array[:, :, i])
-        return Numbers((shape[2], *shape[:2]), lambda i: np.ascontiguousarray(frame(i)))
-    return Numbers(shape, lambda which: np.ascontiguousarray(array[...].T if is_reversed else array)[which])
-
-
-def _hdf5_arrays(path: Path, stack: ExitStack) -> dict[str, Any]:
-    file = stack.enter_context(import_extra("h5py", "formats", f"reading {path}").File(path, "r"))
-    arrays: dict[str, Any] = {}
-    file.visititems(arrays.__setitem__)
-    return {name: array for name, array in arrays.items() if not name.startswith("#")}  # MATLAB's own
+@cache
+def _function(name: str) -> Any:
+    return resolve_name(f"{__package__}.{name}")
 
 
 @contextmanager
 def open_numbers(path: Path, wanted: Wanted) -> Iterator[Numbers]:
     """The wanted array of a file with one of STACK_EXTENSIONS. Read it inside the block."""
-    suffix = path.suffix.lower()
-    with reading(path, *_FAULTS), ExitStack() as stack:
-        if suffix == ".npy":
-            # Mapping the file afresh for each frame lets go of the pages of earlier ones.
-            mapped = partial(np.lib.format.open_memmap, path, mode="r")
-            yield Numbers(mapped().shape, lambda which: np.array(mapped()[which]))
-            return
-        file = stack.enter_context(path.open("rb"))
-        if suffix == ".npz":
-            archive = stack.enter_context(np.lib.npyio.NpzFile(file))
-            yield _plain(archive[wanted.among(archive.files, path)])
-        elif suffix != ".mat" or (start := file.read(16)).startswith(_HDF5_MAGIC):
-            yield _plain(_choose(_hdf5_arrays(path, stack), wanted, path))
-        elif start.startswith(_MATLAB_HDF5_MAGIC):
-            yield _from_matlab(_choose(_hdf5_arrays(path, stack), wanted, path), is_reversed=True)
-        else:
-            from scipy.io import matlab
-
-            with reading(path, matlab.MatReadError):
-                arrays = matlab.loadmat(path)
-            yield _from_matlab(_choose(arrays, wanted, path), is_reversed=False)
+    with reading(path, *FAULTS), ExitStack() as stack:
+        yield _function(FORMATS[path.suffix.lower()].reader)(path, wanted, stack)
 
 
-def read_array(path: Path, wanted: Wanted) -> Array:
-    """One frame, (H, W) or (H, W, components), from a file with one of STACK_EXTENSIONS."""
+def read_numbers(path: Path, wanted: Wanted) -> Array:
+    """One frame's stored numbers, (H, W) or (H, W, components). Any other suffix is taken for an image's."""
+    form = FORMATS.get(path.suffix.lower(), _IMAGE)
+    if not form.may_be_stack:
+        return _function(form.reader)(path, wanted)
     with open_numbers(path, wanted) as numbers:
         shape = numbers.shape
         is_stack_of_one = len(shape) > 2 and shape[0] == 1 and not numbers.is_one_frame
@@ -141,125 +105,3 @@ def read_array(path: Path, wanted: Wanted) -> Array:
             )
         check_size(shape[is_stack_of_one:][:2], path)
         return numbers.take(0 if is_stack_of_one else ...)
-
-
-def _read_exr(path: Path, wanted: Wanted) -> Array:
-    """(H, W, channels): the layer or channel that is depth, less any alpha."""
-    exr = import_extra("OpenEXR", "exr", f"reading {path}")
-    with reading(path, *_FAULTS):
-        path.open("rb").close()  # OpenEXR gives the same error for every failure
-        for part in exr.File(str(path), header_only=True).parts:
-            low, high = part.header["dataWindow"]
-            check_size((int(high[1]) - int(low[1]) + 1, int(high[0]) - int(low[0]) + 1), path)
-        parts = exr.File(str(path), separate_channels=True).parts
-        if not parts:
-            raise ValueError("it holds no pixels")
-        layers: dict[str, dict[str, Array]] = {}
-        for part in parts:
-            for name, channel in part.channels.items():
-                layer, _, component = name.rpartition(".")
-                layers.setdefault(layer or part.name(), {})[component] = channel.pixels
-    # A channel stands alone if it is named, or is a Z that is not part of a vector.
-    says_depth = any("depth" in layer.lower() for layer in layers)
-    for layer, channels in list(layers.items()):
-        for component, pixels in channels.items():
-            name = f"{layer}.{component}".lstrip(".")
-            is_z = (
-                component.upper() == "Z"
-                and "X" not in channels
-                and not (says_depth or "mist" in layer.lower())
-            )
-            if name == wanted.name or "depth" in component.lower():
-                layers[name] = {component: pixels}
-            elif is_z and wanted.name is None:
-                layers[f"{layer}.depth"] = {component: pixels}
-    is_plain = len(layers) == 1 and wanted.name is None
-    channels = next(iter(layers.values())) if is_plain else layers[wanted.among(sorted(layers), path)]
-    names = [name for name in sorted(channels) if name.upper() != "A"] or list(channels)
-    return np.stack([channels[name] for name in names], axis=2)
-
-
-def _read_pcd(path: Path, wanted: Wanted) -> Array:
-    """(H, W, 3) points, or (H, W) for another field."""
-    pypcd4 = import_extra("pypcd4", "formats", f"reading {path}")
-    with reading(path, *_FAULTS):
-        cloud = pypcd4.PointCloud.from_path(path)
-        shape = cloud.metadata.height, cloud.metadata.width
-        if shape[0] == 1:
-            raise InputError(
-                f"{path} is a list of points with no rows and columns; save the organised cloud, with NaN "
-                "for missing points, or its depth image"
-            )
-        check_size(shape, path)
-        if wanted == wanted_depth(None):
-            return np.stack([cloud.pc_data[axis] for axis in "xyz"], axis=1).reshape(*shape, 3)
-        return np.array(cloud.pc_data[wanted.among(list(cloud.fields), path)]).reshape(shape)
-
-
-def _read_raw(path: Path, _: Wanted) -> Array:
-    """A snapshot by RealSense Viewer, whose size is in the CSV file beside it."""
-    metadata = viewer_metadata_of(path)
-    if not metadata.is_file():
-        raise InputError(
-            f"{path} does not say its size; put RealSense Viewer's {metadata.name} beside it, or pipe it "
-            "to stdin with `size`"
-        )
-    with reading(metadata, KeyError):
-        facts = read_viewer_metadata(metadata)
-        shape = int(facts["height"]), int(facts["width"])
-        if facts["format"].upper() != "Z16":
-            raise InputError(f"{metadata} says that {path.name} is {facts['format']}, and depth is Z16")
-    check_size(shape, path)
-    with reading(path):
-        return np.fromfile(path, "<u2", shape[0] * shape[1] + 1).reshape(shape)
-
-
-def _read_tiff(path: Path) -> Array:
-    tifffile = import_extra("tifffile", "formats", f"reading {path}")
-    with reading(path, *_FAULTS), tifffile.TiffFile(path) as file:
-        if len(file.pages) > 1:
-            raise InputError(f"{path} holds several frames; save each as a file of its own")
-        page = file.pages.first
-        check_size((page.imagelength, page.imagewidth), path)
-        pixels = page.asarray()
-        return np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else np.asarray(pixels)
-
-
-def _is_misread_by_pillow(image: Any) -> bool:
-    """It keeps 8 bits of a 16-bit colour, and swaps the wide numbers of a compressed big-endian TIFF."""
-    if image.mode.startswith("I;16") or image.mode in ("L", "P") or image.format not in ("PNG", "TIFF"):
-        return False
-    if image.format == "TIFF" and image.mode in ("I", "F"):
-        return bool(image.tag_v2.prefix == b"MM" and image.tile[0].codec_name == "libtiff")
-    return ";16" in raw_mode(image) or (image.format == "TIFF" and max(image.tag_v2.get(258, (8,))) > 8)
-
-
-def _read_wide(path: Path, image_format: str | None) -> Array:
-    """The numbers of a PNG or TIFF that Pillow cannot open, or would misread."""
-    if image_format != "PNG":
-        return _read_tiff(path)
-    imagecodecs = import_extra("imagecodecs", "formats", f"reading the 16-bit channels of {path}")
-    with reading(path, *_FAULTS):
-        return np.asarray(imagecodecs.png_decode(path.read_bytes()))
-
-
-_READERS: dict[str, Callable[[Path, Wanted], Array]] = {
-    **dict.fromkeys(STACK_EXTENSIONS, read_array),
-    **{".exr": _read_exr, ".pcd": _read_pcd, ".raw": _read_raw},
-}
-
-
-def read_numbers(path: Path, wanted: Wanted, from_image: Callable[[Any], Array] = decode_pixels) -> Array:
-    """One frame's stored numbers, (H, W) or (H, W, components). `from_image` decodes what Pillow can."""
-    suffix = path.suffix.lower()
-    if suffix in _READERS:
-        return _READERS[suffix](path, wanted)
-    try:
-        with open_image(path) as image:
-            if not _is_misread_by_pillow(image):
-                return from_image(image)
-    except UnknownImageError:
-        if suffix not in (".tif", ".tiff"):
-            raise
-        return _read_tiff(path)
-    return _read_wide(path, image.format)

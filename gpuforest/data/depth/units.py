@@ -14,7 +14,8 @@ from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
 from gpuforest.data.depth.checks import check_looks_like_depth
-from gpuforest.data.depth.formats import read_numbers, wanted_depth
+from gpuforest.data.depth.formats import read_numbers
+from gpuforest.data.depth.readers import wanted_depth
 from gpuforest.data.images import decode_pixels, picture_of_depth
 
 MILLIMETRE = 0.001
@@ -50,7 +51,7 @@ def read_depth(
         pixels = decode_pixels(image)
         return pixels.astype(np.uint16) if image.format == "PPM" and image.mode == "I" else pixels
 
-    stored = read_numbers(path, wanted_depth(array), from_image)
+    stored = read_numbers(path, wanted_depth(array, from_image))
     if stored.dtype.itemsize == 1 and not (encoding == "nyu-hand" and stored.ndim == 3):
         is_packed = stored.ndim == 3 and stored.shape[2] >= 3 and not stored[:, :, 0].any()
         hint = ". With no red, it may be as NYU Hand's, for which give `depth_encoding='nyu-hand'`"

@@ -13,13 +13,12 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.cameras.files import parse_camera, read_camera, read_shared_camera
 from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
+from gpuforest.data.depth.formats import EXTENSIONS
 from gpuforest.data.depth.units import ENCODINGS, read_depth
-from gpuforest.data.file_names import MASK_FOLDERS, normalised
-from gpuforest.data.images import EXTENSIONS
+from gpuforest.data.layouts.class_lists import LABELMAP_NAME, places_above, read_labelmap
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.masks import labelmap
-from gpuforest.data.masks.class_lists import places_above
-from gpuforest.data.masks.classes import Declared, parse_colour, whole_number_in
+from gpuforest.data.layouts.names import MASK_FOLDERS, normalised
+from gpuforest.data.masks.classes import Declared, check_distinct, parse_colour, whole_number_in
 
 FILE_NAME = "dataset.json"
 Content = TypeVar("Content")
@@ -193,13 +192,6 @@ def _declared(entry: Any) -> Declared:
     return Declared(str(fields["name"]), value, colour)
 
 
-def check_distinct(classes: tuple[Declared, ...]) -> None:
-    for attribute in ("name", "value", "colour"):
-        given = [getattr(entry, attribute) for entry in classes if getattr(entry, attribute) is not None]
-        if len(set(given)) < len(given):
-            raise InputError(f"two classes have the {attribute} {max(given, key=given.count)!r}")
-
-
 def with_classes(description: Description, classes: tuple[Declared, ...]) -> Description:
     check_distinct(classes)
     names = [entry.name for entry in classes]
@@ -295,13 +287,11 @@ def _description_below(folder: Path) -> Description:
 
 def _with_labelmap(description: Description, folder: Path) -> Description:
     masks = [inner for inner in sorted(folder.glob("*/")) if inner.name.lower() in MASK_FOLDERS]
-    near = [
-        path for place in (*masks, *places_above(folder)) if (path := place / labelmap.FILE_NAME).is_file()
-    ]
-    paths = near[:1] or _in_every_subfolder(folder, labelmap.FILE_NAME)
+    near = [path for place in (*masks, *places_above(folder)) if (path := place / LABELMAP_NAME).is_file()]
+    paths = near[:1] or _in_every_subfolder(folder, LABELMAP_NAME)
     if not paths:
         return description
-    classes = _agreed({path: labelmap.read_labelmap(path) for path in paths})
+    classes = _agreed({path: read_labelmap(path) for path in paths})
     try:
         return with_classes(description, classes)
     except InputError as error:

@@ -15,10 +15,12 @@ from gpuforest.core.families import COLOUR, DEPTH, INFRARED
 from gpuforest.core.provenance import is_result
 from gpuforest.core.tables import some_of
 from gpuforest.data.cameras.files import BOP_FILE_NAME, viewer_metadata_of
-from gpuforest.data.depth.unsupported import refuse_if_unread
-from gpuforest.data.file_names import (
+from gpuforest.data.depth.formats import CONTAINER_EXTENSIONS, EXTENSIONS, JPEG_EXTENSIONS, refuse_if_unread
+from gpuforest.data.images import is_picture, picture_of_depth
+from gpuforest.data.layouts.names import (
     CHANNEL_FOLDERS,
     DEPTH_FOLDERS,
+    LAYOUTS,
     MASK,
     OBJECTS,
     File,
@@ -26,18 +28,11 @@ from gpuforest.data.file_names import (
     Named,
     Sureness,
     list_files,
+    normalised,
     owner_of,
+    pattern_advice,
     read_name,
 )
-from gpuforest.data.file_names import normalised as normalised
-from gpuforest.data.images import (
-    CONTAINER_EXTENSIONS,
-    EXTENSIONS,
-    JPEG_EXTENSIONS,
-    is_picture,
-    picture_of_depth,
-)
-from gpuforest.data.layouts.unpaired import LAYOUTS, pattern_advice
 from gpuforest.data.masks.annotations import Annotation
 
 SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames

@@ -1,5 +1,7 @@
-"""A folder's frames with their masks in whatever form, and the classes that the tool's own files name."""
+"""A folder's masks in whatever form, with the classes that its tool names, or saying why none pair."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,15 +9,34 @@ from itertools import count
 from pathlib import Path
 
 from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH
 from gpuforest.core.provenance import is_result
-from gpuforest.data.file_names import File, list_files, read_name
+from gpuforest.core.tables import some_of
+from gpuforest.data.depth.formats import CONTAINER_EXTENSIONS, EXTENSIONS
+from gpuforest.data.layouts.class_lists import IGNORED_NAME, ClassList, ClassLists
 from gpuforest.data.layouts.description import FILE_NAME, Description, with_classes
+from gpuforest.data.layouts.exports import DOCUMENT_EXTENSIONS, find_annotations
 from gpuforest.data.layouts.folders import FrameFiles, by_pattern, find_frames
+from gpuforest.data.layouts.names import (
+    LABEL_STUDIO_PIECE,
+    LAYOUTS,
+    MASK,
+    OBJECTS,
+    PIECE,
+    File,
+    Sureness,
+    list_files,
+    owner_of,
+    pattern_advice,
+    read_name,
+)
 from gpuforest.data.masks.annotations import UNPAINTED, Annotation, draw_renumbered
-from gpuforest.data.masks.class_lists import IGNORED_NAME, ClassList, ClassLists
 from gpuforest.data.masks.classes import Declared, is_background
-from gpuforest.data.masks.exports import DOCUMENT_EXTENSIONS, find_annotations
 from gpuforest.data.masks.stored import UNLABELLED
+
+_KNOWN_FILES = ("dataset.json", "simulation.json", "scene_camera.json", "joints.csv")
+_OBJECT_EXTENSIONS = (".png", ".tif", ".tiff", ".npy")
+_OBJECT_LAYOUTS = "name them X_objects.png, put them in a folder named objects, or give `object_masks`"
 
 
 def find_labelled_frames(
@@ -137,3 +158,70 @@ def _numbered(
         values |= dict.fromkeys((UNPAINTED, *filter(is_background, names)), values[background])
     described = replace(description, classes=tuple(classes), names_from=str(annotations[0].files[0]))
     return described, values | {IGNORED_NAME: UNLABELLED}
+
+
+def _other_files(folder: Path, origins: Sequence[Path]) -> tuple[list[File], list[File]]:
+    """The frames at these paths, and the folder's files that are not known to be anything else."""
+    frames = [File.at(*path.relative_to(folder).parts) for path in origins]
+    others = []
+    for each in map(read_name, sorted(set(list_files(folder)) - set(frames))):
+        may_be_mask = each.role in (MASK, PIECE) or (each.role == DEPTH and each.sureness > Sureness.PREFIX)
+        if may_be_mask and each.file.parts[-1] not in _KNOWN_FILES:
+            others.append(each.file)
+    return frames, others
+
+
+def _listed(files: Sequence[File]) -> str:
+    forms = Counter(re.sub(r"\d+", "*", str(file)) for file in files)
+    return some_of([f"{form} ({count:,})" for form, count in forms.most_common()], 4)
+
+
+def _advice(frames: Sequence[File], others: Sequence[File]) -> str | None:
+    images = [file for file in others if file.ends_with(EXTENSIONS)]
+    if any(LABEL_STUDIO_PIECE.fullmatch(file.stem) for file in images):
+        return (
+            "Label Studio names its masks by task number, so also export the project as JSON, which says "
+            "each task's image, and put that file in this folder"
+        )
+    if any(read_name(file).role == PIECE for file in images):
+        return "BOP's masks are read from mask_visib, with the scene_gt.json that gives each one's class"
+    if advice := pattern_advice(frames, images):
+        return advice
+    if any(file.ends_with((".json", ".xml")) for file in others):
+        return "outlines are read from COCO, labelme and YOLO files that use the frames' names"
+    return None
+
+
+def note_on_unpaired(folder: Path, origins: Sequence[Path]) -> str | None:
+    """For a folder whose frames, at these paths, all lack a mask: how to use any files that may be masks."""
+    frames, others = _other_files(folder, origins)
+    advice = _advice(frames, others)
+    return advice and f"No frame has a mask, but there is {_listed(others)}; {advice}"
+
+
+def no_masks(folder: Path, origins: Sequence[Path]) -> InputError:
+    frames, others = _other_files(folder, origins)
+    found = f". It also holds {_listed(others)}" if others else ""
+    advice = _advice(frames, others) or LAYOUTS
+    if any(file.ends_with(CONTAINER_EXTENSIONS) for file in frames):
+        advice += ". If each file holds its own mask, name that with `mask_array`"
+    return InputError(f"{folder} holds {len(frames):,} depth frames but no masks{found}; {advice}")
+
+
+def find_object_masks(folder: Path, names: Sequence[str], elsewhere: Path | None = None) -> dict[str, Path]:
+    """The object mask of each of these frames that has one: in their own folder, or else all `elsewhere`.
+
+    Objects that gpuforest itself wrote among the frames are no truth, and are passed over.
+    """
+    root = elsewhere or folder
+    named = [read_name(file) for file in list_files(root) if file.ends_with(_OBJECT_EXTENSIONS)]
+    found = {each.key: each.file.below(root) for each in named if elsewhere and each.role != OBJECTS}
+    for each in named:
+        if each.role == OBJECTS and (elsewhere or not is_result(each.file.below(root))):
+            found[owner_of(each)] = each.file.below(root)
+    keys = {name: read_name(File.at(*f"{name}.png".split("/"))).key for name in names}
+    return {name: found[key] for name, key in keys.items() if key in found}
+
+
+def no_object_masks(folder: Path, example: str) -> InputError:
+    return InputError(f"{folder} holds no object mask for any frame, such as {example}; {_OBJECT_LAYOUTS}")

@@ -288,3 +288,10 @@ class Classes:
     def describe_renumbering(self) -> str | None:
         moved = [f"{member.code} → {member.value}" for member in self if member.code != member.value]
         return f"Labels use these values for what the masks hold: {', '.join(moved)}" if moved else None
+
+
+def check_distinct(classes: Sequence[Declared]) -> None:
+    for attribute in ("name", "value", "colour"):
+        given = [getattr(entry, attribute) for entry in classes if getattr(entry, attribute) is not None]
+        if len(set(given)) < len(given):
+            raise InputError(f"two classes have the {attribute} {max(given, key=given.count)!r}")

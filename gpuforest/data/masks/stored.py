@@ -13,7 +13,8 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_CLASSES, NO_LABEL
-from gpuforest.data.depth.formats import read_numbers, wanted_mask
+from gpuforest.data.depth.formats import read_numbers
+from gpuforest.data.depth.readers import wanted_mask
 from gpuforest.data.images import decode_pixels, raw_mode
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
@@ -118,7 +119,7 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
             palette.extend(image.getpalette())
         return stored
 
-    stored = read_numbers(path, wanted_mask(array), from_image)
+    stored = read_numbers(path, wanted_mask(array, from_image))
     if stored.ndim == 3 and (stored.shape[2] == 2 or stored.dtype == np.uint16):
         stored = _from_channels(stored, path)
     return stored, palette
@@ -204,3 +205,21 @@ def read_region(path: Path) -> Array:
     if not (stored > 0).any():
         raise InputError(f"{path} is blank; paint the region to label in white, on black")
     return np.asarray(stored > 0)
+
+
+def read_object_mask(path: Path, shape: tuple[int, ...]) -> Array:
+    """(H, W) numbers from 1, with 0 where the file holds 0, black or transparency."""
+    stored = read_mask(path)[0]
+    if stored.ndim == 3 and stored.shape[2] == 1:
+        stored = stored[:, :, 0]
+    if stored.ndim == 3 and stored.shape[2] in (3, 4) and stored.dtype == np.uint8:
+        stored = pack_colours(stored)
+    if stored.shape != shape or stored.dtype.kind not in "biuf":
+        raise InputError(
+            f"{path} has type {stored.dtype} and shape {stored.shape}, but its frame has shape {shape}; "
+            "an object mask holds a number or a colour for each pixel"
+        )
+    is_object = stored > 0
+    numbers = np.zeros(shape, np.intp)
+    numbers[is_object] = 1 + np.unique(stored[is_object], return_inverse=True)[1]
+    return numbers

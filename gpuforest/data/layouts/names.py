@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,6 +15,9 @@ MASK = "mask"
 PIECE = "piece"  # one object's or one class's part of a mask
 OBJECTS = "objects"  # a number for each object or person, if there is a frame for it to belong to
 PICTURE = "picture"  # for people to look at
+
+LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
+_MOST_TRIED = 20  # frames, in a search for patterns that would pair them
 
 _NAMED_DEPTH_FOLDERS = ("depth", "depths")
 DEPTH_FOLDERS = (*_NAMED_DEPTH_FOLDERS, "images", "image", "img_dir")
@@ -194,3 +197,25 @@ class KeyFinder:
         near = {other: set(other.split("/")[:-1]) for other in self._by_stem.get(self._plain_stem(key), ())}
         fitting = [other for other, own in near.items() if own <= folders or folders <= own]
         return fitting[0] if len(fitting) == 1 else None
+
+
+def _with_star(file: File, shared: str) -> str | None:
+    """The file's path with a star for the shared text, if that is in it as whole words or numbers."""
+    before = r"(?<!\d)" if shared[0].isdigit() else r"(?<![a-zA-Z])"
+    after = r"(?!\d)" if shared[-1].isdigit() else r"(?![a-zA-Z])"
+    path, _, extension = str(file).rpartition(".")
+    pattern, count = re.subn(f"(.*){before}{re.escape(shared)}{after}", r"\1*", path, count=1)
+    return f"{pattern}.{extension}" if count else None
+
+
+def pattern_advice(depth: Sequence[File], masks: Sequence[File]) -> str | None:
+    """The patterns that would pair some of these, if any name has a part in common with another."""
+    for frame in depth[:_MOST_TRIED]:
+        numbers = sorted(re.findall(r"\d+", frame.stem), key=len, reverse=True)
+        for shared in filter(None, (read_name(frame).key.rpartition("/")[2], *numbers[:1])):
+            for mask in masks:
+                patterns = _with_star(frame, shared), _with_star(mask, shared)
+                if all(patterns):
+                    options = "`depth_files={!r}` and `mask_files={!r}`".format(*patterns)
+                    return f"to pair {frame} with {mask}, give {options}"
+    return None

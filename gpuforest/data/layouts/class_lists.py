@@ -11,15 +11,17 @@ from typing import Any
 
 import yaml
 
-from gpuforest.core.errors import InputWarning
-from gpuforest.data.file_names import DEPTH_FOLDERS
-from gpuforest.data.masks.classes import Declared, parse_colour, whole_number_in
+from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.layouts.names import DEPTH_FOLDERS
+from gpuforest.data.masks.classes import Declared, check_distinct, parse_colour, whole_number_in
 
 FILE_NAMES = (
     *("label_names.txt", "class_names.txt", "classes.txt", "labels.txt", "obj.names", "label_colors.txt"),
     *("_classes.csv", "classes.csv", "class_dict.csv", "data.yaml", "dataset.yaml", "id2label.json"),
 )
+LABELMAP_NAME = "labelmap.txt"
 IGNORED_NAME = "__ignore__"  # labelme's
+_LABELMAP_LINE = re.compile(r"(.+?)\s*:\s*(\d+\s*,\s*\d+\s*,\s*\d+)\s*(:.*)?")
 _HEADINGS = {"name", "class", "class_name", "class name", "class_names", "label"}
 
 
@@ -95,10 +97,7 @@ def _read(path: Path) -> tuple[Declared, ...]:
         classes = _from_document(json.loads(path.read_bytes()))
     else:
         classes = _from_lines(path.read_text(encoding="utf-8-sig"))
-    for attribute in ("name", "value", "colour"):
-        given = [getattr(entry, attribute) for entry in classes if getattr(entry, attribute) is not None]
-        if len(set(given)) < len(given):
-            raise ValueError(f"two classes have the {attribute} {max(given, key=given.count)!r}")
+    check_distinct(classes)
     if not classes:
         raise ValueError("it names no class")
     return tuple(classes)
@@ -140,3 +139,26 @@ class ClassLists:
                 reason = f"it has no {reason}" if isinstance(error, KeyError) else reason[:200]
                 warnings.warn(f"{path} is not used for class names: {reason}", InputWarning, stacklevel=2)
         return None
+
+
+def read_labelmap(path: Path) -> tuple[Declared, ...]:
+    """CVAT names the colours of its masks, with a line `name:R,G,B::` for each class."""
+    try:
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it again as that") from error
+    classes = []
+    for number, line in enumerate(lines, 1):
+        if not line or line.startswith("#"):
+            continue
+        try:
+            if not (found := _LABELMAP_LINE.fullmatch(line)):
+                raise ValueError(line)
+            classes.append(Declared(found[1], None, parse_colour(found[2])))
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number}: found {line!r}; write name:R,G,B:: with numbers up to 255"
+            ) from None
+    if not classes:
+        raise InputError(f"{path} names no class; write a line name:R,G,B:: for each, or remove it")
+    return tuple(classes)

@@ -3,44 +3,87 @@
 import json
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.file_names import BOP_PIECE, LABEL_STUDIO_PIECE, MASK_FOLDERS, File, KeyFinder, read_name
 from gpuforest.data.images import reading
+from gpuforest.data.layouts.class_lists import ClassList, ClassLists
+from gpuforest.data.layouts.names import (
+    BOP_PIECE,
+    LABEL_STUDIO_PIECE,
+    MASK_FOLDERS,
+    File,
+    KeyFinder,
+    read_name,
+)
 from gpuforest.data.masks.annotations import Annotation, draw_coco, draw_labelme, draw_pieces, draw_yolo
-from gpuforest.data.masks.class_lists import ClassLists
 from gpuforest.data.masks.classes import whole_number_in
 
-DOCUMENT_EXTENSIONS = (".json", ".txt")
 _BOP_TRUTH = "scene_gt.json"
 _BOXES_ONLY = "which do not say what each pixel is; export polygons or masks"
 
 Found: TypeAlias = Iterator[tuple[File, Annotation]]  # each with the image that it was made on
 
 
-def _labelme(folder: Path, file: File, document: dict[str, Any], lists: ClassLists) -> Found:
-    path = file.below(folder)
-    entries = document["shapes"]
-    listed = lists.nearest(path.parent)
+@dataclass(frozen=True)
+class Export:
+    """A file that an annotation tool may have written, and what lies around it."""
+
+    folder: Path  # the dataset's
+    file: File
+    files: Sequence[File]  # all in the folder
+    lists: ClassLists
+    find_key: KeyFinder
+    is_chosen: bool  # by the user's pattern
+
+    @cached_property
+    def path(self) -> Path:
+        return self.file.below(self.folder)
+
+    @property
+    def class_list(self) -> ClassList | None:
+        return self.lists.nearest(self.path.parent)
+
+    @property
+    def names_a_frame(self) -> bool:
+        return self.find_key(read_name(self.file).key) is not None
+
+    @cached_property
+    def document(self) -> Any:
+        """Its JSON, or None."""
+        try:
+            return json.loads(self.path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            warnings.warn(f"{self.path} is not used, as it is not JSON: {error}", InputWarning, stacklevel=2)
+            return None
+
+    def has_keys(self, *keys: str) -> bool:
+        return isinstance(self.document, dict) and self.document.keys() >= set(keys)
+
+
+def _labelme(export: Export) -> Found:
+    path = export.path
+    entries = export.document["shapes"]
+    listed = export.class_list
     numbers: dict[str, int | None] = dict.fromkeys(str(entry["label"]).strip() for entry in entries)
     numbers |= listed.numbers if listed else {}
-    height, width = document.get("imageHeight"), document.get("imageWidth")
+    height, width = export.document.get("imageHeight"), export.document.get("imageWidth")
     draw = partial(draw_labelme, path, entries, (int(height), int(width)) if height and width else None)
-    yield file, Annotation((path,), numbers, draw, "_background_")
+    yield export.file, Annotation((path,), numbers, draw, "_background_")
 
 
-def _coco(folder: Path, file: File, document: dict[str, Any]) -> Found:
+def _coco(export: Export) -> Found:
     """An image with no annotation is left out, as tools also list those that no one has looked at yet."""
-    path = file.below(folder)
-    names = {category["id"]: str(category["name"]).strip() for category in document["categories"]}
+    path = export.path
+    names = {category["id"]: str(category["name"]).strip() for category in export.document["categories"]}
     outlines: dict[Any, list[tuple[str, Any]]] = {}
     numbers = {}
-    for entry in document["annotations"]:
+    for entry in export.document["annotations"]:
         if "segments_info" in entry:
             raise InputError(f"{path} is COCO's panoptic form, which is not read; export instances or masks")
         if not entry.get("segmentation"):
@@ -50,17 +93,17 @@ def _coco(folder: Path, file: File, document: dict[str, Any]) -> Found:
         name = names[entry["category_id"]]
         numbers[name] = int(entry["category_id"])
         outlines.setdefault(entry["image_id"], []).append((name, entry["segmentation"]))
-    for image in document["images"]:
+    for image in export.document["images"]:
         if image["id"] in outlines:
             shape = int(image["height"]), int(image["width"])
             steps = [step for step in re.split(r"[/\\]", image["file_name"]) if step not in ("", ".", "..")]
             draw = partial(draw_coco, path, outlines[image["id"]], shape)
-            yield File.at(*file.folders, *steps), Annotation((path,), numbers, draw)
+            yield File.at(*export.file.folders, *steps), Annotation((path,), numbers, draw)
 
 
-def _yolo(folder: Path, file: File, lists: ClassLists) -> Found:
-    path = file.below(folder)
-    listed = lists.nearest(path.parent)
+def _yolo(export: Export) -> Found:
+    path = export.path
+    listed = export.class_list
     numbers = listed.numbers if listed else {}
     names = {number: name for name, number in numbers.items()}
     outlines = []
@@ -81,33 +124,33 @@ def _yolo(folder: Path, file: File, lists: ClassLists) -> Found:
         numbers[name] = number
         outlines.append((name, xy[: len(xy) // 2 * 2]))  # a prediction ends with its confidence
     files = (path, listed.path) if listed else (path,)
-    yield file, Annotation(files, numbers, partial(draw_yolo, path, outlines))
+    yield export.file, Annotation(files, numbers, partial(draw_yolo, path, outlines))
 
 
-def _bop(folder: Path, file: File, document: dict[str, Any], files: Sequence[File]) -> Found:
-    path = file.below(folder)
+def _bop(export: Export) -> Found:
+    path = export.path
     pieces: dict[str, list[tuple[str, Path]]] = {}
-    for each in files:
-        if each.folders == (*file.folders, "mask_visib") and (found := BOP_PIECE.fullmatch(each.stem)):
-            entry = document[str(int(found[1]))][int(found[2])]
-            pieces.setdefault(found[1], []).append((str(entry["obj_id"]), each.below(folder)))
+    for each in export.files:
+        if each.folders == (*export.file.folders, "mask_visib") and (found := BOP_PIECE.fullmatch(each.stem)):
+            entry = export.document[str(int(found[1]))][int(found[2])]
+            pieces.setdefault(found[1], []).append((str(entry["obj_id"]), each.below(export.folder)))
     for frame, own in pieces.items():
-        if len(own) < len(document[str(int(frame))]):
+        if len(own) < len(export.document[str(int(frame))]):
             raise InputError(f"{path} lists more objects in frame {frame} than mask_visib has masks for")
         numbers = {name: int(name) for name, _ in own}
         annotation = Annotation((path, *(piece for _, piece in own)), numbers, partial(draw_pieces, own))
-        yield File.at(*file.folders, frame), annotation
+        yield File.at(*export.file.folders, frame), annotation
 
 
-def _label_studio(folder: Path, file: File, tasks: list[dict[str, Any]], files: Sequence[File]) -> Found:
+def _label_studio(export: Export) -> Found:
     """The tasks say which image is whose. Each task's newest masks come from the PNG export."""
-    path = file.below(folder)
+    path = export.path
     by_task: dict[int, dict[int, list[tuple[str, Path]]]] = {}
-    for each in files:
+    for each in export.files:
         if each.ends_with((".png", ".npy")) and (found := LABEL_STUDIO_PIECE.fullmatch(each.stem)):
             versions = by_task.setdefault(int(found[1]), {})
-            versions.setdefault(int(found[2]), []).append((found[3], each.below(folder)))
-    for task in (task for task in tasks if task["id"] in by_task):
+            versions.setdefault(int(found[2]), []).append((found[3], each.below(export.folder)))
+    for task in (task for task in export.document if task["id"] in by_task):
         # A file's name has hyphens between its author, tag and label, and any of those may have more.
         results = (result for each in task.get("annotations", ()) for result in each.get("result", ()))
         labels = sorted({n for result in results for n in result["value"].get("brushlabels", ())}, key=len)
@@ -123,24 +166,32 @@ def _label_studio(folder: Path, file: File, tasks: list[dict[str, Any]], files: 
         yield File.at(re.split(r"[/\\=]", unquote(address))[-1]), annotation
 
 
-def _from_json(folder: Path, file: File, files: Sequence[File], lists: ClassLists) -> Found:
-    try:
-        document = json.loads(file.below(folder).read_bytes())
-    except (ValueError, RecursionError) as error:
-        warnings.warn(
-            f"{file.below(folder)} is not used, as it is not JSON: {error}", InputWarning, stacklevel=2
-        )
-        return
-    if isinstance(document, list):
-        if document and all(isinstance(task, dict) and "id" in task for task in document):
-            yield from _label_studio(folder, file, document, files)
-    elif isinstance(document, dict):
-        if file.parts[-1] == _BOP_TRUTH:
-            yield from _bop(folder, file, document, files)
-        elif "shapes" in document:
-            yield from _labelme(folder, file, document, lists)
-        elif document.keys() >= {"images", "annotations", "categories"}:
-            yield from _coco(folder, file, document)
+def _is_yolo(export: Export) -> bool:
+    """Any text may lie beside a frame, so it must be chosen, in a folder of labels, or near a class list."""
+    in_labels = any(name.lower() in MASK_FOLDERS for name in export.file.folders)
+    return export.names_a_frame and bool(export.is_chosen or in_labels or export.class_list)
+
+
+def _is_label_studio(export: Export) -> bool:
+    tasks = export.document
+    return isinstance(tasks, list) and all(isinstance(task, dict) and "id" in task for task in tasks)
+
+
+class _Format(NamedTuple):
+    suffix: str
+    recognises: Callable[[Export], bool]
+    find: Callable[[Export], Found]
+
+
+# A file is read as the first that recognises it.
+_FORMATS = (
+    _Format(".json", _is_label_studio, _label_studio),
+    _Format(".json", lambda export: export.has_keys() and export.path.name == _BOP_TRUTH, _bop),
+    _Format(".json", lambda export: export.has_keys("shapes"), _labelme),
+    _Format(".json", lambda export: export.has_keys("images", "annotations", "categories"), _coco),
+    _Format(".txt", _is_yolo, _yolo),
+)
+DOCUMENT_EXTENSIONS = tuple({each.suffix: None for each in _FORMATS})
 
 
 def find_annotations(
@@ -150,10 +201,7 @@ def find_annotations(
     frame_keys: Sequence[str],
     are_chosen: bool,
 ) -> dict[str, Annotation]:
-    """The annotation of each frame that has one in these `documents`, by its key. `files` are all there are.
-
-    A text file counts as YOLO's if the user chose it, or it lies in a folder of labels or near a class list.
-    """
+    """Each frame's annotation in these `documents`, by its key. `files` are all there are."""
     lists = ClassLists(folder)
     find_key = KeyFinder(frame_keys)
     with_pieces = {file.folders[:-1] for file in files if file.folders[-1:] == ("mask_visib",)}
@@ -161,27 +209,18 @@ def find_annotations(
     annotations: dict[str, Annotation] = {}
     frameless = []
     for file in documents:
-        path = file.below(folder)
         if file.folders in scenes and file.parts[-1] != _BOP_TRUTH:
             continue  # BOP keeps the same masks as COCO too
-        if file.ends_with((".json",)):
-            found = _from_json(folder, file, files, lists)
-        elif find_key(read_name(file).key) is not None and (
-            are_chosen
-            or any(name.lower() in MASK_FOLDERS for name in file.folders)
-            or lists.nearest(path.parent)
-        ):
-            found = _yolo(folder, file, lists)
-        else:
-            continue
-        with reading(path, LookupError, AttributeError, StopIteration):
-            for image, annotation in found:
+        export = Export(folder, file, files, lists, find_key, are_chosen)
+        with reading(export.path, LookupError, AttributeError, StopIteration):
+            form = next((f for f in _FORMATS if file.ends_with((f.suffix,)) and f.recognises(export)), None)
+            for image, annotation in form.find(export) if form else ():
                 if (key := find_key(read_name(image).key)) is None:
                     frameless.append(image)
                 elif annotations.setdefault(key, annotation) is not annotation:
                     raise InputError(
-                        f"{annotations[key].files[0]} and {path} both annotate {key}; remove one, or choose "
-                        "with `mask_files`"
+                        f"{annotations[key].files[0]} and {export.path} both annotate {key}; remove one, or "
+                        "choose with `mask_files`"
                     )
     if frameless:
         message = f"{folder}: {len(frameless):,} annotated image(s) have no frame, such as {frameless[0]}"
