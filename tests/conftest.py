@@ -1,6 +1,8 @@
+import importlib.util
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+import emulator
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
@@ -21,6 +24,10 @@ from tests.hostcuda.needs import ON_GPU, need
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+CAN_EMULATE = not ON_GPU and importlib.util.find_spec("cupy") and shutil.which("gcc")
+if CAN_EMULATE:  # now, before any test imports CuPy; and hidden, so that the machine still has no GPU
+    emulator.install().is_visible = False
 
 
 def pytest_configure(config):
@@ -50,15 +57,32 @@ def host_kernels(tmp_path_factory):
     return hostcuda.build(tmp_path_factory.mktemp("kernels"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
+def card():
+    """The emulated card, with its counts at zero. `device="cuda"` and "auto" find it in `card.visible()`."""
+    need(CAN_EMULATE, "the emulated card needs CuPy and gcc, and GPUFOREST_GPU unset")
+    import cupy
+
+    card = emulator.install()
+    cupy.get_default_memory_pool().free_all_blocks()
+    card.reset_counts()
+    yield card
+    card.memory_bytes = emulator.DEFAULT_MEMORY_BYTES
+    card.synchronize()  # a fault in work that nothing waited for is still this test's
+
+
+@pytest.fixture
 def new_cuda(request):
-    """Makes CUDA backends: on the card if GPUFOREST_GPU is set, else with the kernels run on the host."""
-    if ON_GPU:
-        if os.environ.get("GPUFOREST_NO_POOL"):  # so that a sanitizer sees where each array ends
-            CupyDriver().xp.cuda.set_allocator(None)
-        return lambda **geometry: CudaBackend(CupyDriver(), **geometry)
-    kernels = request.getfixturevalue("host_kernels")
-    return lambda **geometry: CudaBackend(hostcuda.HostDriver(kernels), **geometry)
+    """Makes CUDA backends: on the real card if GPUFOREST_GPU is set, else on the emulated one."""
+    if ON_GPU and os.environ.get("GPUFOREST_NO_POOL"):  # so that a sanitizer sees where each array ends
+        CupyDriver().xp.cuda.set_allocator(None)
+    visible = nullcontext if ON_GPU else request.getfixturevalue("card").visible
+
+    def new(**geometry):
+        with visible():
+            return CudaBackend(CupyDriver(), **geometry)
+
+    return new
 
 
 @pytest.fixture(params=["numpy", "cpu", "cuda"])
