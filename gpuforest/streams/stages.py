@@ -1,6 +1,7 @@
 """The steps that a pipeline takes with each frame. Each adds something to the frame's result."""
 
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeAlias
@@ -10,15 +11,13 @@ import numpy as np
 from gpuforest.body.pose.estimator import PoseEstimator
 from gpuforest.body.tracking.tracker import PeopleTracker, Tracking
 from gpuforest.body.tracking.view import View
-from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Region, Result
-from gpuforest.data.cameras.intrinsics import KINECT
 from gpuforest.data.canonical import completed
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
-from gpuforest.models.labelling.frames import take_in
+from gpuforest.models.labelling.frames import take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
 
@@ -42,9 +41,8 @@ class Plan:
     """The stages of a pipeline, and the form in which they need its frames."""
 
     stages: list[Stage]
+    complete: Callable[[Frame], Frame]  # gives a frame a camera, and depth in whole units of the model's
     families: Families = DEPTH_ONLY
-    resolution_m: float = MILLIMETRE
-    like: Camera = KINECT  # a frame with no camera is taken to have this one's field of view
 
     @property
     def contents(self) -> Contents:
@@ -55,7 +53,7 @@ class Plan:
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame as a `Result` holds it. The reader's thread does this, and so spares the labeller's."""
-        frame = completed(frame, self.families, self.resolution_m, self.like)
+        frame = self.complete(frame)
         if frame.depth.ndim != 2:
             raise InputError(f"{frame.origin} has shape {frame.depth.shape}; give one frame at a time")
         return replace(frame, depth=frame.depth * has_reading(frame.depth))
@@ -72,6 +70,11 @@ class Labels:
         self._has_depth = needs_depth(model.profile.families)
         self._backend = model.backend
         self._labeller = model.labeller(**options)
+
+    def complete(self, frame: Frame) -> Frame:
+        options = self._labeller.options
+        frame = with_defaults(frame, options, self._backend)
+        return completed(frame, options.families, options.resolution_m, options.trained_camera)
 
     def begin(self, first: Frame) -> None:
         take_in(first, self._labeller.options, self._backend)  # so that a refusal names the frame
@@ -160,11 +163,11 @@ def _labelling_plan(
     min_pixels: int | None = None,
     **options: Any,
 ) -> Plan:
-    stages: list[Stage] = [Labels(model, confidence or objects is not None, joints, **options)]
+    labels = Labels(model, confidence or objects is not None, joints, **options)
+    stages: list[Stage] = [labels]
     if objects is not None:
         stages.append(Objects(model, objects, creases, min_pixels))
-    profile = model.profile
-    return Plan(stages, profile.families, profile.resolution_m, profile.camera)
+    return Plan(stages, labels.complete, model.profile.families)
 
 
 def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> Plan:
@@ -175,4 +178,4 @@ def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> P
         raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or a PeopleTracker")
     if name := next(iter(options), "confidence" * confidence):
         raise InputError(f"`{name}` does not apply to a pipeline that tracks; PeopleTracker has the options")
-    return Plan([Tracks(model)])
+    return Plan([Tracks(model)], completed)

@@ -70,8 +70,8 @@ def test_export_keeps_the_colour_beside_the_depth(command, folder, tmp_path):
     assert command("inspect", folder, "--export", tmp_path / "new", "--features", "depth,colour").code == 0
     for source in (tmp_path / "new", tmp_path / "new/depth/0.png"):
         frame = next(iter(gf.open_source(source).using(("depth", "colour"))))
-        assert np.array_equal(frame.channels["colour"], COLOUR[0])
-        assert np.array_equal(frame.stored, DEPTH[0])
+        assert np.array_equal(frame.images["colour"], COLOUR[0])
+        assert np.array_equal(frame.depth, DEPTH[0])
 
 
 def test_compare_takes_features(command, folder):
@@ -103,4 +103,4 @@ def test_a_recording_named_after_its_streams_exports_frames_that_can_be_read(com
     assert (
         command("inspect", tmp_path / "take_depth_color_640x480.npy", "--export", tmp_path / "new").code == 0
     )
-    assert np.array_equal([frame.stored for frame in gf.open_source(tmp_path / "new")], DEPTH)
+    assert np.array_equal([frame.depth for frame in gf.open_source(tmp_path / "new")], DEPTH)

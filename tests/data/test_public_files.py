@@ -111,8 +111,8 @@ def test_case(folder, words, right, real_data, command, monkeypatch):
 def test_clean_depth_gives_no_warning(name, real_data):
     with warnings.catch_warnings(action="error"):
         for frame in gf.open_source(real_data / name):
-            refuse_swapped_bytes(frame.stored, frame.origin)
-            assert find_doubt(frame.stored) is None, frame.origin
+            refuse_swapped_bytes(frame.depth, frame.origin)
+            assert find_doubt(frame.depth) is None, frame.origin
 
 
 @pytest.mark.parametrize("name", ["tabletop", "curfil", "classroom", "membranes"])

@@ -182,7 +182,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_counts_the_rest(robot):
         second = next(frames)
     ticks = [tick_of(frame.header.stamp_ns) for frame in (first, second)]
     assert ticks[1] >= robot.last_tick - 1  # the last may be on its way
-    assert (second.stored[0, 0], second.n_missed) == (1000 + ticks[1], ticks[1] - ticks[0] - 1)
+    assert (second.depth[0, 0], second.n_missed) == (1000 + ticks[1], ticks[1] - ticks[0] - 1)
 
 
 def test_frames_that_never_arrive_bring_a_warning(robot):

@@ -128,7 +128,17 @@ def test_a_callers_frames_are_numbered_and_may_each_have_their_own_size_unit_and
         assert (result.confidence, result.objects, result.people) == (None, None, None)
         rows, columns = np.nonzero(result.labels == 1)
         points_m = result.camera.points(columns, rows, depth[rows, columns] / 1000)
-        assert result.regions[1] == ("1", len(rows), pytest.approx(points_m.mean(axis=0), abs=0.01))
+        # Undistorting takes the nearest pixel, and one is 2 cm wide here.
+        centre_m = pytest.approx(points_m.mean(axis=0), abs=0.02 if result.camera.distortion else 1e-9)
+        assert result.regions[1] == ("1", len(rows), centre_m)
+
+
+def test_a_labellers_camera_and_unit_serve_frames_that_have_none(forest):
+    hidden = np.ma.masked_array(DEPTH[0] * 4, np.indices((60, 80))[1] < 20)
+    seen = []
+    Pipeline(forest, [gf.Frame(hidden)], focal=150, depth_unit="0.25mm").run(seen.append)
+    assert np.array_equal(seen[0].labels, forest.predict(hidden.filled(0) // 4, 150))
+    assert seen[0].camera == Camera(80, 60, 150)
 
 
 def test_what_is_not_a_frame_or_a_model_is_named(forest):

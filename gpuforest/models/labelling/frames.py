@@ -78,8 +78,8 @@ def arrays_of(frame: Frame) -> tuple[Any, ...]:
     return frame.depth, *map(images.get, in_order(images))
 
 
-def take_in(frame: Frame, options: LabelOptions, backend: Backend) -> CanonicalFrame:
-    """A caller's frame made canonical, on the host or the GPU where it is. The device converts its unit."""
+def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Frame:
+    """A caller's frame with its arrays on one device, and the options' camera and unit if it has none."""
     depth, images = sole_image_first(frame.depth, frame.images, options.families)
     images = {name: as_array(images[name], name, backend) for name in options.families if name in images}
     camera = frame.camera
@@ -90,7 +90,14 @@ def take_in(frame: Frame, options: LabelOptions, backend: Backend) -> CanonicalF
     xp = np if isinstance(first, np.ndarray) else backend.xp
     images = {name: on_host(each) if xp is np else xp.asarray(each) for name, each in images.items()}
     unit = options.unit_m if frame.depth_unit is None else frame.depth_unit
-    frame = frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, mask=None)
+    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, mask=None)
+
+
+def take_in(frame: Frame, options: LabelOptions, backend: Backend) -> CanonicalFrame:
+    """A caller's frame made canonical, on the host or the GPU where it is. The device converts its unit."""
+    frame = with_defaults(frame, options, backend)
+    first = next(iter(frame.images.values()), None) if frame.depth is None else frame.depth
+    xp = np if isinstance(first, np.ndarray) else backend.xp
     view = canonical(
         frame, options.families, options.resolution_m, options.trained_camera, converts=False, xp=xp
     )

@@ -9,6 +9,9 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from gpuforest.backends.base import on_host
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
@@ -36,7 +39,7 @@ class FrameSource:
 
     @classmethod
     def of(cls, frames: Iterable[Frame]) -> "FrameSource":
-        """The caller's own frames. Those with no name are numbered."""
+        """The caller's own frames. Those with no name are numbered, and all are brought to the host."""
         if isinstance(frames, str | os.PathLike):
             raise InputError(f"`source` is the name {frames}; give what open_source makes of it")
         return cls("`source`", lambda _: _named(frames))
@@ -101,6 +104,8 @@ def _named(frames: Iterable[Frame]) -> Frames:
     for number, frame in enumerate(frames):
         if not isinstance(frame, Frame):
             raise InputError(f"`source` gave a {type(frame).__name__}; give each as gf.Frame(depth, ...)")
+        images = {name: np.asarray(on_host(image)) for name, image in frame.images.items()}
+        frame = frame.with_images(images, depth=on_host(frame.depth))
         yield (
             frame if frame.name else replace(frame, name=numbered_name("", number), origin=f"frame {number}")
         )
