@@ -169,5 +169,6 @@ def train(
     if has_work(checkpoint):
         say(f"{checkpoint} is kept, as it holds the work of another run")
     seconds = time.monotonic() - started
-    document = {"model": str(output), "seconds": round(seconds, 3), "device": model.backend.name}
+    device = "cluster" if run.scheduler else model.backend.name
+    document = {"model": str(output), "seconds": round(seconds, 3), "device": device}
     print_result(f"{model}\nWrote {output} in {seconds:.1f} s", document | model.describe(), as_json)

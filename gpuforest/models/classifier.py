@@ -78,8 +78,9 @@ class Classifier(Model):
             progress=progress,
         )
         resources = Resources.given(memory, store, checkpoint, client, overwrite)
-        self._run(type(self)._train, prepare, resources, resume)
-        self._learn_additions(data)
+        with self._coordinating(client):
+            self._run(type(self)._train, prepare, resources, resume)
+            self._learn_additions(data)
         return self
 
     def train_on(self, training: TrainingSet) -> None:

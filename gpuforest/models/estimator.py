@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -162,6 +163,20 @@ class Estimator(Parameters):
         return TrainingSet.read(
             data, settings, self.backend, self.threads, resources, sample_weight, augment, progress
         )
+
+    @contextmanager
+    def _coordinating(self, client: Any) -> Iterator[None]:
+        """With a cluster, `device` is for its workers, and the work that is left here needs no card."""
+        if client is None:
+            yield
+            return
+        device = self.device
+        self.device = device  # which drops what is on it
+        self.backend = select_backend("numpy" if self._device_name == "numpy" else "cpu", self.threads)
+        try:
+            yield
+        finally:
+            self.device = device
 
     def _run(
         self,

@@ -166,15 +166,16 @@ class Regressor(Estimator):
         depth, images = _frames_for(maps, _is_one_map(targets), depth, images, families)
         masks = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in maps]
         data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit, planes=images)
-        self._run(
-            lambda model, training, settings: type(model).train(
-                training, settings, TargetMaps.of(training, maps)
-            ),
-            partial(type(self).prepare, data=data, sample_weight=sample_weight, progress=progress),
-            Resources.given(memory, store, checkpoint, client),
-            resume,
-            lambda: {"the targets": digest(*maps)},
-        )
+        with self._coordinating(client):
+            self._run(
+                lambda model, training, settings: type(model).train(
+                    training, settings, TargetMaps.of(training, maps)
+                ),
+                partial(type(self).prepare, data=data, sample_weight=sample_weight, progress=progress),
+                Resources.given(memory, store, checkpoint, client),
+                resume,
+                lambda: {"the targets": digest(*maps)},
+            )
         return self
 
     def predict(

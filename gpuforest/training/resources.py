@@ -68,8 +68,8 @@ class Resources:
 
     @contextmanager
     def opened(self, device: str) -> Iterator[Self]:
-        """With a connected Client in place of a scheduler's address, and workers set to use `device`."""
-        with connected(self.client) as client:
+        """With a connected `Cluster` as its client, whose workers are to use `device`."""
+        with connected(self.client, device) as client:
             yield replace(self, client=client, device=device)
 
     def frames(

@@ -132,7 +132,7 @@ class TreeScheduler(Generic[Source]):
         """Workers take whole trees while there is one for each, and then shards of those that are left."""
         trees = {number: tree for number in numbers if (tree := self._saved(number)) is not None}
         missing = [number for number in numbers if number not in trees]
-        n_slots = cluster.n_slots(self._client)
+        n_slots = sum(self._client.slots().values())
         n_left = len(missing) % n_slots
         n_shards = dict.fromkeys(missing, 1)
         n_shards |= dict.fromkeys(

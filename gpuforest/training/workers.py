@@ -3,6 +3,7 @@
 import secrets
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -99,11 +100,23 @@ class _Worker:
         if job.regrouping is not None:
             store = store.regrouped(job.regrouping)
         self.backend = select_backend(job.resources.device, 1)
+        self.has_card = self.backend.name == "cuda"
+        self._budget = job.resources.memory
+        self._others_bytes = self._card_bytes()
         training = TrainingSet(store=store, backend=self.backend, resources=job.resources, **job.training)
-        frames = training.place_frames(job.needs, quietly=True)
-        self.grower = Grower(self.backend, frames, training.scales, training.seed, job.settings)
-        self.source: TreeSource = job.make_source(training, frames)
+        with self.memory_limit():
+            frames = training.place_frames(job.needs, quietly=True)
+            self.grower = Grower(self.backend, frames, training.scales, training.seed, job.settings)
+            self.source: TreeSource = job.make_source(training, frames)
         self.n_added = 0
+
+    def _card_bytes(self) -> int:
+        return self.backend.xp.get_default_memory_pool().used_bytes() if self.has_card else 0
+
+    def memory_limit(self) -> AbstractContextManager[None]:
+        """What is kept on the card between tasks, such as the frames, counts against the budget too."""
+        kept_bytes = self._card_bytes() - self._others_bytes
+        return self.backend.memory_limit(None if self._budget is None else self._budget - kept_bytes)
 
 
 _WORKERS: dict[str, _Worker] = {}  # for the latest job only
@@ -112,15 +125,19 @@ _LOCK = threading.Lock()
 
 def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Shard:
     """`earlier` is the trees that this one depends on. The worker goes through those that are new to it."""
-    with _LOCK:
-        if job.name not in _WORKERS or _WORKERS[job.name].n_added > len(earlier):
+    with ExitStack() as alone:
+        alone.enter_context(_LOCK)
+        worker = _WORKERS.pop(job.name, None)  # so that one that fails half way is not used again
+        if worker is None or worker.n_added > len(earlier):
+            worker = None  # its frames leave the card before the next are put there
             _WORKERS.clear()
-            _WORKERS[job.name] = _Worker(job)
-        worker = _WORKERS.pop(job.name)  # so that one that fails half way is not used again
+            worker = _Worker(job)
+        alone.enter_context(worker.memory_limit())
         for tree in earlier[worker.n_added :]:
             worker.source.add(tree)
             worker.n_added += 1
         targets = worker.source.targets(task.tree)
         _WORKERS[job.name] = worker
-    with worker.backend.memory_limit(job.resources.memory):
+        if not worker.has_card:
+            alone.close()  # a CPU's threads grow trees side by side, but a card's budget is for one
         return grow_shard(worker.grower.start(task.tree, targets), task.shard, task.n_shards)

@@ -4,11 +4,14 @@ import os
 import pickle
 import signal
 import time
+from collections import Counter
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest import backends
 from gpuforest.body import writing
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.training import cluster
@@ -19,18 +22,23 @@ from tests.backends.cases import file_bytes
 distributed = pytest.importorskip("distributed")
 
 
-@pytest.fixture(scope="module")
-def client():
-    settings = {
-        "n_workers": 1,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+
+@contextmanager
+def local_client(n_workers, threads_per_worker=1, **settings):
     with (
-        distributed.LocalCluster(**settings) as local,
+        distributed.LocalCluster(
+            n_workers=n_workers, threads_per_worker=threads_per_worker, **LOOPBACK, **settings
+        ) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(1) as client:
         yield client
 
 
@@ -44,6 +52,27 @@ def with_workers(client, count):
 
 def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def test_a_first_job_uses_every_worker(shapes, tmp_path):
+    with local_client(3) as fresh, distributed.get_task_stream(fresh) as stream:
+        gf.RandomForest(6, pixels=300).fit(shapes, client=fresh, store=tmp_path / "s")
+    n_grown = Counter(task["worker"] for task in stream.data if task["key"].startswith("grow"))
+    assert len(n_grown) == 3
+    assert n_grown.total() == 6
+
+
+def test_the_coordinator_opens_no_card(client, command, shapes_folder, tmp_path, monkeypatch):
+    opened, open_backend = [], backends.open_backend
+    monkeypatch.setattr(backends, "open_backend", lambda *args: opened.append(args[0]) or open_backend(*args))
+    flags = "--trees", 1, "--scheduler", client.scheduler.address
+    assert command("train", shapes_folder, "-o", tmp_path / "m", *flags).code == 0
+    assert set(opened) == {"cpu"}
+
+    model = gf.RandomForest(1).fit(gf.open_dataset(shapes_folder), client=client, store=tmp_path / "s")
+    assert set(opened) == {"cpu"}
+    assert model.backend
+    assert "cuda" in opened  # it labels on the best device, as ever
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
@@ -65,7 +94,7 @@ def test_workers_take_whole_trees_and_draw_their_own_samples(
 ):
     model = gf.RandomForest(n_trees, 9, pixels=500)
     alone, sent, submit = file_bytes(model.fit(shapes)), [], cluster._submit
-    monkeypatch.setattr(cluster, "_submit", lambda *args: sent.append(args[2]) or submit(*args))
+    monkeypatch.setattr(cluster, "_submit", lambda *args, **to: sent.append(args[2]) or submit(*args, **to))
     monkeypatch.delattr(Bags, "samples")  # here, and not on the workers
     assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
     assert sent[1:] == expected
