@@ -26,7 +26,7 @@ __device__ inline int pick_pixel(const Cells& cells, In<unsigned short> depth, P
 }
 
 // A cell's depth, or 0 if it is empty, and how many cells its last pass reaches.
-struct Cell { unsigned short depth, farthest; };
+struct alignas(4) Cell { unsigned short depth, farthest; };
 
 __device__ inline Cell cell_record(int reading, int side, int span) {
     const int size = reading * side;
@@ -38,14 +38,11 @@ __device__ inline int cell_evidence(float probability) { return (int)max(rintf(p
 // The two cells that one pass mixes with a cell, counted from that cell. One that is on another surface is 0.
 struct Partners { int before, after; };
 
+// The cell numbered `own` is at `place` of a line that ends at `last`, and whose cells are `step` apart.
 // `length` is how far the pass reaches, in depth units.
-__device__ inline Partners partners_of(const Cells& cells, In<Cell> records, Place cell, bool is_down, int shift, int length) {
-    const int64 own = cells.cell_at(cell.frame, cell.row, cell.column);
+__device__ inline Partners partners_in_line(In<Cell> records, int64 own, int place, int last, int step, int shift, int length) {
     const int depth = records[own].depth;
     const int distance = records[own].farthest >> shift;
-    const int place = is_down ? cell.row : cell.column;
-    const int last = (is_down ? cells.n_rows : cells.n_columns) - 1;
-    const int step = is_down ? cells.n_columns : 1;
     const int before = -min(distance, place) * step;
     const int after = min(distance, last - place) * step;
     const int first = records[own + before].depth;
@@ -54,6 +51,12 @@ __device__ inline Partners partners_of(const Cells& cells, In<Cell> records, Pla
     const bool is_straight = (first > 0) & (second > 0) & (abs(first + second - 2 * depth) <= noise + length / 4);
     auto is_taken = [&](int other) { return is_straight | ((other > 0) & (abs(other - depth) <= noise + length)); };
     return {before * is_taken(first), after * is_taken(second)};
+}
+
+__device__ inline Partners partners_of(const Cells& cells, In<Cell> records, Place cell, bool is_down, int shift, int length) {
+    const int64 own = cells.cell_at(cell.frame, cell.row, cell.column);
+    return is_down ? partners_in_line(records, own, cell.row, cells.n_rows - 1, cells.n_columns, shift, length)
+                   : partners_in_line(records, own, cell.column, cells.n_columns - 1, 1, shift, length);
 }
 
 __device__ inline int mixed_evidence(int own, int before, int after) { return (2 * own + before + after + 2) >> 2; }
@@ -100,13 +103,18 @@ __device__ inline Corners corners_of(
 }
 
 // The first class with the most evidence, its evidence, and that of all classes.
-struct Verdict { int winner, best, total; };
+struct Verdict {
+    int winner, best, total;
+
+    __device__ void count(int k, int evidence) {
+        winner = evidence > best ? k : winner;
+        best = max(best, evidence);
+        total += evidence;
+    }
+};
 
 __device__ inline Verdict verdict_of(const Corners& corners, In<unsigned short> evidence, int n_classes) {
     Verdict verdict = {};
-    for (int k = 0; k < n_classes; ++k) {
-        const int own = corners.evidence_for(k, evidence, n_classes);
-        verdict = {own > verdict.best ? k : verdict.winner, max(verdict.best, own), verdict.total + own};
-    }
+    for (int k = 0; k < n_classes; ++k) verdict.count(k, corners.evidence_for(k, evidence, n_classes));
     return verdict;
 }

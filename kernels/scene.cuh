@@ -7,6 +7,7 @@
 //   sample(k)           the Sample at `lattice_place(cells, k)`
 //   add_up(totals)      replaces an array of int64 by its sum over the members
 //   elect()             `best_proposal` of the proposals' counts of inliers
+// and, for `scene_of`:
 //   floor_height(up)    the `whole_height` that one in FLOOR_SHARE of the cells with a reading lies below, or 0
 #pragma once
 #include "shape.cuh"
@@ -37,8 +38,13 @@ template <class Team> __device__ inline Plane proposal(const Team& team, int num
 // The sample whose proposal has the most inliers, or -1 if it has too few.
 template <class Counts> __device__ inline int best_proposal(const Counts& counts) {
     int best = 0;
-    for (int i = 1; i < N_PROPOSALS; ++i) best = counts[i] > counts[best] ? i : best;
-    return counts[best] < FEWEST_INLIERS ? -1 : best * PROPOSAL_STEP;
+    int most = 0;
+    for (int i = 0; i < N_PROPOSALS; ++i) {
+        const int count = counts[i];
+        best = count > most ? i : best;
+        most = max(most, count);
+    }
+    return most < FEWEST_INLIERS ? -1 : best * PROPOSAL_STEP;
 }
 
 __device__ inline int whole_height(Vector up, Vector point) {

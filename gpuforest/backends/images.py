@@ -20,8 +20,10 @@ class Images(ABC):
         """
 
     @abstractmethod
-    def box_mean(self, image: DeviceArray, radius: int) -> DeviceArray:
-        """Rounded means over 2 × radius + 1 pixels along the rows, then down the columns. Edges repeat."""
+    def fill_appearance_planes(
+        self, depth: DeviceArray, image: DeviceArray, focal_px: float, slots: Array, planes: DeviceArray
+    ) -> None:
+        """Likewise for COLOUR_PLANES, from (N, H, W, 1 or 3) uint8 or uint16 images of any layout."""
 
     @abstractmethod
     def pick_pixels(self, depth: DeviceArray, stride: int) -> DeviceArray:

@@ -6,12 +6,13 @@ the one. A plane is uint16, and holds FAR where the depth has no reading.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.backends import host_backend
+from gpuforest.backends.appearance import COLOUR_PLANES, GREY_PLANES
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import IS_VALUE, Grid, sources_of, with_sources
 from gpuforest.backends.shape import SHAPE_PLANES
@@ -21,7 +22,6 @@ from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR, MAX_FRAME_VALUES
 from gpuforest.data.depth.units import has_reading
-from gpuforest.features.appearance import COLOUR_PLANES, GREY_PLANES, Picture, Recipes
 
 Names = tuple[str, ...]
 
@@ -41,12 +41,10 @@ def _fill_shape(
 
 
 def _fill_appearance(
-    recipes: Recipes, backend: Backend, grid: Grid, family: str, slots: Mapping[str, int], planes: DeviceArray
+    backend: Backend, grid: Grid, family: str, slots: Mapping[str, int], planes: DeviceArray
 ) -> None:
-    picture = Picture(backend, grid.channels[family], grid.focal_px)
-    blank = _blank(grid)
-    for name, slot in slots.items():
-        planes[:, slot] = (recipes[name](picture).astype(np.uint16) + np.uint16(1)) | blank
+    places = np.array([slots.get(name, -1) for name in COLOUR_PLANES], np.int32)
+    backend.images.fill_appearance_planes(grid.depth, grid.channels[family], grid.focal_px, places, planes)
 
 
 def _fill_own(
@@ -64,8 +62,8 @@ def _blank(grid: Grid) -> DeviceArray:
 
 PRODUCERS = {
     SHAPE: Producer(SHAPE_PLANES, _fill_shape),
-    COLOUR: Producer(tuple(COLOUR_PLANES), partial(_fill_appearance, COLOUR_PLANES)),
-    INFRARED: Producer(tuple(GREY_PLANES), partial(_fill_appearance, GREY_PLANES)),
+    COLOUR: Producer(tuple(COLOUR_PLANES), _fill_appearance),
+    INFRARED: Producer(tuple(GREY_PLANES), _fill_appearance),
 }
 _OWN = Producer(("",), _fill_own)
 

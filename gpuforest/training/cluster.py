@@ -64,7 +64,7 @@ class Cluster:
     def slots(self) -> dict[str, int]:
         """How many tasks each worker is to run at once. Waits for the first worker.
 
-        A task plans for all of its card's memory, so a card has one slot, whatever threads and workers see it.
+        A task plans for all of its card's memory, so a card has one slot, however many threads see it.
         """
         self._first_answers.result()
         while not (threads := self._threads_of_workers()):

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from gpuforest.backends import arithmetic, layout, levels, refinement, samples, shape
+from gpuforest.backends import appearance, arithmetic, layout, levels, refinement, samples, shape
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.hostcuda.needs import need
 
@@ -51,7 +51,8 @@ def test_a_kernel_rounds_each_float_operation_as_a_cpu_does(name):
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    python = vars(layout) | vars(arithmetic) | vars(levels) | vars(samples) | vars(shape) | vars(refinement)
+    modules = appearance, arithmetic, layout, levels, refinement, samples, shape
+    python = {name: value for module in modules for name, value in vars(module).items()}
     shared = {
         name: value
         for name, value in re.findall(r"constexpr \w+ ([A-Z_0-9]+) = (\S+);", text)

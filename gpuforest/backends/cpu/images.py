@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.appearance import Picture, fill_planes
 from gpuforest.backends.cpu import boxes, refinement, scene, shape
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.threads import Threads
@@ -50,7 +51,12 @@ class CpuImages(Images):
         scene.find_scene(cells, camera, lattice, np.empty(n_rows * n_columns, np.int32), found)
         self._by_rows(write, n_rows, width * optics.cell)
 
-    def box_mean(self, image: Array, radius: int) -> Array:
+    def fill_appearance_planes(
+        self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array
+    ) -> None:
+        fill_planes(Picture(self._box_mean, image, focal_px), depth, slots, planes)
+
+    def _box_mean(self, image: Array, radius: int) -> Array:
         _, height, width = image.shape
         out = np.empty(image.shape, np.uint16)
         across = np.empty((height, width), np.uint16)

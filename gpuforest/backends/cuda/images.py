@@ -1,20 +1,26 @@
 """Launching the kernels that make planes and refine labels. None of them makes the host wait."""
 
 import math
-from functools import partial
 
 import numpy as np
 
-from gpuforest.backends.cuda.launching import Launcher
+from gpuforest.backends.appearance import GREY_PLANES, step_px
+from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import N_PASSES, Refinement
 from gpuforest.backends.shape import N_FIELDS, N_SCENE_FIELDS, Optics
 from gpuforest.core.arrays import Array, DeviceArray
 
-# Shared memory, as the kernels lay it out.
-_SCENE_SHARED_BYTES = 2560
-_PARTNERS_BYTES = 8  # for each thread of `smooth_cells`
+# These are the kernels' own constants.
+_N_PROPOSALS = 117
+_PROPOSALS_IN_BLOCK = 9
+_PROPOSALS_SHARED_BYTES = 64 + 16 * _PROPOSALS_IN_BLOCK
+_WARP_SUMS_BYTES = 9 * 8
+_HEIGHT_BINS = 512
+_STRIP = 8
+_N_GREY_MEANS = 6  # of the first round, which has two more for the hues
+_N_SECOND_MEANS = 4
 
 
 class CudaImages(Images):
@@ -25,31 +31,67 @@ class CudaImages(Images):
     def fill_shape_planes(
         self, depth: DeviceArray, focal_px: float, slots: Array, planes: DeviceArray
     ) -> None:
-        launcher = self._launcher
+        n_frames, height, width = depth.shape
+        frames = n_frames, width, height, *Optics.of(height, width, focal_px)
+        args = depth, *self.find_surfaces(depth, focal_px), *slots.tolist(), planes.shape[1], planes
+        self._launcher.spread("write_shape_planes", math.prod(depth.shape), *frames, *args)
+
+    def find_surfaces(self, depth: DeviceArray, focal_px: float) -> tuple[DeviceArray, DeviceArray]:
+        """float32 (N × rows × columns × N_FIELDS,) fields of the cells, and (N, N_SCENE_FIELDS) scenes."""
+        xp = self._xp
+        launch = self._launcher.launch
+        threads = self._launcher.block_threads
         n_frames, height, width = depth.shape
         optics = Optics.of(height, width, focal_px)
-        cell_shape = Grid(depth, focal_px, optics.cell).shape
-        n_cells = math.prod(cell_shape)
-        inverse = self._xp.empty(cell_shape, np.float32)
-        cells = self._xp.empty((N_FIELDS * n_cells,), np.float32)
-        scenes = self._xp.empty((n_frames, N_SCENE_FIELDS), np.float32)
         frames = n_frames, width, height, *optics
-        launcher.spread("average_cells", n_cells, *frames, depth, cells, inverse)
-        launcher.spread("fit_cells", n_cells, *frames, inverse, cells)
-        launcher.launch(
-            "find_scene", n_frames, launcher.block_threads, _SCENE_SHARED_BYTES, *frames, cells, scenes
-        )
-        args = depth, cells, scenes, *slots.tolist(), planes.shape[1], planes
-        launcher.spread("write_shape_planes", math.prod(depth.shape), *frames, *args)
+        cells_in_frame = -(-height // optics.cell) * -(-width // optics.cell)
+        n_cells = n_frames * cells_in_frame
 
-    def box_mean(self, image: DeviceArray, radius: int) -> DeviceArray:
-        n_frames, height, width = image.shape
-        for is_down in (0, 1):
-            out = self._xp.empty(image.shape, np.uint16)
-            args = image, n_frames, width, height, radius, is_down, out
-            self._launcher.spread("box_mean", math.prod(image.shape), *args)
-            image = out
-        return image
+        inverse = xp.empty((n_cells,), np.float32)
+        fields = xp.empty((n_cells * N_FIELDS,), np.float32)
+        self._launcher.spread("average_cells", n_cells, *frames, depth, fields, inverse)
+        self._launcher.spread("fit_cells", n_cells, *frames, inverse, fields)
+
+        n_inliers = xp.empty((n_frames, _N_PROPOSALS), np.int32)
+        scenes = xp.empty((n_frames, N_SCENE_FIELDS), np.float32)
+        bins = xp.empty((n_frames, _HEIGHT_BINS), np.int32)
+        blocks = n_frames * _N_PROPOSALS // _PROPOSALS_IN_BLOCK
+        launch("count_inliers", blocks, threads, _PROPOSALS_SHARED_BYTES, *frames, fields, n_inliers)
+        sums_bytes = threads // WARP * _WARP_SUMS_BYTES
+        launch("find_planes", n_frames, threads, sums_bytes, *frames, fields, n_inliers, scenes, bins)
+
+        heights = inverse.view(np.int32)  # as the fits are done with it
+        blocks = n_frames * -(-cells_in_frame // threads)
+        launch("count_heights", blocks, threads, 4 * _HEIGHT_BINS, *frames, fields, scenes, heights, bins)
+        launch("find_floor", n_frames, threads, 4 * _HEIGHT_BINS, cells_in_frame, heights, bins, scenes)
+        return fields, scenes
+
+    def fill_appearance_planes(
+        self, depth: DeviceArray, image: DeviceArray, focal_px: float, slots: Array, planes: DeviceArray
+    ) -> None:
+        xp = self._xp
+        spread = self._launcher.spread
+        n_frames, height, width = depth.shape
+        n_pixels = math.prod(depth.shape)
+        frames = n_frames, width, height, step_px(focal_px)
+
+        def box_means(layers: DeviceArray, is_second: int, n_means: int) -> DeviceArray:
+            for is_down, n_strips in enumerate([height * -(-width // _STRIP), width * -(-height // _STRIP)]):
+                means = xp.empty((n_means, *depth.shape), np.uint16)
+                args = is_second, n_means, is_down, layers, means
+                spread("box_means", n_means * n_frames * n_strips, *frames, *args)
+                layers = means
+            return layers
+
+        images = xp.empty((_N_SECOND_MEANS, *depth.shape), np.uint16)  # the first round has fewer
+        picture = xp.ascontiguousarray(image).reshape(-1).view(np.uint8)
+        spread("split_colours", n_pixels, *frames, picture, image.shape[3], image.dtype.itemsize, images)
+        has_hues = bool(slots[len(GREY_PLANES) :].max() >= 0)
+        first = box_means(images, 0, _N_GREY_MEANS + 2 * has_hues)
+        spread("find_changes", n_pixels, *frames, first, images)
+        second = box_means(images, 1, _N_SECOND_MEANS)
+        args = depth, first, second, *slots.tolist(), planes.shape[1], planes
+        spread("write_appearance_planes", n_pixels, *frames, *args)
 
     def pick_pixels(self, depth: DeviceArray, stride: int) -> DeviceArray:
         n_frames, height, width = depth.shape
@@ -72,18 +114,15 @@ class CudaImages(Images):
         spread = self._launcher.spread
         n_frames, height, width = shape = grid.depth.shape
         n_classes = proba.shape[3]
-        n_values = math.prod(proba.shape)
+        n_cells = math.prod(grid.shape)
         frames = n_frames, width, height, grid.stride, n_classes
-        cells = xp.empty((*grid.shape, 2), np.uint16)
-        evidence = xp.empty(proba.shape, np.uint16)
-        spare = xp.empty(proba.shape, np.uint16)
-        spread("start_cells", n_values, *frames, grid.depth, grid.picks, proba, how.span, cells, evidence)
-        threads = self._launcher.block_threads
-        geometry = -(-math.prod(grid.shape) // threads), threads, _PARTNERS_BYTES * threads
-        smooth = partial(self._launcher.launch, "smooth_cells", *geometry, *frames, cells)
+        cells = xp.empty((n_cells, 2), np.uint16)
+        evidence = xp.empty((-(-n_classes // 8), n_cells, 8), np.uint16)
+        spare = xp.empty(evidence.shape, np.uint16)
+        spread("start_cells", n_cells, *frames, grid.depth, grid.picks, proba, how.span, cells, evidence)
         for shift in reversed(range(N_PASSES if how.radius else 0)):
-            smooth(evidence, 0, shift, how.radius >> shift, spare)
-            smooth(spare, 1, shift, how.radius >> shift, evidence)
+            spread("smooth_cells", n_cells, *frames, cells, evidence, shift, how.radius >> shift, spare)
+            evidence, spare = spare, evidence
 
         has_confidence = answer != Answer.LABELS
         has_proba = answer == Answer.PROBABILITIES

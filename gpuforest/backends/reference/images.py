@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuforest.backends.appearance import Picture, fill_planes
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.reference import labelling, refinement, shape
@@ -16,7 +17,12 @@ class ReferenceImages(Images):
         for frame, own in zip(depth, planes, strict=True):
             own[slots[slots >= 0]] = shape.shape_planes(frame, optics)[slots >= 0]
 
-    def box_mean(self, image: Array, radius: int) -> Array:
+    def fill_appearance_planes(
+        self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array
+    ) -> None:
+        fill_planes(Picture(self._box_mean, image, focal_px), depth, slots, planes)
+
+    def _box_mean(self, image: Array, radius: int) -> Array:
         for axis in (2, 1):
             size = image.shape[axis]
             places = np.arange(size)

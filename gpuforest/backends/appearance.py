@@ -1,6 +1,7 @@
 """The planes that are made from colour and infrared images: box means of several sizes, and texture.
 
-All of it is whole-number arithmetic on the device, and every value lies from 0 to WHITE.
+All of it is whole-number arithmetic, and every value lies from 0 to WHITE.
+`kernels/appearance.cuh` mirrors it.
 """
 
 from collections.abc import Callable
@@ -8,30 +9,38 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from gpuforest.backends.base import Backend
-from gpuforest.core.arrays import DeviceArray
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR
 
 WHITE = 32767  # so that the difference of any two values fits a response
 
 _BOX_FOCAL_PX = 260  # at this focal length boxes have the radii below; they grow with it, to cover as much
 _LARGEST_STEP_PX = 32
-_DARK = 1024  # keeps the hue of nearly black pixels, which is mostly noise, close to grey
-_HUE_SCALE = 16383
-_MIDDLE = 16384  # stands for zero in a plane that has a sign
+DARK = 1024  # keeps the hue of nearly black pixels, which is mostly noise, close to grey
+HUE_SCALE = 16383
+MIDDLE = 16384  # stands for zero in a plane that has a sign
 _ACROSS_LINES = (0, 4), (4, 0), (3, 3), (3, -3)
+
+# Of (N, H, W) uint16 images and a radius: rounded means along the rows, then down the columns. Edges repeat.
+BoxMean = Callable[[Array, int], Array]
+
+
+def step_px(focal_px: float) -> int:
+    """The unit of the boxes' radii."""
+    return min(max(round(focal_px / _BOX_FOCAL_PX), 1), _LARGEST_STEP_PX)
 
 
 class Picture:
     """(N, H, W, 1 or 3) uint8 or uint16 images. What several planes need is worked out once."""
 
-    def __init__(self, backend: Backend, image: DeviceArray, focal_px: float) -> None:
-        self._backend = backend
+    def __init__(self, box_mean: BoxMean, image: Array, focal_px: float) -> None:
+        self._box_mean = box_mean
         self._image = image
-        self._step_px = min(max(round(focal_px / _BOX_FOCAL_PX), 1), _LARGEST_STEP_PX)
-        self._means: dict[int, DeviceArray] = {}
+        self._step_px = step_px(focal_px)
+        self._means: dict[int, Array] = {}
 
     @cached_property
-    def _components(self) -> list[DeviceArray]:
+    def _components(self) -> list[Array]:
         """Red, green and blue as int32. A grey image has the same for all."""
         image = self._image
         each = (image[..., k].astype(np.int32) for k in range(image.shape[-1]))
@@ -39,39 +48,38 @@ class Picture:
         return scaled * (3 // len(scaled))
 
     @cached_property
-    def _brightness(self) -> DeviceArray:
+    def _brightness(self) -> Array:
         red, green, blue = self._components
         return (red + green + green + blue) >> 2
 
-    def _box(self, values: DeviceArray, radius: int) -> DeviceArray:
-        return self._backend.images.box_mean(values.astype(np.uint16), radius * self._step_px)
+    def _box(self, values: Array, radius: int) -> Array:
+        return self._box_mean(values.astype(np.uint16), radius * self._step_px)
 
-    def brightness(self, radius: int) -> DeviceArray:
+    def brightness(self, radius: int) -> Array:
         if radius not in self._means:
             mean = self._box(self._brightness, radius).astype(np.int32) if radius else self._brightness
             self._means[radius] = mean
         return self._means[radius]
 
-    def hue(self, component: int, radius: int) -> DeviceArray:
+    def hue(self, component: int, radius: int) -> Array:
         """How far red (0) or blue (2) exceeds green, as a share of the two, which shade hardly changes."""
         own = self._components[component]
         green = self._components[1]
-        return self._box((own - green) * _HUE_SCALE // (own + green + _DARK) + _MIDDLE, radius)
+        return self._box((own - green) * HUE_SCALE // (own + green + DARK) + MIDDLE, radius)
 
-    def contrast(self, fine: int, coarse: int, radius: int) -> DeviceArray:
+    def contrast(self, fine: int, coarse: int, radius: int) -> Array:
         """How much the means over two sizes of box differ, on average, within `radius`."""
         return self._box(abs(self.brightness(fine) - self.brightness(coarse)), radius)
 
-    def _moved(self, values: DeviceArray, down: int, across: int) -> DeviceArray:
+    def _moved(self, values: Array, down: int, across: int) -> Array:
         """Each pixel takes the value that lies so many steps from it. The frame's edges repeat."""
-        xp = self._backend.xp
         for axis, steps in ((1, down), (2, across)):
             if steps:
                 size = values.shape[axis]
-                values = values.take(xp.clip(xp.arange(size) + steps * self._step_px, 0, size - 1), axis=axis)
+                values = values.take(np.clip(np.arange(size) + steps * self._step_px, 0, size - 1), axis=axis)
         return values
 
-    def edges(self, down: int, across: int, radius: int) -> DeviceArray:
+    def edges(self, down: int, across: int, radius: int) -> Array:
         """The mean change in brightness in one direction.
 
         It is smoothed first. Otherwise this would measure a sensor's noise, which changes with the light.
@@ -79,18 +87,18 @@ class Picture:
         fine = self.brightness(1)
         return self._box(abs(self._moved(fine, down, across) - self._moved(fine, -down, -across)), radius)
 
-    def lines(self) -> DeviceArray:
+    def lines(self) -> Array:
         """How much darker a pixel is than both its sides, in whichever of four directions that is most."""
         smooth = self._box(self.brightness(1), 1).astype(np.int32)
         sides = (self._moved(smooth, y, x) + self._moved(smooth, -y, -x) for y, x in _ACROSS_LINES)
-        return (reduce(self._backend.xp.maximum, sides) - smooth - smooth >> 2) + _MIDDLE
+        return (reduce(np.maximum, sides) - smooth - smooth >> 2) + MIDDLE
 
-    def local_brightness(self) -> DeviceArray:
+    def local_brightness(self) -> Array:
         """How much brighter a small box is than its surroundings, which exposure hardly changes."""
-        return (self.brightness(2) - self.brightness(20) >> 1) + _MIDDLE
+        return (self.brightness(2) - self.brightness(20) >> 1) + MIDDLE
 
 
-Recipes = dict[str, Callable[[Picture], DeviceArray]]
+Recipes = dict[str, Callable[[Picture], Array]]
 
 GREY_PLANES: Recipes = {
     "brightness_fine": lambda picture: picture.brightness(1),
@@ -106,3 +114,11 @@ COLOUR_PLANES: Recipes = GREY_PLANES | {
     "redness": lambda picture: picture.hue(0, 2),
     "blueness": lambda picture: picture.hue(2, 2),
 }
+
+
+def fill_planes(picture: Picture, depth: Array, slots: Array, planes: Array) -> None:
+    """`Images.fill_appearance_planes`, on the host. Values go up by one, as 0 is no reading."""
+    blank = ((depth == 0) | (depth == FAR)) * np.uint16(FAR)
+    for recipe, slot in zip(COLOUR_PLANES.values(), slots, strict=True):
+        if slot >= 0:
+            planes[:, slot] = (recipe(picture).astype(np.uint16) + np.uint16(1)) | blank
