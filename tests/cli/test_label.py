@@ -144,7 +144,8 @@ def test_bad_usage(label, command, forest_file, shapes_folder, out, tmp_path):
 
 
 def test_a_unit_far_from_the_training_frames_is_noticed_once(label, shapes_folder):
-    assert label(shapes_folder, "--depth-unit", "0.1mm").err.count("likely 10 times") == 1
+    notes = label(shapes_folder, "--depth-unit", "0.1mm").err
+    assert notes.count("likely 10 times") == notes.count("00_depth.png has a median depth") == 1
 
 
 def test_json_gives_a_line_for_each_frame_and_then_the_summary(command, forest, forest_file, shapes_folder):

@@ -151,12 +151,12 @@ class Conversion:
         """Raise if most readings do not fit in 16 bits. It is slow, so wait until a backend says so."""
         to_units(stored, self._unit_m, self._resolution_m, "depth", xp)
 
-    def check_median(self, stored: Array, check_unit: UnitCheck) -> None:
+    def check_median(self, stored: Array, check_unit: UnitCheck, origin: str) -> None:
         """Let `check_unit` see host frames, of which only the pixels that it looks at are converted."""
         if not self.is_needed:
-            return check_unit(stored, "depth")
+            return check_unit(stored, origin)
         middle = _SAMPLE_STEP // 2
         sample = stored[..., middle::_SAMPLE_STEP, middle::_SAMPLE_STEP]
         units, _ = reference_labelling.convert_depth(sample, self.scale)
         blocks = np.broadcast_to(units[..., None, None], (*units.shape, _SAMPLE_STEP, _SAMPLE_STEP))
-        return check_unit(blocks, "depth")
+        return check_unit(blocks, origin)

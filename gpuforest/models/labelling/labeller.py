@@ -214,7 +214,10 @@ class Labeller:
         return take_in(frame, self.options, self._backend)
 
     def _runner(self, view: CanonicalFrame) -> FrameRunner:
-        return FrameRunner(self._backend, view.depth_unit, self.options.resolution_m, self._check_unit)
+        origin = view.origin if view.name else "depth"
+        return FrameRunner(
+            self._backend, view.depth_unit, self.options.resolution_m, self._check_unit, origin
+        )
 
     def _module_of(self, array: Any) -> Any:
         return np if isinstance(array, np.ndarray) else self._backend.xp

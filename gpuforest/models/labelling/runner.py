@@ -27,6 +27,7 @@ class FrameRunner:
     unit_m: float | None  # of the raw frames; None for integer millimetres or float metres
     resolution_m: float  # the unit that the work is given
     unit_check: UnitCheck | None
+    origin: str = "depth"  # for its warning
 
     def conversion(self, stored: Any) -> Conversion:
         return Conversion(stored.dtype, self.unit_m, self.resolution_m)
@@ -34,7 +35,7 @@ class FrameRunner:
     def check_median(self, frame: Any) -> None:
         """Frames on a GPU are not checked, as that would make the caller wait."""
         if self.unit_check and not self.unit_check.is_done and isinstance(frame, np.ndarray):
-            self.conversion(frame).check_median(frame, self.unit_check)
+            self.conversion(frame).check_median(frame, self.unit_check, self.origin)
 
     def per_pixel(self, work: Work, inputs: tuple[Any, ...], pixel_bytes: int) -> list[Any]:
         """`work`'s results for what `as_inputs` gave. A stack goes in pieces that fit the working memory."""
