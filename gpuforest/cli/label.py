@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gpuforest.cli.options import DeviceOptions, FrameOptions, ObjectOptions, Overwrite, Source, SourceOptions
+from gpuforest.cli.precompile import precompile
 from gpuforest.cli.sinks import Frames, Live, Sinks
 from gpuforest.core.errors import InputError
 
@@ -97,6 +98,7 @@ def label(
     if not splitting.objects and splitting != ObjectOptions():
         raise InputError("--no-creases and --min-pixels say how to find objects; give --objects CLASS")
     model = on.load(model_file)
+    precompile(model.backend, "labelling")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     joints = bool(to.joints) or ((to.as_json or to.publishes) and model.joint_finder is not None)
     options = vars(splitting) | choices.build()

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from gpuforest.cli.options import DeviceOptions, FrameOptions, Overwrite, Source, SourceOptions
+from gpuforest.cli.precompile import precompile
 from gpuforest.cli.sinks import Frames, Live, Sinks
 
 
@@ -50,6 +51,7 @@ def track(
     to.check()
     given = {name: value for name, value in vars(choices).items() if value is not None}
     tracker = Tracking(**given, **vars(on))
+    precompile(tracker.model.backend, "labelling")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     inputs = chain([choices.model], reading.files_read(source))
     to.run("Tracking", Pipeline(tracker, opened), frames, overwrite, inputs)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
+from gpuforest.cli.precompile import precompile
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import say
@@ -146,6 +147,9 @@ def train(
 
         require_joints(dataset)
     run.check(output, reading, data)
+    if not (run.memory or run.scheduler):
+        learns_joints = (data / "joints.csv").is_file()  # for which the new model labels some frames
+        precompile(model.backend, "training", *["labelling"] * learns_joints)
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:

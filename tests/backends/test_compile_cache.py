@@ -31,7 +31,7 @@ def run(request, tmp_path, monkeypatch):
 
 def test_damaged_code_is_compiled_again_and_then_kept(run, tmp_path):
     assert [run(), run()] == [False, True]
-    (file,) = tmp_path.glob("*/*")
+    (file,) = tmp_path.glob("*/*.nbc")
     whole = file.read_bytes()
     place = random.Random(0).randrange(len(whole))
     for damaged in (b"", whole[:place], whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]):
@@ -42,7 +42,7 @@ def test_damaged_code_is_compiled_again_and_then_kept(run, tmp_path):
 def test_a_full_cache(run, tmp_path):
     with full_disk(100):
         assert not run()
-    assert not list(tmp_path.glob("*/*"))
+    assert [path.suffix for path in tmp_path.glob("*/*")] == [".lock"]
 
 
 def test_no_folder_that_can_be_written(run, tmp_path, monkeypatch, caplog):

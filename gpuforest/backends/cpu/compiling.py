@@ -4,9 +4,10 @@ import hashlib
 import logging
 import os
 import pickle
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ import numba
 from numba import njit, types
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.files import write_atomically
+from gpuforest.core.files import try_lock, write_atomically
 
 try:
     from numba.core.caching import FunctionCache
+    from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
     from numba.core.runtime import rtsys
     from numba.core.serialize import dumps
@@ -51,6 +53,7 @@ _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdig
 # Kernels therefore allocate nothing: their callers pass scratch space in.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _CHECKSUM_BYTES = 32
+_LONGEST_WAIT_S = 30  # for another process, which may have been suspended
 
 _log = logging.getLogger(__name__)
 
@@ -98,8 +101,18 @@ class _Cache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stem = Path(self._cache_path, self._impl.filename_base)
-        self._cache_file = _CheckedFiles(stem, self._impl.locator.get_source_stamp())
+        self.stem = Path(self._cache_path, self._impl.filename_base)
+        self._cache_file = _CheckedFiles(self.stem, self._impl.locator.get_source_stamp())
+
+    def in_turn(self, compile_: Callable[[Any], Any], signature: Any) -> Any:
+        """If another process is compiling this function, wait for it, and then find the code in the cache."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                lock = stack.enter_context(open(f"{self.stem}.lock", "wb"))
+                deadline = time.monotonic() + _LONGEST_WAIT_S
+                while not try_lock(lock) and time.monotonic() < deadline:
+                    time.sleep(0.01)
+            return compile_(signature)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
@@ -121,6 +134,7 @@ def _compile(function: Callable[..., Any], cache_type: type[_Cache], options: di
     try:
         if _HAS_OWN_CACHE:
             compiled._cache = cache_type(function)
+            compiled.compile = global_compiler_lock(partial(compiled._cache.in_turn, compiled.compile))
         else:
             compiled.enable_caching()
     except RuntimeError:  # Numba found no folder that it can write to
@@ -136,6 +150,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     function.__qualname__ += f"_{LANES}_{_STAMP}"
     return _compile(function, _QuickCache, _OPTIONS)
+
+
+def is_missing(compiled: Any) -> bool:
+    """Whether there is a cache for a kernel, with nothing in it yet."""
+    kept = compiled._cache
+    return isinstance(kept, _Cache) and not any(kept.stem.parent.glob(f"{kept.stem.name}.*.nbc"))
 
 
 def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,0 +1,58 @@
+"""Compiling on a second core, the first time that a command is run.
+
+Numba compiles one function at a time in a process. While the command makes planes, a child process trains or
+labels on a few made-up pixels of plain depth, which leaves the trees' kernels in the cache for the command.
+"""
+
+import atexit
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from gpuforest.core.parallel import usable_cores
+
+if TYPE_CHECKING:
+    from gpuforest.backends.base import Backend
+
+# With our own path, the child finds this copy of the package, and nothing in the working folder.
+_CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import run; run(sys.argv[1].split())"
+
+
+def _fit(device: str) -> tuple[Any, Any]:
+    """A small forest, and the (frames, height, width) depth that it has learnt."""
+    import numpy as np
+
+    from gpuforest.models.methods.forest import RandomForest
+
+    depth = np.arange(1000, 1000 + 2 * 16 * 16, dtype=np.uint16).reshape(2, 16, 16)
+    masks = (depth % 16 < 8).astype(np.uint8)
+    model = RandomForest(1, max_depth=2, features="depth", refine=True, bootstrap="none", device=device)
+    return model.fit(depth, masks), depth
+
+
+def run(jobs: list[str]) -> None:
+    """The child's work."""
+    for job in jobs:
+        model, depth = _fit("cpu" if job == "training" else "numpy")
+        if job == "labelling":
+            model.set_params(device="cpu").predict(depth[0])
+
+
+def precompile(backend: "Backend", *jobs: str) -> None:
+    """Start to compile those of "training" and "labelling" that the cache lacks. It ends when we do."""
+    if backend.name != "cpu" or min(backend.host_threads, usable_cores()) == 1:
+        return
+    from gpuforest.backends.cpu import screening, walk
+    from gpuforest.backends.cpu.compiling import is_missing
+
+    largest_kernels = {"training": screening.score_nodes, "labelling": walk.label_band}
+    if not (missing := [job for job in jobs if is_missing(largest_kernels[job])]):
+        return
+    command = sys.executable, "-c", _CHILD, " ".join(missing), *map(os.path.abspath, sys.path)
+    nowhere = subprocess.DEVNULL
+    with suppress(OSError):  # the command then compiles everything itself
+        child = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
+        atexit.register(child.wait)
+        atexit.register(child.kill)
