@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuforest.core import surfaces
+
 SHAPE_PLANES = "normal_x", "normal_y", "relief", "plane_height", "up_height", "up_angle"
 
 # What is known of each cell: its mean depth, or 0; the x and y of its normal over a small window; and its
@@ -20,8 +22,8 @@ N_SCENE_FIELDS = 8
 
 TAPS = 2  # on each side of a cell
 WIDE_SPACING = 3  # cells between the taps of the wide window
-NOISE = np.float32(0.02)  # the share by which a tap's depth may differ however near it is
-STEEPEST = 3  # the slope beyond which a tap is taken to lie on another surface
+NOISE = np.float32(surfaces.SHAPE.share)  # the share by which a tap's depth may differ however near it is
+STEEPEST = int(surfaces.SHAPE.slope)  # the slope beyond which a tap is taken to lie on another surface
 RIDGE = 0.25  # keeps the fit of a window with too few taps facing the camera
 
 LATTICE_COLUMNS = 40

@@ -1,6 +1,5 @@
 """Simulated frames on disk, as an ordinary dataset with a `joints.csv`."""
 
-import io
 import json
 import os
 from collections import deque
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from gpuforest.body import joint_files
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PART_PAIRS
@@ -29,10 +27,13 @@ from gpuforest.body.simulation.folder import (
 )
 from gpuforest.body.simulator import Simulator, SimulatorSettings
 from gpuforest.core import checks
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.parallel import Result, blocks_of, check_threads, map_ahead
 from gpuforest.core.writer import Writer
+from gpuforest.data.cameras.intrinsics import KINECT
+from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.layouts import description
@@ -41,23 +42,25 @@ from gpuforest.data.masks.classes import Declared
 from gpuforest.data.opening import files_read
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.file import write_store
+from gpuforest.data.writing import DatasetWriter, class_keys
 from gpuforest.training import cluster
 
 _TASK_FRAMES = 100
 
 
-def _write_png(path: Path, image: Image.Image, record: Record) -> None:
-    content = io.BytesIO()
-    image.save(content, "PNG", compress_level=3)
-    Writer(overwrite=True).write(path, content.getvalue(), kind_of(path.name, record))
+def _write_sealed(record: Record, path: Path, content: bytes) -> None:
+    Writer(overwrite=True).write(path, content, kind_of(path.name, record))
 
 
-def _describe(simulator: Simulator, focal_px: dict[str, float]) -> description.Description:
+def _writer(folder: Path, record: Record) -> DatasetWriter:
+    return DatasetWriter(folder, partial(_write_sealed, record), compression=3)
+
+
+def _describe(simulator: Simulator) -> description.Description:
     classes = zip(simulator.class_names, simulator.class_colours, strict=True)
     return description.Description(
         tuple(Declared(name, value, f"#{bytes(rgb).hex()}") for value, (name, rgb) in enumerate(classes)),
         tuple((PART_NAMES[left], PART_NAMES[right]) for left, right in PART_PAIRS),
-        frame_focal_px=focal_px,
     )
 
 
@@ -78,10 +81,10 @@ def _make(simulator: Simulator, folder: Path | None, record: Record, index: int)
     name = f"{index:06d}"
     frame = simulator.frame(index)
     if folder:
-        mask = Image.fromarray(frame.parts)
-        mask.putpalette(b"".join(map(bytes, simulator.class_colours)).ljust(3 * 256, b"\0"))
-        _write_png(folder / f"{name}_depth.png", Image.fromarray(frame.depth_mm), record)
-        _write_png(folder / f"{name}_label.png", mask, record)
+        writer = _writer(folder, record)
+        palette = np.zeros((256, 3), np.uint8)
+        palette[: len(simulator.class_colours)] = simulator.class_colours
+        writer.write_mask(writer.write_frame(name, Frame(frame.depth_mm)), frame.parts, palette)
     if frame.people is None:
         rows = _joint_rows(name, frame.joints_m, frame.visible)
     else:
@@ -113,7 +116,11 @@ class _StreamedDataset(Dataset):
         return [""] * self.count
 
     def map(
-        self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
+        self,
+        work: Callable[[CanonicalFrame], Result],
+        resolution_m: float,
+        threads: int | None,
+        like: Camera = KINECT,
     ) -> Iterator[Result]:
         for each in self.made:
             one = Dataset.from_arrays(*each.arrays or (), each.focal_px)  # type: ignore[call-arg]
@@ -177,16 +184,14 @@ def write_dataset(
             work = partial(_make_on_worker, simulator, files_in, record)
             made = chain.from_iterable(cluster.in_order(opened, work, blocks))
         if store:
-            data = _StreamedDataset(
-                str(folder), (), _describe(simulator, {}), count=n_frames, made=noted(made)
-            )
+            data = _StreamedDataset(str(folder), (), _describe(simulator), count=n_frames, made=noted(made))
             write_store(folder / SIMULATED_STORE, read_store(data, MILLIMETRE, scratch=folder), None)
             remove_empty_files(folder)
             (folder / description.FILE_NAME).unlink()
         else:
             deque(noted(made), maxlen=0)
             remove_empty_files(folder)
-            writer.write(
-                folder / description.FILE_NAME, _describe(simulator, focal_px).to_json().encode(), TEXT
-            )
+            described = _describe(simulator)
+            keys = class_keys(described.classes, described.mirror_pairs)
+            _writer(folder, record).describe(keys | {"frame_focal_px": focal_px})
     return simulator

@@ -34,9 +34,9 @@ def inspect(
     from gpuforest.core.writer import Writer
     from gpuforest.data.opening import store_at
     from gpuforest.models.loading import load
+    from gpuforest.paint.exporting import export_frames
     from gpuforest.reports.frame_summary import summarise_first_frame
     from gpuforest.reports.survey import survey_dataset
-    from gpuforest.streams.painting import export_frames
     from gpuforest.streams.sources import holds_depth, open_source
     from gpuforest.streams.sources.bag import is_recording
 

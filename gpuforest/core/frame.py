@@ -54,6 +54,12 @@ class Frame:
     header: Header | None = None
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """(height, width), of its depth or else of its first image."""
+        height, width = (next(iter(self.images.values())) if self.depth is None else self.depth).shape[:2]
+        return height, width
+
+    @property
     def images(self) -> dict[str, Any]:
         """Those that it has beside its depth and mask, by the name of their family."""
         named = {COLOUR: self.colour, INFRARED: self.infrared}

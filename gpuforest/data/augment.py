@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuforest.core import checks
+from gpuforest.core import checks, surfaces
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive, uniform
-from gpuforest.core.families import BUILT_IN, DEPTH_ONLY, needs_depth
-from gpuforest.core.frame import Frame
+from gpuforest.core.families import BUILT_IN, DEPTH_ONLY
 from gpuforest.core.limits import FAR
 from gpuforest.core.parallel import blocks_of
+from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.layouts.description import Description
@@ -31,7 +31,7 @@ _ZOOM = 0.15
 _WARP = 0.05
 _LIGHT = 0.2  # the share by which colour and infrared may grow brighter or darker
 _NOISE_M = 0.002  # the most, at one metre; it grows with the square of the distance
-_EDGE = 0.03  # a step of this share of the depth makes an edge, where a sensor loses pixels
+_EDGE = surfaces.SENSOR_EDGES.share
 _SIDES = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
@@ -81,7 +81,7 @@ class Augmenter:
         silent = self.mirrors or settings.mirror is not None
         _log.info(f"Adding {self.copies} altered copies of each frame{'' if silent else unnamed}")
 
-    def copy(self, frame: Frame, number: int) -> Frame:
+    def copy(self, frame: CanonicalFrame, number: int) -> CanonicalFrame:
         """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
         key = derive(
             self._seed, Purpose.AUGMENT, int.from_bytes(frame_hash(frame, self._families)[:7], "big"), number
@@ -102,7 +102,7 @@ class Augmenter:
             place = slice(band.start, band.stop)
             source, inside = _sources((height, width), rows, zoom, draws[1:10], mirrored)
             moved = frame.depth.take(source) * inside
-            if needs_depth(self._families):
+            if frame.has_depth:
                 # A larger picture is the same object seen from nearer.
                 moved = self._sense(moved / zoom, rows, key, abs(draws[10]), abs(draws[11]))
             depth[place] = moved[own]
@@ -112,7 +112,7 @@ class Augmenter:
                 channels[name][place] = _moved(image, source[own], gain if name in BUILT_IN else 1)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
         mask = replace(frame.mask, index=index, codes=codes, counts=counts)
-        return replace(frame, depth=depth, mask=mask).with_images(channels)
+        return frame.with_images(channels, depth=depth, mask=mask)
 
     def _sense(self, depth: Array, rows: range, key: Array, noisiness: float, raggedness: float) -> Array:
         """Some rows of depth, as uint16 with sensor noise and holes at edges. Strengths are from 0 to 1."""

@@ -2,28 +2,27 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, in_order, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.parallel import Result, blocks_of, map_ahead
+from gpuforest.data.cameras.intrinsics import KINECT
+from gpuforest.data.canonical import CanonicalFrame, canonical
 from gpuforest.data.channels import (
-    FLAT_DEPTH,
-    FLAT_FOCAL_PX,
     as_channel,
     named_channels,
     require_channels,
     sole_image_first,
 )
-from gpuforest.data.depth.units import MILLIMETRE, to_units
+from gpuforest.data.depth.units import MILLIMETRE, depth_in
 from gpuforest.data.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
@@ -151,54 +150,66 @@ class Dataset:
             description.classes, description.by_colour, self.ignore, self.recoding, scans_for(len(self))
         )
 
+    def _read(self, i: int) -> tuple[Frame, Families, Callable[[Array, Array], Mask]]:
+        """Frame `i` as stored, the families that it was read for, and `index(mask, has_reading)`."""
+        source = self.sources[i]
+        families = self.families or (DEPTH_ONLY if DEPTH in source.images else in_order(source.images))
+        frame, palette = source.read(families)
+        shape = frame.shape
+        check_size(shape, source.origin)
+        mask = _fitted_mask(frame.mask, shape, source)
+        is_resized = mask is not frame.mask
+        if is_resized or families != DEPTH_ONLY:
+            images = frame.images.items()
+            frame = frame.with_images(
+                {n: as_channel(n, image, shape, source.images[n]) for n, image in images}, mask=mask
+            )
+        index = partial(
+            self._indexer.index,
+            palette=palette,
+            origin=source.mask_origin,
+            is_file=source.is_file,
+            is_resized=is_resized,
+        )
+        return frame, families, index
+
     def frame(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
         """Read and check frame `i`. Its depth is (H, W) uint16 multiples of `resolution_m`, 0 for no reading.
 
         Its mask holds class values, with 255 for no label; or RGBA, if nothing gives its colours values.
-        It has the images that `using` asked for. One with no depth gets a flat one, and all its images.
+        It has the images that `using` asked for, or all of them if it has no depth.
         """
-        frame = self.indexed(i, resolution_m)
-        return replace(frame, mask=self._indexer.pixels(frame.mask, frame.depth > 0))
+        frame, _, index = self._read(i)
+        is_seen = np.ones(frame.shape, bool)
+        if frame.depth is not None:
+            frame = replace(frame, depth=depth_in(frame, resolution_m), depth_unit=resolution_m)
+            is_seen = frame.depth > 0
+        return replace(frame, mask=self._indexer.pixels(index(frame.mask, is_seen), is_seen))
 
-    def indexed(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
-        """As `frame`, but its mask is a `Mask`, from which a whole dataset's classes can be worked out."""
-        source = self.sources[i]
-        frame, palette = source.read(
-            self.families or (DEPTH_ONLY if DEPTH in source.images else (*source.images,))
-        )
-        shape = (next(iter(frame.images.values())) if frame.depth is None else frame.depth).shape[:2]
-        check_size(shape, source.origin)
-        mask = _fitted_mask(frame.mask, shape, source)
-        images = {
-            name: as_channel(name, image, shape, source.images[name]) for name, image in frame.images.items()
-        }
-        if frame.depth is None:
-            depth = np.full(shape, FLAT_DEPTH, np.uint16)
-            frame = replace(frame, camera=Camera(shape[1], shape[0], FLAT_FOCAL_PX))
-        else:
-            unit_m = frame.depth_unit and checks.length_m("depth_unit", frame.depth_unit)
-            depth = to_units(frame.depth, unit_m or None, resolution_m, source.origin)
-        depth, has_depth = self._indexer.scans.find_readings(depth)
-        is_resized = mask is not frame.mask
-        indexed = self._indexer.index(
-            mask, palette, has_depth, source.mask_origin, source.is_file, is_resized
-        )
-        frame = replace(frame, depth=depth, depth_unit=resolution_m, mask=indexed)
-        return frame.with_images(images) if images else frame
+    def indexed(self, i: int, resolution_m: float = MILLIMETRE, like: Camera = KINECT) -> CanonicalFrame:
+        """Frame `i` as it is learnt from and scored: `canonical`, with 0 for no reading and a `Mask`."""
+        stored, families, index = self._read(i)
+        frame = canonical(stored, families, resolution_m, like)
+        depth, has_reading = self._indexer.scans.find_readings(frame.depth)
+        return replace(frame, depth=depth, mask=index(frame.mask, has_reading))
 
     def map(
-        self, work: Callable[[Frame], Result], resolution_m: float, threads: int | None
+        self,
+        work: Callable[[CanonicalFrame], Result],
+        resolution_m: float,
+        threads: int | None,
+        like: Camera = KINECT,
     ) -> Iterator[Result]:
         """`work` of each `indexed` frame, in order, read on several threads."""
         if not self.sources:
             raise InputError(f"no frames of {self.origin} were selected")
 
         def read(i: int) -> tuple[Mask, Result]:
-            frame = self.indexed(i, resolution_m)
+            frame = self.indexed(i, resolution_m, like)
             return frame.mask.without_pixels(), work(frame)
 
         def read_all() -> Iterator[tuple[Mask, Result]]:
-            first = self.indexed(0, resolution_m)
+            first = self.indexed(0, resolution_m, like)
             task_frames = min(max(_TASK_PIXELS // first.depth.size, 1), _MOST_TASK_FRAMES)
             yield first.mask.without_pixels(), work(first)
             del first

@@ -150,3 +150,18 @@ def raw_mode(image: Any) -> str:
     """How a Pillow image's file lays its pixels out, such as "RGB;16B"."""
     layout = image.tile[0].args
     return str(layout[0] if isinstance(layout, tuple) else layout)
+
+
+def encode_png(
+    picture: Array, palette: Array | None = None, comment: str | None = None, compression: int = 1
+) -> bytes:
+    """Grey or RGB; or, with a (256, 3) palette, indices. With a shorter one Pillow would alter 255."""
+    image = Image.fromarray(picture)
+    buffer = BytesIO()
+    if palette is not None:
+        image.putpalette(palette.tobytes())
+    notes = PngImagePlugin.PngInfo()
+    if comment:
+        notes.add_text("Comment", comment)
+    image.save(buffer, "PNG", compress_level=compression, pnginfo=notes)
+    return buffer.getvalue()

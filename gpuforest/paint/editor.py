@@ -9,10 +9,10 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.palette import PaintClass, changed_class, new_class
-from gpuforest.paint.project import Painting, Project
+from gpuforest.paint.project import Painting, Project, paintable
 
 _HISTORY_STEPS = 200
 
@@ -41,7 +41,7 @@ class History:
 class Editor:
     """Each method saves its change before it returns. One thread at a time may call them."""
 
-    def __init__(self, project: Project, frame: Callable[[str], PaintFrame]) -> None:
+    def __init__(self, project: Project, frame: Callable[[str], Frame]) -> None:
         self.histories: defaultdict[str, History] = defaultdict(History)  # by tab
         self._project = project
         self._frame = frame
@@ -119,7 +119,7 @@ class Editor:
         frame = self._frame(name)
         old = self._project.painting(name, frame.shape)
         values = work(old.values)
-        is_known = np.isin(values, [each.value for each in self._project.classes]) & (frame.depth > 0)
+        is_known = np.isin(values, [each.value for each in self._project.classes]) & paintable(frame)
         values = np.where(is_known | (values == NO_LABEL), values, old.values)
         if np.array_equal(values, old.values):
             return {}

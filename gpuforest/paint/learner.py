@@ -1,22 +1,28 @@
-"""The thread that retrains after each stroke, and in quiet moments scores the model and looks for doubt."""
+"""The threads that train: quick forests after each stroke, scored when all is quiet, and the full model."""
 
 import logging
+import shlex
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
 from gpuforest.core.errors import DeviceError, InputError
-from gpuforest.core.families import Families
+from gpuforest.core.families import DEFAULT_FAMILIES, Families
+from gpuforest.core.frame import Frame
+from gpuforest.core.provenance import MODEL
+from gpuforest.core.writer import Writer
+from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import Catalogue, in_strip_order
-from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in
-from gpuforest.paint.project import Project
+from gpuforest.paint.project import MODEL_NAME, Project, paintable
 
 _QUIET_S = 0.6  # after a stroke, before work that the next one might have to wait for
 _MOST_SURVEYED = 64  # frames
@@ -78,7 +84,7 @@ class Learner:
         if self._thread.is_alive():
             self._thread.join(2)
 
-    def predict(self, frame: PaintFrame) -> tuple[int, Prediction | None]:
+    def predict(self, frame: Frame) -> tuple[int, Prediction | None]:
         """The newest model's revision and answer."""
         learnt = self.learnt
         return learnt.revision, self.forests.predict(learnt.model, frame) if learnt.model else None
@@ -139,6 +145,57 @@ class Learner:
             with suppress(InputError, OSError):  # the page tells of a bad frame when that is opened
                 frame = self._catalogue.frame(name)
                 doubt = self.forests.predict(model, frame).doubt
-                doubts[name] = float(doubt.sum()) / max(int((frame.depth > 0).sum()), 1)
+                doubts[name] = float(doubt.sum()) / max(int(paintable(frame).sum()), 1)
             yield
         self._publish(least_sure=max(doubts, key=doubts.__getitem__, default=None), is_settled=True)
+
+
+class FullModel:
+    """The model that `gpuforest train` would make of the project, trained on a thread of its own."""
+
+    def __init__(
+        self, project: Project, families: Families, camera: str, on_change: Callable[[], None]
+    ) -> None:
+        """`camera` names the source that the model is likely to label next."""
+        self.status: dict[str, Any] = {"stage": "none"}  # as the page is given it
+        self._project = project
+        self._families = families
+        self._camera = camera
+        self._on_change = on_change
+
+    def start(self, backend: Callable[[], Backend]) -> None:
+        if sum(map(bool, self._project.class_pixels.values())) < 2:
+            raise InputError("paint at least two classes first")
+        if self.status["stage"] != "training":
+            self.status = {"stage": "training"}
+            threading.Thread(target=self._run, args=[backend], name="gpuforest full", daemon=True).start()
+
+    def _run(self, backend: Callable[[], Backend]) -> None:
+        try:
+            self.status = {"stage": "done"} | self._train(backend())
+        except Exception as error:  # the page tells of it, and painting goes on
+            is_exiting = not threading.main_thread().is_alive()
+            if not (is_exiting or isinstance(error, InputError | DeviceError | OSError)):
+                _log.exception("Training failed")
+            self.status = {"stage": "failed", "problem": str(error) or type(error).__name__}
+        self._on_change()
+
+    def _train(self, backend: Backend) -> dict[str, Any]:
+        started = time.monotonic()
+        folder = self._project.folder.absolute()
+        path = folder / MODEL_NAME
+        n_frames = len(self._project.painted)
+        model = RandomForest(features=self._families, device=backend).fit(open_dataset(folder))
+        try:
+            Writer().check(path, MODEL)
+        except InputError as error:
+            raise InputError(f"{path} cannot be replaced by the new model; move it away") from error
+        model.save(path)
+        features = [] if self._families == DEFAULT_FAMILIES else ["--features", ",".join(self._families)]
+        return {
+            "path": str(path),
+            "frames": n_frames,
+            "seconds": time.monotonic() - started,
+            "label": shlex.join(["gpuforest", "label", str(path), self._camera, "--view"]),
+            "train": shlex.join(["gpuforest", "train", str(folder), "-o", str(path), *features]),
+        }

@@ -1,21 +1,23 @@
 """The quick forests that follow the painting, and what is worked out from them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
+from gpuforest.core.errors import InputError
 from gpuforest.core.families import Families, channels_of, needs_depth
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import in_strip_order
-from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.project import MaskSummary, Painting
 
 FEWEST_TO_SCORE = 3  # frames
@@ -27,13 +29,21 @@ _FOLDS = 5
 
 
 class Example(NamedTuple):
-    frame: PaintFrame
+    frame: Frame
     painting: Painting
 
 
 class Prediction(NamedTuple):
     labels: Array  # (H, W) uint8 class values, with NO_LABEL where there is no reading
     doubt: Array  # (H, W) float32: one less the likeliest class's probability; 0 where there is no reading
+
+
+def require_images(frame: Frame, families: Families) -> None:
+    if needs_depth(families) and frame.depth is None:
+        raise InputError(f"the frames have no depth, which the features {','.join(families)} need")
+    for name in channels_of(families):
+        if name not in frame.images:
+            raise InputError(f"the frame has no {name} image of its own size, and `features` asks for it")
 
 
 def values_in(examples: Sequence[Example]) -> list[int]:
@@ -64,25 +74,16 @@ class QuickForests:
     backend: Backend
 
     def fit(self, examples: Sequence[Example]) -> RandomForest:
-        frames = [each.frame for each in examples]
-        images = [frame.images(channels_of(self.families)) for frame in frames]
-        has_depth = needs_depth(self.families)
-        data = Dataset.from_arrays(
-            [frame.depth for frame in frames] if has_depth else None,
-            [each.painting.values for each in examples],
-            [frame.focal_px for frame in frames] if has_depth else None,
-            class_names={value: str(value) for value in values_in(examples)},
-            planes={name: [each[name] for each in images] for name in images[0]},
-        )
+        for each in examples:
+            require_images(each.frame, self.families)
+        frames = [replace(frame, mask=painting.values) for frame, painting in examples]
+        data = Dataset.from_frames(frames, class_names={value: str(value) for value in values_in(examples)})
         pixels = _SAMPLES // len(examples)
         return RandomForest(_TREES, pixels=pixels, features=self.families, device=self.backend).fit(data)
 
-    def predict(self, model: RandomForest, frame: PaintFrame) -> Prediction:
-        has_depth = needs_depth(self.families)
-        height, width = frame.shape
-        labeller = model.labeller((height, width), frame.focal_px if has_depth else None, warm_up=())
-        images = frame.images(channels_of(self.families))
-        answer = labeller.analyse(frame.depth if has_depth else None, planes=images)
+    def predict(self, model: RandomForest, frame: Frame) -> Prediction:
+        require_images(frame, self.families)
+        answer = model.labeller(warm_up=()).analyse(frame)
         labels = on_host(answer.labels)
         return Prediction(labels, (1 - on_host(answer.confidence)) * (labels != NO_LABEL))
 
@@ -90,7 +91,7 @@ class QuickForests:
         """Loads or compiles the kernels, which the first stroke would otherwise wait for."""
         (depth,), (labels,) = draw_shapes(1)
         images = {name: np.dstack([labels] * 3) for name in channels_of(self.families)}
-        frame = PaintFrame(depth, 0.001, FOCAL_PX, {}).with_images(images)
+        frame = Frame(depth, camera=Camera(depth.shape[1], len(depth), FOCAL_PX)).with_images(images)
         self.predict(self.fit([Example(frame, Painting(labels))]), frame)
 
     def held_out(self, examples: Sequence[Example]) -> Iterator[Report | None]:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,17 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH, in_order
 from gpuforest.core.files import try_lock, write_atomically
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.writer import Writer
-from gpuforest.data.depth.units import MILLIMETRE, to_units
+from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
 from gpuforest.data.images import open_image
 from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles, find_frames
-from gpuforest.models.labelling.pictures import encode_png
-from gpuforest.paint.frames import PaintFrame
+from gpuforest.data.sources import read_frame
+from gpuforest.data.writing import DatasetWriter, camera_keys, class_keys, storable
 from gpuforest.paint.palette import PaintClass, as_painted
 
 MARKER = ".gpuforest-paint"
@@ -51,6 +53,17 @@ class MaskSummary:
     pixels: dict[int, int]  # by class value
     is_accepted: bool
     revision: int  # the project's, when the mask last changed
+
+
+def read_whole(files: FrameFiles, description: Description, check: bool = False) -> Frame:
+    """A `storable` frame with all its images. `check` is that its numbers look like depth."""
+    families = in_order([*[DEPTH] * bool(files.depth), *files.channels])
+    return storable(read_frame(files, description, families, check))
+
+
+def paintable(frame: Frame) -> Array:
+    """(H, W) bool: the pixels with a reading, or all those of a picture."""
+    return np.ones(frame.shape, bool) if frame.depth is None else frame.depth > 0
 
 
 def is_project(folder: Path) -> bool:
@@ -91,8 +104,9 @@ class Project:
         marker = (folder / MARKER).stat()
         self.key = f"{marker.st_ino}-{marker.st_mtime_ns}"  # by which a browser tells projects apart
         self.revision = 0  # goes up whenever a mask changes
+        self._writer = DatasetWriter(folder, partial(write_atomically, durable=True))
         if not (folder / FILE_NAME).exists():
-            write_atomically(folder / FILE_NAME, b"{}\n", durable=True)
+            self._writer.describe({})
         self._description = self._read_description()
         self.classes = as_painted(self._description.classes, folder / FILE_NAME)
         has_frames = any(path.name[0] != "." for path in folder.rglob("*.png"))
@@ -115,20 +129,26 @@ class Project:
         masks = self.masks.values()
         return {each.value: sum(mask.pixels.get(each.value, 0) for mask in masks) for each in self.classes}
 
-    def check_can_hold(self, frame: PaintFrame) -> None:
-        if any((files.depth is None) != (frame.counts is None) for files in self.files.values()):
+    def check_can_hold(self, frame: Frame) -> None:
+        if any((files.depth is None) != (frame.depth is None) for files in self.files.values()):
             raise InputError(f"frames with and without depth cannot share {self.folder}; give a new folder")
 
-    def holds(self, name: str, frame: PaintFrame) -> bool:
+    def holds(self, name: str, frame: Frame) -> bool:
         """Whether the named frame is this one. Raises InputError if it was read in another way before."""
         own = self.frame(name)
-        if not own.is_same(frame):
+        if own.shape != frame.shape or (own.depth is None) != (frame.depth is None):
             return False
-        if own.known_focal_px != frame.known_focal_px:
-            then, now = (f"{each.known_focal_px or 'unknown'}" for each in (own, frame))
+        if frame.depth is None:
+            return np.array_equal(next(iter(own.images.values())), next(iter(frame.images.values())))
+        # A change of unit may have moved a reading by a millimetre.
+        is_as_far = np.allclose(depth_in(own), depth_in(frame), 0, 1)
+        if not (is_as_far or np.array_equal(own.depth, frame.depth)):
+            return False
+        then, now = (f"{each.camera.fx if each.camera else 'unknown'}" for each in (own, frame))
+        if then != now:
             change = f"a focal length of {then}, but now has {now}; give the same `focal`, or set focal_px"
-        elif not np.allclose(own.depth, frame.depth, 0, 1):
-            then, now = (f"{each.unit_m * 1000:g}mm" for each in (own, frame))
+        elif not is_as_far:
+            then, now = (f"{unit_of(each) * 1000:g}mm" for each in (own, frame))
             change = f"a unit of {then}, but now has {now}; give the same `depth_unit`, or set that"
         else:
             return True
@@ -138,8 +158,8 @@ class Project:
         """From its own file alone, whatever lists of classes lie in the folders around."""
         return Overrides(descriptor=self.folder / FILE_NAME).describe(None)
 
-    def _read_frame(self, name: str) -> PaintFrame:
-        return PaintFrame.read(self.files[name], self._description)
+    def _read_frame(self, name: str) -> Frame:
+        return read_whole(self.files[name], self._description)
 
     def painting(self, name: str, shape: tuple[int, ...]) -> Painting:
         """The mask as its file has it now, so that what an image editor saved is not painted over."""
@@ -167,53 +187,39 @@ class Project:
             raise InputError(f"{origin} holds {min(unknown)}, which is no class in {FILE_NAME}; add it there")
         return MaskSummary(pixels, painting.is_accepted, revision)
 
-    def save(self, name: str, frame: PaintFrame, painting: Painting) -> None:
+    def save(self, name: str, frame: Frame, painting: Painting) -> None:
         """Saves a mask, and its frame if that is new to the project. Both are on the disk when it returns."""
         files = self.files.get(name) or self._write_frame(name, frame)
-        path = files.mask or self.folder / f"{name}_label.png"
-        summary = self._summary(painting, path, self.revision + 1)
+        summary = self._summary(painting, files.mask or f"the mask of {name}", self.revision + 1)
         comment = _ACCEPTED if painting.is_accepted and summary.pixels else None
-        write_atomically(path, encode_png(painting.values, comment=comment), durable=True)
+        path = self._writer.write_mask(files, painting.values, comment=comment)
         self.files = self.files | {name: replace(files, mask=path)}
         self.masks = self.masks | {name: summary}
         self.revision += 1
 
-    def _write_frame(self, name: str, frame: PaintFrame) -> FrameFiles:
-        images = {}
-        if frame.counts is not None:
-            self._describe_camera(name, frame)
-            unit_m = self._description.depth_unit_m or MILLIMETRE
-            images["depth"] = to_units(frame.counts, frame.unit_m, unit_m, name)
-        for channel, image in frame.channels.items():
-            images[channel] = image[..., 0] if image.shape[2] == 1 else image
-        paths = {role: self.folder / f"{name}_{role}.png" for role in images}
-        for role in reversed(
-            images
-        ):  # the depth is last, since it is what makes the frame one of the dataset
-            write_atomically(paths[role], encode_png(images[role]), durable=True)
-        return FrameFiles(name, paths.pop("depth", None), None, paths)
-
-    def _describe_camera(self, name: str, frame: PaintFrame) -> None:
+    def _write_frame(self, name: str, frame: Frame) -> FrameFiles:
         """The first frame sets the unit and the focal length. One from another camera is listed by name."""
-        described = self._description.camera_of(name, frame.shape, name)
-        if not self.files:
-            self._describe(depth_unit=f"{frame.unit_m * 1000:g}mm", focal_px=frame.known_focal_px)
-        elif frame.known_focal_px and frame.known_focal_px != (described and described.fx):
-            self._describe(frame_focal_px=self._description.frame_focal_px | {name: frame.known_focal_px})
+        if frame.depth is not None and not self.files:
+            self._describe(camera_keys(frame, with_centre=False))  # later frames may be of other sizes
+        elif frame.camera:
+            described = self._description.camera_of(name, frame.shape, name)
+            if not described or described.fx != frame.camera.fx:
+                self._describe({"frame_focal_px": self._description.frame_focal_px | {name: frame.camera.fx}})
+        return self._writer.write_frame(name, frame, self._description.depth_unit_m or MILLIMETRE)
 
-    def save_classes(self, classes: Sequence[PaintClass], **other_keys: Any) -> None:
-        entries = [{"name": each.name, "value": each.value, "colour": each.colour} for each in classes]
-        names = {each.name for each in classes}
+    def save_classes(self, classes: Sequence[PaintClass], mirror_pairs: Sequence[Sequence[str]] = ()) -> None:
+        """With no `mirror_pairs`, it keeps its own as far as their classes remain."""
         new_names = {each.value: each.name for each in classes}
-        renamed = {each.name: new_names.get(each.value) for each in self.classes}
-        pairs = [[renamed.get(name) for name in pair] for pair in self._description.mirror_pairs]
-        kept_pairs = [pair for pair in pairs if names.issuperset(pair)]
-        self._describe(**{"classes": entries, "mirror_pairs": kept_pairs} | other_keys)
+        renamed = {each.name: new_names[each.value] for each in self.classes if each.value in new_names}
+        kept = [
+            [renamed[name] for name in pair]
+            for pair in self._description.mirror_pairs
+            if renamed.keys() >= {*pair}
+        ]
+        self._describe(class_keys(classes, mirror_pairs or kept))
         self.classes = as_painted(self._description.classes, self.folder / FILE_NAME)
 
-    def _describe(self, **changes: Any) -> None:
+    def _describe(self, changes: dict[str, Any]) -> None:
         """Changes some keys of `dataset.json`, and keeps any others that the user has put there."""
-        path = self.folder / FILE_NAME
-        document = {key: value for key, value in (json.loads(path.read_bytes()) | changes).items() if value}
-        write_atomically(path, (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode(), True)
+        self._writer.describe(json.loads((self.folder / FILE_NAME).read_bytes()) | changes)
         self._description = self._read_description()

@@ -21,19 +21,19 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from gpuforest.core.errors import InputError
-from gpuforest.models.labelling.pictures import encode_png
+from gpuforest.core.frame import Frame
+from gpuforest.data.images import encode_png
 from gpuforest.paint import views
 from gpuforest.paint.catalogue import UnknownFrameError, in_strip_order
 from gpuforest.paint.edits import parse_edit
-from gpuforest.paint.frames import PaintFrame
 from gpuforest.paint.guards import PUBLIC_PREFIX, Guard
 from gpuforest.paint.workspace import Workspace
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 MOST_REQUEST_BYTES = 1 << 20
 
-_PATIENCE_S = 4  # after which a wait for news is answered anyway, so that the page can tell a dead line
-_GATHERING_S = 0.02  # changes that come this close together are told as one
+_LONG_POLL_S = 4  # after which a wait for news is answered anyway, so that the page can tell a dead line
+_DEBOUNCE_S = 0.02  # changes that come this close together are told as one
 
 
 def _json(document: Any, status: int = 200) -> Response:
@@ -79,9 +79,9 @@ class News:
         self._loop = asyncio.get_running_loop()
         if seen == str(workspace.revision) and not self.is_over:
             with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._event.wait(), _PATIENCE_S)
+                await asyncio.wait_for(self._event.wait(), _LONG_POLL_S)
         elif seen:
-            await asyncio.sleep(_GATHERING_S)
+            await asyncio.sleep(_DEBOUNCE_S)
 
 
 class _Routes:
@@ -91,7 +91,7 @@ class _Routes:
         self._workspace = workspace
         self._news = news
 
-    def _frame(self, request: Request) -> PaintFrame:
+    def _frame(self, request: Request) -> Frame:
         """The named frame, or with no name the camera's newest."""
         name = request.query_params.get("frame")
         return self._workspace.catalogue.frame(name) if name else self._workspace.live_frame()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,8 @@ from gpuforest.data.dataset import Dataset, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.opening import dataset_of
-from gpuforest.paint.frames import PaintFrame
+from gpuforest.data.writing import storable
+from gpuforest.paint.project import read_whole
 from gpuforest.streams.sources import open_source
 from gpuforest.streams.sources.bag import is_recording
 from gpuforest.streams.sources.base import FrameSource
@@ -34,7 +35,7 @@ class Offer(NamedTuple):
     """A frame that can be painted."""
 
     name: str
-    read: Callable[[], PaintFrame]
+    read: Callable[[], Frame]
 
 
 class Follower(NamedTuple):
@@ -46,7 +47,7 @@ class Follower(NamedTuple):
 class Folder:
     offers: list[Offer]
     masked: Dataset  # those of the frames that have masks
-    first: PaintFrame
+    first: Frame
 
 
 class Spool:
@@ -56,19 +57,18 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
 
-    def keep(self, frame: PaintFrame) -> Callable[[], PaintFrame]:
-        assert frame.counts is not None
+    def keep(self, frame: Frame) -> Callable[[], Frame]:
         with self._lock:
             start = self._file.seek(0, 2)
-            for image in (frame.counts, *frame.channels.values()):
+            for image in (frame.depth, *frame.images.values()):
                 np.save(self._file, image)
-        return partial(self._read, start, replace(frame, counts=None, channels={}), tuple(frame.channels))
+        return partial(self._read, start, frame.with_images({}, depth=None), tuple(frame.images))
 
-    def _read(self, start: int, empty: PaintFrame, channels: tuple[str, ...]) -> PaintFrame:
+    def _read(self, start: int, empty: Frame, names: tuple[str, ...]) -> Frame:
         with self._lock:
             self._file.seek(start)
-            counts = np.load(self._file)
-            return replace(empty, counts=counts, channels={name: np.load(self._file) for name in channels})
+            depth = np.load(self._file)
+            return empty.with_images({name: np.load(self._file) for name in names}, depth=depth)
 
     def close(self) -> None:
         with self._lock:
@@ -90,7 +90,7 @@ class Stream:
             target=self._read, args=[source], name="gpuforest source", daemon=True
         )
         self._thread.start()
-        self.first = PaintFrame.of(self._begun.result())
+        self.first = storable(self._begun.result())
         self.spool = Spool()
 
     def follow(self, follower: Follower) -> None:
@@ -161,6 +161,6 @@ def open_for_painting(
 def _folder(path: Path, every: int | None, ignore: list[str] | None = None, **reading: Any) -> Folder:
     description = Overrides(**reading).describe(path)
     frames, description = find_labelled_frames(path, description, as_ignored(ignore))
-    offers = [Offer(files.name, partial(PaintFrame.read, files, description)) for files in frames[::every]]
-    first = PaintFrame.read(frames[0], description, check=True)
+    offers = [Offer(files.name, partial(read_whole, files, description)) for files in frames[::every]]
+    first = read_whole(frames[0], description, check=True)
     return Folder(offers, dataset_of(path, frames, description, ignore), first)

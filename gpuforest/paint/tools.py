@@ -6,9 +6,14 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
+from gpuforest.core import surfaces
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
+from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.depth.units import depth_in
 from gpuforest.models.labelling.pictures import as_picture
-from gpuforest.paint.frames import PaintFrame
+from gpuforest.paint.project import paintable
 
 Point = tuple[float, float]  # x and y, where the first pixel spans 0 to 1
 
@@ -16,7 +21,7 @@ _SMOOTHING_ANGLE = 1 / 260  # radians; 2 pixels of a Kinect's, which hides its s
 _CREASE_DEGREES = 10, 40  # the sharpest bend that the fill crosses, at the least and the most reach
 _TURN_DEGREES = 15, 180  # how far the surface may turn from where it was clicked
 _SHADE_STEPS = 6, 90  # how far a colour may lie from the one that was clicked
-_RIM_SHARE = 0.005  # of its depth, by which a pixel at the rim may lie off the surface
+_RIM_SHARE = surfaces.FILL.share  # of its depth, by which a pixel at the rim may lie off the surface
 
 
 def brush(shape: tuple[int, ...], points: Sequence[Point], radius: float) -> Array:
@@ -36,7 +41,7 @@ def brush(shape: tuple[int, ...], points: Sequence[Point], radius: float) -> Arr
     return covered
 
 
-def fill(frame: PaintFrame, point: Point, reach: float) -> Array:
+def fill(frame: Frame, point: Point, reach: float) -> Array:
     """(H, W) bool: the surface under the point, or its patch of one colour in a frame with no depth.
 
     `reach` is from 0, for a flat face alone, to 1, for all that no sharp edge parts from it.
@@ -44,11 +49,11 @@ def fill(frame: PaintFrame, point: Point, reach: float) -> Array:
     height, width = frame.shape
     row = int(np.floor(point[1]))
     column = int(np.floor(point[0]))
-    if not (0 <= row < height and 0 <= column < width and frame.depth[row, column]):
+    if not (0 <= row < height and 0 <= column < width and paintable(frame)[row, column]):
         return np.zeros(frame.shape, bool)
-    if frame.counts is None:
-        return _patch(as_picture(frame.channels), (row, column), reach)
-    return _surface(frame.depth, frame.focal_px, (row, column), reach)
+    if frame.depth is None:
+        return _patch(as_picture(frame.images), (row, column), reach)
+    return _surface(depth_in(frame), frame.camera or assumed_camera(frame.shape), (row, column), reach)
 
 
 def _between(ends: tuple[float, float], share: float) -> float:
@@ -65,21 +70,23 @@ def _patch(picture: Array, seed: tuple[int, int], reach: float) -> Array:
     return _piece_at(np.abs(smooth - smooth[seed]).max(axis=2) <= _between(_SHADE_STEPS, reach**2), seed)
 
 
-def _surface(depth: Array, focal_px: float, seed: tuple[int, int], reach: float) -> Array:
+def _surface(depth: Array, camera: Camera, seed: tuple[int, int], reach: float) -> Array:
     """Spreads over smooth pixels, and then takes in the rim, where smoothing has blurred the normals.
 
     It works in inverse depth, in which a flat surface is a linear function of the pixel's place.
     """
-    sigma = max(focal_px * _SMOOTHING_ANGLE, 1)
+    sigma = max(camera.fx * _SMOOTHING_ANGLE, 1)
     valid = depth > 0
     inverse = valid / np.maximum(depth, 1).astype(np.float32)
     weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
     smooth = ndimage.gaussian_filter(inverse, sigma) / np.maximum(weight, 1e-6)
     down, across = (ndimage.correlate1d(smooth, (-0.5, 0, 0.5), axis) for axis in (0, 1))
     y, x = np.indices(depth.shape).astype(np.float32)
-    level = smooth - across * (x - depth.shape[1] / 2) - down * (y - depth.shape[0] / 2)
-    slopes = np.stack([across * focal_px, down * focal_px, level])
-    normals: Array = slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1e-12)
+    ray_x, ray_y = camera.rays(x, y)
+    normal_x = across * camera.fx
+    normal_y = down * camera.fy
+    normals: Array = np.stack([normal_x, normal_y, smooth - normal_x * ray_x - normal_y * ray_y])
+    normals /= np.maximum(np.linalg.norm(normals, axis=0), 1e-12)
 
     bend = _bend_degrees(normals, round(2 * sigma))
     rim_px = 4 * sigma

@@ -1,6 +1,7 @@
 """The pictures of a frame that can be painted on."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -10,10 +11,12 @@ from gpuforest.backends.layout import PLANE_ZERO, Grid
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH
+from gpuforest.core.frame import Frame
 from gpuforest.core.limits import MAX_RESPONSE
+from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.depth.units import depth_in
 from gpuforest.features.planes import with_planes
 from gpuforest.models.labelling.pictures import as_picture, draw_preview
-from gpuforest.paint.frames import PaintFrame
 
 HEIGHT = "height"
 
@@ -25,40 +28,42 @@ _HEIGHT_STOPS = -1, -0.1, 0.1, 0.45, 1
 _HEIGHT_COLOURS = (24, 34, 66), (72, 84, 104), (84, 96, 110), (168, 190, 176), (255, 248, 220)
 
 
-def views_of(frame: PaintFrame) -> list[str]:
-    return [*([] if frame.counts is None else [DEPTH, HEIGHT]), *frame.channels]
+def views_of(frame: Frame) -> list[str]:
+    return [*([] if frame.depth is None else [DEPTH, HEIGHT]), *frame.images]
 
 
-def draw_view(frame: PaintFrame, view: str, device: str = "cpu") -> Array:
+def draw_view(frame: Frame, view: str, device: str = "cpu") -> Array:
     """uint8 grey or RGB."""
     if view not in views_of(frame):
         raise InputError(f"this frame has no {view} picture")
     if view == DEPTH:
-        return (draw_preview(frame.depth) * _DIMMING).astype(np.uint8)
-    return _draw_height(frame, device) if view == HEIGHT else as_picture({view: frame.channels[view]})
+        return (draw_preview(depth_in(frame)) * _DIMMING).astype(np.uint8)
+    return _draw_height(frame, device) if view == HEIGHT else as_picture({view: frame.images[view]})
 
 
-def _draw_height(frame: PaintFrame, device: str) -> Array:
+def _draw_height(frame: Frame, device: str) -> Array:
     """The height above the largest plane, as the trees see it; or above the floor if there is no plane."""
-    valid = frame.depth > 0
+    depth = depth_in(frame)
+    valid = depth > 0
     if not valid.any():
         return np.zeros(frame.shape, np.uint8)
     names = DEPTH, "shape/plane_height", "shape/up_height"
-    planes = with_planes(host_backend(device), Grid(frame.depth[None], frame.focal_px), names).stack[0]
+    camera = frame.camera or assumed_camera(frame.shape)
+    planes = with_planes(host_backend(device), Grid(depth[None], camera.fx), names).stack[0]
     above_plane, above_floor = planes[1:].astype(np.float32) - PLANE_ZERO
     heights = above_plane if above_plane[valid].min() < MAX_RESPONSE - 1 else above_floor
-    levels = np.arcsinh(heights / (_FLAT_SHARE * np.median(frame.depth[valid])))
+    levels = np.arcsinh(heights / (_FLAT_SHARE * np.median(depth[valid])))
     levels /= max(np.percentile(np.abs(levels[valid]), 99), 2)
     colours = np.dstack([np.interp(levels, _HEIGHT_STOPS, ramp) for ramp in np.transpose(_HEIGHT_COLOURS)])
-    light = valid * (0.7 + 0.3 / 255 * draw_preview(frame.depth))
+    light = valid * (0.7 + 0.3 / 255 * draw_preview(depth))
     return (colours * light[..., None]).astype(np.uint8)
 
 
-def draw_thumbnail(frame: PaintFrame) -> Array:
+def draw_thumbnail(frame: Frame) -> Array:
     step = -(-max(frame.shape) // (2 * _THUMBNAIL_PX))
-    if frame.channels:
-        return as_picture({name: image[::step, ::step] for name, image in frame.channels.items()})
-    return draw_preview(frame.depth[::step, ::step])
+    if frame.images:
+        return as_picture({name: image[::step, ::step] for name, image in frame.images.items()})
+    return draw_preview(depth_in(replace(frame, depth=frame.depth[::step, ::step])))
 
 
 def encode_jpeg(picture: Array) -> bytes:

@@ -11,16 +11,14 @@ import numpy as np
 from gpuforest.backends import check_device, select_backend
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEFAULT_FAMILIES, Families, channels_of, check_families, needs_depth
-from gpuforest.data.depth.units import MILLIMETRE, median_reading, warn_if_implausible
+from gpuforest.core.families import DEFAULT_FAMILIES, Families, check_families
+from gpuforest.core.frame import Frame
+from gpuforest.data.depth.units import median_reading, unit_of, warn_if_implausible
 from gpuforest.paint import edits, tools
-from gpuforest.paint.catalogue import Catalogue
+from gpuforest.paint.catalogue import Catalogue, import_masks
 from gpuforest.paint.editor import Editor, History
-from gpuforest.paint.finishing import FullModel
-from gpuforest.paint.frames import PaintFrame
-from gpuforest.paint.importing import import_masks
-from gpuforest.paint.learner import Learner
-from gpuforest.paint.models import FEWEST_TO_SCORE
+from gpuforest.paint.learner import FullModel, Learner
+from gpuforest.paint.models import FEWEST_TO_SCORE, require_images
 from gpuforest.paint.palette import FIRST_CLASSES
 from gpuforest.paint.project import Painting, Project, check_place, is_project, open_project
 from gpuforest.paint.sources import Folder, Stream, open_for_painting
@@ -119,7 +117,7 @@ class Workspace:
                 self.full_model.start(lambda: self.learner.forests.backend)
         return {}
 
-    def live_frame(self) -> PaintFrame:
+    def live_frame(self) -> Frame:
         if self.catalogue.newest is None:
             raise InputError("the source is not a camera")
         return self.catalogue.newest
@@ -174,14 +172,6 @@ class Workspace:
         }
 
 
-def _families_for(first: PaintFrame, asked: Families | None) -> Families:
-    families = asked or (tuple(first.channels) if first.counts is None else DEFAULT_FAMILIES)
-    if needs_depth(families) and first.counts is None:
-        raise InputError(f"the frames have no depth, which the features {','.join(families)} need")
-    first.images(channels_of(families))
-    return families
-
-
 @contextmanager
 def open_workspace(
     source: str,
@@ -213,13 +203,18 @@ def open_workspace(
         opened = open_for_painting(source, asked, every, **options)
         if isinstance(opened, Stream):
             stack.callback(opened.close)
-        families = _families_for(opened.first, asked)
-        if opened.first.counts is not None:
-            warn_if_implausible(median_reading(opened.first.depth) * MILLIMETRE, source)
-        is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
-        camera = source if is_camera else "realsense" if opened.first.counts is not None else "FOLDER"
+        first = opened.first
+        if first.depth is None:
+            families = asked or tuple(first.images)
+            camera = "FOLDER"
+        else:
+            families = asked or DEFAULT_FAMILIES
+            is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
+            camera = source if is_camera else "realsense"
+            warn_if_implausible(median_reading(first.depth) * unit_of(first), source)
+        require_images(first, families)
         project = stack.enter_context(open_project(folder))
-        project.check_can_hold(opened.first)
+        project.check_can_hold(first)
         workspace = Workspace(project, families, camera, device, threads)
         stack.enter_context(closing(workspace.learner))
         catalogue = workspace.catalogue

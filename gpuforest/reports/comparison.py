@@ -4,7 +4,6 @@ import io
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -123,13 +122,13 @@ def _counts(model: Classifier, data: Dataset, held_out: bool) -> Array:
 def _labelling_ms(model: Classifier, data: Dataset) -> float:
     seconds: list[float] = []
     for known in islice(known_frames(model, data[:: -(-len(data) // _TIMED_FRAMES)]), _TIMED_FRAMES):
-        depth = known.frame.depth
-        unit_m = model.profile.resolution_m
-        predict = partial(model.predict, focal=known.focal_px, depth_unit=unit_m)
-        corners = {name: image[:4, :4] for name, image in known.frame.images.items()}
-        predict(depth[:4, :4], planes=corners)  # compiles, the first time
+        frame = known.frame
+        corners = {name: image[:4, :4] for name, image in frame.images.items()}
+        depth = frame.depth[:4, :4]
+        camera = frame.camera.cropped(0, 0, depth.shape[1], len(depth))
+        model.predict(frame.with_images(corners, depth=depth, camera=camera))  # compiles, the first time
         started = time.perf_counter()
-        predict(depth, planes=known.frame.images)
+        model.predict(frame)
         seconds.append(time.perf_counter() - started)
         if sum(seconds) > _TIMED_SECONDS:
             break

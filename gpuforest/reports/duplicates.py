@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from gpuforest.core import surfaces
 from gpuforest.core.arrays import Array
 
 _SPLITS = ("train", "training", "learn", "val", "valid", "validation", "test", "testing")
 _GRID = 24, 32
-_SAME_DEPTH = 0.01  # as a share of the depth: about a sensor's noise
 _SAME_SHARE = 0.99  # of the sampled pixels that either frame has a reading for
 _BATCH = 256
 
@@ -45,7 +45,7 @@ def _are_near(a: Array, b: Array) -> Array:
     """
     both = (a > 0) & (b > 0)
     one = (a > 0) != (b > 0)
-    differing = (both & (np.abs(a - b) > _SAME_DEPTH * a)).sum(axis=1) + one.sum(axis=1) / 10
+    differing = (both & (np.abs(a - b) > surfaces.REPEATS.share * a)).sum(axis=1) + one.sum(axis=1) / 10
     return np.asarray(both.any(axis=1) & (differing <= (1 - _SAME_SHARE) * (both | one).sum(axis=1)))
 
 

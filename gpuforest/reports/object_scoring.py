@@ -38,8 +38,8 @@ def score_objects(
     def frames() -> Iterator[tuple[KnownFrame, Array]]:
         for known in known_frames(model, data.mirrored() if mirrored else data):
             if path := masks.get(known.frame.name):
-                numbers = read_object_mask(path, known.truth.shape)
-                yield known, numbers[:, ::-1] if mirrored else numbers
+                numbers = read_object_mask(path, known.frame.given.shape)
+                yield known, known.frame.rectification.apply(numbers[:, ::-1] if mirrored else numbers)
 
     labeller = model.labeller(depth_unit=model.profile.resolution_m)
     if objects is None:

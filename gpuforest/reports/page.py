@@ -10,9 +10,10 @@ import numpy as np
 from gpuforest.body.scores import JointScores
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.images import encode_png
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.evaluation.objects import ObjectScores
-from gpuforest.models.labelling.pictures import as_picture, encode_png, shade_frame, tint
+from gpuforest.models.labelling.pictures import as_picture, shade_frame, tint
 from gpuforest.models.model import Model
 from gpuforest.reports import charts
 from gpuforest.reports.details import Details, Miss
@@ -40,8 +41,7 @@ def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
     known = miss.known
     classes = model.classes
     depth = miss.known.frame.depth
-    labeller = model.labeller(depth.shape, known.focal_px, depth_unit=model.profile.resolution_m, warm_up=())
-    answer = labeller.analyse(depth, planes=known.frame.images)
+    answer = model.labeller(warm_up=()).analyse(known.frame)
     values = np.full(256, NO_LABEL, np.uint8)
     values[: len(classes)] = classes.values
     window = _window(depth)

@@ -113,7 +113,7 @@ class TrainingSet:
         def read(scratch: Path | None) -> FrameStore:
             readers = threads or usable_cores()
             if resources.memory is not None and len(data):
-                shape = data.frame(0, resolution_m).depth.shape
+                shape = data.frame(0, resolution_m).shape
                 readers = reading_threads(resources.memory, shape, len(plane_names(families)), readers)
             augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
             with stage("Reading frames", len(data), progress) as advance:

@@ -86,12 +86,12 @@ def _learner(contender: Contender, size: int, **settings: Any) -> gf.GradientBoo
 
 def _label_ours(model: Model, known: KnownFrame, wanted: Array | None) -> Array:
     if wanted is None:
-        return model.predict(known.frame.depth, known.focal_px, planes=known.frame.images)
+        return model.predict(known.frame)
     return known.evidence(model.predictor, wanted).argmax(axis=1)
 
 
 def _label_theirs(matrix: Matrix, predict: peers.Predict, known: KnownFrame, wanted: Array | None) -> Array:
-    return matrix.label(predict, known.frame.depth, known.focal_px, wanted, known.frame.images)
+    return matrix.label(predict, known.frame.depth, known.frame.camera.fx, wanted, known.frame.images)
 
 
 def _stages(

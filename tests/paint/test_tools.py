@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from gpuforest.paint.frames import PaintFrame
+from gpuforest.core.camera import Camera
+from gpuforest.core.frame import Frame
 from gpuforest.paint.tools import brush, fill
 from gpuforest.paint.views import draw_view
 
@@ -22,7 +23,9 @@ def scene():
     depth = np.select([is_front, is_top], [front, top], floor)
     depth += np.random.default_rng(0).normal(0, 0.7, depth.shape)
     depth[:5, :5] = 0
-    return PaintFrame(depth.round().astype(np.uint16), 0.001, FOCAL_PX, {}), FRONT * is_front + TOP * is_top
+    return Frame(
+        depth.round().astype(np.uint16), camera=Camera(*depth.shape[::-1], FOCAL_PX)
+    ), FRONT * is_front + TOP * is_top
 
 
 def middle_of(region):
@@ -50,7 +53,10 @@ def test_the_fill_stops_at_creases_and_steps(scene, face):
 def test_more_reach_follows_a_curve_further():
     bulge = np.sqrt(np.maximum(100**2 - (X - 160.0) ** 2, 0))
     depth = np.where(bulge > 0, 1000 - 3.5 * bulge, 1500).astype(np.uint16)
-    fills = [fill(PaintFrame(depth, 0.001, FOCAL_PX, {}), (160, 120), reach) for reach in (0, 0.25, 1)]
+    fills = [
+        fill(Frame(depth, camera=Camera(*depth.shape[::-1], FOCAL_PX)), (160, 120), reach)
+        for reach in (0, 0.25, 1)
+    ]
     assert fills[0].sum() < fills[1].sum() < fills[2].sum()
     assert not fills[2][bulge == 0].any()
 
@@ -61,7 +67,7 @@ def test_the_fill_needs_a_reading(scene):
 
 def test_without_depth_the_fill_follows_a_colour():
     image = np.where(((X < 100) | (X > 200))[..., None], [200, 0, 0], [200, 150, 0]).astype(np.uint8)
-    filled = fill(PaintFrame(None, 0.001, None, {"colour": image}), (50, 50), 0.5)
+    filled = fill(Frame(colour=image), (50, 50), 0.5)
     assert filled[X < 98].all()
     assert not filled[X >= 100].any()
 

@@ -90,16 +90,6 @@ class Description:
     def read_depth(self, path: Path, check: bool = False) -> Array:
         return read_depth(path, self.depth_encoding, self.no_reading, self.depth_array, check)
 
-    def to_json(self) -> str:
-        document = {
-            "classes": [{k: v for k, v in vars(entry).items() if v is not None} for entry in self.classes],
-            "mirror_pairs": self.mirror_pairs,
-            "depth_unit": self.depth_unit_m and f"{self.depth_unit_m * 1000:g}mm",
-            "focal_px": self.focal_px,
-            "frame_focal_px": self.frame_focal_px,
-        }
-        return json.dumps({key: value for key, value in document.items() if value}, indent=1) + "\n"
-
 
 @dataclass(frozen=True)
 class Overrides:

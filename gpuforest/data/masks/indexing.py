@@ -44,8 +44,8 @@ class MaskIndexer:
     def index(
         self,
         stored: Array,
-        palette: list[int],
         has_depth: Array,
+        palette: list[int],
         origin: str,
         is_file: bool,
         is_resized: bool,

@@ -11,11 +11,9 @@ import numpy as np
 from gpuforest.backends.layout import Grid
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
-from gpuforest.core.families import needs_depth
-from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
-from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.checks import UnitWatch
@@ -47,8 +45,7 @@ class Scorable(Protocol):
 class KnownFrame:
     """A frame with its truth in a model's terms."""
 
-    frame: Frame  # its depth is in the model's resolution
-    focal_px: float
+    frame: CanonicalFrame  # its depth is in the model's resolution
     truth: Array  # (H, W) class numbers, NO_LABEL where there is no depth or no label
     was_trained_on: bool
 
@@ -57,7 +54,7 @@ class KnownFrame:
         backend = predictor.backend
         channels = {name: backend.put(image[None]) for name, image in self.frame.images.items()}
         grid = Grid(
-            backend.put(self.frame.depth[None]), self.focal_px, 1, backend.put(wanted[None]), channels
+            backend.put(self.frame.depth[None]), self.frame.camera.fx, 1, backend.put(wanted[None]), channels
         )
         return backend.get(predictor.evidence(grid))
 
@@ -101,13 +98,12 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
     ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
     trained_on = {row.tobytes() for row in profile.frame_hashes}
 
-    def look_up(frame: Frame) -> KnownFrame:
+    def look_up(frame: CanonicalFrame) -> KnownFrame:
         truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored).take(frame.mask.index)
         truth[frame.depth == 0] = NO_LABEL
-        focal_px = (frame.camera or assumed_camera(frame.depth.shape, profile.camera)).fx
-        return KnownFrame(frame, focal_px, truth, frame_hash(frame, profile.families) in trained_on)
+        return KnownFrame(frame, truth, frame_hash(frame, profile.families) in trained_on)
 
-    return data.using(profile.families).map(look_up, profile.resolution_m, model.threads)
+    return data.using(profile.families).map(look_up, profile.resolution_m, model.threads, profile.camera)
 
 
 def warn_if_trained_on(n_seen: int, n_frames: int) -> None:
@@ -158,7 +154,7 @@ def evaluate(
             advance(len(by_frame))
     if not confusion.any():
         raise nothing_labelled(data, "score")
-    if needs_depth(profile.families):
+    if known.frame.has_depth:
         warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
     warn_if_trained_on(n_seen, len(data))
     if codes == {0, NO_LABEL} and not confusion[1:].any() and n_classes > 1:

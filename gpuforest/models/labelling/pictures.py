@@ -1,13 +1,11 @@
 """Depth and labels as pictures."""
 
-import io
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from PIL.PngImagePlugin import PngInfo
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
@@ -97,16 +95,3 @@ def _legend(classes: Classes, width: int) -> Array:
         pen.rectangle((x, y, x + _LEGEND_TEXT_PX, y + _LEGEND_TEXT_PX), member.colour, (150, 150, 150))
         pen.text((x + _LEGEND_ROW_PX, y - 1), name, (235, 235, 235), font)
     return np.asarray(strip)
-
-
-def encode_png(picture: Array, palette: Array | None = None, comment: str | None = None) -> bytes:
-    """Grey or RGB; or, with a (256, 3) palette, indices. With a shorter one Pillow would alter 255."""
-    image = Image.fromarray(picture)
-    buffer = io.BytesIO()
-    if palette is not None:
-        image.putpalette(palette.tobytes())
-    notes = PngInfo()
-    if comment:
-        notes.add_text("Comment", comment)
-    image.save(buffer, "PNG", compress_level=1, pnginfo=notes)
-    return buffer.getvalue()

@@ -16,10 +16,11 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.result import Contents, Result
 from gpuforest.core.writer import Writer
+from gpuforest.data.images import encode_png
 from gpuforest.data.masks.stored import renumbering_note
 from gpuforest.models.labelling.clouds import encode_ply, labelled_points
 from gpuforest.models.labelling.objects.drawing import draw_objects, encode_numbers
-from gpuforest.models.labelling.pictures import add_legend, encode_png, shade_frame, tint
+from gpuforest.models.labelling.pictures import add_legend, shade_frame, tint
 
 
 def draw_overlay(result: Result) -> Array:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # which loads its parts at first use
 
+from gpuforest.core import surfaces
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 
 BORDER = 3  # empty cells on each side, so that a cell's neighbours are always on the grid
-STEP = 5.0  # in cell widths: a larger change of depth between neighbours is a step, and not a slope
+STEP = surfaces.OBJECTS.slope  # in cell widths: a larger change of depth between neighbours is no slope
 _CELLS_IN_FRAME = 34_000  # which makes a cell 3 pixels wide at 640×480
 _NORMAL_SPAN = 2  # cells on each side of the one whose normal is taken
 

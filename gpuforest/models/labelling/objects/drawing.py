@@ -7,9 +7,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
+from gpuforest.data.images import encode_png
 from gpuforest.models.labelling.objects.boxes import EDGES
 from gpuforest.models.labelling.objects.finder import Objects
-from gpuforest.models.labelling.pictures import encode_png
 
 _GOLDEN_TURN = 0.618034  # of hue, so that no two early numbers look alike
 _COLOURS = np.array([colorsys.hsv_to_rgb(i * _GOLDEN_TURN % 1, 0.45, 255) for i in range(255)], np.uint8)
