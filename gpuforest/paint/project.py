@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,9 @@ class Project:
         marker = (folder / MARKER).stat()
         self.key = f"{marker.st_ino}-{marker.st_mtime_ns}"  # by which a browser tells projects apart
         self.revision = 0  # goes up whenever a mask changes
-        self._writer = DatasetWriter(folder, partial(write_atomically, durable=True))
+        self._writer = DatasetWriter(
+            folder, lambda path, content: write_atomically(path, content, durable=True)
+        )
         if not (folder / FILE_NAME).exists():
             self._writer.describe({})
         self._description = self._read_description()

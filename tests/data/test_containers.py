@@ -7,6 +7,7 @@ import pytest
 from scipy.io import savemat
 
 import gpuforest as gf
+from gpuforest.data.depth.units import depth_in as millimetres_of
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from tests.data.writers import exr, image, metres, npy, packed_png
 
@@ -84,7 +85,7 @@ FORMS = {
 
 
 def depth_in(path, **options):
-    return np.array([frame.depth() for frame in gf.open_source(path, **options)])
+    return np.array([millimetres_of(frame) for frame in gf.open_source(path, **options)])
 
 
 @pytest.mark.filterwarnings("error::gpuforest.InputWarning")

@@ -8,6 +8,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.data.cameras.files import read_camera
 from gpuforest.data.cameras.intrinsics import PartialCamera
+from gpuforest.data.depth.units import depth_in as millimetres_of
 from gpuforest.data.layouts.description import DESCRIPTOR_FOLDER, Overrides
 from tests.data.writers import LABELMAP, image
 
@@ -89,7 +90,7 @@ def test_bops_camera_is_found_beside_the_depth(tmp_path):
         frames = {"0": {"cam_K": [focal_px, 0, 40, 0, focal_px, 30, 0, 0, 1], "depth_scale": 0.1}}
         (tmp_path / scene / "scene_camera.json").write_text(json.dumps(frames))
     frames = [*gf.open_source(tmp_path), *gf.open_source(tmp_path / "b/depth/000000.png")]
-    assert [(f.camera.fx, f.depth()[0, 0]) for f in frames] == [(90, 1200), (100, 1200), (100, 1200)]
+    assert [(f.camera.fx, millimetres_of(f)[0, 0]) for f in frames] == [(90, 1200), (100, 1200), (100, 1200)]
 
 
 @pytest.mark.parametrize(
