@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["CardFault", "install"]
 
-DEFAULT_MEMORY_BYTES = 8 << 30
+DEFAULT_MEMORY_BYTES = 16 << 30
 _installed: list["Card"] = []
 
 

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import os
@@ -19,8 +20,7 @@ from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.cli import main
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from tests.backends.cases import PLAIN
-from tests.hostcuda import driver as hostcuda
-from tests.hostcuda.needs import ON_GPU, need
+from tests.needs import ON_GPU, need
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -32,6 +32,7 @@ if CAN_EMULATE:  # now, before any test imports CuPy; and hidden, so that the ma
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "on_card: uses the real card if GPUFOREST_GPU is set")
+    config.addinivalue_line("markers", "emulated: needs the emulated card's counts or checks")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -39,7 +40,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         chosen = getattr(getattr(item, "callspec", None), "params", {})
         device = chosen.get("backend") or chosen.get("other") or "cuda" * ("new_cuda" in item.fixturenames)
-        if str(device).startswith("cuda"):
+        if "card" in item.fixturenames:
+            item.add_marker("emulated")
+        elif str(device).startswith("cuda"):
             item.add_marker("on_card")
 
 
@@ -49,12 +52,6 @@ def real_data():
     if not os.environ.get("GPUFOREST_DATA"):
         pytest.skip("GPUFOREST_DATA is not set")
     return Path(os.environ["GPUFOREST_DATA"])
-
-
-@pytest.fixture(scope="session")
-def host_kernels(tmp_path_factory):
-    need(shutil.which("g++"), "g++ is not installed")
-    return hostcuda.build(tmp_path_factory.mktemp("kernels"))
 
 
 @pytest.fixture
@@ -68,6 +65,7 @@ def card():
     card.reset_counts()
     yield card
     card.memory_bytes = emulator.DEFAULT_MEMORY_BYTES
+    card.is_integrated = False
     card.synchronize()  # a fault in work that nothing waited for is still this test's
 
 
@@ -79,10 +77,26 @@ def new_cuda(request):
     visible = nullcontext if ON_GPU else request.getfixturevalue("card").visible
 
     def new(**geometry):
+        marks = {mark.name for mark in request.node.iter_markers()}
+        assert marks & {"on_card", "emulated"}, "mark this test on_card, or scripts/check-gpu will miss it"
         with visible():
             return CudaBackend(CupyDriver(), **geometry)
 
     return new
+
+
+@pytest.fixture
+def limit_card(card):
+    """Leaves so many bytes free on the emulated card, whatever earlier tests still hold."""
+    import cupy
+
+    def limit(n_bytes):
+        gc.collect()
+        cupy.get_default_memory_pool().free_all_blocks()
+        card.reset_counts()
+        card.memory_bytes = card.peak_bytes + n_bytes
+
+    return limit
 
 
 @pytest.fixture(params=["numpy", "cpu", "cuda"])

@@ -8,7 +8,7 @@ import pytest
 
 from gpuforest.backends import appearance, arithmetic, layout, levels, refinement, samples, shape
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
-from tests.hostcuda.needs import need
+from tests.needs import need
 
 ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 # With 64 it could hold only one tree in flight for 32 classes. Two in 28 warps beat one in 32, on paper.

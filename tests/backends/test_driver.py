@@ -1,4 +1,4 @@
-"""`CupyDriver`'s own logic, against a fake CuPy, and the same promises from the tests' `HostDriver`."""
+"""`CupyDriver`'s streams and memory. On the emulated card, a missing wait is a fault or gives wrong bytes."""
 
 import importlib.util
 import os
@@ -10,89 +10,96 @@ import pytest
 
 from gpuforest.backends.cuda import driver as driver_module
 from gpuforest.backends.cuda import sources
-from gpuforest.backends.cuda.driver import CupyDriver
-from tests.hostcuda.driver import HostDriver
-from tests.hostcuda.fake_cupy import FakeCupy
-from tests.hostcuda.needs import need
+from tests.needs import need
 
 PIECES = [np.arange(size, dtype=np.uint16) + size for size in (50, 50, 50, 7, 90, 0, 50)]
 
 
 @pytest.fixture
-def cupy(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", FakeCupy())
-    return sys.modules["cupy"]
+def driver(new_cuda):
+    return new_cuda().driver
+
+
+def finish_copies(driver, *turns):
+    """Waits for the streams of uploads, idle or under way, and not for the kernels."""
+    for slots in [*driver._idle_slots, *(each.gi_frame.f_locals["slots"] for each in turns)]:
+        for slot in slots:
+            slot._copy_stream.synchronize()
 
 
 @pytest.mark.parametrize("copies_run_first", [False, True])
-def test_each_kernel_sees_its_own_upload_however_the_streams_interleave(cupy, copies_run_first):
-    driver = CupyDriver()
+def test_each_kernel_sees_its_own_upload_however_the_streams_interleave(driver, copies_run_first):
     seen = []
-    for array in driver.upload_in_turns(PIECES):
-        for stream in cupy.streams[1:] if copies_run_first else ():
-            stream.synchronize()
-        seen.append(cupy.launch_copy(array))
+    turns = driver.upload_in_turns(PIECES)
+    for array in turns:
+        if copies_run_first:
+            finish_copies(driver, turns)
+        seen.append(array + 0)
     assert [array.get().tolist() for array in seen] == [piece.tolist() for piece in PIECES]
 
 
-def test_a_copy_need_not_wait_for_the_kernel_before_it(cupy):
-    uploads = CupyDriver().upload_in_turns
-    list(uploads(PIECES[:2]))
-    turns = uploads(PIECES[2:4])
-    seen = cupy.launch_copy(next(turns))
+def test_a_copy_need_not_wait_for_the_kernel_before_it(driver, card):
+    list(driver.upload_in_turns(PIECES[:2]))
+    card.reset_counts()
+    turns = driver.upload_in_turns(PIECES[2:4])
+    seen = next(turns) + 0
     second = next(turns)
-    for stream in cupy.streams[1:]:
-        assert stream.non_blocking
-        stream.synchronize()
-    assert np.array_equal(second.memory, PIECES[3])
-    assert not seen.memory.any()
+    finish_copies(driver, turns)
+    assert np.array_equal(second.get(driver.xp.cuda.Stream(non_blocking=True)), PIECES[3])
+    assert not card.instructions
+    assert np.array_equal(seen.get(), PIECES[2])
+    assert card.instructions
 
 
-def test_upload_buffers_are_kept_even_by_a_call_that_is_abandoned(cupy):
-    driver = CupyDriver()
-    list(driver.upload_in_turns(PIECES[:3]))
+def test_upload_buffers_are_kept_even_by_a_call_that_is_abandoned(driver):
+    addresses = [array.data.ptr for array in driver.upload_in_turns(PIECES[:3])]
     turns = driver.upload_in_turns(PIECES[:3])
-    seen = cupy.launch_copy(next(turns))
+    seen = next(turns) + 0
     turns.close()
-    for _ in driver.upload_in_turns([PIECES[0] + 1]):
-        cupy.streams[1].synchronize()
+    others = [driver.xp.empty(100, np.uint8) for _ in range(2)]  # these would take buffers that were given up
+    turns = driver.upload_in_turns([PIECES[0] + 1])
+    assert next(turns).data.ptr == addresses[0]
+    finish_copies(driver, turns)
     assert np.array_equal(seen.get(), PIECES[0])
-    assert cupy.n_allocations == 2
+    assert {array.data.ptr for array in others}.isdisjoint(addresses)
 
 
-def test_two_uploads_at_once_do_not_share_buffers(cupy):
-    driver = CupyDriver()
+def test_two_uploads_at_once_do_not_share_buffers(driver):
     pairs = zip(driver.upload_in_turns(PIECES), driver.upload_in_turns(PIECES[::-1]), strict=True)
     for (first, second), piece, other in zip(pairs, PIECES, PIECES[::-1], strict=True):
         assert np.array_equal(first.get(), piece)
         assert np.array_equal(second.get(), other)
 
 
-def test_a_lane_waits_once_for_a_piece(cupy):
-    lane = CupyDriver().new_lane()
-    for piece in PIECES:
-        lane.start(lambda array: (cupy.launch_copy(array), cupy.launch_copy(array[:3])), (piece,))
+def test_a_lane_waits_once_for_a_piece(driver, card):
+    lane = driver.new_lane()
+    for piece in filter(len, PIECES):
+        card.reset_counts()
+        lane.start(lambda array: (array + 0, array[:3] + 0), (piece,))
         assert [result.tolist() for result in lane.finish()] == [piece.tolist(), piece[:3].tolist()]
-    assert cupy.n_waits == len(PIECES)
+        assert card.counts["waits"] == 1
 
 
-@pytest.mark.parametrize(
-    ("users", "asked", "inside"), [(0, 500, 600), (9000, 500, 600), (300, 500, 300), (300, None, 300)]
-)
-def test_a_memory_limit_bounds_the_pool_and_then_restores_the_users(cupy, users, asked, inside):
-    driver = CupyDriver()
-    vars(cupy.pool).update(limit=users, used=100, idle=150)
+@pytest.mark.parametrize(("users", "asked", "inside"), [(0, 5, 5), (90, 5, 5), (3, 5, 3), (3, None, 3)])
+def test_a_memory_limit_bounds_the_pool_and_restores_the_users(driver, monkeypatch, users, asked, inside):
+    """The sizes are in MiB, beyond one that is in use."""
+    pool = driver.xp.cuda.MemoryPool()
+    monkeypatch.setattr(driver.xp, "get_default_memory_pool", lambda: pool)
+    _held = pool.malloc(1 << 20)
+    pool.malloc(2 << 20)  # idle at once
+    pool.set_limit(size=users and (users + 1) << 20)
+    before = pool.get_limit()
     seen = []
 
     def fail():
-        with driver.memory_limit(asked):
-            seen.extend([cupy.pool.limit, driver.free_bytes()])
-            raise MemoryError
+        with driver.memory_limit(asked and asked << 20):
+            seen.extend([pool.get_limit(), driver.free_bytes()])
+            pool.malloc((inside + 1) << 20)
 
     with pytest.raises(MemoryError):
         fail()
-    assert seen == [inside, inside - 100]
-    assert cupy.pool.limit == users
+    assert seen == [(inside + 1) << 20, inside << 20]
+    assert pool.get_limit() == before
 
 
 @pytest.mark.parametrize(
@@ -104,28 +111,15 @@ def test_a_memory_limit_bounds_the_pool_and_then_restores_the_users(cupy, users,
     ],
 )
 def test_a_card_that_shares_the_hosts_memory_may_use_the_page_cache(
-    monkeypatch, tmp_path, integrated, meminfo, free
+    card, limit_card, new_cuda, monkeypatch, tmp_path, integrated, meminfo, free
 ):
-    monkeypatch.setitem(sys.modules, "cupy", FakeCupy(integrated, free_bytes=1024))
+    card.is_integrated = integrated
+    driver = new_cuda().driver
+    limit_card(1024)
     monkeypatch.setattr(driver_module, "_MEMINFO", tmp_path / "meminfo")
     if meminfo:
         (tmp_path / "meminfo").write_text(meminfo)
-    assert CupyDriver().free_bytes() == free
-
-
-def test_the_host_stand_in_counts_and_poisons_its_upload_buffers():
-    driver = HostDriver(None)
-    with driver.memory_limit(300):
-        given_up = []
-        for array, piece in zip(driver.upload_in_turns(PIECES[:4]), PIECES[:4], strict=True):
-            assert np.array_equal(array.memory, piece)
-            assert all((old.memory == 0xA5A5).all() for old in given_up)
-            given_up = [array]
-        assert (driver.used, driver.counts["bytes_up"]) == (200, 314)
-        with pytest.raises(MemoryError):
-            driver.xp.empty((101,), np.uint8)
-        del array, given_up
-    assert driver.free_bytes() == 1 << 30
+    assert driver.free_bytes() == free + driver.xp.get_default_memory_pool().free_bytes()
 
 
 def import_with(tmp_path, **settings):

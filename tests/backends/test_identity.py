@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from emulator import CardFault
 from gpuforest.backends import open_backend
-from gpuforest.backends.cuda.backend import CudaBackend
+from gpuforest.backends.cuda import sources
 from gpuforest.backends.cuda.sources import KERNEL_FOLDER
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.models.registry import CLASSIFIERS
 from tests.backends.cases import CASES, FOCAL_PX, cramped, file_bytes, outcome, small_forest
-from tests.hostcuda import driver as hostcuda
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
 
@@ -182,25 +182,35 @@ print(small_forest("cpu").backend.description)
     [
         ("probe.cuh", "offset * radius + half", "offset * radius"),
         ("node_rows.cuh", "value > thresholds()", "value >= thresholds()"),
-        ("splitting.cuh", "outcome.gain);\n            __syncthreads();", "outcome.gain);"),
         ("label_frames.cu", "votes(output) > best", "votes(output) < best"),
         ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
     ],
 )
-def test_a_broken_kernel_gives_another_answer(file, right, wrong, host_kernels, tmp_path):
-    broken = broken_backend(tmp_path, file, right, wrong)
+def test_a_broken_kernel_gives_another_answer(file, right, wrong, break_kernel):
+    broken = break_kernel(file, right, wrong)
     assert outcome(MODELS["gradient-boosting"](broken), "shapes") != expected("gradient-boosting", "shapes")
 
 
-def test_a_kernel_that_reads_out_of_bounds_is_caught(host_kernels, tmp_path):
-    broken = broken_backend(tmp_path, "add_at.cu", "row >= n_rows", "row > n_rows")
-    with pytest.raises(hostcuda.KernelFaultError, match="add_at"):
-        outcome(small_forest(broken), "shapes")
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "fault"),
+    [
+        ("add_at.cu", "row >= n_rows", "row > n_rows", "add_at: a read out of bounds"),
+        ("splitting.cuh", "outcome.gain);\n            __syncthreads();", "outcome.gain);", "a race"),
+    ],
+)
+def test_a_fault_in_a_kernel_is_caught(file, right, wrong, fault, break_kernel):
+    with pytest.raises(CardFault, match=fault):
+        outcome(small_forest(break_kernel(file, right, wrong)), "shapes")
 
 
-def broken_backend(folder, file, right, wrong):
-    kernels = shutil.copytree(KERNEL_FOLDER, folder / "kernels")
-    text = (kernels / file).read_text()
-    assert right in text
-    (kernels / file).write_text(text.replace(right, wrong))
-    return CudaBackend(hostcuda.HostDriver(hostcuda.build(folder, kernels)))
+@pytest.fixture
+def break_kernel(card, new_cuda, tmp_path, monkeypatch):
+    def broken(file, right, wrong):
+        kernels = shutil.copytree(KERNEL_FOLDER, tmp_path / "kernels")
+        text = (kernels / file).read_text()
+        assert right in text
+        (kernels / file).write_text(text.replace(right, wrong))
+        monkeypatch.setattr(sources, "KERNEL_FOLDER", kernels)
+        return new_cuda()
+
+    return broken

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuforest as gf
-from tests.hostcuda.needs import need
+from tests.needs import need
 
 CHECKOUT = Path(__file__).parents[2]
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"

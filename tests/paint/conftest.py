@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.hostcuda.needs import need
+from tests.needs import need
 from tests.paint.studio import serving, write_frames
 
 _QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]

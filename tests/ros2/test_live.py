@@ -11,8 +11,8 @@ import numpy as np
 
 import gpuforest as gf
 from gpuforest.streams.sources.topic import LARGE_BUFFERS
-from tests.hostcuda.needs import need
 from tests.labelling.tabletops import FOCAL_PX, pile, render, table_model
+from tests.needs import need
 from tests.streams.bodies import body_files
 
 CHECKOUT = Path(__file__).parents[2]

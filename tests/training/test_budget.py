@@ -17,7 +17,6 @@ from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training import budget
 from gpuforest.training.bagging import Resampling
 from tests.backends.cases import cramped, file_bytes
-from tests.hostcuda.driver import HostDriver, OnDevice
 
 
 @pytest.mark.parametrize(
@@ -92,19 +91,23 @@ def test_the_command_prints_its_estimate(command, shapes_folder, tmp_path):
     command("train", shapes_folder, "-o", tmp_path / "m", "--memory", "9MB").assert_refused("needs at least")
 
 
-def test_a_budget_bounds_the_gpu_too(host_kernels, monkeypatch):
+def test_a_budget_bounds_the_gpu_too(card, limit_card, new_cuda, monkeypatch):
     monkeypatch.setattr(budget, "_PROGRAM", 0)
     monkeypatch.setattr(budget, "_LEAST_ROOM", 1_000_000)
     data = gf.Dataset.from_arrays(*draw_shapes(60, 0, 120, 160), 2 * FOCAL_PX)
-    drivers = HostDriver(host_kernels), HostDriver(host_kernels)
-    for driver, memory in zip(drivers, ("3MB", None), strict=True):
-        gf.RandomForest(1, 3, pixels=100, device=CudaBackend(driver, 32)).fit(data, memory=memory)
-    assert drivers[0].peak < 3e6 < drivers[1].peak
+    peaks = []
+    for memory in ("3MB", None):
+        limit_card(1 << 30)
+        held = card.peak_bytes
+        gf.RandomForest(1, 3, pixels=100, device=new_cuda(block_threads=32)).fit(data, memory=memory)
+        peaks.append(card.peak_bytes - held)
+    assert peaks[0] <= 3e6 < peaks[1]
 
 
-def test_a_failed_allocation_shrinks_the_batch(host_kernels, shapes):
+def test_a_failed_allocation_shrinks_the_batch(limit_card, new_cuda, shapes):
     """The card gives far less than the batches were planned for."""
-    backend = cramped(CudaBackend(HostDriver(host_kernels, 2 << 20), 32), 1 << 30, 50_000)
+    limit_card(2 << 20)
+    backend = cramped(new_cuda(block_threads=32), 1 << 30, 50_000)
     models = [
         gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=device).fit(shapes)
         for device in (backend, "cpu")
@@ -137,8 +140,12 @@ def test_offsets_past_32_bits(backend, tmp_path):
     values[start:] = near.planes
     pixels["frame"] = 1
     records = np.array([(0, 0, 0), (start, 80, 60)], FRAME)
-    if isinstance(driver := getattr(backend, "driver", None), HostDriver):  # which would copy all 8 GB
-        far = [Chunk(backend.put(records), 0, 2, OnDevice(values, driver), 1)]
+    if isinstance(backend, CudaBackend):  # `put_frames` would upload all 8 GB
+        if backend.driver.free_bytes() < 1.01 * values.nbytes:
+            pytest.skip("the card is too small to hold such an offset")
+        on_card = backend.xp.empty(values.shape, values.dtype)
+        on_card[start:] = backend.put(near.planes)
+        far = [Chunk(backend.put(records), 0, 2, on_card, 1)]
     else:
         far = backend.put_frames(Frames(records, values, near.labels))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]

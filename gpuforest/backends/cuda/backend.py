@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
-from gpuforest.backends.cuda.driver import Driver
+from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.backends.cuda.frames import CudaFrames
 from gpuforest.backends.cuda.images import CudaImages
 from gpuforest.backends.cuda.labelling import LabellingKernels
@@ -33,7 +33,7 @@ class CudaBackend(Backend):
     name = "cuda"
     shard_samples = 2**31  # a tree takes seconds, and every part would send frames that do not fit again
 
-    def __init__(self, driver: Driver, block_threads: int = 256) -> None:
+    def __init__(self, driver: CupyDriver, block_threads: int = 256) -> None:
         self.driver = driver
         self.xp = driver.xp
         self.description = driver.description

@@ -1,63 +1,21 @@
-"""The calls to CuPy. Tests on a machine with no GPU swap this one class for a stand-in."""
+"""The calls to CuPy."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, kernel_source
-from gpuforest.backends.cuda.transfers import CupyLane, UploadSlot, Work
+from gpuforest.backends.cuda.transfers import CupyLane, UploadSlot
 from gpuforest.backends.cupy_import import first_line, import_cupy
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.errors import DeviceError
 
 _LARGEST_STAGED = 16 << 20
 _MEMINFO = Path("/proc/meminfo")
-
-
-class Lane(Protocol):
-    """A queue of work on the device, with its own buffers. One thread uses it."""
-
-    def start(self, work: Work, piece: tuple[Array, ...]) -> None:
-        """Queue the upload of `work`'s arguments, the work and the downloads, and return without waiting."""
-
-    def finish(self) -> tuple[Array, ...]: ...
-
-
-class Driver(Protocol):
-    description: str
-    xp: ModuleType  # makes and computes with this driver's arrays
-
-    def upload(self, array: Array) -> DeviceArray: ...
-
-    def upload_in_turns(self, arrays: Iterable[Array]) -> Iterator[DeviceArray]:
-        """Each host array on the device, in one of two buffers that take turns.
-
-        An array is copied while the kernels launched on the one before it run. It is valid for
-        kernels launched on the current stream until the next is asked for. The buffers grow to the
-        largest array, and are kept for later calls until a `memory_limit` ends.
-        """
-
-    def download(self, array: DeviceArray) -> Array: ...
-
-    def free_bytes(self) -> int: ...
-
-    def memory_limit(self, n_bytes: int | None) -> AbstractContextManager[None]:
-        """Inside it, hold at most `n_bytes` more device memory than is in use on entry, idle blocks included.
-
-        An allocation past that raises MemoryError. None adds no limit; a lower one of the user's stays.
-        """
-
-    def synchronize(self) -> None: ...
-
-    def new_lane(self) -> Lane: ...
-
-    def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
-        """Arguments are contiguous device arrays, and NumPy scalars of the parameters' exact types."""
 
 
 class CupyDriver:
@@ -91,6 +49,12 @@ class CupyDriver:
         return on_device
 
     def upload_in_turns(self, arrays: Iterable[Array]) -> Iterator[DeviceArray]:
+        """Each host array on the device, in one of two buffers that take turns.
+
+        An array is copied while the kernels launched on the one before it run. It is valid for
+        kernels launched on the current stream until the next is asked for. The buffers grow to the
+        largest array, and are kept for later calls until a `memory_limit` ends.
+        """
         self._check_device(self.xp.cuda.runtime.getDevice())
         try:
             slots = self._idle_slots.pop()  # so that two uploads at once never share a buffer
@@ -119,6 +83,10 @@ class CupyDriver:
 
     @contextmanager
     def memory_limit(self, n_bytes: int | None) -> Iterator[None]:
+        """Inside it, hold at most `n_bytes` more device memory than is in use on entry, idle blocks included.
+
+        An allocation past that raises MemoryError. None adds no limit; a lower one of the user's stays.
+        """
         self._check_device(self.xp.cuda.runtime.getDevice())
         pool = self.xp.get_default_memory_pool()
         users_limit = pool.get_limit()  # 0 is none
@@ -138,10 +106,11 @@ class CupyDriver:
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
-    def new_lane(self) -> Lane:
+    def new_lane(self) -> CupyLane:
         return CupyLane(self.xp, self.xp.cuda.Device(self._device_id))
 
     def launch(self, name: str, blocks: int, threads: int, shared_bytes: int, args: Sequence[Any]) -> None:
+        """Arguments are contiguous device arrays, and NumPy scalars of the parameters' exact types."""
         self._check_device(self.xp.cuda.runtime.getDevice())
         for arg in args:
             if isinstance(arg, self.xp.ndarray) and arg.size:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.cuda.driver import Driver
+from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.core.arrays import Array, DeviceArray
 
 WARP = 32
@@ -14,7 +14,7 @@ SHARED_BYTES = 48 << 10  # what every card gives a block without being asked
 class Launcher:
     """Records are held on the card as rows of bytes, as CuPy has no structured arrays."""
 
-    def __init__(self, driver: Driver, block_threads: int) -> None:
+    def __init__(self, driver: CupyDriver, block_threads: int) -> None:
         self.driver = driver
         self.xp = driver.xp
         self.block_threads = block_threads
