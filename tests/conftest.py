@@ -66,6 +66,7 @@ def card():
     yield card
     card.memory_bytes = emulator.DEFAULT_MEMORY_BYTES
     card.is_integrated = False
+    card.captures.clear()  # one that a failure left open would fail every later test
     card.synchronize()  # a fault in work that nothing waited for is still this test's
 
 
