@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.bodies import Bodies
 from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, padded_width
@@ -25,6 +26,7 @@ class Backend(ABC):
     name: str
     description: str
     images: Images
+    bodies: Bodies
     threads: int | None = None  # that the user allows; None for one on each core
     xp: ModuleType = np  # computes with the arrays that `put` returns
     batch_bytes = 32 << 20  # working memory for one batch of nodes or frames

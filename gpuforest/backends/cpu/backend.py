@@ -12,6 +12,7 @@ import numpy as np
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scattered, walk
+from gpuforest.backends.cpu.bodies import CpuBodies
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.images import CpuImages
 from gpuforest.backends.cpu.splitter import CpuSplitter
@@ -44,6 +45,7 @@ class CpuBackend(Backend):
         self._threads = Threads(threads or usable_cores())
         self._local = threading.local()
         self.images = CpuImages(self._threads)
+        self.bodies = CpuBodies(self._threads)
         instructions = "AVX-512" if HAS_AVX512 else "AVX2" if HAS_AVX2 else "generic vectors"
         count = self._threads.total
         self.description = f"Numba, {count} thread{'s' * (count > 1)}, {LANES} lanes, {instructions}"

@@ -147,6 +147,29 @@ def square_root(typing: Any, floats: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c of floats, rounded once or twice, so only for answers that may differ between processors."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, f"llvm.fmuladd.v{LANES}f32", args[0].type, *args)
+
+    return a(a, b, c), lower
+
+
+@intrinsic
+def sum_lanes(typing: Any, floats: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (sums,) = args
+        for bit in range(LANES.bit_length() - 1):
+            sums = builder.fadd(
+                sums, shuffle(builder, sums, sums, [lane ^ 1 << bit for lane in range(LANES)])
+            )
+        return builder.extract_element(sums, I32(0))
+
+    return floats.dtype(floats), lower
+
+
+@intrinsic
 def bits_as(typing: Any, vector: Any, dtype: Any) -> Any:
     result = Vector(dtype.instance_type)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
+from gpuforest.backends.cuda.bodies import CudaBodies
 from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.backends.cuda.frames import CudaFrames
 from gpuforest.backends.cuda.images import CudaImages
@@ -42,6 +43,7 @@ class CudaBackend(Backend):
         self._local = threading.local()
         self._launcher = Launcher(driver, block_threads)
         self.images = CudaImages(self._launcher)
+        self.bodies = CudaBodies(self._launcher)
         self._labelling = LabellingKernels(self._launcher)
 
     def put(self, array: Array) -> DeviceArray:

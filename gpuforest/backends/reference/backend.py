@@ -6,6 +6,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.reference import boosting, labelling, probing, sampling
+from gpuforest.backends.reference.bodies import ReferenceBodies
 from gpuforest.backends.reference.images import ReferenceImages
 from gpuforest.backends.reference.splitter import ReferenceSplitter
 from gpuforest.backends.samples import Draw, Frames, Samples
@@ -18,6 +19,7 @@ class ReferenceBackend(Backend):
     name = "numpy"
     description = "NumPy, one thread"
     images = ReferenceImages()
+    bodies = ReferenceBodies()
     batch_bytes = 4 << 20  # NumPy's temporaries take many times this
 
     def draw_samples(self, frames: Frames, draw: Draw) -> Samples:

@@ -1,0 +1,130 @@
+"""The CPU's operations that find people: allocate, share the work out, and call the kernels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpuforest.backends import bodies
+from gpuforest.backends.bodies import CodeTrees, Decoder, Votes, ZoneSamples
+from gpuforest.backends.cpu import body_kernels
+from gpuforest.backends.cpu.compiling import LANES
+from gpuforest.backends.cpu.threads import Threads
+from gpuforest.backends.layout import probe_radius, probe_span
+from gpuforest.backends.reference.bodies import ReferenceBodies, new_votes
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR
+
+
+def _apply(
+    layer: Array, inputs: Array, floor: float, outputs: Array | None = None, shift: Array | float = 0
+) -> Array:
+    """What a layer gives, with `shift` added to its bias."""
+    if outputs is None:
+        outputs = np.empty((len(inputs), layer.shape[1]), np.float32)
+    body_kernels.apply_layer(inputs, layer, layer[-1] + shift, floor, outputs)
+    return outputs
+
+
+class CpuBodies(ReferenceBodies):
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+
+    def _for_zones(self, work: Callable[[int, int], None], counts: Array) -> None:
+        """`work(zone, count)` of each zone that has samples, on any thread."""
+        filled = [(zone, count) for zone, count in enumerate(counts.tolist()) if count]
+        self._threads.run(lambda number, _: work(*filled[number]), range(len(filled) + 1))
+
+    def _for_rows(self, work: Callable[[int, int, int], None], counts: Array) -> None:
+        """`work(zone, start, stop)` of all the samples, in enough pieces for every thread."""
+        n_pieces = -(-self._threads.count // len(counts))
+        pieces = [
+            (zone, count * piece // n_pieces, count * (piece + 1) // n_pieces)
+            for zone, count in enumerate(counts.tolist())
+            for piece in range(n_pieces)
+        ]
+        self._threads.run(lambda number, _: work(*pieces[number]), range(len(pieces) + 1))
+
+    def _sweep(self, keys: Array, depth: Array, zones: Array, scale: int) -> None:
+        body_kernels.sweep(keys, depth, zones, scale)
+
+    def enlarge_on_surfaces(self, labels: Array, depth: Array, step: int) -> Array:
+        enlarged = np.zeros(depth.shape, np.uint16)
+        body_kernels.enlarge(labels, depth, step, enlarged)
+        return enlarged
+
+    def sum_codes(
+        self, trees: CodeTrees, depth: Array, zones: Array, focal_px: float, samples: ZoneSamples
+    ) -> Array:
+        height, width = depth.shape
+        n_zones, n_samples = samples.places.shape
+        frames = np.full((n_zones, height + 2, width + 1), FAR, np.uint16)
+        readings = np.where(depth > 0, depth, np.uint16(FAR))
+        for zone, frame in enumerate(frames):
+            np.copyto(frame[:height, :width], readings, where=zones == zone + 1)
+        rows, columns = np.divmod(samples.places, width)
+        own_mm = readings.take(samples.places)
+        radius4 = probe_radius(probe_span(trees.reach_mm, focal_px), own_mm) << 2
+        pixels = np.zeros((n_zones, 3, -(-n_samples // LANES) * LANES), np.int32)
+        pixels[:, :, :n_samples] = np.stack([columns | rows << 16, radius4 | radius4 << 16, own_mm], axis=1)
+        leaves = np.empty((len(trees.roots), n_zones, pixels.shape[2]), np.int32)
+        nodes = trees.nodes.view(np.int32).reshape(-1, 4)
+        walk = partial(body_kernels.find_leaves, frames, pixels, samples.counts, nodes, trees.roots, leaves)
+        self._threads.run(walk, self._threads.even_edges(len(trees.roots), samples.places.size))
+        codes = np.empty((n_zones, n_samples, trees.levels.shape[1]), np.float32)
+
+        def add_up(zone: int, start: int, stop: int) -> None:
+            body_kernels.sum_levels(leaves, trees.levels, trees.steps, codes[zone], zone, start, stop)
+
+        self._for_rows(add_up, samples.counts)
+        return codes
+
+    def run_mlp(self, decoder: Decoder, codes: Array, counts: Array, with_context: bool) -> Array:
+        first, second, last = decoder.layers
+        contexts = np.zeros((len(counts), first.shape[1]), np.float32)
+        outputs = np.empty((*codes.shape[:2], last.shape[1]), np.float32)
+
+        def find_context(zone: int, count: int) -> None:
+            some = codes[zone, : count : count // bodies.CONTEXT_SAMPLES + 1].copy()
+            pooled = _apply(second, _apply(first, some, 0.0), 0.0).mean(axis=0, keepdims=True)
+            _apply(decoder.context_layer, pooled, -np.inf, contexts[zone : zone + 1])
+
+        def run(zone: int, start: int, stop: int) -> None:
+            inner = _apply(first, codes[zone, start:stop], 0.0, shift=contexts[zone])
+            _apply(last, _apply(second, inner, 0.0), -np.inf, outputs[zone, start:stop])
+
+        if with_context:
+            self._for_zones(find_context, counts)
+        self._for_rows(run, counts)
+        return outputs
+
+    def cast_votes(
+        self, decoder: Decoder, outputs: Array, samples: ZoneSamples, depth: Array, rays: Array
+    ) -> Votes:
+        votes = new_votes(decoder, samples)
+        rows, columns = np.divmod(samples.places, depth.shape[1])
+        z_m = depth.take(samples.places) / np.float32(1000)
+        points_m = np.stack([rays[columns] * z_m, rays[depth.shape[1] + rows] * z_m, z_m], axis=1)
+
+        def work(zone: int, count: int) -> None:
+            given = outputs[zone, :count].T.copy(), points_m[zone], samples.areas_m2[zone], decoder.part_weights
+            body_kernels.cast_votes(*given, votes.proba[zone], votes.table[zone])
+
+        self._for_zones(work, samples.counts)
+        return votes
+
+    def find_joints(self, table: Array, counts: Array, blur_m: float = bodies.JOINT_BLUR_M) -> Array:
+        joints = np.zeros((*table.shape[:2], bodies.JOINT_FIELDS), np.float32)
+
+        def work(zone: int, count: int) -> None:
+            heavy = np.zeros((bodies.VOTE_FIELDS, count + LANES), np.float32)
+            body_kernels.find_joints(table[zone], count, blur_m, heavy, joints[zone])
+
+        self._for_zones(work, counts)
+        return joints
+
+    def _fit_skeletons(self, table: Array, skeletons_m: Array) -> Array:
+        inverses = 1 / (np.square(table[:, bodies.SPREAD]) + bodies.CHEST_BLUR_M**2)
+        fits = np.zeros((len(skeletons_m), table.shape[2]), np.float32)
+        body_kernels.fit_skeletons(table, inverses, skeletons_m, fits)
+        return fits / inverses.sum(axis=0)

@@ -1,0 +1,80 @@
+"""The operations that find people, on each backend against the NumPy oracle."""
+
+import numpy as np
+import pytest
+
+from gpuforest.backends import bodies, open_backend
+from gpuforest.backends.bodies import Sampling
+
+ORACLE = open_backend("numpy").bodies
+FOCAL_PX = 40.0
+
+
+def run(backend, operation, *args):
+    on_device = [backend.put(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+    return getattr(backend.bodies, operation)(*on_device)
+
+
+@pytest.fixture
+def scene():
+    """A rough slope with a step and holes in it, in two zones and a strip of none."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.indices((37, 45))
+    depth = 1500 + 9 * rows + 400 * (columns > 30) + rng.integers(0, 40, rows.shape)
+    depth *= rng.random(rows.shape) > 0.1
+    return depth.astype(np.uint16), (np.digitize(rows + columns // 4, (3, 25))).astype(np.uint16)
+
+
+def test_values_spread_along_a_surface_but_not_over_an_edge(backend):
+    depth = np.array([[1000] * 6 + [2000] * 2 + [0, 2000]], np.uint16)
+    seeds = np.array([[1, 0, 0, 0, 0, 0, 0, 2, 9, 0]], np.uint16)
+    spread = run(backend, "spread_on_surfaces", seeds, depth, np.ones_like(seeds), 100.0, 0.035)
+    assert backend.get(spread).tolist() == [[1, 1, 1, 1, 0, 0, 2, 2, 0, 0]]
+    depth = np.array([[1000, 1000, 1000, 2000, 2000, 0]], np.uint16)
+    enlarged = run(backend, "enlarge_on_surfaces", np.array([[1, 1, 2]], np.uint16), depth, 2)
+    assert backend.get(enlarged).tolist() == [[1, 1, 1, 2, 2, 0]]
+
+
+def test_surfaces_give_the_oracles_bytes(backend, scene):
+    depth, zones = scene
+    rng = np.random.default_rng(1)
+    seeds = (rng.integers(1, 65536, depth.shape) * (rng.random(depth.shape) < 0.02)).astype(np.uint16)
+    for operation, *args in (
+        ("average_on_surfaces", rng.random(depth.shape, np.float32), depth, FOCAL_PX),
+        ("spread_on_surfaces", seeds, depth, zones, FOCAL_PX, 0.25),
+        ("enlarge_on_surfaces", zones[::3, ::3].copy(), depth, 3),
+    ):
+        expected = getattr(ORACLE, operation)(*args)
+        assert 0.2 < (expected > 0).mean() < 0.95
+        assert np.array_equal(backend.get(run(backend, operation, *args)), expected), operation
+
+
+@pytest.mark.parametrize("most", [40, 900])
+def test_samples_stand_for_their_zones_area(backend, scene, most):
+    depth, zones = scene
+    how = Sampling(2, (2 / FOCAL_PX / 1000) ** 2, 0.11, most)
+    expected = ORACLE.sample_zones(depth, zones, 2, how)
+    samples = run(backend, "sample_zones", depth, zones, 2, how)
+    assert np.array_equal(backend.get(samples.counts), expected.counts)
+    for zone, count in enumerate(expected.counts):
+        places, areas_m2 = (backend.get(each)[zone, :count] for each in (samples.places, samples.areas_m2))
+        assert np.array_equal(places, expected.places[zone, :count])
+        assert np.array_equal(areas_m2, expected.areas_m2[zone, :count])
+        assert (zones.take(places) == zone + 1).all()
+        assert areas_m2.sum() == pytest.approx(
+            np.square(depth[zones == zone + 1] / FOCAL_PX / 1000).sum(), 0.2
+        )
+
+
+def test_mean_shift_finds_the_densest_votes_and_not_their_mean(backend):
+    rng = np.random.default_rng(2)
+    table = np.zeros((2, 2, bodies.VOTE_FIELDS, 150), np.float32)
+    table[:, :, :3] = rng.normal(0, 0.02, (2, 2, 3, 150)) + np.where(np.arange(150) % 3, 1, 2)
+    table[:, :, bodies.SPREAD] = 0.03
+    table[:, 0, bodies.WEIGHT] = 1e-3
+    table[1, 0, bodies.WEIGHT, ::3] = 5e-3
+    counts = np.array([150, 99], np.int32)
+    joints = backend.get(run(backend, "find_joints", table, counts))
+    assert joints[:, 0, :3] == pytest.approx(np.array([[1] * 3, [2] * 3]), abs=0.01)
+    assert not joints[:, 1].any()
+    assert joints == pytest.approx(ORACLE.find_joints(table, counts), rel=1e-4)
