@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from gpuforest.body.tracking.fitting import VoteSettings as VoteSettings
     from gpuforest.body.tracking.fitting import fit_votes as fit_votes
     from gpuforest.body.tracking.tracker import PeopleTracker as PeopleTracker
-    from gpuforest.body.tracking.tracker import Person as Person
     from gpuforest.body.writing import write_dataset as write_dataset
     from gpuforest.core.camera import Camera as Camera
     from gpuforest.core.frame import Frame as Frame
+    from gpuforest.core.result import Person as Person
     from gpuforest.core.result import Result as Result
     from gpuforest.data.augment import Augmentation as Augmentation
     from gpuforest.data.dataset import Dataset as Dataset
@@ -58,7 +58,7 @@ _PLACES = [
     "gpuforest.body.tracking.fitting:VoteSettings",
     "gpuforest.body.tracking.fitting:fit_votes",
     "gpuforest.body.tracking.tracker:PeopleTracker",
-    "gpuforest.body.tracking.tracker:Person",
+    "gpuforest.core.result:Person",
     "gpuforest.body.pose.estimator:PoseEstimator",
     "gpuforest.body.simulator:Simulator",
     "gpuforest.body.simulator:SimulatorSettings",

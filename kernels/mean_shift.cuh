@@ -34,6 +34,7 @@ template <class VoteOf> struct MeanShift {
         float density = 0;
         float total = 0;
         Point moment = {0, 0, 0};
+#pragma unroll 1  // which would double the registers
         for (int i = own.start; i < own.stop; ++i) {
             const Vote vote = vote_of(i);
             const float inverse = inverse_variance(vote);
@@ -76,10 +77,12 @@ template <class VoteOf> __device__ inline bool find_mode(VoteOf vote_of, int cou
     }
 
     float densest = -1;
+#pragma unroll 1
     for (int start = 0; start < N_STARTS; ++start) {
         const float quantile = total * (start + 0.5f) / N_STARTS;
         float running = before;
         int n_below = 0;
+#pragma unroll 1
         for (int i = own.start; i < own.stop; ++i) {
             running += votes.peak(vote_of(i));
             n_below += running < quantile;

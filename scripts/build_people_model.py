@@ -9,11 +9,10 @@ import numpy as np
 import typer
 
 import gpuforest as gf
-from gpuforest.body.parts import BACKGROUND
-from gpuforest.body.tracking.detector import PERSON_NAME
+from gpuforest.body.parts import BACKGROUND, PERSON_NAME
+from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.body.tracking.fitting import VoteSettings, learn_votes
-from gpuforest.body.tracking.packaged import PACKAGED_FILE
-from gpuforest.body.tracking.truth import TrueFrame
+from gpuforest.body.tracking.tracker import PACKAGED_FILE
 from gpuforest.core.parallel import map_ahead
 
 #: The simulations of each stage, as (scene, seed, frames).
@@ -24,23 +23,23 @@ CALIBRATION_FRAMES: Simulations = [("crowd", 2, 1000), ("none", 2, 200)]
 VOTES = VoteSettings(n_trees=42, max_leaves=3600, tree_samples=1_200_000, passes=2, pixels=45)
 
 
-def simulate(simulations: Simulations, share: float) -> Iterator[TrueFrame]:
+def simulate(simulations: Simulations, share: float) -> Iterator[AnnotatedFrame]:
     frames = (
         map_ahead(
             gf.Simulator(gf.SimulatorSettings(seed, scene=scene)).frame, range(round(share * count)), None
         )
         for scene, seed, count in simulations
     )
-    return map(TrueFrame.simulated, chain.from_iterable(frames))
+    return map(AnnotatedFrame.simulated, chain.from_iterable(frames))
 
 
-def train_detector(frames: Iterator[TrueFrame]) -> gf.Model:
+def train_detector(frames: Iterator[AnnotatedFrame]) -> gf.Model:
     """At half the resolution. Each frame gives its even rows, and the mirror image of its odd ones."""
     halves = [
         (
-            frame.view.depth_mm[half].copy(),
+            frame.depth_mm[half].copy(),
             (frame.parts[half] < BACKGROUND).astype(np.uint8),
-            frame.view.focal_px / 2,
+            frame.camera.fx / 2,
         )
         for frame in frames
         for half in (np.s_[::2, ::2], np.s_[1::2, ::-2])

@@ -36,6 +36,7 @@ PART_PAIRS: tuple[tuple[int, int], ...] = tuple(
 BACKGROUND = len(PART_NAMES)
 BACKGROUND_NAME = "background"
 BACKGROUND_COLOUR = (90, 90, 90)
+PERSON_NAME = "person"  # the class of a whole body, in masks that have no parts
 #: The mask value of a pixel that has no depth, or that belongs to no class.
 UNLABELLED = 255
 
@@ -54,6 +55,9 @@ JOINT_NAMES: tuple[str, ...] = (
 SCORED_JOINTS: tuple[str, ...] = tuple(
     name for name in JOINT_NAMES if name in ("head", "neck") or name.endswith(_LIMB_JOINTS)
 )
+
+#: Joints less sure than this are guesses at something hidden, and are left out.
+LEAST_CONFIDENCE = 0.1
 
 _CHAINS = (
     ("head", "neck", "spine", "hip_center"),

@@ -44,13 +44,13 @@ def track(
     overwrite: Overwrite = False,
 ) -> None:
     """Find and follow the people in depth frames, and write each as DIR/<name>_people.png."""
-    from gpuforest.body.tracking.tracker import Tracking
+    from gpuforest.body.tracking.tracker import PeopleTracker
     from gpuforest.streams.pipeline import Pipeline
     from gpuforest.streams.sources import open_source
 
     to.check()
     given = {name: value for name, value in vars(choices).items() if value is not None}
-    tracker = Tracking(**given, **vars(on))
+    tracker = PeopleTracker(**given, **vars(on))
     precompile(tracker.model.backend, "labelling")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     inputs = chain([choices.model], reading.files_read(source))

@@ -142,8 +142,8 @@ def train(
     writer = Writer(overwrite, reading.files_read(data))
     writer.check(output, MODEL)
     if votes:
+        from gpuforest.body.tracking.annotations import require_joints
         from gpuforest.body.tracking.fitting import fit_votes
-        from gpuforest.body.tracking.truth import require_joints
 
         require_joints(dataset)
     run.check(output, reading, data)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gpuforest.body.pose.drawing import draw_skeleton
+from gpuforest.body.drawing import draw_skeleton
 from gpuforest.body.pose.estimator import PoseEstimator
 from gpuforest.body.simulator import SimulatedFrame, Simulator
 from gpuforest.models.model import Model
@@ -65,9 +65,9 @@ def _tiles(
         np.where(depth_mm > 0, colour, _PAPER).astype(np.uint8)
         for colour in (255 * light, model.classes.palette[labels], 150 * light)
     )
-    centre_px = ((width / 2 + 0.5 - left) * zoom - 0.5, (height / 2 + 0.5 - top) * zoom - 0.5)
+    camera = frame.camera.cropped(left, top, width, height).scaled(zoom)
     joints = PoseEstimator(model).predict(frame.depth_mm, frame.focal_px)
-    return [depth, parts, draw_skeleton(dimmed, *joints, frame.focal_px * zoom, centre_px)]
+    return [depth, parts, draw_skeleton(dimmed, *joints, camera)]
 
 
 def captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:

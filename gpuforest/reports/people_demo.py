@@ -5,12 +5,13 @@ import io
 import numpy as np
 from PIL import Image
 
+from gpuforest.body.drawing import draw_people
 from gpuforest.body.parts import PART_COLOURS
 from gpuforest.body.simulation.walk import FRAME_RATE
 from gpuforest.body.simulator import SimulatedFrame, Simulator, SimulatorSettings
-from gpuforest.body.tracking.drawing import draw_people
-from gpuforest.body.tracking.tracker import PeopleTracker, Person
+from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.result import Person
 from gpuforest.models.labelling.pictures import draw_preview, tint
 from gpuforest.reports.gallery import captioned
 
@@ -27,7 +28,7 @@ def _tiles(frame: SimulatedFrame, people: list[Person]) -> list[np.ndarray]:
     grey = draw_preview(frame.depth_mm)
     parts = np.minimum.reduce([np.full(grey.shape, NO_LABEL, np.uint8), *(person.parts for person in people)])
     dimmed = np.where(parts == NO_LABEL, grey // 2, grey)
-    return [np.dstack([grey] * 3), tint(dimmed, parts, _PALETTE), draw_people(dimmed, people, frame.focal_px)]
+    return [np.dstack([grey] * 3), tint(dimmed, parts, _PALETTE), draw_people(dimmed, people, frame.camera)]
 
 
 def draw_tracking(device: str, threads: int | None) -> tuple[bytes, bytes]:

@@ -7,10 +7,9 @@ from typing import Any
 
 from gpuforest.body.joint_files import FILE_NAME
 from gpuforest.body.parts import BACKGROUND, UNLABELLED
+from gpuforest.body.tracking.annotations import parts_of, true_joints
 from gpuforest.body.tracking.scores import PeopleScorer, PeopleScores
-from gpuforest.body.tracking.tracker import Tracking
-from gpuforest.body.tracking.truth import parts_of, true_joints
-from gpuforest.body.tracking.view import View
+from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
 from gpuforest.core.result import Result
@@ -47,13 +46,12 @@ def evaluate_people(
             f"{folder} has neither masks nor a {FILE_NAME}, so there is nothing to score against"
         )
     masked = {name: number for number, name in enumerate(data.names)} if data else {}
-    plan = plan_for(Tracking(model, still=not sequence, mirrored=mirrored), False, False)
+    plan = plan_for(PeopleTracker(model=model, still=not sequence, mirrored=mirrored), False, False)
     scorer = PeopleScorer(sequence)
     with stage("Finding people", len(frames), progress) as advance:
         for number, files in enumerate(frames):
             found = plan.stages[0](Result(plan.prepare(read_frame(files, description))))
             people = found.people or []
-            view = View(found.frame.depth, found.camera.fx, (found.camera.cx, found.camera.cy))
             scorer.add_frame(people)
             is_empty = False
             if data and files.name in masked:
@@ -64,6 +62,6 @@ def evaluate_people(
             if truth and (truth[number] or is_empty):
                 recording = posixpath.dirname(files.name)
                 named = {f"{recording}/{name}": joints_m for name, joints_m in truth[number].items()}
-                scorer.add_joints(people, view, named)
+                scorer.add_joints(people, found.frame.depth, found.camera, named)
             advance(number + 1)
     return scorer.scores()

@@ -9,19 +9,18 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from gpuforest.body.pose.estimator import PoseEstimator
-from gpuforest.body.tracking.tracker import PeopleTracker, Tracking
-from gpuforest.body.tracking.view import View
+from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Region, Result
 from gpuforest.data.canonical import completed
-from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
+from gpuforest.data.depth.units import has_reading
 from gpuforest.models.labelling.frames import take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
 
-Finder: TypeAlias = Model | PeopleTracker | Tracking
+Finder: TypeAlias = Model | PeopleTracker
 
 
 class Stage(Protocol):
@@ -134,24 +133,19 @@ class Tracks:
 
     contents = Contents.JOINTS | Contents.TRACKS
 
-    def __init__(self, tracker: PeopleTracker | Tracking) -> None:
-        self._tracker = tracker if isinstance(tracker, Tracking) else tracker._tracking
-        self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)
+    def __init__(self, tracker: PeopleTracker) -> None:
+        self._tracker = tracker
         self._folder = ""
 
     def begin(self, first: Frame) -> None:
-        self._tracker.warm_up()
+        self._tracker.warm_up(first.camera)
         self._tracker.reset()
 
     def __call__(self, result: Result) -> Result:
         if self._folder != (folder := posixpath.dirname(result.name)):
             self._folder = folder
             self._tracker.cut()
-        frame = result.frame
-        camera = result.camera
-        self._check_unit(frame.depth, frame.origin)
-        view = View(frame.depth, camera.fx, (camera.cx, camera.cy))
-        return replace(result, people=self._tracker(view, frame.time_s, frame.n_missed))
+        return replace(result, people=self._tracker(result.frame))
 
 
 def _labelling_plan(
@@ -174,8 +168,8 @@ def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> P
     """From the arguments of `Pipeline`."""
     if isinstance(model, Model):
         return _labelling_plan(model, confidence, joints, **options)
-    if not isinstance(model, PeopleTracker | Tracking):
+    if not isinstance(model, PeopleTracker):
         raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or a PeopleTracker")
     if name := next(iter(options), "confidence" * confidence):
         raise InputError(f"`{name}` does not apply to a pipeline that tracks; PeopleTracker has the options")
-    return Plan([Tracks(model)], completed)
+    return Plan([Tracks(model)], model.completed)

@@ -15,14 +15,12 @@ import typer
 from PIL import Image
 
 import gpuforest as gf
+from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.joint_files import read_joints
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, SCORED_JOINTS
 from gpuforest.body.scores import HIT_RADIUS_M
-from gpuforest.body.tracking.bones import USUAL_M, bone_lengths_m
+from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.body.tracking.scores import PeopleScorer
-from gpuforest.body.tracking.tracker import Person, Tracking
-from gpuforest.body.tracking.truth import TrueFrame
-from gpuforest.body.tracking.view import View
 from gpuforest.core.tables import format_table
 
 FOCALS_PX = {"classroom": 568.4, "curfil": 525.0, "nyu13": 259.43, "tabletop": 525.0, "people": 285.63}
@@ -45,9 +43,9 @@ def _read(path: Path) -> np.ndarray:
     return np.array(Image.open(path))
 
 
-def _view(path: Path, name: str) -> View:
+def _frame(path: Path, name: str) -> gf.Frame:
     depth_mm = _read(path).astype(np.uint16)
-    return View(depth_mm, FOCALS_PX[name], (depth_mm.shape[1] / 2, depth_mm.shape[0] / 2))
+    return gf.Frame(depth_mm, camera=gf.Camera(*depth_mm.shape[::-1], FOCALS_PX[name]))
 
 
 def _frames(folder: Path) -> list[Path]:
@@ -56,27 +54,27 @@ def _frames(folder: Path) -> list[Path]:
     return paths
 
 
-def _subjects(folder: Path, tuning: bool) -> Iterator[list[tuple[View, np.ndarray]]]:
+def _subjects(folder: Path, tuning: bool) -> Iterator[list[tuple[gf.Frame, np.ndarray]]]:
     """The frames of each subfolder, with the Kinect's joints."""
     for each in sorted(folder.glob("*s[12]*" if tuning else "*s[34]*")):
         paths = _frames(each)
         names = [f"{each.name}/{path.name.removesuffix('_depth.png')}" for path in paths]
         true_m = read_joints(folder / "joints.csv", names)
-        yield [(_view(path, "people"), joints_m) for path, joints_m in zip(paths, true_m, strict=True)]
+        yield [(_frame(path, "people"), joints_m) for path, joints_m in zip(paths, true_m, strict=True)]
 
 
 def _hits(found_m: Any, true_m: Any) -> np.ndarray:
     return np.linalg.norm(np.subtract(found_m, true_m), axis=-1) <= HIT_RADIUS_M
 
 
-def _surest_m(people: list[Person]) -> np.ndarray:
+def _surest_m(people: list[gf.Person]) -> np.ndarray:
     return max(people, key=lambda person: person.confidence).joints_m if people else _NOBODY
 
 
 @app.command()
 def masks(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     """Person IoU in real rooms, with each frame taken alone."""
-    tracking = Tracking(model, still=True)
+    tracker = gf.PeopleTracker(model=model, still=True)
     paths = _frames(data / "classroom")
     sets = {"classroom": paths[:_CLASSROOM_TUNING_FRAMES] if tuning else paths[_CLASSROOM_TUNING_FRAMES:]}
     if not tuning:
@@ -84,21 +82,21 @@ def masks(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     for name, paths in sets.items():
         scorer = PeopleScorer(is_sequence=False)
         for path in paths:
-            view = _view(path, name)
+            frame = _frame(path, name)
             if name == "curfil":
                 colours = Image.open(str(path).replace("_depth", "_ground_truth")).convert("RGB")
                 mask = (np.array(colours) == 255).all(axis=2)
             else:
                 mask = _read(path.with_name(path.name.replace("_depth", "_label")))
-            is_known = (view.depth_mm > 0) & (mask <= 1)
-            scorer.add_mask(tracking(view), (mask == 1) & is_known, is_known)
+            is_known = (frame.depth > 0) & (mask <= 1)
+            scorer.add_mask(tracker(frame), (mask == 1) & is_known, is_known)
         print(f"{name}: person IoU {scorer.scores().person_iou:.3f} on {len(paths)} frames")
 
 
 @app.command()
 def empty(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     """How often someone is reported in rooms and on tables where there is no one."""
-    tracking = Tracking(model, still=True)
+    tracker = gf.PeopleTracker(model=model, still=True)
     with_people = (data / "nyu13/with_people.txt").read_text().split()
     for name, split in (
         ("nyu13", "train" if tuning else "test"),
@@ -107,44 +105,44 @@ def empty(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
         paths = [
             path for path in _frames(data / name / split) if f"{split}/{path.name[:4]}" not in with_people
         ]
-        count = sum(bool(tracking(_view(path, name))) for path in paths)
+        count = sum(bool(tracker(_frame(path, name))) for path in paths)
         print(f"{name}/{split}: someone in {count} of {len(paths)} frames ({count / len(paths):.1%})")
 
 
-def _pasted(pair: list[tuple[View, np.ndarray]]) -> tuple[View, list[np.ndarray]]:
+def _pasted(pair: list[tuple[gf.Frame, np.ndarray]]) -> tuple[gf.Frame, list[np.ndarray]]:
     """Two people side by side, on a floor before a wall, and their joints there."""
-    view = pair[0][0]
-    rows = np.indices(view.depth_mm.shape)[0]
-    lowest_m = [each.points_m(np.flatnonzero(each.depth_mm))[:, 1].max() for each, _ in pair]
-    floor_mm = 1000 * max(lowest_m) * view.focal_px / np.maximum(rows - view.centre_px[1], 1e-3)
+    camera = pair[0][0].camera
+    _, slopes = camera.rays(*np.indices(camera.shape)[::-1])
+    lowest_m = max((slopes * each.depth).max() for each, _ in pair) / 1000
+    floor_mm = 1000 * lowest_m / np.maximum(slopes, 1e-6)
     wall_mm = 1000 * (max(joints_m[_NECK, 2] for _, joints_m in pair) + _WALL_BEHIND_M)
     depth_mm = np.minimum(floor_mm, wall_mm).astype(np.uint16)
     moved_m = []
     for side, (each, joints_m) in zip((-1, 1), pair, strict=True):
         x_m, _, z_m = joints_m[_NECK]
-        shift_px = round((side * _SHOULDER_TO_SHOULDER_M / 2 - x_m) * view.focal_px / z_m)
-        shifted_mm = np.roll(each.depth_mm, shift_px, axis=1)
+        shift_px = round((side * _SHOULDER_TO_SHOULDER_M / 2 - x_m) * camera.fx / z_m)
+        shifted_mm = np.roll(each.depth, shift_px, axis=1)
         np.copyto(depth_mm, shifted_mm, where=(shifted_mm > 0) & (shifted_mm < depth_mm))
-        moved_m.append(joints_m + np.outer(joints_m[:, 2], (shift_px / view.focal_px, 0, 0)))
-    return View(depth_mm, view.focal_px, view.centre_px), moved_m
+        moved_m.append(joints_m + np.outer(joints_m[:, 2], (shift_px / camera.fx, 0, 0)))
+    return gf.Frame(depth_mm, camera=camera), moved_m
 
 
 @app.command()
 def joints(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     """Joints within 10 cm of the Kinect's, for people alone and for pairs pasted shoulder to shoulder."""
-    tracking = Tracking(model, still=True, mirrored=True)
+    tracker = gf.PeopleTracker(model=model, still=True, mirrored=True)
     first, second = _subjects(data / "people", tuning)
-    hits = np.array([_hits(_surest_m(tracking(view)), true_m) for view, true_m in first + second])
+    hits = np.array([_hits(_surest_m(tracker(frame)), true_m) for frame, true_m in first + second])
     print(f"alone: {hits[:, _SCORED].mean():.1%} of joints, {hits[:, _HANDS].mean():.1%} of hands and wrists")
     print(", ".join(f"{JOINT_NAMES[i]} {hits[:, i].mean():.0%}" for i in _SCORED))
     scorer = PeopleScorer(is_sequence=False)
     are_both_found = []
     for pair in (*zip(first, second[::-1], strict=True), *zip(second, first[7:] + first[:7], strict=True)):
-        view, true_m = _pasted(list(pair))
-        people = tracking(view)
+        frame, true_m = _pasted(list(pair))
+        people = tracker(frame)
         alone = PeopleScorer(is_sequence=False)
         for each in (scorer, alone):
-            each.add_joints(people, view, dict(zip("ab", true_m, strict=True)))
+            each.add_joints(people, frame.depth, frame.camera, dict(zip("ab", true_m, strict=True)))
         are_both_found.append(alone.scores().recall == 1)
     scores = scorer.scores()
     assert scores.joints
@@ -156,11 +154,11 @@ def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     """Identities, shake, joints and bones in real recordings of one person, tracked and frame by frame."""
     rows = [["", "numbers in each clip", "shake", "within 10 cm", "longest bone over its median; over usual"]]
     for still in (True, False):
-        tracking = Tracking(model, still=still, mirrored=True)
+        tracker = gf.PeopleTracker(model=model, still=still, mirrored=True)
         counts, shakes_m, hits, stretches, sizes = [], [], [], [], []
         for clip in _subjects(data / "clips", tuning):
-            tracking.reset()
-            answers = [tracking(view) for view, _ in clip]
+            tracker.reset()
+            answers = [tracker(frame) for frame, _ in clip]
             found_m = np.array([*map(_surest_m, answers)])
             counts.append(len({person.id for people in answers for person in people}))
             shakes_m.append(np.linalg.norm(np.diff(found_m[:, _STEADY], 2, axis=0), axis=2))
@@ -185,20 +183,25 @@ def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
 @app.command()
 def walks(count: int = 12, frames: int = 150, tuning: Tuning = False, model: ModelFile = None) -> None:
     """IDF1 and joints on simulated recordings of one to four people who cross."""
-    tracking = Tracking(model)
+    tracker = gf.PeopleTracker(model=model)
     scorer = PeopleScorer(is_sequence=True)
     for seed in range(_FIRST_SEED[tuning], _FIRST_SEED[tuning] + count):
         simulator = gf.Simulator(gf.SimulatorSettings(seed, scene="walk"))
-        tracking.cut()
-        for frame in map(TrueFrame.simulated, map(simulator.frame, range(frames))):
-            _score(scorer, tracking(frame.view), frame, str(seed))
+        tracker.cut()
+        for frame in map(AnnotatedFrame.simulated, map(simulator.frame, range(frames))):
+            _score(scorer, tracker(gf.Frame(frame.depth_mm, camera=frame.camera)), frame, str(seed))
     _print(scorer)
 
 
-def _score(scorer: PeopleScorer, people: list[Person], frame: TrueFrame, recording: str) -> None:
+def _score(scorer: PeopleScorer, people: list[gf.Person], frame: AnnotatedFrame, recording: str) -> None:
     scorer.add_frame(people)
-    scorer.add_mask(people, frame.parts < BACKGROUND, frame.view.depth_mm > 0)
-    scorer.add_joints(people, frame.view, {f"{recording}/{i}": each for i, each in enumerate(frame.joints_m)})
+    scorer.add_mask(people, frame.parts < BACKGROUND, frame.depth_mm > 0)
+    scorer.add_joints(
+        people,
+        frame.depth_mm,
+        frame.camera,
+        {f"{recording}/{i}": each for i, each in enumerate(frame.joints_m)},
+    )
 
 
 def _print(scorer: PeopleScorer) -> None:
@@ -210,12 +213,12 @@ def _print(scorer: PeopleScorer) -> None:
 @app.command()
 def crowds(frames: int = 400, tuning: Tuning = False, model: ModelFile = None) -> None:
     """People and joints in single simulated rooms, and how well the joints' confidence is calibrated."""
-    tracking = Tracking(model, still=True)
+    tracker = gf.PeopleTracker(model=model, still=True)
     simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning], scene="crowd"))
     scorer = PeopleScorer(is_sequence=False)
     claims, hits = [], []
-    for frame in map(TrueFrame.simulated, map(simulator.frame, range(frames))):
-        people = tracking(frame.view)
+    for frame in map(AnnotatedFrame.simulated, map(simulator.frame, range(frames))):
+        people = tracker(gf.Frame(frame.depth_mm, camera=frame.camera))
         _score(scorer, people, frame, "")
         for person in people:
             if owner := np.bincount(frame.people[person.mask], minlength=1).argmax():

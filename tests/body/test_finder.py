@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.body.drawing import draw_skeleton
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
-from gpuforest.body.pose.drawing import draw_skeleton
 from gpuforest.body.pose.finder import JointFinder, _strongest_modes
 from gpuforest.body.pose.modes import find_modes
 from gpuforest.body.scores import evaluate_joints, score_joints
@@ -119,7 +119,7 @@ def test_a_skeleton_is_drawn_at_its_sure_joints():
     positions_m[[HAND, WRIST, 0]] = (0.3, 0.2, 2), (-0.3, 0.2, 2), (0, -0.3, 2)
     confidence[[HAND, WRIST, 0]] = 0.9, 0.9, 0.01
     blank = np.full((100, 120, 3), 40, np.uint8)
-    picture = draw_skeleton(blank, positions_m, confidence, 200)
+    picture = draw_skeleton(blank, positions_m, confidence, gf.Camera(120, 100, 200))
     assert picture[70, 90].tolist() == picture[70, 30].tolist() == [255, 170, 40]
     assert picture[70, 60].min() > 150
     assert (picture[:60] == 40).all()

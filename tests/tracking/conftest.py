@@ -1,8 +1,8 @@
 import pytest
 
 import gpuforest as gf
-from gpuforest.body.tracking.packaged import packaged_model
-from gpuforest.body.tracking.truth import TrueFrame
+from gpuforest.body.tracking.annotations import AnnotatedFrame
+from gpuforest.body.tracking.tracker import packaged_model
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def packaged():
 def walk():
     """Four seconds, at ten frames a second, in which three people pass each other."""
     simulator = gf.Simulator(gf.SimulatorSettings(2, scene="walk"))
-    return [TrueFrame.simulated(simulator.frame(index)) for index in range(0, 120, 3)]
+    return [AnnotatedFrame.simulated(simulator.frame(index)) for index in range(0, 120, 3)]
 
 
 @pytest.fixture(scope="session")

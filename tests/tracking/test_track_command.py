@@ -76,11 +76,11 @@ def test_evaluate_scores_masks_joints_and_identities(command, walk_folder):
 
 def test_masks_with_no_names_are_taken_as_people_or_not(walk, tmp_path):
     frame = walk[0]
-    Image.fromarray(frame.view.depth_mm).save(tmp_path / "a_depth.png")
+    Image.fromarray(frame.depth_mm).save(tmp_path / "a_depth.png")
     with pytest.raises(gf.InputError, match="nothing to score"):
         gf.evaluate_people(tmp_path)
     ious = []
     for mask in ((frame.people > 0).astype(np.uint8), np.dstack([np.uint8(255) * (frame.people > 0)] * 3)):
         Image.fromarray(mask).save(tmp_path / "a_label.png")
-        ious.append(gf.evaluate_people(tmp_path, focal=frame.view.focal_px).person_iou)
+        ious.append(gf.evaluate_people(tmp_path, focal=frame.camera.fx).person_iou)
     assert ious[0] == ious[1] > 0.85

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.tracking.bones import USUAL_M, bone_lengths_m
-from gpuforest.body.tracking.packaged import PACKAGED_FILE, packaged_model
 from gpuforest.body.tracking.scores import PeopleScorer
+from gpuforest.body.tracking.tracker import PACKAGED_FILE, packaged_model
 
 SHAPE = 240, 320
 
@@ -15,12 +15,12 @@ def test_the_packaged_model_is_small():
 
 
 def test_people_keep_their_numbers_as_they_cross(packaged, walk):
-    tracker = gf.PeopleTracker(SHAPE, walk[0].view.focal_px, model=packaged, frame_rate=10)
+    tracker = gf.PeopleTracker(SHAPE, walk[0].camera.fx, model=packaged, frame_rate=10)
     scorer = PeopleScorer(is_sequence=True)
     for frame in walk:
-        people = tracker(frame.view.depth_mm)
-        scorer.add_mask(people, frame.people > 0, frame.view.depth_mm > 0)
-        scorer.add_joints(people, frame.view, dict(zip("abc", frame.joints_m, strict=True)))
+        people = tracker(frame.depth_mm)
+        scorer.add_mask(people, frame.people > 0, frame.depth_mm > 0)
+        scorer.add_joints(people, frame.depth_mm, frame.camera, dict(zip("abc", frame.joints_m, strict=True)))
         assert sum(person.mask for person in people).max() == 1
         for person in people:
             assert np.array_equal(person.parts != 255, person.mask)
@@ -90,13 +90,36 @@ def test_a_fixed_camera_learns_a_statue_but_not_someone_who_has_moved(packaged, 
 
 
 def test_every_backend_finds_the_same_people(packaged, backend, walk):
-    view = walk[0].view.reduced(2)
-    expected = gf.PeopleTracker((120, 160), view.focal_px, model=packaged)(view.depth_mm)
-    found = gf.PeopleTracker((120, 160), view.focal_px, model=packaged_model(backend))(view.depth_mm)
+    """The MLP and mean shift add floats in any order, so joints agree only closely."""
+    small = walk[0].reduced(2)
+    frame = gf.Frame(small.depth_mm, camera=small.camera)
+    expected = gf.PeopleTracker(model=packaged)(frame)
+    found = gf.PeopleTracker(model=packaged_model(backend))(frame)
     assert len(expected) > 1
     for person, other in zip(expected, found, strict=True):
-        assert np.array_equal(person.parts, other.parts)
-        assert np.array_equal(person.joints_m, other.joints_m, equal_nan=True)
+        assert (person.parts == other.parts)[person.mask | other.mask].mean() > 0.99
+        assert other.joints_m == pytest.approx(person.joints_m, abs=0.001, nan_ok=True)
+        assert other.joint_confidence == pytest.approx(person.joint_confidence, abs=0.005)
+        assert other.confidence == pytest.approx(person.confidence, abs=0.005)
+
+
+def test_a_frame_brings_its_own_camera_unit_and_time(packaged, alone):
+    (expected,) = gf.PeopleTracker(SHAPE, alone.focal_px, model=packaged)(alone.depth_mm)
+    tracker = gf.PeopleTracker(focal=999, model=packaged)
+    for number, time_s in ((1, 0), (2, 9)):
+        (person,) = tracker(
+            gf.Frame(2 * alone.depth_mm, camera=alone.camera, depth_unit="0.5mm", time_s=time_s)
+        )
+        assert person.id == number
+        assert np.array_equal(person.joints_m, expected.joints_m)
+
+
+def test_a_camera_on_its_side_gives_results_in_its_own_pixels_and_axes(packaged, alone):
+    tracker = gf.PeopleTracker(model=packaged, still=True)
+    (upright,) = tracker(gf.Frame(alone.depth_mm, camera=alone.camera))
+    (person,) = tracker(gf.Frame(np.rot90(alone.depth_mm), camera=alone.camera.turned(), gravity=(1, 0)))
+    assert np.array_equal(person.parts, np.rot90(upright.parts))
+    assert person.joints_m == pytest.approx(upright.joints_m[:, [1, 0, 2]] * (1, -1, 1))
 
 
 def test_bad_arguments_are_refused(packaged, forest):

@@ -3,12 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gpuforest.body.bones import bone_lengths_m
 from gpuforest.body.simulation.skeleton import REST_JOINTS
-from gpuforest.body.tracking.bones import bone_lengths_m
 from gpuforest.body.tracking.scores import PeopleScorer
-from gpuforest.body.tracking.surfaces import enlarge, nearest_seeds
 from gpuforest.body.tracking.tracks import Tracks
-from gpuforest.body.tracking.view import View
+from gpuforest.core.camera import Camera
 
 BODY_M = REST_JOINTS * (1.7, -1.7, -1.7) + np.array((0, 0.9, 3))
 
@@ -46,7 +45,7 @@ def test_someone_hidden_while_passing_comes_out_with_their_own_number():
     assert [(track.id, track.joints_m()[0, 0] > 0) for track in seen] == [(1, True), (2, False)]
 
 
-def test_a_doubtful_candidate_continues_a_track_and_one_sure_frame_of_it_begins_none():
+def test_a_doubtful_detection_continues_a_track_and_one_sure_frame_of_it_begins_none():
     tracks = Tracks(0.8)
     assert [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.9, 0.5)] == [1, 1]
     tracks.forget()
@@ -58,22 +57,13 @@ def test_scores_count_swaps_misses_and_strangers():
     def person(number, x_m):
         return SimpleNamespace(id=number, **vars(at(x_m)))
 
-    view = View(np.full((240, 320), 2950, np.uint16), 200.0, (160, 120))
+    view = np.full((240, 320), 2950, np.uint16), Camera(320, 240, 200)
     truth = {"a": at(-1).joints_m, "b": at(1).joints_m, "out of sight": at(9).joints_m}
     scorer = PeopleScorer(is_sequence=True)
     for numbers in ((1, 2), (1, 2), (2, 1)):
-        scorer.add_joints([person(numbers[0], -1), person(numbers[1], 1)], view, truth)
-    scorer.add_joints([person(1, -1), person(3, 0), person(4, 4)], view, truth)
+        scorer.add_joints([person(numbers[0], -1), person(numbers[1], 1)], *view, truth)
+    scorer.add_joints([person(1, -1), person(3, 0), person(4, 4)], *view, truth)
     scores = scorer.scores()
     assert (scores.recall, scores.precision, scores.idf1) == (7 / 8, 7 / 9, 2 * 5 / (8 + 9))
     assert scores.joints.share_within == 7 / 8
     assert scores.joints.mean_average_precision == pytest.approx(7 / 8 * 7 / 9)
-
-
-def test_values_spread_along_a_surface_but_not_over_an_edge():
-    depth_mm = np.array([[1000] * 6 + [2000] * 2 + [0, 2000]], np.uint16)
-    assert nearest_seeds(depth_mm, 100.0, np.array([0, 7]), 0.035).tolist() == [
-        [0, 0, 0, 0, -1, -1, 1, 1, -1, -1]
-    ]
-    depth_mm = np.array([[1000, 1000, 1000, 2000, 2000, 0]], np.uint16)
-    assert enlarge(np.array([[1, 1, 2]], np.uint16), depth_mm, 2).tolist() == [[1, 1, 1, 2, 2, 0]]

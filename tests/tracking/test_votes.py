@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
-from gpuforest.body.tracking import decoder, descent, fitting
-from gpuforest.body.tracking.truth import SOME_PART, TrueFrame
-from gpuforest.body.tracking.votes import OffsetVotes
+from gpuforest.backends.reference.bodies import decode
+from gpuforest.body.tracking import fitting, mlp
+from gpuforest.body.tracking.annotations import SOME_PART, AnnotatedFrame
+from gpuforest.body.tracking.votes import N_CLASSES, N_JOINTS, N_OUTPUTS, OffsetVotes
 from gpuforest.core.container import MALFORMED
 
 SMALL = gf.VoteSettings(n_trees=3, max_leaves=200, code_length=16, width=48, pixels=400, passes=4)
@@ -47,27 +48,30 @@ def test_a_model_without_votes_borrows_the_packaged_ones(alone):
 def test_joints_tell_whose_each_pixel_is_and_roughly_which_part(walk):
     frame = walk[0]
     is_body = frame.people > 0
-    guessed = TrueFrame.by_joints(
-        frame.view, np.where(is_body, SOME_PART, frame.parts).astype(np.uint8), frame.joints_m
+    guessed = AnnotatedFrame.by_joints(
+        frame.depth_mm,
+        frame.camera,
+        np.where(is_body, SOME_PART, frame.parts).astype(np.uint8),
+        frame.joints_m,
     )
     assert (guessed.people == frame.people)[is_body].mean() > 0.98
     assert (guessed.parts == frame.parts)[is_body].mean() > 0.45
 
 
-def test_the_slopes_are_those_of_the_loss():
+def test_the_gradients_are_those_of_the_loss():
     rng = np.random.default_rng(0)
-    outputs = rng.normal(size=(4, decoder.N_OUTPUTS))
+    outputs = rng.normal(size=(4, N_OUTPUTS))
     parts = np.array([0, 7, 19, 31])
     true_m = rng.normal(0, 0.2, (4, 20, 3))
 
     def loss(outputs):
-        proba, offsets_m, spreads_m = decoder.decode(outputs)
+        proba, offsets_m, spreads_m = decode(outputs, N_CLASSES, N_JOINTS)
         errors = np.square(offsets_m - true_m).sum(axis=2) / spreads_m**2
-        votes = 3 * np.log(spreads_m) + (descent.DEGREES + 3) / 2 * np.log1p(errors / descent.DEGREES)
-        return (votes * descent.JOINT_WEIGHTS[parts]).sum() - np.log(proba[range(4), parts]).sum()
+        votes = 3 * np.log(spreads_m) + (mlp.DEGREES + 3) / 2 * np.log1p(errors / mlp.DEGREES)
+        return (votes * mlp.JOINT_WEIGHTS[parts]).sum() - np.log(proba[range(4), parts]).sum()
 
     step = rng.normal(0, 1e-6, outputs.shape)
-    expected = (descent.output_slopes(outputs, parts, true_m) * step).sum()
+    expected = (mlp.output_gradients(outputs, parts, true_m) * step).sum()
     assert loss(outputs + step) - loss(outputs) == pytest.approx(expected, rel=1e-3)
 
 

@@ -82,7 +82,7 @@ def find_leaves(
     room = pixels.shape[2]
     for tree in range(start, stop):
         for zone in range(n_zones):
-            view = zone * n_rows * pitch, pitch - 1, n_rows - 2, 0
+            view = zone * n_rows * pitch, pitch - 1, n_rows - 2, np.int64(0)
             numbers = leaves[tree, zone]
             own = pixels[zone]
             for at in range(0, counts[zone], LANES):
@@ -92,7 +92,8 @@ def find_leaves(
                 moving = 0
                 for at in range(0, counts[zone], LANES):
                     u, v, threshold, child = gather_nodes(nodes, numbers, at)
-                    if inner := mask_bits(child != 0):
+                    inner = mask_bits(child != 0)
+                    if inner:
                         xy = load(own, at)
                         value = response(
                             frames, view, xy, load(own, room + at), load(own, 2 * room + at), u, v, True
@@ -182,7 +183,9 @@ def cast_votes(
         log_spreads = outputs[n_classes + 3 * n_joints + joint]
         for i in range(count):
             spread = _exponential(min(log_spreads[i], np.float32(bodies.LARGEST_LOG_SPREAD)))
-            table[joint, SPREAD, i] = np.float32(bodies.LEAST_SPREAD_M) + np.float32(bodies.SPREAD_UNIT_M) * spread
+            table[joint, SPREAD, i] = (
+                np.float32(bodies.LEAST_SPREAD_M) + np.float32(bodies.SPREAD_UNIT_M) * spread
+            )
             table[joint, WEIGHT, i] = bodies.LEAST_WEIGHT_M2
 
     best = outputs[n_classes]

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuforest.body.parts import JOINT_NAMES
 from gpuforest.body.simulation.raster import Canvas
+from gpuforest.core.camera import Camera
 
 #: A joint counts as hidden when the surface in front of it is further off than this, in statures.
 _COVER = np.array([0.16 if name.endswith(("spine", "hip", "center")) else 0.10 for name in JOINT_NAMES])
@@ -27,6 +28,11 @@ class SimulatedFrame:
     visible: np.ndarray
     #: In a crowd, (H, W) uint8: 0 for no one, and otherwise one more than the person's place in `joints_m`.
     people: np.ndarray | None = None
+
+    @property
+    def camera(self) -> Camera:
+        height, width = self.depth_mm.shape
+        return Camera(width, height, self.focal_px)
 
 
 def visible_joints(canvas: Canvas, joints_m: np.ndarray, stature_m: float, is_own: np.ndarray) -> np.ndarray:

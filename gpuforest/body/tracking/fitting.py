@@ -1,23 +1,27 @@
-"""Learning offset votes: grow trees on cut-outs of people, then fit their leaves' codes."""
+"""Learning offset votes: grow trees on cut-outs of people, fit their codes, and calibrate the confidences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
 
+from gpuforest.backends.base import Backend
+from gpuforest.backends.bodies import DETECTOR_STEPS
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import DeviceFrames
-from gpuforest.body.parts import JOINT_NAMES, PART_NAMES
-from gpuforest.body.tracking.calibration import calibrate
-from gpuforest.body.tracking.descent import Descent, Lessons
-from gpuforest.body.tracking.detector import Detector
-from gpuforest.body.tracking.examples import Example, make_examples
-from gpuforest.body.tracking.truth import TrueFrame, require_joints, true_frames
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES
+from gpuforest.body.scores import HIT_RADIUS_M
+from gpuforest.body.tracking.annotations import AnnotatedFrame, annotated_frames, require_joints
+from gpuforest.body.tracking.finder import Detector, PeopleFinder, reducing_step
+from gpuforest.body.tracking.mlp import MlpTrainer, TrainingPixels
 from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes
 from gpuforest.core import checks
 from gpuforest.core.draws import Purpose
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
+from gpuforest.core.result import PART_BITS
 from gpuforest.data.dataset import Dataset, require_dataset
 from gpuforest.models.methods.boosting import GradientBoosting
 from gpuforest.models.model import Model
@@ -25,6 +29,12 @@ from gpuforest.training.training_set import TrainingSet
 from gpuforest.training.trees.tree import Trees
 
 _HELD_OUT_EVERY = 5
+_RIDGE = 1.0  # of the confidences' logistic regressions
+_LEAST_AREA_M2 = 0.04
+#: How much of what adjoins a person is cut out too, and how large a piece of furniture is cut out alone.
+_MARGIN_M = (0.03, 0.3)
+_DECOY_M = (0.3, 1.1)
+_NEAR_MM = 1900  # a nearer person is kept at half the resolution, to save memory
 _REACH_M = 1.0
 _SHORTEST_M = 0.03
 #: How many pixels are drawn from a cut-out of no one, and of someone by the cosine at which they face us.
@@ -65,14 +75,52 @@ class VoteSettings:
             raise InputError(f"`code_length` is {self.code_length}; it must be even")
 
 
-def gather_examples(model: Model, frames: Iterable[TrueFrame], seed: int) -> list[Example]:
+def _cut_out(frame: AnnotatedFrame, kept: np.ndarray, is_small: bool = False) -> Iterator[AnnotatedFrame]:
+    """The kept pixels, unless there are too few."""
+    readings_mm = frame.depth_mm[kept].astype(np.float32)
+    if np.square(readings_mm / frame.camera.fx / 1000).sum() >= _LEAST_AREA_M2:
+        yield frame.cut_out(kept, 2 if is_small or readings_mm.mean() < _NEAR_MM else 1)
+
+
+def _cut_outs(
+    frame: AnnotatedFrame, detector: Detector, backend: Backend, rng: np.random.Generator
+) -> Iterator[AnnotatedFrame]:
+    """The detector's whole region, each person alone, and one thing that the detector took for a person.
+
+    They are made as the finder makes them, faults and all.
+    """
+    frame = frame.reduced(reducing_step(frame.camera))
+    if len(frame.joints_m) == 1 and not (frame.parts == BACKGROUND).any():
+        # What background removal has left beside the body is not part of it.
+        yield from _cut_out(replace(frame, parts=np.minimum(frame.parts, BACKGROUND)), frame.depth_mm > 0)
+        return
+
+    def spread(seeds: np.ndarray, within: np.ndarray, reach_m: float) -> np.ndarray:
+        arrays = map(backend.put, (seeds.astype(np.uint16), frame.depth_mm, within.astype(np.uint16)))
+        return backend.get(backend.bodies.spread_on_surfaces(*arrays, frame.camera.fx, reach_m))  # type: ignore[call-arg]
+
+    proba = detector(frame.depth_mm, frame.camera) / DETECTOR_STEPS
+    region = proba > 0
+    yield from _cut_out(frame, region, is_small=True)
+    owners = spread(frame.people, region, rng.uniform(*np.sqrt(_MARGIN_M)) ** 2)
+    for number in range(1, len(frame.joints_m) + 1):
+        yield from _cut_out(frame, owners == number)
+    is_decoy = region & (owners == 0)
+    if is_decoy.any():
+        weights = np.cumsum(proba[is_decoy] ** 8)
+        seeds = np.zeros(region.shape, bool)
+        seeds.put(np.flatnonzero(is_decoy)[np.searchsorted(weights, rng.random() * weights[-1])], True)
+        yield from _cut_out(frame, spread(seeds, is_decoy, rng.uniform(*_DECOY_M)) > 0)
+
+
+def gather_examples(model: Model, frames: Iterable[AnnotatedFrame], seed: int) -> list[AnnotatedFrame]:
     """The frames' cut-outs, each followed by its mirror image."""
     detector = Detector(model)
     rng = np.random.default_rng(seed)
     examples = [
         each
         for frame in frames
-        for one in make_examples(frame, detector, rng)
+        for one in _cut_outs(frame, detector, model.backend, rng)
         for each in (one, one.mirrored())
     ]
     if not any(example.people.any() for example in examples):
@@ -100,9 +148,9 @@ def _booster(model: Model, settings: VoteSettings, n_trees: int) -> GradientBoos
 
 
 def store_examples(
-    model: Model, examples: Sequence[Example], settings: VoteSettings, progress: bool
+    model: Model, examples: Sequence[AnnotatedFrame], settings: VoteSettings, progress: bool
 ) -> TrainingSet:
-    depth, parts, focals = zip(*((e.view.depth_mm, e.parts, e.view.focal_px) for e in examples), strict=True)
+    depth, parts, focals = zip(*((e.depth_mm, e.parts, e.camera.fx) for e in examples), strict=True)
     return _booster(model, settings, 1).prepare(Dataset.from_arrays(depth, parts, focals), progress=progress)
 
 
@@ -125,9 +173,9 @@ def grow_trees(model: Model, training: TrainingSet, settings: VoteSettings) -> T
     return Trees.join(grown).in_order()
 
 
-def _emphasis(example: Example) -> float:
+def _emphasis(example: AnnotatedFrame) -> float:
     """Few people have their backs to the camera, and the votes would otherwise take all to face it."""
-    owner = int((example.people * (example.view.depth_mm > 0)).max())
+    owner = int((example.people * (example.depth_mm > 0)).max())
     if not owner:
         return _DECOY_EMPHASIS
     across_m = np.subtract(*example.joints_m[owner - 1, _SHOULDERS])
@@ -144,14 +192,14 @@ def _quota(training: TrainingSet, pixels: np.ndarray, rng: np.random.Generator) 
     return np.minimum(wanted + rng.random(wanted.shape), counts).astype(np.int64)
 
 
-def draw_lessons(
+def _draw_pixels(
     training: TrainingSet,
     frames: DeviceFrames,
-    examples: Sequence[Example],
+    examples: Sequence[AnnotatedFrame],
     trees: Trees,
     quota: np.ndarray,
     number: int,
-) -> Lessons:
+) -> TrainingPixels:
     store = training.store
     samples = training.draw(frames, quota, Purpose.PIXELS, number + 1)
     leaves = np.empty((len(trees), len(samples)), np.uint16)
@@ -162,25 +210,29 @@ def draw_lessons(
         )
     pixels = training.backend.get_records(samples.pixels, PIXEL)
     frame = pixels["frame"]
-    centres_px = np.array([example.view.centre_px for example in examples]) - store.corners
-    points_m = np.ones((len(pixels), 3), np.float32)
-    for axis, name in enumerate("xy"):
-        points_m[:, axis] = (pixels[name] - centres_px[frame, axis]) / store.focal_px[frame]
-    points_m *= pixels["depth"][:, None] / np.float32(1000)
+    starts = np.flatnonzero(np.diff(frame, prepend=-1, append=-1))
+    columns, rows = np.stack([pixels["x"], pixels["y"]]) + store.corners[frame].T
+    z_m = pixels["depth"] / 1000
+    cameras = (examples[number].camera for number in frame[starts[:-1]])
+    points_m = [
+        camera.points(columns[own], rows[own], z_m[own]).astype(np.float32)
+        for camera, own in zip(cameras, map(slice, starts, starts[1:]), strict=True)
+    ]
     people = training.values_at([example.people for example in examples], samples).astype(np.int32)
     counts = np.array([len(example.joints_m) for example in examples])
     no_one = np.full((1, *examples[0].joints_m.shape[1:]), np.nan)
     joints_m = np.concatenate([no_one, *(example.joints_m for example in examples)], dtype=np.float32)
     owners = (people + (np.cumsum(counts) - counts)[frame]) * (people > 0)
     parts = store.classes.values.take(training.backend.get(samples.labels))
-    starts = np.flatnonzero(np.diff(frame, prepend=-1, append=-1))
     areas = 1 / _DENSITIES[parts]
     shares = (areas / np.bincount(frame, areas)[frame]).astype(np.float32)
-    return Lessons(np.ascontiguousarray(leaves.T), parts, points_m, owners, joints_m, starts, shares)
+    return TrainingPixels(
+        np.ascontiguousarray(leaves.T), parts, np.concatenate(points_m), owners, joints_m, starts, shares
+    )
 
 
 def fit_codes(
-    training: TrainingSet, examples: Sequence[Example], trees: Trees, settings: VoteSettings
+    training: TrainingSet, examples: Sequence[AnnotatedFrame], trees: Trees, settings: VoteSettings
 ) -> OffsetVotes:
     """Votes whose confidences are still to be calibrated."""
     frames = training.place_frames(quietly=True)
@@ -189,19 +241,64 @@ def fit_codes(
     quotas = [_quota(training, pixels, rng).astype(np.int32) for _ in range(settings.passes)]
     n_leaves = np.add.reduceat(trees.nodes["child"] == 0, trees.roots, dtype=np.int64)
     n_samples = sum(int(quota.sum()) for quota in quotas)
-    descent = Descent(n_leaves, settings.code_length, settings.width, n_samples, settings.seed)
+    trainer = MlpTrainer(n_leaves, settings.code_length, settings.width, n_samples, settings.seed)
     with stage("Fitting votes", settings.passes, training.progress) as advance:
         for number, quota in enumerate(quotas):
-            descent.learn(draw_lessons(training, frames, examples, trees, quota, number))
+            trainer.train_epoch(_draw_pixels(training, frames, examples, trees, quota, number))
             advance(number + 1)
     unknown = np.zeros(N_PERSON_WEIGHTS, np.float32), np.zeros(N_JOINT_WEIGHTS, np.float32)
-    return OffsetVotes(trees, training.scales.reach, *descent.rounded(), *unknown)
+    return OffsetVotes(trees, training.scales.reach, *trainer.quantised(), *unknown)
+
+
+def _fit_logistic(features: np.ndarray, is_right: np.ndarray) -> np.ndarray:
+    """The float32 weights under which (N, features) best predict (N,) `is_right`."""
+    signed = features * np.where(is_right, 1.0, -1.0)[:, None]
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signed @ weights
+        value = _RIDGE * weights @ weights / 2 - log_expit(margins).sum()
+        return value, _RIDGE * weights - expit(-margins) @ signed
+
+    return minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x.astype(np.float32)
+
+
+def calibrate(model: Model, votes: OffsetVotes, frames: Iterable[AnnotatedFrame]) -> OffsetVotes:
+    """The votes with confidences from frames that they were not fitted to.
+
+    A detection is right if most of it is one person, and no other detection has more of that person.
+    """
+    finder = PeopleFinder(model, votes)
+    features = []
+    is_right = []
+    joint_features = []
+    is_near = []
+    for frame in frames:
+        detections, marks = finder(frame.depth_mm, frame.camera)
+        areas = np.zeros((len(detections), len(frame.joints_m) + 1))
+        for row, detection in zip(areas, detections, strict=True):
+            mask = marks >> PART_BITS == detection.zone
+            row += np.bincount(frame.people[mask], np.square(frame.depth_mm[mask], dtype=float), len(row))
+        for number, (row, detection) in enumerate(zip(areas, detections, strict=True)):
+            owner = row.argmax()
+            features.append(detection.features)
+            is_right.append(owner > 0 and row[owner] > row.sum() / 2 and areas[:, owner].argmax() == number)
+            if is_right[-1]:
+                errors_m = np.linalg.norm(detection.joints_m - frame.joints_m[owner - 1], axis=1)
+                joint_features.append(detection.joint_features[np.isfinite(errors_m)])
+                is_near.append(errors_m[np.isfinite(errors_m)] <= HIT_RADIUS_M)
+    if not any(is_right):
+        raise InputError("the votes find no one in the frames that were held out; give more frames")
+    return replace(
+        votes,
+        person_weights=_fit_logistic(np.array(features), np.array(is_right)),
+        joint_weights=_fit_logistic(np.concatenate(joint_features), np.concatenate(is_near)),
+    )
 
 
 def learn_votes(
     model: Model,
-    frames: Iterable[TrueFrame],
-    held_out: Iterable[TrueFrame],
+    frames: Iterable[AnnotatedFrame],
+    held_out: Iterable[AnnotatedFrame],
     settings: VoteSettings,
     progress: bool = False,
 ) -> OffsetVotes:
@@ -224,7 +321,7 @@ def fit_votes(
     people = require_joints(data)
     first_held = len(data) - max(len(data) // _HELD_OUT_EVERY, 1)
     frames, held_out = (
-        true_frames(data, people, range(*ends)) for ends in ((0, first_held), (first_held, len(data)))
+        annotated_frames(data, people, range(*ends)) for ends in ((0, first_held), (first_held, len(data)))
     )
     model.additions["votes"] = learn_votes(model, frames, held_out, settings or VoteSettings(), progress)
     return model

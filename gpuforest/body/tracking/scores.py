@@ -10,8 +10,8 @@ from scipy.optimize import linear_sum_assignment
 
 from gpuforest.body.parts import JOINT_NAMES
 from gpuforest.body.scores import JointScores, score_joints
-from gpuforest.body.tracking.tracker import Person
-from gpuforest.body.tracking.view import View
+from gpuforest.core.camera import Camera
+from gpuforest.core.result import Person
 from gpuforest.core.tables import html_lines
 
 #: A reported person may be a true one if the median distance between their joints is under this.
@@ -23,14 +23,14 @@ _COVER_M = 0.3
 _NO_JOINTS = np.full((len(JOINT_NAMES), 3), np.nan)
 
 
-def in_sight(view: View, joints_m: np.ndarray) -> np.ndarray:
+def in_sight(depth_mm: np.ndarray, camera: Camera, joints_m: np.ndarray) -> np.ndarray:
     """(J,) whether each joint lies in the frame, just behind a reading."""
-    height, width = view.depth_mm.shape
+    height, width = depth_mm.shape
     with np.errstate(divide="ignore", invalid="ignore"):
-        x, y = np.rint(joints_m[:, :2] / joints_m[:, 2:] * view.focal_px + view.centre_px).T
+        x, y = np.rint(camera.project(joints_m)).T
     is_inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     rows, columns = (np.where(is_inside, each, 0).astype(int) for each in (y, x))
-    return is_inside & (np.abs(joints_m[:, 2] - view.depth_mm[rows, columns] / 1000) < _COVER_M)
+    return is_inside & (np.abs(joints_m[:, 2] - depth_mm[rows, columns] / 1000) < _COVER_M)
 
 
 def _gap_m(found_m: np.ndarray, true_m: np.ndarray) -> float:
@@ -98,7 +98,9 @@ class PeopleScorer:
         both, either = is_found & is_person, (is_found | is_person) & is_known
         self._counts.update(both=int(both.sum()), either=int(either.sum()))
 
-    def add_joints(self, people: Sequence[Person], view: View, truth: Mapping[str, np.ndarray]) -> None:
+    def add_joints(
+        self, people: Sequence[Person], depth_mm: np.ndarray, camera: Camera, truth: Mapping[str, np.ndarray]
+    ) -> None:
         """`truth` has each true person's (J, 3) joints, by a name that no one else has in any frame."""
         gaps_m = np.array([[_gap_m(each.joints_m, true_m) for each in people] for true_m in truth.values()])
         gaps_m = gaps_m.reshape(len(truth), len(people))
@@ -106,7 +108,9 @@ class PeopleScorer:
         strangers = dict(enumerate(people))
         for row, (name, true_m) in enumerate(truth.items()):
             person = strangers.pop(pairs[row]) if row in pairs and gaps_m[row, pairs[row]] < MATCH_M else None
-            if in_sight(view, true_m).sum() < min(FEWEST_IN_SIGHT, np.isfinite(true_m[:, 0]).sum()):
+            if in_sight(depth_mm, camera, true_m).sum() < min(
+                FEWEST_IN_SIGHT, np.isfinite(true_m[:, 0]).sum()
+            ):
                 continue
             self._counts.update(true=1, matched=person is not None)
             if person:

@@ -1,33 +1,77 @@
 """`PeopleTracker`: from raw depth frames to the people in them."""
 
 import os
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
-from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
-from gpuforest.body.tracking.finder import PeopleFinder
-from gpuforest.body.tracking.packaged import PACKAGED_FILE, votes_of
-from gpuforest.body.tracking.scenery import Scenery
-from gpuforest.body.tracking.surfaces import enlarge
+from gpuforest.body.parts import JOINT_NAMES, LEAST_CONFIDENCE
+from gpuforest.body.tracking.finder import FOCAL_PX, PeopleFinder, reducing_step
 from gpuforest.body.tracking.tracks import Track, Tracks
-from gpuforest.body.tracking.view import FOCAL_PX, View
+from gpuforest.body.tracking.votes import OffsetVotes
 from gpuforest.core import checks
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
+from gpuforest.core.frame import Frame
 from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
-from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading, to_units
+from gpuforest.data.canonical import CanonicalFrame, canonical, completed
+from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
 from gpuforest.models.labelling.frames import as_frames
 from gpuforest.models.labelling.options import check_centre, check_shape
 from gpuforest.models.loading import load
 from gpuforest.models.model import Model
 
+#: `scripts/build_people_model.py` makes it.
+PACKAGED_FILE = Path(__file__).with_name("people.gpuforest")
 MIN_CONFIDENCE = 0.8
+#: A surface that stays where it is for this long becomes part of a fixed camera's background.
+_SETTLING_S = 3.0
 
 
-def _stick_figure() -> View:
+def packaged_model(device: str | Backend = "auto", threads: int | None = None) -> Model:
+    """Its classes are "background" and "person", and it has offset votes."""
+    return load(PACKAGED_FILE, device, threads, kind=Model)
+
+
+def _votes_of(model: Model) -> OffsetVotes:
+    """The model's own votes, or else the packaged model's."""
+    votes = model.additions.get("votes") or packaged_model(model.backend).additions["votes"]
+    assert isinstance(votes, OffsetVotes)
+    return votes
+
+
+class _BackgroundModel:
+    """What a fixed camera learns of its empty room."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._room_mm = np.zeros(shape, np.float32)
+        self._latest_mm = np.zeros(shape, np.float32)
+        self._still_s = np.zeros(shape, np.float32)
+
+    @staticmethod
+    def _matches(depth_mm: np.ndarray, known_mm: np.ndarray) -> np.ndarray:
+        """Within the sensor's noise, which grows with the square of the distance."""
+        return np.abs(depth_mm - known_mm) < 20 + np.float32(6e-6) * np.square(known_mm)
+
+    def holds(self, depth_mm: np.ndarray) -> np.ndarray:
+        """(H, W) whether each reading is of the room."""
+        return self._matches(depth_mm, self._room_mm)
+
+    def observe(self, depth_mm: np.ndarray, is_exempt: np.ndarray, elapsed_s: float) -> None:
+        """Learns from a frame, but for the pixels of people who have been seen to move."""
+        has_reading = depth_mm > 0
+        has_changed = has_reading & (is_exempt | ~self._matches(depth_mm, self._latest_mm))
+        np.copyto(self._latest_mm, depth_mm, where=has_changed)
+        self._still_s[has_changed] = 0
+        self._still_s += np.float32(elapsed_s) * (has_reading & ~has_changed)
+        np.copyto(self._room_mm, self._latest_mm, where=self._still_s >= _SETTLING_S)
+
+
+def _stick_figure() -> np.ndarray:
     """Enough like a person for every step to have work to do."""
     depth_mm = np.zeros((240, 320), np.uint16)
     for top, bottom, left, right in (
@@ -39,105 +83,17 @@ def _stick_figure() -> View:
         (125, 205, 163, 178),
     ):
         depth_mm[top:bottom, left:right] = 2800 + 60 * np.linspace(-1, 1, right - left) ** 2
-    return View(depth_mm, FOCAL_PX, (160, 120))
-
-
-class Tracking:
-    """Follows the people in frames of any size and camera. `PeopleTracker` explains the arguments."""
-
-    def __init__(
-        self,
-        model: Model | str | os.PathLike[str] | None = None,
-        *,
-        still: bool = False,
-        mirrored: bool = False,
-        fixed_camera: bool = False,
-        min_confidence: float = MIN_CONFIDENCE,
-        frame_rate: float = 30.0,
-        device: str | Backend = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self._still = checks.switch("still", still)
-        self._mirrored = checks.switch("mirrored", mirrored)
-        self._fixed_camera = checks.switch("fixed_camera", fixed_camera)
-        if self._still and self._fixed_camera:
-            raise InputError(
-                "`still` takes each frame alone, so `fixed_camera` can learn nothing; leave one out"
-            )
-        self._min_confidence = checks.number("min_confidence", min_confidence, 0, 1)
-        self._frame_s = 1 / checks.number("frame_rate", frame_rate, 0.01, 1000)
-        if not isinstance(model, Model | str | os.PathLike | None):
-            raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or its file")
-        self.model = (
-            model if isinstance(model, Model) else load(model or PACKAGED_FILE, device, threads, kind=Model)
-        )
-        self._finder = PeopleFinder(self.model, votes_of(self.model))
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget everyone, and the room. Numbers begin again at 1."""
-        self._tracks = Tracks(self._min_confidence)
-        self.cut()
-
-    def cut(self) -> None:
-        """The next frame begins another recording, whose people get new numbers."""
-        self._tracks.forget()
-        self._scenery: Scenery | None = None
-        self._shape: tuple[int, ...] = ()
-        self._time_s: float | None = None
-
-    def warm_up(self) -> None:
-        """Compile, so that the first frame with someone in it is as quick as any."""
-        view = _stick_figure()
-        for candidate in self._finder(view):
-            Track(candidate).joints_m()
-            enlarge(candidate.parts().astype(np.uint16), view.depth_mm, 1)
-
-    def __call__(self, whole: View, time_s: float | None = None, n_missed: int = 0) -> list[Person]:
-        if self._still:
-            self.reset()
-        elif whole.depth_mm.shape != self._shape:
-            self.cut()
-        self._shape = whole.depth_mm.shape
-        elapsed_s = self._elapsed_s(time_s, n_missed)
-        whole = whole.mirrored() if self._mirrored else whole
-        step = whole.step_to(FOCAL_PX)
-        view = whole.reduced(step)
-        is_scenery = self._scenery.holds(view.depth_mm) if self._scenery else None
-        tracks = self._tracks.update(self._finder(view, is_scenery), elapsed_s)
-        marks = np.zeros(view.depth_mm.shape, np.uint16)
-        for place, track in enumerate(tracks, 1):
-            parts = track.candidate.parts()
-            np.add(parts, np.uint16(place << PART_BITS), out=marks, where=parts > 0)
-        if self._fixed_camera:
-            self._scenery = self._scenery or Scenery(marks.shape)
-            has_moved = np.array([False, *(track.has_moved for track in tracks)])
-            self._scenery.observe(view.depth_mm, has_moved.take(marks >> PART_BITS), elapsed_s)
-        marks = enlarge(marks, whole.depth_mm, step)[:, :: -1 if self._mirrored else 1]
-        return [self._person(track, marks, place) for place, track in enumerate(tracks, 1)]
-
-    def _elapsed_s(self, time_s: float | None, n_missed: int) -> float:
-        """By the frames' own clock, unless they have none or it has not gone forward."""
-        before_s, self._time_s = self._time_s, time_s
-        if time_s is not None and before_s is not None and time_s > before_s:
-            return time_s - before_s
-        return (1 + n_missed) * self._frame_s
-
-    def _person(self, track: Track, marks: np.ndarray, place: int) -> Person:
-        candidate = track.candidate
-        is_found = candidate.joint_confidence >= LEAST_CONFIDENCE
-        joints_m = np.where(is_found[:, None], track.joints_m() * (-1 if self._mirrored else 1, 1, 1), np.nan)
-        joint_confidence = candidate.joint_confidence * is_found
-        return Person(track.id, joints_m, candidate.confidence, joint_confidence, JOINT_NAMES, marks, place)
+    return depth_mm
 
 
 class PeopleTracker:
     """Finds and follows the people in one camera's frames. Call it with each frame in turn.
 
-    The frames may be raw, or have their background removed.
+    The frames may be raw, or have their background removed. A `Frame`'s own camera and unit come before
+    those that are given here.
 
     Args:
-        shape: (height, width) of the frames.
+        shape: (height, width) of the frames, if they must all be of one size.
         focal: In pixels. By default, what gives a Kinect's field of view, with a warning.
         centre: The principal point (x, y) in pixels. By default the middle.
         depth_unit: What one count measures. By default integers are millimetres, floats metres.
@@ -154,7 +110,7 @@ class PeopleTracker:
 
     def __init__(
         self,
-        shape: tuple[int, int],
+        shape: tuple[int, int] | None = None,
         focal: float | None = None,
         *,
         centre: tuple[float, float] | None = None,
@@ -168,40 +124,112 @@ class PeopleTracker:
         device: str | Backend = "auto",
         threads: int | None = None,
     ) -> None:
-        self.shape = check_shape(shape)
-        self.focal_px = assumed_camera(self.shape).fx if focal is None else checks.focal_px(focal)
-        self.centre_px = check_centre(centre, self.shape)
+        self.shape = None if shape is None else check_shape(shape)
+        self._focal_px = None if focal is None else checks.focal_px(focal)
+        self._centre = centre
+        self.camera = self.shape and self._camera_for(self.shape)
         self._unit_m = checks.depth_unit_m(depth_unit)
         self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)
-        self._tracking = Tracking(
-            model,
-            still=still,
-            mirrored=mirrored,
-            fixed_camera=fixed_camera,
-            min_confidence=min_confidence,
-            frame_rate=frame_rate,
-            device=device,
-            threads=threads,
+        self._still = checks.switch("still", still)
+        self._mirrored = checks.switch("mirrored", mirrored)
+        self._fixed_camera = checks.switch("fixed_camera", fixed_camera)
+        if self._still and self._fixed_camera:
+            raise InputError(
+                "`still` takes each frame alone, so `fixed_camera` can learn nothing; leave one out"
+            )
+        self._min_confidence = checks.number("min_confidence", min_confidence, 0, 1)
+        self._frame_s = 1 / checks.number("frame_rate", frame_rate, 0.01, 1000)
+        if not isinstance(model, Model | str | os.PathLike | None):
+            raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or its file")
+        self.model = (
+            model if isinstance(model, Model) else load(model or PACKAGED_FILE, device, threads, kind=Model)
         )
-        self._tracking.warm_up()
+        self._finder = PeopleFinder(self.model, _votes_of(self.model))
+        self.reset()
+        if self.camera:
+            self.warm_up(self.camera)
 
     def __repr__(self) -> str:
-        height, width = self.shape
-        return f"<PeopleTracker of {width}×{height} frames, on {self._tracking.model.backend.name}>"
+        size = f" of {self.shape[1]}×{self.shape[0]} frames," if self.shape else ""
+        return f"<PeopleTracker{size} on {self.model.backend.name}>"
 
     def reset(self) -> None:
         """Forget everyone, and the room. Numbers begin again at 1."""
-        self._tracking.reset()
+        self._tracks = Tracks(self._min_confidence)
+        self.cut()
 
-    def __call__(self, depth: Any, time_s: float | None = None) -> list[Person]:
-        """The people in the next (H, W) frame, which was taken at `time_s` on any steady clock."""
-        frame = on_host(as_frames(depth, self._tracking.model.backend))
-        if frame.shape != self.shape:
-            raise InputError(
-                f"depth has shape {frame.shape}, but this tracker takes one frame of {self.shape}"
+    def cut(self) -> None:
+        """The next frame begins another recording, whose people get new numbers."""
+        self._tracks.forget()
+        self._background: _BackgroundModel | None = None
+        self._shape: tuple[int, ...] = ()
+        self._time_s: float | None = None
+
+    def warm_up(self, camera: Camera | None = None) -> None:
+        """Compile, so that the first frame with someone in it is as quick as any."""
+        for detection in self._finder(_stick_figure(), Camera(320, 240, FOCAL_PX))[0]:
+            Track(detection).joints_m()
+        if camera:
+            self._finder(np.zeros(camera.shape, np.uint16), camera.mirrored() if self._mirrored else camera)
+
+    def __call__(self, depth: Frame | Any, time_s: float | None = None) -> list[Person]:
+        """The people in the next `Frame` or (H, W) depth, which was taken at `time_s` on any steady clock."""
+        frame = canonical(self.completed(depth if isinstance(depth, Frame) else Frame(depth)))
+        if self._still:
+            self.reset()
+        elif frame.depth.shape != self._shape:
+            self.cut()
+        self._shape = frame.depth.shape
+        elapsed_s = self._elapsed_s(frame.time_s if time_s is None else time_s, frame.n_missed)
+
+        columns = np.s_[:, :: -1 if self._mirrored else 1]
+        camera = frame.camera.mirrored() if self._mirrored else frame.camera
+        depth_mm = (frame.depth * has_reading(frame.depth))[columns]
+        reduced = np.s_[:: reducing_step(camera), :: reducing_step(camera)]
+        is_background = self._background.holds(depth_mm[reduced]) if self._background else None
+        detections, marks = self._finder(depth_mm, camera, is_background)
+        tracks = self._tracks.update(detections, elapsed_s)
+        if self._fixed_camera:
+            has_moved = np.isin(
+                marks[reduced] >> PART_BITS, [t.detection.zone for t in tracks if t.has_moved]
             )
+            self._background = self._background or _BackgroundModel(has_moved.shape)
+            self._background.observe(depth_mm[reduced], has_moved, elapsed_s)
+        marks = frame.restore(marks[columns])
+        return [self._person(track, frame, marks) for track in tracks]
+
+    def _camera_for(self, shape: tuple[int, int]) -> Camera:
+        focal_px = self._focal_px or assumed_camera(shape).fx
+        return Camera(shape[1], shape[0], focal_px, focal_px, *check_centre(self._centre, shape))
+
+    def completed(self, frame: Frame) -> Frame:
+        """The frame in millimetres, and with this tracker's camera if it has none."""
+        if frame.depth is None:
+            raise InputError(f"{frame.origin} has no depth, and people are found in depth")
+        depth = on_host(as_frames(frame.depth, self.model.backend))
+        if depth.shape != (self.shape or depth.shape[-2:]):
+            size = f" of {self.shape}" if self.shape else " at a time"
+            raise InputError(f"depth has shape {depth.shape}, but this tracker takes one frame{size}")
+        camera = frame.camera or self.camera or self._camera_for(depth.shape)
+        found = completed(
+            replace(frame, depth=depth, camera=camera, depth_unit=frame.depth_unit or self._unit_m)
+        )
+        self._check_unit(found.depth, frame.origin if frame.name else "depth")
+        return found
+
+    def _elapsed_s(self, time_s: float | None, n_missed: int) -> float:
+        """By the frames' own clock, unless they have none or it has not gone forward."""
         if time_s is not None:
             time_s = checks.number("time_s", time_s, -1e18, 1e18)
-        depth_mm = to_units(frame, self._unit_m, MILLIMETRE, "depth")
-        self._check_unit(depth_mm, "depth")
-        return self._tracking(View(depth_mm * has_reading(depth_mm), self.focal_px, self.centre_px), time_s)
+        before_s, self._time_s = self._time_s, time_s
+        if time_s is not None and before_s is not None and time_s > before_s:
+            return time_s - before_s
+        return (1 + n_missed) * self._frame_s
+
+    def _person(self, track: Track, frame: CanonicalFrame, marks: np.ndarray) -> Person:
+        detection = track.detection
+        is_found = detection.joint_confidence >= LEAST_CONFIDENCE
+        joints_m = frame.rectification.restore_points(track.joints_m() * (-1 if self._mirrored else 1, 1, 1))
+        joints_m[~is_found] = np.nan
+        confidences = detection.confidence, detection.joint_confidence * is_found
+        return Person(track.id, joints_m, *confidences, JOINT_NAMES, marks, detection.zone)

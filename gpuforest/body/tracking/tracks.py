@@ -7,99 +7,103 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, logit
 
-from gpuforest.body.tracking.bones import Bones
-from gpuforest.body.tracking.finder import Candidate
-from gpuforest.body.tracking.nearness import CHEST
+from gpuforest.backends.bodies import CHEST
+from gpuforest.body.bones import Bones
+from gpuforest.body.tracking.finder import Detection
 
 LARGEST_ID = 65535  # as a 16-bit image holds; after it, numbers begin again
-#: How long someone who is out of sight keeps their number.
-_PATIENCE_S = 2.5
-_DOUBTFUL_S = 0.3  # how long something that has none is remembered
+#: How long a track lasts out of sight, once it is confirmed and while it is tentative.
+_MAX_AGE_S = 2.5
+_TENTATIVE_MAX_AGE_S = 0.3
 #: How far from where they were expected someone may be found, at once and for each second out of sight.
 _GATE_M = 0.7
 _GATE_M_PER_S = 0.6
 _COASTING_S = 0.8  # the time over which someone out of sight is taken to slow down
 _VELOCITY_S = 0.15  # the time over which their velocity is averaged
-_BELIEF_S = 0.25  # and their confidence
-_SUREST = 12.0  # in log odds
+_CONFIDENCE_S = 0.25  # and their confidence
+_LARGEST_LOG_ODDS = 12.0
 #: Someone who is already tracked is followed down to these shares of the confidence that a newcomer needs,
 #: in one frame and on average.
-_FOLLOWED = 0.1
-_BELIEVED = 0.4
-_HANDICAP_M = 0.3
-_MOVED_M = 0.3
+_LEAST_FRAME_SHARE = 0.1
+_LEAST_MEAN_SHARE = 0.4
+_PENALTY_M = 0.3  # added to the cost of matching a track that is tentative, or was not seen lately
+_MOVED_M = 0.3  # from where they were first seen, after which someone is known to be no statue
 
 # The 1€ filter (Casiez, Roussel and Vogel, 2012): the faster a joint moves, the less it is smoothed.
-_RESTING_HZ = 0.7
+_MIN_CUTOFF_HZ = 0.7
 _HZ_PER_M_PER_S = 6.0
-_SPEED_HZ = 2.0
+_SPEED_CUTOFF_HZ = 2.0
 #: A joint that has been out of sight for longer than this is not smoothed towards where it was.
 _FRESH_S = 0.25
 
 
-def _share(cutoff_hz: np.ndarray | float, elapsed_s: float) -> np.ndarray | float:
+def _low_pass_share(cutoff_hz: np.ndarray | float, elapsed_s: float) -> np.ndarray | float:
     """How much of a new value a first-order low-pass filter takes."""
     return 1 / (1 + 1 / (2 * math.pi * cutoff_hz * elapsed_s))
 
 
-def chest_of(candidate: Candidate) -> np.ndarray:
-    return candidate.joints_m[CHEST].mean(axis=0)
+def chest_of(detection: Detection) -> np.ndarray:
+    return detection.joints_m[CHEST].mean(axis=0)
 
 
-def _log_odds(candidate: Candidate) -> float:
-    return float(np.clip(logit(candidate.confidence), -_SUREST, _SUREST))
+def _log_odds(detection: Detection) -> float:
+    return float(np.clip(logit(detection.confidence), -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS))
 
 
 class Track:
-    """One person as last seen, or something doubtful. It has no number until it is believed to be a person.
+    """One person as last seen. It is tentative, and has no number, until it is confirmed to be a person.
 
-    Following doubtful things keeps a coat stand from being taken for a person on the strength of one frame.
+    Following tentative tracks keeps a coat stand from being taken for a person on the strength of one frame.
     """
 
-    def __init__(self, candidate: Candidate) -> None:
+    def __init__(self, detection: Detection) -> None:
         self.id = 0
-        self.candidate = candidate
-        self._log_odds = _log_odds(candidate)
+        self.detection = detection
+        self._log_odds = _log_odds(detection)
         self.unseen_s = 0.0
         self.has_moved = False
-        self._first_chest_m = chest_of(candidate)
+        self._first_chest_m = chest_of(detection)
         self._velocity = np.zeros(3)
-        self._smooth_m = candidate.joints_m
-        self._joint_velocities = np.zeros_like(candidate.joints_m)
+        self._smooth_m = detection.joints_m
+        self._joint_velocities = np.zeros_like(detection.joints_m)
         self._bones = Bones()
 
     @property
-    def belief(self) -> float:
+    def mean_confidence(self) -> float:
         """Its confidence, averaged over the last moments."""
         return float(expit(self._log_odds))
 
-    def expected_m(self) -> np.ndarray:
-        return chest_of(self.candidate) - self._velocity * _COASTING_S * math.expm1(
+    def predicted_m(self) -> np.ndarray:
+        return chest_of(self.detection) - self._velocity * _COASTING_S * math.expm1(
             -self.unseen_s / _COASTING_S
         )
 
-    def see(self, candidate: Candidate) -> None:
+    def update(self, detection: Detection) -> None:
         elapsed_s = self.unseen_s
-        velocity = (chest_of(candidate) - chest_of(self.candidate)) / elapsed_s
+        velocity = (chest_of(detection) - chest_of(self.detection)) / elapsed_s
         self._velocity += (velocity - self._velocity) * elapsed_s / (elapsed_s + _VELOCITY_S)
-        self._log_odds += (_log_odds(candidate) - self._log_odds) * elapsed_s / (elapsed_s + _BELIEF_S)
-        self.has_moved |= math.dist(chest_of(candidate), self._first_chest_m) > _MOVED_M
-        self._smooth(candidate, elapsed_s)
-        self._bones.observe(candidate.joints_m, candidate.joint_confidence)
-        self.candidate = candidate
+        self._log_odds += (_log_odds(detection) - self._log_odds) * elapsed_s / (elapsed_s + _CONFIDENCE_S)
+        self.has_moved |= math.dist(chest_of(detection), self._first_chest_m) > _MOVED_M
+        self._smooth(detection, elapsed_s)
+        self._bones.observe(detection.joints_m, detection.joint_confidence)
+        self.detection = detection
         self.unseen_s = 0.0
 
-    def _smooth(self, candidate: Candidate, elapsed_s: float) -> None:
-        steps_m = candidate.joints_m - self._smooth_m
-        self._joint_velocities += (steps_m / elapsed_s - self._joint_velocities) * _share(
-            _SPEED_HZ, elapsed_s
+    def _smooth(self, detection: Detection, elapsed_s: float) -> None:
+        steps_m = detection.joints_m - self._smooth_m
+        self._joint_velocities += (steps_m / elapsed_s - self._joint_velocities) * _low_pass_share(
+            _SPEED_CUTOFF_HZ, elapsed_s
         )
         speeds = np.linalg.norm(self._joint_velocities, axis=1, keepdims=True)
-        shares = 1 if elapsed_s > _FRESH_S else _share(_RESTING_HZ + _HZ_PER_M_PER_S * speeds, elapsed_s)
+        shares = (
+            1
+            if elapsed_s > _FRESH_S
+            else _low_pass_share(_MIN_CUTOFF_HZ + _HZ_PER_M_PER_S * speeds, elapsed_s)
+        )
         self._smooth_m = self._smooth_m + steps_m * shares
 
     def joints_m(self) -> np.ndarray:
-        return self._bones.constrained(self._smooth_m, self.candidate.joint_confidence)
+        return self._bones.constrained(self._smooth_m, self.detection.joint_confidence)
 
 
 class Tracks:
@@ -112,50 +116,52 @@ class Tracks:
         """Whoever is seen next gets a new number."""
         self._tracks = []
 
-    def update(self, candidates: Sequence[Candidate], elapsed_s: float) -> list[Track]:
-        """The tracks of the people among `candidates`, in the order of their numbers."""
+    def update(self, detections: Sequence[Detection], elapsed_s: float) -> list[Track]:
+        """The tracks of the people among `detections`, in the order of their numbers."""
         for track in self._tracks:
             track.unseen_s += elapsed_s
         self._tracks = [
             track
             for track in self._tracks
-            if track.unseen_s <= (_PATIENCE_S if track.id else elapsed_s + _DOUBTFUL_S)
+            if track.unseen_s <= (_MAX_AGE_S if track.id else elapsed_s + _TENTATIVE_MAX_AGE_S)
         ]
         least = self._min_confidence
-        # The sure candidates choose first, so that a scrap beside someone does not take their number.
-        newcomers = self._assign([each for each in candidates if each.confidence >= least])
-        newcomers += self._assign(
-            [each for each in candidates if _FOLLOWED * least <= each.confidence < least]
+        # The sure detections choose first, so that a fragment beside someone does not take their number.
+        unmatched = self._assign([each for each in detections if each.confidence >= least])
+        unmatched += self._assign(
+            [each for each in detections if _LEAST_FRAME_SHARE * least <= each.confidence < least]
         )
         self._tracks += [
-            Track(candidate) for candidate in sorted(newcomers, key=lambda each: chest_of(each)[0])
+            Track(detection) for detection in sorted(unmatched, key=lambda each: chest_of(each)[0])
         ]
         seen = [track for track in self._tracks if not track.unseen_s]
         for track in seen:
-            if not track.id and track.belief >= least:
+            if not track.id and track.mean_confidence >= least:
                 self._last_id = self._last_id % LARGEST_ID + 1
                 track.id = self._last_id
-        believed = (
-            each for each in seen if each.belief >= _BELIEVED * least or each.candidate.confidence >= least
+        confident = (
+            each
+            for each in seen
+            if each.mean_confidence >= _LEAST_MEAN_SHARE * least or each.detection.confidence >= least
         )
-        return sorted((track for track in believed if track.id), key=lambda track: track.id)
+        return sorted((track for track in confident if track.id), key=lambda track: track.id)
 
-    def _assign(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Gives candidates to the tracks that have none yet, and returns those that are left over."""
+    def _assign(self, detections: Sequence[Detection]) -> list[Detection]:
+        """Gives detections to the tracks that have none yet, and returns those that are left over."""
         waiting = [track for track in self._tracks if track.unseen_s]
-        if not (waiting and candidates):
-            return list(candidates)
-        expected_m = np.array([track.expected_m() for track in waiting])
-        gaps_m = np.linalg.norm(expected_m[:, None] - [*map(chest_of, candidates)], axis=2)
+        if not (waiting and detections):
+            return list(detections)
+        predicted_m = np.array([track.predicted_m() for track in waiting])
+        gaps_m = np.linalg.norm(predicted_m[:, None] - [*map(chest_of, detections)], axis=2)
         unseen_s = np.array([[track.unseen_s] for track in waiting])
         is_near = gaps_m < _GATE_M + _GATE_M_PER_S * unseen_s
-        # Of two who might be a candidate, one who was seen lately, or who has a number, is the likelier.
-        handicaps_m = np.minimum(unseen_s, _HANDICAP_M) + [
-            [0 if track.id else _HANDICAP_M] for track in waiting
+        # Of two who might be a detection, one who was seen lately, or who has a number, is the likelier.
+        penalties_m = np.minimum(unseen_s, _PENALTY_M) + [
+            [0 if track.id else _PENALTY_M] for track in waiting
         ]
-        costs = np.where(is_near, gaps_m + handicaps_m, _GATE_M + _GATE_M_PER_S * _PATIENCE_S + 1)
-        left = dict(enumerate(candidates))
+        costs = np.where(is_near, gaps_m + penalties_m, _GATE_M + _GATE_M_PER_S * _MAX_AGE_S + 1)
+        left = dict(enumerate(detections))
         for row, column in zip(*linear_sum_assignment(costs), strict=True):
             if is_near[row, column]:
-                waiting[row].see(left.pop(column))
+                waiting[row].update(left.pop(column))
         return list(left.values())

@@ -1,18 +1,21 @@
-"""Offset votes: trees whose leaves tell each pixel of a body which part it is, and where every joint lies."""
+"""Offset votes: trees whose leaves tell each pixel of a body which part it is, and where every joint lies.
 
-from dataclasses import dataclass, fields, replace
+A leaf that held every part's score and every joint's offset would take several hundred bytes. It holds a
+short code instead, and a small MLP, the decoder, turns the sum of a pixel's codes into its votes.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import shortest_path
 from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
-from gpuforest.backends.layout import Grid
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
-from gpuforest.body.tracking.decoder import N_LAYERS, N_OUTPUTS, activations, decode, traits
-from gpuforest.body.tracking.view import View
+from gpuforest.backends.bodies import LAYER_BLOCK, CodeTrees, Decoder
+from gpuforest.body.parts import BACKGROUND, BONES, JOINT_NAMES, JOINT_PARTS, PART_NAMES
 from gpuforest.core import checks
-from gpuforest.core.arrays import DeviceArray
 from gpuforest.core.container import Member
 from gpuforest.core.limits import FAR, MAX_CLASSES
 from gpuforest.data.dataset import Dataset
@@ -22,10 +25,67 @@ from gpuforest.training.trees.tree import Trees
 
 #: A code's entries are stored in four bits, as steps from the middle of this many levels.
 LEVELS = 16
-_CONTEXT_SAMPLES = 150
-#: How many weights the confidence of a person has, and that of a joint. `confidence.py` lists them.
+N_LAYERS = 3
+N_CLASSES = BACKGROUND + 1
+N_JOINTS = len(JOINT_NAMES)
+N_OUTPUTS = N_CLASSES + 4 * N_JOINTS
+#: How many weights the confidence of a person has, and that of a joint. `finder.py` lists them.
 N_PERSON_WEIGHTS = 36
-N_JOINT_WEIGHTS = 4 + len(JOINT_NAMES)
+N_JOINT_WEIGHTS = 4 + N_JOINTS
+
+#: The joints at the ends of the parts that have none of their own name.
+_ENDS = {
+    "upper_head": ("head",),
+    "lower_head": ("head", "neck"),
+    "upper_torso": ("neck", "spine", "shoulder"),
+    "lower_torso": ("spine", "hip_center", "hip"),
+    "upper_arm": ("shoulder", "elbow"),
+    "forearm": ("elbow", "wrist"),
+    "wrist": ("wrist", "hand"),
+    "hand": ("wrist", "hand"),
+    "thigh": ("hip", "knee"),
+    "shin": ("knee", "ankle"),
+    "ankle": ("ankle", "foot"),
+    "foot": ("ankle", "foot"),
+}
+_OWN, _AT_AN_END, _ONE_BONE_AWAY, _FURTHER, _NO_PART = range(5)
+
+
+def _ends(part: str) -> list[int]:
+    side, _, kind = part.partition("_")
+    return [
+        JOINT_NAMES.index(end if end in JOINT_NAMES else f"{side}_{end}") for end in _ENDS.get(kind, (part,))
+    ]
+
+
+def _part_distances() -> np.ndarray:
+    links = coo_array((np.ones(len(BONES)), tuple(np.array(BONES, np.int32).T)), (len(JOINT_NAMES),) * 2)
+    bones_between = shortest_path(links, directed=False)
+    table = np.full((len(PART_NAMES) + 1, len(JOINT_NAMES)), _NO_PART)
+    for part, name in enumerate(PART_NAMES):
+        table[part] = np.minimum(_AT_AN_END + bones_between[_ends(name)].min(axis=0), _FURTHER)
+    for joint, parts in enumerate(JOINT_PARTS):
+        table[list(parts), joint] = _OWN
+    return table
+
+
+#: (classes, J) how far each part is from each joint, from _OWN to _NO_PART.
+PART_DISTANCES = _part_distances()
+#: (parts, 6) joints whose mean is about the middle of each part.
+PART_ENDS = np.array(
+    [np.resize(JOINT_NAMES.index(name) if name in JOINT_NAMES else _ends(name), 6) for name in PART_NAMES]
+)
+#: (classes, J) how much a vote counts. Near parts have the most say in where a joint lies.
+_PART_WEIGHTS = np.array([1.0, 0.3, 0.05, 0.003, 0.0], np.float32)[PART_DISTANCES]
+
+
+def _padded(array: np.ndarray) -> np.ndarray:
+    """With columns of zeros, up to a whole number of the kernels' blocks."""
+    return np.pad(array, ((0, 0), (0, -array.shape[1] % LAYER_BLOCK)))
+
+
+def _padded_layer(layer: np.ndarray) -> np.ndarray:
+    return _padded(np.vstack([_padded(layer[:-1].T).T, layer[-1]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +97,7 @@ class OffsetVotes:
     levels: np.ndarray  #: (leaves, K) uint8 below LEVELS, in the order of the nodes
     steps: np.ndarray  #: (trees,) uint8: what half a level of each tree adds to a code
     layers: tuple[np.ndarray, ...]  #: the decoder's
-    context_layer: np.ndarray  #: from a body's mean traits to its context
+    context_layer: np.ndarray  #: from the mean of a body's second layer to its context
     person_weights: np.ndarray
     joint_weights: np.ndarray
 
@@ -45,13 +105,16 @@ class OffsetVotes:
     def learn(cls, model: Model, data: Dataset) -> None:
         """Votes take as long again as the model did, so they are fitted only when asked for."""
 
-    def codes(self) -> np.ndarray:
-        """(nodes, K) int16, which are zero but in the leaves."""
-        leaves = np.flatnonzero(self.trees.nodes["child"] == 0)
-        steps = self.steps[np.searchsorted(self.trees.roots, leaves, "right") - 1]
-        codes = np.zeros((len(self.trees.nodes), self.levels.shape[1]), np.int16)
-        codes[leaves] = (2 * self.levels.astype(np.int16) - (LEVELS - 1)) * steps[:, None]
-        return codes
+    def put(self, backend: Backend) -> tuple[CodeTrees, Decoder]:
+        nodes = self.trees.nodes.copy()
+        nodes["threshold"][nodes["child"] == 0] = np.arange(len(self.levels))
+        levels = _padded(2 * self.levels.view(np.int8) - (LEVELS - 1))
+        trees = map(backend.put, (nodes, self.trees.roots, levels, self.steps.astype(np.int32)))
+        *layers, context_layer = (
+            backend.put(_padded_layer(each)) for each in (*self.layers, self.context_layer)
+        )
+        decoder = Decoder(tuple(layers), context_layer, backend.put(_PART_WEIGHTS))
+        return CodeTrees(*trees, self.reach_mm), decoder  # type: ignore[call-arg]
 
     def describe(self) -> dict[str, Any]:
         return {"trees": len(self.trees), "leaves": len(self.levels), "code_length": self.levels.shape[1]}
@@ -97,70 +160,3 @@ class OffsetVotes:
         return cls(
             trees, reach_mm, levels, steps, tuple(layers), context_layer, person_weights, joint_weights
         )
-
-
-@dataclass(frozen=True)
-class Ballots:
-    """What N samples of a view say."""
-
-    places: np.ndarray  #: (N,) flat, in the view
-    areas_m2: np.ndarray  #: (N,) that each stands for
-    proba: np.ndarray  #: (N, classes) of the body parts, and then the background
-    joints_m: np.ndarray  #: (N, J, 3) where each puts the joints of its person
-    spreads_m: np.ndarray  #: (N, J) how far out it expects to be, along each axis
-
-    @property
-    def person_proba(self) -> np.ndarray:
-        return 1 - self.proba[:, BACKGROUND]
-
-    @property
-    def weights_m2(self) -> np.ndarray:
-        """(N,) the area of a person that each stands for."""
-        return self.areas_m2 * self.person_proba
-
-    def __getitem__(self, which: np.ndarray) -> "Ballots":
-        return Ballots(*(getattr(self, each.name)[which] for each in fields(self)))
-
-
-class Voter:
-    """Offset votes on a device. The trees are walked and their codes summed there, in whole numbers."""
-
-    def __init__(self, votes: OffsetVotes, backend: Backend) -> None:
-        trees = votes.trees
-        unused_labels = np.zeros(votes.levels.shape[1], np.uint8)
-        self._forest = backend.put_forest(
-            trees.nodes, trees.roots, votes.codes(), unused_labels, votes.reach_mm
-        )
-        self._layers = votes.layers
-        self._context_layer = votes.context_layer
-        self._backend = backend
-        backend.synchronize()
-
-    def sum_codes(self, view: View, taken: np.ndarray) -> np.ndarray:
-        """(N, K) int32 for the cells that are `taken` from the view's grid, each of which has a reading."""
-        if not taken.any():
-            return np.zeros((0, self._forest.n_outputs), np.int32)
-        # Probes find no reading outside a frame, so cutting off empty rows changes nothing.
-        filled = np.flatnonzero(view.depth_mm.any(axis=1))
-        top, bottom = filled[0] // view.stride, filled[-1] // view.stride + 1
-        taken = taken[top:bottom]
-
-        def work(frames: DeviceArray, wanted: DeviceArray, cells: DeviceArray) -> tuple[DeviceArray]:
-            sums = self._backend.label(self._forest, Grid(frames, view.focal_px, view.stride, wanted), True)
-            return (sums.reshape(-1, self._forest.n_outputs).take(cells, axis=0),)
-
-        depth_mm = view.depth_mm[top * view.stride : bottom * view.stride]
-        ((sums,),) = self._backend.stream(work, [(depth_mm[None], taken[None], np.flatnonzero(taken))])
-        return sums
-
-    def __call__(self, view: View, spacing_m: float, most: int, is_one_body: bool) -> Ballots:
-        """The ballots of what `View.sample` takes from a view in which the background has no readings."""
-        taken, areas_m2 = view.sample(spacing_m, most)
-        places = view.places_of(taken, view.stride)
-        codes = self.sum_codes(view, taken).astype(np.float32)
-        context = 0.0
-        if is_one_body and len(codes):
-            mean_traits = traits(self._layers, codes[:: len(codes) // _CONTEXT_SAMPLES + 1]).mean(axis=0)
-            context = mean_traits @ self._context_layer[:-1] + self._context_layer[-1]
-        proba, offsets_m, spreads_m = decode(activations(self._layers, codes, context)[-1])
-        return Ballots(places, areas_m2, proba, offsets_m + view.points_m(places)[:, None], spreads_m)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.body.pose.drawing import draw_skeleton
-from gpuforest.body.tracking.drawing import draw_people
+from gpuforest.body.drawing import draw_people, draw_skeleton
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.provenance import PICTURE, Kind
@@ -27,15 +26,14 @@ def draw_overlay(result: Result) -> Array:
     """(rows, W, 3) uint8: all that was found, over the frame. Labels have a legend below it."""
     frame = result.frame
     people = result.people or []
-    lens = result.camera.fx, (result.camera.cx, result.camera.cy)
     grey = shade_frame(frame.depth, frame.images)
     if result.labels is None:
-        return draw_people(grey, people, *lens)
+        return draw_people(grey, people, result.camera)
     picture = tint(grey, result.labels, result.classes.palette)
     if result.objects:
         picture = draw_objects(picture, result.objects, result.camera)
     for person in people:
-        picture = draw_skeleton(picture, person.joints_m, person.joint_confidence, *lens)
+        picture = draw_skeleton(picture, person.joints_m, person.joint_confidence, result.camera)
     return add_legend(picture, result.classes)
 
 

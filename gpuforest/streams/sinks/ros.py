@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.body.parts import BONES
-from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
+from gpuforest.body.parts import BONES, LEAST_CONFIDENCE
 from gpuforest.core.arrays import Array
 from gpuforest.core.frame import Header
 from gpuforest.core.result import Contents, Person, Result

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from gpuforest.body.parts import BONES
-from gpuforest.body.pose.drawing import LEAST_CONFIDENCE
+from gpuforest.body.parts import BONES, LEAST_CONFIDENCE
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra

@@ -1,8 +1,10 @@
 """Keeps a skeleton's bones to plausible lengths, and over time to the person's own."""
 
+import math
+
 import numpy as np
 
-from gpuforest.backends.cpu.compiling import cached_njit
+from gpuforest.backends.cpu.compiling import kernel
 from gpuforest.body.parts import BONES
 from gpuforest.body.simulation.skeleton import REST_JOINTS
 
@@ -27,18 +29,23 @@ USUAL_M = bone_lengths_m(REST_JOINTS * _ADULT_M)
 _PLAUSIBLE_M = np.outer(USUAL_M, _PLAUSIBLE)
 
 
-@cached_njit(nogil=True)
+@kernel
 def _constrain(joints_m: np.ndarray, freedom: np.ndarray, ends: np.ndarray, limits_m: np.ndarray) -> None:
     """Each end gives way in proportion to its freedom. In the last round only the outer end does."""
     for number in range(_ROUNDS + 1):
         for bone in range(len(ends)):
             inner, outer = ends[bone, 0], ends[bone, 1]
-            span_m = joints_m[outer] - joints_m[inner]
-            length_m = np.sqrt((span_m * span_m).sum()) + 1e-9
+            squared_m2 = 0.0
+            for axis in range(3):
+                span_m = joints_m[outer, axis] - joints_m[inner, axis]
+                squared_m2 += span_m * span_m
+            length_m = math.sqrt(squared_m2) + 1e-9
             excess = 1 - min(max(length_m, limits_m[bone, 0]), limits_m[bone, 1]) / length_m
             share = freedom[inner] / (freedom[inner] + freedom[outer]) if number < _ROUNDS else 0.0
-            joints_m[inner] += span_m * (excess * share)
-            joints_m[outer] -= span_m * (excess * (1 - share))
+            for axis in range(3):
+                span_m = joints_m[outer, axis] - joints_m[inner, axis]
+                joints_m[inner, axis] += span_m * (excess * share)
+                joints_m[outer, axis] -= span_m * (excess * (1 - share))
 
 
 class Bones:

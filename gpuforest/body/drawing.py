@@ -1,28 +1,31 @@
-"""Draws a skeleton over a picture of its frame."""
+"""Skeletons and people over a picture of their frame."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from gpuforest.body.parts import BONES, JOINT_NAMES
+from gpuforest.body.parts import BONES, JOINT_NAMES, LEAST_CONFIDENCE
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.result import Person
+from gpuforest.models.labelling.objects.drawing import colour_of
+from gpuforest.models.labelling.pictures import tint
 
-#: Joints less sure than this are guesses at something hidden, and are left out.
-LEAST_CONFIDENCE = 0.1
 #: Pillow's lines have hard edges, so they are drawn this many times too large and then reduced.
 _OVERSAMPLING = 3
 _BONE_WIDTH_M = 0.016
 _JOINT_RADIUS_M = 0.024
 _NEAREST_M = 0.1
 _SIDE_COLOURS = {"left": (255, 170, 40), "right": (60, 200, 255)}
-_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+_WHITE = 255, 255, 255
+_BLACK = 0, 0, 0
+_LINES_A_PICTURE = 20  # sets the size of the numbers
 
 
 def draw_skeleton(
-    rgb: np.ndarray,
-    positions_m: np.ndarray,
-    confidence: np.ndarray,
-    focal_px: float,
-    centre_px: tuple[float, float] | None = None,
+    rgb: np.ndarray, positions_m: np.ndarray, confidence: np.ndarray, camera: Camera
 ) -> np.ndarray:
     """A copy of the (H, W, 3) uint8 picture with joints (J, 3) and bones on it: left orange, right blue."""
     positions_m = np.asarray(positions_m, float)
@@ -39,10 +42,9 @@ def draw_skeleton(
     if not shown.any():
         return rgb.copy()
     height, width = rgb.shape[:2]
-    centre = (width / 2, height / 2) if centre_px is None else centre_px
-    pixels = positions_m[shown, :2] / positions_m[shown, 2:] * focal_px + centre
+    pixels = camera.project(positions_m[shown])
     points = dict(zip(np.flatnonzero(shown).tolist(), ((pixels + 0.5) * _OVERSAMPLING).tolist(), strict=True))
-    scale = focal_px * _OVERSAMPLING / float(np.median(positions_m[shown, 2]))
+    scale = camera.fx * _OVERSAMPLING / float(np.median(positions_m[shown, 2]))
     line = max(round(_BONE_WIDTH_M * scale), _OVERSAMPLING)
     radius = _JOINT_RADIUS_M * scale
 
@@ -58,3 +60,26 @@ def draw_skeleton(
     picture = Image.fromarray(rgb).convert("RGBA")
     picture.alpha_composite(layer.reduce(_OVERSAMPLING))
     return np.array(picture.convert("RGB"))
+
+
+def draw_people(grey: np.ndarray, people: Sequence[Person], camera: Camera) -> np.ndarray:
+    """(H, W, 3) uint8: each person in a colour of their own over (H, W) `grey`, with skeleton and number."""
+    places = np.full(grey.shape, NO_LABEL, np.uint8)
+    palette = np.zeros((NO_LABEL + 1, 3), np.uint8)
+    for place, person in enumerate(people):
+        places[person.mask] = place
+        palette[place] = colour_of(person.id)
+    picture = tint(grey, places, palette)
+    for person in people:
+        picture = draw_skeleton(picture, person.joints_m, person.joint_confidence, camera)
+    image = Image.fromarray(picture)
+    size_px = max(len(grey) // _LINES_A_PICTURE, 10)
+    font = ImageFont.load_default(size_px)
+    for person in people:
+        rows, columns = np.nonzero(person.mask)
+        if len(rows):
+            place_px = float(columns[rows < rows[0] + size_px].mean()), max(int(rows[0]) - 3, size_px)
+            ImageDraw.Draw(image).text(
+                place_px, str(person.id), "white", font, "ms", stroke_width=2, stroke_fill="black"
+            )
+    return np.array(image)

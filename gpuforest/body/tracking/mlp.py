@@ -1,16 +1,16 @@
-"""Fits the leaves' codes and their decoder together, by stochastic gradient descent."""
+"""Trains the leaves' codes with AdaGrad and the MLP that decodes them with Adam, by backpropagation."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 
+from gpuforest.backends.bodies import CHEST, LEAST_SPREAD_M, OFFSET_UNIT_M
 from gpuforest.backends.cpu.compiling import cached_njit
-from gpuforest.body.tracking import decoder
-from gpuforest.body.tracking.decoder import N_JOINTS, N_OUTPUTS
-from gpuforest.body.tracking.nearness import CHEST, NEARNESS
-from gpuforest.body.tracking.votes import LEVELS
+from gpuforest.backends.reference.bodies import activations, decode
+from gpuforest.body.tracking.votes import LEVELS, N_CLASSES, N_JOINTS, N_OUTPUTS, PART_DISTANCES
 
 BATCH = 512
 #: Contexts are worked out for this many cut-outs at a time, and then their pixels are shuffled together.
@@ -20,20 +20,20 @@ _CODE_RATE = 0.05
 _DECODER_RATE = 4e-3
 _CONTEXT_RATE = 0.5  # of the decoder's
 _WARM_UP_STEPS = 100
-_MOMENTUM = 0.9
-_SQUARES_MOMENTUM = 0.995
+_BETA_1 = 0.9
+_BETA_2 = 0.995
 #: A vote's error follows Student's t with these degrees of freedom. Its heavy tails let a pixel that
 #: might be either arm's vote for one of them, and not for the space between.
 DEGREES = 3.0
 #: (classes, J) the weight of each joint's loss, against 1 for the part's.
-JOINT_WEIGHTS = np.array([0.4, 0.3, 0.15, 0.02, 0.0], np.float32)[NEARNESS]
+JOINT_WEIGHTS = np.array([0.4, 0.3, 0.15, 0.02, 0.0], np.float32)[PART_DISTANCES]
 JOINT_WEIGHTS[:-1, CHEST] = np.maximum(JOINT_WEIGHTS[:-1, CHEST], 0.08)
 _LEVEL_DEVIATIONS = 0.42  # the step between a code's levels
 _LARGEST_STEP = 127
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingPixels:
     """Sampled pixels, with what is true of them."""
 
     leaves: np.ndarray  #: (N, trees) uint16, counted among each tree's leaves
@@ -57,11 +57,11 @@ def _sum_codes(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @cached_njit(nogil=True, fastmath=True)
-def _move_codes(
-    codes: np.ndarray, squares: np.ndarray, rows: np.ndarray, slopes: np.ndarray, rate: float
+def _adagrad_step(
+    codes: np.ndarray, squares: np.ndarray, rows: np.ndarray, gradients: np.ndarray, rate: float
 ) -> None:
     """AdaGrad, with one sum of squares for each leaf."""
-    sizes = (slopes * slopes).sum(axis=1) / slopes.shape[1]
+    sizes = (gradients * gradients).sum(axis=1) / gradients.shape[1]
     for tree in range(rows.shape[1]):
         for i in range(len(rows)):
             row = rows[i, tree]
@@ -69,7 +69,7 @@ def _move_codes(
             step = np.float32(rate / np.sqrt(squares[row]))
             code = codes[row]
             for k in range(len(code)):
-                code[k] -= step * slopes[i, k]
+                code[k] -= step * gradients[i, k]
 
 
 @cached_njit(nogil=True, fastmath=True, error_model="numpy")
@@ -78,17 +78,21 @@ def _adam_step(
 ) -> None:
     for i in range(len(weights)):
         # The small number keeps a unit that never fires from sinking into slow, denormal floats.
-        slope = gradient[i] + np.float32(1e-12)
-        means[i] += np.float32(1 - _MOMENTUM) * (slope - means[i])
-        squares[i] += np.float32(1 - _SQUARES_MOMENTUM) * (slope * slope - squares[i])
+        value = gradient[i] + np.float32(1e-12)
+        means[i] += np.float32(1 - _BETA_1) * (value - means[i])
+        squares[i] += np.float32(1 - _BETA_2) * (value * value - squares[i])
         weights[i] -= np.float32(rate) * means[i] / (np.sqrt(squares[i]) + np.float32(1e-6))
 
 
 @cached_njit(nogil=True, error_model="numpy")
-def _vote_slopes(
-    offsets_m: np.ndarray, spreads_m: np.ndarray, true_m: np.ndarray, weights: np.ndarray, slopes: np.ndarray
+def _vote_gradients(
+    offsets_m: np.ndarray,
+    spreads_m: np.ndarray,
+    true_m: np.ndarray,
+    weights: np.ndarray,
+    gradients: np.ndarray,
 ) -> None:
-    """Writes the loss's slopes for the offsets and spreads."""
+    """Writes the loss's gradients for the offsets and spreads."""
     for i in range(len(offsets_m)):
         for joint in range(N_JOINTS):
             x = offsets_m[i, joint, 0] - true_m[i, joint, 0]
@@ -99,24 +103,24 @@ def _vote_slopes(
                 continue
             spread = spreads_m[i, joint]
             pull = (DEGREES + 3) / (DEGREES * spread * spread + squared)
-            first = decoder.N_CLASSES + 3 * joint
+            first = N_CLASSES + 3 * joint
             for axis, error in enumerate((x, y, z)):
-                slopes[i, first + axis] = weights[i, joint] * decoder.OFFSET_UNIT_M * pull * error
-            widening = (3 - pull * squared) * (1 - decoder.LEAST_SPREAD_M / spread)
-            slopes[i, decoder.N_CLASSES + 3 * N_JOINTS + joint] = weights[i, joint] * widening
+                gradients[i, first + axis] = weights[i, joint] * OFFSET_UNIT_M * pull * error
+            widening = (3 - pull * squared) * (1 - LEAST_SPREAD_M / spread)
+            gradients[i, N_CLASSES + 3 * N_JOINTS + joint] = weights[i, joint] * widening
 
 
-def output_slopes(outputs: np.ndarray, parts: np.ndarray, true_offsets_m: np.ndarray) -> np.ndarray:
-    """The slope of the negative log likelihood of parts and offsets, for each of the `outputs`."""
-    proba, offsets_m, spreads_m = decoder.decode(outputs)
-    slopes = np.zeros_like(outputs)
-    slopes[:, : decoder.N_CLASSES] = proba
-    slopes[np.arange(len(parts)), parts] -= 1
-    _vote_slopes(offsets_m, spreads_m, true_offsets_m, JOINT_WEIGHTS[parts], slopes)
-    return slopes
+def output_gradients(outputs: np.ndarray, parts: np.ndarray, true_offsets_m: np.ndarray) -> np.ndarray:
+    """The gradient of the negative log likelihood of parts and offsets, for each of the `outputs`."""
+    proba, offsets_m, spreads_m = decode(outputs, N_CLASSES, N_JOINTS)
+    gradients = np.zeros_like(outputs)
+    gradients[:, :N_CLASSES] = proba
+    gradients[np.arange(len(parts)), parts] -= 1
+    _vote_gradients(offsets_m, spreads_m, true_offsets_m, JOINT_WEIGHTS[parts], gradients)
+    return gradients
 
 
-class Descent:
+class MlpTrainer:
     """The codes take AdaGrad's steps, and the decoder Adam's. Both slow to a stop over `n_samples`."""
 
     def __init__(self, n_leaves: np.ndarray, code_length: int, width: int, n_samples: int, seed: int) -> None:
@@ -129,70 +133,70 @@ class Descent:
             for inputs, outputs in pairwise((code_length, width, width, N_OUTPUTS))
         ]
         self._context_weights = np.zeros((width, width), np.float32)
-        self._usual_traits = np.zeros(width, np.float32)
-        self._traits_deviation = 1.0
+        self._pooled_mean = np.zeros(width, np.float32)
+        self._pooled_deviation = 1.0
         self._means = [np.zeros_like(each) for each in (*self.layers, self._context_weights)]
         self._squares = [np.zeros_like(each) for each in self._means]
         self._n_samples = n_samples
         self._n_seen = 0
         self._n_steps = 0
 
-    def learn(self, lessons: Lessons) -> None:
-        """One pass over the lessons, in a random order."""
-        order = self._rng.permutation(len(lessons.starts) - 1)
-        with decoder.one_blas_thread():
+    def train_epoch(self, pixels: TrainingPixels) -> None:
+        """One pass over the pixels, in a random order."""
+        order = self._rng.permutation(len(pixels.starts) - 1)
+        with threadpool_limits(1, "blas"):  # the products are small, and other threads would only spin
             for cut_outs in np.array_split(order, -(-len(order) // CHUNK)):
-                self._learn_from(lessons, cut_outs)
+                self._train_on(pixels, cut_outs)
 
-    def _learn_from(self, lessons: Lessons, cut_outs: np.ndarray) -> None:
-        counts = np.diff(lessons.starts)[cut_outs]
+    def _train_on(self, pixels: TrainingPixels, cut_outs: np.ndarray) -> None:
+        counts = np.diff(pixels.starts)[cut_outs]
         firsts = np.cumsum(counts) - counts
         cut_out = np.repeat(np.arange(len(counts)), counts)
-        chosen = np.arange(len(cut_out)) + (lessons.starts[cut_outs] - firsts)[cut_out]
-        rows = lessons.leaves[chosen] + self._starts
-        owners = lessons.owners[chosen]
-        true_m = lessons.joints_m[owners] - lessons.points_m[chosen, None]
-        parts = lessons.parts[chosen]
+        chosen = np.arange(len(cut_out)) + (pixels.starts[cut_outs] - firsts)[cut_out]
+        rows = pixels.leaves[chosen] + self._starts
+        owners = pixels.owners[chosen]
+        true_m = pixels.joints_m[owners] - pixels.points_m[chosen, None]
+        parts = pixels.parts[chosen]
 
-        traits = decoder.traits(self.layers, _sum_codes(self.codes, rows))
-        pooling = csr_array((lessons.shares[chosen], np.arange(len(chosen)), np.append(firsts, len(chosen))))
-        mean_traits = pooling @ traits
-        self._usual_traits = mean_traits.mean(axis=0)
-        mean_traits -= self._usual_traits
-        self._traits_deviation = float(mean_traits.std()) + 1e-3
+        hidden = activations(self.layers, _sum_codes(self.codes, rows))[2]
+        pooling = csr_array((pixels.shares[chosen], np.arange(len(chosen)), np.append(firsts, len(chosen))))
+        pooled = pooling @ hidden
+        self._pooled_mean = pooled.mean(axis=0)
+        pooled -= self._pooled_mean
+        self._pooled_deviation = float(pooled.std()) + 1e-3
         last_owners = np.maximum.reduceat(owners, firsts)
         has_several = np.logical_or.reduceat((owners > 0) & (owners != last_owners[cut_out]), firsts)
         has_context = ~has_several & (self._rng.random(len(counts)) > _NO_CONTEXT_SHARE)
-        mean_traits *= has_context[:, None] / np.float32(self._traits_deviation)
+        pooled *= has_context[:, None] / np.float32(self._pooled_deviation)
 
         for batch in np.array_split(self._rng.permutation(len(chosen)), -(-len(chosen) // BATCH)):
-            self._step(rows[batch], mean_traits[cut_out[batch]], parts[batch], true_m[batch])
+            self._step(rows[batch], pooled[cut_out[batch]], parts[batch], true_m[batch])
 
-    def _step(self, rows: np.ndarray, mean_traits: np.ndarray, parts: np.ndarray, true_m: np.ndarray) -> None:
+    def _step(self, rows: np.ndarray, pooled: np.ndarray, parts: np.ndarray, true_m: np.ndarray) -> None:
         self._n_steps += 1
         self._n_seen += len(rows)
         left = max(1 - self._n_seen / self._n_samples, 0.01)
         rate = _DECODER_RATE * min(self._n_steps / _WARM_UP_STEPS, left)
-        context = mean_traits @ self._context_weights
-        *inputs, outputs = decoder.activations(self.layers, _sum_codes(self.codes, rows), context)
-        slopes = output_slopes(outputs, parts, true_m)
+        context = pooled @ self._context_weights
+        *inputs, outputs = activations(self.layers, _sum_codes(self.codes, rows), context)
+        gradients = output_gradients(outputs, parts, true_m)
         for i in reversed(range(len(inputs))):
             if not i:
-                self._adam(-1, self._context_weights, mean_traits.T @ slopes, _CONTEXT_RATE * rate)
-            gradient = np.vstack([inputs[i].T @ slopes, slopes.sum(axis=0)])
-            slopes = slopes @ self.layers[i][:-1].T
+                self._adam(-1, self._context_weights, pooled.T @ gradients, _CONTEXT_RATE * rate)
+            layer_gradient = np.vstack([inputs[i].T @ gradients, gradients.sum(axis=0)])
+            gradients = gradients @ self.layers[i][:-1].T
             if i:
-                slopes *= inputs[i] > 0
-            self._adam(i, self.layers[i], gradient, rate)
-        _move_codes(self.codes, self._code_squares, rows, slopes, _CODE_RATE * min(2 * left, 1))
+                gradients *= inputs[i] > 0
+            self._adam(i, self.layers[i], layer_gradient, rate)
+        _adagrad_step(self.codes, self._code_squares, rows, gradients, _CODE_RATE * min(2 * left, 1))
 
     def _adam(self, i: int, weights: np.ndarray, gradient: np.ndarray, rate: float) -> None:
-        unbiased = (1 - _SQUARES_MOMENTUM**self._n_steps) ** 0.5
+        unbiased = (1 - _BETA_2**self._n_steps) ** 0.5
         _adam_step(
             *(each.ravel() for each in (weights, gradient, self._means[i], self._squares[i])), rate * unbiased
         )
 
-    def rounded(self) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+    def quantised(self) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
         """The levels, steps, layers and context layer of `OffsetVotes`, which give nearly what these do."""
         trees = np.split(self.codes, self._starts[1:])
         middles = np.array([codes.mean(axis=0) for codes in trees])
@@ -205,7 +209,7 @@ class Descent:
         whole = np.rint(np.concatenate(levels) + (LEVELS - 1) / 2).clip(0, LEVELS - 1)
         weights, bias = self.layers[0][:-1], self.layers[0][-1]
         first = np.vstack([weights * (scales * half_level)[:, None], bias + middles.sum(axis=0) @ weights])
-        context_weights = self._context_weights / self._traits_deviation
-        context_layer = np.vstack([context_weights, -self._usual_traits @ context_weights])
+        context_weights = self._context_weights / self._pooled_deviation
+        context_layer = np.vstack([context_weights, -self._pooled_mean @ context_weights])
         layers = first.astype(np.float32), *self.layers[1:]
         return whole.astype(np.uint8), steps.astype(np.uint8), layers, context_layer

@@ -9,12 +9,11 @@ from scipy.spatial import KDTree
 from typing_extensions import Self
 
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_people
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, UNLABELLED
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, PART_PAIRS, PERSON_NAME, UNLABELLED
 from gpuforest.body.scores import no_joints
 from gpuforest.body.simulation.frames import SimulatedFrame
-from gpuforest.body.tracking.detector import PERSON_NAME
-from gpuforest.body.tracking.nearness import PART_ENDS
-from gpuforest.body.tracking.view import View
+from gpuforest.body.tracking.votes import PART_ENDS
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import assumed_camera
@@ -27,24 +26,31 @@ from gpuforest.data.masks.stored import Code
 SOME_PART = UNLABELLED - 1
 _BLACK = (0, "#000000")
 
+_TWIN_PARTS = np.arange(UNLABELLED + 1, dtype=np.uint8)
+_TWIN_PARTS[np.array(PART_PAIRS)] = np.fliplr(PART_PAIRS)
+_TWIN_JOINTS = [
+    JOINT_NAMES.index(name.replace("left", "right") if "left" in name else name.replace("right", "left"))
+    for name in JOINT_NAMES
+]
+
 
 @dataclass(frozen=True)
-class TrueFrame:
-    view: View
+class AnnotatedFrame:
+    depth_mm: np.ndarray  #: (H, W) uint16, with 0 for no reading
+    camera: Camera
     parts: np.ndarray  #: (H, W) uint8 body parts, BACKGROUND or UNLABELLED
     people: np.ndarray  #: (H, W) uint8: 0, or one more than a row of `joints_m`
     joints_m: np.ndarray  #: (people, J, 3); NaN where unknown
 
     @classmethod
     def simulated(cls, frame: SimulatedFrame) -> Self:
-        height, width = frame.depth_mm.shape
-        view = View(frame.depth_mm, frame.focal_px, (width / 2, height / 2))
+        seen = frame.depth_mm, frame.camera, frame.parts
         if frame.people is None:
-            return cls(view, frame.parts, (frame.parts < BACKGROUND).astype(np.uint8), frame.joints_m[None])
-        return cls(view, frame.parts, frame.people, frame.joints_m)
+            return cls(*seen, (frame.parts < BACKGROUND).astype(np.uint8), frame.joints_m[None])
+        return cls(*seen, frame.people, frame.joints_m)
 
     @classmethod
-    def by_joints(cls, view: View, parts: np.ndarray, joints_m: np.ndarray) -> Self:
+    def by_joints(cls, depth_mm: np.ndarray, camera: Camera, parts: np.ndarray, joints_m: np.ndarray) -> Self:
         """Each pixel of a body goes to whoever has the nearest part, and SOME_PART becomes that part."""
         people = np.zeros(parts.shape, np.uint8)
         parts = parts.copy()
@@ -52,22 +58,39 @@ class TrueFrame:
         middles_m = joints_m[:, PART_ENDS].mean(axis=2).reshape(-1, 3)
         (known,) = np.isfinite(middles_m).all(axis=1).nonzero()
         if len(known):
-            nearest = known[KDTree(middles_m[known]).query(view.points_m(places))[1]]
+            rows, columns = np.divmod(places, camera.width)
+            points_m = camera.points(columns, rows, depth_mm.take(places) / 1000)
+            nearest = known[KDTree(middles_m[known]).query(points_m)[1]]
             owners, guesses = np.divmod(nearest, len(PART_NAMES))
             people.flat[places] = owners + 1
             parts.flat[places] = np.where(parts.take(places) == SOME_PART, guesses, parts.take(places))
         parts[parts == SOME_PART] = UNLABELLED
-        return cls(view, parts, people, joints_m)
+        return cls(depth_mm, camera, parts, people, joints_m)
 
     def reduced(self, step: int) -> Self:
         grid = np.s_[::step, ::step]
-        return type(self)(self.view.reduced(step), self.parts[grid], self.people[grid], self.joints_m)
+        depth_mm = np.ascontiguousarray(self.depth_mm[grid])
+        return type(self)(
+            depth_mm, self.camera.subsampled(step), self.parts[grid], self.people[grid], self.joints_m
+        )
 
+    def mirrored(self) -> Self:
+        """Its depth and people share their memory with this one's."""
+        parts = _TWIN_PARTS.take(self.parts[:, ::-1])
+        joints_m = self.joints_m[:, _TWIN_JOINTS] * (-1, 1, 1)
+        return type(self)(
+            self.depth_mm[:, ::-1], self.camera.mirrored(), parts, self.people[:, ::-1], joints_m
+        )
 
-def view_of(frame: Frame) -> View:
-    """Of a dataset's frame that was read in millimetres."""
-    camera = frame.camera or assumed_camera(frame.depth.shape)
-    return View(frame.depth, camera.fx, (camera.cx, camera.cy))
+    def cut_out(self, kept: np.ndarray, step: int) -> Self:
+        """A copy of every `step`-th row and column of the box around `kept`, with no other readings."""
+        rows, columns = (np.flatnonzero(kept.any(axis=axis)).tolist() for axis in (1, 0))
+        box = np.s_[rows[0] : rows[-1] + 1 : step, columns[0] : columns[-1] + 1 : step]
+        camera = self.camera.cropped(
+            columns[0], rows[0], columns[-1] + 1 - columns[0], rows[-1] + 1 - rows[0]
+        )
+        masks = self.parts[box].copy(), self.people[box].copy()
+        return type(self)(self.depth_mm[box] * kept[box], camera.subsampled(step), *masks, self.joints_m)
 
 
 def parts_of(frame: Frame, data: Dataset) -> np.ndarray:
@@ -120,9 +143,10 @@ def require_joints(data: Dataset) -> list[dict[str, np.ndarray]]:
     return people
 
 
-def true_frames(
+def annotated_frames(
     data: Dataset, people: Sequence[Mapping[str, np.ndarray]], numbers: Sequence[int]
-) -> Iterator[TrueFrame]:
+) -> Iterator[AnnotatedFrame]:
     for i in numbers:
         frame = data.indexed(i)
-        yield TrueFrame.by_joints(view_of(frame), parts_of(frame, data), stacked(people[i]))
+        camera = frame.camera or assumed_camera(frame.depth.shape)
+        yield AnnotatedFrame.by_joints(frame.depth, camera, parts_of(frame, data), stacked(people[i]))
