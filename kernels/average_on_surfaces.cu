@@ -10,7 +10,7 @@ extern "C" __global__ void average_on_surfaces(
     const int row = at / width;
     const int column = at % width;
     const int own_mm = depth[at];
-    const int limit_mm = noise_mm(own_mm) + (own_mm * pixel_scale >> 15);
+    const int limit_mm = noise_mm(own_mm) + STEEPEST_SLOPE * (own_mm * pixel_scale >> 16);
     float total = 0;
     int count = 0;
     for (int y = max(row - 1, 0); y < min(row + 2, height); ++y) {

@@ -3,6 +3,9 @@
 #include "layout.cuh"
 
 constexpr int STEPS_PER_MM = 16;
+constexpr int NOISE_FLOOR_MM = 10;
+constexpr int NOISE_GROWTH = 67;
+constexpr int STEEPEST_SLOPE = 2;
 constexpr int ENLARGING_MM = 100;
 constexpr unsigned DITHER_ACROSS = 3242174889u;
 constexpr unsigned DITHER_DOWN = 2447445414u;
@@ -50,7 +53,9 @@ constexpr int DETECTOR_STEPS = 65535;
 constexpr int FREE = -1;
 constexpr int NO_GROUP = -2;
 
-__device__ inline int noise_mm(int depth_mm) { return 10 + ((depth_mm >> 4) * (depth_mm >> 4) * 67 >> 16); }
+__device__ inline int noise_mm(int depth_mm) {
+    return NOISE_FLOOR_MM + ((depth_mm >> 4) * (depth_mm >> 4) * NOISE_GROWTH >> 16);
+}
 
 __device__ inline int gap_between(int a, int b) { return max(a - b, b - a); }
 

@@ -11,11 +11,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from gpuforest.core.arrays import DeviceArray
+from gpuforest.core.surfaces import PEOPLE
 
 # Distances along a surface are in sixteenths of a millimetre. While a seed spreads, a pixel holds a key:
 # the distance that the seed may still go, above the seed's 16 bits.
 STEPS_PER_MM = 16
 SPREADING_ROUNDS = 2
+# The tolerance for a surface, in whole numbers.
+NOISE_FLOOR_MM = round(PEOPLE.floor_mm)
+NOISE_GROWTH = round(PEOPLE.growth * 2**24)
+STEEPEST_SLOPE = round(PEOPLE.slope)
 ENLARGING_MM = 100  # a pixel takes a label from no further in depth than this and the noise
 #: The R2 sequence's steps for a column and a row, in 32 bits. Pixels below any level are evenly spread.
 DITHER = 3242174889, 2447445414
@@ -75,7 +80,7 @@ DETECTOR_STEPS = 65535  # in the detector's probability, as a seed holds it
 
 def noise_mm(depth_mm: DeviceArray) -> DeviceArray:
     """How far two int32 readings of one surface may differ through the sensor's noise and steps."""
-    return 10 + ((depth_mm >> 4) * (depth_mm >> 4) * 67 >> 16)
+    return NOISE_FLOOR_MM + ((depth_mm >> 4) * (depth_mm >> 4) * NOISE_GROWTH >> 16)
 
 
 def pixel_scale(focal_px: float) -> int:

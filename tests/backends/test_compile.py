@@ -6,13 +6,14 @@ import re
 import numpy as np
 import pytest
 
-from gpuforest.backends import appearance, arithmetic, layout, levels, refinement, samples, shape
+from gpuforest.backends import appearance, arithmetic, bodies, layout, levels, refinement, samples, shape
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.needs import need
 
 ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 # With 64 it could hold only one tree in flight for 32 classes. Two in 28 warps beat one in 32, on paper.
-MORE_REGISTERS = {"label_frames": 72}
+# `find_chests` is a single warp, so its registers keep no other from running.
+MORE_REGISTERS = {"find_chests": 96, "label_frames": 72}
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
@@ -51,7 +52,7 @@ def test_a_kernel_rounds_each_float_operation_as_a_cpu_does(name):
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    modules = appearance, arithmetic, layout, levels, refinement, samples, shape
+    modules = appearance, arithmetic, bodies, layout, levels, refinement, samples, shape
     python = {name: value for module in modules for name, value in vars(module).items()}
     shared = {
         name: value

@@ -68,6 +68,8 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
             gf.RandomForest(1, 3, features="colour", device=device).fit(colour=grey, masks=grey % 2)
         )
     assert np.array_equal(models[-2].predict(colour=grey), models[-1].predict(colour=grey))
+    person = gf.Simulator(gf.SimulatorSettings(5, 80, 60, turned_share=0)).frame(1)
+    assert len(gf.PeopleTracker(device=backend)(gf.Frame(person.depth_mm, camera=person.camera))) == 1
     assert launched == set(kernel_names())
 
 

@@ -107,8 +107,8 @@ class CpuBodies(ReferenceBodies):
         points_m = np.stack([rays[columns] * z_m, rays[depth.shape[1] + rows] * z_m, z_m], axis=1)
 
         def work(zone: int, count: int) -> None:
-            given = outputs[zone, :count].T.copy(), points_m[zone], samples.areas_m2[zone], decoder.part_weights
-            body_kernels.cast_votes(*given, votes.proba[zone], votes.table[zone])
+            sampled = outputs[zone, :count].T.copy(), points_m[zone], samples.areas_m2[zone]
+            body_kernels.cast_votes(*sampled, decoder.part_weights, votes.proba[zone], votes.table[zone])
 
         self._for_zones(work, samples.counts)
         return votes

@@ -76,7 +76,7 @@ class ReferenceBodies(Bodies):
     def average_on_surfaces(self, values: Array, depth: Array, focal_px: float) -> Array:
         height, width = depth.shape
         own_mm = depth.astype(np.int32)
-        limit_mm = noise_mm(own_mm) + (own_mm * bodies.pixel_scale(focal_px) >> 15)  # with two pixels' width
+        limit_mm = noise_mm(own_mm) + bodies.STEEPEST_SLOPE * (own_mm * bodies.pixel_scale(focal_px) >> 16)
         around_mm = np.pad(own_mm, 1)
         around = np.pad(values, 1)
         total = np.zeros(depth.shape, np.float32)
