@@ -10,10 +10,11 @@ import numpy as np
 
 from gpuforest.backends.bodies import Bodies
 from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
+from gpuforest.backends.frames import DeviceFrames, Frames
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, padded_width
 from gpuforest.backends.levels import Search, Splitter
-from gpuforest.backends.samples import DeviceFrames, Draw, Frames, Samples
+from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.parallel import Item, Result, one_by_one
 
@@ -55,9 +56,9 @@ class Backend(ABC):
         """As `get`. A device may hold records as rows of bytes."""
         return self.get(records).view(dtype).reshape(-1)
 
+    @abstractmethod
     def put_frames(self, frames: Frames) -> DeviceFrames:
-        """Frames that do not fit the memory that was planned stay on the host, and pass through in chunks."""
-        return frames
+        """The frames with their planes. If they do not fit a device, they pass through it in chunks."""
 
     def constant(self, make: Callable[[], Array]) -> DeviceArray:
         """A table that is uploaded once, and can then be read from any thread."""

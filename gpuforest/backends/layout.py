@@ -27,8 +27,23 @@ PROBABILITY_BITS = 20  # of boosting's probabilities, gradients and hessians
 RECIPROCAL_BITS = 30  # the extra bits of the one division that a softmax costs
 
 # A stored frame's rows are `width + 1` apart; the extra column and one extra row hold FAR.
-# `offset` is where its labels start. Its planes lie one after another, from `offset` times their number.
+# `offset` is where its depth and its labels start.
 FRAME = np.dtype([("offset", "<i8"), ("width", "<i4"), ("height", "<i4")])
+CAMERA = np.dtype([("focal_px", "<f8"), ("width", "<i4"), ("height", "<i4")])  # of the whole frame
+# Where a stored frame's maps are. Those of cells come first, and then those that are laid out like its depth.
+MAPS = np.dtype(
+    [
+        ("offset", "<i8"),
+        ("left", "<i4"),  # of its box in the whole frame
+        ("top", "<i4"),
+        ("cell", "<i4"),  # the side of a cell in pixels
+        ("columns", "<i4"),  # of the whole frame's cells that the box and its extra column and row touch
+        ("rows", "<i4"),
+        ("pixel_angle", "<f4"),  # as in Optics
+        ("centre_x", "<f4"),
+        ("centre_y", "<f4"),
+    ]
+)
 PIXEL = np.dtype([("frame", "<i4"), ("x", "<i2"), ("y", "<i2"), ("radius", "<i2"), ("depth", "<u2")])
 FEATURE = np.dtype([("ux", "<i2"), ("uy", "<i2"), ("vx", "<i2"), ("vy", "<i2")])
 # A pixel goes to `child` if its response is at most `threshold`, else to `child + 1`. Leaves have child 0.

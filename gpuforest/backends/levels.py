@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.backends.samples import DeviceFrames, Targets
+from gpuforest.backends.frames import DeviceFrames
+from gpuforest.backends.samples import Targets
 from gpuforest.core.arrays import DeviceArray
 
 # A node that may still be split. Its random key depends on the tree and on the path from the root, and

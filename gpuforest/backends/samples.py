@@ -1,28 +1,15 @@
-"""The training frames and the samples that are drawn from them, as a backend holds them."""
+"""The samples that are drawn from the training frames, as a backend holds them."""
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
 
 from gpuforest.core.arrays import Array, DeviceArray
-
-DeviceFrames: TypeAlias = Any  # whatever the backend's `put_frames` returns
 
 # The columns of `Targets.stats`. Classes have only the first.
 WEIGHT = 0
 HESSIAN = 1
 GRADIENT = 2
 GRADIENT_SIZE = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Frames:
-    """Frames one after another in flat arrays, on the host."""
-
-    records: Array  # (frames,) FRAME
-    planes: Array  # (values × n_planes + 1,) uint16; the spare value is for 32-bit gathers
-    labels: Array  # (values,) uint8, or empty if nothing is to be drawn
-    n_planes: int = 1  # of each frame; its first is depth
 
 
 @dataclass(frozen=True, eq=False)

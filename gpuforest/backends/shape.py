@@ -11,6 +11,11 @@ import numpy as np
 from gpuforest.core import surfaces
 
 SHAPE_PLANES = "normal_x", "normal_y", "relief", "plane_height", "up_height", "up_angle"
+# In training frames these follow the depth, in this order. `frames.py` says how they are kept.
+HEIGHT_PLANES = "plane_height", "up_height"
+CELL_PLANES = "normal_x", "normal_y", "up_angle"
+COMPACT_PLANES = *HEIGHT_PLANES, *CELL_PLANES
+FIRST_CELL_PLANE = 1 + len(HEIGHT_PLANES)
 
 # What is known of each cell: its mean depth, or 0; the x and y of its normal over a small window; and its
 # tangent plane over a wide one, which is the points p with normal · p + offset = 0.

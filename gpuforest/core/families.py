@@ -49,3 +49,27 @@ def needs_depth(families: Families) -> bool:
 def channels_of(families: Families) -> tuple[str, ...]:
     """The images that a frame must have besides its depth."""
     return tuple(each for each in families if each not in (DEPTH, SHAPE))
+
+
+def numbered_planes(families: Families) -> tuple[str, ...]:
+    """The planes of a model, store or checkpoint whose format does not name them. This must never change."""
+    grey = (
+        "brightness_fine",
+        "brightness_medium",
+        "brightness_coarse",
+        "brightness_local",
+        "edges_across",
+        "edges_down",
+        "texture",
+        "lines",
+    )
+    known = {
+        SHAPE: ("normal_x", "normal_y", "relief", "plane_height", "up_height", "up_angle"),
+        COLOUR: (*grey, "redness", "blueness"),
+        INFRARED: grey,
+    }
+    planes = [DEPTH]
+    for family in families:
+        if family != DEPTH:
+            planes += [f"{family}/{name}" for name in known[family]] if family in known else [family]
+    return tuple(planes)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Protocol
 
 import numpy as np
 
+from gpuforest.backends.layout import CAMERA
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
@@ -31,7 +31,8 @@ from gpuforest.data.depth.units import warn_if_implausible
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.stored import Code
 from gpuforest.data.scans import scans_for
-from gpuforest.data.store.frames import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
+from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
+from gpuforest.data.store.images import StoredImages, as_words, form_of
 from gpuforest.data.store.spool import FileSpool, MemorySpool, fits_in_memory
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
@@ -46,14 +47,6 @@ _METADATA = np.dtype(
 )
 
 _log = logging.getLogger(__name__)
-
-
-class PlaneMaker(Protocol):
-    @property
-    def families(self) -> Families: ...
-
-    def __call__(self, frame: Frame, focal_px: float) -> Array:
-        """A frame's (planes, H, W) uint16, of which the first is its depth."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +65,7 @@ class _Cropped:
     held: _Codes
     palette: dict[Code, str]
     metadata: bytes  # a _METADATA record
-    planes: Array | None  # each laid out like `depth`
+    images: list[Array]
     images_hash: bytes
 
 
@@ -86,25 +79,18 @@ def _sampled_median(readings: Array) -> float:
     return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
 
 
-def _crop(frame: Frame, scans: ModuleType, make_planes: PlaneMaker | None) -> _Cropped:
+def _crop(frame: Frame, scans: ModuleType, families: Families) -> _Cropped:
     height, width = frame.depth.shape
     mask = frame.mask
     corner, depth, index, readings = scans.crop(frame.depth, mask.index)
     box = depth.shape[0] - 1, depth.shape[1] - 1
     camera = (frame.camera or assumed_camera(frame.depth.shape)).fx, width, height
-    families = make_planes.families if make_planes else DEPTH_ONLY
     own_hash = np.frombuffer(frame_hash(frame, families), np.uint8)
     metadata = np.array((box, corner, camera, _sampled_median(readings), own_hash), _METADATA).tobytes()
     held = _Codes(mask.codes, mask.counts, mask.origin)
-    planes = None
-    if make_planes:
-        left, top = corner
-        whole = make_planes(frame, camera[0])
-        planes = np.full((len(whole), *depth.shape), FAR, np.uint16)
-        planes[0] = depth
-        planes[1:, :-1, :-1] = whole[1:, top : top + box[0], left : left + box[1]]
-    images_hash = content_hash(*images_for(frame, families)) if frame.images else b""
-    return _Cropped(depth, index, held, mask.palette, metadata, planes, images_hash)
+    images = images_for(frame, families)
+    images_hash = content_hash(*images) if images else b""
+    return _Cropped(depth, index, held, mask.palette, metadata, images, images_hash)
 
 
 def _with_copies(
@@ -134,21 +120,22 @@ def read_store(
     on_frame: Callable[[float], None] | None = None,
     augmenter: Augmenter | None = None,
     scratch: Path | None = None,
-    make_planes: PlaneMaker | None = None,
+    families: Families = DEPTH_ONLY,
 ) -> FrameStore:
     """Read and crop every frame, and any augmented copies, with depth in multiples of `resolution_m`.
 
     With a `scratch` folder, depth and labels are mapped from temporary files there, not held in memory.
-    So are planes that would fill the memory. Without `make_planes`, depth is the only plane.
+    So are images that would fill the memory. Those that the `families` need are kept.
     """
     n_copies = augmenter.copies if augmenter else 0
     n_frames = len(dataset) * (1 + n_copies)
     scans = scans_for(n_frames)
 
-    crop = partial(_crop, scans=scans, make_planes=make_planes)
+    crop = partial(_crop, scans=scans, families=families)
     depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
     labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
-    planes: FileSpool | MemorySpool | None = None
+    images: dict[str, FileSpool | MemorySpool] = {}
+    forms = bytearray()
     images_hashes = bytearray()
     records = bytearray()
     held: list[_Codes] = []
@@ -157,9 +144,11 @@ def read_store(
     for frame in _with_copies(dataset, resolution_m, threads, augmenter, crop):
         depth.append(frame.depth)
         labels.append(frame.index)
-        if frame.planes is not None:
-            planes = planes or _planes_spool(frame.planes.nbytes, n_frames, scratch)
-            planes.append(frame.planes)
+        for name, image in zip(channels_of(families), frame.images, strict=True):
+            if name not in images:
+                images[name] = _images_spool(image.nbytes * len(frame.images), n_frames, scratch)
+            images[name].append(as_words(image))
+            forms += bytes(form_of(image))
         images_hashes += frame.images_hash
         records += frame.metadata
         if len(held) % (1 + n_copies) == 0:  # an original
@@ -169,10 +158,10 @@ def read_store(
         if on_frame:
             on_frame(len(held) / (1 + n_copies))
         del frame  # or it would be held while the next is made
-    for spool in filter(None, (depth, planes)):
-        spool.append(np.array([FAR], np.uint16))
-    all_depth = depth.finish()
+    depth.append(np.array([FAR], np.uint16))
     metadata = np.frombuffer(records, _METADATA)
+    cameras = metadata["camera"].copy()
+    all_forms = np.frombuffer(forms, np.uint8).reshape(n_frames, len(images), 2)
     origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
     recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
     description = dataset.description
@@ -184,10 +173,10 @@ def read_store(
 
     store = FrameStore(
         lay_out(metadata["box"])[0],
-        all_depth,
+        depth.finish(),
         labels.finish(),
         metadata["corner"].copy(),
-        metadata["camera"].copy(),
+        cameras,
         metadata["median"].copy(),
         np.zeros(n_frames, np.int64),
         np.zeros((n_frames, len(classes)), np.int64),
@@ -196,8 +185,11 @@ def read_store(
         resolution_m,
         origin,
         recording[origin],
-        planes.finish() if planes else all_depth,
-        make_planes.families if make_planes else DEPTH_ONLY,
+        families,
+        {
+            name: StoredImages(spool.finish(), all_forms[:, i].copy(), cameras)
+            for i, (name, spool) in enumerate(images.items())
+        },
         digest(np.frombuffer(images_hashes, np.uint8)) if images_hashes else "",
     )
     blocks = blocks_of(range(n_frames), BLOCK_FRAMES)
@@ -213,7 +205,7 @@ def read_store(
     return store
 
 
-def _planes_spool(frame_bytes: int, n_frames: int, scratch: Path | None) -> FileSpool | MemorySpool:
+def _images_spool(frame_bytes: int, n_frames: int, scratch: Path | None) -> FileSpool | MemorySpool:
     if scratch is None and fits_in_memory(frame_bytes * n_frames):
         return MemorySpool(np.uint16, n_frames)
     return FileSpool(np.uint16, scratch or Path(tempfile.gettempdir()))

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import Grid, padded_width, probe_span
 from gpuforest.backends.reference.probing import chosen_pixels, frame_pixels
-from gpuforest.backends.samples import DeviceFrames
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import only_used, with_planes

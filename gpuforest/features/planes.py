@@ -5,23 +5,25 @@ the one. A plane is uint16, and holds FAR where the depth has no reading.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuforest.backends import host_backend
 from gpuforest.backends.appearance import COLOUR_PLANES, GREY_PLANES
 from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import IS_VALUE, Grid, sources_of, with_sources
-from gpuforest.backends.shape import SHAPE_PLANES
+from gpuforest.backends.shape import COMPACT_PLANES, SHAPE_PLANES
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
-from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR, MAX_FRAME_VALUES
 from gpuforest.data.depth.units import has_reading
+from gpuforest.data.store.frames import FrameStore
+from gpuforest.data.store.spool import allocate
 
 Names = tuple[str, ...]
 
@@ -97,10 +99,14 @@ def _make_planes(backend: Backend, grid: Grid, names: Names) -> DeviceArray:
             "or fewer `features`"
         )
     planes = backend.xp.empty((n_frames, len(names), height, width), np.uint16)
-    planes[:, 0] = grid.depth
-    for family in dict.fromkeys(map(family_of, names[1:])):
-        slots = {name.partition("/")[2]: i for i, name in enumerate(names) if family_of(name) == family}
-        PRODUCERS.get(family, _OWN).fill(backend, grid, family, slots, planes)
+    slots: dict[str, dict[str, int]] = {}
+    for slot, name in enumerate(names):
+        family, _, own_name = (name, "", "") if name in grid.channels else name.partition("/")
+        slots.setdefault(family, {})[own_name] = slot
+    if slots.pop(DEPTH, None):
+        planes[:, 0] = grid.depth
+    for family, own_slots in slots.items():
+        PRODUCERS.get(family, _OWN).fill(backend, grid, family, own_slots, planes)
     return planes
 
 
@@ -126,18 +132,21 @@ def check_sources(features: Array, families: Families) -> None:
         raise ValueError("a feature reads a plane that there is not")
 
 
-@dataclass(frozen=True)
-class TrainingPlanes:
-    """Makes the planes of frames as they are read. Reading has threads of its own, so this takes none."""
-
-    families: Families
-    device: str
-
-    @cached_property
-    def _backend(self) -> Backend:
-        return host_backend(self.device)
-
-    def __call__(self, frame: Frame, focal_px: float) -> Array:
-        channels = {name: image[None] for name, image in frame.images.items()}
-        grid = Grid(np.ascontiguousarray(frame.depth[None]), focal_px, channels=channels)
-        return _make_planes(self._backend, grid, plane_names(self.families))[0]
+def training_frames(store: FrameStore, names: Names, scratch: Path | None) -> Frames:
+    """For a backend to make these planes from. With a `scratch` folder, their maps go to a file there."""
+    compact = tuple(f"{SHAPE}/{name}" for name in COMPACT_PLANES)
+    has_shape = names[1 : 1 + len(compact)] == compact
+    full = names[1 + has_shape * len(compact) :]
+    return Frames(
+        store.frames,
+        store.depth,
+        store.labels,
+        store.corners,
+        store.cameras,
+        n_planes=len(names),
+        has_shape=has_shape,
+        images_of=lambda number: {name: each[number] for name, each in store.images.items()},
+        full_planes=partial(_make_planes, names=full),
+        allocate=partial(allocate, scratch),
+        made=store.made_planes.setdefault(names, {}),
+    )

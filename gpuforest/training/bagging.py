@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
-from gpuforest.backends.samples import DeviceFrames, Samples, Targets
+from gpuforest.backends.samples import Samples, Targets
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.draws import Purpose, derive
 from gpuforest.core.errors import InputError

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.samples import DeviceFrames, Samples, Targets
+from gpuforest.backends.frames import DeviceFrames
+from gpuforest.backends.samples import Samples, Targets
 from gpuforest.core.arrays import DeviceArray
 from gpuforest.core.draws import Purpose, derive
 from gpuforest.core.progress import stage

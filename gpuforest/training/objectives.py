@@ -7,8 +7,9 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import LOG_LEVELS, exp, log, log_table
 from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PROBABILITY_BITS, SCORE_STEP, VALUE_MAX
-from gpuforest.backends.samples import DeviceFrames, Gain, Samples, Targets
+from gpuforest.backends.samples import Gain, Samples, Targets
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.limits import MAX_STAT
 from gpuforest.features.matrix import response_matrix

@@ -72,6 +72,11 @@ class Resources:
         with connected(self.client, device) as client:
             yield replace(self, client=client, device=device)
 
+    @property
+    def scratch(self) -> Path:
+        """The folder for temporary files. The store's is on a disk that has been chosen for its room."""
+        return self.store.parent if self.store and self.store.exists() else Path(tempfile.gettempdir())
+
     def frames(
         self, data: Dataset, is_altered: bool, settings: object, read: Callable[[Path | None], FrameStore]
     ) -> FrameStore:

@@ -12,12 +12,13 @@ import numpy as np
 from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
-from gpuforest.backends.samples import DeviceFrames, Frames, Samples
+from gpuforest.backends.samples import Samples
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, below, derive
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import DEPTH_ONLY, needs_depth
+from gpuforest.core.families import channels_of, needs_depth
 from gpuforest.core.limits import MAX_STAT
 from gpuforest.core.parallel import usable_cores
 from gpuforest.core.progress import stage
@@ -26,7 +27,7 @@ from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
-from gpuforest.features.planes import TrainingPlanes, plane_names
+from gpuforest.features.planes import plane_names, training_frames
 from gpuforest.training.budget import MemoryNeeds, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile
@@ -108,7 +109,6 @@ class TrainingSet:
         seed = settings.random_state
         families = settings.features
         data = data.using(families)
-        make_planes = None if families == DEPTH_ONLY else TrainingPlanes(families, backend.name)
 
         def read(scratch: Path | None) -> FrameStore:
             readers = threads or usable_cores()
@@ -117,15 +117,13 @@ class TrainingSet:
                 readers = reading_threads(resources.memory, shape, len(plane_names(families)), readers)
             augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
             with stage("Reading frames", len(data), progress) as advance:
-                return read_store(data, resolution_m, readers, advance, augmenter, scratch, make_planes)
+                return read_store(data, resolution_m, readers, advance, augmenter, scratch, families)
 
-        is_ready = (
-            data.store
-            and not augment
-            and (data.store.resolution_m, data.store.families) == (resolution_m, families)
-        )
-        stamp = resolution_m, augment and (augment, seed), *([families] if make_planes else [])
+        ready = None if augment else data.store
+        is_ready = ready and ready.resolution_m == resolution_m and ready.serves(families)
+        stamp = resolution_m, augment and (augment, seed), channels_of(families), needs_depth(families)
         store = resources.frames(data, not is_ready, stamp, read)
+        store = replace(store, families=families, made_planes={})
         if not store.class_counts.any():
             raise nothing_labelled(data, "learn")
         if renumbering := store.classes.describe_renumbering():
@@ -227,11 +225,11 @@ class TrainingSet:
         planned = plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
         if planned.summary and not quietly:
             _log.info(planned.summary)
-        store = self.store
+        scratch = None if self.resources.memory is None else self.resources.scratch
+        frames = training_frames(self.store, plane_names(self.scales.families), scratch)
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
-        frame_bytes = store.planes.nbytes + store.labels.nbytes
-        self.backend.plan_memory(held_bytes, frame_bytes, self.resources.memory, planned.batch_bytes)
-        return self.backend.put_frames(Frames(store.frames, store.planes, store.labels, store.n_planes))
+        self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
+        return self.backend.put_frames(frames)
 
     def find_leaves(self, frames: DeviceFrames, samples: Samples, tree: Trees) -> Array:
         """The leaf of one tree that each sample reaches, on the host."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from gpuforest.backends import select_backend
-from gpuforest.backends.samples import DeviceFrames, Targets
+from gpuforest.backends.frames import DeviceFrames
+from gpuforest.backends.samples import Targets
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.data.store.file import open_store

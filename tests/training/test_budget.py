@@ -8,9 +8,9 @@ import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.frames import Chunk
+from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import FEATURE, FRAME, NODE, Tree
 from gpuforest.backends.reference.probing import frame_pixels
-from gpuforest.backends.samples import Frames
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.features.matrix import frame_responses, response_matrix
 from gpuforest.models.registry import CLASSIFIERS, estimator_class
@@ -136,18 +136,18 @@ def test_offsets_past_32_bits(backend, tmp_path):
     """A frame that starts 2³² + 5 values into a sparse file answers as it does on its own."""
     depth, start = draw_shapes(1)[0][0], 2**32 + 5
     near, pixels = frame_pixels(depth, *np.nonzero(depth), 30_000)
-    values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=start + len(near.planes)).view(np.ndarray)
-    values[start:] = near.planes
+    values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=start + len(near.depth)).view(np.ndarray)
+    values[start:] = near.depth
     pixels["frame"] = 1
     records = np.array([(0, 0, 0), (start, 80, 60)], FRAME)
     if isinstance(backend, CudaBackend):  # `put_frames` would upload all 8 GB
         if backend.driver.free_bytes() < 1.01 * values.nbytes:
             pytest.skip("the card is too small to hold such an offset")
         on_card = backend.xp.empty(values.shape, values.dtype)
-        on_card[start:] = backend.put(near.planes)
+        on_card[start:] = backend.put(near.depth)
         far = [Chunk(backend.put(records), 0, 2, on_card, 1)]
     else:
-        far = backend.put_frames(Frames(records, values, near.labels))
+        far = backend.put_frames(Frames(records, values, near.labels, np.zeros((2, 2)), near.cameras[[0, 0]]))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]
     expected = frame_responses(open_backend("numpy"), depth, *np.nonzero(depth), 30_000, pool)
     assert np.array_equal(response_matrix(backend, far, backend.put(pixels), pool), expected)

@@ -14,13 +14,14 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scattered, walk
 from gpuforest.backends.cpu.bodies import CpuBodies
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
-from gpuforest.backends.cpu.images import CpuImages
+from gpuforest.backends.cpu.images import CpuImages, fit_stored_frame
 from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
+from gpuforest.backends.frames import Frames, HostFrames, fill_maps, with_empty_maps
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
-from gpuforest.backends.samples import Draw, Frames, Samples
+from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.core.parallel import Item, Result, usable_cores
@@ -63,10 +64,18 @@ class CpuBackend(Backend):
         """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
         self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 3, _LARGEST_BATCH)), batch_room)
 
-    def draw_samples(self, frames: Frames, draw: Draw) -> Samples:
+    def put_frames(self, frames: Frames) -> HostFrames:
+        if self.name not in frames.made:
+            made = with_empty_maps(frames)
+            work = partial(fill_maps, frames, made, CpuBackend(1), fit_stored_frame)
+            self._threads.run(work, self._threads.item_edges(frames.maps["offset"], frames.n_map_values))
+            frames.made[self.name] = made
+        return frames.made[self.name]
+
+    def draw_samples(self, frames: HostFrames, draw: Draw) -> Samples:
         count = draw.n_samples
         out = np.empty(count, PIXEL), np.empty(count, np.uint8), np.empty(count, np.int32)
-        stored = frames.records, frames.planes, frames.labels, frames.n_planes
+        stored = frames.records, frames.depth, frames.labels
         quotas = draw.available, draw.wanted, draw.places
         drawing = np.uint64(draw.key), *quotas, draw.spans, draw.weights, draw.class_of
 
@@ -121,27 +130,20 @@ class CpuBackend(Backend):
     def splitter(self, search: Search) -> Splitter:
         return CpuSplitter(search, self._threads, self.batch_bytes)
 
-    def respond(self, frames: Frames, pixels: Array, features: Array) -> Array:
+    def respond(self, frames: HostFrames, pixels: Array, features: Array) -> Array:
         out = np.empty((len(pixels), len(features)), np.int16)
 
         def work(start: int, stop: int) -> None:
             listed = np.zeros((stop - start, 3), np.int32)
             listed[:, :2] = np.arange(start, stop)[:, None]
-            responses.respond(frames.records, frames.planes, frames.n_planes, pixels, listed, features, out)
+            responses.respond(frames, pixels, listed, features, out)
 
         self._threads.run(work, self._threads.one_each(len(pixels), out.size // 4))
         return out
 
-    def find_leaves(self, frames: Frames, pixels: Array, tree: Tree) -> Array:
+    def find_leaves(self, frames: HostFrames, pixels: Array, tree: Tree) -> Array:
         leaves = np.empty(len(pixels), np.int32)
-        arrays = (
-            frames.records,
-            frames.planes,
-            frames.n_planes,
-            pixels.view(np.int32),
-            tree.nodes.view(np.int32),
-            leaves,
-        )
+        arrays = frames, pixels.view(np.int32), tree.nodes.view(np.int32), leaves
 
         def work(start: int, stop: int) -> None:
             scattered.find_leaves(*arrays, scattered.new_scratch(), start, stop)

@@ -57,7 +57,7 @@ def _end_of_equals(labels: Array, start: int, stop: int) -> int:
 @kernel
 def draw_samples(frames: Any, draw: Any, samples: Any, scratch: Array, start: int, stop: int) -> None:
     """For frames `start` to `stop`. The tuples hold the arrays of Frames, Draw and Samples, in order."""
-    records, planes, stored, n_planes = frames
+    records, depth, stored = frames
     key, available, wanted, places, spans, frame_weights, class_of = draw
     pixels, labels, weights = samples
     n_seen = scratch[0]
@@ -83,7 +83,7 @@ def draw_samples(frames: Any, draw: Any, samples: Any, scratch: Array, start: in
                     pixel = pixels[place]
                     pixel.frame = number
                     pixel.y, pixel.x = divmod(np.uint32(found - frame.offset), np.uint32(frame.width + 1))
-                    pixel.depth = planes[found + frame.offset * (n_planes - 1)]
+                    pixel.depth = depth[found]
                     pixel.radius = min((spans[number] + pixel.depth // 2) // pixel.depth, MAX_RADIUS_PX)
                     labels[place] = label
                     weights[place] = frame_weights[number]

@@ -11,6 +11,7 @@ from gpuforest.backends.cpu import boxes, refinement, scene, shape
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
+from gpuforest.backends.frames import Frames
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import N_PASSES, Refinement
@@ -19,6 +20,44 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
 
 _CHEAP_PIXELS = 8  # take about as long as one row of training does, by which `Threads` judges work
+_ONE_THREAD = Threads(1)
+
+
+def _fit_shape(
+    box: Array, corner: tuple[int, int], size: tuple[int, int], optics: Optics, found: Array, threads: Threads
+) -> Array:
+    """The cells that a box of depth touches, at a (left, top) in a frame of a (width, height).
+
+    The frame's scene is written into `found`.
+    """
+    side = optics.cell
+    column, left = divmod(corner[0], side)
+    row, top = divmod(corner[1], side)
+    n_rows = -(-(top + box.shape[0]) // side)
+    pitch = -(-(left + box.shape[1]) // side) + LANES
+    cells = np.zeros((N_FIELDS, n_rows, pitch), np.float32)
+    inverse = np.zeros((n_rows + 2 * shape.MARGIN, pitch + 2 * shape.MARGIN), np.float32)
+    box = box.view()
+    box.setflags(write=False)  # as a store's file is, or Numba would compile for both kinds
+    shape.average_cells(box, left, top, side, cells, inverse, np.zeros((2, pitch * side), np.int32))
+    place = tuple(optics), (column, row)
+    edges = threads.even_edges(n_rows, box.shape[1] * side // _CHEAP_PIXELS + 1)
+    threads.run(partial(shape.fit_cells, cells, inverse, *place), edges)
+    whole = -(-size[0] // side), -(-size[1] // side)
+    scratch = np.zeros(scene.LATTICE_SHAPE, np.float32), np.empty(n_rows * pitch, np.int32)
+    scene.find_scene(cells, *place, whole, *scratch, found)
+    return cells
+
+
+def fit_stored_frame(frames: Frames, number: int, maps: Array, found: Array) -> None:
+    """A `FitShape`."""
+    focal_px, width, height = frames.cameras[number].item()
+    left, top = frames.corners[number].tolist()
+    optics = Optics.of(height, width, focal_px)
+    cells = _fit_shape(frames.box(number), (left, top), (width, height), optics, found, _ONE_THREAD)
+    padded = np.empty((len(maps), *cells.shape[1:]), np.uint16)
+    shape.write_cell_planes(cells, found, padded)
+    maps[:] = padded[..., :-LANES]
 
 
 class CpuImages(Images):
@@ -34,22 +73,15 @@ class CpuImages(Images):
             self._fill_frame(frame, optics, slots, own)
 
     def _fill_frame(self, depth: Array, optics: Optics, slots: Array, planes: Array) -> None:
-        width = depth.shape[1]
-        n_rows, n_columns = (-(-size // optics.cell) for size in depth.shape)
-        cells = np.zeros((N_FIELDS, n_rows, n_columns + LANES), np.float32)
-        inverse = np.zeros((n_rows + 2 * shape.MARGIN, n_columns + 2 * shape.MARGIN + LANES), np.float32)
+        height, width = depth.shape
         found = np.empty(N_SCENE_FIELDS, np.float32)
-        camera = tuple(optics)
+        cells = _fit_shape(depth, (0, 0), (width, height), optics, found, self._threads)
 
         def write(top: int, bottom: int) -> None:
             scratch = np.zeros((N_FIELDS + 3, width), np.float32)
-            shape.write_planes(depth, cells, found, camera, slots, planes, scratch, top, bottom)
+            shape.write_planes(depth, cells, found, tuple(optics), slots, planes, scratch, top, bottom)
 
-        shape.average_cells(depth, optics.cell, cells, inverse, np.empty((2, width), np.int32), 0, n_rows)
-        self._by_rows(partial(shape.fit_cells, cells, inverse, camera), n_rows, width * optics.cell)
-        lattice = np.empty(scene.LATTICE_SHAPE, np.float32)
-        scene.find_scene(cells, camera, lattice, np.empty(n_rows * n_columns, np.int32), found)
-        self._by_rows(write, n_rows, width * optics.cell)
+        self._by_rows(write, cells.shape[1], width * optics.cell)
 
     def fill_appearance_planes(
         self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array

@@ -3,16 +3,24 @@
 Samples are numbered in frame order. Each thread takes a range of them, and so reads only its own frames.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.probing import needs_second_probe, pair, response, view_of
+from gpuforest.backends.cpu.probing import (
+    LINE,
+    lines_of,
+    needs_second_probe,
+    pair,
+    read_ahead,
+    stored_response,
+)
 from gpuforest.backends.cpu.shuffles import load_features, prefetch
 from gpuforest.backends.cpu.vectors import lanes_of, maximum, minimum, store
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import MAX_RESPONSE
 
-LINE = 32  # 16-bit values in a cache line
 _ROWS_AHEAD = 8
 
 
@@ -74,9 +82,7 @@ def list_by_frame(
 
 @kernel
 def respond(
-    frames: Array,
-    planes: Array,
-    n_planes: int,
+    frames: Any,
     pixels: Array,
     listed: Array,
     features: Array,
@@ -91,16 +97,12 @@ def respond(
         stop = start + 1
         while stop <= last and pixels[np.uint32(listed[np.uint64(stop), 0])].frame <= number:
             stop += 1
-        ahead = pace = 0
-        if stop <= last:
-            frame = frames[pixels[listed[stop, 0]].frame]
-            ahead = frame.offset * n_planes
-            pace = (frame.width + 1) * frame.height * n_planes // (LINE * (stop - start)) + 1
-            pace *= pace <= width  # too few probes would read too little of it
+        following = pixels[listed[min(stop, last), 0]].frame
+        n_depth_lines, n_map_lines = lines_of(frames, following)
+        pace = (n_depth_lines + n_map_lines) // (stop - start) + 1
+        pace *= stop <= last and pace <= width  # too few probes would read too little of it
         for at in range(start, stop):
-            for _ in range(pace):
-                prefetch(planes, ahead)
-                ahead += LINE
+            read_ahead(frames, following, n_depth_lines, (at - start) * pace, (at - start + 1) * pace)
             later = listed[np.uint64(min(at + _ROWS_AHEAD, last))]
             for column in range(0, width, LINE):
                 prefetch(responses, later[1] * width + column)
@@ -108,13 +110,15 @@ def respond(
             row = listed[np.uint64(at), 1]
             first = listed[np.uint64(at), 2]
             pixel = pixels[np.uint32(sample)]
-            view = view_of(frames[np.uint32(pixel.frame)], n_planes)
             xy = pair(pixel.x, pixel.y)
             radius4 = pair(4 * pixel.radius, 4 * pixel.radius)
             centre = lanes_of(pixel.depth, np.int32)
             for column in range(0, width, LANES):
                 u, v = load_features(features, first + column)
-                difference = response(planes, view, xy, radius4, centre, u, v, needs_second_probe(view, u, v))
+                probes_v = needs_second_probe(frames.n_planes > 1, u, v)
+                difference = stored_response(
+                    frames, np.uint32(pixel.frame), xy, radius4, centre, u, v, probes_v
+                )
                 store(
                     responses,
                     row * width + column,

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.probing import response, view_of
-from gpuforest.backends.cpu.responses import LINE
-from gpuforest.backends.cpu.shuffles import compress, gather_nodes, gather_words, prefetch
+from gpuforest.backends.cpu.probing import lines_of, read_ahead, stored_response
+from gpuforest.backends.cpu.shuffles import compress, gather_nodes, gather_words
 from gpuforest.backends.cpu.vectors import (
     count_bits,
     lane_numbers,
@@ -53,13 +52,13 @@ def _load_pixels(words: Array, start: int, numbers: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _decide(view: Any, planes: Array, xy: Any, radius4: Any, nodes: Array, numbers: Array, at: int) -> Any:
+def _decide(frames: Any, frame: int, xy: Any, radius4: Any, nodes: Array, numbers: Array, at: int) -> Any:
     """Which lanes go right, and their nodes' children.
 
     Thresholds lie strictly inside int16, so the response need not be saturated first.
     """
     u, v, threshold, child = gather_nodes(nodes, numbers, at)
-    return response(planes, view, xy, radius4, xy, u, v, True) > threshold, child
+    return stored_response(frames, frame, xy, radius4, xy, u, v, True) > threshold, child
 
 
 @inlined
@@ -85,9 +84,7 @@ def _list_marked(node_of: Array, start: int, stop: int, pixels: Array, numbers: 
 
 @kernel
 def mark_sides(
-    frames: Array,
-    planes: Array,
-    n_planes: int,
+    frames: Any,
     words: Array,
     node_of: Array,
     splits: Array,
@@ -100,21 +97,22 @@ def mark_sides(
     pixels = scratch[0]
     numbers = scratch[1]
     while start < stop:
-        view = view_of(frames[words[3 * start]], n_planes)
+        frame = np.uint32(words[3 * start])
         end = _end_of_frame(words, start, stop)
-        following = frames[words[3 * min(end, stop - 1)]]
-        ahead = following.offset * n_planes
-        pace = (following.width + 1) * following.height * n_planes // (LINE * (end - start)) + 1
+        following = words[3 * min(end, stop - 1)]
+        n_depth_lines, n_map_lines = lines_of(frames, following)
+        pace = (n_depth_lines + n_map_lines) // (end - start) + 1
+        ahead = 0
         for first in range(start, end, _BATCH):
             size = min(_BATCH, end - first)
             count = _list_marked(node_of, first, first + size, pixels, numbers)
             n_lines = LANES * pace * size // max(count, 1)
+            n_lines *= n_lines <= LANES * _MOST_LINES_A_PIXEL
             for at in range(0, count, LANES):
-                for _ in range(n_lines if n_lines <= LANES * _MOST_LINES_A_PIXEL else 0):
-                    prefetch(planes, ahead)
-                    ahead += LINE
+                read_ahead(frames, following, n_depth_lines, ahead, ahead + n_lines)
+                ahead += n_lines
                 xy, radius4 = _load_pixels(words, first, load(pixels, at))
-                is_right = mask_bits(_decide(view, planes, xy, radius4, splits, numbers, at)[0])
+                is_right = mask_bits(_decide(frames, frame, xy, radius4, splits, numbers, at)[0])
                 for lane in range(min(LANES, count - at)):
                     sides[np.uint64(first + pixels[np.uint64(at + lane)])] = is_right >> lane & 1
         start = end
@@ -122,9 +120,7 @@ def mark_sides(
 
 @kernel
 def find_leaves(
-    frames: Array,
-    planes: Array,
-    n_planes: int,
+    frames: Any,
     words: Array,
     nodes: Array,
     leaves: Array,
@@ -137,7 +133,7 @@ def find_leaves(
     numbers = scratch[2]
     while start < stop:
         count = _end_of_frame(words, start, min(start + _BATCH, stop)) - start
-        view = view_of(frames[words[3 * start]], n_planes)
+        frame = np.uint32(words[3 * start])
         for at in range(0, count, LANES):
             xy, radius4 = _load_pixels(words, start, minimum(lane_numbers() + at, count - 1))
             store(xys, at, xy)
@@ -150,7 +146,7 @@ def find_leaves(
                 if going >> vector & 1:
                     at = vector * LANES
                     is_right, child = _decide(
-                        view, planes, load(xys, at), load(radii, at), nodes, numbers, at
+                        frames, frame, load(xys, at), load(radii, at), nodes, numbers, at
                     )
                     store(
                         numbers, at, where(child != 0, where(is_right, child + 1, child), load(numbers, at))

@@ -20,19 +20,22 @@ _ZERO = np.float32(0)
 
 
 @inlined
-def _fill_lattice(cells: Array, optics: Any, lattice: Array) -> None:
+def _fill_lattice(cells: Array, optics: Any, origin: Any, whole: Any, lattice: Array) -> None:
     side, pixel_angle, centre_x, centre_y = optics
     for k in range(lattice.shape[1]):
-        row = (2 * (k // LATTICE_COLUMNS) + 1) * cells.shape[1] // (2 * LATTICE_ROWS)
-        column = (2 * (k % LATTICE_COLUMNS) + 1) * (cells.shape[2] - LANES) // (2 * LATTICE_COLUMNS)
-        depth = cells[DEPTH, row, column]
-        lattice[_X, k] = ray(column, side, centre_x, pixel_angle) * depth
-        lattice[_Y, k] = ray(row, side, centre_y, pixel_angle) * depth
-        lattice[_Z, k] = depth
-        for i in range(4):
-            lattice[_NX + i, k] = cells[NORMAL_X + i, row, column]
-        lattice[_COLUMN, k] = column
-        lattice[_ROW, k] = row
+        row = (2 * (k // LATTICE_COLUMNS) + 1) * whole[1] // (2 * LATTICE_ROWS)
+        column = (2 * (k % LATTICE_COLUMNS) + 1) * whole[0] // (2 * LATTICE_COLUMNS)
+        down = row - origin[1]
+        across = column - origin[0]
+        if 0 <= down < cells.shape[1] and 0 <= across < cells.shape[2] - LANES:
+            depth = cells[DEPTH, down, across]
+            lattice[_X, k] = ray(column, side, centre_x, pixel_angle) * depth
+            lattice[_Y, k] = ray(row, side, centre_y, pixel_angle) * depth
+            lattice[_Z, k] = depth
+            for i in range(4):
+                lattice[_NX + i, k] = cells[NORMAL_X + i, down, across]
+            lattice[_COLUMN, k] = column
+            lattice[_ROW, k] = row
 
 
 @inlined
@@ -127,19 +130,18 @@ def _up_direction(lattice: Array, largest: Any) -> Any:
 
 
 @inlined
-def _floor(cells: Array, optics: Any, up: Any, heights: Array) -> int:
+def _floor(cells: Array, optics: Any, origin: Any, up: Any, heights: Array) -> int:
     """The height that one cell in FLOOR_SHARE lies below, found a bit at a time."""
     side, pixel_angle, centre_x, centre_y = optics
     limit = 1 << shape.HEIGHT_BITS - 1
     count = 0
     for row in range(cells.shape[1]):
-        ray_y = ray(row, side, centre_y, pixel_angle)
+        ray_y = ray(origin[1] + row, side, centre_y, pixel_angle)
         for column in range(cells.shape[2] - LANES):
             z = cells[DEPTH, row, column]
             if z:
-                height = (
-                    up[0] * (ray(column, side, centre_x, pixel_angle) * z) + up[1] * (ray_y * z) + up[2] * z
-                )
+                ray_x = ray(origin[0] + column, side, centre_x, pixel_angle)
+                height = up[0] * (ray_x * z) + up[1] * (ray_y * z) + up[2] * z
                 heights[count] = min(max(np.rint(height), -limit), limit - 1)
                 count += 1
     floor = -limit
@@ -154,13 +156,18 @@ def _floor(cells: Array, optics: Any, up: Any, heights: Array) -> int:
 
 
 @kernel
-def find_scene(cells: Array, optics: Any, lattice: Array, heights: Array, scene: Array) -> None:
-    """`lattice` and `heights`, an int32 for each cell, are scratch space."""
-    _fill_lattice(cells, optics, lattice)
+def find_scene(
+    cells: Array, optics: Any, origin: Any, whole: Any, lattice: Array, heights: Array, scene: Array
+) -> None:
+    """`whole` is the columns and rows of all the frame's cells.
+
+    `lattice`, of zeros, and `heights`, an int32 for each cell, are scratch space.
+    """
+    _fill_lattice(cells, optics, origin, whole, lattice)
     largest = _largest_plane(lattice, optics)
     up = _up_direction(lattice, largest)
     for i in range(4):
         scene[i] = largest[i]
     for i in range(3):
         scene[4 + i] = up[i]
-    scene[7] = -_floor(cells, optics, up, heights)
+    scene[7] = -_floor(cells, optics, origin, up, heights)

@@ -1,7 +1,8 @@
 """The kernels of the shape planes, which `reference/shape.py` explains. Each takes one frame.
 
 `optics` is an Optics as a plain tuple. `cells` is (N_FIELDS, rows, columns + LANES) float32, and `inverse`
-the cells' inverse depths inside a margin of zeros, so that whole vectors can be read and written.
+the cells' inverse depths inside a margin of zeros, so that whole vectors can be read and written. They may be
+for only the part of a frame that has readings, whose first cell is at the (column, row) `origin`.
 """
 
 from typing import Any
@@ -10,7 +11,18 @@ import numpy as np
 
 from gpuforest.backends import shape
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.vectors import lane_numbers, lanes_of, load, mask_bits, square_root, store, where
+from gpuforest.backends.cpu.probing import in_plane
+from gpuforest.backends.cpu.shuffles import gather_words
+from gpuforest.backends.cpu.vectors import (
+    lane_numbers,
+    lanes_of,
+    load,
+    mask_bits,
+    maximum,
+    square_root,
+    store,
+    where,
+)
 from gpuforest.backends.layout import PLANE_ZERO
 from gpuforest.backends.shape import DEPTH, FINE_X, FINE_Y, NORMAL_X, NORMAL_Y, NORMAL_Z, OFFSET, TAPS
 from gpuforest.core.arrays import Array
@@ -44,31 +56,41 @@ def slopes(sums: Any, ridge: Any) -> tuple[Any, Any, Any]:
 
 @kernel
 def average_cells(
-    depth: Array, side: int, cells: Array, inverse: Array, sums: Array, top: int, bottom: int
+    depth: Array, left: int, top: int, side: int, cells: Array, inverse: Array, sums: Array
 ) -> None:
-    """For rows of cells. `sums` is scratch space for the total and the count of each column of pixels."""
+    """`depth` begins `left` and `top` pixels into the first cell.
+
+    `sums` is scratch space for the total and the count of each column of pixels that the cells cover.
+    """
     height, width = depth.shape
+    _, n_rows, pitch = cells.shape
     totals, counts = sums[0], sums[1]
-    for row in range(top, bottom):
+    own_totals, own_counts = totals[left:], counts[left:]
+    for row in range(n_rows):
         for x in range(width):
-            totals[x] = counts[x] = 0
-        for y in range(row * side, min((row + 1) * side, height)):
+            own_totals[x] = own_counts[x] = 0
+        for y in range(max(row * side - top, 0), min((row + 1) * side - top, height)):
             line = depth[y]
             for x in range(width):
                 is_reading = np.int32((line[x] != 0) & (line[x] != FAR))
-                totals[x] += is_reading * np.int32(line[x])
-                counts[x] += is_reading
-        for column in range(cells.shape[2] - LANES):
-            total = count = 0
-            for x in range(column * side, min((column + 1) * side, width)):
-                total += totals[np.uint64(x)]
-                count += counts[np.uint64(x)]
-            cells[DEPTH, row, column] = np.float32(total) / np.float32(max(count, 1))
-            inverse[row + MARGIN, column + MARGIN] = np.float32(count) / np.float32(max(total, 1))
+                own_totals[x] += is_reading * np.int32(line[x])
+                own_counts[x] += is_reading
+        for column in range(0, pitch - LANES, LANES):
+            starts = (lane_numbers() + column) * side
+            total = count = lanes_of(0, np.int32)
+            for x in range(side):
+                total += gather_words(totals, x, starts)
+                count += gather_words(counts, x, starts)
+            mean = lanes_of(total, np.float32) / lanes_of(maximum(count, 1), np.float32)
+            store(cells, (DEPTH * n_rows + row) * pitch + column, mean)
+            at = (row + MARGIN) * inverse.shape[1] + column + MARGIN
+            store(inverse, at, lanes_of(count, np.float32) / lanes_of(maximum(total, 1), np.float32))
 
 
 @inlined
-def _tangent_planes(inverse: Array, depth: Any, row: int, column: int, optics: Any, spacing: int) -> Any:
+def _tangent_planes(
+    inverse: Array, depth: Any, row: int, column: int, optics: Any, origin: Any, spacing: int
+) -> Any:
     """Of a vector of cells."""
     side, pixel_angle, centre_x, centre_y = optics
     tap_angle = np.float32(spacing * side) * pixel_angle
@@ -98,15 +120,15 @@ def _tangent_planes(inverse: Array, depth: Any, row: int, column: int, optics: A
     )
     across = across / tap_angle
     down = down / tap_angle
-    left = lanes_of((lane_numbers() + column) * side, np.float32)
+    left = lanes_of((lane_numbers() + (origin[0] + column)) * side, np.float32)
     ray_x = (left + np.float32((side - 1) / 2) - centre_x) * pixel_angle
-    forward = level + one - across * ray_x - down * ray(row, side, centre_y, pixel_angle)
+    forward = level + one - across * ray_x - down * ray(origin[1] + row, side, centre_y, pixel_angle)
     length = square_root(across * across + down * down + forward * forward)
     return (zero - across) / length, (zero - down) / length, (zero - forward) / length, depth / length
 
 
 @kernel
-def fit_cells(cells: Array, inverse: Array, optics: Any, top: int, bottom: int) -> None:
+def fit_cells(cells: Array, inverse: Array, optics: Any, origin: Any, top: int, bottom: int) -> None:
     _, n_rows, pitch = cells.shape
     field = n_rows * pitch
     for row in range(top, bottom):
@@ -114,14 +136,32 @@ def fit_cells(cells: Array, inverse: Array, optics: Any, top: int, bottom: int) 
             at = row * pitch + column
             depth = load(cells, DEPTH * field + at)
             if mask_bits(depth > _ZERO):
-                fine = _tangent_planes(inverse, depth, row, column, optics, 1)
-                wide = _tangent_planes(inverse, depth, row, column, optics, shape.WIDE_SPACING)
+                fine = _tangent_planes(inverse, depth, row, column, optics, origin, 1)
+                wide = _tangent_planes(inverse, depth, row, column, optics, origin, shape.WIDE_SPACING)
                 store(cells, FINE_X * field + at, fine[0])
                 store(cells, FINE_Y * field + at, fine[1])
                 store(cells, NORMAL_X * field + at, wide[0])
                 store(cells, NORMAL_Y * field + at, wide[1])
                 store(cells, NORMAL_Z * field + at, wide[2])
                 store(cells, OFFSET * field + at, wide[3])
+
+
+@kernel
+def write_cell_planes(cells: Array, scene: Array, maps: Array) -> None:
+    """CELL_PLANES into (planes, rows, columns + LANES) `maps`."""
+    field = cells.shape[1] * cells.shape[2]
+    for row in range(cells.shape[1]):
+        for at in range(row * cells.shape[2], (row + 1) * cells.shape[2] - LANES, LANES):
+            has_reading = load(cells, DEPTH * field + at) > _ZERO
+            cosine = (
+                load(cells, NORMAL_X * field + at) * scene[4]
+                + load(cells, NORMAL_Y * field + at) * scene[5]
+                + load(cells, NORMAL_Z * field + at) * scene[6]
+            )
+            cosines = load(cells, FINE_X * field + at), load(cells, FINE_Y * field + at), cosine
+            for plane in range(len(cosines)):
+                values = in_plane(cosines[plane] * shape.NORMAL_SCALE)
+                store(maps, plane * field + at, where(has_reading, values, FAR))
 
 
 @inlined

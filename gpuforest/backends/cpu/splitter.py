@@ -100,9 +100,7 @@ class CpuSplitter(Splitter):
             responses.count_by_frame(slices, order, start, stop, shift, starts, bounds)
             listed = np.empty((starts[-1], 3), np.int32)
             responses.list_by_frame(slices, order, first_row, start, shift, starts, bounds, listed)
-            responses.respond(
-                frames.records, frames.planes, frames.n_planes, pixels, listed, job.features, out
-            )
+            responses.respond(frames, pixels, listed, job.features, out)
 
         self._threads.run(work, self._threads.one_each(len(pixels), out.size // 4))
         return out
@@ -204,7 +202,7 @@ class CpuSplitter(Splitter):
         def work(start: int, stop: int) -> None:
             children.note_nodes(_arrays(level), splits.gains, node_of, start, stop)
             arrays = pixels, node_of, splits.nodes.view(np.int32), scattered.new_scratch(), sides
-            scattered.mark_sides(frames.records, frames.planes, frames.n_planes, *arrays, start, stop)
+            scattered.mark_sides(frames, *arrays, start, stop)
 
         self._threads.run(work, self._threads.one_each(len(sides), len(level.order)))
         return sides

@@ -59,7 +59,7 @@ def _unpack(word: Any) -> tuple[Any, Any]:
 @inlined
 def _view(frame: Array) -> Any:
     n_planes, n_rows, pitch = frame.shape
-    return np.int64(0), pitch - 1, n_rows - 2, n_rows * pitch * (n_planes > 1)
+    return pitch - 1, n_rows - 2, n_rows * pitch * (n_planes > 1)
 
 
 @inlined
@@ -69,7 +69,7 @@ def _split_group(frame: Array, node: Array, xys: Array, words: Array, start: int
     u = lanes_of(node[0], np.int32)
     v = lanes_of(node[1], np.int32)
     threshold = node[2]
-    probes_v = needs_second_probe(view, u, v)
+    probes_v = needs_second_probe(len(frame) > 1, u, v)
     end = start + size
     left, right = start, end + LANES
     for at in range(start, end, LANES):

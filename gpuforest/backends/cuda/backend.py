@@ -16,9 +16,10 @@ from gpuforest.backends.cuda.images import CudaImages
 from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.cuda.splitter import CudaSplitter
+from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree
 from gpuforest.backends.levels import Search, Splitter
-from gpuforest.backends.samples import Draw, Frames, Samples
+from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.errors import DeviceError
 

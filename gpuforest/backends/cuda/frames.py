@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.backends.cuda.launching import Launcher
-from gpuforest.backends.samples import Frames
+from gpuforest.backends.frames import Frames
 from gpuforest.core.arrays import DeviceArray
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 
 from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import Frames, HostFrames, fill_maps, with_empty_maps
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
-from gpuforest.backends.reference import boosting, labelling, probing, sampling
+from gpuforest.backends.reference import boosting, labelling, probing, sampling, shape
 from gpuforest.backends.reference.bodies import ReferenceBodies
 from gpuforest.backends.reference.images import ReferenceImages
 from gpuforest.backends.reference.splitter import ReferenceSplitter
-from gpuforest.backends.samples import Draw, Frames, Samples
+from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import below, derive
 from gpuforest.core.limits import NO_LABEL
@@ -22,7 +23,14 @@ class ReferenceBackend(Backend):
     bodies = ReferenceBodies()
     batch_bytes = 4 << 20  # NumPy's temporaries take many times this
 
-    def draw_samples(self, frames: Frames, draw: Draw) -> Samples:
+    def put_frames(self, frames: Frames) -> HostFrames:
+        if self.name not in frames.made:
+            made = with_empty_maps(frames)
+            fill_maps(frames, made, self, shape.fit_stored_frame, 0, len(frames.records))
+            frames.made[self.name] = made
+        return frames.made[self.name]
+
+    def draw_samples(self, frames: HostFrames, draw: Draw) -> Samples:
         return sampling.draw_samples(frames, draw)
 
     def draw_below(self, key: int, count: int, limit: int) -> Array:
@@ -39,10 +47,10 @@ class ReferenceBackend(Backend):
     def splitter(self, search: Search) -> Splitter:
         return ReferenceSplitter(search, self.batch_bytes // 2)
 
-    def respond(self, frames: Frames, pixels: Array, features: Array) -> Array:
+    def respond(self, frames: HostFrames, pixels: Array, features: Array) -> Array:
         return probing.response(frames, pixels[:, None], features)
 
-    def find_leaves(self, frames: Frames, pixels: Array, tree: Tree) -> Array:
+    def find_leaves(self, frames: HostFrames, pixels: Array, tree: Tree) -> Array:
         return probing.find_leaves(frames, pixels, tree.nodes)
 
     def sum_gradients(self, samples: Samples, scores: Array, leaves: Array, n_nodes: int) -> Array:
@@ -64,7 +72,8 @@ class ReferenceBackend(Backend):
         for i, planes in enumerate(grid.stack):
             y, x = np.nonzero(grid.chosen[i])
             votes = np.zeros((len(x), forest.n_outputs), np.int32)
-            frames, pixels = probing.frame_pixels(planes, *probing.chosen_pixels(grid, i), span)
+            frame, pixels = probing.frame_pixels(planes, *probing.chosen_pixels(grid, i), span)
+            frames = self.put_frames(frame)
             for root in forest.roots:
                 leaves = probing.find_leaves(frames, pixels, forest.nodes, root)
                 votes += forest.values[leaves, : forest.n_outputs]

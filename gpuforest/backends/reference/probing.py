@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from gpuforest.backends.frames import Frames, HostFrames
 from gpuforest.backends.layout import (
+    CAMERA,
     FRAME,
     IS_VALUE,
     OFFSET_BITS,
@@ -13,12 +15,13 @@ from gpuforest.backends.layout import (
     probe_radius,
     sources_of,
 )
-from gpuforest.backends.samples import Frames
+from gpuforest.backends.reference.shape import heights
+from gpuforest.backends.shape import CELL_PLANES, FIRST_CELL_PLANE, Optics
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, MAX_RESPONSE
 
 
-def probe(frames: Frames, pixels: Array, plane: Array, offset_x: Array, offset_y: Array) -> Array:
+def probe(frames: HostFrames, pixels: Array, plane: Array, offset_x: Array, offset_y: Array) -> Array:
     """A plane's value at an offset from each pixel, rounded half up to a whole pixel. Arguments broadcast."""
     frame = frames.records[pixels["frame"]]
     radius = pixels["radius"].astype(np.int32)
@@ -26,12 +29,46 @@ def probe(frames: Frames, pixels: Array, plane: Array, offset_x: Array, offset_y
     x = pixels["x"] + ((offset_x * radius + half) >> OFFSET_BITS)
     y = pixels["y"] + ((offset_y * radius + half) >> OFFSET_BITS)
     inside = (x >= 0) & (x < frame["width"]) & (y >= 0) & (y < frame["height"])
-    row = plane * (frame["height"] + 1) + y
-    index = frame["offset"] * frames.n_planes + np.where(inside, row * (frame["width"] + 1) + x, 0)
-    return np.where(inside, frames.planes[index], FAR).astype(np.int32)
+    index = frame["offset"] + np.where(inside, y * (frame["width"] + 1) + x, 0)
+    values = np.where(inside, frames.depth[index], FAR).astype(np.int32)
+
+    places = np.broadcast_arrays(pixels["frame"], plane, x, y, values)
+    is_full = plane >= frames.first_full
+    is_cell = ~is_full & (plane >= FIRST_CELL_PLANE)
+    is_height = ~is_full & ~is_cell & (plane > 0)
+    has_reading = values != FAR
+    for is_kind, read in (is_height, _heights), (is_cell, _cell_values), (is_full, _pixel_values):
+        if is_kind.any():
+            chosen = is_kind & has_reading
+            values[chosen] = read(frames, *(each[chosen] for each in places))
+    return values
 
 
-def response(frames: Frames, pixels: Array, features: Array) -> Array:
+def _heights(frames: HostFrames, number: Array, plane: Array, x: Array, y: Array, depth: Array) -> Array:
+    maps = frames.maps[number]
+    optics = Optics(*(maps[name] for name in Optics._fields))
+    return np.choose(
+        plane - 1, heights(frames.scenes[number].T, optics, x + maps["left"], y + maps["top"], depth)
+    )
+
+
+def _cell_values(frames: HostFrames, number: Array, plane: Array, x: Array, y: Array, _: Array) -> Array:
+    maps = frames.maps[number]
+    column = (x + maps["left"] % maps["cell"]) // maps["cell"]
+    row = (y + maps["top"] % maps["cell"]) // maps["cell"]
+    row += (plane - FIRST_CELL_PLANE) * maps["rows"]
+    return frames.values[maps["offset"] + row * maps["columns"] + column]
+
+
+def _pixel_values(frames: HostFrames, number: Array, plane: Array, x: Array, y: Array, _: Array) -> Array:
+    maps = frames.maps[number]
+    frame = frames.records[number]
+    start = maps["offset"] + len(CELL_PLANES) * maps["rows"] * maps["columns"]
+    row = (plane - frames.first_full) * (frame["height"] + 1) + y
+    return frames.values[start + row * (frame["width"] + 1) + x]
+
+
+def response(frames: HostFrames, pixels: Array, features: Array) -> Array:
     """int16 responses of PIXEL records to FEATURE or NODE records. Arguments broadcast."""
     has_planes = frames.n_planes > 1
     sources = sources_of(features) * has_planes
@@ -44,7 +81,7 @@ def response(frames: Frames, pixels: Array, features: Array) -> Array:
     return np.clip(at_u - at_v, -MAX_RESPONSE - 1, MAX_RESPONSE).astype(np.int16)
 
 
-def find_leaves(frames: Frames, pixels: Array, nodes: Array, root: int = 0) -> Array:
+def find_leaves(frames: HostFrames, pixels: Array, nodes: Array, root: int = 0) -> Array:
     """(pixels,) int32 number of the leaf that each reaches from a root."""
     leaves = np.full(len(pixels), root, np.int32)
     moving = np.arange(len(pixels))
@@ -60,13 +97,23 @@ def frame_pixels(planes: Array, y: Array, x: Array, span: int) -> tuple[Frames, 
     `planes` is (P, H, W), or the (H, W) depth alone.
     """
     planes = planes.reshape(-1, *planes.shape[-2:])
-    frame = np.pad(np.where(planes == 0, FAR, planes), ((0, 0), (0, 1), (0, 1)), constant_values=FAR)
+    n_planes, height, width = planes.shape
+    depth = np.pad(np.where(planes[0] == 0, FAR, planes[0]), (0, 1), constant_values=FAR)
     pixels = np.zeros(len(x), PIXEL)
     pixels["x"], pixels["y"] = x, y
-    pixels["depth"] = frame[0, y, x]
+    pixels["depth"] = depth[y, x]
     pixels["radius"] = probe_radius(span, pixels["depth"])
-    records = np.array([(0, planes.shape[2], planes.shape[1])], FRAME)
-    return Frames(records, np.pad(frame.ravel(), (0, 1)), np.empty(0, np.uint8), len(planes)), pixels
+    frames = Frames(
+        records=np.array([(0, width, height)], FRAME),
+        depth=np.pad(depth.ravel(), (0, 1)),
+        labels=np.empty(0, np.uint8),
+        corners=np.zeros((1, 2), np.int32),
+        cameras=np.array([(1, width, height)], CAMERA),
+        n_planes=n_planes,
+        images_of=lambda _: {"planes": np.moveaxis(planes[1:], 0, 2)} if n_planes > 1 else {},
+        full_planes=lambda backend, grid: backend.xp.moveaxis(grid.channels["planes"], 3, 1),
+    )
+    return frames, pixels
 
 
 def chosen_pixels(grid: Grid, i: int) -> tuple[Array, Array]:

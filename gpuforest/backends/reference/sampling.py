@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from gpuforest.backends.frames import HostFrames
 from gpuforest.backends.layout import PIXEL, probe_radius
-from gpuforest.backends.samples import Draw, Frames, Samples
+from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import below, derive
 from gpuforest.core.limits import NO_LABEL
@@ -17,7 +18,7 @@ def _draw_group(places: Array, count: int, key: Array) -> Array:
     return places[low + below(derive(key, stretch), high - low)]
 
 
-def draw_samples(frames: Frames, draw: Draw) -> Samples:
+def draw_samples(frames: HostFrames, draw: Draw) -> Samples:
     pixels = np.empty(draw.n_samples, PIXEL)
     labels = np.empty(draw.n_samples, np.uint8)
     for number in np.flatnonzero(np.diff(draw.places)).tolist():
@@ -33,7 +34,7 @@ def draw_samples(frames: Frames, draw: Draw) -> Samples:
         own = slice(draw.places[number], draw.places[number + 1])
         pixels["frame"][own] = number
         pixels["y"][own], pixels["x"][own] = np.divmod(places, width + 1)
-        pixels["depth"][own] = frames.planes[offset * frames.n_planes + places]
+        pixels["depth"][own] = frames.depth[offset + places]
         pixels["radius"][own] = probe_radius(int(draw.spans[number]), pixels["depth"][own])
         labels[own] = classes[places]
     return Samples(pixels, labels, draw.weights[pixels["frame"]])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends import shape
+from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import PLANE_ZERO
 from gpuforest.backends.shape import Optics
 from gpuforest.core.arrays import Array
@@ -160,6 +161,34 @@ def find_scene(cells: Array, optics: Optics) -> Array:
     return np.array([*largest, *up, -floor], np.float32)
 
 
+def _in_plane(values: Any) -> Array:
+    return np.clip(np.rint(values), -MAX_RESPONSE, MAX_RESPONSE - 1) + PLANE_ZERO
+
+
+def heights(scene: Array, optics: Optics, x: Array, y: Array, depth: Array) -> Array:
+    """HEIGHT_PLANES at pixels of a whole frame. After the first axis of `scene`, arguments broadcast."""
+    points = _points(optics, x, y, 1, depth.astype(np.float32))
+    above_largest = _dot(scene, points) + np.where(scene[3], scene[3], shape.NO_PLANE)
+    return _in_plane([above_largest, _dot(scene[4:], points) + scene[7]])
+
+
+def cell_planes(cells: Array, scene: Array) -> Array:
+    """CELL_PLANES of each cell, with FAR in one that is empty."""
+    cosines = cells[shape.FINE_X], cells[shape.FINE_Y], _dot(scene[4:], cells[shape.NORMAL_X :])
+    return np.where(cells[shape.DEPTH], _in_plane(np.array(cosines) * shape.NORMAL_SCALE), FAR)
+
+
+def fit_stored_frame(frames: Frames, number: int, maps: Array, scene: Array) -> None:
+    """A `FitShape`."""
+    depth = frames.whole_depth(number)
+    optics = Optics.of(*depth.shape, frames.cameras["focal_px"].item(number))
+    cells = fit_cells(depth, optics)
+    scene[:] = find_scene(cells, optics)
+    column, row = frames.corners[number] // optics.cell
+    whole = np.pad(cell_planes(cells, scene), ((0, 0), (0, 1), (0, 1)), constant_values=FAR)
+    maps[:] = whole[:, row : row + maps.shape[1], column : column + maps.shape[2]]
+
+
 def shape_planes(depth: Array, optics: Optics) -> Array:
     """(len(SHAPE_PLANES), H, W) uint16, from one frame."""
     cells = fit_cells(depth, optics)
@@ -167,13 +196,7 @@ def shape_planes(depth: Array, optics: Optics) -> Array:
     y, x = np.indices(depth.shape)
     own = cells[:, y // optics.cell, x // optics.cell]
     points = _points(optics, x, y, 1, depth.astype(np.float32))
-    values = (
-        own[shape.FINE_X] * shape.NORMAL_SCALE,
-        own[shape.FINE_Y] * shape.NORMAL_SCALE,
-        _dot(own[shape.NORMAL_X :], points) + own[shape.OFFSET],
-        _dot(scene, points) + (scene[3] or shape.NO_PLANE),
-        _dot(scene[4:], points) + scene[7],
-        _dot(scene[4:], own[shape.NORMAL_X :]) * shape.NORMAL_SCALE,
-    )
-    planes = np.clip(np.rint(values), -MAX_RESPONSE, MAX_RESPONSE - 1) + PLANE_ZERO
+    relief = _in_plane(_dot(own[shape.NORMAL_X :], points) + own[shape.OFFSET])
+    normal_x, normal_y, up_angle = cell_planes(own, scene)
+    planes = normal_x, normal_y, relief, *heights(scene, optics, x, y, depth), up_angle
     return np.where((depth == 0) | (depth == FAR), FAR, planes).astype(np.uint16)

@@ -9,8 +9,8 @@ from scipy.special import expit, log_expit
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.bodies import DETECTOR_STEPS
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
-from gpuforest.backends.samples import DeviceFrames
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES
 from gpuforest.body.scores import HIT_RADIUS_M
 from gpuforest.body.tracking.annotations import AnnotatedFrame, annotated_frames, require_joints

@@ -1,4 +1,4 @@
-"""A frame store as one file that is mapped, not read: depth, any planes, labels, an index, a footer."""
+"""A frame store as one file that is mapped, not read: depth, any images, labels, an index, a footer."""
 
 import logging
 import mmap
@@ -15,19 +15,21 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
+from gpuforest.backends.layout import CAMERA
 from gpuforest.core import checks, container
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import MALFORMED, Member
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, check_families
+from gpuforest.core.families import DEPTH_ONLY, SHAPE, channels_of, check_families, numbered_planes
 from gpuforest.core.files import write_atomically
-from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_PLANES, MAX_SIDE_PX, NO_LABEL
+from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.masks.classes import Classes, PixelClass
 from gpuforest.data.scans import scans_for
-from gpuforest.data.store.frames import BLOCK_FRAMES, CAMERA, FrameStore, digest, lay_out
+from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
+from gpuforest.data.store.images import StoredImages, StoredPlane, count_words
 
-STORE_VERSION = 2
+STORE_VERSION = 3
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
 _FOOTER = struct.Struct("<Q16s")  # the size of the index
 _LARGEST_INDEX = 16 << 30
@@ -53,13 +55,17 @@ def classes_from_facts(facts: dict[str, Any]) -> Classes:
     return Classes(members, tuple(facts["ignored"]), pairs)
 
 
-def _pixels(store: FrameStore) -> tuple[Array, ...]:
-    return (store.depth, store.planes, store.labels) if store.n_planes > 1 else (store.depth, store.labels)
-
-
 def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
-    added = {"features": DEPTH_ONLY, "n_planes": 1, "images_digest": ""}
+    added = {"features": DEPTH_ONLY, "images_digest": ""}
     return tuple(replace(member, facts=member.facts | added) for member in members)
+
+
+def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    """It has every plane where the images now are."""
+    return tuple(replace(member, facts=member.facts | {"has_planes": True}) for member in members)
+
+
+_UPGRADES = {1: _from_version_1, 2: _from_version_2}
 
 
 def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore:
@@ -67,17 +73,21 @@ def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore
 
     The file is replaced in one step, so a run that has the old one open keeps it.
     """
-    checksum = digest(*_pixels(store))
+    images = {name: each for name, each in store.images.items() if isinstance(each, StoredImages)}
+    assert tuple(images) == channels_of(store.families)
+    pixels = store.depth, *(each.words for each in images.values()), store.labels
+    checksum = digest(*pixels)
     facts: dict[str, Any] = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
-    facts |= {"features": store.families, "n_planes": store.n_planes, "images_digest": store.images_digest}
+    facts |= {"features": store.families, "has_planes": False, "images_digest": store.images_digest}
     names = "corners", "median_depth", "n_valid", "class_counts", "hashes", "origin", "recording"
     arrays = {name: getattr(store, name) for name in names}
     arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
     arrays["cameras"] = store.cameras.view(np.uint8).reshape(len(store), -1)
+    arrays |= {f"forms of {name}": each.forms for name, each in images.items()}
     member = Member("store", facts | classes_to_facts(store.classes), arrays)
     text, tensors = container.pack((member,), STORE_VERSION)
     index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
-    pieces: list[bytes | memoryview] = [_MAGIC, *(each.data for each in _pixels(store))]
+    pieces: list[bytes | memoryview] = [_MAGIC, *(each.data for each in pixels)]
     pieces += index, _FOOTER.pack(len(index), _MAGIC)
     write_atomically(path, pieces, durable=True)
     return replace(store, file=(path.resolve(), checksum))
@@ -88,14 +98,39 @@ def _require(holds: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
+def _images_in(words: Array, member: Member, store: FrameStore) -> dict[str, StoredImages]:
+    images = {}
+    for name in channels_of(store.families):
+        forms = member.array(f"forms of {name}", np.uint8, (len(store), 2))
+        _require(np.isin(forms[:, 0], (1, 3)).all() and np.isin(forms[:, 1], (1, 2)).all(), "an image is odd")
+        length = int(count_words(store.cameras, forms).sum())
+        _require(length <= len(words), "its size is wrong")
+        images[name] = StoredImages(words[:length], forms, store.cameras)
+        words = words[length:]
+    _require(not len(words), "its size is wrong")
+    return images
+
+
+def _planes_in(words: Array, store: FrameStore) -> dict[str, StoredPlane]:
+    """Those that cannot be made again from the depth."""
+    names = numbered_planes(store.families)
+    _require(len(words) == (len(names) > 1) * (len(names) * len(store.labels) + 1), "its size is wrong")
+    return {
+        name: StoredPlane(words, number, len(names), store.frames, store.corners, store.cameras)
+        for number, name in enumerate(names)
+        if number and not name.startswith(f"{SHAPE}/")
+    }
+
+
+def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None, Array]:
+    """The store, its `source_stamp`, and the bytes that its checksum covers."""
     is_whole = len(content) > len(_MAGIC) + _FOOTER.size and content[-len(_MAGIC) :] == _MAGIC
     _require(is_whole, "it is cut short")
     index_bytes, _ = _FOOTER.unpack(content[-_FOOTER.size :])
     _require(index_bytes <= min(len(content), _LARGEST_INDEX), "its index is too large")
     tensors = load(content[-_FOOTER.size - index_bytes : -_FOOTER.size])
     document = tensors.pop("document").tobytes()
-    (member,) = container.unpack(document, lambda: tensors, path, STORE_VERSION, {1: _from_version_1})
+    (member,) = container.unpack(document, lambda: tensors, path, STORE_VERSION, _UPGRADES)
     boxes = member.array("boxes", np.int32, (None, 2))
     classes = classes_from_facts(member.facts)
     count = len(boxes)
@@ -107,11 +142,9 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
     _require((boxes[:, ::-1] <= sides - corners).all() and sides.max() <= MAX_SIDE_PX, "a frame is too large")
     focal_px = cameras["focal_px"]
     _require(((focal_px >= 0.5) & (focal_px <= 1e6)).all(), "a focal length is out of range")
-    n_planes = checks.whole_number("the number of planes", member.facts["n_planes"], 1, MAX_PLANES)
-    n_plane_values = n_planes * n_values + 1 if n_planes > 1 else 0
-    planes_start = len(_MAGIC) + 2 * (n_values + 1)
-    labels_start = planes_start + 2 * n_plane_values
-    _require(len(content) == labels_start + n_values + index_bytes + _FOOTER.size, "its size is wrong")
+    images_start = len(_MAGIC) + 2 * (n_values + 1)
+    labels_start = len(content) - _FOOTER.size - index_bytes - n_values
+    _require(labels_start >= images_start and labels_start % 2 == 0, "its size is wrong")
     depth = np.frombuffer(content, "<u2", n_values + 1, len(_MAGIC))
     store = FrameStore(
         frames,
@@ -127,14 +160,16 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None]:
         checks.length_m("resolution", member.facts["resolution_m"]),
         member.array("origin", np.int64, (count,)),
         member.array("recording", np.int64, (count,)),
-        np.frombuffer(content, "<u2", n_plane_values, planes_start) if n_planes > 1 else depth,
         check_families("features", member.facts["features"]),
-        str(member.facts["images_digest"]),
+        images_digest=str(member.facts["images_digest"]),
         file=(path.resolve(), str(member.facts["checksum"])),
     )
     is_in_order = store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all()
     _require(is_in_order, "its copies are out of order")
-    return store, member.facts["source"]
+    words = np.frombuffer(content, "<u2", (labels_start - images_start) // 2, images_start)
+    images = _planes_in(words, store) if member.facts["has_planes"] else _images_in(words, member, store)
+    pixels = np.frombuffer(content, np.uint8, labels_start + n_values - len(_MAGIC), len(_MAGIC))
+    return replace(store, images=images), member.facts["source"], pixels
 
 
 def _find_fault(store: FrameStore, block: range) -> str | None:
@@ -154,17 +189,13 @@ def _find_fault(store: FrameStore, block: range) -> str | None:
     medians = store.median_depth[place]
     if not ((found.any(axis=1) <= medians) & (medians < FAR)).all():
         return "a median is out of range"
-    for offset, width, height in store.frames[place].tolist() if store.n_planes > 1 else ():
-        size = (width + 1) * (height + 1)
-        if not np.array_equal(store.planes[offset * store.n_planes :][:size], store.depth[offset:][:size]):
-            return "its planes do not begin with its depth"
     return None
 
 
-def _verify(store: FrameStore) -> None:
+def _verify(store: FrameStore, pixels: Array) -> None:
     # One checksum cannot be shared among threads, so it has a thread of its own beside the other checks.
     with ThreadPoolExecutor(1) as pool:
-        checksum = pool.submit(digest, *_pixels(store))
+        checksum = pool.submit(digest, pixels)
         blocks = blocks_of(range(len(store)), BLOCK_FRAMES)
         faults = list(filter(None, map_ahead(partial(_find_fault, store), blocks, None)))
     _require(store.file and checksum.result() == store.file[1], "its checksum does not match")
@@ -190,11 +221,11 @@ def open_store(
             raise InputError(f"{path} is not a frame store, or is damaged; give another name, or delete it")
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     try:
-        store, source = _parse(content, path)
+        store, source, pixels = _parse(content, path)
         if wanted and not wanted(source):
             return None
         if verify:
-            _verify(store)
+            _verify(store, pixels)
     except MALFORMED as error:
         if "upgrade gpuforest" in str(error):
             raise

@@ -1,23 +1,24 @@
 """Training frames in one flat array, each cropped to the box that holds its readings."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.frames import uncrop
 from gpuforest.backends.layout import FRAME
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
-from gpuforest.core.families import DEPTH_ONLY, Families
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.data.masks.classes import Classes
+from gpuforest.data.store.images import StoredImages, StoredPlane
 
 BLOCK_FRAMES = 64  # what a thread takes at a time in a pass over a whole store
-
-CAMERA = np.dtype([("focal_px", "<f8"), ("width", "<i4"), ("height", "<i4")])
 
 
 def digest(*arrays: Array) -> str:
@@ -64,15 +65,17 @@ class FrameStore:
     resolution_m: float
     origin: Array  # (frames,) the dataset's frame that each is, or is an augmented copy of
     recording: Array  # (frames,) which folder it comes from
-    planes: Array  # what probes read, laid out as `Frames` says; `depth` itself if that is the only plane
-    families: Families = DEPTH_ONLY  # that the planes are for
-    images_digest: str = ""  # of the colour and other images that they were made from
+    families: Families = DEPTH_ONLY  # that the frames were read for
+    images: Mapping[str, StoredImages | StoredPlane] = field(default_factory=dict)  # beside the depth
+    images_digest: str = ""
     regrouping: Array | None = None  # (256,) the class that each of `labels` now stands for
     file: tuple[Path, str] | None = None  # where it is kept, and the checksum of what is there
+    made_planes: dict[tuple[str, ...], Any] = field(default_factory=dict)  # by backends, to use again
 
-    @property
-    def n_planes(self) -> int:
-        return (len(self.planes) - 1) // len(self.labels)
+    def serves(self, families: Families) -> bool:
+        """Whether reading its frames for these families would give the same."""
+        has_same_depth = needs_depth(families) == needs_depth(self.families)
+        return families == self.families or (has_same_depth and tuple(self.images) == channels_of(families))
 
     def box(self, i: int) -> tuple[Array, Array]:
         """One frame's stored depth and labels, with their extra row and column."""
@@ -83,13 +86,9 @@ class FrameStore:
     def whole_frame(self, i: int) -> tuple[Array, Array, list[int]]:
         """One frame's depth and mask at their full size, as `Source.read` gives them."""
         depth, labels = self.box(i)
-        left, top = self.corners[i]
-        _, width, height = self.cameras[i].item()
-        frame = np.zeros((height, width), np.uint16)
-        mask = np.full((height, width), NO_LABEL, np.uint8)
-        place = np.s_[top : top + len(depth) - 1, left : left + depth.shape[1] - 1]
-        frame[place] = np.where(depth == FAR, 0, depth)[:-1, :-1]
-        mask[place] = np.append(self.classes.values, np.uint8(NO_LABEL)).take(labels[:-1, :-1], mode="clip")
+        values = np.append(self.classes.values, np.uint8(NO_LABEL)).take(labels, mode="clip")
+        frame = uncrop(depth * (depth != FAR), self.corners[i], self.cameras[i], 0)
+        mask = uncrop(values, self.corners[i], self.cameras[i], NO_LABEL)
         return frame, mask, []
 
     def regrouped(self, regrouping: Array) -> "FrameStore":

@@ -11,6 +11,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.files import naming
 
 _SPARE_ROOM = 1.5  # memory that is never written to costs nothing, but outgrowing it costs a copy
+_BLOCK_VALUES = 1 << 20
 
 
 class MemorySpool:
@@ -59,6 +60,17 @@ class FileSpool:
         with naming(self._folder), self._file:
             self._file.flush()
             return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self._dtype)
+
+
+def allocate(scratch: Path | None, n_values: int) -> Array:
+    """Room for uint16 values: in a nameless file if there is a `scratch` folder, or if they would not fit."""
+    if scratch is None and fits_in_memory(2 * n_values):
+        return np.empty(n_values, np.uint16)
+    spool = FileSpool(np.uint16, scratch or Path(tempfile.gettempdir()))
+    # A full disk is an error while this is written, where writing to a mapped hole would be a crash.
+    for start in range(0, n_values, _BLOCK_VALUES):
+        spool.append(np.zeros(min(_BLOCK_VALUES, n_values - start), np.uint16))
+    return spool.finish()
 
 
 def fits_in_memory(n_bytes: int) -> bool:

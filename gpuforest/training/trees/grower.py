@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from gpuforest.backends.base import SMALLEST_BATCH, Backend
+from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import CANDIDATE_BLOCK, NODE, VALUE_MAX, padded_width
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, RUN, Level, Round, Search, Splits
 from gpuforest.backends.reference.splitter import lay_out, node_values, open_nodes
-from gpuforest.backends.samples import DeviceFrames, Targets
+from gpuforest.backends.samples import Targets
 from gpuforest.core.arrays import Array, count_within
 from gpuforest.core.draws import Purpose, derive
 from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool

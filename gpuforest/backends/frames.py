@@ -1,0 +1,148 @@
+"""Training frames as the camera gave them, and where a backend puts the planes that it makes from them.
+
+Planes are kept at the resolution that they really have, so they take little room beside the depth:
+
+- The two heights of the shape family are not kept. A probe works them out from the depth that it lands on
+  and the frame's scene, which is eight floats.
+- Its other three planes are constant over a cell, so each is a map with one value for each cell.
+- Any other plane is a map with one value for each pixel.
+
+A probe that lands on no reading gives FAR whatever the map holds there. So it gives just what it would from
+the whole planes that labelling makes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpuforest.backends.layout import MAPS, Grid
+from gpuforest.backends.shape import CELL_PLANES, COMPACT_PLANES, N_SCENE_FIELDS, Optics
+from gpuforest.core.arrays import Array, DeviceArray
+from gpuforest.core.limits import FAR
+
+DeviceFrames: TypeAlias = Any  # whatever the backend's `put_frames` returns
+
+
+def uncrop(box: Array, corner: Array, camera: np.void, outside: int) -> Array:
+    """A stored box, less its extra row and column, in its place in the whole frame of a CAMERA record."""
+    left, top = corner
+    whole = np.full((camera["height"], camera["width"]), outside, box.dtype)
+    whole[top : top + len(box) - 1, left : left + box.shape[1] - 1] = box[:-1, :-1]
+    return whole
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Frames one after another in flat arrays, on the host. Each is cropped to a box."""
+
+    records: Array  # (frames,) FRAME
+    depth: Array  # (values + 1,) uint16; the spare value is for 32-bit gathers
+    labels: Array  # (values,) uint8, or empty if nothing is to be drawn
+    corners: Array  # (frames, 2) left and top of each box in its whole frame
+    cameras: Array  # (frames,) CAMERA
+    n_planes: int = 1  # that features may read, of which the first is depth
+    has_shape: bool = False  # whether COMPACT_PLANES come next
+    images_of: Callable[[int], dict[str, Array]] = lambda _: {}  # a whole frame's, each (H, W, components)
+    # From a backend and a Grid on it of whole frames and their images, the (N, planes, H, W) uint16 planes
+    # from `first_full` on.
+    full_planes: Callable[[Any, Grid], DeviceArray] | None = None
+    allocate: Callable[[int], Array] = lambda size: np.empty(size, np.uint16)  # for maps on the host
+    made: dict[str, Any] = field(default_factory=dict)  # by a backend's name, to use again
+
+    @property
+    def first_full(self) -> int:
+        """The first plane whose map has a value for each pixel."""
+        return 1 + len(COMPACT_PLANES) if self.has_shape else 1
+
+    @property
+    def maps(self) -> Array:
+        """(frames,) MAPS records."""
+        return self._layout[0]
+
+    @property
+    def n_map_values(self) -> int:
+        return self._layout[1]
+
+    @property
+    def nbytes(self) -> int:
+        """With their maps."""
+        return self.depth.nbytes + self.labels.nbytes + 2 * self.n_map_values
+
+    @cached_property
+    def _layout(self) -> tuple[Array, int]:
+        width = self.records["width"].astype(np.int64)
+        height = self.records["height"].astype(np.int64)
+        maps = np.zeros(len(self.records), MAPS)
+        maps["left"], maps["top"] = self.corners.T
+        maps["cell"] = 1
+        if self.has_shape:
+            optics = np.array([Optics.of(h, w, focal_px) for focal_px, w, h in self.cameras.tolist()])
+            for name, column in zip(Optics._fields, optics.T, strict=True):
+                maps[name] = column
+            maps["columns"] = (maps["left"] % maps["cell"] + width) // maps["cell"] + 1
+            maps["rows"] = (maps["top"] % maps["cell"] + height) // maps["cell"] + 1
+        sizes = (self.n_planes - self.first_full) * (width + 1) * (height + 1)
+        sizes += len(CELL_PLANES) * maps["rows"] * maps["columns"]
+        maps["offset"] = np.cumsum(sizes) - sizes
+        return maps, int(sizes.sum())
+
+    def box(self, number: int) -> Array:
+        """One frame's depth, with its extra row and column."""
+        offset, width, height = self.records[number].item()
+        return self.depth[offset : offset + (width + 1) * (height + 1)].reshape(height + 1, -1)
+
+    def whole_depth(self, number: int) -> Array:
+        """(H, W) uint16, with FAR for no reading."""
+        return uncrop(self.box(number), self.corners[number], self.cameras[number], FAR)
+
+
+class HostFrames(NamedTuple):
+    """What the probes of a backend on the host read."""
+
+    records: Array
+    depth: Array
+    labels: Array
+    maps: Array  # (frames,) MAPS
+    values: Array  # (n_map_values + 2,) uint16 of all the maps; the spare ones are for 32-bit gathers
+    scenes: Array  # (frames, N_SCENE_FIELDS) float32
+    first_full: int
+    n_planes: int
+
+
+# From the frames and one's number, fills its (len(CELL_PLANES), rows, columns) maps and its scene.
+FitShape: TypeAlias = Callable[[Frames, int, Array, Array], None]
+
+
+def with_empty_maps(frames: Frames) -> HostFrames:
+    values = frames.allocate(frames.n_map_values + 2)
+    scenes = np.zeros((len(frames.records), N_SCENE_FIELDS), np.float32)
+    stored = frames.records, frames.depth, frames.labels
+    return HostFrames(*stored, frames.maps, values, scenes, frames.first_full, frames.n_planes)
+
+
+def fill_maps(
+    frames: Frames, made: HostFrames, backend: Any, fit_shape: FitShape, start: int, stop: int
+) -> None:
+    """For the frames from `start` to `stop`, with a backend on the host."""
+    n_full = frames.n_planes - frames.first_full
+    for number in range(start, stop if frames.n_planes > 1 else start):
+        _, width, height = frames.records[number].item()
+        offset, left, top, _, columns, rows, *_ = frames.maps[number].item()
+        cells = made.values[offset:][: len(CELL_PLANES) * rows * columns]
+        if frames.has_shape:
+            fit_shape(frames, number, cells.reshape(-1, rows, columns), made.scenes[number])
+        if n_full:
+            assert frames.full_planes
+            images = {name: image[None] for name, image in frames.images_of(number).items()}
+            grid = Grid(
+                frames.whole_depth(number)[None], frames.cameras["focal_px"].item(number), channels=images
+            )
+            whole = frames.full_planes(backend, grid)[0]
+            full = made.values[offset + len(cells) :][: n_full * (height + 1) * (width + 1)]
+            full = full.reshape(n_full, height + 1, width + 1)
+            full[:, :-1, :-1] = whole[:, top : top + height, left : left + width]
+            full[:, -1] = FAR
+            full[:, :, -1] = FAR
