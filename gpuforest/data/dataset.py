@@ -22,7 +22,7 @@ from gpuforest.data.channels import (
     require_channels,
     sole_image_first,
 )
-from gpuforest.data.depth.units import MILLIMETRE, depth_in
+from gpuforest.data.depth.units import MILLIMETRE, depth_in, readings_of
 from gpuforest.data.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
@@ -179,12 +179,15 @@ class Dataset:
         Its mask holds class values, with 255 for no label; or RGBA, if nothing gives its colours values.
         It has the images that `using` asked for, or all of them if it has no depth.
         """
-        frame, _, index = self._read(i)
-        is_seen = np.ones(frame.shape, bool)
+        frame = self.stored(i, resolution_m)
         if frame.depth is not None:
             frame = replace(frame, depth=depth_in(frame, resolution_m), depth_unit=resolution_m)
-            is_seen = frame.depth > 0
-        return replace(frame, mask=self._indexer.pixels(index(frame.mask, is_seen), is_seen))
+        return replace(frame, mask=self._indexer.pixels(frame.mask, readings_of(frame, resolution_m)))
+
+    def stored(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
+        """Frame `i` with its depth as it is stored, and a `Mask`."""
+        frame, _, index = self._read(i)
+        return replace(frame, mask=index(frame.mask, readings_of(frame, resolution_m)))
 
     def indexed(self, i: int, resolution_m: float = MILLIMETRE, like: Camera = KINECT) -> CanonicalFrame:
         """Frame `i` as it is learnt from and scored: `canonical`, with 0 for no reading and a `Mask`."""

@@ -11,7 +11,6 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.families import DEPTH
 from gpuforest.core.frame import Frame
-from gpuforest.data.cameras.intrinsics import known_centre
 from gpuforest.data.channels import as_channel
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, to_units, unit_of
 from gpuforest.data.images import encode_png
@@ -51,7 +50,7 @@ def camera_keys(frame: Frame, with_centre: bool = True) -> dict[str, Any]:
     """The keys of `dataset.json` for a frame's unit and camera."""
     camera = frame.camera
     keys: dict[str, Any] = {"depth_unit": f"{unit_of(frame) * 1000:g}mm", "focal_px": camera and camera.fx}
-    if camera and with_centre and known_centre(camera):
+    if camera and with_centre and (camera.cx, camera.cy) != (camera.width / 2, camera.height / 2):
         whole = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy", "width", "height")}
         keys |= {"focal_px": None, "camera": whole}
     return keys

@@ -11,8 +11,9 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.depth.units import readings_of
 from gpuforest.paint.palette import PaintClass, changed_class, new_class
-from gpuforest.paint.project import Painting, Project, paintable
+from gpuforest.paint.project import Painting, Project
 
 _HISTORY_STEPS = 200
 
@@ -119,7 +120,7 @@ class Editor:
         frame = self._frame(name)
         old = self._project.painting(name, frame.shape)
         values = work(old.values)
-        is_known = np.isin(values, [each.value for each in self._project.classes]) & paintable(frame)
+        is_known = np.isin(values, [each.value for each in self._project.classes]) & readings_of(frame)
         values = np.where(is_known | (values == NO_LABEL), values, old.values)
         if np.array_equal(values, old.values):
             return {}

@@ -17,12 +17,13 @@ from gpuforest.core.families import DEFAULT_FAMILIES, Families
 from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import MODEL
 from gpuforest.core.writer import Writer
+from gpuforest.data.depth.units import readings_of
 from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import Catalogue, in_strip_order
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in
-from gpuforest.paint.project import MODEL_NAME, Project, paintable
+from gpuforest.paint.project import MODEL_NAME, Project
 
 _QUIET_S = 0.6  # after a stroke, before work that the next one might have to wait for
 _MOST_SURVEYED = 64  # frames
@@ -145,7 +146,7 @@ class Learner:
             with suppress(InputError, OSError):  # the page tells of a bad frame when that is opened
                 frame = self._catalogue.frame(name)
                 doubt = self.forests.predict(model, frame).doubt
-                doubts[name] = float(doubt.sum()) / max(int(paintable(frame).sum()), 1)
+                doubts[name] = float(doubt.sum()) / max(int(readings_of(frame).sum()), 1)
             yield
         self._publish(least_sure=max(doubts, key=doubts.__getitem__, default=None), is_settled=True)
 

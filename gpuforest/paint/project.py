@@ -61,11 +61,6 @@ def read_whole(files: FrameFiles, description: Description, check: bool = False)
     return storable(read_frame(files, description, families, check))
 
 
-def paintable(frame: Frame) -> Array:
-    """(H, W) bool: the pixels with a reading, or all those of a picture."""
-    return np.ones(frame.shape, bool) if frame.depth is None else frame.depth > 0
-
-
 def is_project(folder: Path) -> bool:
     return (folder / MARKER).is_file()
 

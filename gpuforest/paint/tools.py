@@ -11,9 +11,8 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import assumed_camera
-from gpuforest.data.depth.units import depth_in
+from gpuforest.data.depth.units import depth_in, readings_of
 from gpuforest.models.labelling.pictures import as_picture
-from gpuforest.paint.project import paintable
 
 Point = tuple[float, float]  # x and y, where the first pixel spans 0 to 1
 
@@ -49,7 +48,7 @@ def fill(frame: Frame, point: Point, reach: float) -> Array:
     height, width = frame.shape
     row = int(np.floor(point[1]))
     column = int(np.floor(point[0]))
-    if not (0 <= row < height and 0 <= column < width and paintable(frame)[row, column]):
+    if not (0 <= row < height and 0 <= column < width and readings_of(frame)[row, column]):
         return np.zeros(frame.shape, bool)
     if frame.depth is None:
         return _patch(as_picture(frame.images), (row, column), reach)

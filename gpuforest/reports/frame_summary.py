@@ -10,7 +10,6 @@ import numpy as np
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.frame import Frame
 from gpuforest.core.tables import format_table
-from gpuforest.data.cameras.intrinsics import known_centre
 from gpuforest.data.depth.units import (
     MILLIMETRE,
     depth_in,
@@ -60,7 +59,7 @@ class FrameSummary:
             nearest_m,
             farthest_m,
             camera.fx if camera else None,
-            known_centre(camera) if camera else None,
+            (camera.cx, camera.cy) if camera else None,
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +56,8 @@ class _FrameStats:
     content_hash: bytes
     thumbnail: Array
     mask: Mask | None  # without its pixels
-    n_snapped: int
-    is_resized: bool
     misaligned: list[str]  # the channels whose images are of another size than the depth
-    doubt: str | None = None  # that it is depth
+    doubt: str | None  # that it is depth
 
 
 @dataclass(frozen=True)
@@ -128,83 +125,79 @@ class Survey:
         return "\n\n".join([*parts, "\n".join(["To check:", *trouble]) if trouble else "No trouble found."])
 
 
-def _stats(files: FrameFiles, image: Array, alone: Frame, frame: Frame | None) -> _FrameStats:
-    """`image` is the depth in millimetres, or what stands for it. `frame` is there if it has a mask."""
+def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
+    """From a frame as it is stored. `check` is that its numbers look like depth."""
+    doubt = None
+    unit_m = None
+    median_m = 0.0
+    if frame.depth is None:  # its first image stands for it, with no pixel at 0
+        image = np.atleast_3d(next(iter(frame.images.values()))).sum(axis=2, dtype=np.float32) + 1
+    else:
+        image = depth_in(frame)
+        unit_m = unit_of(frame)
+        median_m = median_reading(image) * MILLIMETRE
+        if check:
+            refuse_swapped_bytes(frame.depth, frame.origin)
+            doubt = find_doubt(frame.depth)
     return _FrameStats(
         files,
         f"{image.shape[1]}×{image.shape[0]}",
-        unit_of(alone) if files.depth else None,
-        alone.camera.fx if alone.camera else None,
-        median_reading(image) * MILLIMETRE if files.depth else 0.0,
+        unit_m,
+        frame.camera.fx if frame.camera else None,
+        median_m,
         np.count_nonzero(image) / image.size,
         content_hash(image),
         thumbnail(image),
-        replace(frame.mask, index=np.empty(0, np.uint8)) if frame else None,
-        frame.mask.n_snapped if frame else 0,
-        bool(frame and frame.mask.is_resized),
+        frame.mask and frame.mask.without_pixels(),
         [name for name, path in files.channels.items() if shape_of(path) != image.shape],
+        doubt,
     )
-
-
-def _file_stats(files: FrameFiles, folder: Path, description: Description, ignore: Ignore) -> _FrameStats:
-    alone = read_frame(files, description, DEPTH_ONLY if files.depth else tuple(files.channels))
-    doubt = None
-    if not files.depth:  # its first image stands for it, with no pixel at 0
-        first = next(iter(alone.images.values()))
-        image = first.reshape(*first.shape[:2], -1).sum(axis=2, dtype=np.float32) + 1
-    else:
-        image = depth_in(alone)
-        if description.depth_encoding is None:
-            refuse_swapped_bytes(alone.depth, alone.origin)
-            doubt = find_doubt(alone.depth)
-    frame = dataset_of(folder, [files], description, ignore, check=False).indexed(0) if files.mask else None
-    return replace(_stats(files, image, alone, frame), doubt=doubt)
-
-
-def _stored_stats(files: FrameFiles, data: Dataset) -> _FrameStats:
-    frame = data.indexed(int(files.name))
-    alone = replace(frame, depth_unit=data.description.depth_unit_m)
-    return _stats(files, frame.depth, alone, frame)
 
 
 def _open(
     folder: Path, overrides: Overrides, ignore: Ignore
 ) -> tuple[list[FrameFiles], Dataset, Callable[[FrameFiles], _FrameStats]]:
-    """The frames of a folder or a store, a dataset that says how they are read, and what reads one."""
+    """The frames of a folder or a store, a dataset of those with masks, and what reads one."""
     if store := store_at(folder):
         data = stored_dataset(store, overrides, ignore)
-        return (
-            [FrameFiles(name, store, store) for name in data.names],
-            data,
-            partial(_stored_stats, data=data),
-        )
-    frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))
-    read = partial(_file_stats, folder=folder, description=description, ignore=ignore)
-    return frames, dataset_of(folder, [], description, ignore), read
+        frames = [FrameFiles(name, store, store) for name in data.names]
+    else:
+        frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))
+        data = dataset_of(folder, frames, description, ignore, check=False)
+    numbers = {(files.name, files.origin): i for i, files in enumerate(each for each in frames if each.mask)}
+
+    def read(files: FrameFiles) -> _FrameStats:
+        if files.mask:
+            frame = data.stored(numbers[files.name, files.origin])
+        else:
+            frame = read_frame(files, data.description, DEPTH_ONLY if files.depth else (*files.channels,))
+        return _stats(files, frame, check=not store and data.description.depth_encoding is None)
+
+    return frames, data, read
 
 
 def _count_classes(
-    masked: Sequence[tuple[Mask, str]],
+    masked: Sequence[Mask],
     description: Description,
     ignore: Sequence[int | str],
     errors: list[str],
 ) -> tuple[Classes, Array]:
-    """The classes and (masks, 256) pixels by class number, from each mask and its file's name.
+    """The classes and (masks, 256) pixels by class number.
 
     A mask that holds an unknown code adds its message to `errors`.
     """
     found: dict[Code, str] = {}
     palette: dict[Code, str] = {}
     palettes = PaletteCheck(description.classes)
-    for mask, origin in masked:
-        found = dict.fromkeys(mask.codes, origin) | found
+    for mask in masked:
+        found = dict.fromkeys(mask.codes, mask.origin) | found
         palette = mask.palette | palette
         palettes.add(mask)
     classes = Classes.discover(found, description.classes, ignore, palette, names_from=description.names_from)
     counts = np.zeros((len(masked), 256), int)
-    for row, (mask, origin) in zip(counts, masked, strict=True):
+    for row, mask in zip(counts, masked, strict=True):
         try:
-            np.add.at(row, classes.lookup(mask.codes, origin)[: len(mask.codes)], mask.counts)
+            np.add.at(row, classes.lookup(mask.codes, mask.origin)[: len(mask.codes)], mask.counts)
         except InputError as error:
             errors.append(str(error))
     return classes, counts
@@ -258,10 +251,10 @@ def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) 
             f.files.name for f, row in zip(masked, counts, strict=True) if not row.any()
         ],
         "Masks with pixels snapped to the declared colours": [
-            f"{f.files.name} ({f.n_snapped:,})" for f in masked if f.n_snapped
+            f"{f.files.name} ({f.mask.n_snapped:,})" for f in masked if f.mask and f.mask.n_snapped
         ],
         "Masks of another size, which are resized to their frames by nearest neighbour": [
-            f.files.name for f in masked if f.is_resized
+            f.files.name for f in masked if f.mask and f.mask.is_resized
         ],
         "Classes with no pixel": named(totals == 0),
         f"Classes under {_RARE_SHARE:.1%} of the pixels, which `balanced` may help": named(is_rare),
@@ -299,7 +292,7 @@ def survey_dataset(
         raise InputError(errors[0])
 
     masked = [frame for frame in seen if frame.mask]
-    masks = [(frame.mask, str(frame.files.mask)) for frame in masked if frame.mask]
+    masks = [frame.mask for frame in masked if frame.mask]
     classes, counts = _count_classes(masks, description, data.ignore, errors)
     by_class = counts[:, : len(classes)]
     n_labelled = max(by_class.sum(), 1)
@@ -325,7 +318,7 @@ def survey_dataset(
     if is_unit_assumed and (note := far_note(median_m, seen[0].unit_m or 0)):
         notes.append(note)
     try:
-        doubt = doubt_about_classes(data, classes, by_class.sum(axis=0), [mask for mask, _ in masks])
+        doubt = doubt_about_classes(data, classes, by_class.sum(axis=0), masks)
     except InputError as error:
         errors.append(str(error))
     else:

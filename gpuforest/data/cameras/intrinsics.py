@@ -154,9 +154,3 @@ def checked_focal(focal_px: float, width: int) -> float:
             stacklevel=2,
         )
     return focal_px
-
-
-def known_centre(camera: Camera) -> tuple[float, float] | None:
-    """Its principal point, unless that is just the frame's middle, which is taken where none is given."""
-    centre = camera.cx, camera.cy
-    return None if centre == (camera.width / 2, camera.height / 2) else centre

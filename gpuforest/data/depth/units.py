@@ -174,6 +174,16 @@ def depth_in(frame: Frame, resolution_m: float = MILLIMETRE) -> Array:
     return depth * has_reading(depth)
 
 
+def readings_of(frame: Frame, resolution_m: float | None = None) -> Array:
+    """(H, W) bool: the pixels that can have a label, which are all those of a picture.
+
+    Readings that `resolution_m` cannot count are left out. By default it is the frame's own unit.
+    """
+    if frame.depth is None:
+        return np.ones(frame.shape, bool)
+    return has_reading(to_units(frame.depth, unit_of(frame), resolution_m or unit_of(frame), frame.origin))
+
+
 def plain_unit(unit_m: float) -> float:
     """A camera's float32 unit rounded to six figures, as its stray digits would tip the rounding of depth."""
     return float(f"{unit_m:.6g}")
