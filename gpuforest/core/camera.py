@@ -15,6 +15,7 @@ from gpuforest.core.errors import InputError
 
 _LARGEST_SIDE_PX = 1 << 16
 _N_COEFFICIENTS = 8
+_NO_DISTORTION = ()
 _UNDISTORT_STEPS = 40
 
 
@@ -48,7 +49,7 @@ class Camera:
         fy: float | None = None,
         cx: float | None = None,
         cy: float | None = None,
-        distortion: Any = (),
+        distortion: Any = _NO_DISTORTION,
     ) -> None:
         width = checks.whole_number("width", width, 1, _LARGEST_SIDE_PX)
         height = checks.whole_number("height", height, 1, _LARGEST_SIDE_PX)
@@ -59,7 +60,7 @@ class Camera:
             fy=_positive("fy", fx if fy is None else fy),
             cx=width / 2 if cx is None else _finite("cx", cx),
             cy=height / 2 if cy is None else _finite("cy", cy),
-            distortion=_coefficients(distortion),
+            distortion=() if distortion is _NO_DISTORTION else _coefficients(distortion),
         )
 
     @property

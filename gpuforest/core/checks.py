@@ -8,6 +8,9 @@ from typing import Any
 
 from gpuforest.core.errors import InputError
 
+# The plain types come first, since asking an abstract one is slow, and each frame's camera is checked.
+_WHOLE = int, Integral
+_REAL = float, int, Real
 _METRES = {"um": 1e6, "mm": 1e3, "cm": 1e2, "m": 1.0}
 
 
@@ -17,14 +20,14 @@ def _named(name: str) -> str:
 
 
 def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or not low <= int(value) <= high:
         limits = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         raise InputError(f"{_named(name)} is {value!r}; it must be a whole number {limits}")
     return int(value)
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not low <= float(value) <= high:
         raise InputError(f"{_named(name)} is {value!r}; it must be a number from {low:g} to {high:g}")
     return float(value)
 

@@ -1,7 +1,7 @@
 """One moment of one camera: what datasets, recordings, live cameras and the painting project all give."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from typing_extensions import Self
@@ -68,4 +68,8 @@ class Frame:
     def with_images(self, images: Mapping[str, Any], **changes: Any) -> Self:
         """With these in place of its `images`, and any other fields changed."""
         own = {name: image for name, image in images.items() if name not in (COLOUR, INFRARED)}
-        return replace(self, colour=images.get(COLOUR), infrared=images.get(INFRARED), planes=own, **changes)
+        changed = object.__new__(type(self))  # `dataclasses.replace` takes several times as long
+        vars(changed).update(
+            vars(self), colour=images.get(COLOUR), infrared=images.get(INFRARED), planes=own, **changes
+        )
+        return changed

@@ -194,7 +194,7 @@ class Dataset:
         stored, families, index = self._read(i)
         frame = canonical(stored, families, resolution_m, like)
         depth, has_reading = self._indexer.scans.find_readings(frame.depth)
-        return replace(frame, depth=depth, mask=index(frame.mask, has_reading))
+        return frame.with_images(frame.images, depth=depth, mask=index(frame.mask, has_reading))
 
     def map(
         self,

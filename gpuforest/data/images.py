@@ -128,9 +128,9 @@ def decode_pixels(image: Image.Image) -> Array:
         return np.asarray(image)
     pixels = np.zeros(image.size[::-1], _DTYPE_OF_MODE[image.mode])
     try:
-        target = Image.frombuffer(image.mode, image.size, pixels, "raw", image.mode, 0, 1).im
+        target = Image.core.map_buffer(pixels, image.size, "raw", 0, (image.mode, 0, 1))
         image.im = target
-    except AttributeError:  # `im` is private
+    except (AttributeError, TypeError):  # those parts of Pillow are private
         return np.asarray(image)
     image.load()
     # Pillow decodes into the memory that an image already has, but does not promise to.

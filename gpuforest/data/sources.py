@@ -163,7 +163,7 @@ def _read_memory(frame: Frame, focal_px: float | None, mask_origin: str, familie
             check_size(depth.shape, frame.origin)
             camera = PartialCamera(focal_px).fitted(depth.shape, frame.origin)
     images = {name: _fetched(frame.images[name]) for name in channels_of(families)}
-    return replace(frame, depth=depth, camera=camera, mask=mask).with_images(images), []
+    return frame.with_images(images, depth=depth, camera=camera, mask=mask), []
 
 
 def frame_source(frame: Frame, number: int, focal_px: float | None = None) -> Source:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -25,6 +25,7 @@ HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in 
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
 _SAME_SHAPE = 0.01  # ScanNet's masks differ from its depth by 0.4%
+_NO_PIXELS = np.empty(0, np.uint8)
 _RENUMBERED = "gpuforest mask codes: "
 
 
@@ -42,7 +43,7 @@ class Mask:
 
     def without_pixels(self) -> "Mask":
         """All that the checks of a whole dataset need."""
-        return replace(self, index=np.empty(0, np.uint8))
+        return Mask(**vars(self) | {"index": _NO_PIXELS})
 
 
 def renumbering_note(codes: Mapping[int, Code]) -> str | None:
