@@ -78,6 +78,14 @@ class Backend(ABC):
         """`work` of each piece, in order, from the host and back to it. A piece holds `work`'s arguments."""
         return (work(*piece) for piece in pieces)
 
+    def replayable(self, work: Callable[..., tuple[DeviceArray, ...]]) -> Callable[..., tuple[Array, ...]]:
+        """`work` from the host and back to it, for any thread to call often with arrays of a few shapes.
+
+        A GPU replays the launches of one call as a graph, whose memory lasts as long as what is returned.
+        So `work` must do the same whatever the arrays hold: it may neither wait for the device nor upload.
+        """
+        return work
+
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """Size the batches of a run whose samples and frames need this much.
 

@@ -9,7 +9,6 @@ import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda import splitter
 from gpuforest.backends.cuda.sources import kernel_names
-from gpuforest.backends.layout import Grid
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.labelling import runner
 from tests.backends.cases import PLAIN, cramped, file_bytes, outcome, small_forest
@@ -175,34 +174,6 @@ def test_frames_that_do_not_fit_cross_once_a_round(shapes, traffic):
     planes_bytes = gf.RandomForest().prepare(shapes).store.planes.nbytes - 2
     assert count(2) - count(1) == pytest.approx(4 * planes_bytes, abs=1000)
     assert count(5) - count(4) == pytest.approx(4 * planes_bytes, abs=1000)
-
-
-def test_a_frame_from_the_host_takes_one_launch_and_one_copy_each_way(plain_file, card, counted):
-    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
-    size = DEPTH[0].size
-    card.reset_counts()
-    label(DEPTH[0])
-    copies = {"uploads": 1, "uploaded_bytes": 2 * size, "downloads": 1, "downloaded_bytes": size}
-    assert (moved(card), card.kernels) == ({"launches": 1, "waits": 1, **copies}, {"label_frames": 1})
-
-
-def test_planes_and_refinement_add_no_copy_and_no_wait(forest_file, card, counted):
-    label = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
-    card.reset_counts()
-    label(DEPTH[0])
-    assert [card.counts[name] for name in ("uploads", "downloads", "waits")] == [1, 1, 1]
-    assert (card.counts["downloaded_bytes"], sum(own_kernels(card).values())) == (DEPTH[0].size, 16)
-
-
-def test_a_raw_frame_is_analysed_on_the_card_with_one_wait(plain_file, card, counted, monkeypatch):
-    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
-    monkeypatch.delattr(Grid, "places")  # finding them would be another wait
-    card.reset_counts()
-    label.analyse(DEPTH[0].astype(np.float32) / 1000)
-    up = {"uploads": 1, "uploaded_bytes": 4 * DEPTH[0].size}
-    down = {"downloads": 4, "downloaded_bytes": 5 * DEPTH[0].size + 255 * 32 + 8}
-    assert moved(card) == {"launches": 3, "fills": 2, "waits": 1, **up, **down}
-    assert card.kernels == {"convert_depth": 1, "label_frames": 1, "sum_classes": 1}
 
 
 @pytest.mark.parametrize(

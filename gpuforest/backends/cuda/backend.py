@@ -12,6 +12,7 @@ from gpuforest.backends.base import SMALLEST_BATCH, Backend
 from gpuforest.backends.cuda.bodies import CudaBodies
 from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.backends.cuda.frames import CudaFrames
+from gpuforest.backends.cuda.graphs import Recorder, Replay
 from gpuforest.backends.cuda.images import CudaImages
 from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.cuda.launching import WARP, Launcher
@@ -42,6 +43,7 @@ class CudaBackend(Backend):
         self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), SMALLEST_BATCH)
         self.chunk_bytes: int | None = None  # of depth, if the frames do not all fit on the card
         self._local = threading.local()
+        self._recorder = Recorder(self.xp)
         self._launcher = Launcher(driver, block_threads)
         self.images = CudaImages(self._launcher)
         self.bodies = CudaBodies(self._launcher)
@@ -73,6 +75,9 @@ class CudaBackend(Backend):
             busy = lane
         if busy:
             yield busy.finish()
+
+    def replayable(self, work: Callable[..., tuple[DeviceArray, ...]]) -> Replay:
+        return Replay(self._recorder, work, lambda *piece: next(self.stream(work, [piece])))
 
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         free = min(self.driver.free_bytes(), budget or 2**62)

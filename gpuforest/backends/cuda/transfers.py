@@ -16,7 +16,7 @@ from gpuforest.core.arrays import Array, DeviceArray
 Work = Callable[..., tuple[DeviceArray, ...]]
 
 
-class _PinnedBuffer:
+class PinnedBuffer:
     """Page-locked host memory that grows to the largest array asked of it."""
 
     def __init__(self, cupy: ModuleType) -> None:
@@ -38,7 +38,7 @@ class CupyLane:
         self._device = device
         with device:
             self._stream = cupy.cuda.Stream()
-        self._buffers: list[_PinnedBuffer] = []
+        self._buffers: list[PinnedBuffer] = []
         self._results: list[Array] = []
         self._in_use: Any = None  # device arrays that queued work still needs
 
@@ -64,7 +64,7 @@ class CupyLane:
 
     def _pinned(self, slot: int, like: Any) -> Array:
         if slot == len(self._buffers):
-            self._buffers.append(_PinnedBuffer(self._cupy))
+            self._buffers.append(PinnedBuffer(self._cupy))
         return self._buffers[slot].shaped_like(like)
 
 
@@ -75,7 +75,7 @@ class UploadSlot:
         self._cupy = cupy
         # An ordinary stream would wait for the default stream's kernels, and so overlap with nothing.
         self._copy_stream = cupy.cuda.Stream(non_blocking=True)
-        self._staging = _PinnedBuffer(cupy)
+        self._staging = PinnedBuffer(cupy)
         self._on_device: DeviceArray = None
         self._copied = cupy.cuda.Event(disable_timing=True)
         self._consumed = cupy.cuda.Event(disable_timing=True)

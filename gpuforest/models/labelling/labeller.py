@@ -21,7 +21,7 @@ from gpuforest.models.labelling.objects.finder import ObjectFinder, Objects, Wan
 from gpuforest.models.labelling.options import LabelOptions
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.labelling.refining import Refined
-from gpuforest.models.labelling.runner import FrameRunner, shareable
+from gpuforest.models.labelling.runner import FrameRunner, new_replays, shareable
 from gpuforest.models.labelling.work import DeviceWork
 
 OwnPlanes = Mapping[str, Any] | None
@@ -59,6 +59,7 @@ class Labeller:
         )
         self._backend = predictor.backend
         self._work_for = lru_cache(_KEPT_CAMERAS)(partial(DeviceWork, self._predictor, options))
+        self._replays = None if predictor.counts_pixels else new_replays(self._backend)
         self._backend.synchronize()  # frames are labelled on other streams than the model went up on
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,7 +72,7 @@ class Labeller:
         return f"<Labeller of {size}frames, on {self._backend.name}>"
 
     def warm_up(self, *methods: str, camera: Camera | None = None) -> None:
-        """Compile, and touch this thread's buffers. A camera thread can call it before its first frame.
+        """Compile, and make the buffers. A camera thread can call it before its first frame.
 
         `methods` are the ones that will be used: "labels" for calling the labeller, which is the default,
         "proba", "analyse", "labels_and_proba" or "measure". Any other compiles at its first call.
@@ -88,15 +89,15 @@ class Labeller:
         }
         view = self._canonical(Frame(rough, camera=camera).with_images(images))
         work = self._work_for(view.rectification)
+        runner = self._runner(view)
         rough = view.depth
         for method in methods or ("labels",):
             piece = (rough, np.zeros(rough.shape, np.uint8)) if method == "measure" else arrays_of(view)
-            list(self._backend.stream(getattr(work, method), [piece, piece]))  # a GPU has two lanes
-        # With no unit given, frames may be floats in metres as well.
-        for stored in [rough] if view.depth_unit else [rough, rough.astype(np.float32)]:
-            if (conversion := self._runner(view).conversion(stored)).is_needed:
-                convert = partial(self._backend.convert_depth, scale=conversion.scale)
-                list(self._backend.stream(convert, [(stored,)]))
+            runner.warm_up(getattr(work, method), piece)
+        if not view.depth_unit:  # frames may be floats in metres as well
+            floats = rough.astype(np.float32)
+            convert = partial(self._backend.convert_depth, scale=runner.conversion(floats).scale)
+            list(self._backend.stream(convert, [(floats,)]))
 
     def __call__(
         self, depth: Any = None, *, colour: Any = None, infrared: Any = None, planes: OwnPlanes = None
@@ -216,7 +217,7 @@ class Labeller:
     def _runner(self, view: CanonicalFrame) -> FrameRunner:
         origin = view.origin if view.name else "depth"
         return FrameRunner(
-            self._backend, view.depth_unit, self.options.resolution_m, self._check_unit, origin
+            self._backend, view.depth_unit, self.options.resolution_m, self._check_unit, origin, self._replays
         )
 
     def _module_of(self, array: Any) -> Any:

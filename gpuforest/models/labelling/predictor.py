@@ -34,6 +34,7 @@ class Predictor(ABC):
     """`codes` is the uint8 value that labels have for each class."""
 
     make_again: Callable[[], "Predictor"]  # is pickled in place of what is on the device
+    counts_pixels = True  # whether the host waits to learn how many are chosen, which rules out a replay
 
     def __init__(self, backend: Backend, codes: Array) -> None:
         self.backend = backend
@@ -90,6 +91,8 @@ class Predictor(ABC):
 
 class TreePredictor(Predictor):
     """Leaves hold probabilities or, if `scored`, scores for a softmax."""
+
+    counts_pixels = False  # but for `votes` and `evidence`, which only other predictors call
 
     def __init__(
         self, backend: Backend, codes: Array, trees: Trees, scales: ProbeScales, scored: bool = False

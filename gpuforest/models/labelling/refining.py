@@ -48,6 +48,7 @@ class Refined(Predictor):
         self.n_classes = inner.n_classes
         self.host_codes = inner.host_codes
         self.codes = inner.codes
+        self.counts_pixels = inner.counts_pixels
         self._inner = inner
         self._smoothing = smoothing
         self._stride = stride

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import starmap
 from typing import Any
 
@@ -16,9 +17,28 @@ from gpuforest.data.depth.units import UnitCheck
 from gpuforest.models.labelling.frames import Conversion
 
 _PIECE_PIXELS = 1 << 22  # a stack goes to the device in pieces, so that copies overlap with the work
+_KEPT_REPLAYS = 16  # each holds a frame's working memory on a GPU
 
 # What runs on the device: from (N, H, W) uint16 frames, and any further arrays, to its results.
 Work = Callable[..., tuple[DeviceArray, ...]]
+Replays = Callable[[Work, float | None], Work]  # from work and a conversion's scale
+
+
+def _converting(backend: Backend, work: Work, scale: float | None) -> Work:
+    """`work` on raw frames. If they need a `scale`, the count that would show a wrong one comes last."""
+
+    def convert_and_work(*piece: DeviceArray) -> tuple[DeviceArray, ...]:
+        stored, *others = map(backend.xp.ascontiguousarray, piece)
+        if scale is None:
+            return work(stored, *others)
+        frames, balance = backend.convert_depth(stored, scale)
+        return *work(frames, *others), balance
+
+    return convert_and_work
+
+
+def new_replays(backend: Backend) -> Replays:
+    return lru_cache(_KEPT_REPLAYS)(lambda work, scale: backend.replayable(_converting(backend, work, scale)))
 
 
 @dataclass(frozen=True)
@@ -28,6 +48,7 @@ class FrameRunner:
     resolution_m: float  # the unit that the work is given
     unit_check: UnitCheck | None
     origin: str = "depth"  # for its warning
+    replays: Replays | None = None  # for single frames from the host, if the work allows it
 
     def conversion(self, stored: Any) -> Conversion:
         return Conversion(stored.dtype, self.unit_m, self.resolution_m)
@@ -67,24 +88,12 @@ class FrameRunner:
     def run(self, work: Work, pieces: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
         """`work`'s results for each piece, on the host or the device as the pieces are.
 
-        A piece holds raw frames and then any further arguments. The frames are converted on the device,
-        and the count that would show a wrong unit comes back with the results.
+        A piece holds raw frames and then any further arguments. The frames are converted on the device.
         """
         backend = self.backend
         conversion = self.conversion(pieces[0][0])
         is_on_host = isinstance(pieces[0][0], np.ndarray)
-
-        def convert_and_work(*piece: DeviceArray) -> tuple[DeviceArray, ...]:
-            stored, *others = map(self.backend.xp.ascontiguousarray, piece)
-            if not conversion.is_needed:
-                return work(stored, *others)
-            frames, balance = backend.convert_depth(stored, conversion.scale)
-            return *work(frames, *others), balance
-
-        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
-        results = (
-            backend.stream(convert_and_work, readable) if is_on_host else starmap(convert_and_work, readable)
-        )
+        results = self._unchecked(work, pieces, conversion)
         for piece, outputs in zip(pieces, results, strict=True):
             if conversion.is_needed:
                 balance = outputs[-1] if is_on_host else backend.get(outputs[-1])
@@ -92,6 +101,24 @@ class FrameRunner:
                     conversion.check_range(piece[0], np if is_on_host else self.backend.xp)
                 outputs = outputs[:-1]
             yield outputs
+
+    def warm_up(self, work: Work, piece: tuple[Any, ...]) -> None:
+        """The first run compiles, and on a GPU the second is captured as a graph."""
+        for _ in range(2):
+            list(self._unchecked(work, [piece], self.conversion(piece[0])))
+
+    def _unchecked(
+        self, work: Work, pieces: list[tuple[Any, ...]], conversion: Conversion
+    ) -> Iterator[tuple[Any, ...]]:
+        first = pieces[0][0]
+        scale = conversion.scale if conversion.is_needed else None
+        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
+        if not isinstance(first, np.ndarray):
+            return starmap(_converting(self.backend, work, scale), readable)
+        # Beside the work of a stack or a huge frame, launches cost nothing, and a graph's memory is dear.
+        if self.replays and len(pieces) == len(first) == 1 and first.size <= _PIECE_PIXELS:
+            return starmap(self.replays(work, scale), readable)
+        return self.backend.stream(_converting(self.backend, work, scale), readable)
 
 
 def shareable(result: Any) -> Any:
