@@ -1,9 +1,14 @@
 import threading
-from concurrent.futures import CancelledError
+import time
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from gpuforest.backends.cpu.compiling import inlined, kernel
+from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.threads import Threads, _Call
+from gpuforest.core.parallel import usable_cores
 
 PATIENCE_S = 20
 
@@ -69,3 +74,36 @@ def test_a_late_helper_does_not_end_the_wait_for_a_busy_one():
     threading.Timer(0.2, may_end.set).start()
     call.finish()
     assert done == [0]
+
+
+@inlined
+def _note(visits, owners, start, stop, thread):
+    for i in range(start, stop):
+        visits[i] += 1
+        owners[i] = thread
+
+
+@kernel
+def _visit(team, visits, owners, n_tasks):
+    for _ in range(n_tasks):
+        share(team, task(_note, (visits, owners)), len(visits), 1 << 20, 8)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4 * usable_cores()])
+def test_a_kernel_shares_each_item_out_once_however_few_the_cores(count):
+    threads, visits, owners = Threads(count), np.zeros(1001, np.int64), np.zeros(1001, np.int64)
+    n_calls, deadline = 0, time.monotonic() + PATIENCE_S
+    while n_calls < 20 or (count > 1 and not owners.any() and time.monotonic() < deadline):
+        threads.lead(_visit, visits, owners, 500)
+        n_calls += 1
+    assert (visits == 500 * n_calls).all()
+    assert min(count - 1, 1) <= owners.max() < count
+
+
+def test_helpers_leave_a_team_that_is_idle():
+    threads, together = Threads(2), threading.Barrier(2, timeout=PATIENCE_S)
+    threads.lead(_visit, np.zeros(99, np.int64), np.zeros(99, np.int64), 9)
+    # Another thread's call, which needs the one helper and cannot dismiss it.
+    with ThreadPoolExecutor(1) as other:
+        other.submit(threads.run, lambda start, stop: together.wait(), [0, 1, 2]).result()
+    assert not together.broken

@@ -15,6 +15,7 @@ from gpuforest.backends.cpu import boosting, children, draws, labelling, respons
 from gpuforest.backends.cpu.bodies import CpuBodies
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.images import CpuImages, fit_stored_frame
+from gpuforest.backends.cpu.screening import SLICE
 from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
@@ -131,14 +132,11 @@ class CpuBackend(Backend):
         return CpuSplitter(search, self._threads, self.batch_bytes)
 
     def respond(self, frames: HostFrames, pixels: Array, features: Array) -> Array:
-        out = np.empty((len(pixels), len(features)), np.int16)
-
-        def work(start: int, stop: int) -> None:
-            listed = np.zeros((stop - start, 3), np.int32)
-            listed[:, :2] = np.arange(start, stop)[:, None]
-            responses.respond(frames, pixels, listed, features, out)
-
-        self._threads.run(work, self._threads.one_each(len(pixels), out.size // 4))
+        count = len(pixels)
+        out = np.empty((count, len(features)), np.int16)
+        every = np.array([(0, 0, 1, 0, count)], SLICE), np.arange(count, dtype=np.int32)
+        scratch = responses.scratch_for(self._threads.total, 1, count)
+        self._threads.lead(responses.respond, frames, pixels, *every, features, scratch, out)
         return out
 
     def find_leaves(self, frames: HostFrames, pixels: Array, tree: Tree) -> Array:

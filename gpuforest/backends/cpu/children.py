@@ -9,7 +9,9 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import inlined, kernel
 from gpuforest.backends.cpu.draws import derive
+from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.responses import rows_below
+from gpuforest.backends.cpu.scattered import mark_sides
 from gpuforest.backends.layout import VALUE_MAX
 from gpuforest.backends.samples import GRADIENT, HESSIAN, WEIGHT
 from gpuforest.core.arrays import Array
@@ -41,8 +43,8 @@ def sort_strata(strata: Array, places: Array, order: Array, start: int, stop: in
         places[strata[i]] += 1
 
 
-@kernel
-def note_nodes(level: Any, gains: Array, node_of: Array, start: int, stop: int) -> None:
+@inlined
+def _note_nodes(level: Any, gains: Array, node_of: Array, start: int, stop: int) -> None:
     """Give each sample from `start` to `stop` its node if that is to be split, and else −1."""
     runs = level[1]
     order = level[3]
@@ -77,8 +79,8 @@ def _child(level: Any, node: Any, side: int, rights: Any, rule: Any) -> tuple[in
     return n_runs, n_samples, weight, n_runs >= fewest_runs and n_samples > 1 and weight >= least_weight
 
 
-@kernel
-def count_children(
+@inlined
+def _count_children(
     level: Any,
     gains: Array,
     stats: Array,
@@ -94,7 +96,7 @@ def count_children(
     right_counts, right_totals = rights
     for i in range(start, stop):
         node = open_nodes[i]
-        own = counts[i]
+        own = counts[i + 1]
         own.splits = gains[i] > 0
         own.nodes = own.runs = own.samples = 0
         if not own.splits:
@@ -117,12 +119,31 @@ def count_children(
 
 
 @kernel
-def add_up(counts: Array) -> tuple[int, int, int, int]:
-    """Turn (nodes, 4) counts into running sums, and return the last."""
-    for i in range(1, len(counts)):
-        for kind in range(4):
-            counts[i, kind] += counts[i - 1, kind]
-    return counts[-1, 0], counts[-1, 1], counts[-1, 2], counts[-1, 3]
+def send_down(
+    team: Array, level: Any, samples: Any, splits: Any, rule: Any, scratch: Any, rights: Any, counts: Array
+) -> tuple[int, int, int, int]:
+    """Mark each sample's side, fill in `rights`, and leave running sums in `counts`, after its first record.
+
+    Returns the last of those, which is the size of the level below.
+    """
+    frames, words, stats = samples
+    split_words, gains = splits
+    node_of, walking, sides = scratch
+    n_rows = len(level[3])
+    share(team, task(_note_nodes, (level, gains, node_of)), len(sides), (len(sides) + 8 * n_rows) // 64, 1)
+    marking = task(mark_sides, (frames, words, node_of, split_words, walking, sides))
+    share(team, marking, len(sides), len(sides) // 16 + n_rows, 16)
+    counting = task(_count_children, (level, gains, stats, sides, rule, rights, counts))
+    share(team, counting, len(gains), n_rows // 4, 16)
+    for i in range(len(gains)):
+        before = counts[i]
+        own = counts[i + 1]
+        own.splits += before.splits
+        own.nodes += before.nodes
+        own.runs += before.runs
+        own.samples += before.samples
+    last = counts[len(gains)]
+    return last.splits, last.nodes, last.runs, last.samples
 
 
 @inlined
@@ -159,8 +180,8 @@ def _copy_side(samples: Array, sides: Array, side: int, out: Array) -> None:
         read += np.uint64(1)
 
 
-@kernel
-def write_children(
+@inlined
+def _write_children(
     level: Any,
     tree: Any,
     splits: Array,
@@ -224,3 +245,10 @@ def write_children(
                     next_run += 1
                     position += count
             next_node += 1
+
+
+@kernel
+def write_children(team: Array, arguments: Any) -> None:
+    """`arguments` are those of `_write_children`, but for the range."""
+    open_nodes, _, _, order = arguments[0]
+    share(team, task(_write_children, arguments), len(open_nodes), len(order) // 4, 16)

@@ -1,6 +1,6 @@
 """Responses for training: one sample at a time, with a candidate in each lane.
 
-Samples are numbered in frame order. Each thread takes a range of them, and so reads only its own frames.
+Samples are numbered in frame order. Threads take ranges of them, so that each frame is read by one.
 """
 
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
+from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.probing import (
     LINE,
     lines_of,
@@ -22,6 +23,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.limits import MAX_RESPONSE
 
 _ROWS_AHEAD = 8
+_BUCKETS = 1 << 14  # of the counting sort that puts rows roughly in frame order
 
 
 @inlined
@@ -39,59 +41,51 @@ def rows_below(order: Array, position: int, stride: int, n_rows: int, sample: in
     return last + 1
 
 
-@kernel
-def count_by_frame(
-    slices: Array, order: Array, start: int, stop: int, shift: int, starts: Array, bounds: Array
+@inlined
+def _list_by_frame(
+    slices: Array, order: Array, shift: int, scratch: Any, listed: Array, start: int, stop: int, thread: int
 ) -> None:
-    """The first half of a counting sort, of the rows whose samples lie from `start` to `stop`."""
-    for number, rows in enumerate(slices):
+    """A counting sort of the rows whose samples lie from `start` to `stop`, into their part of `listed`.
+
+    That holds (sample, row, first feature), roughly in the order of the samples.
+    """
+    starts = scratch[0][thread]
+    bounds = scratch[1][thread]
+    n_buckets = (stop - start >> shift) + 1
+    for bucket in range(n_buckets + 1):
+        starts[bucket] = 0
+    for number in range(len(slices)):
+        rows = slices[number]
         bounds[number, 0] = rows_below(order, rows.position, rows.stride, rows.n_rows, start)
         bounds[number, 1] = rows_below(order, rows.position, rows.stride, rows.n_rows, stop)
+        starts[0] += bounds[number, 0]
         for i in range(bounds[number, 0], bounds[number, 1]):
             starts[np.uint32(((order[np.uint64(rows.position + i * rows.stride)] - start) >> shift) + 1)] += 1
-    for bucket in range(1, len(starts)):
-        starts[bucket] += starts[bucket - 1]
-
-
-@kernel
-def list_by_frame(
-    slices: Array,
-    order: Array,
-    first_row: int,
-    start: int,
-    shift: int,
-    starts: Array,
-    bounds: Array,
-    listed: Array,
-) -> None:
-    """The second half: (sample, row less `first_row`, first feature), roughly in the order of the samples."""
-    for number, rows in enumerate(slices):
+    for bucket in range(n_buckets):
+        starts[bucket + 1] += starts[bucket]
+    for number in range(len(slices)):
+        rows = slices[number]
         position = rows.position
         stride = rows.stride
-        row = rows.first_row - first_row
+        row = rows.first_row - slices[0].first_row
         first_feature = rows.first_feature
         for i in range(bounds[number, 0], bounds[number, 1]):
             sample = order[np.uint64(position + i * stride)]
-            bucket = np.uint32((sample - start) >> shift)
-            at = np.uint32(starts[bucket])
-            starts[bucket] += 1
+            own = np.uint32((sample - start) >> shift)
+            at = np.uint32(starts[own])
+            starts[own] += 1
             listed[at, 0] = sample
             listed[at, 1] = row + i
             listed[at, 2] = first_feature
 
 
-@kernel
-def respond(
-    frames: Any,
-    pixels: Array,
-    listed: Array,
-    features: Array,
-    responses: Array,
+@inlined
+def _respond(
+    frames: Any, pixels: Array, listed: Array, features: Array, responses: Array, start: int, end: int
 ) -> None:
     """While one frame is probed, the next is read into the cache: that beats missing it at random."""
     width = responses.shape[1]
-    last = len(listed) - 1
-    start = 0
+    last = end - 1
     while start <= last:
         number = pixels[np.uint32(listed[np.uint64(start), 0])].frame
         stop = start + 1
@@ -125,3 +119,34 @@ def respond(
                     minimum(maximum(difference, -MAX_RESPONSE - 1), MAX_RESPONSE),
                 )
         start = stop
+
+
+@kernel
+def respond(
+    team: Array,
+    frames: Any,
+    pixels: Array,
+    slices: Array,
+    order: Array,
+    features: Array,
+    scratch: Any,
+    responses: Array,
+) -> None:
+    """Fill (rows, width) `responses` for the rows of some SLICE records. `scratch` is from `scratch_for`."""
+    listed = scratch[2]
+    n_rows = len(responses)
+    shift = 0
+    while len(pixels) >> shift > min(n_rows, _BUCKETS):
+        shift += 1
+    share(team, task(_list_by_frame, (slices, order, shift, scratch, listed)), len(pixels), n_rows // 4, 1)
+    share(
+        team, task(_respond, (frames, pixels, listed, features, responses)), n_rows, responses.size // 4, 32
+    )
+
+
+def scratch_for(n_threads: int, n_slices: int, n_rows: int) -> tuple[Array, ...]:
+    return (
+        np.empty((n_threads, _BUCKETS + LINE), np.int32),  # where each bucket starts
+        np.empty((n_threads, n_slices, 2), np.int32),  # the thread's first and last row of each slice
+        np.empty((n_rows, 3), np.int32),
+    )

@@ -26,8 +26,8 @@ _BATCH = 256  # pixels that go down a level at a time, so that their loads overl
 _MOST_LINES_A_PIXEL = 4  # of the next frame that are worth reading ahead
 
 
-def new_scratch() -> Array:
-    return np.zeros((3, _BATCH + 2 * LANES), np.int32)
+def new_scratch(*n_threads: int) -> Array:
+    return np.zeros((*n_threads, 3, _BATCH + 2 * LANES), np.int32)
 
 
 @inlined
@@ -82,7 +82,7 @@ def _list_marked(node_of: Array, start: int, stop: int, pixels: Array, numbers: 
     return count
 
 
-@kernel
+@inlined
 def mark_sides(
     frames: Any,
     words: Array,
@@ -92,10 +92,11 @@ def mark_sides(
     sides: Array,
     start: int,
     stop: int,
+    thread: int,
 ) -> None:
     """In frame order, as node by node would miss the cache at every probe. The next frame is read ahead."""
-    pixels = scratch[0]
-    numbers = scratch[1]
+    pixels = scratch[thread, 0]
+    numbers = scratch[thread, 1]
     while start < stop:
         frame = np.uint32(words[3 * start])
         end = _end_of_frame(words, start, stop)

@@ -9,9 +9,12 @@ import numpy as np
 
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.draws import below, derive
+from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.gains import count_rows, pick_thresholds, score_candidates
 from gpuforest.backends.cpu.shuffles import prefetch
 from gpuforest.backends.cpu.vectors import bits_as, count_bits, load, mask_bits
+from gpuforest.backends.exchange import new_aligned
+from gpuforest.backends.layout import padded_width
 from gpuforest.backends.levels import SUM_BITS
 from gpuforest.backends.samples import GRADIENT, GRADIENT_SIZE, WEIGHT, Gain
 from gpuforest.core.arrays import Array
@@ -29,27 +32,34 @@ _SUBSAMPLE = int(Purpose.SUBSAMPLE)
 
 
 @kernel
-def list_nodes(open_nodes: Array, starts: Array, entries: Array) -> None:
-    """The entries of the first round."""
-    for i, node in enumerate(open_nodes):
-        entries[i].node = i
-        entries[i].first_feature = starts[below(derive(node.key, _CANDIDATES), len(starts))]
-
-
-@kernel
 def choose_rows(
     level: Any,
+    starts: Array,
+    earlier: Array,
+    this_round: tuple[int, int, int, bool],
     entries: Array,
-    round_number: int,
-    n_rows: int,
-    is_last: bool,
     slices: Array,
     row_starts: Array,
-) -> int:
-    """Fill in the round's slices and where each entry's rows start. Returns how many entries go on."""
-    open_nodes, runs = level[:2]
+) -> tuple[int, int]:
+    """Fill in the round's entries, from those of the `earlier` round, with their slices and first rows.
+
+    Returns how many slices there are, and how many entries go on.
+    """
+    open_nodes = level[0]
+    runs = level[1]
+    round_number, n_rows, width, is_last = this_round
+    if round_number == 0:
+        for i in range(len(entries)):
+            entries[i].node = i
+            entries[i].first_feature = starts[below(derive(open_nodes[i].key, _CANDIDATES), len(starts))]
+    for i in range(len(earlier)):
+        place = earlier[i].next_entry
+        if place >= 0:
+            entries[place].node = earlier[i].node
+            entries[place].first_feature = place * width
     n_slices = n_going_on = n_chosen = 0
-    for i, entry in enumerate(entries):
+    for i in range(len(entries)):
+        entry = entries[i]
         node = open_nodes[entry.node]
         own_runs = runs[node.first_run : node.first_run + node.n_runs]
         is_thinned = node.n_samples > n_rows
@@ -78,7 +88,7 @@ def choose_rows(
             n_slices += 1
             n_chosen += taken
     row_starts[len(entries)] = n_chosen
-    return n_going_on
+    return n_slices, n_going_on
 
 
 @inlined
@@ -100,11 +110,15 @@ def _shift(level: Any, node: Any, channel: int) -> int:
 
 
 @inlined
-def _count_node(
-    level: Any, node: Any, slices: Array, stats: Array, responses: Array, first_row: int, scratch: Any
-) -> None:
-    """Fill the scratch's histograms and totals from the slices' rows. `responses` begin at `first_row`."""
-    thresholds, histograms, totals, row_stats = scratch[:4]
+def _count_node(level: Any, node: Any, slices: Array, counted: Any, scratch: Any) -> None:
+    """Fill the scratch's histograms and totals from the slices' rows.
+
+    `counted` holds the samples' stats, some rows' responses, room for an int32 each, and the first's number.
+    """
+    stats, responses, row_stats, first_row = counted
+    thresholds = scratch[0]
+    histograms = scratch[1]
+    totals = scratch[2]
     order = level[3]
     for channel in range(min(stats.shape[1], GRADIENT + 1)):
         shift = _shift(level, node, channel)
@@ -154,7 +168,7 @@ def _judge_node(level: Any, entry: Any, slices: Array, rule: Any, out: Any, scra
     """From the scratch's histograms, write the node's split or its survivors."""
     features, n_candidates, keep, gain, ridge, min_weight = rule
     splits, best_gains, survivors = out
-    thresholds, histograms, totals, _, factors, gains, chosen = scratch[:7]
+    thresholds, histograms, totals, factors, tables, gains, chosen, _ = scratch
     node = level[0][entry.node]
     shift = _shift(level, node, WEIGHT)
     weight = np.float32(1 if gain == _NEWTON else _node_total(level, node, WEIGHT))
@@ -165,7 +179,7 @@ def _judge_node(level: Any, entry: Any, slices: Array, rule: Any, out: Any, scra
         else:
             factors[i] = np.float32(slices[i].stride) * (np.float32(1 << shift) / weight)
     criterion = gain, ridge, max(min_weight >> shift, 1) if entry.next_entry < 0 else 1
-    score_candidates(histograms, (totals[:count], factors, scratch[8]), thresholds, criterion, gains, chosen)
+    score_candidates(histograms, (totals[:count], factors, tables), thresholds, criterion, gains, chosen)
     if entry.next_entry >= 0:
         _keep_best(gains, n_candidates, keep, features[entry.first_feature :], survivors[entry.next_entry])
         return
@@ -190,60 +204,79 @@ def _prefetch_stats(level: Any, entry: Any, stats: Array) -> None:
         prefetch(stats, level[3][np.uint64(at)] * stats.shape[1])
 
 
-def scratch_for(n_strata: int, n_bins: int, width: int, row_stats: Array) -> tuple[Array, ...]:
-    """What one thread works in. Threads may share `row_stats`, which has an int32 for each row."""
+def scratch_for(n_threads: int, n_strata: int, n_bins: int, width: int) -> tuple[Array, ...]:
+    """A row of each array for each thread. Rows are whole cache lines, so that threads share none."""
     n_histograms = max(n_strata, GRADIENT + 1)
-    return (
-        np.empty((n_bins, width), np.int32),  # thresholds
-        np.empty((n_histograms, n_bins, width), np.int32),
-        np.empty(n_histograms, np.int32),  # each histogram's total
-        row_stats,
-        np.empty(n_histograms, np.float32),  # each histogram's factor
-        np.empty(width, np.float32),  # each candidate's gain
-        np.empty(width, np.int32),  # and its threshold
-        np.arange(n_bins),  # pivot rows
-        np.empty((n_histograms, 2 * LANES), np.float32),  # each histogram's table of entropy terms
+    room = padded_width(n_histograms)
+    layouts = (
+        ((n_bins, width), np.int32),  # thresholds
+        ((n_histograms, n_bins, width), np.int32),
+        ((room,), np.int32),  # each histogram's total
+        ((room,), np.float32),  # its factor
+        ((room, 2 * LANES), np.float32),  # and its table of entropy terms
+        ((width,), np.float32),  # each candidate's gain
+        ((width,), np.int32),  # and its threshold
+        ((padded_width(n_bins),), np.int64),  # pivot rows
     )
+    return tuple(new_aligned((n_threads, *shape), dtype, np.empty) for shape, dtype in layouts)
+
+
+@inlined
+def _own(scratch: Any, thread: int) -> Any:
+    a, b, c, d, e, f, g, h = scratch
+    return a[thread], b[thread], c[thread], d[thread], e[thread], f[thread], g[thread], h[thread]
+
+
+@inlined
+def _score_nodes(
+    level: Any,
+    entries: Array,
+    slices: Array,
+    rows: Any,
+    rule: Any,
+    out: Any,
+    all_scratch: Any,
+    start: int,
+    stop: int,
+    thread: int,
+) -> None:
+    scratch = _own(all_scratch, thread)
+    stats, responses, _, first_row = rows
+    thresholds = scratch[0]
+    pivot_rows = scratch[7]
+    for i in range(start, stop):
+        _prefetch_stats(level, entries[min(i + 1, stop - 1)], stats)
+        entry = entries[i]
+        node = level[0][entry.node]
+        own = slices[entry.first_slice : entry.first_slice + node.n_runs]
+        n_rows = own[-1].first_row + own[-1].n_rows - own[0].first_row
+        for k in range(len(thresholds)):
+            pivot_rows[k] = own[0].first_row - first_row + (2 * k + 1) * n_rows // (2 * len(thresholds))
+        pick_thresholds(responses, pivot_rows, thresholds)
+        _count_node(level, node, own, rows, scratch)
+        _judge_node(level, entry, own, rule, out, scratch)
 
 
 @kernel
 def score_nodes(
-    level: Any,
-    entries: Array,
-    slices: Array,
-    stats: Array,
-    responses: Array,
-    first_row: int,
-    rule: Any,
-    out: Any,
-    scratch: Any,
+    team: Array, level: Any, entries: Array, slices: Array, rows: Any, rule: Any, out: Any, scratch: Any
 ) -> None:
-    """For entries whose rows are all in `responses`, which begin at row `first_row`."""
-    thresholds = scratch[0]
-    pivot_rows = scratch[7]
-    for i, entry in enumerate(entries):
-        _prefetch_stats(level, entries[min(i + 1, len(entries) - 1)], stats)
-        node = level[0][entry.node]
-        own = slices[entry.first_slice : entry.first_slice + node.n_runs]
-        n_rows = own[-1].first_row + own[-1].n_rows - own[0].first_row
-        for k in range(len(pivot_rows)):
-            pivot_rows[k] = own[0].first_row - first_row + (2 * k + 1) * n_rows // (2 * len(pivot_rows))
-        pick_thresholds(responses, pivot_rows, thresholds)
-        _count_node(level, node, own, stats, responses, first_row, scratch)
-        _judge_node(level, entry, own, rule, out, scratch)
+    """For entries whose rows all have responses. `rows` is as `_count_node` takes it."""
+    scoring = task(_score_nodes, (level, entries, slices, rows, rule, out, scratch))
+    share(team, scoring, len(entries), rows[1].size // 8, 32)
 
 
 # The three steps of `score_nodes` on their own, for a node whose responses do not fit in memory at once.
 
 
 @kernel
-def set_thresholds(pivot_responses: Array, scratch: Any) -> None:
-    pick_thresholds(pivot_responses, scratch[7], scratch[0])
+def set_thresholds(pivot_responses: Array, pivot_rows: Array, thresholds: Array) -> None:
+    pick_thresholds(pivot_responses, pivot_rows, thresholds)
 
 
 @kernel
-def count_piece(level: Any, node: int, slices: Array, stats: Array, responses: Array, scratch: Any) -> None:
-    _count_node(level, level[0][node], slices, stats, responses, 0, scratch)
+def count_piece(level: Any, node: int, slices: Array, rows: Any, scratch: Any) -> None:
+    _count_node(level, level[0][node], slices, rows, scratch)
 
 
 @kernel

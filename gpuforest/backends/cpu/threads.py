@@ -1,7 +1,8 @@
 """Sharing a kernel's range out among threads, and the threads among jobs that run side by side.
 
 Numba's own pool can abort the process when two Python threads enter it, so kernels release the GIL
-and run on threads of our own. An executor would add 0.15 ms to each of the ten calls that a level makes.
+and run on threads of our own. Most kernels are called once for each piece of their range. Those of a tree's
+levels are too short for that, and share their loops out themselves, with `fork_join`.
 """
 
 import os
@@ -12,11 +13,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.cpu.fork_join import IS_LED, N_THREADS, TEAM_WORDS, serve
 from gpuforest.core.arrays import Array
 from gpuforest.core.parallel import Item, Result
 
@@ -66,16 +70,30 @@ class _Call:
             raise error
 
 
-def _serve(calls: SimpleQueue[_Call | None]) -> None:
+class _Team:
+    """The helpers that wait in compiled code for one thread's tasks."""
+
+    def __init__(self) -> None:
+        self.words = np.zeros(TEAM_WORDS, np.int64)
+        self.summoned: set[int] = set()
+
+    def help(self, thread: int) -> None:
+        serve(self.words, thread)
+        while self.words[IS_LED] and thread < self.words[N_THREADS]:  # a kernel began as it was leaving
+            serve(self.words, thread)
+        self.summoned.remove(thread)
+
+
+def _help(calls: SimpleQueue[Callable[[], None] | None]) -> None:
     for call in iter(calls.get, None):
-        call.help()
+        call()
     calls.put(None)  # for the next helper
 
 
 class Threads:
     def __init__(self, total: int) -> None:
         self.total = total
-        self._calls: SimpleQueue[_Call | None] = SimpleQueue()
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._process = 0
         self._local = threading.local()
 
@@ -109,22 +127,44 @@ class Threads:
 
     def run(self, work: Callable[[int, int], None], edges: Sequence[int]) -> None:
         """Call `work(start, stop)` for each piece between `edges`, on this thread and its helpers."""
-        if (jobs := getattr(self._local, "jobs", None)) and jobs.is_cancelled:
-            raise CancelledError
+        team = self._team()
         call = _Call(work, [piece for piece in pairwise(edges) if piece[0] < piece[1]])
-        n_helpers = min(self.count, len(edges) - 1) - 1
-        if n_helpers > 0 and self._process != os.getpid():  # a forked child inherits no threads
-            self._start_helpers()
-        for _ in range(n_helpers):
-            self._calls.put(call)
+        for _ in range(min(self.count, len(edges) - 1) - 1):
+            team.words[N_THREADS] = 1  # which sends its helpers back to Python
+            self._summon(call.help)
         call.finish()
 
-    def _start_helpers(self) -> None:
-        self._process = os.getpid()
-        calls = self._calls = SimpleQueue()
-        weakref.finalize(self, calls.put, None)
-        for _ in range(self.total - 1):
-            threading.Thread(target=_serve, args=(calls,), name="gpuforest", daemon=True).start()
+    def lead(self, kernel: Callable[..., Result], *args: Any) -> Result:
+        """Call `kernel(team, *args)`, which shares its loops among threads numbered below `total`."""
+        team = self._team()
+        team.words[N_THREADS] = count = self.count
+        team.words[IS_LED] = True
+        try:
+            for thread in range(1, count):
+                if thread not in team.summoned:
+                    team.summoned.add(thread)
+                    self._summon(partial(team.help, thread))
+            return kernel(team.words, *args)
+        finally:
+            team.words[IS_LED] = False
+
+    def _team(self) -> _Team:
+        """The calling thread's, unless its job has been cancelled."""
+        local = vars(self._local)
+        if "jobs" in local and local["jobs"].is_cancelled:
+            raise CancelledError
+        if local.get("process") != os.getpid():
+            local.update(process=os.getpid(), team=_Team())
+        return local["team"]
+
+    def _summon(self, call: Callable[[], None]) -> None:
+        if self._process != os.getpid():  # a forked child inherits no threads
+            self._process = os.getpid()
+            calls = self._calls = SimpleQueue()
+            weakref.finalize(self, calls.put, None)
+            for _ in range(self.total - 1):
+                threading.Thread(target=_help, args=(calls,), name="gpuforest", daemon=True).start()
+        self._calls.put(call)
 
     def even_edges(self, n_rows: int, cost_per_row: int = 1) -> list[int]:
         most = 1 if (count := self.count) == 1 else count * _PIECES_PER_THREAD
