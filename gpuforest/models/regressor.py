@@ -24,7 +24,7 @@ from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.frames import arrays_of, as_frame, borrowing, take_in
 from gpuforest.models.labelling.predictor import Predictor
-from gpuforest.models.labelling.runner import FrameRunner
+from gpuforest.models.labelling.runner import FrameRunner, shareable
 from gpuforest.training.lines import LINEAR_STUMP, sum_lines
 from gpuforest.training.profile import Profile
 from gpuforest.training.regression import TargetMaps
@@ -203,7 +203,8 @@ class Regressor(Estimator):
 
             pixel_bytes = 48 + 4 * (len(self.fitted.stumps) + len(plane_names(families)))
             (values,) = runner.per_pixel(work, arrays_of(view), pixel_bytes)
-            return view.restore(values, np if isinstance(values, np.ndarray) else self.backend.xp, np.nan)
+            xp = np if isinstance(values, np.ndarray) else self.backend.xp
+            return shareable(view.restore(values, xp, np.nan))
 
     def score(
         self,

@@ -75,7 +75,7 @@ def as_frame(
 def arrays_of(frame: Frame) -> tuple[Any, ...]:
     """Its depth and then its other images, which for a canonical frame is the order of `channels_of`."""
     images = frame.images
-    return frame.depth, *map(images.get, in_order(images))
+    return frame.depth, *map(images.get, in_order(images) if len(images) > 1 else images)
 
 
 def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Frame:
@@ -137,6 +137,7 @@ class Conversion:
         self._resolution_m = resolution_m
         self.is_needed = dtype != np.uint16 or self._unit_m != resolution_m
         self.scale = float(f"{self._unit_m / resolution_m:.12g}")
+        self.needed_scale = self.scale if self.is_needed else None
         if dtype not in STORED_TYPES:
             self.check_range(np.empty(0, dtype), np)  # raises for a type that cannot hold depth
 

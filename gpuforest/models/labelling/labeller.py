@@ -59,6 +59,7 @@ class Labeller:
         )
         self._backend = predictor.backend
         self._work_for = lru_cache(_KEPT_CAMERAS)(partial(DeviceWork, self._predictor, options))
+        self._plane_bytes = 4 * (len(plane_names(options.families)) - 1)  # for each pixel
         self._replays = None if predictor.counts_pixels else new_replays(self._backend)
         self._backend.synchronize()  # frames are labelled on other streams than the model went up on
 
@@ -138,7 +139,7 @@ class Labeller:
             raise InputError(f"depth has shape {view.depth.shape}; analyse takes one frame")
         runner = self._runner(view)
         piece = tuple(each[None] for each in arrays_of(view))
-        ((labels, confidence, sums),) = runner.run(self._work_for(view.rectification).analyse, [piece])
+        labels, confidence, sums = runner.run(self._work_for(view.rectification).analyse, piece)
         runner.check_median(view.depth)
         xp = self._module_of(labels)
         labels, confidence = (shareable(view.restore(each[0], xp)) for each in (labels, confidence))
@@ -189,7 +190,7 @@ class Labeller:
                 )
             rectified = view.rectification.apply(labels, 255, labels.ndim - 2, xp)
             piece = tuple(each.reshape(-1, *view.camera.shape) for each in (view.depth, rectified))
-            ((sums,),) = self._runner(view).run(self._work_for(view.rectification).measure, [piece])
+            (sums,) = self._runner(view).run(self._work_for(view.rectification).measure, piece)
             return self._counts_and_centres(view, labels, sums)
 
     def _counts_and_centres(self, view: CanonicalFrame, labels: Any, sums: Any) -> tuple[Any, Any]:
@@ -204,11 +205,10 @@ class Labeller:
         return counts.copy(), view.rectification.restore_points(centres, xp)
 
     def _per_pixel(self, method: str, frame: Frame, pixel_bytes: int) -> list[Any]:
-        plane_bytes = 4 * (len(plane_names(self.options.families)) - 1)
         with borrowing(self._backend, *arrays_of(frame)):
             view = self._canonical(frame)
             work = getattr(self._work_for(view.rectification), method)
-            outputs = self._runner(view).per_pixel(work, arrays_of(view), pixel_bytes + plane_bytes)
+            outputs = self._runner(view).per_pixel(work, arrays_of(view), pixel_bytes + self._plane_bytes)
             return [shareable(view.restore(each, self._module_of(each))) for each in outputs]
 
     def _canonical(self, frame: Frame) -> CanonicalFrame:

@@ -1,7 +1,7 @@
 """Taking raw frames to a device, converting their unit there, and bringing the results back."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import starmap
@@ -21,13 +21,16 @@ _KEPT_REPLAYS = 16  # each holds a frame's working memory on a GPU
 
 # What runs on the device: from (N, H, W) uint16 frames, and any further arrays, to its results.
 Work = Callable[..., tuple[DeviceArray, ...]]
-Replays = Callable[[Work, float | None], Work]  # from work and a conversion's scale
+Replays = Callable[[Work, float | None], Work]  # from the arguments of `_converting`
+Arrays = tuple[Any, ...]
+
+_conversion = lru_cache(Conversion)
 
 
 def _converting(backend: Backend, work: Work, scale: float | None) -> Work:
-    """`work` on raw frames. If they need a `scale`, the count that would show a wrong one comes last."""
+    """`work` on raw frames. If they need a `scale`, the count that would show a wrong unit comes last."""
 
-    def convert_and_work(*piece: DeviceArray) -> tuple[DeviceArray, ...]:
+    def convert_and_work(*piece: DeviceArray) -> Arrays:
         stored, *others = map(backend.xp.ascontiguousarray, piece)
         if scale is None:
             return work(stored, *others)
@@ -38,7 +41,7 @@ def _converting(backend: Backend, work: Work, scale: float | None) -> Work:
 
 
 def new_replays(backend: Backend) -> Replays:
-    return lru_cache(_KEPT_REPLAYS)(lambda work, scale: backend.replayable(_converting(backend, work, scale)))
+    return lru_cache(_KEPT_REPLAYS)(lambda *key: backend.replayable(_converting(backend, *key)))
 
 
 @dataclass(frozen=True)
@@ -51,28 +54,31 @@ class FrameRunner:
     replays: Replays | None = None  # for single frames from the host, if the work allows it
 
     def conversion(self, stored: Any) -> Conversion:
-        return Conversion(stored.dtype, self.unit_m, self.resolution_m)
+        return _conversion(stored.dtype, self.unit_m, self.resolution_m)
 
     def check_median(self, frame: Any) -> None:
         """Frames on a GPU are not checked, as that would make the caller wait."""
         if self.unit_check and not self.unit_check.is_done and isinstance(frame, np.ndarray):
             self.conversion(frame).check_median(frame, self.unit_check, self.origin)
 
-    def per_pixel(self, work: Work, inputs: tuple[Any, ...], pixel_bytes: int) -> list[Any]:
-        """`work`'s results for what `as_inputs` gave. A stack goes in pieces that fit the working memory."""
-        frames = inputs[0]
-        shape = frames.shape[-2:]
-        stacks = [each[None] if frames.ndim == 2 else each for each in inputs]
-        stack = stacks[0]
+    def per_pixel(self, work: Work, inputs: Arrays, pixel_bytes: int) -> Sequence[Any]:
+        """`work`'s results for a frame or a stack, which goes in pieces that fit the working memory."""
+        stack = inputs[0]
+        if stack.ndim == 2:
+            outputs = self.run(work, tuple([each[None] for each in inputs]))
+            self.check_median(stack)
+            return [output[0] for output in outputs]
         is_on_host = isinstance(stack, np.ndarray)
         most_pixels = self.backend.batch_bytes // (2 * (pixel_bytes + stack.dtype.itemsize - 2))
         if is_on_host:
             most_pixels = min(most_pixels, _PIECE_PIXELS)
-        step = max(1, most_pixels // math.prod(shape))
+        step = max(1, most_pixels // math.prod(stack.shape[1:]))
         starts = range(0, max(len(stack), 1), step)
-        results = self.run(work, [tuple(each[start : start + step] for each in stacks) for start in starts])
+        pieces = [tuple(each[start : start + step] for each in inputs) for start in starts]
+        conversion = self.conversion(stack)
         allocate = new_aligned if is_on_host else self.backend.xp.empty
-        for start, parts in zip(starts, results, strict=True):
+        for start, piece, parts in zip(starts, pieces, self._in_turn(work, pieces, conversion), strict=True):
+            parts = self._checked(parts, piece[0], conversion)
             self.check_median(stack[start : start + 1])
             if len(starts) == 1:
                 outputs = parts
@@ -83,42 +89,45 @@ class FrameRunner:
                 output[start : start + step] = part
         if self.unit_check and is_on_host and len(stack) > 1:
             watch_stack(stack)
-        return [shareable(output if frames.ndim == 3 else output[0]) for output in outputs]
+        return outputs
 
-    def run(self, work: Work, pieces: list[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-        """`work`'s results for each piece, on the host or the device as the pieces are.
+    def run(self, work: Work, piece: Arrays) -> Arrays:
+        """`work`'s results for raw frames and any further arguments, on the side where those are."""
+        conversion = self.conversion(piece[0])
+        return self._checked(self._unchecked(work, piece, conversion), piece[0], conversion)
 
-        A piece holds raw frames and then any further arguments. The frames are converted on the device.
-        """
-        backend = self.backend
-        conversion = self.conversion(pieces[0][0])
-        is_on_host = isinstance(pieces[0][0], np.ndarray)
-        results = self._unchecked(work, pieces, conversion)
-        for piece, outputs in zip(pieces, results, strict=True):
-            if conversion.is_needed:
-                balance = outputs[-1] if is_on_host else backend.get(outputs[-1])
-                if balance[0] < 0:
-                    conversion.check_range(piece[0], np if is_on_host else self.backend.xp)
-                outputs = outputs[:-1]
-            yield outputs
-
-    def warm_up(self, work: Work, piece: tuple[Any, ...]) -> None:
+    def warm_up(self, work: Work, piece: Arrays) -> None:
         """The first run compiles, and on a GPU the second is captured as a graph."""
         for _ in range(2):
-            list(self._unchecked(work, [piece], self.conversion(piece[0])))
+            self._unchecked(work, piece, self.conversion(piece[0]))
 
-    def _unchecked(
-        self, work: Work, pieces: list[tuple[Any, ...]], conversion: Conversion
-    ) -> Iterator[tuple[Any, ...]]:
-        first = pieces[0][0]
-        scale = conversion.scale if conversion.is_needed else None
-        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
-        if not isinstance(first, np.ndarray):
-            return starmap(_converting(self.backend, work, scale), readable)
+    def _unchecked(self, work: Work, piece: Arrays, conversion: Conversion) -> Arrays:
+        stored = piece[0]
         # Beside the work of a stack or a huge frame, launches cost nothing, and a graph's memory is dear.
-        if self.replays and len(pieces) == len(first) == 1 and first.size <= _PIECE_PIXELS:
-            return starmap(self.replays(work, scale), readable)
-        return self.backend.stream(_converting(self.backend, work, scale), readable)
+        if (
+            self.replays
+            and isinstance(stored, np.ndarray)
+            and len(stored) == 1
+            and stored.size <= _PIECE_PIXELS
+        ):
+            return self.replays(work, conversion.needed_scale)(conversion.readable(stored), *piece[1:])
+        return next(self._in_turn(work, [piece], conversion))
+
+    def _in_turn(self, work: Work, pieces: list[Arrays], conversion: Conversion) -> Iterator[Arrays]:
+        work = _converting(self.backend, work, conversion.needed_scale)
+        readable = ((conversion.readable(stored), *others) for stored, *others in pieces)
+        is_on_host = isinstance(pieces[0][0], np.ndarray)
+        return self.backend.stream(work, readable) if is_on_host else starmap(work, readable)
+
+    def _checked(self, outputs: Arrays, stored: Any, conversion: Conversion) -> Arrays:
+        """Without the count that `_converting` adds. Raises InputError if that shows a wrong unit."""
+        if not conversion.is_needed:
+            return outputs
+        is_on_host = isinstance(stored, np.ndarray)
+        balance = outputs[-1] if is_on_host else self.backend.get(outputs[-1])
+        if balance[0] < 0:
+            conversion.check_range(stored, np if is_on_host else self.backend.xp)
+        return outputs[:-1]
 
 
 def shareable(result: Any) -> Any:
