@@ -9,8 +9,8 @@ from PIL import Image
 
 from gpuforest.backends.cpu import compiling
 from gpuforest.core.errors import InputError
-from gpuforest.data import images
 from gpuforest.data.depth.units import read_depth
+from gpuforest.data.formats import images
 
 
 def test_kernels_fall_back_to_numbas_public_cache(monkeypatch):

@@ -13,11 +13,10 @@ import numpy as np
 from gpuforest.core import checks, surfaces
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive, uniform
-from gpuforest.core.families import BUILT_IN, DEPTH_ONLY
+from gpuforest.core.families import BUILT_IN
 from gpuforest.core.limits import FAR
 from gpuforest.core.parallel import blocks_of
 from gpuforest.data.canonical import CanonicalFrame
-from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.masks.stored import Code
@@ -74,7 +73,6 @@ class Augmenter:
         self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
         self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
         self._swaps = mirrored_codes(data.description)
-        self._families = data.families or DEPTH_ONLY
         self._seed = seed
         self._resolution_m = resolution_m
         unnamed = "; none is mirrored, as the classes have no names (`mirror=True` says that none has a side)"
@@ -83,9 +81,7 @@ class Augmenter:
 
     def copy(self, frame: CanonicalFrame, number: int) -> CanonicalFrame:
         """Altered copy `number` of a frame. It depends on the seed and the frame's content, not its index."""
-        key = derive(
-            self._seed, Purpose.AUGMENT, int.from_bytes(frame_hash(frame, self._families)[:7], "big"), number
-        )
+        key = derive(self._seed, Purpose.AUGMENT, int.from_bytes(frame.content_hash()[:7], "big"), number)
         draws = 2 * uniform(derive(key, np.arange(13))) - 1
         mirrored = self.mirrors and number % 2 == 0
         zoom = 1 + _ZOOM * draws[0]

@@ -13,14 +13,21 @@ import numpy as np
 from gpuforest.core import checks
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, in_order, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.cameras.intrinsics import KINECT, assumed_camera
 from gpuforest.data.cameras.rectification import Rectification, roll_degrees
-from gpuforest.data.channels import FLAT_DEPTH, FLAT_FOCAL_PX, as_channel, has_components, require_channels
+from gpuforest.data.channels import (
+    FLAT_DEPTH,
+    FLAT_FOCAL_PX,
+    as_channel,
+    content_hash,
+    has_components,
+    require_channels,
+)
 from gpuforest.data.depth.units import MILLIMETRE, to_units
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +37,16 @@ class CanonicalFrame(Frame):
     given: Frame  # as `completed` gives it
     rectification: Rectification
     has_depth: bool  # False if `depth` is FLAT_DEPTH, in the place of a real one
+
+    @property
+    def ordered_images(self) -> list[Any]:
+        """In the order of a model's families."""
+        images = self.images
+        return [images[name] for name in in_order(images)]
+
+    def content_hash(self) -> bytes:
+        """By which a model knows a frame that it learnt from."""
+        return content_hash(self.depth) if self.has_depth else content_hash(*self.ordered_images)
 
     def restore(self, image: Any, xp: ModuleType = np, blank: float | None = None) -> Any:
         """A result for each of this frame's pixels, on the pixels of the frame as it was given."""

@@ -14,12 +14,11 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
-from gpuforest.core.frame import Frame
+from gpuforest.core.families import COLOUR, INFRARED, Families, needs_depth
 from gpuforest.core.limits import HASH_BYTES
-from gpuforest.data.depth.formats import JPEG_EXTENSIONS, read_numbers
-from gpuforest.data.depth.readers import wanted_depth
-from gpuforest.data.images import decode_pixels, open_image
+from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
+from gpuforest.data.formats.images import decode_pixels, open_image
+from gpuforest.data.formats.readers import wanted_depth
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
 FLAT_DEPTH = 256
@@ -149,14 +148,3 @@ def content_hash(*images: Array) -> bytes:
         total.update(repr(image.shape).encode())
         total.update(np.ascontiguousarray(image).data)
     return total.digest()[:HASH_BYTES]
-
-
-def frame_hash(frame: Frame, families: Families) -> bytes:
-    """By which a model knows a frame that it learnt from: of its depth, or of its images if that is flat."""
-    return content_hash(frame.depth) if needs_depth(families) else content_hash(*images_for(frame, families))
-
-
-def images_for(frame: Frame, families: Families) -> list[Array]:
-    """Its images in the families' order, which hashes depend on."""
-    images = frame.images
-    return [images[name] for name in channels_of(families)]

@@ -23,7 +23,7 @@ from gpuforest.data.channels import (
     sole_image_first,
 )
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, readings_of
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
@@ -144,10 +144,17 @@ class Dataset:
         )
 
     @cached_property
-    def _indexer(self) -> MaskIndexer:
+    def indexer(self) -> MaskIndexer:
         description = self.description
         return MaskIndexer(
-            description.classes, description.by_colour, self.ignore, self.recoding, scans_for(len(self))
+            origin=self.origin,
+            are_files=all(source.is_file for source in self.sources),
+            declared=description.classes,
+            by_colour=description.by_colour,
+            is_named_by_tool=bool(description.names_from),
+            ignore=self.ignore,
+            recoding=self.recoding,
+            scans=scans_for(len(self)),
         )
 
     def _read(self, i: int) -> tuple[Frame, Families, Callable[[Array, Array], Mask]]:
@@ -165,7 +172,7 @@ class Dataset:
                 {n: as_channel(n, image, shape, source.images[n]) for n, image in images}, mask=mask
             )
         index = partial(
-            self._indexer.index,
+            self.indexer.index,
             palette=palette,
             origin=source.mask_origin,
             is_file=source.is_file,
@@ -182,7 +189,7 @@ class Dataset:
         frame = self.stored(i, resolution_m)
         if frame.depth is not None:
             frame = replace(frame, depth=depth_in(frame, resolution_m), depth_unit=resolution_m)
-        return replace(frame, mask=self._indexer.pixels(frame.mask, readings_of(frame, resolution_m)))
+        return replace(frame, mask=self.indexer.pixels(frame.mask, readings_of(frame, resolution_m)))
 
     def stored(self, i: int, resolution_m: float = MILLIMETRE) -> Frame:
         """Frame `i` with its depth as it is stored, and a `Mask`."""
@@ -193,7 +200,7 @@ class Dataset:
         """Frame `i` as it is learnt from and scored: `canonical`, with 0 for no reading and a `Mask`."""
         stored, families, index = self._read(i)
         frame = canonical(stored, families, resolution_m, like)
-        depth, has_reading = self._indexer.scans.find_readings(frame.depth)
+        depth, has_reading = self.indexer.scans.find_readings(frame.depth)
         return frame.with_images(frame.images, depth=depth, mask=index(frame.mask, has_reading))
 
     def map(
@@ -219,7 +226,7 @@ class Dataset:
             tasks = blocks_of(range(1, len(self)), task_frames)
             yield from chain.from_iterable(map_ahead(lambda task: [*map(read, task)], tasks, threads))
 
-        return self._indexer.watched(read_all(), self.origin)
+        return self.indexer.watched(read_all())
 
 
 def _described(class_names: Mapping[int, str] | None, depth_unit: str | float | None = None) -> Description:

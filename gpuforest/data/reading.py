@@ -18,13 +18,11 @@ from gpuforest.backends.layout import CAMERA
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
-from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR, HASH_BYTES, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.augment import Augmenter
-from gpuforest.data.cameras.intrinsics import assumed_camera
-from gpuforest.data.channels import content_hash, frame_hash, images_for
-from gpuforest.data.class_checks import doubt_about_classes
+from gpuforest.data.canonical import CanonicalFrame
+from gpuforest.data.channels import content_hash
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import warn_if_implausible
@@ -79,16 +77,16 @@ def _sampled_median(readings: Array) -> float:
     return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
 
 
-def _crop(frame: Frame, scans: ModuleType, families: Families) -> _Cropped:
+def _crop(frame: CanonicalFrame, scans: ModuleType, families: Families) -> _Cropped:
     height, width = frame.depth.shape
     mask = frame.mask
     corner, depth, index, readings = scans.crop(frame.depth, mask.index)
     box = depth.shape[0] - 1, depth.shape[1] - 1
-    camera = (frame.camera or assumed_camera(frame.depth.shape)).fx, width, height
-    own_hash = np.frombuffer(frame_hash(frame, families), np.uint8)
+    camera = frame.camera.fx, width, height
+    own_hash = np.frombuffer(frame.content_hash(), np.uint8)
     metadata = np.array((box, corner, camera, _sampled_median(readings), own_hash), _METADATA).tobytes()
     held = _Codes(mask.codes, mask.counts, mask.origin)
-    images = images_for(frame, families)
+    images = frame.ordered_images if channels_of(families) else []
     images_hash = content_hash(*images) if images else b""
     return _Cropped(depth, index, held, mask.palette, metadata, images, images_hash)
 
@@ -98,13 +96,13 @@ def _with_copies(
     resolution_m: float,
     threads: int | None,
     augmenter: Augmenter | None,
-    crop: Callable[[Frame], _Cropped],
+    crop: Callable[[CanonicalFrame], _Cropped],
 ) -> Iterator[_Cropped]:
     """Each frame and then its copies. A copy is a task of its own, so only a few are ever held at once."""
     if augmenter is None:
         return dataset.map(crop, resolution_m, threads)
 
-    def crop_copy(task: tuple[Frame, int | None]) -> _Cropped:
+    def crop_copy(task: tuple[CanonicalFrame, int | None]) -> _Cropped:
         frame, number = task
         return crop(frame if number is None else augmenter.copy(frame, number))
 
@@ -200,7 +198,7 @@ def read_store(
         for i, source in enumerate(dataset.sources):
             watch.see(store.median_depth.item(i * (1 + n_copies)), source.origin)
     totals = store.class_counts[:: 1 + n_copies].sum(axis=0)
-    if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
+    if doubt := dataset.indexer.doubt_about_classes(classes, totals, held[:: 1 + n_copies]):
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return store
 

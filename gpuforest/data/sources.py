@@ -18,7 +18,7 @@ from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.channels import read_channel
 from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.depth.units import depth_component, depth_has_components
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.masks.stored import UNLABELLED, read_mask

@@ -13,7 +13,7 @@ from gpuforest.core.families import DEPTH
 from gpuforest.core.frame import Frame
 from gpuforest.data.channels import as_channel
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, to_units, unit_of
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.description import FILE_NAME
 from gpuforest.data.layouts.folders import FrameFiles
 

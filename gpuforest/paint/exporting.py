@@ -15,7 +15,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.writer import Writer
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.description import FILE_NAME, Overrides
 from gpuforest.data.writing import DatasetWriter, camera_keys, storable
 from gpuforest.models.labelling.pictures import draw_preview

@@ -21,7 +21,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.writer import Writer
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
-from gpuforest.data.images import open_image
+from gpuforest.data.formats.images import open_image
 from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles, find_frames
 from gpuforest.data.sources import read_frame

@@ -22,7 +22,7 @@ from starlette.staticfiles import StaticFiles
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.paint import views
 from gpuforest.paint.catalogue import UnknownFrameError, in_strip_order
 from gpuforest.paint.edits import parse_edit

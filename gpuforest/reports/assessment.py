@@ -1,6 +1,7 @@
 """All that a folder can say about a model: its scores against masks, object masks and `joints.csv`."""
 
 import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,22 @@ import numpy as np
 
 from gpuforest.body.joint_files import find_joint_file, read_joints
 from gpuforest.body.scores import JointScores, no_joints, score_frames
+from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.dataset import Ignore, as_ignored
+from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.progress import stage
+from gpuforest.data.dataset import Dataset, Ignore, as_ignored
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames, find_object_masks, no_object_masks
+from gpuforest.data.masks.stored import read_object_mask
 from gpuforest.data.opening import open_dataset, store_at
 from gpuforest.models.evaluation.metrics import Report
-from gpuforest.models.evaluation.objects import ObjectScores
-from gpuforest.models.labelling.objects.finder import Wanted
+from gpuforest.models.evaluation.objects import ObjectCounts, ObjectScores, classes_of
+from gpuforest.models.evaluation.scoring import KnownFrame, known_frames
+from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
 from gpuforest.reports.details import Details
-from gpuforest.reports.object_scoring import score_objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +58,53 @@ class Assessment:
 
     def _repr_html_(self) -> str:
         return "".join(part._repr_html_() for part in (self.report, self.objects, self.joints) if part)
+
+
+def score_objects(
+    model: Model,
+    data: Dataset,
+    masks: Mapping[str, Path],
+    objects: Wanted | None = None,
+    *,
+    mirrored: bool = False,
+    progress: bool = False,
+    **splitting: Any,
+) -> ObjectScores:
+    """Only pixels with both depth and a class count. A true object's class is the commonest under its mask.
+
+    `masks` gives frames' object masks by name. By default, `objects` is every class that a true object has.
+    `splitting` takes the options of `Labeller.objects`.
+    """
+    classes = model.classes
+
+    def frames() -> Iterator[tuple[KnownFrame, Array]]:
+        for known in known_frames(model, data.mirrored() if mirrored else data):
+            if path := masks.get(known.frame.name):
+                numbers = read_object_mask(path, known.frame.given.shape)
+                yield known, known.frame.rectification.apply(numbers[:, ::-1] if mirrored else numbers)
+
+    labeller = model.labeller(depth_unit=model.profile.resolution_m)
+    if objects is None:
+        held = {k for known, numbers in frames() for k in classes_of(numbers, known.truth).tolist()}
+        objects = [classes[k].name for k in sorted(held - {NO_LABEL})]
+        if not objects:
+            example = next(iter(masks.values()))
+            raise InputError(f"the object masks, such as {example}, mark no pixel that has depth and a class")
+    chosen = ObjectFinder(classes, objects, **splitting).classes
+    counts = {member.name: ObjectCounts() for member in chosen}
+    with stage("Scoring objects", len(masks), progress) as advance:
+        for n_done, (known, numbers) in enumerate(frames(), 1):
+            found = labeller.objects(known.frame, objects, **splitting)
+            is_scored = known.truth != NO_LABEL
+            true = numbers[is_scored]
+            reported = found.numbers[is_scored]
+            true_classes = np.append(NO_LABEL, classes_of(numbers, known.truth))[true]
+            reported_values = np.array([NO_LABEL, *(each.class_value for each in found)])[reported]
+            for member in chosen:
+                is_true = true_classes == classes.members.index(member)
+                counts[member.name].add(true * is_true, reported * (reported_values == member.value))
+            advance(n_done)
+    return ObjectScores(len(masks), counts)
 
 
 def assess(

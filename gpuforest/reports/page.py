@@ -10,7 +10,7 @@ import numpy as np
 from gpuforest.body.scores import JointScores
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.evaluation.objects import ObjectScores
 from gpuforest.models.labelling.pictures import as_picture, shade_frame, tint

@@ -17,7 +17,6 @@ from gpuforest.core.parallel import map_ahead
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table, some_of
 from gpuforest.data.channels import content_hash, shape_of
-from gpuforest.data.class_checks import doubt_about_classes
 from gpuforest.data.dataset import Dataset, Ignore, as_ignored
 from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
 from gpuforest.data.depth.units import (
@@ -318,7 +317,7 @@ def survey_dataset(
     if is_unit_assumed and (note := far_note(median_m, seen[0].unit_m or 0)):
         notes.append(note)
     try:
-        doubt = doubt_about_classes(data, classes, by_class.sum(axis=0), masks)
+        doubt = data.indexer.doubt_about_classes(classes, by_class.sum(axis=0), masks)
     except InputError as error:
         errors.append(str(error))
     else:

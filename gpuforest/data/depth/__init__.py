@@ -1,1 +1,1 @@
-"""Depth as files hold it: formats, units, and the signs that numbers are not depth."""
+"""Depth as files hold it: encodings, units, and the signs that numbers are not depth."""

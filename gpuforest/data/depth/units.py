@@ -14,9 +14,9 @@ from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
 from gpuforest.data.depth.checks import check_looks_like_depth
-from gpuforest.data.depth.formats import read_numbers
-from gpuforest.data.depth.readers import wanted_depth
-from gpuforest.data.images import decode_pixels, picture_of_depth
+from gpuforest.data.formats import read_numbers
+from gpuforest.data.formats.images import decode_pixels, picture_of_depth
+from gpuforest.data.formats.readers import wanted_depth
 
 MILLIMETRE = 0.001
 ENCODINGS = ("plain", "sun-rgbd", "kinect-player", "nyu-hand", "swapped")

@@ -13,8 +13,8 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.cameras.files import parse_camera, read_camera, read_shared_camera
 from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
-from gpuforest.data.depth.formats import EXTENSIONS
 from gpuforest.data.depth.units import ENCODINGS, read_depth
+from gpuforest.data.formats import EXTENSIONS
 from gpuforest.data.layouts.class_lists import LABELMAP_NAME, places_above, read_labelmap
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.names import MASK_FOLDERS, normalised

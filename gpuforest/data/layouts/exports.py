@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.images import reading
+from gpuforest.data.formats.images import reading
 from gpuforest.data.layouts.class_lists import ClassList, ClassLists
 from gpuforest.data.layouts.names import (
     BOP_PIECE,

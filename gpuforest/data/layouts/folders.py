@@ -15,8 +15,8 @@ from gpuforest.core.families import COLOUR, DEPTH, INFRARED
 from gpuforest.core.provenance import is_result
 from gpuforest.core.tables import some_of
 from gpuforest.data.cameras.files import BOP_FILE_NAME, viewer_metadata_of
-from gpuforest.data.depth.formats import CONTAINER_EXTENSIONS, EXTENSIONS, JPEG_EXTENSIONS, refuse_if_unread
-from gpuforest.data.images import is_picture, picture_of_depth
+from gpuforest.data.formats import CONTAINER_EXTENSIONS, EXTENSIONS, JPEG_EXTENSIONS, refuse_if_unread
+from gpuforest.data.formats.images import is_picture, picture_of_depth
 from gpuforest.data.layouts.names import (
     CHANNEL_FOLDERS,
     DEPTH_FOLDERS,

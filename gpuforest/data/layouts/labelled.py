@@ -12,7 +12,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH
 from gpuforest.core.provenance import is_result
 from gpuforest.core.tables import some_of
-from gpuforest.data.depth.formats import CONTAINER_EXTENSIONS, EXTENSIONS
+from gpuforest.data.formats import CONTAINER_EXTENSIONS, EXTENSIONS
 from gpuforest.data.layouts.class_lists import IGNORED_NAME, ClassList, ClassLists
 from gpuforest.data.layouts.description import FILE_NAME, Description, with_classes
 from gpuforest.data.layouts.exports import DOCUMENT_EXTENSIONS, find_annotations

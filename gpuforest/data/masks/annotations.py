@@ -15,7 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.channels import read_picture
-from gpuforest.data.images import check_size, reading
+from gpuforest.data.formats.images import check_size, reading
 from gpuforest.data.masks.stored import UNLABELLED, read_mask
 
 UNPAINTED = ""  # among the names of classes, it stands for whichever is the background

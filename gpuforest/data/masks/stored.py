@@ -13,9 +13,9 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_CLASSES, NO_LABEL
-from gpuforest.data.depth.formats import read_numbers
-from gpuforest.data.depth.readers import wanted_mask
-from gpuforest.data.images import decode_pixels, raw_mode
+from gpuforest.data.formats import read_numbers
+from gpuforest.data.formats.images import decode_pixels, raw_mode
+from gpuforest.data.formats.readers import wanted_mask
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
 UNLABELLED = -1  # transparent pixels get this code too

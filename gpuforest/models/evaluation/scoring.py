@@ -14,7 +14,6 @@ from gpuforest.core.errors import InputWarning
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
 from gpuforest.data.canonical import CanonicalFrame
-from gpuforest.data.channels import frame_hash
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
@@ -101,7 +100,7 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
     def look_up(frame: CanonicalFrame) -> KnownFrame:
         truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored).take(frame.mask.index)
         truth[frame.depth == 0] = NO_LABEL
-        return KnownFrame(frame, truth, frame_hash(frame, profile.families) in trained_on)
+        return KnownFrame(frame, truth, frame.content_hash() in trained_on)
 
     return data.using(profile.families).map(look_up, profile.resolution_m, model.threads, profile.camera)
 

@@ -29,7 +29,7 @@ from gpuforest.data.depth.units import (
     depth_has_components,
     to_units,
 )
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 from gpuforest.models.labelling.options import LabelOptions
 
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side

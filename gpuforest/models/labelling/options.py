@@ -13,7 +13,7 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import Families
 from gpuforest.core.limits import MAX_SIDE_PX
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 from gpuforest.data.masks.classes import Classes
 from gpuforest.models.labelling.refining import Smoothing
 

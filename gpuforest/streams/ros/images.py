@@ -13,7 +13,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.core.frame import Header
 from gpuforest.data.channels import read_picture
-from gpuforest.data.images import check_size, open_image
+from gpuforest.data.formats.images import check_size, open_image
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "z16": "u2", "32fc1": "f4"}

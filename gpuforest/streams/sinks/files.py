@@ -15,7 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.result import Contents, Result
 from gpuforest.core.writer import Writer
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.data.masks.stored import renumbering_note
 from gpuforest.models.labelling.clouds import encode_ply, labelled_points
 from gpuforest.models.labelling.objects.drawing import draw_objects, encode_numbers

@@ -16,7 +16,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
-from gpuforest.data.depth.formats import EXTENSIONS as IMAGE_EXTENSIONS
+from gpuforest.data.formats import EXTENSIONS as IMAGE_EXTENSIONS
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import frame_name
 from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files

@@ -19,7 +19,7 @@ from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.channels import as_channel, require_channels
 from gpuforest.data.depth.checks import UnitWatch, typical_reading
 from gpuforest.data.depth.units import decode, unit_of
-from gpuforest.data.images import check_size
+from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
 
 Frames: TypeAlias = Generator[Frame, None, None]

@@ -8,10 +8,10 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families
 from gpuforest.core.frame import Frame
 from gpuforest.data.depth.checks import CHECK_EVERY, UnitWatch
-from gpuforest.data.depth.formats import STACK_EXTENSIONS, UNREAD_EXTENSIONS, open_numbers, refuse_if_unread
-from gpuforest.data.depth.readers import wanted_depth
 from gpuforest.data.depth.units import depth_component
-from gpuforest.data.images import check_size
+from gpuforest.data.formats import STACK_EXTENSIONS, UNREAD_EXTENSIONS, open_numbers, refuse_if_unread
+from gpuforest.data.formats.images import check_size
+from gpuforest.data.formats.readers import wanted_depth
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FRAME_EXTENSIONS, FrameFiles, find_depth, find_one, frame_name
 from gpuforest.data.opening import store_at, stored_dataset

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
-from gpuforest.data.images import encode_png
+from gpuforest.data.formats.images import encode_png
 from gpuforest.models.labelling.objects.boxes import EDGES
 from gpuforest.models.labelling.objects.finder import Objects
 

@@ -16,7 +16,14 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.data.cameras.files import read_viewer_metadata, viewer_metadata_of
-from gpuforest.data.images import UnknownImageError, check_size, decode_pixels, open_image, raw_mode, reading
+from gpuforest.data.formats.images import (
+    UnknownImageError,
+    check_size,
+    decode_pixels,
+    open_image,
+    raw_mode,
+    reading,
+)
 
 _HDF5_MAGIC = b"\x89HDF"
 _MATLAB_HDF5_MAGIC = b"MATLAB 7.3"

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.data.depth.readers import FAULTS, Numbers, Wanted
-from gpuforest.data.images import check_size, reading
+from gpuforest.data.formats.images import check_size, reading
+from gpuforest.data.formats.readers import FAULTS, Numbers, Wanted
 
 
 class Format(NamedTuple):
