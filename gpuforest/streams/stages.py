@@ -4,12 +4,11 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
 from gpuforest.body.pose.estimator import PoseEstimator
-from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
@@ -20,7 +19,10 @@ from gpuforest.models.labelling.frames import take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
 
-Finder: TypeAlias = Model | PeopleTracker
+if TYPE_CHECKING:
+    from gpuforest.body.tracking.tracker import PeopleTracker
+
+Finder: TypeAlias = "Model | PeopleTracker"
 
 
 class Stage(Protocol):
@@ -133,7 +135,7 @@ class Tracks:
 
     contents = Contents.JOINTS | Contents.TRACKS
 
-    def __init__(self, tracker: PeopleTracker) -> None:
+    def __init__(self, tracker: "PeopleTracker") -> None:
         self._tracker = tracker
         self._folder = ""
 
@@ -168,6 +170,8 @@ def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> P
     """From the arguments of `Pipeline`."""
     if isinstance(model, Model):
         return _labelling_plan(model, confidence, joints, **options)
+    from gpuforest.body.tracking.tracker import PeopleTracker  # slow to import, and labelling is spared it
+
     if not isinstance(model, PeopleTracker):
         raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or a PeopleTracker")
     if name := next(iter(options), "confidence" * confidence):

@@ -158,3 +158,21 @@ def test_each_frame_says_how_many_were_lost_before_it_in_every_run(forest):
         seen = []
         pipeline.run(seen.append)
         assert [(each.frame.n_missed, each.n_dropped) for each in seen] == [(0, 0), (1, 1), (2, 3), (3, 6)]
+
+
+def test_a_tracker_gives_the_people_that_it_gives_when_called():
+    simulator = gf.Simulator(gf.SimulatorSettings(1, scene="walk"))
+    simulated = [simulator.frame(index) for index in range(3)]
+    frames = [gf.Frame(each.depth_mm / 1000, time_s=index / 30) for index, each in enumerate(simulated)]
+    tracker = gf.PeopleTracker(focal=simulated[0].focal_px)
+    expected = [tracker(each) for each in frames]
+    seen = []
+    Pipeline(tracker, frames).run(seen.append)
+    for result, people in zip(seen, expected, strict=True):
+        assert (result.labels, result.regions, result.camera.fx) == (None, [], simulated[0].focal_px)
+        assert [person.id for person in result.people] == [1, 2]
+        for found, person in zip(result.people, people, strict=True):
+            assert np.array_equal(found.joints_m, person.joints_m, equal_nan=True)
+            assert np.array_equal(result.person_ids == person.id, person.mask)
+    with pytest.raises(InputError, match="`stride` does not apply"):
+        Pipeline(tracker, frames, stride=2)

@@ -73,7 +73,7 @@ class ClassTable(Table):
 
     def rows(self, result: Result) -> Iterator[Row]:
         for name, count, centre_m in result.regions:
-            yield _text(name), count, *_decimals(*centre_m or [None] * 3)
+            yield _text(name), count, *(_decimals(*centre_m) if centre_m else [""] * 3)
 
 
 class JointTable(Table):
