@@ -22,6 +22,10 @@ _OUT_OF_MEMORY = 2
 CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, _CAPTURE_IMPLICIT = 900, 901, 906
 _GLOBAL_CAPTURE, _RELAXED_CAPTURE = 0, 2
 _LARGEST_STAGED_BYTES = 64 << 20
+_WRITABLE = 0x200
+_memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
 
 
 class Card:
@@ -182,4 +186,4 @@ def _is_on_card(allocation: Allocation | None) -> bool:
 
 
 def _bytes_at(address: int, n_bytes: int) -> Bytes:
-    return np.frombuffer((ctypes.c_uint8 * n_bytes).from_address(address), np.uint8)
+    return np.frombuffer(_memory_view(address, n_bytes, _WRITABLE), np.uint8)

@@ -129,7 +129,8 @@ class Instruction:
         found = re.fullmatch(r"(?:@(\S+)\s+)?([\w.:]+)\s*(.*)", text, re.DOTALL)
         assert found, text
         self.guard = found[1]
-        self.name, *words = found[2].replace("::cta", "").split(".")
+        name, *words = found[2].replace("::cta", "").split(".")
+        self.name: str = name
         self.types = [word for word in words if _TYPE.fullmatch(word)]
         self.modifiers = [word for word in words if word not in self.types]
         self.operands = re.findall(r"\{[^}]*\}|\[[^]]*\]|[^\s,()]+", found[3])

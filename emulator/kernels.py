@@ -5,7 +5,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from emulator import ptx
 from emulator.building import FOLDER, library
 from emulator.instructions import c_name
-from emulator.memory import Access, Allocation, CardFault, Memory
+from emulator.memory import Access, Allocation, Block, CardFault, Memory
 from emulator.streams import Work
 
 Dim = tuple[int, int, int]
@@ -74,7 +74,7 @@ class Kernel:
             raise CardFault(f"{self.name} takes {len(parameters)} arguments, and was given {len(arguments)}")
         dtypes = dict(enumerate(declared_dtypes(source, self.name)))
         for i, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True)):
-            if hasattr(argument, "__cuda_array_interface__"):
+            if _is_array(argument):
                 fits = parameter.n_bytes == 8 and not parameter.is_float and argument.flags.c_contiguous
             elif isinstance(argument, int | float | np.generic | np.ndarray):
                 argument = np.asarray(argument)
@@ -85,7 +85,7 @@ class Kernel:
             else:
                 continue
             is_address = argument.dtype.kind in "iu" and not argument.ndim and parameter.n_bytes == 8
-            if not fits or not (is_address or dtypes.get(i) in (None, argument.dtype.name)):
+            if not fits or not (is_address or argument.dtype == (dtypes.get(i) or argument.dtype)):
                 raise CardFault(f"{self.name}: argument {i} has the wrong type, or is not contiguous")
 
     def launch(
@@ -102,7 +102,7 @@ class Kernel:
 
         def run() -> list[Access]:
             windows = _windows(arrays)
-            blocks = _windows([(each.start, each.end, each.whole) for each in memory.blocks.all], False)
+            blocks = _block_windows(tuple(memory.blocks.all))
             sizes = struct.pack("6I", *grid, *block)
             all_shared_bytes = self.signature.static_shared_bytes + shared_bytes
             fault = _threads().run_grid(
@@ -127,7 +127,7 @@ class Kernel:
         An array's own bounds are used where it is known, as it may be a slice of a larger workspace.
         """
         parameters = self.signature.parameters
-        places = (ctypes.c_void_p * len(parameters)).from_address(pointers) if parameters else []
+        places = struct.unpack(f"{len(parameters)}Q", ctypes.string_at(pointers, 8 * len(parameters)))
         packed = bytearray()
         arrays = []
         for i, (parameter, place) in enumerate(zip(parameters, places, strict=True)):
@@ -136,7 +136,7 @@ class Kernel:
                 (address,) = struct.unpack_from("Q", packed, offset)
                 if not (allocation := memory.allocation_at(address)):
                     continue
-                if arguments and hasattr(arguments[i], "__cuda_array_interface__"):
+                if arguments and _is_array(arguments[i]):
                     arrays.append((address, address + arguments[i].nbytes, allocation))
                 else:
                     arrays.append((allocation.start, allocation.end, allocation))
@@ -144,10 +144,20 @@ class Kernel:
         return bytes(packed), arrays
 
 
-def _windows(arrays: list[tuple[int, int, Allocation]], finds_aliases: bool = True) -> Any:
+def _is_array(argument: Any) -> bool:
+    return hasattr(type(argument), "__cuda_array_interface__")
+
+
+def _windows(arrays: list[tuple[int, int, Allocation]]) -> Any:
     """Rows of the `Window` in threads.c."""
     rows = []
     for start, end, allocation in arrays:
-        is_aliased = not finds_aliases or sum(start < other[1] and other[0] < end for other in arrays) > 1
+        is_aliased = sum(start < other[1] and other[0] < end for other in arrays) > 1
         rows.append((start, end, allocation.block.shadow_offset, is_aliased, *_UNTOUCHED, *_UNTOUCHED))
     return np.array(rows, np.uint64).reshape(-1, 8)
+
+
+@lru_cache(1)
+def _block_windows(blocks: tuple[Block, ...]) -> Any:
+    rows = [(block.start, block.end, block.shadow_offset, True, *_UNTOUCHED, *_UNTOUCHED) for block in blocks]
+    return np.array(rows, np.uint64)

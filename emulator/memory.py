@@ -124,7 +124,7 @@ class Memory:
     def allocation_at(self, address: int) -> Allocation | None:
         """None is the host's pageable memory, or no memory at all."""
         block = self.blocks.around(address)
-        return block and (block.allocations.around(address) or block.whole)
+        return (block.allocations.around(address) or block.whole) if block else None
 
     def span(self, address: int, n_bytes: int) -> Allocation | None:
         allocation = self.allocation_at(address)

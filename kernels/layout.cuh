@@ -1,7 +1,7 @@
 // The records and constants of gpuforest/backends/layout.py, and the types of kernel arguments.
 #pragma once
 
-#ifdef __CUDACC__  // On a CPU, the exported library and the tests each supply their own.
+#ifdef __CUDACC__  // On a CPU, the exported library supplies its own.
 #pragma nv_diag_suppress 177  // no kernel uses every constant
 template <class T> using In = const T* __restrict__;
 template <class T> using Out = T* __restrict__;
