@@ -56,18 +56,18 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "8c222638a1faaa95",
-    "bagging": "58403307f7683a41",
-    "extra-trees": "54e7fdca76ce0370",
-    "adaboost": "faa9616608ac4ec5",
-    "gradient-boosting": "43b1ead25ea79c23",
-    "two-class boosting": "b1bd7b21168a4111",
-    "cascade": "2e53775a99860d31",
-    "naive-bayes": "2868d504ab5819e9",
-    "knn": "7e394ff3a27d618c",
-    "bagged-regression": "98e2397b62fddb93",
-    "l2-boosting": "b5668a2aee21d3a6",
-    "linear stumps": "da4035b1be307b1d",
+    "forest": "18bbbc3bd7f1a54a",
+    "bagging": "a2f26086e2338644",
+    "extra-trees": "1a2f6db9be3c1762",
+    "adaboost": "fbc9ab6678178c09",
+    "gradient-boosting": "469f78c9767b3ce6",
+    "two-class boosting": "56b699b8acc67d19",
+    "cascade": "31e40aa24c1bef57",
+    "naive-bayes": "bce2d71c8871202e",
+    "knn": "23a5f009366a2500",
+    "bagged-regression": "b59d70b65121e9af",
+    "l2-boosting": "8af7bb39eb761f1a",
+    "linear stumps": "0e1f3ef4fab23f8b",
 }
 
 

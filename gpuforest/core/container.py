@@ -17,7 +17,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 64 * 10**9
 # What reading members can raise when a file is not what it should be.
 MALFORMED = SafetensorError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError

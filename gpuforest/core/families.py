@@ -1,11 +1,11 @@
-"""The families of features that a model may use, and what each needs a frame to have.
+"""The table of the families of features that a model may use, and what each needs a frame to have.
 
 Any other name is that of a plane of the user's own.
 """
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from gpuforest.core.errors import InputError
 
@@ -13,12 +13,25 @@ DEPTH = "depth"
 SHAPE = "shape"
 COLOUR = "colour"
 INFRARED = "infrared"
-BUILT_IN = DEPTH, SHAPE, COLOUR, INFRARED
 DEPTH_ONLY = (DEPTH,)
 DEFAULT_FAMILIES = DEPTH, SHAPE
 MAX_OWN_PLANES = 64
 
 Families: TypeAlias = tuple[str, ...]
+Names: TypeAlias = tuple[str, ...]  # of planes
+
+
+class Family(NamedTuple):
+    image: str  # that its planes are made from
+    extractor: str  # where its `features.extractors.Extractor` is, which is imported when it is first needed
+
+
+FAMILIES = {
+    DEPTH: Family(DEPTH, "gpuforest.features.extractors:DEPTH"),
+    SHAPE: Family(DEPTH, "gpuforest.features.extractors:SHAPE"),
+    COLOUR: Family(COLOUR, "gpuforest.features.extractors:COLOUR"),
+    INFRARED: Family(INFRARED, "gpuforest.features.extractors:INFRARED"),
+}
 
 _SPELLINGS = {"color": COLOUR, "rgb": COLOUR, "ir": INFRARED}
 
@@ -29,29 +42,33 @@ def check_families(name: str, value: Any) -> Families:
     names = list(given) if isinstance(given, list | tuple | set | frozenset) else []
     if not names or not all(isinstance(each, str) and re.fullmatch(r"\s*[\w-]+\s*", each) for each in names):
         raise InputError(
-            f"`{name}` is {value!r}; list some of {', '.join(BUILT_IN)}, or your own planes' names"
+            f"`{name}` is {value!r}; list some of {', '.join(FAMILIES)}, or your own planes' names"
         )
     families = in_order(_SPELLINGS.get(each.strip(), each.strip()) for each in names)
-    if len(set(families) - set(BUILT_IN)) > MAX_OWN_PLANES:
+    if len(set(families) - set(FAMILIES)) > MAX_OWN_PLANES:
         raise InputError(f"`{name}` has more than {MAX_OWN_PLANES} planes of your own")
     return value if isinstance(value, tuple) and value == families else families
 
 
 def in_order(families: Iterable[str]) -> Families:
     present = set(families)
-    return *(each for each in BUILT_IN if each in present), *sorted(present - set(BUILT_IN))
+    return *(each for each in FAMILIES if each in present), *sorted(present - set(FAMILIES))
+
+
+def image_of(family: str) -> str:
+    return FAMILIES[family].image if family in FAMILIES else family
 
 
 def needs_depth(families: Families) -> bool:
-    return DEPTH in families or SHAPE in families
+    return DEPTH in map(image_of, families)
 
 
 def channels_of(families: Families) -> tuple[str, ...]:
     """The images that a frame must have besides its depth."""
-    return tuple(each for each in families if each not in (DEPTH, SHAPE))
+    return in_order(image for image in map(image_of, families) if image != DEPTH)
 
 
-def numbered_planes(families: Families) -> tuple[str, ...]:
+def numbered_planes(families: Families) -> Names:
     """The planes of a model, store or checkpoint whose format does not name them. This must never change."""
     grey = (
         "brightness_fine",

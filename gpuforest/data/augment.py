@@ -13,7 +13,7 @@ import numpy as np
 from gpuforest.core import checks, surfaces
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive, uniform
-from gpuforest.core.families import BUILT_IN
+from gpuforest.core.families import FAMILIES
 from gpuforest.core.limits import FAR
 from gpuforest.core.parallel import blocks_of
 from gpuforest.data.canonical import CanonicalFrame
@@ -105,7 +105,7 @@ class Augmenter:
             index[place] = frame.mask.index.take(source[own])
             counts += np.bincount(index[place][depth[place] != 0], minlength=len(counts))
             for name, image in frame.images.items():
-                channels[name][place] = _moved(image, source[own], gain if name in BUILT_IN else 1)
+                channels[name][place] = _moved(image, source[own], gain if name in FAMILIES else 1)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
         mask = replace(frame.mask, index=index, codes=codes, counts=counts)
         return frame.with_images(channels, depth=depth, mask=mask)

@@ -68,7 +68,7 @@ def named_channels(colour: Any, infrared: Any, planes: Mapping[str, Any] | None)
 
 
 def warn_of_unused(images: Iterable[str], families: Families) -> None:
-    if unused := [name for name in images if name not in families]:
+    if unused := [name for name in images if name not in channels_of(families)]:
         wanted = ",".join([*families, *unused])
         message = f"the model will not see {' or '.join(unused)}; for that, set `features={wanted!r}`"
         warnings.warn(message, InputWarning, stacklevel=3)
@@ -80,8 +80,9 @@ def sole_image_first(
     """The depth and the other images. A model of one image alone may be given it in depth's place."""
     if needs_depth(families):
         return first, images
-    is_image = first is not None and len(families) == 1 and families[0] not in images
-    return None, {families[0]: first} if is_image else images
+    names = channels_of(families)
+    is_image = first is not None and len(names) == 1 and names[0] not in images
+    return None, {names[0]: first} if is_image else images
 
 
 def require_channels(wanted: Iterable[str], present: Iterable[str], frame: str | None = None) -> None:

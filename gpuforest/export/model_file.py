@@ -87,7 +87,7 @@ def model_bytes(model: Estimator) -> bytes:
     profile = model.profile
     first = model.fitted.first if isinstance(model.fitted, FittedCascade) else None
     stages = [last.ensemble, first] if first else [last.ensemble]
-    nodes, planes = only_used(np.concatenate([each.trees.nodes for each in stages]), profile.families)
+    nodes, planes = only_used(np.concatenate([each.trees.nodes for each in stages]), profile.planes)
     last_nodes, first_nodes = np.split(nodes, [len(last.ensemble.trees.nodes)])
     smoothing = Smoothing.of(profile) if last.refines else None
     names = "".join(name.replace("\0", " ") + "\0" for name in profile.classes.names)

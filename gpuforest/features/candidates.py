@@ -16,7 +16,7 @@ from gpuforest.backends.layout import (
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive, uniform
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, needs_depth
 from gpuforest.core.limits import FAR
 from gpuforest.data.store.frames import FrameStore
 from gpuforest.features.planes import family_of, plane_names
@@ -29,7 +29,7 @@ _AT_THE_PIXEL = 0.25  # the share of value features that read the pixel itself
 
 @dataclass(frozen=True)
 class ProbeScales:
-    """The shortest and longest probe scale in the frames' depth units, and the families that are probed.
+    """The shortest and longest probe scale in the frames' depth units, and what is probed.
 
     The longest scale is the reach.
     """
@@ -37,6 +37,7 @@ class ProbeScales:
     shortest: int
     reach: int
     families: Families = DEPTH_ONLY
+    planes: Names = (DEPTH,)  # as features number them
 
     @classmethod
     def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
@@ -57,6 +58,7 @@ class ProbeScales:
             int(np.clip(np.rint(shortest), 1, FAR)),
             int(np.clip(np.rint(max(reach, shortest)), 1, FAR)),
             store.families,
+            plane_names(store.families),
         )
 
 
@@ -77,16 +79,17 @@ def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
         return offsets.view(FEATURE)[:, 0]
 
     for_plane, for_kind = uniform(derive(tree_key, Purpose.FEATURES, index, np.arange(5, 7)[:, None]))
-    plane = _draw_planes(for_plane, scales.families)
+    plane = _draw_planes(for_plane, scales)
     is_value = has_one_probe & (plane > 0)
     offsets[is_value & (for_kind < _AT_THE_PIXEL)] = 0
     offsets[~has_one_probe & (plane > 0) & (for_kind < 0.5), 2:] = 0
     return with_sources(offsets.view(FEATURE)[:, 0], plane + IS_VALUE * is_value)
 
 
-def _draw_planes(draws: Array, families: Families) -> Array:
+def _draw_planes(draws: Array, scales: ProbeScales) -> Array:
     """The plane for each uniform draw. Families are equally likely, and so are the planes of a family."""
-    owners = np.array([*map(family_of, plane_names(families))])
+    families = scales.families
+    owners = np.array([*map(family_of, scales.planes)])
     firsts, counts = np.array([[(owners == each).argmax(), (owners == each).sum()] for each in families]).T
     family, fraction = np.divmod(draws * len(families), 1)
     chosen = family.astype(np.intp)

@@ -1,81 +1,50 @@
-"""The named planes that probes read, and the table of producers that make them from what a camera gave.
+"""The named planes that probes read: which a model has, and making them for labelling and for training.
 
-A plane's name is its family and its own name, as in "shape/relief". Depth and a user's own plane have only
-the one. A plane is uint16, and holds FAR where the depth has no reading.
+A plane's name is its family and its own name, as in "shape/up_angle". Depth and a user's own plane have only
+the one. A feature holds its plane's place in its model's list of names.
 """
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.appearance import COLOUR_PLANES, GREY_PLANES
 from gpuforest.backends.base import Backend
 from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import IS_VALUE, Grid, sources_of, with_sources
-from gpuforest.backends.shape import COMPACT_PLANES, SHAPE_PLANES
+from gpuforest.backends.shape import COMPACT_PLANES
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Families
-from gpuforest.core.limits import FAR, MAX_FRAME_VALUES
-from gpuforest.data.depth.units import has_reading
+from gpuforest.core.families import DEPTH, SHAPE, Families, Names, image_of
+from gpuforest.core.limits import MAX_FRAME_VALUES, MAX_PLANES
 from gpuforest.data.store.frames import FrameStore
 from gpuforest.data.store.spool import allocate
-
-Names = tuple[str, ...]
-
-
-class Producer(NamedTuple):
-    """`fill(backend, grid, family, slots, planes)` writes each plane that `slots` names into its place."""
-
-    names: Names
-    fill: Callable[[Backend, Grid, str, Mapping[str, int], DeviceArray], None]
+from gpuforest.features.extractors import extractor_of
 
 
-def _fill_shape(
-    backend: Backend, grid: Grid, family: str, slots: Mapping[str, int], planes: DeviceArray
-) -> None:
-    places = np.array([slots.get(name, -1) for name in SHAPE_PLANES], np.int32)
-    backend.images.fill_shape_planes(grid.depth, grid.focal_px, places, planes)
-
-
-def _fill_appearance(
-    backend: Backend, grid: Grid, family: str, slots: Mapping[str, int], planes: DeviceArray
-) -> None:
-    places = np.array([slots.get(name, -1) for name in COLOUR_PLANES], np.int32)
-    backend.images.fill_appearance_planes(grid.depth, grid.channels[family], grid.focal_px, places, planes)
-
-
-def _fill_own(
-    backend: Backend, grid: Grid, family: str, slots: Mapping[str, int], planes: DeviceArray
-) -> None:
-    """Values go up by one, since a probe takes 0 for no reading."""
-    values = backend.xp.minimum(grid.channels[family][..., 0].astype(np.uint16), np.uint16(FAR - 2))
-    planes[:, slots[""]] = (values + np.uint16(1)) | _blank(grid)
-
-
-def _blank(grid: Grid) -> DeviceArray:
-    """FAR where there is no reading, and 0 elsewhere."""
-    return (~has_reading(grid.depth)).astype(np.uint16) * np.uint16(FAR)
-
-
-PRODUCERS = {
-    SHAPE: Producer(SHAPE_PLANES, _fill_shape),
-    COLOUR: Producer(tuple(COLOUR_PLANES), _fill_appearance),
-    INFRARED: Producer(tuple(GREY_PLANES), _fill_appearance),
-}
-_OWN = Producer(("",), _fill_own)
+def _full_names(family: str, names: Names) -> list[str]:
+    return [f"{family}/{name}".rstrip("/") for name in names]
 
 
 def plane_names(families: Families) -> Names:
-    """In the order by which features number them. Depth is always first, as it scales the offsets."""
-    made = (family for family in families if family != DEPTH)
-    return DEPTH, *(
-        f"{family}/{name}".rstrip("/") for family in made for name in PRODUCERS.get(family, _OWN).names
-    )
+    """Those of a new model. Depth is always first, as it scales the offsets."""
+    families = tuple(dict.fromkeys([DEPTH, *families]))
+    return tuple(name for family in families for name in _full_names(family, extractor_of(family).names))
+
+
+def check_planes(names: Any, families: Families) -> Names:
+    """From a file. Raises ValueError if they are malformed, and NotImplementedError for one that is new."""
+    if not isinstance(names, list | tuple) or len(set(names)) != len(names) or len(names) > MAX_PLANES:
+        raise ValueError("its planes are malformed")
+    if names[0] != DEPTH or {*map(family_of, names)} != {DEPTH, *families}:
+        raise ValueError("its planes are not those of its features")
+    for name in names:
+        extractor = extractor_of(family_of(name))
+        if name not in _full_names(family_of(name), extractor.names + extractor.retired):
+            raise NotImplementedError(f"a model with the plane {name}")
+    return tuple(names)
 
 
 def family_of(plane: str) -> str:
@@ -101,18 +70,17 @@ def _make_planes(backend: Backend, grid: Grid, names: Names) -> DeviceArray:
     planes = backend.xp.empty((n_frames, len(names), height, width), np.uint16)
     slots: dict[str, dict[str, int]] = {}
     for slot, name in enumerate(names):
+        # A plane that comes ready made, as in a store of version 2, is taken as a user's own is.
         family, _, own_name = (name, "", "") if name in grid.channels else name.partition("/")
         slots.setdefault(family, {})[own_name] = slot
-    if slots.pop(DEPTH, None):
-        planes[:, 0] = grid.depth
+    images = {DEPTH: grid.depth, **grid.channels}
     for family, own_slots in slots.items():
-        PRODUCERS.get(family, _OWN).fill(backend, grid, family, own_slots, planes)
+        extractor_of(family).fill(backend, grid, images[image_of(family)], own_slots, planes)
     return planes
 
 
-def only_used(features: Array, families: Families) -> tuple[Array, Names]:
+def only_used(features: Array, names: Names) -> tuple[Array, Names]:
     """The planes that FEATURE or NODE records read, and the records numbered by those alone."""
-    names = plane_names(families)
     if len(names) == 1:
         return features, names
     sources = sources_of(features)
@@ -124,9 +92,9 @@ def only_used(features: Array, families: Families) -> tuple[Array, Names]:
     return with_sources(features, renumbered), tuple(np.array(names)[is_used].tolist())
 
 
-def check_sources(features: Array, families: Families) -> None:
+def check_sources(features: Array, names: Names) -> None:
     """Raises ValueError if a FEATURE or NODE record names a plane that there is not."""
-    n_planes = len(plane_names(families))
+    n_planes = len(names)
     sources = sources_of(features) if n_planes > 1 else np.zeros(1, np.int32)
     if (sources % IS_VALUE >= n_planes).any() or (sources == IS_VALUE).any():
         raise ValueError("a feature reads a plane that there is not")
@@ -134,7 +102,7 @@ def check_sources(features: Array, families: Families) -> None:
 
 def training_frames(store: FrameStore, names: Names, scratch: Path | None) -> Frames:
     """For a backend to make these planes from. With a `scratch` folder, their maps go to a file there."""
-    compact = tuple(f"{SHAPE}/{name}" for name in COMPACT_PLANES)
+    compact = tuple(_full_names(SHAPE, COMPACT_PLANES))
     has_shape = names[1 : 1 + len(compact)] == compact
     full = names[1 + has_shape * len(compact) :]
     return Frames(

@@ -113,7 +113,7 @@ class Estimator(Parameters):
     def importances(self) -> Importances | None:
         """What the trees rely on, by plane and scale. It prints as a table. None if there are no trees."""
         parts = self.fitted.weighted_trees()
-        return Importances.of(parts, self.profile.families) if parts else None
+        return Importances.of(parts, self.profile.families, self.profile.planes) if parts else None
 
     @property
     def feature_importances_(self) -> Array:
@@ -204,9 +204,11 @@ class Estimator(Parameters):
                 kept = self._trees_to_keep(earlier, training, facts)
             if earlier and kept and settings.n_estimators is None:
                 settings = replace(settings, n_estimators=earlier.fitted.settings.n_estimators)
-            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, training.store.families)
+            planes = earlier.profile.planes if earlier and kept else training.scales.planes
+            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, planes)
             self.last_checkpoint = checkpoint if checkpoint.is_kept else None
-            self._fitted = train(model, replace(training, checkpoint=checkpoint), settings)
+            scales = replace(training.scales, planes=checkpoint.planes)
+            self._fitted = train(model, replace(training, scales=scales, checkpoint=checkpoint), settings)
 
     def _as_it_began(self, earlier: "Estimator | None", folder: Path | None) -> Self:
         """This model, unless its features are the default and it resumes a run on depth alone.
@@ -306,7 +308,7 @@ class Estimator(Parameters):
         """The model that gave `to_members`. Raises one of MALFORMED if they must not reach a kernel."""
         profile, member, *additions = members
         if member.type not in registry.KINDS:
-            raise NotImplementedError(repr(member.type))
+            raise NotImplementedError(f"a {member.type!r} model")
         kind: type[Estimator] = registry.estimator_class(member.type)
         settings = kind(**member.facts["settings"]).checked_settings() if kind.takes else Settings()
         fitted = kind.fitted_type.from_member(Profile.from_member(profile), settings, member)

@@ -10,7 +10,7 @@ from typing_extensions import Self
 from gpuforest.backends.base import Backend
 from gpuforest.core import checks
 from gpuforest.core.container import Member
-from gpuforest.core.families import Families, needs_depth
+from gpuforest.core.families import needs_depth
 from gpuforest.core.limits import FAR, MAX_TREE_DEPTH, MAX_TREES
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import check_sources
@@ -81,13 +81,17 @@ class TreeEnsemble:
         return Member("trees", facts, pack_trees(self.trees))
 
     @classmethod
-    def from_member(cls, member: Member, n_outputs: int, families: Families) -> Self:
+    def from_member(cls, member: Member, n_outputs: int, profile: Profile) -> Self:
         trees = unpack_trees(member, n_outputs)
-        check_sources(trees.nodes, families)
+        check_sources(trees.nodes, profile.planes)
         shortest, reach = (
             checks.whole_number(name, member.facts[name], 1, FAR) for name in ("shortest", "reach")
         )
-        return cls(trees, ProbeScales(shortest, reach, families), dict(member.facts["record"]))
+        return cls(
+            trees,
+            ProbeScales(shortest, reach, profile.families, profile.planes),
+            dict(member.facts["record"]),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,4 +134,4 @@ class FittedTrees(Fitted):
     @classmethod
     def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
         (trees,) = member.members
-        return cls(profile, settings, TreeEnsemble.from_member(trees, len(profile.classes), profile.families))
+        return cls(profile, settings, TreeEnsemble.from_member(trees, len(profile.classes), profile))

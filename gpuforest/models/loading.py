@@ -44,7 +44,7 @@ def load(
     try:
         model = Estimator.restore(members, device, threads)
     except NotImplementedError as error:
-        message = f"{path} holds a {error} model, which this gpuforest does not know; upgrade it"
+        message = f"{path} holds {error}, which this gpuforest does not know; upgrade it"
         raise InputError(message) from None
     except MALFORMED as error:
         raise damaged(path, error) from error

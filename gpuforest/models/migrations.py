@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpuforest.core.container import Member, Upgrades
-from gpuforest.core.families import DEPTH_ONLY
+from gpuforest.core.families import DEPTH_ONLY, check_families, numbered_planes
 
 _REGRESSORS = "bagged-regression", "l2-boosting"
 
@@ -22,4 +22,15 @@ def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
     return tuple(upgraded)
 
 
-UPGRADES: Upgrades = {1: _from_version_1}
+def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    """Its planes followed from its families."""
+    upgraded = []
+    for member in members:
+        facts = member.facts
+        if member.type == "profile":
+            facts = facts | {"planes": numbered_planes(check_families("features", facts["features"]))}
+        upgraded.append(replace(member, facts=facts, members=_from_version_2(member.members)))
+    return tuple(upgraded)
+
+
+UPGRADES: Upgrades = {1: _from_version_1, 2: _from_version_2}

@@ -19,7 +19,7 @@ from gpuforest.data.channels import named_channels, sole_image_first, warn_of_un
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.store.frames import digest
 from gpuforest.features.matrix import grid_responses
-from gpuforest.features.planes import check_sources, plane_names
+from gpuforest.features.planes import check_sources
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.frames import arrays_of, as_frame, borrowing, take_in
@@ -84,7 +84,7 @@ class FittedRegression(FittedTrees):
         record = {key: checks.number(key, ensemble.record[key], -1e300, 1e300) for key in ("centre", "step")}
         stumps = member.array("stumps", np.uint8, (None, LINEAR_STUMP.itemsize))
         stumps = stumps.view(LINEAR_STUMP).reshape(-1)
-        check_sources(stumps["feature"], profile.families)
+        check_sources(stumps["feature"], profile.planes)
         return cls(profile, settings, replace(ensemble, record=record), stumps)
 
 
@@ -201,7 +201,7 @@ class Regressor(Estimator):
                 channels = dict(zip(channels_of(families), others, strict=True))
                 return (self.fitted.values(predictor, Grid(stack, view.camera.fx, channels=channels)),)
 
-            pixel_bytes = 48 + 4 * (len(self.fitted.stumps) + len(plane_names(families)))
+            pixel_bytes = 48 + 4 * (len(self.fitted.stumps) + len(self.profile.planes))
             (values,) = runner.per_pixel(work, arrays_of(view), pixel_bytes)
             xp = np if isinstance(values, np.ndarray) else self.backend.xp
             return shareable(view.restore(values, xp, np.nan))

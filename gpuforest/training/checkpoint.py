@@ -18,19 +18,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuforest.core.container import MALFORMED, Member, read_members, write_members
+from gpuforest.core.container import MALFORMED, Member, Upgrades, read_members, write_members
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families
+from gpuforest.core.families import DEPTH, Families, Names, check_families, numbered_planes
 from gpuforest.data.store.file import is_store
-from gpuforest.features.planes import check_sources
+from gpuforest.features.planes import check_planes, check_sources
 from gpuforest.training.shards import Shard
 from gpuforest.training.trees.tree import Trees
 
 Saved = TypeVar("Saved", Trees, Shard)
 
 STORE_NAME = "frames.store"
-_VERSION = 1
+_VERSION = 2
 _MANIFEST = "run"
+# In version 1 no file names its planes. They follow from the features, which only the manifest has.
+_UPGRADES: Upgrades = {1: tuple}
 _UNLESS_STATED = {"features": DEPTH}
 _PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
 _RUN_GLOB = "run-" + 16 * "[0-9a-f]"
@@ -71,8 +73,13 @@ def has_run(folder: Path) -> bool:
 
 
 def _facts_of(manifest: Path) -> dict[str, Any]:
-    members = read_members(manifest, _damaged, _VERSION)
+    members = read_members(manifest, _damaged, _VERSION, _UPGRADES)
     return members[0].facts if members and isinstance(members[0].facts, dict) else {}
+
+
+def _planes_of(manifest: Path, families: Families) -> Names:
+    named = read_members(manifest, _damaged, _VERSION, _UPGRADES)[0].members
+    return check_planes(named[0].facts["names"], families) if named else numbered_planes(families)
 
 
 def began_with_depth_alone(folder: Path) -> bool:
@@ -116,16 +123,20 @@ class Checkpoint:
         facts: dict[str, Any],
         resume: bool,
         finished: Trees | None,
-        families: Families = DEPTH_ONLY,
+        planes: Names = (DEPTH,),
     ) -> None:
-        """`finished` is the trees of a forest with the same facts, to which more are added."""
+        """`finished` is the trees of a forest with the same facts, to which more are added.
+
+        `planes` are for a fresh start. A run that is resumed keeps those that it began with.
+        """
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
         self._folder = folder and folder / self._name
         self._resume = resume
-        self._families = families
+        self._families = check_families("features", (_UNLESS_STATED | facts)["features"])
+        self.planes = planes
         self._finished = finished
         self._stage = ""
-        self._manifest = Member("run", facts)
+        self._facts = facts
         self._used: set[str] = set()  # the trees that any stage of this run has asked for
         if folder is None or self._folder is None:
             return
@@ -135,8 +146,10 @@ class Checkpoint:
                 refuse_changes(_facts_of(latest), facts, folder)
             _log.info(f"{folder} holds no checkpoint, so training starts from the beginning")
         elif resume:
+            with suppress(*MALFORMED, NotImplementedError):  # trees with other planes are then grown again
+                self.planes = planes if finished else _planes_of(self._folder / _MANIFEST, self._families)
             _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")
-        self._write(_MANIFEST, self._manifest)
+        self._write_manifest()
 
     def remove(self, only_if_empty: bool = False) -> None:
         """Deletes this run's files. They stay if a run that wanted more trees has got further with them."""
@@ -188,11 +201,11 @@ class Checkpoint:
         if not (self._resume and self._folder and (path := self._folder / name).exists()):
             return None
         try:
-            (member,) = read_members(path, lambda _, reason: InputError(reason), _VERSION)
-            if member.facts != {"run": self._name, "name": name}:
+            (member,) = read_members(path, lambda _, reason: InputError(reason), _VERSION, _UPGRADES)
+            if {"planes": [*numbered_planes(self._families)]} | member.facts != self._label(name):
                 raise ValueError("it belongs elsewhere")
             saved = read(member)
-            check_sources((saved.trees if isinstance(saved, Shard) else saved).nodes, self._families)
+            check_sources((saved.trees if isinstance(saved, Shard) else saved).nodes, self.planes)
             return saved
         except (*MALFORMED, FileNotFoundError) as error:
             warnings.warn(f"{path} is damaged ({error}), so it is grown again", InputWarning, stacklevel=2)
@@ -210,8 +223,16 @@ class Checkpoint:
     def _save(self, name: str, grown: Trees | Shard) -> None:
         if self._folder:
             if not (self._folder / _MANIFEST).exists():
-                self._write(_MANIFEST, self._manifest)
-            self._write(name, Member("trees", {"run": self._name, "name": name}, grown.to_arrays()))
+                self._write_manifest()
+            self._write(name, Member("trees", self._label(name), grown.to_arrays()))
+
+    def _label(self, name: str) -> dict[str, Any]:
+        return {"run": self._name, "name": name, "planes": [*self.planes]}
+
+    def _write_manifest(self) -> None:
+        self._write(
+            _MANIFEST, Member("run", self._facts, members=(Member("planes", {"names": self.planes}),))
+        )
 
     def _write(self, name: str, member: Member) -> None:
         """Not forced to the disk: after a power cut its checksum fails, and it is grown again."""

@@ -144,7 +144,7 @@ class TrainingSet:
 
     @cached_property
     def profile(self) -> Profile:
-        return Profile.of(self.store)
+        return Profile.of(self.store, self.scales.planes)
 
     @property
     def n_classes(self) -> int:
@@ -226,7 +226,7 @@ class TrainingSet:
         if planned.summary and not quietly:
             _log.info(planned.summary)
         scratch = None if self.resources.memory is None else self.resources.scratch
-        frames = training_frames(self.store, plane_names(self.scales.families), scratch)
+        frames = training_frames(self.store, self.scales.planes, scratch)
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
         self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
         return self.backend.put_frames(frames)

@@ -11,7 +11,7 @@ from gpuforest.backends.reference.probing import frame_pixels
 from gpuforest.core.arrays import Array
 from gpuforest.features.candidates import draw_fixed_pool
 from gpuforest.features.matrix import response_matrix
-from gpuforest.features.planes import plane_names, with_planes
+from gpuforest.features.planes import with_planes
 from gpuforest.training.training_set import TrainingSet
 
 _PIECE_PIXELS = 16_384  # labelled at a time, so that a frame's features never take much memory
@@ -48,9 +48,7 @@ class Matrix:
         scales = self.training.scales
         y, x = np.nonzero(depth if wanted is None else wanted)
         images = {name: image[None] for name, image in (channels or {}).items()}
-        grid = with_planes(
-            backend, Grid(depth[None], focal_px, channels=images), plane_names(scales.families)
-        )
+        grid = with_planes(backend, Grid(depth[None], focal_px, channels=images), scales.planes)
         frame, pixels = frame_pixels(grid.stack[0], y, x, probe_span(scales.reach, focal_px))
         frames = backend.put_frames(frame)
         labels = np.empty(len(y), int)

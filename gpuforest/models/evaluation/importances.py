@@ -14,10 +14,9 @@ from typing_extensions import Self
 
 from gpuforest.backends.layout import IS_VALUE, OFFSET_BITS, SOURCE_MASK, sources_of
 from gpuforest.core.arrays import Array
-from gpuforest.core.families import Families, needs_depth
+from gpuforest.core.families import Families, Names, needs_depth
 from gpuforest.core.tables import format_table, html_table
 from gpuforest.features.candidates import ProbeScales
-from gpuforest.features.planes import plane_names
 from gpuforest.training.trees.tree import Trees
 
 _SCALE_SHARES = np.array([0, 1 / 64, 1 / 16, 1 / 4, 1])  # of the longest probe
@@ -68,15 +67,14 @@ class Importances:
     shares: Array  # they add up to one, unless no tree splits
 
     @classmethod
-    def of(cls, parts: Iterable[WeightedTrees], families: Families) -> Self:
-        planes = plane_names(families)
+    def of(cls, parts: Iterable[WeightedTrees], families: Families, planes: Names) -> Self:
         has_depth = needs_depth(families)
         reach = 0.0
         found = []
         for trees, scales, resolution_m, weight in parts:
             numbers, gains = split_gains(trees)
             nodes = trees.nodes[numbers]
-            own_planes = plane_names(scales.families)
+            own_planes = scales.planes
             offsets = np.stack([nodes[name] for name in ("ux", "uy", "vx", "vy")], axis=1).reshape(-1, 2, 2)
             own_numbers = np.zeros(len(nodes), np.intp)
             if len(own_planes) > 1:

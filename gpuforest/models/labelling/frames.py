@@ -14,7 +14,7 @@ from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import in_order
+from gpuforest.core.families import channels_of, in_order
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import checked_focal
 from gpuforest.data.canonical import CanonicalFrame, canonical
@@ -81,7 +81,11 @@ def arrays_of(frame: Frame) -> tuple[Any, ...]:
 def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Frame:
     """A caller's frame with its arrays on one device, and the options' camera and unit if it has none."""
     depth, images = sole_image_first(frame.depth, frame.images, options.families)
-    images = {name: as_array(images[name], name, backend) for name in options.families if name in images}
+    images = {
+        name: as_array(images[name], name, backend)
+        for name in channels_of(options.families)
+        if name in images
+    }
     camera = frame.camera
     if depth is not None:
         depth = as_frames(depth, backend)

@@ -99,7 +99,7 @@ class TreePredictor(Predictor):
     ) -> None:
         super().__init__(backend, codes)
         self._table = backend.constant(softmax_table) if scored else None
-        nodes, self._planes = only_used(trees.nodes, scales.families)
+        nodes, self._planes = only_used(trees.nodes, scales.planes)
         self.forest = backend.put_forest(nodes, trees.roots, trees.values, codes, scales.reach)
 
     def _with_planes(self, grid: Grid) -> Grid:

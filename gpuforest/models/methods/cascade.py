@@ -142,7 +142,7 @@ class FittedCascade(Fitted):
         return cls(
             profile,
             settings,
-            TreeEnsemble.from_member(first, len(record["common"]) + 1, profile.families),
+            TreeEnsemble.from_member(first, len(record["common"]) + 1, profile),
             last,
         )
 

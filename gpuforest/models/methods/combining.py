@@ -13,11 +13,12 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import Families, in_order, needs_depth
+from gpuforest.core.families import DEPTH, Families, Names, in_order, needs_depth
 from gpuforest.core.limits import FAR
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
+from gpuforest.features.planes import family_of
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation.importances import WeightedTrees
 from gpuforest.models.evaluation.scoring import known_frames
@@ -90,7 +91,7 @@ class FittedCombination(Fitted):
         members = _checked([Estimator.restore(each.members) for each in member.members])
         if list(map(_class_text, profile.classes)) != list(map(_class_text, members[0].classes)):
             raise ValueError("its members have other classes than it has")
-        if profile.families != _families_of(members):
+        if (profile.families, profile.planes) != (_families_of(members), _planes_of(members)):
             raise ValueError("its members have other features than it has")
         rule = RULES[member.facts["by"]].from_member(member, len(members), len(profile.classes))
         return cls(profile, settings, member.facts["by"], members, rule)
@@ -154,6 +155,12 @@ def _nesting(model: Model) -> int:
 
 def _families_of(models: Sequence[Model]) -> Families:
     return in_order(family for model in models for family in model.profile.families)
+
+
+def _planes_of(models: Sequence[Model]) -> Names:
+    families = DEPTH, *_families_of(models)
+    planes = dict.fromkeys(plane for model in models for plane in model.profile.planes)
+    return tuple(sorted(planes, key=lambda plane: families.index(family_of(plane))))
 
 
 def _class_text(member: Any) -> str:
@@ -240,6 +247,7 @@ def combine(
         frame_hashes=hashes,
         resolution_m=resolution_m,
         families=_families_of(members),
+        planes=_planes_of(members),
         thickness=thickness,
     )
 

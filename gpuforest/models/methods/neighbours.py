@@ -60,7 +60,7 @@ class FittedNeighbours(Fitted):
         if labels.max() >= len(profile.classes) or weights.min() < 1 or weights.max() > MAX_STAT:
             raise ValueError("a sample's class or weight is out of range")
         pool = member.array("pool", np.int16, (settings.pool_size, 4)).view(FEATURE).reshape(-1)
-        check_sources(pool, profile.families)
+        check_sources(pool, profile.planes)
         responses = member.array("responses", np.int16, (len(labels), settings.pool_size))
         reach = checks.whole_number("reach", member.facts["reach"], 1, FAR)
         return cls(profile, settings, FeatureTable(pool, responses, labels, weights), reach)
@@ -80,7 +80,9 @@ class _NeighbourPredictor(Predictor):
 
     def evidence(self, grid: Grid) -> DeviceArray:
         table = self._fitted.table
-        scales = ProbeScales(1, self._fitted.reach, self._fitted.profile.families)
+        scales = ProbeScales(
+            1, self._fitted.reach, self._fitted.profile.families, self._fitted.profile.planes
+        )
         points = self._fitted.points(grid_responses(self.backend, grid, scales, table.pool))
         workers = self.backend.threads or usable_cores()
         _, nearest = self._search.query(points, self._ranks, eps=_SLACK, workers=workers)
