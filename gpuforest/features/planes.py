@@ -70,8 +70,7 @@ def _make_planes(backend: Backend, grid: Grid, names: Names) -> DeviceArray:
     planes = backend.xp.empty((n_frames, len(names), height, width), np.uint16)
     slots: dict[str, dict[str, int]] = {}
     for slot, name in enumerate(names):
-        # A plane that comes ready made, as in a store of version 2, is taken as a user's own is.
-        family, _, own_name = (name, "", "") if name in grid.channels else name.partition("/")
+        family, _, own_name = name.partition("/")
         slots.setdefault(family, {})[own_name] = slot
     images = {DEPTH: grid.depth, **grid.channels}
     for family, own_slots in slots.items():

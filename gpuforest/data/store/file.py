@@ -20,14 +20,14 @@ from gpuforest.core import checks, container
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import MALFORMED, Member
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, SHAPE, channels_of, check_families, numbered_planes
+from gpuforest.core.families import DEPTH_ONLY, channels_of, check_families
 from gpuforest.core.files import write_atomically
 from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.masks.classes import Classes, PixelClass
 from gpuforest.data.scans import scans_for
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
-from gpuforest.data.store.images import StoredImages, StoredPlane, count_words
+from gpuforest.data.store.images import StoredImages, count_words
 
 STORE_VERSION = 3
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
@@ -61,7 +61,7 @@ def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
 
 
 def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
-    """It has every plane where the images now are."""
+    """It has planes where the images now are. They are passed over, as backends make their own."""
     return tuple(replace(member, facts=member.facts | {"has_planes": True}) for member in members)
 
 
@@ -73,9 +73,7 @@ def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore
 
     The file is replaced in one step, so a run that has the old one open keeps it.
     """
-    images = {name: each for name, each in store.images.items() if isinstance(each, StoredImages)}
-    assert tuple(images) == channels_of(store.families)
-    pixels = store.depth, *(each.words for each in images.values()), store.labels
+    pixels = store.depth, *(each.words for each in store.images.values()), store.labels
     checksum = digest(*pixels)
     facts: dict[str, Any] = {"resolution_m": store.resolution_m, "source": source, "checksum": checksum}
     facts |= {"features": store.families, "has_planes": False, "images_digest": store.images_digest}
@@ -83,7 +81,7 @@ def write_store(path: Path, store: FrameStore, source: str | None) -> FrameStore
     arrays = {name: getattr(store, name) for name in names}
     arrays["boxes"] = np.stack([store.frames["height"], store.frames["width"]], axis=1)
     arrays["cameras"] = store.cameras.view(np.uint8).reshape(len(store), -1)
-    arrays |= {f"forms of {name}": each.forms for name, each in images.items()}
+    arrays |= {f"forms of {name}": each.forms for name, each in store.images.items()}
     member = Member("store", facts | classes_to_facts(store.classes), arrays)
     text, tensors = container.pack((member,), STORE_VERSION)
     index = save(tensors | {"document": np.frombuffer(text.encode(), np.uint8)})
@@ -109,17 +107,6 @@ def _images_in(words: Array, member: Member, store: FrameStore) -> dict[str, Sto
         words = words[length:]
     _require(not len(words), "its size is wrong")
     return images
-
-
-def _planes_in(words: Array, store: FrameStore) -> dict[str, StoredPlane]:
-    """Those that cannot be made again from the depth."""
-    names = numbered_planes(store.families)
-    _require(len(words) == (len(names) > 1) * (len(names) * len(store.labels) + 1), "its size is wrong")
-    return {
-        name: StoredPlane(words, number, len(names), store.frames, store.corners, store.cameras)
-        for number, name in enumerate(names)
-        if number and not name.startswith(f"{SHAPE}/")
-    }
 
 
 def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None, Array]:
@@ -167,7 +154,7 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None, Arra
     is_in_order = store.origin[0] == 0 and np.isin(np.diff(store.origin), (0, 1)).all()
     _require(is_in_order, "its copies are out of order")
     words = np.frombuffer(content, "<u2", (labels_start - images_start) // 2, images_start)
-    images = _planes_in(words, store) if member.facts["has_planes"] else _images_in(words, member, store)
+    images = {} if member.facts["has_planes"] else _images_in(words, member, store)
     pixels = np.frombuffer(content, np.uint8, labels_start + n_values - len(_MAGIC), len(_MAGIC))
     return replace(store, images=images), member.facts["source"], pixels
 

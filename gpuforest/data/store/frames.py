@@ -16,7 +16,7 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.data.masks.classes import Classes
-from gpuforest.data.store.images import StoredImages, StoredPlane
+from gpuforest.data.store.images import StoredImages
 
 BLOCK_FRAMES = 64  # what a thread takes at a time in a pass over a whole store
 
@@ -66,7 +66,7 @@ class FrameStore:
     origin: Array  # (frames,) the dataset's frame that each is, or is an augmented copy of
     recording: Array  # (frames,) which folder it comes from
     families: Families = DEPTH_ONLY  # that the frames were read for
-    images: Mapping[str, StoredImages | StoredPlane] = field(default_factory=dict)  # beside the depth
+    images: Mapping[str, StoredImages] = field(default_factory=dict)  # beside the depth
     images_digest: str = ""
     regrouping: Array | None = None  # (256,) the class that each of `labels` now stands for
     file: tuple[Path, str] | None = None  # where it is kept, and the checksum of what is there
@@ -75,7 +75,7 @@ class FrameStore:
     def serves(self, families: Families) -> bool:
         """Whether reading its frames for these families would give the same."""
         has_same_depth = needs_depth(families) == needs_depth(self.families)
-        return families == self.families or (has_same_depth and tuple(self.images) == channels_of(families))
+        return has_same_depth and channels_of(families) == channels_of(self.families) == tuple(self.images)
 
     def box(self, i: int) -> tuple[Array, Array]:
         """One frame's stored depth and labels, with their extra row and column."""

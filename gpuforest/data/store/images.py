@@ -5,9 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuforest.backends.frames import uncrop
 from gpuforest.core.arrays import Array
-from gpuforest.core.limits import FAR
 
 
 def form_of(image: Array) -> tuple[int, int]:
@@ -44,21 +42,3 @@ class StoredImages:
         n_components, value_bytes = self.forms[number].tolist()
         values = self.words[self._starts[number] :].view(f"<u{value_bytes}")
         return values[: height * width * n_components].reshape(height, width, n_components)
-
-
-@dataclass(frozen=True, eq=False)
-class StoredPlane:
-    """A store of version 2 has planes in place of images. Each is given as a plane of the user's own is."""
-
-    planes: Array  # flat uint16: each frame's, one after another, laid out like its depth
-    number: int
-    n_planes: int
-    frames: Array  # FRAME records
-    corners: Array
-    cameras: Array
-
-    def __getitem__(self, number: int) -> Array:
-        offset, width, height = self.frames[number].item()
-        size = (width + 1) * (height + 1)
-        box = self.planes[offset * self.n_planes + self.number * size :][:size].reshape(height + 1, -1)
-        return uncrop(box, self.corners[number], self.cameras[number], FAR)[..., None] - np.uint16(1)
