@@ -56,18 +56,18 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "18bbbc3bd7f1a54a",
-    "bagging": "a2f26086e2338644",
-    "extra-trees": "1a2f6db9be3c1762",
-    "adaboost": "fbc9ab6678178c09",
-    "gradient-boosting": "469f78c9767b3ce6",
-    "two-class boosting": "56b699b8acc67d19",
-    "cascade": "31e40aa24c1bef57",
-    "naive-bayes": "bce2d71c8871202e",
-    "knn": "23a5f009366a2500",
-    "bagged-regression": "b59d70b65121e9af",
-    "l2-boosting": "8af7bb39eb761f1a",
-    "linear stumps": "0e1f3ef4fab23f8b",
+    "forest": "f46829ad4e2808d1",
+    "bagging": "008a13a7d5fbdf0e",
+    "extra-trees": "52a3a492656f4b49",
+    "adaboost": "c968143fe78ec16f",
+    "gradient-boosting": "e95c1f0a17c8d08c",
+    "two-class boosting": "f9b3cbcfefb368f1",
+    "cascade": "3a289c13423a04e1",
+    "naive-bayes": "af8b1f617e054170",
+    "knn": "e56d67a4d17eeee0",
+    "bagged-regression": "e97ac00a5418c65b",
+    "l2-boosting": "4558a32bc35f7c35",
+    "linear stumps": "7a26764e2162f7a3",
 }
 
 

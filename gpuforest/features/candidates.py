@@ -11,6 +11,7 @@ from gpuforest.backends.layout import (
     IS_VALUE,
     OFFSET_BITS,
     padded_width,
+    sources_of,
     with_sources,
 )
 from gpuforest.core.arrays import Array
@@ -19,7 +20,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, needs_depth
 from gpuforest.core.limits import FAR
 from gpuforest.data.store.frames import FrameStore
-from gpuforest.features.planes import family_of, plane_names
+from gpuforest.features.planes import family_of, has_compact_shape, plane_names
 
 POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
 
@@ -96,6 +97,19 @@ def _draw_planes(draws: Array, scales: ProbeScales) -> Array:
     return np.asarray(firsts[chosen] + (fraction * counts[chosen]).astype(np.intp))
 
 
+def _sorted_by_plane(pool: Array, width: int) -> Array:
+    """Sorted within each run of `width` features, and apart for the blocks of one probe and of two.
+
+    The kinds of plane are read in different ways, so a vector is quickest if it has only one. Any `width`
+    features in a row still have as even a mix.
+    """
+    index = np.arange(len(pool))
+    group = 2 * (index // width) + index // CANDIDATE_BLOCK % 2
+    result = np.empty_like(pool)
+    result[np.argsort(group, kind="stable")] = pool[np.lexsort((sources_of(pool) % IS_VALUE, group))]
+    return result
+
+
 def draw_fixed_pool(seed: int, scales: ProbeScales, size: int) -> Array:
     """`size` features that a whole model shares. Half have one probe, however few there are."""
     features = draw_pool(derive(seed, Purpose.POOL), scales, 2 * padded_width(size))
@@ -115,6 +129,8 @@ class CandidateTable:
     @classmethod
     def fresh(cls, tree_key: Array, scales: ProbeScales, n_candidates: int) -> "CandidateTable":
         table = draw_pool(tree_key, scales, POOL_SIZE + padded_width(n_candidates))
+        if has_compact_shape(scales.planes):
+            table = _sorted_by_plane(table, padded_width(n_candidates))
         return cls(table, np.arange(0, POOL_SIZE + 1, CANDIDATE_BLOCK))
 
     @classmethod

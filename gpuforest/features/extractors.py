@@ -13,7 +13,7 @@ import numpy as np
 from gpuforest.backends.appearance import COLOUR_PLANES, GREY_PLANES
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid
-from gpuforest.backends.shape import SHAPE_PLANES
+from gpuforest.backends.shape import COMPACT_PLANES, SHAPE_PLANES
 from gpuforest.core.arrays import DeviceArray
 from gpuforest.core.families import FAMILIES, Names
 from gpuforest.core.limits import FAR
@@ -63,7 +63,7 @@ def _fill_own(backend: Backend, grid: Grid, image: DeviceArray, slots: Slots, pl
 
 
 DEPTH = Extractor(("",), _fill_depth)
-SHAPE = Extractor(SHAPE_PLANES, _fill_shape)
+SHAPE = Extractor(COMPACT_PLANES, _fill_shape, retired=("relief",))
 COLOUR = Extractor(tuple(COLOUR_PLANES), _fill_looks)
 INFRARED = Extractor(tuple(GREY_PLANES), _fill_looks)
 OWN = Extractor(("",), _fill_own)

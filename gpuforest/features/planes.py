@@ -99,11 +99,15 @@ def check_sources(features: Array, names: Names) -> None:
         raise ValueError("a feature reads a plane that there is not")
 
 
+def has_compact_shape(names: Names) -> bool:
+    """Whether training can keep the shape planes in little room. Models of format 2 have others."""
+    return [*names[1 : 1 + len(COMPACT_PLANES)]] == _full_names(SHAPE, COMPACT_PLANES)
+
+
 def training_frames(store: FrameStore, names: Names, scratch: Path | None) -> Frames:
     """For a backend to make these planes from. With a `scratch` folder, their maps go to a file there."""
-    compact = tuple(_full_names(SHAPE, COMPACT_PLANES))
-    has_shape = names[1 : 1 + len(compact)] == compact
-    full = names[1 + has_shape * len(compact) :]
+    has_shape = has_compact_shape(names)
+    full = names[1 + has_shape * len(COMPACT_PLANES) :]
     return Frames(
         store.frames,
         store.depth,

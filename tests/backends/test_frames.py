@@ -7,11 +7,10 @@ import gpuforest as gf
 from gpuforest.backends.layout import FEATURE, IS_VALUE, Grid, with_sources
 from gpuforest.backends.reference.backend import ReferenceBackend
 from gpuforest.backends.reference.probing import frame_pixels
-from gpuforest.backends.shape import COMPACT_PLANES
 from gpuforest.data.reading import read_store
-from gpuforest.features.planes import training_frames, with_planes
+from gpuforest.features.planes import plane_names, training_frames, with_planes
 
-COMPACT = "depth", *(f"shape/{name}" for name in COMPACT_PLANES)
+COMPACT = plane_names(("depth", "shape"))
 LAYOUTS = {
     "compact": COMPACT,
     "with colour": (*COMPACT, "colour/redness", "colour/lines"),

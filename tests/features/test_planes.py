@@ -10,8 +10,8 @@ from gpuforest.data.shapes import draw_shapes
 from gpuforest.features.planes import plane_names, with_planes
 from tests.features.scenes import FOCAL_PX, table_scene
 
-EVERY = plane_names(("depth", "shape", "colour", "infrared", "heat"))
-SHAPE = plane_names(("shape",))
+EVERY = *plane_names(("depth", "shape", "colour", "infrared", "heat")), "shape/relief"
+SHAPE = *plane_names(("shape",)), "shape/relief"
 
 
 def planes_on(backend, depth, focal_px, names, **channels):
