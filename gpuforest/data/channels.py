@@ -14,7 +14,7 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, INFRARED, Families, needs_depth
+from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
 from gpuforest.data.formats.images import decode_pixels, open_image
