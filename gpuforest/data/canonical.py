@@ -111,7 +111,7 @@ def canonical(
             camera=rectification.camera,
             gravity=None,
         )
-    own = {"given": given, "rectification": rectification, "has_depth": needs_depth(families)}
+    own: dict[str, Any] = {"given": given, "rectification": rectification, "has_depth": needs_depth(families)}
     return CanonicalFrame(**vars(rectified) | own)
 
 

@@ -28,7 +28,6 @@ from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, resized
-from gpuforest.data.scans import scans_for
 from gpuforest.data.sources import Source, array_sources, frame_source
 from gpuforest.data.store.frames import FrameStore
 
@@ -154,7 +153,7 @@ class Dataset:
             is_named_by_tool=bool(description.names_from),
             ignore=self.ignore,
             recoding=self.recoding,
-            scans=scans_for(len(self)),
+            n_frames=len(self),
         )
 
     def _read(self, i: int) -> tuple[Frame, Families, Callable[[Array, Array], Mask]]:

@@ -14,7 +14,7 @@ def cascade(learn: gf.Dataset, test: gf.Dataset) -> list[list[str]]:
     model = gf.Cascade(balanced=True).fit(learn, progress=True)
     stages = {"cascade": model, "last stage alone": model.last_stage}
     frames = [test.frame(i) for i in range(min(len(test), 40))]
-    works = [lambda m=m: [m.predict(f.depth, f.camera.fx) for f in frames] for m in stages.values()]
+    works = [lambda m=m: [m.predict(f) for f in frames] for m in stages.values()]
     rows = [["", "ms a frame", "mean class accuracy", "mean IoU"]]
     for (name, stage), seconds in zip(stages.items(), median_seconds(works, 3), strict=True):
         report = stage.evaluate(test)

@@ -72,7 +72,7 @@ def _refined(model: gf.Model, refine: bool) -> gf.Model:
 
 def _frame_ms(model: gf.Model, test: gf.Dataset) -> str:
     known = list(known_frames(model, test[:: len(test) // _TIMED_FRAMES]))
-    label = model.labeller(known[0].frame.depth.shape, known[0].focal_px)
+    label = model.labeller(known[0].frame.depth.shape, known[0].frame.camera.fx)
     frames = [each.frame for each in known]
     (seconds,) = median_seconds([lambda: [label(f.depth, planes=f.images) for f in frames]], 5)
     return f"{1000 * seconds / len(frames):.1f}"

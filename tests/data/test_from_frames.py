@@ -1,6 +1,7 @@
 """Datasets take Frames and give them."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -84,3 +85,9 @@ def test_a_mask_of_colours_gives_values_once_they_are_declared(tmp_path):
 def test_frames_that_cannot_be_learnt_from(frames, words):
     with pytest.raises(gf.InputError, match=words):
         gf.RandomForest(1).fit(frames)
+
+
+def test_a_dataset_that_has_been_read_can_be_sent_to_another_process():
+    data = gf.Dataset.from_frames(FRAMES)
+    mask = data.frame(0).mask
+    assert np.array_equal(pickle.loads(pickle.dumps(data)).frame(0).mask, mask)

@@ -23,6 +23,7 @@ from gpuforest.data.masks.colours import (
     snap_colours,
 )
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, index_mask
+from gpuforest.data.scans import scans_for
 
 _WHITES = (NO_LABEL, "#ffffff")
 _STRAY_SHARE = 0.001  # of the commonest class's pixels
@@ -46,7 +47,12 @@ class MaskIndexer:
     is_named_by_tool: bool
     ignore: tuple[int | str, ...]
     recoding: tuple[tuple[Code, Code], ...]  # what masks hold, and what that is read as
-    scans: ModuleType
+    n_frames: int
+
+    @property
+    def scans(self) -> ModuleType:
+        """It is not kept, since a module would stop the dataset from being pickled."""
+        return scans_for(self.n_frames)
 
     @cached_property
     def _colours(self) -> list[str]:

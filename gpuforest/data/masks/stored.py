@@ -43,7 +43,9 @@ class Mask:
 
     def without_pixels(self) -> "Mask":
         """All that the checks of a whole dataset need."""
-        return Mask(**vars(self) | {"index": _NO_PIXELS})
+        return Mask(
+            _NO_PIXELS, self.codes, self.counts, self.palette, self.origin, self.n_snapped, self.is_resized
+        )
 
 
 def renumbering_note(codes: Mapping[int, Code]) -> str | None:
