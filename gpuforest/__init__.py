@@ -10,7 +10,7 @@ from gpuforest.core.version import __version__ as __version__
 from gpuforest.models.registry import KINDS
 
 if TYPE_CHECKING:
-    from gpuforest.body.pose.estimator import PoseEstimator as PoseEstimator
+    from gpuforest.body.pose import PoseEstimator as PoseEstimator
     from gpuforest.body.simulator import Simulator as Simulator
     from gpuforest.body.simulator import SimulatorSettings as SimulatorSettings
     from gpuforest.body.tracking.fitting import VoteSettings as VoteSettings
@@ -59,7 +59,7 @@ _PLACES = [
     "gpuforest.body.tracking.fitting:fit_votes",
     "gpuforest.body.tracking.tracker:PeopleTracker",
     "gpuforest.core.result:Person",
-    "gpuforest.body.pose.estimator:PoseEstimator",
+    "gpuforest.body.pose:PoseEstimator",
     "gpuforest.body.simulator:Simulator",
     "gpuforest.body.simulator:SimulatorSettings",
     "gpuforest.body.writing:write_dataset",

@@ -12,7 +12,7 @@ import gpuforest as gf
 from gpuforest.body.parts import BACKGROUND, PERSON_NAME
 from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.body.tracking.fitting import VoteSettings, learn_votes
-from gpuforest.body.tracking.tracker import PACKAGED_FILE
+from gpuforest.body.tracking.votes import PACKAGED_FILE
 from gpuforest.core.parallel import map_ahead
 
 #: The simulations of each stage, as (scene, seed, frames).

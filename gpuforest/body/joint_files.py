@@ -32,6 +32,13 @@ def find_joint_file(folder: Path) -> tuple[Path, str] | None:
     return (above, f"{folder.name}/") if folder.is_dir() and above.is_file() else None
 
 
+def no_joints(joint_file: Path, folder: Path, frame_name: str) -> InputError:
+    return InputError(
+        f"{joint_file} gives no joint for any frame in {folder}; "
+        f"its frame column must hold names such as {frame_name}"
+    )
+
+
 def _plain(name: str) -> str:
     """A frame's name with its accents composed, and with plain spaces for those that editors put in."""
     return normalised(name).replace("\N{NO-BREAK SPACE}", " ").strip()

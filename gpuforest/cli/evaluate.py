@@ -33,7 +33,7 @@ def evaluate(
 ) -> None:
     """Score a model against masks, any object masks, and joints.csv if it finds joints or people."""
     from gpuforest.body.joint_files import find_joint_file
-    from gpuforest.body.tracking.tracker import PACKAGED_FILE
+    from gpuforest.body.tracking.votes import PACKAGED_FILE
     from gpuforest.core.provenance import PAGE
     from gpuforest.core.writer import Writer
     from gpuforest.reports.assessment import assess

@@ -100,7 +100,7 @@ def label(
     model = on.load(model_file)
     precompile(model.backend, "labelling")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
-    joints = bool(to.joints) or ((to.as_json or to.publishes) and model.joint_finder is not None)
+    joints = bool(to.joints) or ((to.as_json or to.publishes) and model.has_joints)
     options = vars(splitting) | choices.build()
     pipeline = Pipeline(model, opened, confidence=to.confidence, joints=joints, **options)
     inputs = chain([model_file, choices.region], reading.files_read(source))

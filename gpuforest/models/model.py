@@ -206,9 +206,9 @@ class Model(Estimator):
         return labeller.proba(depth, colour=colour, infrared=infrared, planes=planes)
 
     @property
-    def joint_finder(self) -> Any:
-        """What `PoseEstimator` needs from a model of body parts, or None for any other model."""
-        return self.additions.get("joints")
+    def has_joints(self) -> bool:
+        """Whether its classes are the body parts, from which `PoseEstimator` finds joints."""
+        return "joints" in self.additions
 
     def evaluate(
         self,

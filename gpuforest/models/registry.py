@@ -23,7 +23,7 @@ KINDS = CLASSIFIERS | {
 }
 # What is learnt after the trees where the data allows it, and kept in the model's file. See `Addition`.
 ADDITIONS = {
-    "joints": "gpuforest.body.pose.finder:JointFinder",
+    "joints": "gpuforest.body.push_back:PushBack",
     "votes": "gpuforest.body.tracking.votes:OffsetVotes",
 }
 

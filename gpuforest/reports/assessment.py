@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.body.joint_files import find_joint_file, read_joints
-from gpuforest.body.scores import JointScores, no_joints, score_frames
+from gpuforest.body.joint_files import find_joint_file, no_joints, read_joints
+from gpuforest.body.scores import JointScores, score_frames
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.limits import NO_LABEL
@@ -139,21 +139,11 @@ def assess(
     report = None
     joints = None
     object_scores = None
-    if is_folder and model.joint_finder is not None and (found := find_joint_file(folder)):
+    if is_folder and model.has_joints and (found := find_joint_file(folder)):
         joint_file, prefix = found
         true_m = read_joints(joint_file, [prefix + files.name for files in frames])
         if np.isfinite(true_m).any():
-            unit_m = model.profile.resolution_m
-            joints = score_frames(
-                model,
-                frames,
-                true_m,
-                description,
-                mirrored,
-                unit_m=unit_m,
-                check_unit=True,
-                progress=progress,
-            )
+            joints = score_frames(model, frames, true_m, description, mirrored, progress=progress)
         elif not (has_masks and prefix):  # one that lies above may be for another split
             raise no_joints(joint_file, folder, prefix + frames[0].name)
     wants_objects = objects is not None or object_masks is not None

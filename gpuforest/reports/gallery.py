@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.body.drawing import draw_skeleton
-from gpuforest.body.pose.estimator import PoseEstimator
+from gpuforest.body.pose import PoseEstimator
 from gpuforest.body.simulator import SimulatedFrame, Simulator
 from gpuforest.models.model import Model
 
@@ -47,9 +47,10 @@ def _window(frames: Sequence[SimulatedFrame], tile_px: tuple[int, int]) -> tuple
 
 
 def _tiles(
-    model: Model, frame: SimulatedFrame, window: tuple[float, float, float], tile_px: tuple[int, int]
+    pose: PoseEstimator, frame: SimulatedFrame, window: tuple[float, float, float], tile_px: tuple[int, int]
 ) -> list[np.ndarray]:
     """One (H, W, 3) uint8 tile for each of `_CAPTIONS`."""
+    model = pose.model
     left, top, zoom = window
     height, width = frame.depth_mm.shape
     rows, columns = (
@@ -66,7 +67,7 @@ def _tiles(
         for colour in (255 * light, model.classes.palette[labels], 150 * light)
     )
     camera = frame.camera.cropped(left, top, width, height).scaled(zoom)
-    joints = PoseEstimator(model).predict(frame.depth_mm, frame.focal_px)
+    joints = pose.predict(frame.depth_mm, frame.focal_px)
     return [depth, parts, draw_skeleton(dimmed, *joints, camera)]
 
 
@@ -83,7 +84,8 @@ def captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Ima
 
 def draw_picture(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
     """A PNG with a column for each frame, and rows of depth, the model's parts and its joints."""
-    people = [_tiles(model, frame, _window([frame], _PICTURE_TILE_PX), _PICTURE_TILE_PX) for frame in frames]
+    pose = PoseEstimator(model)
+    people = [_tiles(pose, frame, _window([frame], _PICTURE_TILE_PX), _PICTURE_TILE_PX) for frame in frames]
     # Each row is laid on its side for its caption, and the whole is turned back.
     rows = [np.rot90(np.hstack(row), -1) for row in zip(*people, strict=True)]
     turned = captioned(rows[::-1], _CAPTIONS[::-1])
@@ -94,10 +96,9 @@ def draw_picture(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
 
 def draw_animation(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:
     """A looping GIF of depth, the model's parts and its joints, side by side."""
+    pose = PoseEstimator(model)
     window = _window(frames, _ANIMATION_TILE_PX)
-    first, *rest = (
-        captioned(_tiles(model, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames
-    )
+    first, *rest = (captioned(_tiles(pose, frame, window, _ANIMATION_TILE_PX), _CAPTIONS) for frame in frames)
     content = io.BytesIO()
     first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
     return content.getvalue()

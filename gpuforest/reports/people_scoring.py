@@ -7,8 +7,8 @@ from typing import Any
 
 from gpuforest.body.joint_files import FILE_NAME
 from gpuforest.body.parts import BACKGROUND, UNLABELLED
+from gpuforest.body.scores import PeopleScorer, PeopleScores
 from gpuforest.body.tracking.annotations import parts_of, true_joints
-from gpuforest.body.tracking.scores import PeopleScorer, PeopleScores
 from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage

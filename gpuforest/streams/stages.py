@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gpuforest.body.pose.estimator import PoseEstimator
+from gpuforest.body.pose import PoseEstimator
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame

@@ -18,9 +18,8 @@ import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.joint_files import read_joints
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, SCORED_JOINTS
-from gpuforest.body.scores import HIT_RADIUS_M
+from gpuforest.body.scores import HIT_RADIUS_M, PeopleScorer
 from gpuforest.body.tracking.annotations import AnnotatedFrame
-from gpuforest.body.tracking.scores import PeopleScorer
 from gpuforest.core.tables import format_table
 
 FOCALS_PX = {"classroom": 568.4, "curfil": 525.0, "nyu13": 259.43, "tabletop": 525.0, "people": 285.63}

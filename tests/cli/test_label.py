@@ -231,7 +231,7 @@ def test_joints(mirrored, command, out, tmp_path_factory):
     assert list(rows[0]) == ["frame", "joint", "x_m", "y_m", "z_m", "confidence"]
     assert len(rows) == np.isfinite(positions_m[:, 0]).sum() > 10
     for row in rows:
-        expected = positions_m[model.joint_finder.names.index(row["joint"])]
+        expected = positions_m[gf.PoseEstimator(model).names.index(row["joint"])]
         assert [float(row[f"{axis}_m"]) for axis in "xyz"] == pytest.approx(expected, abs=1e-4)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.body.tracking.annotations import AnnotatedFrame
-from gpuforest.body.tracking.tracker import packaged_model
+from gpuforest.body.tracking.votes import packaged_model
 
 
 @pytest.fixture(scope="session")

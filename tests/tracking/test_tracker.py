@@ -4,8 +4,8 @@ import pytest
 import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.parts import JOINT_NAMES
-from gpuforest.body.tracking.scores import PeopleScorer
-from gpuforest.body.tracking.tracker import PACKAGED_FILE, packaged_model
+from gpuforest.body.scores import PeopleScorer
+from gpuforest.body.tracking.votes import PACKAGED_FILE, packaged_model
 
 SHAPE = 240, 320
 

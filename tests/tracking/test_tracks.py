@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpuforest.body.bones import bone_lengths_m
+from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.simulation.skeleton import REST_JOINTS
-from gpuforest.body.tracking.scores import PeopleScorer
 from gpuforest.body.tracking.tracks import Tracks
 from gpuforest.core.camera import Camera
 

@@ -82,7 +82,7 @@ def find_leaves(
     room = pixels.shape[2]
     for tree in range(start, stop):
         for zone in range(n_zones):
-            view = zone * n_rows * pitch, pitch - 1, n_rows - 2, np.int64(0)
+            view = pitch - 1, n_rows - 2, np.int64(0)
             numbers = leaves[tree, zone]
             own = pixels[zone]
             for at in range(0, counts[zone], LANES):
@@ -96,7 +96,7 @@ def find_leaves(
                     if inner:
                         xy = load(own, at)
                         value = response(
-                            frames, view, xy, load(own, room + at), load(own, 2 * room + at), u, v, True
+                            frames[zone], view, xy, load(own, room + at), load(own, 2 * room + at), u, v, True
                         )
                         onward = where(value > threshold, child + 1, child)
                         store(numbers, at, where(child != 0, onward, load(numbers, at)))

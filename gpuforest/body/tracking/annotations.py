@@ -8,9 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from typing_extensions import Self
 
-from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, read_people
+from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, no_joints, read_people
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, PART_PAIRS, PERSON_NAME, UNLABELLED
-from gpuforest.body.scores import no_joints
 from gpuforest.body.simulation.frames import SimulatedFrame
 from gpuforest.body.tracking.votes import PART_ENDS
 from gpuforest.core.camera import Camera

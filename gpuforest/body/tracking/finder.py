@@ -8,13 +8,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import expit
 
 from gpuforest.backends import bodies
-from gpuforest.backends.bodies import Sampling, Votes
 from gpuforest.backends.layout import Grid
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PERSON_NAME
-from gpuforest.body.tracking.votes import OffsetVotes
+from gpuforest.body.tracking.votes import (
+    OffsetVotes,
+    Voter,
+    joint_features,
+    logistic,
+    reducing_step,
+    sample_stride,
+)
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
@@ -24,8 +29,6 @@ from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.methods.boosting import GradientBoosting
 from gpuforest.models.model import Model
 
-#: Frames are reduced to about this focal length, at which a pixel is a centimetre wide at three metres.
-FOCAL_PX = 285.0
 _CELL = 2  # the detector's trees label one in each square of this many samples
 _LIKELY = 0.55
 #: A long boosted model's first trees rule out most of a room, and the others are spared those pixels.
@@ -34,22 +37,12 @@ _SCREENED_OUT = 0.15
 #: Hands and feet are the most often missed, so the detected region takes in this much of what adjoins it.
 _REGION_MARGIN_M = 0.13
 
-_SPACING_M = 0.03
 #: The most samples of the whole region and of one person, which bound the time that a frame takes.
 _REGION_SAMPLES = 900
 _PERSON_SAMPLES = 600
 _PERSON_MARGIN_M = 0.16  # around a group's samples, which the second look takes in
 _MASK_REACH_M = 0.2
 _KEPT_CAMERAS = 8
-
-
-def reducing_step(camera: Camera, focal_px: float = FOCAL_PX) -> int:
-    """Every so-manyth row and column of a camera's frames comes nearest to this focal length."""
-    return max(round(camera.fx / focal_px), 1)
-
-
-def _sample_stride(camera: Camera) -> int:
-    return reducing_step(camera, FOCAL_PX / 2)
 
 
 def _reduced(image: Array, step: int) -> Array:
@@ -87,7 +80,7 @@ class Detector:
 
     def inputs(self, depth_mm: Array, camera: Camera, is_searched: Array) -> tuple[Array, ...]:
         """The arrays that `detect` takes, for a frame whose focal length is near FOCAL_PX."""
-        stride = _sample_stride(camera)
+        stride = sample_stride(camera)
         sampled = to_units(_reduced(depth_mm, stride), MILLIMETRE, self._resolution_m, "depth")
         return depth_mm, is_searched.astype(np.uint16), sampled[None], _reduced(depth_mm, stride * _CELL)
 
@@ -101,7 +94,7 @@ class Detector:
     ) -> DeviceArray:
         """(H, W) uint16: each pixel's probability in DETECTOR_STEPS, or 0 outside the likely region."""
         xp = self._backend.xp
-        stride = _sample_stride(camera)
+        stride = sample_stride(camera)
         grid = Grid(sampled, camera.fx / stride, _CELL)
         proba = self._person_proba(self._screen or self._predictor, grid)
         if self._screen:
@@ -150,18 +143,6 @@ def _person_features(sums: Array, joints: Array) -> Array:
     return np.column_stack(columns)
 
 
-def _joint_features(joints: Array) -> Array:
-    """(people, J, N_JOINT_WEIGHTS): four measures of each joint, and then which joint it is."""
-    agreements = joints[..., bodies.AGREEMENT]
-    features = np.empty((*agreements.shape, 4 + len(JOINT_NAMES)))
-    features[..., 0] = np.log(joints[..., bodies.SUPPORT] + 1e-6)
-    features[..., 1] = agreements
-    features[..., 2] = np.log(joints[..., bodies.SPREAD])
-    features[..., 3] = agreements.mean(axis=1, keepdims=True)
-    features[..., 4:] = np.eye(len(JOINT_NAMES))
-    return features
-
-
 @dataclass(frozen=True, eq=False)
 class Detection:
     """A group of pixels that may be a person. Its confidences are logistic regressions on its features."""
@@ -179,7 +160,7 @@ class PeopleFinder:
         self._detector = Detector(model)
         self._backend = model.backend
         self._votes = votes
-        self._trees, self._decoder = votes.put(model.backend)
+        self._voter = Voter(votes, model.backend)
         self._work_for = lru_cache(_KEPT_CAMERAS)(self._new_work)
 
     def __call__(
@@ -189,28 +170,25 @@ class PeopleFinder:
 
         No one is looked for where `is_background`, which has a value for every `reducing_step`-th pixel.
         """
-        reduced, work = self._work_for(camera)
+        reduced, rays, work = self._work_for(camera)
         small_mm = _reduced(depth_mm, reducing_step(camera))
         is_searched = small_mm > 0 if is_background is None else (small_mm > 0) & ~is_background
-        piece = np.ascontiguousarray(depth_mm), *self._detector.inputs(small_mm, reduced, is_searched)
+        piece = rays, np.ascontiguousarray(depth_mm), *self._detector.inputs(small_mm, reduced, is_searched)
         ((joints, sums, marks),) = self._backend.stream(work, [piece])
         (found,) = np.nonzero(sums[:, bodies.PERSON_AREA] >= bodies.LEAST_GROUP_M2)
         joints = joints[found].astype(float)
         features = _person_features(sums[found], joints)
-        joint_features = _joint_features(joints)
-        confidence = expit(features @ self._votes.person_weights).tolist()
-        joint_confidence = expit(joint_features @ self._votes.joint_weights)
+        of_joints = joint_features(joints)
+        confidence = logistic(features @ self._votes.person_weights).tolist()
+        joint_confidence = self._votes.joint_confidence(of_joints)
         fields = (found + 1).tolist(), joints[..., :3], confidence, joint_confidence, features, joint_features
         return [*map(Detection, *fields)], marks
 
-    def _new_work(self, camera: Camera) -> tuple[Camera, partial[tuple[DeviceArray, ...]]]:
-        """The camera at which people are looked for in this one's frames, and the device's work on them."""
+    def _new_work(self, camera: Camera) -> tuple[Camera, Array, Any]:
+        """The camera at which people are looked for in this one's frames, its rays, and the device's work."""
         step = reducing_step(camera)
         reduced = camera.subsampled(step)
-        rays = np.concatenate(reduced.rays(np.arange(reduced.width), np.arange(reduced.height)))
-        on_device = self._backend.put(rays.astype(np.float32))
-        self._backend.synchronize()
-        return reduced, partial(self._find, step, reduced, on_device)
+        return reduced, Voter.rays_of(reduced), partial(self._find, step, reduced)
 
     def _find(
         self,
@@ -222,15 +200,7 @@ class PeopleFinder:
         *inputs: DeviceArray,
     ) -> tuple[DeviceArray, ...]:
         ops = self._backend.bodies
-        stride = _sample_stride(camera)
-
-        def vote(zones: DeviceArray, n_zones: int, most: int, with_context: bool) -> Votes:
-            sampling = Sampling(stride, (stride / camera.fx / 1000) ** 2, _SPACING_M, most)
-            samples = ops.sample_zones(depth_mm, zones, n_zones, sampling)
-            codes = ops.sum_codes(self._trees, depth_mm, zones, camera.fx, samples)
-            outputs = ops.run_mlp(self._decoder, codes, samples.counts, with_context)
-            return ops.cast_votes(self._decoder, outputs, samples, depth_mm, rays)
-
+        vote = partial(self._voter, camera, rays, depth_mm)
         detected = self._detector.detect(camera, depth_mm, *inputs)
         region = (detected != 0).astype(np.uint16)
         seeds = ops.group_people(vote(region, 1, _REGION_SAMPLES, with_context=False), camera.shape)

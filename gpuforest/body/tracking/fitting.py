@@ -14,9 +14,9 @@ from gpuforest.backends.layout import PIXEL
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES
 from gpuforest.body.scores import HIT_RADIUS_M
 from gpuforest.body.tracking.annotations import AnnotatedFrame, annotated_frames, require_joints
-from gpuforest.body.tracking.finder import Detector, PeopleFinder, reducing_step
+from gpuforest.body.tracking.finder import Detector, PeopleFinder
 from gpuforest.body.tracking.mlp import MlpTrainer, TrainingPixels
-from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes
+from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes, reducing_step
 from gpuforest.core import checks
 from gpuforest.core.draws import Purpose
 from gpuforest.core.errors import InputError

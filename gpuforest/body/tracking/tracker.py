@@ -2,16 +2,15 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
 from gpuforest.body.parts import JOINT_NAMES, LEAST_CONFIDENCE
-from gpuforest.body.tracking.finder import FOCAL_PX, PeopleFinder, reducing_step
+from gpuforest.body.tracking.finder import PeopleFinder
 from gpuforest.body.tracking.tracks import Track, Tracks
-from gpuforest.body.tracking.votes import OffsetVotes
+from gpuforest.body.tracking.votes import FOCAL_PX, PACKAGED_FILE, reducing_step, votes_of
 from gpuforest.core import checks
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
@@ -25,23 +24,9 @@ from gpuforest.models.labelling.options import check_centre, check_shape
 from gpuforest.models.loading import load
 from gpuforest.models.model import Model
 
-#: `scripts/build_people_model.py` makes it.
-PACKAGED_FILE = Path(__file__).with_name("people.gpuforest")
 MIN_CONFIDENCE = 0.8
 #: A surface that stays where it is for this long becomes part of a fixed camera's background.
 _SETTLING_S = 3.0
-
-
-def packaged_model(device: str | Backend = "auto", threads: int | None = None) -> Model:
-    """Its classes are "background" and "person", and it has offset votes."""
-    return load(PACKAGED_FILE, device, threads, kind=Model)
-
-
-def _votes_of(model: Model) -> OffsetVotes:
-    """The model's own votes, or else the packaged model's."""
-    votes = model.additions.get("votes") or packaged_model(model.backend).additions["votes"]
-    assert isinstance(votes, OffsetVotes)
-    return votes
 
 
 class _BackgroundModel:
@@ -144,7 +129,7 @@ class PeopleTracker:
         self.model = (
             model if isinstance(model, Model) else load(model or PACKAGED_FILE, device, threads, kind=Model)
         )
-        self._finder = PeopleFinder(self.model, _votes_of(self.model))
+        self._finder = PeopleFinder(self.model, votes_of(self.model))
         self.reset()
         if self.camera:
             self.warm_up(self.camera)

@@ -5,31 +5,40 @@ short code instead, and a small MLP, the decoder, turns the sum of a pixel's cod
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import shortest_path
 from typing_extensions import Self
 
+from gpuforest.backends import bodies
 from gpuforest.backends.base import Backend
-from gpuforest.backends.bodies import LAYER_BLOCK, CodeTrees, Decoder
+from gpuforest.backends.bodies import LAYER_BLOCK, CodeTrees, Decoder, Sampling, Votes
 from gpuforest.body.parts import BACKGROUND, BONES, JOINT_NAMES, JOINT_PARTS, PART_NAMES
 from gpuforest.core import checks
+from gpuforest.core.arrays import DeviceArray
+from gpuforest.core.camera import Camera
 from gpuforest.core.container import Member
 from gpuforest.core.limits import FAR, MAX_CLASSES
 from gpuforest.data.dataset import Dataset
+from gpuforest.models.loading import load
 from gpuforest.models.model import Model
 from gpuforest.training.trees.packing import pack_trees, unpack_trees
 from gpuforest.training.trees.tree import Trees
 
+#: `scripts/build_people_model.py` makes it.
+PACKAGED_FILE = Path(__file__).with_name("people.gpuforest")
+#: Frames are reduced to about this focal length, at which a pixel is a centimetre wide at three metres.
+FOCAL_PX = 285.0
+_SPACING_M = 0.03  # between samples, unless there would be too many
 #: A code's entries are stored in four bits, as steps from the middle of this many levels.
 LEVELS = 16
 N_LAYERS = 3
 N_CLASSES = BACKGROUND + 1
 N_JOINTS = len(JOINT_NAMES)
 N_OUTPUTS = N_CLASSES + 4 * N_JOINTS
-#: How many weights the confidence of a person has, and that of a joint. `finder.py` lists them.
+#: How many weights the confidence of a person has, and that of a joint.
 N_PERSON_WEIGHTS = 36
 N_JOINT_WEIGHTS = 4 + N_JOINTS
 
@@ -59,8 +68,11 @@ def _ends(part: str) -> list[int]:
 
 
 def _part_distances() -> np.ndarray:
-    links = coo_array((np.ones(len(BONES)), tuple(np.array(BONES, np.int32).T)), (len(JOINT_NAMES),) * 2)
-    bones_between = shortest_path(links, directed=False)
+    bones_between = np.where(np.eye(N_JOINTS), 0, N_JOINTS)
+    for a, b in BONES:
+        bones_between[a, b] = bones_between[b, a] = 1
+    for via in range(N_JOINTS):  # Floyd and Warshall's shortest paths
+        bones_between = np.minimum(bones_between, bones_between[:, [via]] + bones_between[via])
     table = np.full((len(PART_NAMES) + 1, len(JOINT_NAMES)), _NO_PART)
     for part, name in enumerate(PART_NAMES):
         table[part] = np.minimum(_AT_AN_END + bones_between[_ends(name)].min(axis=0), _FURTHER)
@@ -75,8 +87,36 @@ PART_DISTANCES = _part_distances()
 PART_ENDS = np.array(
     [np.resize(JOINT_NAMES.index(name) if name in JOINT_NAMES else _ends(name), 6) for name in PART_NAMES]
 )
+#: (classes, J) whether each is one of the parts that locate a joint.
+IS_OWN_PART = PART_DISTANCES == _OWN
 #: (classes, J) how much a vote counts. Near parts have the most say in where a joint lies.
 _PART_WEIGHTS = np.array([1.0, 0.3, 0.05, 0.003, 0.0], np.float32)[PART_DISTANCES]
+
+
+def logistic(log_odds: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(log_odds / 2)) / 2
+
+
+def joint_features(joints: Array) -> Array:
+    """(people, J, N_JOINT_WEIGHTS): four measures of each joint, and then which joint it is."""
+    agreements = joints[..., bodies.AGREEMENT]
+    features = np.empty((*agreements.shape, N_JOINT_WEIGHTS))
+    features[..., 0] = np.log(joints[..., bodies.SUPPORT] + 1e-6)
+    features[..., 1] = agreements
+    features[..., 2] = np.log(joints[..., bodies.SPREAD])
+    features[..., 3] = agreements.mean(axis=1, keepdims=True)
+    features[..., 4:] = np.eye(N_JOINTS)
+    return features
+
+
+def reducing_step(camera: Camera, focal_px: float = FOCAL_PX) -> int:
+    """Every so-manyth row and column of a camera's frames comes nearest to this focal length."""
+    return max(round(camera.fx / focal_px), 1)
+
+
+def sample_stride(camera: Camera) -> int:
+    """Samples lie on every so-manyth row and column."""
+    return reducing_step(camera, FOCAL_PX / 2)
 
 
 def _padded(array: np.ndarray) -> np.ndarray:
@@ -105,16 +145,9 @@ class OffsetVotes:
     def learn(cls, model: Model, data: Dataset) -> None:
         """Votes take as long again as the model did, so they are fitted only when asked for."""
 
-    def put(self, backend: Backend) -> tuple[CodeTrees, Decoder]:
-        nodes = self.trees.nodes.copy()
-        nodes["threshold"][nodes["child"] == 0] = np.arange(len(self.levels))
-        levels = _padded(2 * self.levels.view(np.int8) - (LEVELS - 1))
-        trees = map(backend.put, (nodes, self.trees.roots, levels, self.steps.astype(np.int32)))
-        *layers, context_layer = (
-            backend.put(_padded_layer(each)) for each in (*self.layers, self.context_layer)
-        )
-        decoder = Decoder(tuple(layers), context_layer, backend.put(_PART_WEIGHTS))
-        return CodeTrees(*trees, self.reach_mm), decoder  # type: ignore[call-arg]
+    def joint_confidence(self, features: np.ndarray) -> np.ndarray:
+        """The chance that each joint is within 10 cm, from its `joint_features`."""
+        return logistic(features @ self.joint_weights)
 
     def describe(self) -> dict[str, Any]:
         return {"trees": len(self.trees), "leaves": len(self.levels), "code_length": self.levels.shape[1]}
@@ -160,3 +193,63 @@ class OffsetVotes:
         return cls(
             trees, reach_mm, levels, steps, tuple(layers), context_layer, person_weights, joint_weights
         )
+
+
+def packaged_model(device: str | Backend = "auto", threads: int | None = None) -> Model:
+    """Its classes are "background" and "person", and it has offset votes."""
+    return load(PACKAGED_FILE, device, threads, kind=Model)
+
+
+@cache
+def _packaged_votes() -> Any:
+    return packaged_model("numpy").additions["votes"]
+
+
+def votes_of(model: Model) -> OffsetVotes:
+    """The model's own votes, or else the packaged model's."""
+    votes = model.additions.get("votes") or _packaged_votes()
+    assert isinstance(votes, OffsetVotes)
+    return votes
+
+
+class Voter:
+    """Offset votes on a device."""
+
+    def __init__(self, votes: OffsetVotes, backend: Backend) -> None:
+        nodes = votes.trees.nodes.copy()
+        nodes["threshold"][nodes["child"] == 0] = np.arange(len(votes.levels))
+        levels = _padded(2 * votes.levels.view(np.int8) - (LEVELS - 1))
+        trees = map(backend.put, (nodes, votes.trees.roots, levels, votes.steps.astype(np.int32)))
+        *layers, context_layer = (
+            backend.put(_padded_layer(each)) for each in (*votes.layers, votes.context_layer)
+        )
+        self._decoder = Decoder(tuple(layers), context_layer, backend.put(_PART_WEIGHTS))
+        self._trees = CodeTrees(*trees, votes.reach_mm)  # type: ignore[call-arg]
+        self._backend = backend
+        backend.synchronize()
+
+    @staticmethod
+    def rays_of(camera: Camera) -> np.ndarray:
+        """As `cast_votes` takes them, for a camera with no distortion."""
+        return np.concatenate(
+            camera.rays(np.arange(camera.width), np.arange(camera.height)), dtype=np.float32
+        )
+
+    def __call__(
+        self,
+        camera: Camera,
+        rays: DeviceArray,
+        depth_mm: DeviceArray,
+        zones: DeviceArray,
+        n_zones: int,
+        most: int,
+        with_context: bool,
+    ) -> Votes:
+        """The votes of up to about `most` samples of each zone. Only a zone of one person has a context."""
+        ops = self._backend.bodies
+        stride = sample_stride(camera)
+        sampling = Sampling(stride, (stride / camera.fx / 1000) ** 2, _SPACING_M, most)
+        samples = ops.sample_zones(depth_mm, zones, n_zones, sampling)
+        codes = ops.sum_codes(self._trees, depth_mm, zones, camera.fx, samples)
+        outputs = ops.run_mlp(self._decoder, codes, samples.counts, with_context)
+        return ops.cast_votes(self._decoder, outputs, samples, depth_mm, rays)

@@ -1,1 +1,0 @@
-"""Joints in 3D from a model of body parts, and their scores."""
