@@ -19,7 +19,7 @@ from gpuforest.models.model import Model
 #: Learnt on simulated frames, for datasets that come without joints.
 _BUILT_IN_MM = (102, 67, 168, 125, *(65, 49, 30, 32) * 2, *(122, 64, 56, 83) * 2)
 _LEARNING_FRAMES = 80  # ten times as many move a push-back by a few millimetres
-#: The middle of a joint's parts counts towards the push-back when it is this near the true joint, across and along its ray.
+#: The middle of a joint's parts counts when it is this near the true joint, across and along its ray.
 _HIT_ACROSS_M = 0.08
 _HIT_ALONG_MM = 250
 _FEWEST_HITS = 5

@@ -4,6 +4,7 @@ All of that is one piece of work on the device, with no wait inside it. The host
 from a few dozen sums.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -173,22 +174,22 @@ class PeopleFinder:
         reduced, rays, work = self._work_for(camera)
         small_mm = _reduced(depth_mm, reducing_step(camera))
         is_searched = small_mm > 0 if is_background is None else (small_mm > 0) & ~is_background
-        piece = rays, np.ascontiguousarray(depth_mm), *self._detector.inputs(small_mm, reduced, is_searched)
-        ((joints, sums, marks),) = self._backend.stream(work, [piece])
+        inputs = self._detector.inputs(small_mm, reduced, is_searched)
+        joints, sums, marks = work(rays, np.ascontiguousarray(depth_mm), *inputs)
         (found,) = np.nonzero(sums[:, bodies.PERSON_AREA] >= bodies.LEAST_GROUP_M2)
         joints = joints[found].astype(float)
         features = _person_features(sums[found], joints)
         of_joints = joint_features(joints)
         confidence = logistic(features @ self._votes.person_weights).tolist()
         joint_confidence = self._votes.joint_confidence(of_joints)
-        fields = (found + 1).tolist(), joints[..., :3], confidence, joint_confidence, features, joint_features
+        fields = (found + 1).tolist(), joints[..., :3], confidence, joint_confidence, features, of_joints
         return [*map(Detection, *fields)], marks
 
-    def _new_work(self, camera: Camera) -> tuple[Camera, Array, Any]:
+    def _new_work(self, camera: Camera) -> tuple[Camera, Array, Callable[..., tuple[Array, ...]]]:
         """The camera at which people are looked for in this one's frames, its rays, and the device's work."""
         step = reducing_step(camera)
         reduced = camera.subsampled(step)
-        return reduced, Voter.rays_of(reduced), partial(self._find, step, reduced)
+        return reduced, Voter.rays_of(reduced), self._backend.replayable(partial(self._find, step, reduced))
 
     def _find(
         self,

@@ -17,6 +17,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
+from gpuforest.data.cameras.rectification import Rectification
 from gpuforest.data.canonical import CanonicalFrame, canonical, completed
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
 from gpuforest.models.labelling.frames import as_frames
@@ -155,7 +156,10 @@ class PeopleTracker:
         for detection in self._finder(_stick_figure(), Camera(320, 240, FOCAL_PX))[0]:
             Track(detection).joints_m()
         if camera:
-            self._finder(np.zeros(camera.shape, np.uint16), camera.mirrored() if self._mirrored else camera)
+            seen = Rectification.of(camera).camera
+            seen = seen.mirrored() if self._mirrored else seen
+            for _ in range(2):  # a card captures its graph at the second call
+                self._finder(np.zeros(seen.shape, np.uint16), seen)
 
     def __call__(self, depth: Frame | Any, time_s: float | None = None) -> list[Person]:
         """The people in the next `Frame` or (H, W) depth, which was taken at `time_s` on any steady clock."""

@@ -97,7 +97,7 @@ def logistic(log_odds: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(log_odds / 2)) / 2
 
 
-def joint_features(joints: Array) -> Array:
+def joint_features(joints: np.ndarray) -> np.ndarray:
     """(people, J, N_JOINT_WEIGHTS): four measures of each joint, and then which joint it is."""
     agreements = joints[..., bodies.AGREEMENT]
     features = np.empty((*agreements.shape, N_JOINT_WEIGHTS))
