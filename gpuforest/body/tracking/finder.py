@@ -50,6 +50,12 @@ def _reduced(image: Array, step: int) -> Array:
     return np.ascontiguousarray(image[::step, ::step])
 
 
+def _run(backend: Backend, work: Callable[..., tuple[DeviceArray, ...]], *piece: Array) -> tuple[Array, ...]:
+    """From the host and back to it."""
+    (results,) = backend.stream(work, [piece])
+    return results
+
+
 class Detector:
     """The coarse first look at a frame: which pixels might be someone's."""
 
@@ -68,6 +74,7 @@ class Detector:
         self._backend = model.backend
         self._is_person = self._backend.put(np.array(is_person, np.float32))
         self._predictor = model.predictor
+        self.waits = self._predictor.counts_pixels  # for the device, which rules out a CUDA graph
         n_trees = len(model.grown.trees) if isinstance(model, GradientBoosting) else 0
         self._screen = model.cut_down(_SCREENING_TREES, None) if n_trees >= 3 * _SCREENING_TREES else None
         self._backend.synchronize()
@@ -76,8 +83,7 @@ class Detector:
     def __call__(self, depth_mm: Array, camera: Camera) -> Array:
         """`detect`, from the host and back to it."""
         piece = self.inputs(depth_mm, camera, np.ones(depth_mm.shape, bool))
-        ((detected,),) = self._backend.stream(lambda *arrays: (self.detect(camera, *arrays),), [piece])
-        return detected
+        return _run(self._backend, lambda *arrays: (self.detect(camera, *arrays),), *piece)[0]
 
     def inputs(self, depth_mm: Array, camera: Camera, is_searched: Array) -> tuple[Array, ...]:
         """The arrays that `detect` takes, for a frame whose focal length is near FOCAL_PX."""
@@ -189,7 +195,9 @@ class PeopleFinder:
         """The camera at which people are looked for in this one's frames, its rays, and the device's work."""
         step = reducing_step(camera)
         reduced = camera.subsampled(step)
-        return reduced, Voter.rays_of(reduced), self._backend.replayable(partial(self._find, step, reduced))
+        find = partial(self._find, step, reduced)
+        work = partial(_run, self._backend, find) if self._detector.waits else self._backend.replayable(find)
+        return reduced, Voter.rays_of(reduced), work
 
     def _find(
         self,
