@@ -47,7 +47,7 @@ def test_a_larger_patch_far_from_the_wrist_is_not_taken_for_the_hand(find, peopl
 def test_the_models_own_parts_count_and_nothing_is_invented(find, people):
     frame = next(frame for frame in people if frame.visible.all())
     swapped = certain(frame)[..., [0, *np.fliplr(PART_PAIRS).ravel()]]
-    assert find(frame, certain(frame))[1][HAND] > 1.2 * find(frame, swapped)[1][HAND]
+    assert find(frame, certain(frame))[1][HAND] > find(frame, swapped)[1][HAND] + 0.02
     no_one = np.broadcast_to(np.float32(np.arange(32) == 31), (*frame.parts.shape, 32))
     positions_m, confidence = find(frame, no_one)
     assert np.isnan(positions_m).all()

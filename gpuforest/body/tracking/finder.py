@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from gpuforest.backends import bodies
+from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PERSON_NAME
 from gpuforest.body.tracking.votes import (
