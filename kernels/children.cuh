@@ -1,22 +1,26 @@
 // What a split node's two children hold, from the sides that mark_sides found.
 #pragma once
 #include "levels.cuh"
-#include "threads.cuh"
+#include "scans.cuh"
 
 // What a node adds to the level below: splits, and the open nodes, runs and samples of its children.
-enum Count { SPLITS, OPEN_NODES, RUNS, SAMPLES };
+enum Count { SPLITS, OPEN_NODES, RUNS, SAMPLES, N_COUNTS };
 
 // A bit for each position in the order that goes right, and the running sums of the words' counts.
 struct Sides {
     In<unsigned> bits;
-    In<int> ends;
+    TiledSums rights;
 
     __device__ bool is_right(int position) const { return bits[position / WARP] >> position % WARP & 1; }
 
     __device__ int rights_before(int position) const {
-        return ends[position / WARP] - __popc(bits[position / WARP] >> position % WARP);
+        return rights.before(position / WARP) + __popc(bits[position / WARP] & ((1u << position % WARP) - 1));
     }
 };
+#define SIDES_PARAMETERS \
+    In<unsigned> right_bits, In<unsigned> rights_within, In<unsigned> rights_totals, int rights_tiles, int rights_tile_bits
+// Every thread must make this.
+#define SIDES Sides{right_bits, tiled_sums(rights_within, rights_totals, rights_tiles, rights_tile_bits, 0)}
 
 struct Child { int n_runs, n_samples; int64 weight; bool is_open; };
 
@@ -54,5 +58,6 @@ struct Parents {
 };
 #define PARENT_PARAMETERS                                                                                \
     In<OpenNode> open_nodes, int n_nodes, In<Run> runs, In<int64> totals, int n_channels, In<float> gains, \
-    In<unsigned> right_bits, In<int> right_ends, In<int64> right_totals, int fewest_runs, int64 least_weight
-#define PARENTS Parents{runs, totals, n_channels, {right_bits, right_ends}, right_totals, fewest_runs, least_weight}
+    SIDES_PARAMETERS, In<int64> right_totals, int fewest_runs, int64 least_weight
+// Every thread must make this.
+#define PARENTS Parents{runs, totals, n_channels, SIDES, right_totals, fewest_runs, least_weight}

@@ -1,13 +1,17 @@
-// One open node in one round of screening, as a block sees it: its candidates, its rows and its histograms.
-// A cell is one bin of one candidate. The block takes the candidates a slice at a time, so that a slice's
-// cells fit in shared memory whatever the number of candidates or classes.
+// One open node in one round of screening, as a block sees it: its candidates, its rows and their responses.
 #pragma once
 #include "draws.cuh"
 #include "levels.cuh"
 #include "probe.cuh"
+#include "scans.cuh"
 
-constexpr int CELLS = 512;
-constexpr int STAGED_ROWS = 256;
+constexpr int SEARCH_THREADS = 128;  // in a block, at most
+constexpr int OWN_BINS = 8;          // of one candidate, which one thread sorts and scores in its registers
+constexpr int CELLS = SEARCH_THREADS * OWN_BINS;
+constexpr int N_SLOTS = 3;  // histograms that a block counts at once: three classes, or the three channels of gradients
+constexpr int STAGED_ROWS = 128;
+
+struct alignas(16) Round { int n_candidates, n_rows, n_bins, survivors_at; };
 
 struct Search {
     In<Pixel> pixels;
@@ -19,214 +23,226 @@ struct Search {
     In<int> order;
     In<Feature> features;
     In<int> starts;
-    int n_starts, round_number, n_candidates, round_rows, n_bins, slice_width;
-    int n_unlisted;  // the round takes this many nodes from the first on, or if it is -1, those `listed`
-    In<int> listed;  // their count, and then the nodes
-    In<unsigned short> survivors;  // each one's candidates, after the first round
+    int n_starts;
+    In<Round> rounds;
+    int n_rounds, n_strata;
+    int first_round, end_round;  // that this launch takes
+    Shared<unsigned short> survivors;  // the candidates of every round but the first, in rows of `n_survivors`
+    int n_survivors;
 
-    __device__ int n_entries() const { return n_unlisted >= 0 ? n_unlisted : listed[0]; }
-    __device__ int node_at(int entry) const { return n_unlisted >= 0 ? entry : listed[1 + entry]; }
+    __device__ bool has_gradients() const { return n_channels > 1; }
+    __device__ bool takes_all_rounds() const { return end_round - first_round == n_rounds; }
+    __device__ int first_feature(uint64 key) const { return starts[below(derive(key, CANDIDATES), n_starts)]; }
+
+    // Survivors that must outlive the launch have a row for each node, and others one for each block.
+    __device__ int64 survivors_of(int node, int round) const {
+        return (int64)(takes_all_rounds() ? blockIdx.x : node) * n_survivors + rounds[round].survivors_at;
+    }
 };
-#define SEARCH_PARAMETERS                                                                                 \
-    In<Pixel> pixels, In<int> stats, int n_channels, In<OpenNode> open_nodes, In<Run> runs,               \
-    In<int64> totals, In<int> order, In<Feature> features, In<int> starts, int n_starts, int round_number, \
-    int n_candidates, int round_rows, int n_bins, int slice_width, int n_unlisted, In<int> listed,        \
-    In<unsigned short> survivors
-#define SEARCH Search{                                                                                    \
-    pixels, stats, n_channels, open_nodes, runs, totals, order, features, starts, n_starts, round_number, \
-    n_candidates, round_rows, n_bins, slice_width, n_unlisted, listed, survivors}
+#define SEARCH_PARAMETERS                                                                                  \
+    In<Pixel> pixels, In<int> stats, int n_channels, In<OpenNode> open_nodes, In<Run> runs,                \
+    In<int64> totals, In<int> order, In<Feature> features, In<int> starts, int n_starts, In<Round> rounds, \
+    int n_rounds, int n_strata, int first_round, int end_round, Shared<unsigned short> survivors, int n_survivors
+#define SEARCH Search{                                                                                   \
+    pixels, stats, n_channels, open_nodes, runs, totals, order, features, starts, n_starts, rounds,      \
+    n_rounds, n_strata, first_round, end_round, survivors, n_survivors}
 
-// The rows taken from one run: row `first_row + i` is sample `order[position + i * stride]`.
-struct Slice { int position, stride, first_row, n_rows; };
-
-// All that probing around one sample needs, so that the block follows the chain of loads to it only once.
+// All that a sample's responses need, so that the block follows the chain of loads to it only once.
 struct alignas(16) Row {
-    int64 offset;  // of its frame in the chunk, or -1 if that is in another chunk
-    short width, height, x, y, radius;
-    unsigned short depth;
+    int64 offset;  // of its frame in the chunk, or of its responses in the table
+    int x, y;      // in fractions of a pixel, with the half that rounds a probe's place
+    int radius, width, height, plane_size;
+    int first_cell;  // of its slot
     int stats[3];
 };
 
-// Where each array starts in shared memory, in bytes. splitting.cuh goes on from NODE_ROWS_END.
-constexpr int SLICES_AT = 0;
-constexpr int ROWS_AT = SLICES_AT + NO_LABEL * sizeof(Slice);
-constexpr int THRESHOLDS_AT = ROWS_AT + STAGED_ROWS * sizeof(Row);
-constexpr int COUNTS_AT = THRESHOLDS_AT + CELLS * sizeof(short);
-constexpr int NODE_ROWS_END = COUNTS_AT + 3 * CELLS * sizeof(int);
+struct Candidate { Probes probes; int column; };
 
-__device__ inline Shared<Slice> slices() { return shared_array<Slice>(SLICES_AT, NO_LABEL); }
+// Where responses come from: a table of them if `table_width` is not 0, and otherwise the chunk's planes.
+struct Source {
+    Chunk chunk;
+    In<Listing> listings;
+    In<short> table;
+    int first_row, table_width;
+
+    __device__ bool holds(const Pixel& pixel) const { return table_width || chunk.holds(pixel.frame); }
+
+    __device__ Row locate(int sample, const Pixel& pixel) const {
+        if (table_width) return {(int64)(listings[sample].row - first_row) * table_width};
+        constexpr int half = 1 << (OFFSET_BITS - 1);
+        const View view = chunk.view(pixel.frame);
+        const int x = (pixel.x << OFFSET_BITS) + half;
+        const int y = (pixel.y << OFFSET_BITS) + half;
+        return {view.offset, x, y, pixel.radius, view.width, view.height, view.plane_size};
+    }
+
+    // probe.cuh's `response` with no branch: a probe that leaves the frame reads the stored border, which is FAR.
+    __device__ int probed(const Row& row, const Probes& probes) const {
+        auto read = [&](int offset_x, int offset_y) -> int {
+            const unsigned x = min((unsigned)((row.x + offset_x * row.radius) >> OFFSET_BITS), (unsigned)row.width);
+            const unsigned y = min((unsigned)((row.y + offset_y * row.radius) >> OFFSET_BITS), (unsigned)row.height);
+            return (chunk.planes + row.offset)[probes.plane * row.plane_size + y * (row.width + 1) + x];
+        };
+        const int at_u = read(probes.ux, probes.uy);
+        const int at_v = read(probes.vx, probes.vy);
+        return min(max(at_u - (probes.is_value ? PLANE_ZERO : at_v), -MAX_RESPONSE - 1), MAX_RESPONSE);
+    }
+
+    // Calls `use(respond)`, where `respond(Row)` is the candidate's response, so the choice is made outside its loops.
+    template <class Use> __device__ __forceinline__ void responding(const Candidate& candidate, Use use) const {
+        if (table_width) {
+            use([&](const Row& row) -> int { return table[row.offset + candidate.column]; });
+        } else {
+            use([&](const Row& row) { return probed(row, candidate.probes); });
+        }
+    }
+};
+#define SOURCE_PARAMETERS CHUNK_PARAMETERS, In<Listing> listings, In<short> table, int first_row, int table_width
+#define SOURCE Source{CHUNK, listings, table, first_row, table_width}
+
+// The rows taken from one run: row `first_row + i` is sample `order[position + i * stride]`.
+struct alignas(16) Slice { int position, stride, first_row, n_rows; };
+
+// What a block knows of its node. `shifts` says how many times each channel of stats is halved.
+struct alignas(16) Facts { uint64 best; int first_feature; float weight; int shifts[3]; };
+
+// Where each array starts in shared memory, in bytes. The slices and then the pivots' rows come last.
+constexpr int COUNTS_AT = 0;
+constexpr int THRESHOLDS_AT = COUNTS_AT + N_SLOTS * CELLS * sizeof(int);
+constexpr int ROWS_AT = THRESHOLDS_AT + CELLS * sizeof(int);
+constexpr int FACTS_AT = ROWS_AT + STAGED_ROWS * sizeof(Row);
+constexpr int SLICES_AT = FACTS_AT + sizeof(Facts);
+static_assert(SLICES_AT == 22560 && sizeof(Slice) == 16 && sizeof(Row) == 48, "the launch counts on these");
+
+__device__ inline Shared<int> counts() { return shared_array<int>(COUNTS_AT, N_SLOTS * CELLS); }
+__device__ inline Shared<int> thresholds() { return shared_array<int>(THRESHOLDS_AT, CELLS); }
 __device__ inline Shared<Row> staged_rows() { return shared_array<Row>(ROWS_AT, STAGED_ROWS); }
-__device__ inline Shared<short> thresholds() { return shared_array<short>(THRESHOLDS_AT, CELLS); }
-__device__ inline Shared<int> counts() { return shared_array<int>(COUNTS_AT, 3 * CELLS); }  // by channel
+__device__ inline Facts& facts() { return shared_array<Facts>(FACTS_AT, 1)[0]; }
+__device__ inline Shared<Slice> slices() { return shared_array<Slice>(SLICES_AT); }
 
 __device__ inline int whole_root(int count) {
     const int root = (int)sqrtf((float)count);
     return root - ((int64)root * root > count) + ((int64)(root + 1) * (root + 1) <= count);
 }
 
-__device__ inline Row locate(const Chunk& chunk, const Pixel& pixel) {
-    if (!chunk.holds(pixel.frame)) return {-1};
-    const View view = chunk.view(pixel.frame);
-    return {view.offset, (short)view.width, (short)view.height, pixel.x, pixel.y, pixel.radius, pixel.depth};
-}
-
-__device__ inline int row_response(const Chunk& chunk, const Row& row, Feature feature) {
-    const View view = chunk.view_at(row.offset, row.width, row.height);
-    return response(view, {0, row.x, row.y, row.radius, row.depth}, feature);
+// Chooses the rows, as gpuforest/backends/reference/screening.py explains. One whole warp calls this.
+// A slice after the last marks the end of the rows.
+__device__ __forceinline__ void choose_rows(const Search& search, const OpenNode& node, int round_number) {
+    const int round_rows = search.rounds[round_number].n_rows;
+    const bool is_sampled = node.n_samples > round_rows;
+    int all_shares = 0;
+    if (is_sampled) {
+        ROLLED for (int i = threadIdx.x; i < node.n_runs; i += WARP) all_shares += whole_root(search.runs[node.first_run + i].count);
+        all_shares = sum_over_warp(all_shares);
+    }
+    int n_rows = 0;
+    ROLLED for (int first = 0; first <= node.n_runs; first += WARP) {
+        const int i = first + threadIdx.x;
+        const Run run = i < node.n_runs ? search.runs[node.first_run + i] : Run{};
+        int stride = 1;
+        int phase = 0;
+        int taken = run.count;
+        if (is_sampled && i < node.n_runs) {
+            const int quota = ((int64)round_rows * whole_root(run.count) + all_shares - 1) / all_shares;
+            stride = max((int)(((unsigned)run.count + quota / 2) / quota), 1);
+            phase = below(derive(derive(derive(node.key, SUBSAMPLE), round_number), run.stratum), stride);
+            taken = (run.count - phase - 1) / stride + 1;
+        }
+        const Running rows = scan_lanes(taken);
+        if (i <= node.n_runs) slices()[i] = {run.position + phase, stride, n_rows + (int)rows.before, taken};
+        n_rows += rows.total;
+    }
 }
 
 // Every thread of the block makes one alike, and calls each method that has a barrier.
 struct NodeRows {
     const Search& search;
-    int entry, first_run, n_runs, first_feature, n_rows;
+    int number, round_number, n_runs, n_rows;
+    Round round;
     int first_staged = -STAGED_ROWS;
 
-    // Chooses the rows, as gpuforest/backends/reference/screening.py explains. It begins with a barrier.
-    __device__ __forceinline__ NodeRows(const Search& search, int entry) : search(search), entry(entry) {
-        const OpenNode node = search.open_nodes[search.node_at(entry)];
-        first_run = node.first_run;
+    // Barriers come before and after.
+    __device__ __forceinline__ NodeRows(const Search& search, int number, int round_number)
+        : search(search), number(number), round_number(round_number), round(search.rounds[round_number]) {
+        const OpenNode node = search.open_nodes[number];
         n_runs = node.n_runs;
-        first_feature = search.starts[below(derive(node.key, CANDIDATES), search.n_starts)];
         __syncthreads();
-        for (int i = threadIdx.x; i < n_runs; i += blockDim.x) {
-            const Run run = search.runs[first_run + i];
-            int stride = 1;
-            int phase = 0;
-            if (node.n_samples > search.round_rows) {
-                int all_shares = 0;
-                for (int j = 0; j < n_runs; ++j) all_shares += whole_root(search.runs[first_run + j].count);
-                const int quota = ((int64)search.round_rows * whole_root(run.count) + all_shares - 1) / all_shares;
-                stride = max((int)(((unsigned)run.count + quota / 2) / quota), 1);
-                phase = below(derive(derive(derive(node.key, SUBSAMPLE), search.round_number), run.stratum), stride);
+        if (threadIdx.x < WARP) choose_rows(search, node, round_number);
+        if (const int channel = blockDim.x - 1 - threadIdx.x; channel < (search.has_gradients() ? 3 : 1)) {
+            int64 total = 0;
+            ROLLED for (int run = node.first_run; run < node.first_run + n_runs; ++run) {
+                total += search.totals[(int64)run * search.n_channels + (channel == GRADIENT ? GRADIENT_SIZE : channel)];
             }
-            slices()[i] = {run.position + phase, stride, 0, (run.count - phase - 1) / stride + 1};
+            facts().shifts[channel] = 64 - __clzll(total >> SUM_BITS);
+            if (channel == WEIGHT) {
+                facts().weight = search.has_gradients() ? 1.0f : (float)total;
+                facts().first_feature = search.first_feature(node.key);
+                facts().best = 0;
+            }
         }
         __syncthreads();
-        for (int i = 1; threadIdx.x == 0 && i < n_runs; ++i) {
-            slices()[i].first_row = slices()[i - 1].first_row + slices()[i - 1].n_rows;
-        }
-        __syncthreads();
-        n_rows = slices()[n_runs - 1].first_row + slices()[n_runs - 1].n_rows;
+        n_rows = slices()[n_runs].first_row;
     }
 
-    __device__ int sample(int row) const {
+    __device__ int run_of(int row) const {
         int run = 0;
-        for (int left = n_runs; left > 1; left -= left / 2) {
+        ROLLED for (int left = n_runs; left > 1; left -= left / 2) {
             if (slices()[run + left / 2].first_row <= row) run += left / 2;
         }
+        return run;
+    }
+
+    __device__ int sample(int row, int run) const {
         const Slice slice = slices()[run];
         return search.order[slice.position + (row - slice.first_row) * slice.stride];
     }
 
     // The row whose responses help to set a bin's thresholds.
-    __device__ int pivot_row(int bin) const { return (int)((2 * bin + 1ll) * n_rows / (2 * search.n_bins)); }
+    __device__ int pivot_row(int bin) const { return (int)((2 * bin + 1ll) * n_rows / (2 * round.n_bins)); }
+
+    __device__ Shared<Row> pivot_rows() const {
+        return shared_array<Row>(SLICES_AT + (search.n_strata + 1) * sizeof(Slice), round.n_bins);
+    }
 
     // A candidate's place among those of the first round.
-    __device__ int original(int candidate) const {
-        return search.round_number ? search.survivors[(int64)entry * search.n_candidates + candidate] : candidate;
+    __device__ int original(int place) const {
+        return round_number ? search.survivors[search.survivors_of(number, round_number) + place] : place;
     }
 
-    __device__ Feature feature(int candidate) const { return search.features[first_feature + original(candidate)]; }
+    __device__ Feature feature(int place) const { return search.features[facts().first_feature + original(place)]; }
 
-    __device__ int64 total(int channel) const {
-        int64 sum = 0;
-        for (int run = first_run; run < first_run + n_runs; ++run) {
-            sum += search.totals[(int64)run * search.n_channels + channel];
+    // A table's columns are the candidates of the launch's first round.
+    __device__ Candidate candidate(int place, int n_planes) const {
+        const int column = original(place);
+        const Feature own = search.features[facts().first_feature + column];
+        return {probes_of(own.ux, own.uy, own.vx, own.vy, n_planes), search.first_round ? place : column};
+    }
+
+    // A row whose frame is in another chunk has no stats, and its probes read the chunk's first value.
+    __device__ __forceinline__ Row row_at(int row, const Source& source) const {
+        const int run = run_of(row);
+        const int own = sample(row, run);
+        const Pixel pixel = search.pixels[own];
+        if (!source.holds(pixel)) return {};
+        Row found = source.locate(own, pixel);
+        found.first_cell = run % N_SLOTS * CELLS;
+        UNROLLED for (int channel = 0; channel < 3; ++channel) {
+            if (channel != WEIGHT && !search.has_gradients()) break;
+            const int halvings = facts().shifts[channel];
+            const int stat = search.stats[(int64)own * search.n_channels + channel];
+            found.stats[channel] = (stat + (1 << halvings >> 1)) >> halvings;
         }
-        return sum;
+        return found;
     }
 
-    // How many times the node's stats in one channel are halved.
-    __device__ int shift(int channel) const {
-        return 64 - __clzll(total(channel == GRADIENT ? GRADIENT_SIZE : channel) >> SUM_BITS);
-    }
-
-    __device__ bool has_gradients() const { return search.n_channels > 1; }
-    __device__ int n_cells() const { return search.n_bins * search.slice_width; }
-    __device__ int bin_of(int cell) const { return cell >> (__ffs(search.slice_width) - 1); }
-    __device__ int column_of(int cell) const { return cell & (search.slice_width - 1); }
-
-    // Columns past the last candidate repeat it.
-    __device__ int candidate_of(int first_candidate, int cell) const {
-        return min(first_candidate + column_of(cell), search.n_candidates - 1);
-    }
-
-    // Sets a slice's thresholds from `pivot(bin, candidate)`, and clears its counts. Barriers come before
-    // and after. Each thread ranks its own pivot in its column, so there is no sort.
-    template <class Pivot> __device__ __forceinline__ void start_slice(int first_candidate, Pivot pivot) const {
-        __syncthreads();
-        for (int cell = threadIdx.x; cell < n_cells(); cell += blockDim.x) {
-            counts()[cell] = pivot(bin_of(cell), candidate_of(first_candidate, cell));
-        }
-        __syncthreads();
-        for (int cell = threadIdx.x; cell < n_cells(); cell += blockDim.x) {
-            const int own = counts()[cell];
-            int larger = MAX_RESPONSE + 1;
-            int place = column_of(cell);
-            for (int other = column_of(cell); other < n_cells(); other += search.slice_width) {
-                const int value = counts()[other];
-                if (value < own || (value == own && other < cell)) place += search.slice_width;
-                if (value > own) larger = min(larger, value);
-            }
-            const int midway = larger > MAX_RESPONSE ? own : (own + larger) >> 1;
-            thresholds()[place] = bin_of(place) == search.n_bins - 1 ? MAX_RESPONSE : midway;
-        }
-        __syncthreads();
-        for (int at = threadIdx.x; at < (has_gradients() ? 3 : 1) * CELLS; at += blockDim.x) counts()[at] = 0;
-        __syncthreads();
-    }
-
-    // Copies the rows from `first` on to shared memory, between barriers. `place(pixel)` gives each its Row.
-    template <class Place> __device__ __forceinline__ void stage(int first, Place place) {
-        __syncthreads();
+    // Copies the rows from `first` on to shared memory, and those of `n_pivots` bins. A barrier comes after.
+    __device__ __forceinline__ void stage(int first, const Source& source, int n_pivots = 0) {
         first_staged = first;
-        for (int i = threadIdx.x; i < min(STAGED_ROWS, n_rows - first); i += blockDim.x) {
-            const int64 number = sample(first + i);
-            staged_rows()[i] = place(search.pixels[number]);
-            for (int channel = 0; channel < (has_gradients() ? 3 : 1); ++channel) {
-                const int halvings = shift(channel);
-                const int stat = search.stats[number * search.n_channels + channel];
-                staged_rows()[i].stats[channel] = (stat + (1 << halvings >> 1)) >> halvings;
-            }
+        const int n_staged = min(STAGED_ROWS, n_rows - first);
+        ROLLED for (int i = threadIdx.x; i < n_staged + n_pivots; i += blockDim.x) {
+            Row& place = i < n_staged ? staged_rows()[i] : pivot_rows()[i - n_staged];
+            place = row_at(i < n_staged ? first + i : pivot_row(i - n_staged), source);
         }
         __syncthreads();
-    }
-
-    // Adds the stats of rows `start` to `stop` to the cells in which `respond(Row, row, candidate, Feature)`
-    // falls. A thread owns a column and every so-manyth row, so a warp probes around one or two pixels.
-    template <class Place, class Respond>
-    __device__ __forceinline__ void count(int first_candidate, int start, int stop, Place place, Respond respond) {
-        const int width = search.slice_width;
-        const int n_sharing = max((int)blockDim.x / width, 1);
-        while (start < stop) {
-            if (start < first_staged || start - first_staged >= STAGED_ROWS) stage(start, place);
-            const int end = start + min(stop - start, STAGED_ROWS - (start - first_staged));
-            for (int owner = threadIdx.x; owner < n_sharing * width; owner += blockDim.x) {
-                const int candidate = candidate_of(first_candidate, owner);
-                const Feature own = feature(candidate);
-                for (int i = start - first_staged + bin_of(owner); i < end - first_staged; i += n_sharing) {
-                    const Row row = staged_rows()[i];
-                    if (row.offset < 0) continue;
-                    const int value = respond(row, first_staged + i, candidate, own);
-                    int cell = column_of(owner);  // the first whose threshold is not exceeded; the last never is
-                    for (int left = search.n_bins; left > 1; left -= left / 2) {
-                        if (value > thresholds()[cell + (left / 2 - 1) * width]) cell += left / 2 * width;
-                    }
-                    atomicAdd(&counts()[cell], row.stats[WEIGHT]);
-                    if (!has_gradients()) continue;
-                    atomicAdd(&counts()[HESSIAN * CELLS + cell], row.stats[HESSIAN]);
-                    atomicAdd(&counts()[GRADIENT * CELLS + cell], row.stats[GRADIENT]);
-                }
-            }
-            start = end;
-        }
-    }
-
-    // `count` of the rows whose frames are in a chunk.
-    __device__ __forceinline__ void count_probed(int first_candidate, int start, int stop, const Chunk& chunk) {
-        count(
-            first_candidate, start, stop, [&](const Pixel& pixel) { return locate(chunk, pixel); },
-            [&](const Row& row, int, int, Feature own) { return row_response(chunk, row, own); }
-        );
     }
 };

@@ -4,12 +4,12 @@
 #include "threads.cuh"
 
 extern "C" __global__ void reorder(
-    In<Run> runs, int n_runs, In<int> order, int n_samples, In<unsigned> right_bits, In<int> right_ends,
+    In<Run> runs, int n_runs, In<int> order, int n_samples, SIDES_PARAMETERS,
     In<int> destinations, Out<int> new_order
 ) {
+    const Sides sides = SIDES;
     if (thread_number() >= n_samples) return;
     const int position = (int)thread_number();
-    const Sides sides = {right_bits, right_ends};
     const int run = run_at(runs, n_runs, position);
     const bool is_right = sides.is_right(position);
     const int destination = destinations[2ll * run + is_right];

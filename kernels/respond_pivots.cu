@@ -1,16 +1,21 @@
-// The responses that set the thresholds of a batch of large nodes, for the frames of one chunk.
-// A block owns a node. A thread takes every so-manyth pair of a bin and a candidate.
-#include "node_rows.cuh"
+// The responses that set the thresholds of a batch of large nodes, as far as the source holds them.
+// A block owns a node. A thread takes every so-manyth candidate.
+#include "histograms.cuh"
 
-extern "C" __global__ void respond_pivots(SEARCH_PARAMETERS, int first_entry, Out<short> pivots, CHUNK_PARAMETERS) {
+extern "C" __global__ void respond_pivots(SEARCH_PARAMETERS, SOURCE_PARAMETERS, LARGE_PARAMETERS, Out<short> pivots) {
     const Search search = SEARCH;
-    const Chunk chunk = CHUNK;
-    if (first_entry + (int)blockIdx.x >= search.n_entries()) return;
-    const NodeRows node(search, first_entry + blockIdx.x);
-    for (int pair = threadIdx.x; pair < n_bins * n_candidates; pair += blockDim.x) {
-        const Pixel pixel = pixels[node.sample(node.pivot_row(pair / n_candidates))];
-        if (!chunk.holds(pixel.frame)) continue;
-        const int value = response(chunk.view(pixel.frame), pixel, node.feature(pair % n_candidates));
-        pivots[(int64)blockIdx.x * n_bins * n_candidates + pair] = value;
+    const Source source = SOURCE;
+    const LargeNodes batch = LARGE;
+    if (!batch.has(blockIdx.x)) return;
+    const NodeRows node(search, batch.number(blockIdx.x), 0);
+    for (int bin = 0; bin < batch.n_bins; ++bin) {
+        const int sample = node.sample(node.pivot_row(bin), node.run_of(node.pivot_row(bin)));
+        if (!source.holds(pixels[sample])) continue;
+        const Row row = source.locate(sample, pixels[sample]);
+        for (int place = threadIdx.x; place < batch.n_candidates; place += blockDim.x) {
+            source.responding(node.candidate(place, n_planes), [&](auto respond) {
+                pivots[batch.pivot_at(blockIdx.x, bin, place)] = respond(row);
+            });
+        }
     }
 }

@@ -1,32 +1,29 @@
-// The responses of a batch of nodes' rows to their candidates, for the frames of one chunk.
-// A block owns a node at a time. Most rows are in other chunks, so a warp sifts 32 rows at once, a lane to each.
-// It then takes those that are left one by one, and a lane takes every 32nd candidate.
+// Fills the table with the responses of rows `first_row` to `end_row`, for the frames of one chunk.
+// A warp sifts 32 samples at once, a lane to each. It then takes those with a row one by one, and a lane takes
+// every 32nd candidate, so a warp probes around one pixel and neighbouring warps in one frame.
+#include "chunk_samples.cuh"
 #include "node_rows.cuh"
-#include "threads.cuh"
 
 extern "C" __global__ void respond_rows(
-    SEARCH_PARAMETERS, In<int> row_starts, int first_row, int end_row, Out<short> responses, CHUNK_PARAMETERS
+    CHUNK_PARAMETERS, SEARCH_PARAMETERS, int n_pixels, In<Listing> listings, int first_row, int end_row, Out<short> table
 ) {
     const Search search = SEARCH;
-    const Chunk chunk = CHUNK;
+    const Source source = {CHUNK};
     const int lane = threadIdx.x % WARP;
-    const int n_warps = blockDim.x / WARP;
-    for (int entry = blockIdx.x; entry < search.n_entries(); entry += gridDim.x) {
-        const int start = row_starts[entry];
-        if (start < first_row || start >= end_row || start == row_starts[entry + 1]) continue;
-        const NodeRows node(search, entry);
-        for (int first = threadIdx.x / WARP; first < node.n_rows; first += blockDim.x) {
-            const int own_row = first + lane * n_warps;
-            const bool is_held = own_row < node.n_rows && chunk.holds(pixels[node.sample(own_row)].frame);
-            for (unsigned held = __ballot_sync(WHOLE_WARP, is_held); held != 0; held &= held - 1) {
-                const int row = first + (__ffs(held) - 1) * n_warps;
-                const Pixel pixel = pixels[node.sample(row)];
-                const View view = chunk.view(pixel.frame);
-                const int64 place = (int64)(start - first_row + row) * n_candidates;
-                for (int candidate = lane; candidate < n_candidates; candidate += WARP) {
-                    responses[place + candidate] = response(view, pixel, node.feature(candidate));
-                }
+    const int width = rounds[first_round].n_candidates;
+    visit_samples(source.chunk, pixels, n_pixels, [&](int64 own, bool is_there) {
+        const bool is_wanted = is_there && listings[own].row >= first_row && listings[own].row < end_row;
+        for (unsigned wanted = __ballot_sync(WHOLE_WARP, is_wanted); wanted != 0; wanted &= wanted - 1) {
+            const int sample = own - lane + __ffs(wanted) - 1;
+            const Listing listing = listings[sample];
+            const Row row = source.locate(sample, pixels[sample]);
+            const int first_feature = search.first_feature(open_nodes[listing.node].key);
+            for (int place = lane; place < width; place += WARP) {
+                const int original = first_round ? survivors[search.survivors_of(listing.node, first_round) + place] : place;
+                const Feature feature = features[first_feature + original];
+                const Probes probes = probes_of(feature.ux, feature.uy, feature.vx, feature.vy, n_planes);
+                table[(int64)(listing.row - first_row) * width + place] = source.probed(row, probes);
             }
         }
-    }
+    });
 }

@@ -12,7 +12,7 @@ constexpr int SELECT_COUNTERS = 32 / DIGIT_BITS * N_DIGITS;
 // `keys` are used again.
 template <class Emit>
 __device__ __forceinline__ void select_highest(Shared<int> keys, int n_keys, int keep, Shared<int> counters, Emit emit) {
-    for (int i = threadIdx.x; i < SELECT_COUNTERS; i += blockDim.x) counters[i] = 0;
+    ROLLED for (int i = threadIdx.x; i < SELECT_COUNTERS; i += blockDim.x) counters[i] = 0;
     __syncthreads();
 
     // Find the lowest key that is kept, a digit at a time, and how many of its equals are.
@@ -20,19 +20,19 @@ __device__ __forceinline__ void select_highest(Shared<int> keys, int n_keys, int
     int n_tied = keep;
     for (int shift = 32 - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
         const int first = shift / DIGIT_BITS * N_DIGITS;
-        for (int i = threadIdx.x; i < n_keys; i += blockDim.x) {
+        ROLLED for (int i = threadIdx.x; i < n_keys; i += blockDim.x) {
             const int digit = (keys[i] ^ lowest) >> shift;  // too large, unless the higher digits match
             if (digit < N_DIGITS) atomicAdd(&counters[first + digit], 1);
         }
         __syncthreads();
         int digit = N_DIGITS - 1;
-        for (; digit > 0 && counters[first + digit] < n_tied; --digit) n_tied -= counters[first + digit];
+        ROLLED for (; digit > 0 && counters[first + digit] < n_tied; --digit) n_tied -= counters[first + digit];
         lowest |= digit << shift;
     }
 
     if (threadIdx.x >= WARP) return;
     int n_kept = 0;
-    for (int start = 0; start < n_keys; start += WARP) {
+    ROLLED for (int start = 0; start < n_keys; start += WARP) {
         const int i = start + threadIdx.x;
         const int key = i < n_keys ? keys[i] : -1;
         const unsigned tied = __ballot_sync(WHOLE_WARP, key == lowest);

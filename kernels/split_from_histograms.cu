@@ -1,24 +1,25 @@
-// As split_nodes, for a batch of large nodes whose histograms many blocks have added up.
-// A block owns a node at a time.
+// As split_nodes, for a batch of large nodes whose histograms many blocks have added up. A block owns a node.
 #include "splitting.cuh"
 
-extern "C" __global__ void __launch_bounds__(256, 4) split_from_histograms(
-    SEARCH_PARAMETERS, OUTCOME_PARAMETERS, int first_entry, int end_entry, int n_histograms, In<short> pivots,
-    In<int> histograms
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) split_from_histograms(
+    SEARCH_PARAMETERS, OUTCOME_PARAMETERS, LARGE_PARAMETERS, In<short> pivots, In<int> histograms
 ) {
     const Search search = SEARCH;
-    for (int entry = first_entry + blockIdx.x; entry < min(end_entry, search.n_entries()); entry += gridDim.x) {
-        const NodeRows node(search, entry);
-        const int64 place = entry - first_entry;
-        auto pivot = [&](int bin, int candidate) -> int { return pivots[(place * n_bins + bin) * n_candidates + candidate]; };
-        split_node(node, OUTCOME, pivot, [&](int first_candidate, int run) {
-            for (int channel = 0; channel < (node.has_gradients() ? 3 : 1); ++channel) {
-                const int64 first_bin = (place * n_histograms + run + channel) * n_bins;
-                for (int cell = threadIdx.x; cell < node.n_cells(); cell += blockDim.x) {
-                    const int64 at = (first_bin + node.bin_of(cell)) * n_candidates;
-                    counts()[channel * CELLS + cell] += histograms[at + node.candidate_of(first_candidate, cell)];
-                }
+    const LargeNodes batch = LARGE;
+    if (!batch.has(blockIdx.x)) return;
+    clear_counts();
+    const NodeRows node(search, batch.number(blockIdx.x), 0);
+    const Columns columns(node.round);
+    auto start = [&](int candidate) {
+        set_thresholds(columns, batch.n_bins, [&](int bin) -> int { return pivots[batch.pivot_at(blockIdx.x, bin, candidate)]; });
+    };
+    split_node(node, columns, OUTCOME, start, [&](int first, int first_run, int end_run) {
+        const int n_slots = search.has_gradients() ? N_SLOTS : end_run - first_run;
+        ROLLED for (int slot = 0; columns.is_owner() && slot < n_slots; ++slot) {
+            ROLLED for (int own = 0; own < OWN_BINS && columns.bin(own) < batch.n_bins; ++own) {
+                const int64 at = batch.count_at(blockIdx.x, first_run + slot, columns.bin(own), columns.owned(first));
+                counts()[slot * CELLS + own_cell(own)] = histograms[at];
             }
-        });
-    }
+        }
+    });
 }

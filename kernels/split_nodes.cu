@@ -1,21 +1,38 @@
-// One round of screening, from probes to splits or survivors, with the frames all on the card.
-// A block owns a node at a time. No response or histogram leaves its shared memory.
+// Rounds of screening, from responses to splits. A block owns a node at a time, and takes it through its rounds.
+// No histogram leaves its shared memory. A node with over `most_samples` is only added to the list of `large` ones.
+// It also clears the sums that mark_sides adds to, which spares a fill.
 #include "splitting.cuh"
 
-extern "C" __global__ void __launch_bounds__(256, 4) split_nodes(SEARCH_PARAMETERS, OUTCOME_PARAMETERS, CHUNK_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) split_nodes(
+    SEARCH_PARAMETERS, SOURCE_PARAMETERS, OUTCOME_PARAMETERS, int first_node, int end_node, int most_samples,
+    Out<int> large, Out<int64> right_totals
+) {
     const Search search = SEARCH;
-    const Outcome outcome = OUTCOME;
-    const Chunk chunk = CHUNK;
-    for (int entry = blockIdx.x; entry < search.n_entries(); entry += gridDim.x) {
-        if (defers(search, outcome, entry)) continue;
-        NodeRows node(search, entry);
-        auto pivot = [&](int bin, int candidate) {
-            const Pixel pixel = pixels[node.sample(node.pivot_row(bin))];
-            return response(chunk.view(pixel.frame), pixel, node.feature(candidate));
-        };
-        split_node(node, outcome, pivot, [&](int first_candidate, int run) {
-            const Slice slice = slices()[run];
-            node.count_probed(first_candidate, slice.first_row, slice.first_row + slice.n_rows, chunk);
-        });
+    const Source source = SOURCE;
+    clear_counts();
+    ROLLED for (int number = first_node + blockIdx.x; number < end_node; number += gridDim.x) {
+        const OpenNode open = open_nodes[number];
+        ROLLED for (int i = threadIdx.x; i < open.n_runs * n_channels; i += blockDim.x) {
+            right_totals[(int64)open.first_run * n_channels + i] = 0;
+        }
+        if (open.n_samples > most_samples) {
+            if (threadIdx.x == 0) large[1 + atomicAdd(&large[0], 1)] = number;
+            continue;
+        }
+        bool goes_on = first_round == 0 || open.n_samples > rounds[first_round - 1].n_rows;
+        ROLLED for (int round = first_round; goes_on && round < end_round; ++round) {
+            NodeRows node(search, number, round);
+            const Columns columns(node.round);
+            node.stage(0, source, node.round.n_bins);
+            auto start = [&](int place) {
+                source.responding(node.candidate(place, n_planes), [&](auto respond) {
+                    set_thresholds(columns, node.round.n_bins, [&](int bin) { return respond(Row(node.pivot_rows()[bin])); });
+                });
+            };
+            goes_on = split_node(node, columns, OUTCOME, start, [&](int first, int first_run, int end_run) {
+                const Candidate candidate = node.candidate(columns.counted(first), n_planes);
+                count_rows(node, columns, source, candidate, slices()[first_run].first_row, slices()[end_run].first_row);
+            });
+        }
     }
 }

@@ -1,143 +1,150 @@
 // From a node's histograms to its best split, or to the candidates that it takes into the next round.
-// Classes are added one at a time, so nothing here grows with their number.
+// Classes are added a few at a time, so nothing here grows with their number.
 #pragma once
 #include "gains.cuh"
-#include "node_rows.cuh"
+#include "histograms.cuh"
 #include "select.cuh"
-#include "threads.cuh"
 
 struct Outcome {
     int gain;
     float ridge;
     int64 min_weight;
-    int most_samples;  // a node with more is passed on, with `keep` of its candidates, or untried if that is 0
-    int keep;
-    Shared<int> passed_on;  // their count, and then the nodes, in no set order
-    Out<unsigned short> new_survivors;
     Shared<int> gain_bits;  // (blocks, candidates), for choosing survivors
     Out<Node> splits;
     Out<float> gains;
+    Out<int> winners;  // each split's place among the candidates of the first round
 };
-#define OUTCOME_PARAMETERS                                                                      \
-    int gain, float ridge, int64 min_weight, int most_samples, int keep, Shared<int> passed_on, \
-    Out<unsigned short> new_survivors, Shared<int> gain_bits, Out<Node> splits, Out<float> gains
-#define OUTCOME Outcome{gain, ridge, min_weight, most_samples, keep, passed_on, new_survivors, gain_bits, splits, gains}
+#define OUTCOME_PARAMETERS \
+    int gain, float ridge, int64 min_weight, Shared<int> gain_bits, Out<Node> splits, Out<float> gains, Out<int> winners
+#define OUTCOME Outcome{gain, ridge, min_weight, gain_bits, splits, gains, winners}
 
-constexpr int CLASS_SUMS_AT = NODE_ROWS_END;
-constexpr int BEST_AT = CLASS_SUMS_AT + CELLS * sizeof(ClassSums);
-static_assert(BEST_AT + sizeof(uint64) <= 27 << 10, "the launch asks for this much shared memory");
+using OwnGains = float[OWN_BINS];
 
-__device__ inline Shared<ClassSums> class_sums() { return shared_array<ClassSums>(CLASS_SUMS_AT, CELLS); }
-__device__ inline uint64& best_so_far() { return shared_array<uint64>(BEST_AT, 1)[0]; }
+// One slot's sums over the bins up to each of a thread's own, and over all bins.
+struct Counted { OwnBins left; int total; };
 
-// Classes count in only the first channel, which leaves the others for these.
-__device__ inline int& left_weight(int cell) { return counts()[CELLS + cell]; }
-__device__ inline int& whole_weight(int cell) { return counts()[2 * CELLS + cell]; }
-
-struct Counted { int left, total; };
-
-// One channel's sum over the bins up to a cell's own, and over all bins.
-__device__ inline Counted add_up(const NodeRows& node, int channel, int cell) {
-    Counted sums = {0, 0};
-    for (int other = node.column_of(cell); other < node.n_cells(); other += node.search.slice_width) {
-        sums.total += counts()[channel * CELLS + other];
-        if (other == cell) sums.left = sums.total;
-    }
+__device__ __forceinline__ Counted add_up(const Columns& columns, int slot) {
+    Counted sums;
+    sums.total = 0;
+    UNROLLED for (int i = 0; i < OWN_BINS; ++i) sums.left[i] = sums.total += take_count(slot, i);
+    if (columns.group_bits == 0) return sums;
+    const Running lanes = scan_lanes(sums.total, columns.n_lanes());
+    UNROLLED for (int i = 0; i < OWN_BINS; ++i) sums.left[i] += lanes.before;
+    sums.total = lanes.total;
     return sums;
 }
 
-// The counts are never cleared between classes, so a class's own are what it has added to them.
-__device__ inline void add_class(const NodeRows& node, int run, float factor, int gain) {
-    for (int cell = threadIdx.x; cell < node.n_cells(); cell += blockDim.x) {
-        const Counted now = add_up(node, WEIGHT, cell);
-        const int left = now.left - (run ? left_weight(cell) : 0);
-        const int total = now.total - (run ? whole_weight(cell) : 0);
-        if (run == 0) class_sums()[cell] = {};
-        class_sums()[cell].add((float)left * factor, (float)(total - left) * factor, gain);
-        left_weight(cell) = now.left;
-        whole_weight(cell) = now.total;
+template <class T> __device__ inline T largest_over_lanes(T value, int n_lanes) {
+    ROLLED for (int distance = 1; distance < n_lanes; distance *= 2) value = max(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    return value;
+}
+
+// A thread's splits, to which the classes are added one at a time.
+struct OwnSplits {
+    ClassSums sums[OWN_BINS];
+    Counted weight;
+
+    template <int GAIN> __device__ __forceinline__ void add_class(const Counted& own, float factor) {
+        UNROLLED for (int i = 0; i < OWN_BINS; ++i) {
+            sums[i].add((float)own.left[i] * factor, (float)(own.total - own.left[i]) * factor, GAIN);
+            weight.left[i] += own.left[i];
+        }
+        weight.total += own.total;
+    }
+
+    // A candidate's last bin sends everything left, so its impurity is the node's own.
+    template <int GAIN> __device__ __forceinline__ void class_gains(const Columns& columns, OwnGains& gains) const {
+        UNROLLED for (int i = 0; i < OWN_BINS; ++i) gains[i] = sums[i].impurity(GAIN);
+        const unsigned last = columns.lane() == columns.n_lanes() - 1 ? __float_as_int(gains[OWN_BINS - 1]) : 0;
+        const float whole = __int_as_float(largest_over_lanes(last, columns.n_lanes()));
+        UNROLLED for (int i = 0; i < OWN_BINS; ++i) gains[i] = whole - gains[i];
+    }
+};
+
+__device__ __forceinline__ void newton_gains(const Columns& columns, float ridge, OwnGains& gains) {
+    const Counted hessian = add_up(columns, HESSIAN);
+    const Counted gradient = add_up(columns, GRADIENT);
+    auto scaled = [](const Counted& sums, int channel, int i) -> Sums {
+        const float factor = (float)slices()[0].stride * (float)(1 << facts().shifts[channel]);
+        return {(float)sums.left[i] * factor, (float)(sums.total - sums.left[i]) * factor, (float)sums.total * factor};
+    };
+    UNROLLED for (int i = 0; i < OWN_BINS; ++i) {
+        gains[i] = newton_gain(scaled(hessian, HESSIAN, i), scaled(gradient, GRADIENT, i), ridge);
     }
 }
 
-__device__ inline Sums scaled_sums(const NodeRows& node, int channel, int cell) {
-    const Counted sums = add_up(node, channel, cell);
-    const float factor = (float)slices()[0].stride * (float)(1 << node.shift(channel));
-    return {(float)sums.left * factor, (float)(sums.total - sums.left) * factor, (float)sums.total * factor};
+// An owner's best split, as bits that order splits. No gain is negative, so their bits are ordered as they are.
+// Below them, the bits put the earliest candidate and then the lowest threshold first.
+__device__ __forceinline__ uint64 best_of(const OwnGains& gains, const Counted& weight, int least_weight, int candidate) {
+    float best = 0;
+    int cell = own_cell(0);
+    UNROLLED for (int i = 0; i < OWN_BINS; ++i) {
+        const bool is_better = (gains[i] > best) & (min(weight.left[i], weight.total - weight.left[i]) >= least_weight);
+        best = is_better ? gains[i] : best;
+        cell = is_better ? own_cell(i) : cell;
+    }
+    return (uint64)__float_as_int(best) << 32 | (0xffffu - candidate) << 16 | (MAX_RESPONSE - thresholds()[cell]);
 }
 
-// Zero where the split is not allowed, or gains nothing.
-__device__ inline float cell_gain(const NodeRows& node, const Outcome& outcome, int least_weight, int cell) {
-    const Counted weight = add_up(node, WEIGHT, cell);
-    if (min(weight.left, weight.total - weight.left) < least_weight) return 0;
-    auto impurity = [&](int at) { return class_sums()[at].impurity(outcome.gain); };
-    const float gain = node.has_gradients()
-        ? newton_gain(scaled_sums(node, HESSIAN, cell), scaled_sums(node, GRADIENT, cell), outcome.ridge)
-        : impurity(node.n_cells() - 1) - impurity(cell);  // the last bin sends everything left
-    return gain > 0 ? gain : 0;
-}
-
-// Whether the node is left untried for a later launch, in which case this lists it.
-__device__ inline bool defers(const Search& search, const Outcome& outcome, int entry) {
-    const int number = search.node_at(entry);
-    if (outcome.keep > 0 || search.open_nodes[number].n_samples <= outcome.most_samples) return false;
-    if (threadIdx.x == 0) outcome.passed_on[1 + atomicAdd(&outcome.passed_on[0], 1)] = number;
-    return true;
-}
-
-// `pivot(bin, candidate)` is the response of a pivot row, and `add_run(first_candidate, run)` adds one run's
-// rows to the counts of a slice. Every thread must call this.
-template <class Pivot, class AddRun>
-__device__ __forceinline__ void split_node(const NodeRows& node, const Outcome& outcome, Pivot pivot, AddRun add_run) {
+// One round. Returns whether the node goes on to the next. Every thread must call this.
+// Owners call `start(candidate)` to set their thresholds. All threads call `add_runs(first_candidate, first_run,
+// end_run)` to add some runs' rows to the counts.
+template <class Start, class AddRuns>
+__device__ __forceinline__ bool split_node(
+    const NodeRows& node, const Columns& columns, const Outcome& outcome, Start start, AddRuns add_runs
+) {
     const Search& search = node.search;
-    const int number = search.node_at(node.entry);
-    const bool goes_on = search.open_nodes[number].n_samples > outcome.most_samples;
-    const int least_weight = goes_on ? 1 : max((int)(outcome.min_weight >> node.shift(WEIGHT)), 1);
-    const float weight = node.has_gradients() ? 1.0f : (float)node.total(WEIGHT);
-    const float unit = (float)(1 << node.shift(WEIGHT)) / weight;
-    const Shared<int> own_bits = outcome.gain_bits + (int64)blockIdx.x * search.n_candidates;
-    if (threadIdx.x == 0) best_so_far() = 0;
+    const bool goes_on = node.round_number + 1 < search.n_rounds && search.open_nodes[node.number].n_samples > node.round.n_rows;
+    const Shared<int> own_bits = outcome.gain_bits + (int64)blockIdx.x * search.rounds[0].n_candidates;
 
-    for (int first = 0; first < search.n_candidates; first += search.slice_width) {
-        for (int column = threadIdx.x; goes_on && column < search.slice_width; column += blockDim.x) {
-            if (first + column < search.n_candidates) own_bits[first + column] = 0;
-        }
-        node.start_slice(first, pivot);
-        for (int run = 0; run < node.n_runs; ++run) {
-            add_run(first, run);
+    ROLLED for (int first = 0; first < columns.n_candidates; first += columns.width()) {
+        if (columns.is_owner()) start(columns.owned(first));
+        OwnSplits splits = {};
+        ROLLED for (int first_run = 0; first_run < node.n_runs; first_run += N_SLOTS) {
+            const int end_run = min(first_run + N_SLOTS, node.n_runs);
             __syncthreads();
-            if (node.has_gradients()) break;
-            add_class(node, run, (float)slices()[run].stride * unit, outcome.gain);
+            add_runs(first, first_run, end_run);
             __syncthreads();
+            if (search.has_gradients() || !columns.is_owner()) continue;
+            const float unit = (float)(1 << facts().shifts[WEIGHT]) / facts().weight;
+            ROLLED for (int run = first_run; run < end_run; ++run) {
+                const Counted own = add_up(columns, run - first_run);
+                const float factor = (float)slices()[run].stride * unit;
+                outcome.gain == ENTROPY ? splits.add_class<ENTROPY>(own, factor) : splits.add_class<GINI>(own, factor);
+            }
         }
-        // No gain is negative, so their bits are ordered as they are. Below them, these bits put the
-        // earliest candidate and then the lowest threshold first.
-        uint64 best = 0;
-        for (int cell = threadIdx.x; cell < node.n_cells(); cell += blockDim.x) {
-            const int candidate = node.candidate_of(first, cell);
-            const int bits = __float_as_int(cell_gain(node, outcome, least_weight, cell));
-            if (goes_on && bits > 0) atomicMax(&own_bits[candidate], bits);
-            const unsigned ties = (0xffffu - candidate) << 16 | (MAX_RESPONSE - thresholds()[cell]);
-            best = max(best, (uint64)bits << 32 | ties);
+        if (!columns.is_owner()) continue;
+
+        OwnGains gains;
+        if (search.has_gradients()) {
+            splits.weight = add_up(columns, WEIGHT);
+            newton_gains(columns, outcome.ridge, gains);
+        } else {
+            outcome.gain == ENTROPY ? splits.class_gains<ENTROPY>(columns, gains) : splits.class_gains<GINI>(columns, gains);
         }
-        if (goes_on) continue;
-        for (int distance = WARP / 2; distance > 0; distance /= 2) {
-            best = max(best, __shfl_xor_sync(WHOLE_WARP, best, distance));
+        const int least_weight = goes_on ? 1 : max((int)(outcome.min_weight >> facts().shifts[WEIGHT]), 1);
+        const uint64 best = best_of(gains, splits.weight, least_weight, columns.owned(first));
+        if (goes_on) {
+            const int bits = largest_over_lanes((int)(best >> 32), columns.n_lanes());
+            if (columns.lane() == 0 && !columns.repeats(first)) own_bits[columns.owned(first)] = bits;
+        } else if (const uint64 in_warp = largest_over_lanes(best, WARP); threadIdx.x % WARP == 0) {
+            atomicMax(&facts().best, in_warp);
         }
-        if (threadIdx.x % WARP == 0) atomicMax(&best_so_far(), best);
     }
 
     __syncthreads();
     if (goes_on) {
-        if (threadIdx.x == 0) {
-            best_so_far() = atomicAdd(&outcome.passed_on[0], 1);
-            outcome.passed_on[1 + best_so_far()] = number;
-        }
-        select_highest(own_bits, search.n_candidates, outcome.keep, counts(), [&](int candidate, int place) {
-            if (place >= 0) outcome.new_survivors[best_so_far() * outcome.keep + place] = node.original(candidate);
+        const int keep = search.rounds[node.round_number + 1].n_candidates;
+        const int64 kept_at = search.survivors_of(node.number, node.round_number + 1);
+        select_highest(own_bits, columns.n_candidates, keep, thresholds(), [&](int candidate, int place) {
+            if (place >= 0) search.survivors[kept_at + place] = node.original(candidate);
         });
     } else if (threadIdx.x == 0) {
-        const uint64 best = best_so_far();
-        outcome.splits[number] = {node.feature(0xffff - (best >> 16 & 0xffff)), MAX_RESPONSE - (int)(best & 0xffff), 0};
-        outcome.gains[number] = __int_as_float((int)(best >> 32)) * weight;
+        const uint64 best = facts().best;
+        const int winner = 0xffff - (best >> 16 & 0xffff);
+        outcome.splits[node.number] = {node.feature(winner), MAX_RESPONSE - (int)(best & 0xffff), 0};
+        outcome.gains[node.number] = __int_as_float((int)(best >> 32)) * facts().weight;
+        outcome.winners[node.number] = node.original(winner);
     }
+    return goes_on;
 }

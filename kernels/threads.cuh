@@ -2,6 +2,9 @@
 #pragma once
 #include "layout.cuh"
 
+// For a loop that turns only a few times, where unrolling would cost registers and gain nothing.
+#define ROLLED _Pragma("unroll 1")
+
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 

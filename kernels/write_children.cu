@@ -1,29 +1,32 @@
 // Writes a level's splits into the tree, and makes the level below: its values, open nodes and runs.
-// A thread owns one side of one node. `ends` holds the running sums of what count_children wrote.
+// A thread owns one side of one node. `counts` are what count_children wrote.
 // `destinations` gets where each side of each run goes in the new order, or -1 if it ends in a leaf.
 #include "children.cuh"
 #include "draws.cuh"
 #include "threads.cuh"
 
 extern "C" __global__ void write_children(
-    PARENT_PARAMETERS, In<int64> ends, In<Node> splits, Out<Node> nodes, int first_child, In<short> values,
-    int n_outputs, double prior, double ridge, double value_scale, Out<short> new_values, Out<OpenNode> new_nodes,
-    Out<Run> new_runs, Out<int64> new_totals, Out<int> destinations
+    PARENT_PARAMETERS, In<unsigned> counts_within, In<unsigned> counts_totals, int counts_tiles, int counts_tile_bits,
+    In<Node> splits, Out<Node> nodes, int first_child, In<short> values,
+    int n_outputs, double prior, double ridge, double value_scale, Out<Node> children, Out<short> new_values,
+    Out<OpenNode> new_nodes, Out<Run> new_runs, Out<int64> new_totals, Out<int> destinations
 ) {
     const int64 parent = thread_number() / 2;
     const int side = thread_number() % 2;
-    if (parent >= n_nodes) return;
     const Parents parents = PARENTS;
+    const TiledSums counts = tiled_sums(counts_within, counts_totals, counts_tiles, counts_tile_bits, 1);
+    if (parent >= n_nodes) return;
     const OpenNode node = open_nodes[parent];
     const int end_run = node.first_run + node.n_runs;
     for (int run = node.first_run; run < end_run; ++run) destinations[2ll * run + side] = -1;
     if (!(gains[parent] > 0)) return;
 
     auto before = [&](Count kind) {
-        const int64 first = (int64)kind * n_nodes;
-        return (int)((first + parent ? ends[first + parent - 1] : 0) - (first ? ends[first - 1] : 0));
+        const int64 first = (int64)kind * (counts_tiles / N_COUNTS) << counts.tile_bits;
+        return (int)(counts.before(first + parent) - counts.before(first));
     };
     const int number = 2 * before(SPLITS) + side;
+    children[number] = {};
     if (side == 0) nodes[node.number] = {splits[parent].feature, splits[parent].threshold, first_child + number};
 
     const Child child = parents.child(node, side);

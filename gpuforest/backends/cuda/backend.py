@@ -143,8 +143,7 @@ class CudaBackend(Backend):
 
     def find_leaves(self, frames: CudaFrames, pixels: DeviceArray, tree: Tree) -> DeviceArray:
         leaves = self.xp.empty((len(pixels),), np.int32)
-        for chunk in frames:
-            self._launcher.spread("find_leaves", len(pixels), *chunk, pixels, len(pixels), tree.nodes, leaves)
+        frames.visit_samples("find_leaves", len(pixels), pixels, len(pixels), tree.nodes, leaves)
         return leaves
 
     def sum_gradients(

@@ -28,9 +28,11 @@ class CudaFrames:
         self._frames = frames
         self._launcher = launcher
         self._records = launcher.put(frames.records)
-        self.resident: Chunk | None = None
+        self.no_chunk = Chunk(self._records, 0, 0, launcher.xp.empty((0,), np.uint16), frames.n_planes)
+        self.room_bytes = 2**62
+        self.whole: Chunk | None = None
         if chunk_bytes is None or frames.planes.nbytes <= chunk_bytes:
-            self.resident = Chunk(
+            self.whole = Chunk(
                 self._records, 0, len(frames.records), launcher.put(frames.planes), frames.n_planes
             )
             self._labels = launcher.put(frames.labels)
@@ -43,8 +45,8 @@ class CudaFrames:
         self._places = [slice(start, stop) for start, stop in pairwise(starts[self._edges])]
 
     def __iter__(self) -> Iterator[Chunk]:
-        if self.resident:
-            yield self.resident
+        if self.whole:
+            yield self.whole
             return
         n_planes = self._frames.n_planes
         pieces = (
@@ -54,10 +56,19 @@ class CudaFrames:
         for planes, (first, end) in zip(uploads, pairwise(self._edges), strict=True):
             yield Chunk(self._records, first, end, planes, n_planes)
 
+    def make_room(self, n_bytes: int) -> None:
+        """Nothing is kept on the card that could make way."""
+
+    def visit_samples(self, name: str, n_samples: int, *args: object) -> None:
+        """Launch a kernel of kernels/chunk_samples.cuh on each chunk, with a thread for its share of samples."""
+        for chunk in self:
+            n_threads = -(-n_samples * (chunk.end_frame - chunk.first_frame) // len(self._records))
+            self._launcher.spread(name, n_threads, *chunk, *args)
+
     def with_labels(self) -> Iterator[tuple[Chunk, DeviceArray]]:
         """Each chunk, and its labels laid out like one of its planes."""
-        if self.resident:
-            yield self.resident, self._labels
+        if self.whole:
+            yield self.whole, self._labels
             return
         for chunk, place in zip(self, self._places, strict=True):
             yield chunk, self._launcher.put(self._frames.labels[place])
