@@ -140,7 +140,7 @@ def traffic(card, new_cuda, shapes):
     return count
 
 
-@pytest.mark.parametrize(("screening", "most_launches"), [(False, 8), (True, 7)])
+@pytest.mark.parametrize(("screening", "most_launches"), [(False, 8), (True, 5)])
 def test_a_level_takes_one_wait_however_many_nodes_it_has(traffic, screening, most_launches):
     def count(depth):
         return traffic(gf.RandomForest(1, depth, pixels=600, n_candidates=20, screening=screening))
@@ -151,7 +151,7 @@ def test_a_level_takes_one_wait_however_many_nodes_it_has(traffic, screening, mo
     for level in (narrow, wide):
         assert 0 < level["own_launches"] <= most_launches
         assert (level["waits"], level["uploads"]) == (1, 0)
-        assert level["downloaded_bytes"] == 32 + (16 + 2 * 3) * level["nodes"]  # four counts, and the nodes
+        assert level["downloaded_bytes"] == 16 + (16 + 2 * 3) * level["nodes"]  # four counts, and the nodes
 
 
 @pytest.mark.parametrize("kind", [gf.RandomForest, gf.GradientBoosting, gf.AdaBoost])
@@ -165,15 +165,15 @@ def test_no_traffic_grows_with_the_samples(kind, traffic):
     assert count(100) == count(2000)
 
 
-def test_frames_that_do_not_fit_cross_once_a_round(shapes, traffic):
-    """The three rounds of screening and the partition, however many nodes the level has."""
+def test_frames_that_do_not_fit_cross_once_a_level(shapes, traffic):
+    """One pass serves the three rounds of screening and the split, however many nodes the level has."""
 
     def count(depth):
         return traffic(gf.RandomForest(1, depth, pixels=900, n_candidates=20), 50_000)["uploaded_bytes"]
 
     planes_bytes = gf.RandomForest().prepare(shapes).store.planes.nbytes - 2
-    assert count(2) - count(1) == pytest.approx(4 * planes_bytes, abs=1000)
-    assert count(5) - count(4) == pytest.approx(4 * planes_bytes, abs=1000)
+    assert count(2) - count(1) == pytest.approx(planes_bytes, abs=1000)
+    assert count(5) - count(4) == pytest.approx(planes_bytes, abs=1000)
 
 
 @pytest.mark.parametrize(

@@ -98,10 +98,23 @@ class CudaSplitter(Splitter):
         self._shared_bytes = _SLICES_AT + _SLICE_BYTES * (search.targets.n_strata + 1)
         self._shared_bytes += _ROW_BYTES * max(each.n_bins for each in rounds)
 
-        self._most_samples = _LARGE_NODE if rounds[0].n_rows == EVERY_ROW else EVERY_ROW  # in a block
         self._probed = _Stored(self._xp.empty((0, 2), np.int32), self._xp.empty((0,), np.int16), 0, 0)
         self._listings, self._table = self._probed[:2]
         self._goes_right = self._xp.empty((0,), np.uint8)
+
+    @property
+    def _room_bytes(self) -> int:
+        return min(self._frames.room_bytes, self._batch_bytes)
+
+    @property
+    def _most_samples(self) -> int:
+        """Of a node that one block takes. Any table must have room for them."""
+        this = self.search.rounds[0]
+        if this.n_rows != EVERY_ROW:
+            return EVERY_ROW
+        if self._frames.whole:
+            return _LARGE_NODE
+        return min(_LARGE_NODE, self._room_bytes // (2 * RESPONSE_BYTES * this.n_candidates))
 
     def _workspace(self, level: Level) -> Workspace:
         if self._space is None:
@@ -110,6 +123,7 @@ class CudaSplitter(Splitter):
         return self._space
 
     def find_splits(self, level: Level) -> Splits:
+        self._frames.make_room(RESPONSE_BYTES * self.search.rounds[0].n_candidates * len(level.order))
         job = self._new_job(level)
         if whole := self._frames.whole:
             self._search(job, range(len(self.search.rounds)), 0, len(level.open_nodes), self._probed)
@@ -171,10 +185,9 @@ class CudaSplitter(Splitter):
         rounds = self.search.rounds
         whole_table = RESPONSE_BYTES * rounds[0].n_candidates * len(level.order)
         if not len(self._listings):
-            self._frames.make_room(whole_table)
             self._listings = self._xp.empty((len(targets), 2), np.int32)
             self._goes_right = self._xp.empty((len(targets),), np.uint8)
-        room = min(self._frames.room_bytes, self._batch_bytes)
+        room = self._room_bytes
         histograms_room = room // 4 if len(job.large) > 1 else 0
         nodes = launcher.driver.download(level.open_nodes).view(OPEN_NODE).reshape(-1)
         plan = plan_level(nodes, rounds, self._most_samples, room - histograms_room)
@@ -250,14 +263,18 @@ class CudaSplitter(Splitter):
         for first in range(0, n_large, step):
             count = min(step, n_large - first)
             batch = job.large, first, n_histograms
-            n_shares = max(min(_MOST_BLOCKS // n_parts, 4 * len(job.level.order) // _LARGE_NODE) // n_large, 1)
+            n_shares = max(
+                min(_MOST_BLOCKS // n_parts, 4 * len(job.level.order) // _LARGE_NODE) // n_large, 1
+            )
             histograms[...] = 0
             for chunk in chunks():
                 self._launch("respond_pivots", count, job, only, *chunk, *stored, *batch, pivots)
             for chunk in chunks():
                 args = *chunk, *stored, *batch, n_shares, n_parts, pivots, histograms
                 self._launch("add_histograms", count * n_parts * n_shares, job, only, *args)
-            self._launch("split_from_histograms", count, job, only, *job.outcome_args, *batch, pivots, histograms)
+            self._launch(
+                "split_from_histograms", count, job, only, *job.outcome_args, *batch, pivots, histograms
+            )
 
     def keep_best(self, splits: Splits, count: int) -> None:
         args = splits.gains.view(np.int32), len(splits.gains), count
