@@ -2,34 +2,7 @@
 // and then counts the lower halves of the heights in that bin.
 #include "scene_block.cuh"
 
-constexpr int LANE_BINS = HEIGHT_BINS / WARP;
 constexpr int LOADS_IN_FLIGHT = 8;
-
-// The bin that holds a rank, and the rank within that bin.
-struct Found { int bin, rank; };
-
-// `rank_among(total)` gives the rank that is wanted. A warp shares the bins, and every lane gets the answer.
-template <class Counts, class Rank> __device__ inline Found find_rank(const Counts& counts, Rank rank_among) {
-    const int lane = threadIdx.x % WARP;
-    int total = 0;
-    for (int i = 0; i < LANE_BINS; ++i) total += counts[lane * LANE_BINS + i];
-    int so_far = 0;
-    for (int distance = 1; distance < WARP; distance *= 2) {
-        const int others = __shfl_xor_sync(WHOLE_WARP, total, distance);
-        so_far += lane & distance ? others : 0;
-        total += others;
-    }
-    const int rank = rank_among(total);
-    int bins_below = 0;
-    int n_below = 0;
-    for (int i = 0; i < LANE_BINS; ++i) {
-        const int count = counts[lane * LANE_BINS + i];
-        so_far += count;
-        bins_below += so_far <= rank;
-        n_below += so_far <= rank ? count : 0;
-    }
-    return {sum_over_warp(bins_below), rank - sum_over_warp(n_below)};
-}
 
 extern "C" __global__ void __launch_bounds__(256, 4) find_floor(int n_cells, In<int> heights, In<int> bins, Out<Scene> scenes) {
     const int64 frame = blockIdx.x;

@@ -34,3 +34,50 @@ __device__ inline Shared<int> new_counts(int count) {
     __syncthreads();
     return counts;
 }
+
+    // Each warp leaves its own sums, since shared memory adds 64 bits only by trying until no one is in the way.
+    template <int COUNT> __device__ inline void add_over_block(int64 (&own)[COUNT]) {
+        const int n_warps = blockDim.x / WARP;
+        Shared<int64> sums = shared_array<int64>(0, n_warps * COUNT);
+#pragma unroll
+        for (int i = 0; i < COUNT; ++i) {
+            const int64 amount = sum_over_warp(own[i]);
+            if (threadIdx.x % WARP == 0) sums[threadIdx.x / WARP * COUNT + i] = amount;
+            own[i] = 0;
+        }
+        __syncthreads();
+#pragma unroll 1
+        for (int warp = 0; warp < n_warps; ++warp) {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i) own[i] += sums[warp * COUNT + i];
+        }
+        __syncthreads();
+    }
+
+constexpr int LANE_BINS = HEIGHT_BINS / WARP;
+
+// The bin that holds a rank, and the rank within that bin.
+struct Found { int bin, rank; };
+
+// `rank_among(total)` gives the rank that is wanted. A warp shares the bins, and every lane gets the answer.
+template <class Counts, class Rank> __device__ inline Found find_rank(const Counts& counts, Rank rank_among) {
+    const int lane = threadIdx.x % WARP;
+    int total = 0;
+    for (int i = 0; i < LANE_BINS; ++i) total += counts[lane * LANE_BINS + i];
+    int so_far = 0;
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        const int others = __shfl_xor_sync(WHOLE_WARP, total, distance);
+        so_far += lane & distance ? others : 0;
+        total += others;
+    }
+    const int rank = rank_among(total);
+    int bins_below = 0;
+    int n_below = 0;
+    for (int i = 0; i < LANE_BINS; ++i) {
+        const int count = counts[lane * LANE_BINS + i];
+        so_far += count;
+        bins_below += so_far <= rank;
+        n_below += so_far <= rank ? count : 0;
+    }
+    return {sum_over_warp(bins_below), rank - sum_over_warp(n_below)};
+}

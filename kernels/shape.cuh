@@ -80,6 +80,10 @@ template <class T> __device__ inline Plane fit_plane(const FitSums<T>& sums, T b
 // A cell's mean depth and its inverse, or zeros if it has no reading.
 struct Mean { float depth, inverse; };
 
+__device__ inline Mean mean_of(int total, int count) {
+    return {(float)total / (float)max(count, 1), (float)count / (float)max(total, 1)};
+}
+
 __device__ inline Mean average_cell(const Cells& cells, In<unsigned short> depth, Place cell) {
     int total = 0;
     int count = 0;
@@ -90,7 +94,7 @@ __device__ inline Mean average_cell(const Cells& cells, In<unsigned short> depth
             count += is_reading(reading);
         }
     }
-    return {(float)total / (float)max(count, 1), (float)count / (float)max(total, 1)};
+    return mean_of(total, count);
 }
 
 // A cell's tangent plane. `inverse_at(row, column)` is a cell's inverse depth, and 0 outside the frame.

@@ -86,6 +86,10 @@ class Backend(ABC):
         """
         return work
 
+    def check_room(self, sample_bytes: int, frame_bytes: int, budget: int | None) -> int:
+        """What is left beside the samples. Raises DeviceMemoryError if that cannot hold one frame's work."""
+        return 2**62
+
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """Size the batches of a run whose samples and frames need this much.
 

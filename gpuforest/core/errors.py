@@ -16,5 +16,12 @@ class DeviceError(RuntimeError):
     """The device that was asked for is not usable on this machine."""
 
 
+class DeviceMemoryError(DeviceError):
+    """A job does not fit a GPU's memory."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}; lower `pixels`, or use `device='cpu'`"
+
+
 class InputWarning(UserWarning):
     """The input was used, but under an assumption that may be wrong."""

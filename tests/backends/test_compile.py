@@ -14,6 +14,9 @@ ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 # With 64 it could hold only one tree in flight for 32 classes. Two in 28 warps beat one in 32, on paper.
 # `find_chests` is a single warp, so its registers keep no other from running.
 MORE_REGISTERS = {"find_chests": 96, "label_frames": 72}
+# A thread holds eight bins' sums and has eight loads in flight. Shared memory lets few more blocks run anyway.
+MORE_REGISTERS |= dict.fromkeys(("split_nodes", "split_from_histograms", "add_histograms"), 128)
+MORE_REGISTERS |= {"make_shape_planes": 128}  # a chunk of large frames has few blocks, one for each
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_87", "sm_90", "sm_120"])
@@ -32,7 +35,7 @@ def test_a_kernel_compiles_with_no_spill_or_warning(name, architecture):
     assert f"Compiling entry function '{name}' for '{architecture}'" in report
     assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
     assert "warning" not in report
-    most = MORE_REGISTERS.get(name, 64) if architecture == "sm_90" else 96
+    most = max(MORE_REGISTERS.get(name, 64), 64 if architecture == "sm_90" else 96)
     assert int(re.search(r"Used (\d+) registers", report)[1]) <= most
 
 

@@ -52,7 +52,7 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
     for kind, case in itertools.product((gf.RandomForest, gf.GradientBoosting), ("odd sizes", "two classes")):
         assert outcome(kind(2, 3, device=backend), case) == outcome(kind(2, 3, device="numpy"), case)
     monkeypatch.setattr(splitter, "_LARGE_NODE", 200)
-    cramped(backend, 1 << 20, 1000)
+    cramped(backend, 1 << 16, 40_000)
     for settings in ({"max_leaf_nodes": 3, "features": "depth"}, {"screening": False}):
         models = [gf.RandomForest(1, 3, n_candidates=20, **settings, device=d) for d in (backend, "numpy")]
         assert outcome(models[0], "shapes") == outcome(models[1], "shapes")
@@ -171,9 +171,9 @@ def test_frames_that_do_not_fit_cross_once_a_level(shapes, traffic):
     def count(depth):
         return traffic(gf.RandomForest(1, depth, pixels=900, n_candidates=20), 50_000)["uploaded_bytes"]
 
-    planes_bytes = gf.RandomForest().prepare(shapes).store.planes.nbytes - 2
-    assert count(2) - count(1) == pytest.approx(planes_bytes, abs=1000)
-    assert count(5) - count(4) == pytest.approx(planes_bytes, abs=1000)
+    depth_bytes = gf.RandomForest().prepare(shapes).store.depth.nbytes - 2
+    assert count(2) - count(1) == pytest.approx(depth_bytes, abs=1000)
+    assert count(5) - count(4) == pytest.approx(depth_bytes, abs=1000)
 
 
 @pytest.mark.parametrize(

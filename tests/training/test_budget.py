@@ -7,7 +7,6 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda.backend import CudaBackend
-from gpuforest.backends.cuda.frames import Chunk
 from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import FEATURE, FRAME, NODE, Tree
 from gpuforest.backends.reference.probing import frame_pixels
@@ -145,7 +144,8 @@ def test_offsets_past_32_bits(backend, tmp_path):
             pytest.skip("the card is too small to hold such an offset")
         on_card = backend.xp.empty(values.shape, values.dtype)
         on_card[start:] = backend.put(near.depth)
-        far = [Chunk(backend.put(records), 0, 2, on_card, 1)]
+        far = backend.put_frames(near)
+        far.whole = far.whole._replace(records=backend.put(records), end_frame=2, planes=on_card)
     else:
         far = backend.put_frames(Frames(records, values, near.labels, np.zeros((2, 2)), near.cameras[[0, 0]]))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]

@@ -16,16 +16,18 @@ from gpuforest.backends.cuda.graphs import Recorder, Replay
 from gpuforest.backends.cuda.images import CudaImages
 from gpuforest.backends.cuda.labelling import LabellingKernels
 from gpuforest.backends.cuda.launching import WARP, Launcher
+from gpuforest.backends.cuda.planes import PlaneMaker
+from gpuforest.backends.cuda.room import LARGEST_CHUNK, FrameRoom, Sizes
 from gpuforest.backends.cuda.splitter import CudaSplitter
+from gpuforest.backends.cuda.tables import bytes_for_one_pass
 from gpuforest.backends.frames import Frames
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array, DeviceArray
-from gpuforest.core.errors import DeviceError
+from gpuforest.core.errors import DeviceMemoryError
 
 _LARGEST_BATCH = 4 << 30
-_LARGEST_CHUNK = 256 << 20  # two are pinned on the host
 _TILE_SAMPLES = 2048  # that one warp sorts
 _SPREAD_SUMS = 1 << 16  # few sums are kept in several copies, so that threads do not all queue at them
 
@@ -41,7 +43,8 @@ class CudaBackend(Backend):
         self.xp = driver.xp
         self.description = driver.description
         self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), SMALLEST_BATCH)
-        self.chunk_bytes: int | None = None  # of depth, if the frames do not all fit on the card
+        self.chunk_bytes: int | None = None  # makes frames pass in chunks where no memory is planned
+        self._planned: tuple[int, int | None] | None = None  # the samples' bytes, and the budget
         self._local = threading.local()
         self._recorder = Recorder(self.xp)
         self._launcher = Launcher(driver, block_threads)
@@ -56,7 +59,17 @@ class CudaBackend(Backend):
         return self.driver.download(array)
 
     def put_frames(self, frames: Frames) -> CudaFrames:
-        return CudaFrames(frames, self._launcher, self.chunk_bytes)
+        """They get what is spare if `plan_memory` has just been called. Otherwise `chunk_bytes` decides."""
+        planned = self._planned
+        self._planned = None
+        sizes = Sizes.of(frames)
+        if planned is None:
+            room = FrameRoom(self.chunk_bytes or LARGEST_CHUNK, keeps_planes=self.chunk_bytes is None)
+        else:
+            sample_bytes, budget = planned
+            room = FrameRoom.of(sizes, self.check_room(sample_bytes, sizes.least_bytes, budget))
+            self.batch_bytes = min(room.batch_bytes, _LARGEST_BATCH)
+        return CudaFrames(PlaneMaker(frames, self, self._launcher), self._launcher, sizes, room)
 
     def synchronize(self) -> None:
         self.driver.synchronize()
@@ -79,20 +92,17 @@ class CudaBackend(Backend):
     def replayable(self, work: Callable[..., tuple[DeviceArray, ...]]) -> Replay:
         return Replay(self._recorder, work, lambda *piece: next(self.stream(work, [piece])))
 
-    def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
+    def check_room(self, sample_bytes: int, frame_bytes: int, budget: int | None) -> int:
         free = min(self.driver.free_bytes(), budget or 2**62)
-        spare = free - sample_bytes
-        if spare < 8 * SMALLEST_BATCH:
-            raise DeviceError(
-                f"the GPU has {free >> 20:,} MB to use, and the samples alone need "
-                f"{(sample_bytes >> 20) + 1:,} MB; lower `pixels`, or use `device='cpu'`"
+        if free < (least := sample_bytes + frame_bytes + 8 * SMALLEST_BATCH):
+            raise DeviceMemoryError(
+                f"the GPU has {free >> 20:,} MB to use, and this job needs at least "
+                f"{(least >> 20) + 1:,} MB, of which {sample_bytes >> 20:,} MB are for its samples"
             )
-        if frame_bytes <= spare * 3 // 4:
-            self.chunk_bytes = None
-            self.batch_bytes = min((spare - frame_bytes) // 3, _LARGEST_BATCH)
-        else:  # the larger a batch is, the fewer times the frames have to pass
-            self.chunk_bytes = min(spare // 16, _LARGEST_CHUNK)
-            self.batch_bytes = (spare - 3 * self.chunk_bytes) * 3 // 4
+        return free - sample_bytes
+
+    def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
+        self._planned = sample_bytes, budget
 
     def memory_limit(self, budget: int | None) -> AbstractContextManager[None]:
         return self.driver.memory_limit(budget)
@@ -132,6 +142,7 @@ class CudaBackend(Backend):
         return order, counts.sum(axis=1, dtype=np.int64)
 
     def splitter(self, search: Search) -> Splitter:
+        self.batch_bytes = search.frames.make_room(bytes_for_one_pass(search)) or self.batch_bytes
         return CudaSplitter(search, self._launcher, self.batch_bytes)
 
     def respond(self, frames: CudaFrames, pixels: DeviceArray, features: DeviceArray) -> DeviceArray:

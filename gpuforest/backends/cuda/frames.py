@@ -1,74 +1,115 @@
-"""Training frames for the card: all kept there if they fit, and otherwise passed through in chunks."""
+"""Training frames on the card. Only what the camera gave crosses the bus, and planes are made on the card.
+
+If all the planes fit, they are made once. Otherwise the frames pass in chunks, and a chunk's planes are
+made when it is visited. The chunks that there is room for stay on the card, and the rest are sent each time.
+"""
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.backends.cuda.launching import Launcher
-from gpuforest.backends.frames import Frames
-from gpuforest.core.arrays import DeviceArray
+from gpuforest.backends.cuda.planes import Chunk, PlaneMaker
+from gpuforest.backends.cuda.room import FrameRoom, Sizes
+from gpuforest.core.arrays import Array, DeviceArray
 
 
-class Chunk(NamedTuple):
-    """Some neighbouring frames, as a kernel's CHUNK_PARAMETERS."""
-
-    records: DeviceArray  # FRAME records of all the frames
-    first_frame: int
-    end_frame: int
-    planes: DeviceArray  # from the start of the first frame on
-    n_planes: int
+def _in_chunks(frame_bytes: Array, chunk_bytes: int) -> list[range]:
+    starts = np.append(0, np.cumsum(frame_bytes))
+    chunks = [range(0)]
+    while (first := chunks[-1].stop) < len(frame_bytes):
+        end = int(starts.searchsorted(starts[first] + chunk_bytes, "right")) - 1
+        chunks.append(range(first, max(end, first + 1)))
+    return chunks[1:]
 
 
 class CudaFrames:
-    """Iterating gives each chunk, which is valid until the next is asked for."""
+    """Iterating gives each chunk with its planes, which is valid until the next is asked for."""
 
-    def __init__(self, frames: Frames, launcher: Launcher, chunk_bytes: int | None) -> None:
-        self._frames = frames
+    def __init__(self, maker: PlaneMaker, launcher: Launcher, sizes: Sizes, room: FrameRoom) -> None:
+        frames = maker.frames
+        self._maker = maker
         self._launcher = launcher
-        self._records = launcher.put(frames.records)
-        self.no_chunk = Chunk(self._records, 0, 0, launcher.xp.empty((0,), np.uint16), frames.n_planes)
-        self.room_bytes = 2**62
+        self._sizes = sizes
+        self._room = room
+        self._table_bytes = 0  # that the room was last shared out for
+        self._chunks = _in_chunks(sizes.in_a_chunk, room.chunk_bytes)
+        self._raw_ends = np.cumsum(sizes.raw)
+        self._kept: dict[range, DeviceArray] = {}
+        self._kept_labels: dict[range, DeviceArray] = {}
+        self.no_chunk = Chunk(maker.records, 0, 0, launcher.xp.empty((0,), np.uint16), frames.n_planes)
         self.whole: Chunk | None = None
-        if chunk_bytes is None or frames.planes.nbytes <= chunk_bytes:
-            self.whole = Chunk(
-                self._records, 0, len(frames.records), launcher.put(frames.planes), frames.n_planes
-            )
+        if room.keeps_planes:
+            self.whole = self.no_chunk._replace(end_frame=len(frames.records), planes=self._all_planes())
             self._labels = launcher.put(frames.labels)
-            return
-        starts = np.append(frames.records["offset"], (len(frames.planes) - 1) // frames.n_planes)
-        self._edges = [0]
-        while (first := self._edges[-1]) < len(frames.records):
-            end = int(starts.searchsorted(starts[first] + chunk_bytes // (2 * frames.n_planes), "right")) - 1
-            self._edges.append(max(end, first + 1))
-        self._places = [slice(start, stop) for start, stop in pairwise(starts[self._edges])]
+        elif frames.n_planes > 1:
+            self._fields = self._new_fields()
+            most = max(int(sizes.planes[each.start : each.stop].sum()) for each in self._chunks)
+            self._planes = launcher.xp.empty((most // 2,), np.uint16)
+
+    def _new_fields(self) -> DeviceArray:
+        return self._launcher.xp.empty((max(map(self._maker.n_cell_floats, self._chunks)),), np.float32)
+
+    def _all_planes(self) -> DeviceArray:
+        frames = self._maker.frames
+        if frames.n_planes == 1:
+            return self._launcher.put(frames.depth)
+        planes = self._launcher.xp.empty((frames.n_planes * (len(frames.depth) - 1),), np.uint16)
+        fields = self._new_fields()
+        for numbers, raw in self._raw_chunks():
+            start = frames.n_planes * self._maker.values(numbers).start
+            self._maker.make(numbers, raw, fields, planes[start:])
+        return planes
+
+    def _stays(self, numbers: range) -> bool:
+        return bool(self._raw_ends[numbers.stop - 1] <= self._room.raw_bytes)
+
+    def _raw_chunks(self) -> Iterator[tuple[range, DeviceArray]]:
+        for numbers in filter(self._stays, self._chunks):
+            if numbers not in self._kept:
+                self._kept[numbers] = self._launcher.put(self._maker.raw(numbers))
+            yield numbers, self._kept[numbers]
+        sent = [numbers for numbers in self._chunks if not self._stays(numbers)]
+        uploads = self._launcher.driver.upload_in_turns(map(self._maker.raw, sent))
+        for raw, numbers in zip(uploads, sent, strict=True):
+            yield numbers, raw
 
     def __iter__(self) -> Iterator[Chunk]:
         if self.whole:
             yield self.whole
             return
-        n_planes = self._frames.n_planes
-        pieces = (
-            self._frames.planes[n_planes * place.start : n_planes * place.stop] for place in self._places
-        )
-        uploads = self._launcher.driver.upload_in_turns(pieces)
-        for planes, (first, end) in zip(uploads, pairwise(self._edges), strict=True):
-            yield Chunk(self._records, first, end, planes, n_planes)
-
-    def make_room(self, n_bytes: int) -> None:
-        """Nothing is kept on the card that could make way."""
-
-    def visit_samples(self, name: str, n_samples: int, *args: object) -> None:
-        """Launch a kernel of kernels/chunk_samples.cuh on each chunk, with a thread for its share of samples."""
-        for chunk in self:
-            n_threads = -(-n_samples * (chunk.end_frame - chunk.first_frame) // len(self._records))
-            self._launcher.spread(name, n_threads, *chunk, *args)
+        for numbers, raw in self._raw_chunks():
+            if self._maker.frames.n_planes == 1:
+                yield self._maker.depth(numbers, raw)
+            else:
+                yield self._maker.make(numbers, raw, self._fields, self._planes)
 
     def with_labels(self) -> Iterator[tuple[Chunk, DeviceArray]]:
-        """Each chunk, and its labels laid out like one of its planes."""
+        """Each chunk with its depth at least, and its labels laid out like one of its planes."""
         if self.whole:
             yield self.whole, self._labels
             return
-        for chunk, place in zip(self, self._places, strict=True):
-            yield chunk, self._launcher.put(self._frames.labels[place])
+        for numbers, raw in self._raw_chunks():
+            labels = self._kept_labels.get(numbers)
+            if labels is None:
+                labels = self._launcher.put(self._maker.frames.labels[self._maker.values(numbers)])
+            if self._room.keeps_labels:
+                self._kept_labels[numbers] = labels
+            yield self._maker.depth(numbers, raw), labels
+
+    def visit_samples(self, name: str, n_samples: int, *args: object) -> None:
+        """Launch a kernel of kernels/chunk_samples.cuh on each chunk, with about a thread for a sample."""
+        for chunk in self:
+            n_threads = -(-n_samples * (chunk.end_frame - chunk.first_frame) // len(chunk.records))
+            self._launcher.spread(name, n_threads, *chunk, *args)
+
+    def make_room(self, table_bytes: int) -> int | None:
+        """Let frames make way for a table of responses. Returns the room that it has, if that is new."""
+        if not self._room.shared_bytes or table_bytes <= self._table_bytes:
+            return None
+        self._table_bytes = table_bytes
+        self._room = self._room.for_table(self._sizes, table_bytes)
+        self._kept = {numbers: raw for numbers, raw in self._kept.items() if self._stays(numbers)}
+        if not self._room.keeps_labels:
+            self._kept_labels.clear()
+        return self._room.batch_bytes

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuforest.backends.cuda.frames import Chunk, CudaFrames
+from gpuforest.backends.cuda.frames import CudaFrames
 from gpuforest.backends.cuda.launching import WARP, Launcher
-from gpuforest.backends.cuda.tables import RESPONSE_BYTES, Table, plan_level
+from gpuforest.backends.cuda.planes import Chunk
+from gpuforest.backends.cuda.tables import HISTOGRAMS_SHARE, RESPONSE_BYTES, Table, plan_level
 from gpuforest.backends.cuda.workspace import Arena, Workspace
 from gpuforest.backends.layout import NODE
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, RUN, Level, Search, Splits, Splitter
@@ -103,10 +104,6 @@ class CudaSplitter(Splitter):
         self._goes_right = self._xp.empty((0,), np.uint8)
 
     @property
-    def _room_bytes(self) -> int:
-        return min(self._frames.room_bytes, self._batch_bytes)
-
-    @property
     def _most_samples(self) -> int:
         """Of a node that one block takes. Any table must have room for them."""
         this = self.search.rounds[0]
@@ -114,7 +111,7 @@ class CudaSplitter(Splitter):
             return EVERY_ROW
         if self._frames.whole:
             return _LARGE_NODE
-        return min(_LARGE_NODE, self._room_bytes // (2 * RESPONSE_BYTES * this.n_candidates))
+        return min(_LARGE_NODE, self._batch_bytes // (2 * RESPONSE_BYTES * this.n_candidates))
 
     def _workspace(self, level: Level) -> Workspace:
         if self._space is None:
@@ -123,7 +120,6 @@ class CudaSplitter(Splitter):
         return self._space
 
     def find_splits(self, level: Level) -> Splits:
-        self._frames.make_room(RESPONSE_BYTES * self.search.rounds[0].n_candidates * len(level.order))
         job = self._new_job(level)
         if whole := self._frames.whole:
             self._search(job, range(len(self.search.rounds)), 0, len(level.open_nodes), self._probed)
@@ -187,8 +183,8 @@ class CudaSplitter(Splitter):
         if not len(self._listings):
             self._listings = self._xp.empty((len(targets), 2), np.int32)
             self._goes_right = self._xp.empty((len(targets),), np.uint8)
-        room = self._room_bytes
-        histograms_room = room // 4 if len(job.large) > 1 else 0
+        room = self._batch_bytes
+        histograms_room = room // HISTOGRAMS_SHARE if len(job.large) > 1 else 0
         nodes = launcher.driver.download(level.open_nodes).view(OPEN_NODE).reshape(-1)
         plan = plan_level(nodes, rounds, self._most_samples, room - histograms_room)
         n_bytes = max(plan.n_bytes, min(whole_table, room - histograms_room))

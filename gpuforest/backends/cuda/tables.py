@@ -14,10 +14,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.backends.levels import Round
+from gpuforest.backends.levels import EVERY_ROW, Round, Search
 from gpuforest.core.arrays import Array
 
 RESPONSE_BYTES = 2
+HISTOGRAMS_SHARE = 4  # without screening, large nodes' histograms take one part in this many of the room
+
+
+def bytes_for_one_pass(search: Search) -> int:
+    """The room with which every level of a tree takes one pass."""
+    first = search.rounds[0]
+    table = RESPONSE_BYTES * first.n_candidates * len(search.targets)
+    return table + (table // (HISTOGRAMS_SHARE - 1) + 1) * (first.n_rows == EVERY_ROW)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""A tree's arrays on the card, cut from one allocation, since arrays of every size would fragment CuPy's pool."""
+"""A tree's arrays on the card, cut from one allocation so that CuPy's pool does not fragment."""
 
 import math
 from types import ModuleType
