@@ -14,7 +14,7 @@ ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 # With 64 it could hold only one tree in flight for 32 classes. Two in 28 warps beat one in 32, on paper.
 # `find_chests` is a single warp, so its registers keep no other from running.
 MORE_REGISTERS = {"find_chests": 96, "label_frames": 72}
-# A thread holds eight bins' sums and has eight loads in flight. Shared memory lets few more blocks run anyway.
+# A thread holds eight bins' sums, with eight loads in flight. Shared memory would allow few more blocks.
 MORE_REGISTERS |= dict.fromkeys(("split_nodes", "split_from_histograms", "add_histograms"), 128)
 MORE_REGISTERS |= {"make_shape_planes": 128}  # a chunk of large frames has few blocks, one for each
 
