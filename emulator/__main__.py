@@ -17,8 +17,8 @@ parser.add_argument("--card-memory", metavar="SIZE", help="such as 80GB; only wh
 parser.add_argument("--counts", metavar="FILE.json", type=Path, help="where to write the counts")
 parser.add_argument("--run", action="store_true", help="WORDS are any command, such as `python script.py`")
 parser.add_argument("words", metavar="WORDS", nargs=argparse.REMAINDER)
-args = parser.parse_args()
-words = args.words[1:] if args.words[:1] == ["--"] else args.words
+args, leading_flags = parser.parse_known_args()
+words = leading_flags + args.words
 command = words if args.run else [sys.executable, "-m", "gpuforest", *words]
 if not words:
     parser.error("give the command's words, such as `doctor`")
@@ -31,7 +31,7 @@ try:
         args.counts.write_text("{}", encoding="utf-8")
         os.environ[COUNTS_VARIABLE] = str(args.counts.resolve())
 except (InputError, OSError) as error:
-    parser.error(str(error))
+    parser.error(str(error).replace("`memory`", "--card-memory"))
 paths = str(FOLDER / "site"), str(FOLDER.parent), os.environ.get("PYTHONPATH")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 os.execvp(command[0], command)

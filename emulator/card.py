@@ -5,7 +5,8 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from time import thread_time
+from typing import Any, NoReturn
 
 import numpy as np
 from cupy_backends.cuda.api.runtime import CUDARuntimeError
@@ -45,16 +46,28 @@ class Card:
         self.peak_bytes = 0  # from cudaMalloc, so with what CuPy's pool holds idle
         self.emulating_s = 0.0  # CPU time inside the emulator; the rest of the process's is the host's own
         self.after_wait: Callable[[], None] = lambda: None
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self.memory = Memory()
         self.queue = Queue()
         self.captures: list[Capture] = []
 
     def synchronize(self) -> None:
         """Run all that is queued, and raise any fault. It is not counted as a wait."""
-        with self.lock:
-            self.queue.run_until(self.queue.everything())
-            self.queue.raise_fault()
+        self.exclusive(lambda: self.queue.run_until(self.queue.everything()))()
+        self.queue.raise_fault()
+
+    def exclusive(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, for one thread at a time, and with its time counted as the emulator's."""
+
+        def call(*arguments: Any, **named: Any) -> Any:
+            with self._lock:
+                started_s = thread_time() - self.emulating_s
+                try:
+                    return function(*arguments, **named)
+                finally:
+                    self.emulating_s = thread_time() - started_s
+
+        return call
 
     def reset_counts(self) -> None:
         self.synchronize()
@@ -131,7 +144,8 @@ class Card:
     def free(self, address: int) -> None:
         """It waits for the whole card. A fault is left for the next wait, as a destructor cannot raise."""
         self.check_unsafe_call()
-        self.counts.update(["waits"] * self.queue.run_until(self.queue.everything()))
+        if self.queue.run_until(self.queue.everything()):
+            self.counts["waits"] += 1
         self.memory.free(address)
 
     def fill(self, address: int, value: int, n_bytes: int, stream: Stream) -> None:

@@ -7,8 +7,6 @@ and `driver` modules when they are imported. Those pointers are replaced first, 
 import ctypes
 import re
 import sys
-import time
-from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -47,7 +45,7 @@ def put_under_cupy(card: Card) -> None:
                 capsules[name] = module, capsule
     shims = library(_PRELUDE + "".join(_shim(name, capsule) for name, (_, capsule) in capsules.items()))
     for name, (module, capsule) in capsules.items():
-        setattr(module, name, _one_at_a_time(card, getattr(api, name)))
+        setattr(module, name, card.exclusive(getattr(api, name)))
         ctypes.py_object.in_dll(shims, f"python_{name}").value = getattr(module, name)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(getattr(module, name)))  # destructors call it to the end
         _set_pointer(capsule, getattr(shims, f"shim_{name}"))
@@ -89,20 +87,6 @@ def _shim(name: str, capsule: object) -> str:
     return f"PyObject* python_{name}; {result} shim_{name}({', '.join(declared)}) {{ {body} }}\n"
 
 
-def _one_at_a_time(card: Card, function: Callable[..., Any]) -> Callable[..., Any]:
-    thread_time = time.thread_time
-
-    def call(*arguments: Any, **named: Any) -> Any:
-        with card.lock:
-            started_s = thread_time() - card.emulating_s
-            try:
-                return function(*arguments, **named)
-            finally:
-                card.emulating_s = thread_time() - started_s
-
-    return call
-
-
 def _allow_hiding(cupy: ModuleType, card: Card) -> None:
     """From the call with which a program opens a card, and not from CuPy itself."""
 
@@ -130,8 +114,8 @@ def _watch_pools(cupy: ModuleType, api: Api) -> None:
 
     members = {
         "name": "emulated card",
-        "malloc_postprocess": staticmethod(_one_at_a_time(api.card, note_allocation)),
-        "free_preprocess": staticmethod(_one_at_a_time(api.card, note_free)),
+        "malloc_postprocess": staticmethod(api.card.exclusive(note_allocation)),
+        "free_preprocess": staticmethod(api.card.exclusive(note_free)),
     }
     api.on_new_thread = type("Hook", (cupy.cuda.MemoryHook,), members)().__enter__
 

@@ -50,6 +50,7 @@ _Noreturn void fail(const char* format, ...);
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(a, low, high) ((a) != (a) ? 0 : (a) <= (low) ? (low) : (a) >= (high) ? (high) : (a))
 #define SATURATE(T, a, low, high) ((a) != (a) ? 0 : (a) <= (low) ? (T)(low) : (a) >= (high) ? (T)(high) : (T)(a))
+#define CARRYING(U, a, b, c) ({ const u128 sum = (u128)(U)(a) + (U)(b) + (c); carry = sum >> 8 * sizeof(U); sum; })
 #define LOW_BITS(n) ((n) >= 64 ? ~0ull : (1ull << (n)) - 1)
 
 INLINE u32 flush_denormal(u32 bits) { return bits & 0x7f800000 ? bits : bits & 0x80000000; }

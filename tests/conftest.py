@@ -75,12 +75,11 @@ def new_cuda(request):
     """Makes CUDA backends: on the real card if GPUFOREST_GPU is set, else on the emulated one."""
     if ON_GPU and os.environ.get("GPUFOREST_NO_POOL"):  # so that a sanitizer sees where each array ends
         CupyDriver().xp.cuda.set_allocator(None)
-    visible = nullcontext if ON_GPU else request.getfixturevalue("card").visible
 
     def new(**geometry):
         marks = {mark.name for mark in request.node.iter_markers()}
         assert marks & {"on_card", "emulated"}, "mark this test on_card, or scripts/check-gpu will miss it"
-        with visible():
+        with nullcontext() if ON_GPU else request.getfixturevalue("card").visible():
             return CudaBackend(CupyDriver(), **geometry)
 
     return new

@@ -324,6 +324,17 @@ def test_a_command_labels_as_the_cpu_does(card, command, plain_file, shapes_fold
     assert labels[0] == labels[1] != []
 
 
+def test_dask_workers_have_cards_and_are_counted(card, tmp_path):
+    pytest.importorskip("distributed")
+    script = (
+        "import cupy, distributed\n"
+        "with distributed.Client(n_workers=1, host='127.0.0.1', dashboard_address=None) as client:\n"
+        "    print(client.submit(lambda: cupy.zeros(5, 'u1').get().tolist()).result())"
+    )
+    done, counts = emulate(tmp_path, "--run", sys.executable, "-c", script)
+    assert (done.stdout, counts["downloaded_bytes"]) == ("[0, 0, 0, 0, 0]\n", 5), done.stderr
+
+
 def test_other_tests_still_find_no_gpu(card):
     assert select_backend("auto").name == "cpu"
     with card.visible():
