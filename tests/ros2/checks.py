@@ -24,6 +24,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 import gpuforest as gf
 from gpuforest.body.parts import JOINT_NAMES
+from gpuforest.data.depth.units import depth_in
 from tests.labelling.tabletops import FOCAL_PX, SHAPE
 from tests.ros2.robot import FRAME_ID, Robot, camera_info, image, pixels_of, stamp_ns, tick_of, wait_until
 
@@ -207,7 +208,7 @@ def test_metres_and_compressed_depth_read_as_millimetres_do(robot):
     robot.node.create_publisher(CameraInfo, "/a/camera_info", latched).publish(camera_info(depth.shape, 31))
     for source in "ros2:a/depth", "ros2:/a/depth/compressedDepth":
         (frame,) = first_frames(source, 1)
-        assert (np.array_equal(frame.depth(), depth), frame.camera.fx) == (True, 31)
+        assert (np.array_equal(depth_in(frame), depth), frame.camera.fx) == (True, 31)
 
 
 def red_or_blue(tick):
