@@ -1,6 +1,7 @@
 """The card: its memory, its queue and its counts, and the copies and fills that it can do."""
 
 import ctypes
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -59,7 +60,11 @@ class Card:
     def exclusive(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, for one thread at a time, and with its time counted as the emulator's."""
 
+        is_finalizing = sys.is_finalizing
+
         def call(*arguments: Any, **named: Any) -> Any:
+            if is_finalizing():  # CuPy's destructors outlive this package's modules
+                return 0
             with self._lock:
                 started_s = thread_time() - self.emulating_s
                 try:

@@ -328,7 +328,8 @@ def test_dask_workers_have_cards_and_are_counted(card, tmp_path):
     pytest.importorskip("distributed")
     script = (
         "import cupy, distributed\n"
-        "with distributed.Client(n_workers=1, host='127.0.0.1', dashboard_address=None) as client:\n"
+        "local = dict.fromkeys(['dashboard_address', 'worker_dashboard_address'], '127.0.0.1:0')\n"
+        "with distributed.Client(n_workers=1, host='127.0.0.1', **local) as client:\n"
         "    print(client.submit(lambda: cupy.zeros(5, 'u1').get().tolist()).result())"
     )
     done, counts = emulate(tmp_path, "--run", sys.executable, "-c", script)
