@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,6 +64,15 @@ class Resampling:
             lots = derive(key, Purpose.BOOTSTRAP, np.arange(self._n_units))
             counts[self._in_use] = (lots < np.sort(lots)[self._n_chosen])[self._unit_of]
         return counts
+
+
+class OutOfBag(NamedTuple):
+    """Where one tree puts the scored pixels that it has not seen. It is all on the host."""
+
+    labels: Array  # of all the scored pixels
+    frames: Array  # likewise
+    unseen: Array  # their numbers
+    leaves: Array  # that those reach
 
 
 class Bags:
@@ -130,12 +140,18 @@ class Bags:
         return training.draw(self._frames, quota, Purpose.PIXELS)
 
     @cached_property
-    def scored_frames(self) -> Array:
+    def _scored_frames(self) -> Array:
         """The frame of each scored pixel, on the host."""
-        return self._training.backend.get_records(self.scored.pixels, PIXEL)["frame"]
+        return self._training.backend.get_records(self.scored.pixels, PIXEL)["frame"].copy()
 
     def unseen(self, tree: int) -> Array:
         """The numbers of the scored pixels that a tree does not learn from, on the host."""
         if self._resampling.kind == "pixels":
             return np.flatnonzero(self._training.backend.get(self._pixel_counts(tree)[:: self._step] == 0))
-        return np.flatnonzero(self._resampling.frame_counts(tree)[self.scored_frames] == 0)
+        return np.flatnonzero(self._resampling.frame_counts(tree)[self._scored_frames] == 0)
+
+    def out_of_bag(self, number: int, tree: Trees) -> OutOfBag:
+        training = self._training
+        unseen = self.unseen(number)
+        leaves = training.find_leaves(self._frames, self.scored.take(training.backend.put(unseen)), tree)
+        return OutOfBag(training.backend.get(self.scored.labels), self._scored_frames, unseen, leaves)

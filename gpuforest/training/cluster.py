@@ -119,6 +119,18 @@ def share(cluster: Cluster, value: object) -> Any:
     return _submit(cluster, _shared, value, worker=None)
 
 
+@contextmanager
+def meanwhile_on_each(cluster: Cluster, work: Callable[..., object], *shared: Any) -> Iterator[None]:
+    """Each worker that has a slot runs `work(None, *shared)`. Leaving waits for them, and ignores errors."""
+    import distributed
+
+    workers = [address for address, count in cluster.slots().items() if count]
+    futures = [_submit(cluster, work, None, *shared, worker=address) for address in workers]
+    yield
+    for _ in distributed.as_completed(futures, loop=cluster.client.loop):
+        pass
+
+
 def _least_busy(slots: dict[str, int], n_given: Counter[str]) -> str | None:
     """The worker to be given the next task, or None if all have enough.
 
@@ -168,10 +180,12 @@ def as_they_finish(
         yield place, result
 
 
-def in_order(cluster: Cluster, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order(
+    cluster: Cluster, work: Callable[..., Result], items: Iterable[Any], *shared: Any
+) -> Iterator[Result]:
     early = {}
     due = 0
-    for place, result in as_they_finish(cluster, work, items):
+    for place, result in as_they_finish(cluster, work, items, *shared):
         early[place] = result
         while due in early:
             yield early.pop(due)

@@ -1,8 +1,9 @@
 """Getting a model's trees grown: here or on a cluster, whole or in shards, unless a checkpoint has them."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Generic
 
@@ -17,7 +18,17 @@ from gpuforest.training.shards import Shard, grow_shard, join_shards
 from gpuforest.training.training_set import TrainingSet
 from gpuforest.training.trees.grower import Grower, GrowthSettings, OnProgress
 from gpuforest.training.trees.tree import Trees
-from gpuforest.training.workers import Job, MakeSource, Source, Task, grow_on_worker
+from gpuforest.training.workers import (
+    Job,
+    MakeSource,
+    Score,
+    Scorer,
+    Source,
+    Task,
+    grow_on_worker,
+    prepare_worker,
+    score_on_worker,
+)
 
 _CANDIDATES = 128
 _MOST_SHARDS = 16  # of a tree that is grown here
@@ -40,7 +51,11 @@ def growth_settings(
 
 
 class TreeScheduler(Generic[Source]):
-    """Puts the frames on the device, and makes the `source` that gives each tree its samples."""
+    """Puts the frames on the device, and makes the `source` that gives each tree its samples.
+
+    With a cluster, the workers do both, and they are done here too only if `source` or `grower` is asked for.
+    `n_outputs` is the source's, for a method that need never ask.
+    """
 
     def __init__(
         self,
@@ -48,16 +63,39 @@ class TreeScheduler(Generic[Source]):
         settings: GrowthSettings,
         needs: MemoryNeeds,
         make_source: MakeSource[Source],
+        n_outputs: int | None = None,
     ) -> None:
-        self.frames = training.place_frames(needs)
-        self.source = make_source(training, self.frames)
-        self.grower = Grower(training.backend, self.frames, training.scales, training.seed, settings)
         self._training = training
+        self._settings = settings
         self._needs = needs
         self._make_source = make_source
+        self._n_outputs = n_outputs
         self._client = training.resources.client
         self._checkpoint = training.checkpoint
         self._earlier: list[Any] = []  # the cluster's copies of the trees that `next_tree` has given
+        if self._client is None:
+            self._here = self._place(quietly=False)  # before threads can ask for it
+        else:
+            training.plan_memory(needs)
+
+    def _place(self, quietly: bool) -> tuple[Source, Grower]:
+        training = self._training
+        frames = training.place_frames(self._needs, quietly)
+        grower = Grower(training.backend, frames, training.scales, training.seed, self._settings)
+        return self._make_source(training, frames), grower
+
+    @cached_property
+    def _here(self) -> tuple[Source, Grower]:
+        with cluster.meanwhile_on_each(self._client, prepare_worker, self._job):
+            return self._place(quietly=True)
+
+    @property
+    def source(self) -> Source:
+        return self._here[0]
+
+    @property
+    def grower(self) -> Grower:
+        return self._here[1]
 
     def next_tree(self, number: int) -> Trees:
         """A tree whose samples depend on those before it. Give it to the source before asking for another."""
@@ -94,8 +132,16 @@ class TreeScheduler(Generic[Source]):
         with stage("Growing trees", count, self._training.progress) as advance, growing as trees:
             yield reported(trees)
 
+    def scored(self, trees: Iterable[Trees], score: Scorer[Source, Score]) -> Iterator[tuple[Trees, Score]]:
+        """Each of the `independent_trees` with its score, from its nodes, worked out where the frames are."""
+        if self._client is None:
+            return ((tree, score(self.source, number, tree)) for number, tree in enumerate(trees))
+        trees = list(trees)
+        tasks = ((score, n, replace(tree, values=tree.values[:, :0])) for n, tree in enumerate(trees))
+        return zip(trees, cluster.in_order(self._client, score_on_worker, tasks, self._job), strict=True)
+
     def _saved(self, number: int) -> Trees | None:
-        return self._checkpoint.load_tree(number, self.source.n_outputs)
+        return self._checkpoint.load_tree(number, self._n_outputs or self.source.n_outputs)
 
     def _tree_here(self, number: int, on_progress: OnProgress | None = None) -> Trees:
         if (saved := self._saved(number)) is not None:
@@ -120,12 +166,12 @@ class TreeScheduler(Generic[Source]):
 
     def _allowed(self, n_shards: int) -> int:
         """A limit on leaves is shared by a whole level, so such a tree has one shard."""
-        return 1 if self.grower.settings.max_leaf_nodes else n_shards
+        return 1 if self._settings.max_leaf_nodes else n_shards
 
     @cached_property
     def _job(self) -> Any:
         return cluster.share(
-            self._client, Job.of(self._training, self.grower.settings, self._needs, self._make_source)
+            self._client, Job.of(self._training, self._settings, self._needs, self._make_source)
         )
 
     def _trees_on_cluster(self, numbers: Sequence[int]) -> Generator[Trees, None, None]:

@@ -28,7 +28,7 @@ from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import plane_names, training_frames
-from gpuforest.training.budget import MemoryNeeds, plan, reading_threads
+from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile
 from gpuforest.training.resources import Resources
@@ -219,12 +219,17 @@ class TrainingSet:
         by_frame = [digest(np.asarray(weight, np.float64)) for weight in self.weight_maps]
         return self.store.digests | {"the sample weights": digest(np.array(by_frame))}
 
-    def place_frames(self, needs: MemoryNeeds | None = None, quietly: bool = False) -> DeviceFrames:
-        """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
-        needs = needs or MemoryNeeds()
+    def plan_memory(self, needs: MemoryNeeds, quietly: bool = False) -> MemoryPlan:
+        """Share the budget out. One that is too small for `needs` is refused."""
         planned = plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
         if planned.summary and not quietly:
             _log.info(planned.summary)
+        return planned
+
+    def place_frames(self, needs: MemoryNeeds | None = None, quietly: bool = False) -> DeviceFrames:
+        """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
+        needs = needs or MemoryNeeds()
+        planned = self.plan_memory(needs, quietly)
         scratch = None if self.resources.memory is None else self.resources.scratch
         frames = training_frames(self.store, self.scales.planes, scratch)
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes

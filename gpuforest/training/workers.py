@@ -2,9 +2,9 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -39,6 +39,8 @@ class TreeSource(Protocol):
 
 Source = TypeVar("Source", bound=TreeSource)
 MakeSource: TypeAlias = Callable[[TrainingSet, DeviceFrames], Source]  # it must pickle
+Score = TypeVar("Score")
+Scorer: TypeAlias = Callable[[Source, int, Trees], Score]  # from a tree's number and the tree; so must this
 
 _LOCAL_FIELDS = "store", "backend", "resources", "checkpoint"
 
@@ -106,10 +108,21 @@ class _Worker:
         self._others_bytes = self._card_bytes()
         training = TrainingSet(store=store, backend=self.backend, resources=job.resources, **job.training)
         with self.memory_limit():
-            frames = training.place_frames(job.needs, quietly=True)
+            frames = self._place_frames(training, job.needs)
             self.grower = Grower(self.backend, frames, training.scales, training.seed, job.settings)
             self.source: TreeSource = job.make_source(training, frames)
         self.n_added = 0
+
+    def _place_frames(self, training: TrainingSet, needs: MemoryNeeds) -> DeviceFrames:
+        """The worker's other threads are waiting for the planes, so they may as well help to make them."""
+        if self.has_card:
+            return training.place_frames(needs, quietly=True)
+        from distributed import get_worker
+
+        threaded = select_backend(self.backend.name, get_worker().state.nthreads)
+        frames = replace(training, backend=threaded).place_frames(needs, quietly=True)
+        self.backend.batch_bytes = threaded.batch_bytes
+        return frames
 
     def _card_bytes(self) -> int:
         return self.backend.xp.get_default_memory_pool().used_bytes() if self.has_card else 0
@@ -124,21 +137,42 @@ _WORKERS: dict[str, _Worker] = {}  # for the latest job only
 _LOCK = threading.Lock()
 
 
-def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Shard:
-    """`earlier` is the trees that this one depends on. The worker goes through those that are new to it."""
-    with ExitStack() as alone:
-        alone.enter_context(_LOCK)
+@contextmanager
+def _worker_for(job: Job, earlier: Sequence[Trees] = ()) -> Iterator[_Worker]:
+    """The process's worker, for one thread at a time, once it has gone through the `earlier` trees."""
+    with _LOCK:
         worker = _WORKERS.pop(job.name, None)  # so that one that fails half way is not used again
         if worker is None or worker.n_added > len(earlier):
             worker = None  # its frames leave the card before the next are put there
             _WORKERS.clear()
             worker = _Worker(job)
-        alone.enter_context(worker.memory_limit())
-        for tree in earlier[worker.n_added :]:
-            worker.source.add(tree)
-            worker.n_added += 1
-        targets = worker.source.targets(task.tree)
+        with worker.memory_limit():
+            for tree in earlier[worker.n_added :]:
+                worker.source.add(tree)
+                worker.n_added += 1
+            yield worker
         _WORKERS[job.name] = worker
-        if not worker.has_card:
-            alone.close()  # a CPU's threads grow trees side by side, but a card's budget is for one
-        return grow_shard(worker.grower.start(task.tree, targets), task.shard, task.n_shards)
+
+
+def prepare_worker(_: None, job: Job) -> None:
+    with _worker_for(job):
+        pass
+
+
+def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Shard:
+    """`earlier` is the trees that this one depends on."""
+    with _worker_for(job, earlier) as worker:
+        targets = worker.source.targets(task.tree)
+
+        def grow() -> Shard:
+            return grow_shard(worker.grower.start(task.tree, targets), task.shard, task.n_shards)
+
+        if worker.has_card:  # its budget is for one tree, whereas a CPU's threads grow them side by side
+            return grow()
+    return grow()
+
+
+def score_on_worker(task: tuple[Scorer[Any, Score], int, Trees], job: Job) -> Score:
+    score, number, tree = task
+    with _worker_for(job) as worker:
+        return score(worker.source, number, tree)

@@ -2,10 +2,10 @@
 
 import argparse
 import re
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -59,30 +59,30 @@ def memory(work: Path, args: argparse.Namespace) -> list[list[str]]:
 
 
 def workers(work: Path, args: argparse.Namespace) -> list[list[str]]:
-    """The whole command on one and on two warm single-thread workers, in turns.
+    """The whole command on one and on two single-thread workers, in turns. Each run has workers of its own.
 
     The ceiling is what the machine gives two single-thread commands that share nothing.
     """
     from distributed import LocalCluster
 
-    frames = simulated(work, (args.frames or [5000])[0])
-    train = "train", frames, "--features", "depth", "--no-refine", "--trees", args.trees, "-o"
+    frames = simulated(work, (args.frames or [4000])[0])
+    train = "train", frames, "--features", args.features, "--no-refine", "--trees", args.trees, "-o"
     settings = {"threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": None}
+    run("train", simulated(work, 20), *train[2:], work / "warm-up.gpuforest")
 
-    def apart(count: int) -> None:
+    def on_fresh_workers(count: int) -> float:
+        with LocalCluster(n_workers=count, **settings) as fresh:
+            return run(*train, work / f"workers-{count}.gpuforest", "--scheduler", fresh.scheduler_address)[0]
+
+    def apart(count: int) -> float:
+        commands = [(*train, work / f"apart-{i}.gpuforest", "--threads", 1) for i in range(count)]
         with ThreadPoolExecutor(count) as pool:
-            list(pool.map(lambda i: run(*train, work / f"apart-{i}.gpuforest", "--threads", 1), range(count)))
+            return max(pool.map(lambda command: run(*command)[0], commands))
 
-    with LocalCluster(n_workers=1, **settings) as one, LocalCluster(n_workers=2, **settings) as two:
-        commands: list[Callable[[], object]] = [
-            partial(
-                run, *train, work / f"workers-{count}.gpuforest", "--scheduler", cluster.scheduler_address
-            )
-            for count, cluster in ((1, one), (2, two))
-        ]
-        on_one, on_two, alone, together = median_seconds(
-            [*commands, partial(apart, 1), partial(apart, 2)], args.repeats
-        )
+    rounds = [
+        [timed(count) for timed in (on_fresh_workers, apart) for count in (1, 2)] for _ in range(args.repeats)
+    ]
+    on_one, on_two, alone, together = map(statistics.median, zip(*rounds, strict=True))
     if (work / "workers-1.gpuforest").read_bytes() != (work / "workers-2.gpuforest").read_bytes():
         raise SystemExit("the two models differ")
     figures = on_one, on_two, on_one / on_two, 2 * alone / together
@@ -128,7 +128,8 @@ if __name__ == "__main__":
     parser.add_argument("work", type=lambda text: Path(text).resolve())
     parser.add_argument("--frames", type=int, nargs="+", help="workers and against take the first")
     parser.add_argument("--memory", default="2GB")
-    parser.add_argument("--trees", type=int, default=3, help="for workers")
+    parser.add_argument("--trees", type=int, default=4, help="for workers")
+    parser.add_argument("--features", default="depth", help="for workers")
     parser.add_argument("--commit", default="364df06", help="for against")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()

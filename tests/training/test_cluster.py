@@ -1,5 +1,6 @@
 """A real scheduler and worker processes, on 127.0.0.1."""
 
+import importlib
 import os
 import pickle
 import signal
@@ -14,9 +15,10 @@ import gpuforest as gf
 from gpuforest import backends
 from gpuforest.body import writing
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.training import cluster
-from gpuforest.training.bagging import Bags
+from gpuforest.training import cluster, workers
 from gpuforest.training.checkpoint import Checkpoint
+from gpuforest.training.training_set import TrainingSet
+from gpuforest.training.workers import Task
 from tests.backends.cases import file_bytes
 
 distributed = pytest.importorskip("distributed")
@@ -54,10 +56,18 @@ def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
+@contextmanager
+def trees_grown(client):
+    """Afterwards it counts the trees and shards that each worker grew."""
+    n_grown = Counter()
+    with distributed.get_task_stream(client) as stream:
+        yield n_grown
+    n_grown.update(task["worker"] for task in stream.data if task["key"].startswith("grow"))
+
+
 def test_a_first_job_uses_every_worker(shapes, tmp_path):
-    with local_client(3) as fresh, distributed.get_task_stream(fresh) as stream:
+    with local_client(3) as fresh, trees_grown(fresh) as n_grown:
         gf.RandomForest(6, pixels=300).fit(shapes, client=fresh, store=tmp_path / "s")
-    n_grown = Counter(task["worker"] for task in stream.data if task["key"].startswith("grow"))
     assert len(n_grown) == 3
     assert n_grown.total() == 6
 
@@ -77,12 +87,34 @@ def test_the_coordinator_opens_no_card(client, command, shapes_folder, tmp_path,
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
 def test_any_number_of_workers_share_one_tree_and_give_the_same_bytes(client, n_workers, shapes, tmp_path):
-    before = tasks_done(with_workers(client, n_workers))
     for model in (gf.RandomForest(1, pixels=1000), gf.GradientBoosting(2, pixels=400)):
-        assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == file_bytes(
-            model.fit(shapes)
-        )
-    assert [count > before[worker] for worker, count in tasks_done(client).items()] == [True] * n_workers
+        alone = file_bytes(model.fit(shapes))
+        with trees_grown(with_workers(client, n_workers)) as n_grown:
+            assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == alone
+        assert len(n_grown) == n_workers
+
+
+def test_a_card_has_one_budget_for_all_its_threads_and_workers(card, shapes, tmp_path, monkeypatch):
+    model = gf.RandomForest(4, 6, pixels=200, n_candidates=16, device="cpu")
+    alone = file_bytes(model.fit(shapes))
+    model.device = "cuda"
+    pool = importlib.import_module("cupy").get_default_memory_pool()
+    budgets, grow_shard = [], workers.grow_shard
+    monkeypatch.setattr(
+        workers, "grow_shard", lambda *args: budgets.append(pool.get_limit()) or grow_shard(*args)
+    )
+    monkeypatch.setattr(workers, "_WORKERS", {})
+    pool.free_all_blocks()
+    others_bytes = pool.total_bytes()
+    with (
+        card.visible(),
+        local_client(2, 3, processes=False, protocol="tcp") as threaded,
+        trees_grown(threaded) as n_grown,
+    ):
+        assert file_bytes(model.fit(shapes, client=threaded, store=tmp_path / "s", memory="400MB")) == alone
+    assert list(n_grown.values()) == [4]
+    assert budgets == pytest.approx([others_bytes + 400e6] * 4, abs=100_000)  # frames and all
+    assert pool.get_limit() == 0
 
 
 @pytest.mark.parametrize(
@@ -95,10 +127,10 @@ def test_workers_take_whole_trees_and_draw_their_own_samples(
     model = gf.RandomForest(n_trees, 9, pixels=500)
     alone, sent, submit = file_bytes(model.fit(shapes)), [], cluster._submit
     monkeypatch.setattr(cluster, "_submit", lambda *args, **to: sent.append(args[2]) or submit(*args, **to))
-    monkeypatch.delattr(Bags, "samples")  # here, and not on the workers
+    monkeypatch.delattr(TrainingSet, "place_frames")  # here, and not on the workers
     assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
-    assert sent[1:] == expected
-    assert len(pickle.dumps(sent)) < 10_000
+    assert [each for each in sent if isinstance(each, Task)] == expected
+    assert len(pickle.dumps(sent[0])) < 10_000
 
 
 def test_a_cascade_and_adaboost(client, shapes, tmp_path):

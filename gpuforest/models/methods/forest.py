@@ -84,23 +84,20 @@ def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | 
     )
     to_targets = partial(_class_targets, settings=settings)
     make_bags = partial(Bags, resampling=resampling, n_outputs=n_classes, to_targets=to_targets)
-    scheduler = TreeScheduler(training, growth, needs, make_bags)
-    bags = scheduler.source
+    scheduler = TreeScheduler(training, growth, needs, make_bags, n_classes)
     trees: list[Trees] = []
-    votes = np.zeros((len(bags.scored), n_classes), np.int32)
     with scheduler.independent_trees(n_trees) as grown:
-        for number, tree in enumerate(grown):
+        for tree, scored in scheduler.scored(grown, Bags.out_of_bag):
+            if not trees:
+                votes = np.zeros((len(scored.labels), n_classes), np.int32)
             trees.append(tree)
-            unseen = bags.unseen(number)
-            samples = bags.scored.take(training.backend.put(unseen))
-            votes[unseen] += tree.values.take(training.find_leaves(scheduler.frames, samples, tree), axis=0)
+            votes[scored.unseen] += tree.values.take(scored.leaves, axis=0)
 
     voted = np.flatnonzero(votes[:, 0])  # no probability is zero
-    truth = training.backend.get(bags.scored.labels)[voted]
-    confusion = confusion_matrix(truth, votes.argmax(axis=1)[voted], n_classes)
+    confusion = confusion_matrix(scored.labels[voted], votes.argmax(axis=1)[voted], n_classes)
     record = {
         "bootstrapped": resampling.kind,
-        "out_of_bag_frames": len(np.unique(bags.scored_frames[voted])),
+        "out_of_bag_frames": len(np.unique(scored.frames[voted])),
         "data": training.digests(),
     }
     ensemble = TreeEnsemble(Trees.join(trees), training.scales, record)
