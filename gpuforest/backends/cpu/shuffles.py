@@ -23,7 +23,7 @@ _EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
 
 def _gather(builder: Any, start: Any, index: Any) -> Any:
     """`start[index]` in each lane, widened with zeros. No index may be negative."""
-    if _USE_AVX2 and IS_ZEN:
+    if IS_ZEN:
         return _load_lanes(builder, start, index)
     pointers = builder.gep(start, [I32(0)])  # LLVM takes a vector index, but llvmlite's check does not
     pointers.indices = [index]
@@ -35,7 +35,7 @@ def _gather(builder: Any, start: Any, index: Any) -> Any:
 
 
 def _load_lanes(builder: Any, start: Any, index: Any) -> Any:
-    """Plain loads, with the indices taken out in pairs. AMD's AVX2 cores do this sooner than a gather."""
+    """Plain loads, with the indices taken out in pairs. AMD's cores do this sooner than a gather."""
     pairs = builder.bitcast(index, ir.VectorType(I64, LANES // 2))
     values = ir.Constant(ir.VectorType(start.type.pointee, LANES), None)
     for lane in range(LANES):
