@@ -4,13 +4,17 @@ import ctypes
 import logging
 import sys
 from contextlib import suppress
+from functools import cache
+from typing import cast
 
 from gpuforest.backends.base import Backend
+from gpuforest.backends.host import HostBackend
 from gpuforest.core import checks
 from gpuforest.core.errors import DeviceError
 from gpuforest.core.parallel import check_threads
 
 DEVICES = ("cuda", "cpu", "numpy")  # in the order that "auto" tries them
+_FEWEST_FRAMES_TO_COMPILE = 200  # fewer are read sooner than Numba is imported
 
 _log = logging.getLogger(__name__)
 
@@ -45,12 +49,17 @@ def open_backend(device: str, threads: int | None = None) -> Backend:
     return ReferenceBackend()
 
 
-def host_backend(device: str) -> Backend:
+@cache
+def host_backend(device: str) -> HostBackend:
     """A one-thread backend for what a run on `device` does on the host."""
     if device != "numpy":
         with suppress(DeviceError):
-            return open_backend("cpu", 1)
-    return open_backend("numpy")
+            return cast(HostBackend, open_backend("cpu", 1))
+    return cast(HostBackend, open_backend("numpy"))
+
+
+def reading_backend(n_frames: int) -> HostBackend:
+    return host_backend("numpy" if n_frames < _FEWEST_FRAMES_TO_COMPILE else "cpu")
 
 
 def select_backend(device: str | Backend = "auto", threads: int | None = None) -> Backend:

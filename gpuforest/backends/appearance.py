@@ -1,16 +1,12 @@
-"""The planes that are made from colour and infrared images: box means of several sizes, and texture.
+"""What every backend's planes of colour and infrared are made with. `kernels/appearance.cuh` mirrors it.
 
-All of it is whole-number arithmetic, and every value lies from 0 to WHITE.
-`kernels/appearance.cuh` mirrors it.
+`reference/appearance.py` explains each step. All is whole-number arithmetic, with values from 0 to WHITE.
 """
 
 from collections.abc import Callable
-from functools import cached_property, reduce
-
-import numpy as np
+from typing import Any
 
 from gpuforest.core.arrays import Array
-from gpuforest.core.limits import FAR
 
 WHITE = 32767  # so that the difference of any two values fits a response
 
@@ -19,10 +15,7 @@ _LARGEST_STEP_PX = 32
 DARK = 1024  # keeps the hue of nearly black pixels, which is mostly noise, close to grey
 HUE_SCALE = 16383
 MIDDLE = 16384  # stands for zero in a plane that has a sign
-_ACROSS_LINES = (0, 4), (4, 0), (3, 3), (3, -3)
-
-# Of (N, H, W) uint16 images and a radius: rounded means along the rows, then down the columns. Edges repeat.
-BoxMean = Callable[[Array, int], Array]
+ACROSS_LINES = (0, 4), (4, 0), (3, 3), (3, -3)
 
 
 def step_px(focal_px: float) -> int:
@@ -30,95 +23,20 @@ def step_px(focal_px: float) -> int:
     return min(max(round(focal_px / _BOX_FOCAL_PX), 1), _LARGEST_STEP_PX)
 
 
-class Picture:
-    """(N, H, W, 1 or 3) uint8 or uint16 images. What several planes need is worked out once."""
-
-    def __init__(self, box_mean: BoxMean, image: Array, focal_px: float) -> None:
-        self._box_mean = box_mean
-        self._image = image
-        self._step_px = step_px(focal_px)
-        self._means: dict[int, Array] = {}
-
-    @cached_property
-    def _components(self) -> list[Array]:
-        """Red, green and blue as int32. A grey image has the same for all."""
-        image = self._image
-        each = (image[..., k].astype(np.int32) for k in range(image.shape[-1]))
-        scaled = [(one * 257 if image.dtype == np.uint8 else one) >> 1 for one in each]
-        return scaled * (3 // len(scaled))
-
-    @cached_property
-    def _brightness(self) -> Array:
-        red, green, blue = self._components
-        return (red + green + green + blue) >> 2
-
-    def _box(self, values: Array, radius: int) -> Array:
-        return self._box_mean(values.astype(np.uint16), radius * self._step_px)
-
-    def brightness(self, radius: int) -> Array:
-        if radius not in self._means:
-            mean = self._box(self._brightness, radius).astype(np.int32) if radius else self._brightness
-            self._means[radius] = mean
-        return self._means[radius]
-
-    def hue(self, component: int, radius: int) -> Array:
-        """How far red (0) or blue (2) exceeds green, as a share of the two, which shade hardly changes."""
-        own = self._components[component]
-        green = self._components[1]
-        return self._box((own - green) * HUE_SCALE // (own + green + DARK) + MIDDLE, radius)
-
-    def contrast(self, fine: int, coarse: int, radius: int) -> Array:
-        """How much the means over two sizes of box differ, on average, within `radius`."""
-        return self._box(abs(self.brightness(fine) - self.brightness(coarse)), radius)
-
-    def _moved(self, values: Array, down: int, across: int) -> Array:
-        """Each pixel takes the value that lies so many steps from it. The frame's edges repeat."""
-        for axis, steps in ((1, down), (2, across)):
-            if steps:
-                size = values.shape[axis]
-                values = values.take(np.clip(np.arange(size) + steps * self._step_px, 0, size - 1), axis=axis)
-        return values
-
-    def edges(self, down: int, across: int, radius: int) -> Array:
-        """The mean change in brightness in one direction.
-
-        It is smoothed first. Otherwise this would measure a sensor's noise, which changes with the light.
-        """
-        fine = self.brightness(1)
-        return self._box(abs(self._moved(fine, down, across) - self._moved(fine, -down, -across)), radius)
-
-    def lines(self) -> Array:
-        """How much darker a pixel is than both its sides, in whichever of four directions that is most."""
-        smooth = self._box(self.brightness(1), 1).astype(np.int32)
-        sides = (self._moved(smooth, y, x) + self._moved(smooth, -y, -x) for y, x in _ACROSS_LINES)
-        return (reduce(np.maximum, sides) - smooth - smooth >> 2) + MIDDLE
-
-    def local_brightness(self) -> Array:
-        """How much brighter a small box is than its surroundings, which exposure hardly changes."""
-        return (self.brightness(2) - self.brightness(20) >> 1) + MIDDLE
-
-
-Recipes = dict[str, Callable[[Picture], Array]]
+# Each takes a backend's Picture.
+Recipes = dict[str, Callable[[Any], Array]]
 
 GREY_PLANES: Recipes = {
     "brightness_fine": lambda picture: picture.brightness(1),
     "brightness_medium": lambda picture: picture.brightness(3),
     "brightness_coarse": lambda picture: picture.brightness(8),
-    "brightness_local": Picture.local_brightness,
+    "brightness_local": lambda picture: picture.local_brightness(2, 20),
     "edges_across": lambda picture: picture.edges(0, 1, 3),
     "edges_down": lambda picture: picture.edges(1, 0, 3),
     "texture": lambda picture: picture.contrast(2, 5, 10),
-    "lines": Picture.lines,
+    "lines": lambda picture: picture.lines(),
 }
 COLOUR_PLANES: Recipes = GREY_PLANES | {
     "redness": lambda picture: picture.hue(0, 2),
     "blueness": lambda picture: picture.hue(2, 2),
 }
-
-
-def fill_planes(picture: Picture, depth: Array, slots: Array, planes: Array) -> None:
-    """`Images.fill_appearance_planes`, on the host. Values go up by one, as 0 is no reading."""
-    blank = ((depth == 0) | (depth == FAR)) * np.uint16(FAR)
-    for recipe, slot in zip(COLOUR_PLANES.values(), slots, strict=True):
-        if slot >= 0:
-            planes[:, slot] = (recipe(picture).astype(np.uint16) + np.uint16(1)) | blank

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gpuforest.backends.layout import MAPS, Grid
-from gpuforest.backends.shape import CELL_PLANES, COMPACT_PLANES, N_SCENE_FIELDS, Optics
+from gpuforest.backends.shape import CELL_PLANES, COMPACT_PLANES, Optics
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.limits import FAR
 
@@ -110,39 +110,3 @@ class HostFrames(NamedTuple):
     scenes: Array  # (frames, N_SCENE_FIELDS) float32
     first_full: int
     n_planes: int
-
-
-# From the frames and one's number, fills its (len(CELL_PLANES), rows, columns) maps and its scene.
-FitShape: TypeAlias = Callable[[Frames, int, Array, Array], None]
-
-
-def with_empty_maps(frames: Frames) -> HostFrames:
-    values = frames.allocate(frames.n_map_values + 2)
-    scenes = np.zeros((len(frames.records), N_SCENE_FIELDS), np.float32)
-    stored = frames.records, frames.depth, frames.labels
-    return HostFrames(*stored, frames.maps, values, scenes, frames.first_full, frames.n_planes)
-
-
-def fill_maps(
-    frames: Frames, made: HostFrames, backend: Any, fit_shape: FitShape, start: int, stop: int
-) -> None:
-    """For the frames from `start` to `stop`, with a backend on the host."""
-    n_full = frames.n_planes - frames.first_full
-    for number in range(start, stop if frames.n_planes > 1 else start):
-        _, width, height = frames.records[number].item()
-        offset, left, top, _, columns, rows, *_ = frames.maps[number].item()
-        cells = made.values[offset:][: len(CELL_PLANES) * rows * columns]
-        if frames.has_shape:
-            fit_shape(frames, number, cells.reshape(-1, rows, columns), made.scenes[number])
-        if n_full:
-            assert frames.full_planes
-            images = {name: image[None] for name, image in frames.images_of(number).items()}
-            grid = Grid(
-                frames.whole_depth(number)[None], frames.cameras["focal_px"].item(number), channels=images
-            )
-            whole = frames.full_planes(backend, grid)[0]
-            full = made.values[offset + len(cells) :][: n_full * (height + 1) * (width + 1)]
-            full = full.reshape(n_full, height + 1, width + 1)
-            full[:, :-1, :-1] = whole[:, top : top + height, left : left + width]
-            full[:, -1] = FAR
-            full[:, :, -1] = FAR

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
+from gpuforest.backends import reading_backend
+from gpuforest.backends.host import Scans
 from gpuforest.backends.layout import CAMERA
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputWarning
@@ -28,7 +29,6 @@ from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import warn_if_implausible
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.stored import Code
-from gpuforest.data.scans import scans_for
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
 from gpuforest.data.store.images import StoredImages, as_words, form_of
 from gpuforest.data.store.spool import FileSpool, MemorySpool, fits_in_memory
@@ -77,7 +77,7 @@ def _sampled_median(readings: Array) -> float:
     return (sample.item((len(sample) - 1) // 2) + sample.item(len(sample) // 2)) / 2
 
 
-def _crop(frame: CanonicalFrame, scans: ModuleType, families: Families) -> _Cropped:
+def _crop(frame: CanonicalFrame, scans: Scans, families: Families) -> _Cropped:
     height, width = frame.depth.shape
     mask = frame.mask
     corner, depth, index, readings = scans.crop(frame.depth, mask.index)
@@ -127,7 +127,7 @@ def read_store(
     """
     n_copies = augmenter.copies if augmenter else 0
     n_frames = len(dataset) * (1 + n_copies)
-    scans = scans_for(n_frames)
+    scans = reading_backend(n_frames).scans
 
     crop = partial(_crop, scans=scans, families=families)
     depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
@@ -209,7 +209,7 @@ def _images_spool(frame_bytes: int, n_frames: int, scratch: Path | None) -> File
     return FileSpool(np.uint16, scratch or Path(tempfile.gettempdir()))
 
 
-def _number_classes(store: FrameStore, held: list[_Codes], scans: ModuleType, block: range) -> None:
+def _number_classes(store: FrameStore, held: list[_Codes], scans: Scans, block: range) -> None:
     """Turn a block of frames' `labels` from indices into their own codes to classes, and count them."""
     place = slice(block.start, block.stop)
     tables = np.full((len(block), 256), NO_LABEL, np.uint8)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.base import Backend
-from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scattered, walk
+from gpuforest.backends.cpu import boosting, children, draws, labelling, responses, scans, scattered, walk
 from gpuforest.backends.cpu.bodies import CpuBodies
 from gpuforest.backends.cpu.compiling import HAS_AVX2, HAS_AVX512, LANES
 from gpuforest.backends.cpu.images import CpuImages, fit_stored_frame
@@ -19,7 +19,8 @@ from gpuforest.backends.cpu.screening import SLICE
 from gpuforest.backends.cpu.splitter import CpuSplitter
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
-from gpuforest.backends.frames import Frames, HostFrames, fill_maps, with_empty_maps
+from gpuforest.backends.frames import Frames, HostFrames
+from gpuforest.backends.host import HostBackend
 from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Samples
@@ -40,8 +41,9 @@ def _new_evidence(n_classes: int) -> Array:
     return np.empty(n_classes + 32, np.int32)[16:-16]
 
 
-class CpuBackend(Backend):
+class CpuBackend(HostBackend):
     name = "cpu"
+    scans = scans
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or usable_cores())
@@ -65,13 +67,13 @@ class CpuBackend(Backend):
         """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
         self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 3, _LARGEST_BATCH)), batch_room)
 
-    def put_frames(self, frames: Frames) -> HostFrames:
-        if self.name not in frames.made:
-            made = with_empty_maps(frames)
-            work = partial(fill_maps, frames, made, CpuBackend(1), fit_stored_frame)
-            self._threads.run(work, self._threads.item_edges(frames.maps["offset"], frames.n_map_values))
-            frames.made[self.name] = made
-        return frames.made[self.name]
+    def fit_stored_frame(self, frames: Frames, number: int, maps: Array, scene: Array) -> None:
+        fit_stored_frame(frames, number, maps, scene)
+
+    def _fill_all_maps(self, frames: Frames, made: HostFrames) -> None:
+        """Threads take whole frames."""
+        edges = self._threads.item_edges(frames.maps["offset"], frames.n_map_values)
+        self._threads.run(partial(CpuBackend(1)._fill_maps, frames, made), edges)
 
     def draw_samples(self, frames: HostFrames, draw: Draw) -> Samples:
         count = draw.n_samples

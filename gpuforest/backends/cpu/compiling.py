@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba import njit, types
 
+from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.files import try_lock, write_atomically
 
@@ -45,7 +47,7 @@ LANES = 16 if os.environ.get("GPUFOREST_LANES", "16" if HAS_AVX512 else "8") == 
 
 _PACKAGE = Path(__file__).parents[2]
 # Every file that holds a kernel, or a function or constant that one is compiled with.
-_PATTERNS = "backends/*.py", "backends/cpu/*.py", "core/draws.py", "core/limits.py", "data/compiled_scans.py"
+_PATTERNS = "backends/*.py", "backends/cpu/*.py", "core/draws.py", "core/limits.py"
 _SOURCES = sorted(path for pattern in _PATTERNS for path in _PACKAGE.glob(pattern))
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
@@ -166,6 +168,13 @@ def cached_njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 def _widened(kind: Any) -> Any:
     kind = types.unliteral(kind)
     return types.int64 if kind == types.int32 else kind
+
+
+def read_only(array: Array) -> Array:
+    """Contiguous and read-only, as Numba would compile a kernel again for each other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.setflags(write=False)
+    return view
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.appearance import Picture, fill_planes
-from gpuforest.backends.cpu import boxes, refinement, scene, shape
-from gpuforest.backends.cpu.compiling import LANES
+from gpuforest.backends.cpu import refinement, scene, shape
+from gpuforest.backends.cpu.appearance import CpuPicture
+from gpuforest.backends.cpu.compiling import LANES, read_only
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.frames import Frames
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import N_PASSES, Refinement
-from gpuforest.backends.shape import N_FIELDS, N_SCENE_FIELDS, Optics
+from gpuforest.backends.shape import CELL_PLANES, N_FIELDS, N_SCENE_FIELDS, Optics
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
 
@@ -25,10 +25,10 @@ _ONE_THREAD = Threads(1)
 
 def _fit_shape(
     box: Array, corner: tuple[int, int], size: tuple[int, int], optics: Optics, found: Array, threads: Threads
-) -> Array:
-    """The cells that a box of depth touches, at a (left, top) in a frame of a (width, height).
+) -> tuple[Array, Array]:
+    """The cells that a box of depth touches, and their maps.
 
-    The frame's scene is written into `found`.
+    The box is at a (left, top) in a frame of a (width, height). The frame's scene is written into `found`.
     """
     side = optics.cell
     column, left = divmod(corner[0], side)
@@ -37,26 +37,25 @@ def _fit_shape(
     pitch = -(-(left + box.shape[1]) // side) + LANES
     cells = np.zeros((N_FIELDS, n_rows, pitch), np.float32)
     inverse = np.zeros((n_rows + 2 * shape.MARGIN, pitch + 2 * shape.MARGIN), np.float32)
-    box = box.view()
-    box.setflags(write=False)  # as a store's file is, or Numba would compile for both kinds
-    shape.average_cells(box, left, top, side, cells, inverse, np.zeros((2, pitch * side), np.int32))
+    shape.average_cells(
+        read_only(box), left, top, side, cells, inverse, np.zeros((2, pitch * side), np.int32)
+    )
     place = tuple(optics), (column, row)
     edges = threads.even_edges(n_rows, box.shape[1] * side // _CHEAP_PIXELS + 1)
     threads.run(partial(shape.fit_cells, cells, inverse, *place), edges)
     whole = -(-size[0] // side), -(-size[1] // side)
     scratch = np.zeros(scene.LATTICE_SHAPE, np.float32), np.empty(n_rows * pitch, np.int32)
     scene.find_scene(cells, *place, whole, *scratch, found)
-    return cells
+    maps = np.empty((len(CELL_PLANES), n_rows, pitch), np.uint16)
+    shape.write_cell_planes(cells, found, maps)
+    return cells, maps
 
 
 def fit_stored_frame(frames: Frames, number: int, maps: Array, found: Array) -> None:
-    """A `FitShape`."""
     focal_px, width, height = frames.cameras[number].item()
     left, top = frames.corners[number].tolist()
     optics = Optics.of(height, width, focal_px)
-    cells = _fit_shape(frames.box(number), (left, top), (width, height), optics, found, _ONE_THREAD)
-    padded = np.empty((len(maps), *cells.shape[1:]), np.uint16)
-    shape.write_cell_planes(cells, found, padded)
+    _, padded = _fit_shape(frames.box(number), (left, top), (width, height), optics, found, _ONE_THREAD)
     maps[:] = padded[..., :-LANES]
 
 
@@ -75,32 +74,24 @@ class CpuImages(Images):
     def _fill_frame(self, depth: Array, optics: Optics, slots: Array, planes: Array) -> None:
         height, width = depth.shape
         found = np.empty(N_SCENE_FIELDS, np.float32)
-        cells = _fit_shape(depth, (0, 0), (width, height), optics, found, self._threads)
+        cells, maps = _fit_shape(depth, (0, 0), (width, height), optics, found, self._threads)
 
         def write(top: int, bottom: int) -> None:
-            scratch = np.zeros((N_FIELDS + 3, width), np.float32)
-            shape.write_planes(depth, cells, found, tuple(optics), slots, planes, scratch, top, bottom)
+            scratch = shape.scratch_for(width, optics.cell)
+            shape.write_planes(
+                read_only(depth), (cells, maps, found), tuple(optics), slots, planes, scratch, top, bottom
+            )
 
         self._by_rows(write, cells.shape[1], width * optics.cell)
 
     def fill_appearance_planes(
         self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array
     ) -> None:
-        fill_planes(Picture(self._box_mean, image, focal_px), depth, slots, planes)
-
-    def _box_mean(self, image: Array, radius: int) -> Array:
-        _, height, width = image.shape
-        out = np.empty(image.shape, np.uint16)
-        across = np.empty((height, width), np.uint16)
-
-        def work(mean: Callable[..., None], source: Array, target: Array, top: int, bottom: int) -> None:
-            mean(source, radius, target, np.empty(width, np.int32), top, bottom)
-
+        _, height, width = depth.shape
         edges = self._threads.one_each(height, height * width // _CHEAP_PIXELS)
-        for frame, own in zip(image, out, strict=True):
-            self._threads.run(partial(work, boxes.mean_across, frame, across), edges)
-            self._threads.run(partial(work, boxes.mean_down, across, own), edges)
-        return out
+        for i in range(len(depth)):
+            picture = CpuPicture(image[i], focal_px, partial(self._threads.run, edges=edges))
+            picture.fill_planes(depth[i], slots, planes[i])
 
     def pick_pixels(self, depth: Array, stride: int) -> Array:
         picks = np.empty(Grid(depth, 1, stride).shape, np.int32)

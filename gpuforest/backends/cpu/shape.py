@@ -29,6 +29,9 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, MAX_RESPONSE
 
 MARGIN = TAPS * shape.WIDE_SPACING
+_CELL_SLOTS = tuple(map(shape.SHAPE_PLANES.index, shape.CELL_PLANES))
+_HEIGHT_SLOTS = tuple(map(shape.SHAPE_PLANES.index, shape.HEIGHT_PLANES))
+_RELIEF_SLOT = shape.SHAPE_PLANES.index("relief")
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
 
@@ -165,81 +168,80 @@ def write_cell_planes(cells: Array, scene: Array, maps: Array) -> None:
 
 
 @inlined
-def _encode(values: Array, depth: Array, out: Array) -> None:
-    for x in range(len(out)):
-        steps = min(max(np.rint(values[x]), np.float32(-MAX_RESPONSE)), np.float32(MAX_RESPONSE - 1))
-        out[x] = (
-            np.int32(steps) + np.int32(PLANE_ZERO) if (depth[x] != 0) & (depth[x] != FAR) else np.int32(FAR)
-        )
+def _spread(cells: Array, columns: Array, out: Array) -> None:
+    """A row of cells' values, for each pixel."""
+    for x in range(len(columns)):
+        out[x] = cells[np.uint32(columns[x])]
 
 
 @inlined
-def _heights(plane: Any, rays_x: Array, ray_y: Any, depth: Array, out: Array) -> None:
-    for x in range(len(depth)):
-        z = np.float32(depth[x])
-        out[x] = plane[0] * (rays_x[x] * z) + plane[1] * (ray_y * z) + plane[2] * z + plane[3]
+def _where_read(value: int, reading: int) -> int:
+    return np.uint16(value) if (reading != 0) & (reading != FAR) else np.uint16(FAR)
+
+
+@inlined
+def _height(plane: Any, ray_x: Any, ray_y: Any, reading: int) -> int:
+    z = np.float32(reading)
+    height = plane[0] * (ray_x * z) + plane[1] * (ray_y * z) + plane[2] * z + plane[3]
+    steps = min(max(np.rint(height), np.float32(-MAX_RESPONSE)), np.float32(MAX_RESPONSE - 1))
+    return _where_read(np.int32(steps) + np.int32(PLANE_ZERO), reading)
 
 
 @kernel
 def write_planes(
     depth: Array,
-    cells: Array,
-    scene: Array,
+    fitted: Any,
     optics: Any,
     slots: Array,
     planes: Array,
-    scratch: Array,
+    scratch: Any,
     top: int,
     bottom: int,
 ) -> None:
-    """For rows of cells. `scratch` has N_FIELDS + 3 rows of the frame's width."""
+    """For rows of cells, from the cells, their maps and the scene. `scratch` is from `scratch_for`."""
+    cells, maps, scene = fitted
     side, pixel_angle, centre_x, centre_y = optics
+    columns, spread, rays_x, tangents = scratch
     height, width = depth.shape
-    rays_x, angles, values = scratch[-3], scratch[-2], scratch[-1]
     for x in range(width):
         rays_x[x] = ray(x, 1, centre_x, pixel_angle)
     largest = scene[0], scene[1], scene[2], scene[3] if scene[3] else shape.NO_PLANE
     floor = scene[4], scene[5], scene[6], scene[7]
-    normals_x, normals_y, normals_z, offsets = (
-        scratch[NORMAL_X],
-        scratch[NORMAL_Y],
-        scratch[NORMAL_Z],
-        scratch[OFFSET],
-    )
     for row in range(top, bottom):
-        for column in range(cells.shape[2] - LANES):
-            if cells[DEPTH, row, column]:  # an empty cell's pixels have no reading, and so no value
-                for x in range(np.uint64(column * side), np.uint64(min((column + 1) * side, width))):
-                    scratch[FINE_X, x] = cells[FINE_X, row, column] * shape.NORMAL_SCALE
-                    scratch[FINE_Y, x] = cells[FINE_Y, row, column] * shape.NORMAL_SCALE
-                    for field in range(NORMAL_X, OFFSET + 1):
-                        scratch[field, x] = cells[field, row, column]
-        for x in range(width):
-            angles[x] = (
-                floor[0] * normals_x[x] + floor[1] * normals_y[x] + floor[2] * normals_z[x]
-            ) * shape.NORMAL_SCALE
-        for y in range(row * side, min((row + 1) * side, height)):
-            line = depth[y]
-            ray_y = ray(y, 1, centre_y, pixel_angle)
-            if slots[0] >= 0:
-                _encode(scratch[FINE_X], line, planes[slots[0], y])
-            if slots[1] >= 0:
-                _encode(scratch[FINE_Y], line, planes[slots[1], y])
-            if slots[2] >= 0:
+        rows = range(row * side, min((row + 1) * side, height))
+        for number in range(len(_CELL_SLOTS)):
+            slot = slots[_CELL_SLOTS[number]]
+            if slot >= 0:
+                _spread(maps[number, row], columns, spread)
+                for y in rows:
+                    line = depth[y]
+                    out = planes[slot, y]
+                    for x in range(width):
+                        out[x] = _where_read(spread[x], line[x])
+        for number in range(len(_HEIGHT_SLOTS)):
+            slot = slots[_HEIGHT_SLOTS[number]]
+            if slot >= 0:
+                plane = floor if number else largest
+                for y in rows:
+                    line = depth[y]
+                    out = planes[slot, y]
+                    ray_y = ray(y, 1, centre_y, pixel_angle)
+                    for x in range(width):
+                        out[x] = _height(plane, rays_x[x], ray_y, line[x])
+        slot = slots[_RELIEF_SLOT]
+        if slot >= 0:
+            for field in range(len(tangents)):
+                _spread(cells[NORMAL_X + field, row], columns, tangents[field])
+            for y in rows:
+                line = depth[y]
+                out = planes[slot, y]
+                ray_y = ray(y, 1, centre_y, pixel_angle)
                 for x in range(width):
-                    z = np.float32(line[x])
-                    values[x] = (
-                        normals_x[x] * (rays_x[x] * z)
-                        + normals_y[x] * (ray_y * z)
-                        + normals_z[x] * z
-                        + offsets[x]
-                    )
-                _encode(values, line, planes[slots[2], y])
-            if slots[3] >= 0:
-                _heights(largest, rays_x, ray_y, line, values)
-                _encode(values, line, planes[slots[3], y])
-            if slots[4] >= 0:
-                _heights(floor, rays_x, ray_y, line, values)
-                _encode(values, line, planes[slots[4], y])
-            if slots[5] >= 0:
-                _encode(angles, line, planes[slots[5], y])
+                    tangent = tangents[0, x], tangents[1, x], tangents[2, x], tangents[3, x]
+                    out[x] = _height(tangent, rays_x[x], ray_y, line[x])
+
+
+def scratch_for(width: int, side: int) -> tuple[Array, ...]:
+    """For a row of pixels: each one's column of cells, a map's value, its ray's x, and its tangent plane."""
+    columns = np.arange(width, dtype=np.int32) // side
+    return columns, np.empty(width, np.uint16), np.empty(width, np.float32), np.empty((4, width), np.float32)

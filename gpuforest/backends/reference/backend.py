@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpuforest.backends.base import Backend
-from gpuforest.backends.frames import Frames, HostFrames, fill_maps, with_empty_maps
+from gpuforest.backends.frames import Frames, HostFrames
+from gpuforest.backends.host import HostBackend
 from gpuforest.backends.layout import Decision, Forest, Grid, Tree, probe_span
 from gpuforest.backends.levels import Search, Splitter
-from gpuforest.backends.reference import boosting, labelling, probing, sampling, shape
+from gpuforest.backends.reference import boosting, labelling, probing, sampling, scans, shape
 from gpuforest.backends.reference.bodies import ReferenceBodies
 from gpuforest.backends.reference.images import ReferenceImages
 from gpuforest.backends.reference.splitter import ReferenceSplitter
@@ -16,19 +16,16 @@ from gpuforest.core.draws import below, derive
 from gpuforest.core.limits import NO_LABEL
 
 
-class ReferenceBackend(Backend):
+class ReferenceBackend(HostBackend):
     name = "numpy"
     description = "NumPy, one thread"
+    scans = scans
     images = ReferenceImages()
     bodies = ReferenceBodies()
     batch_bytes = 4 << 20  # NumPy's temporaries take many times this
 
-    def put_frames(self, frames: Frames) -> HostFrames:
-        if self.name not in frames.made:
-            made = with_empty_maps(frames)
-            fill_maps(frames, made, self, shape.fit_stored_frame, 0, len(frames.records))
-            frames.made[self.name] = made
-        return frames.made[self.name]
+    def fit_stored_frame(self, frames: Frames, number: int, maps: Array, scene: Array) -> None:
+        shape.fit_stored_frame(frames, number, maps, scene)
 
     def draw_samples(self, frames: HostFrames, draw: Draw) -> Samples:
         return sampling.draw_samples(frames, draw)

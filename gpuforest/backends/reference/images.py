@@ -1,11 +1,9 @@
 """The NumPy backend's operations on whole images."""
 
-import numpy as np
-
-from gpuforest.backends.appearance import Picture, fill_planes
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.reference import labelling, refinement, shape
+from gpuforest.backends.reference.appearance import Picture, fill_planes
 from gpuforest.backends.refinement import Refinement
 from gpuforest.backends.shape import Optics
 from gpuforest.core.arrays import Array
@@ -20,16 +18,7 @@ class ReferenceImages(Images):
     def fill_appearance_planes(
         self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array
     ) -> None:
-        fill_planes(Picture(self._box_mean, image, focal_px), depth, slots, planes)
-
-    def _box_mean(self, image: Array, radius: int) -> Array:
-        for axis in (2, 1):
-            size = image.shape[axis]
-            places = np.arange(size)
-            shifted = (image.take(np.clip(places + i, 0, size - 1), axis) for i in range(-radius, radius + 1))
-            total = sum(each.astype(np.int64) for each in shifted)
-            image = np.asarray((total + radius) // (2 * radius + 1), np.uint16)
-        return image
+        fill_planes(Picture(image, focal_px), depth, slots, planes)
 
     def pick_pixels(self, depth: Array, stride: int) -> Array:
         return refinement.pick_pixels(depth, stride)

@@ -179,7 +179,6 @@ def cell_planes(cells: Array, scene: Array) -> Array:
 
 
 def fit_stored_frame(frames: Frames, number: int, maps: Array, scene: Array) -> None:
-    """A `FitShape`."""
     depth = frames.whole_depth(number)
     optics = Optics.of(*depth.shape, frames.cameras["focal_px"].item(number))
     cells = fit_cells(depth, optics)

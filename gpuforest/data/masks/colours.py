@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
+from gpuforest.backends.host import Scans
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.limits import NO_LABEL
@@ -69,7 +69,7 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     return snapped, len(chosen)
 
 
-def check_hard_edges(mask: Mask, has_depth: Array, source: object, scans: ModuleType) -> None:
+def check_hard_edges(mask: Mask, has_depth: Array, source: object, scans: Scans) -> None:
     """Refuse a mask in which most values appear only in thin lines between the others."""
     if len(mask.codes) < _FEWEST_BLENDS + 2:
         return

@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import ModuleType
 from typing import Protocol
 
 import numpy as np
 
+from gpuforest.backends import reading_backend
+from gpuforest.backends.host import Scans
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.limits import NO_LABEL
@@ -23,7 +24,6 @@ from gpuforest.data.masks.colours import (
     snap_colours,
 )
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, index_mask
-from gpuforest.data.scans import scans_for
 
 _WHITES = (NO_LABEL, "#ffffff")
 _STRAY_SHARE = 0.001  # of the commonest class's pixels
@@ -50,9 +50,9 @@ class MaskIndexer:
     n_frames: int
 
     @property
-    def scans(self) -> ModuleType:
+    def scans(self) -> Scans:
         """It is not kept, since a module would stop the dataset from being pickled."""
-        return scans_for(self.n_frames)
+        return reading_backend(self.n_frames).scans
 
     @cached_property
     def _colours(self) -> list[str]:

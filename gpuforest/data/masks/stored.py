@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuforest.backends.host import Scans
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_CLASSES, NO_LABEL
@@ -146,13 +146,8 @@ def pack_colours(picture: Array) -> Array:
     return np.where(picture[:, :, 3] == 0, UNLABELLED, packed) if picture.shape[2] == 4 else packed
 
 
-def index_mask(
-    stored: Array, palette: list[int], has_depth: Array, source: object, scans: ModuleType
-) -> Mask:
-    """Find the codes in a mask. What it holds where there is no depth plays no part.
-
-    `scans` is the module that `scans_for` gives.
-    """
+def index_mask(stored: Array, palette: list[int], has_depth: Array, source: object, scans: Scans) -> Mask:
+    """Find the codes in a mask. What it holds where there is no depth plays no part."""
     if stored.ndim == 3 and stored.shape[2] == 1:
         stored = stored[:, :, 0]
     is_colour = stored.ndim == 3

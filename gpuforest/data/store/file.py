@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
+from gpuforest.backends import reading_backend
 from gpuforest.backends.layout import CAMERA
 from gpuforest.core import checks, container
 from gpuforest.core.arrays import Array
@@ -25,7 +26,6 @@ from gpuforest.core.files import write_atomically
 from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.masks.classes import Classes, PixelClass
-from gpuforest.data.scans import scans_for
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
 from gpuforest.data.store.images import StoredImages, count_words
 
@@ -162,7 +162,7 @@ def _parse(content: mmap.mmap, path: Path) -> tuple[FrameStore, str | None, Arra
 def _find_fault(store: FrameStore, block: range) -> str | None:
     """What is wrong with a block of frames, if anything. Sampling trusts the counts, and divides by depth."""
     place = slice(block.start, block.stop)
-    scans = scans_for(len(store))
+    scans = reading_backend(len(store)).scans
     found, n_labelled, has_border = scans.count_labels(store.frames[place], store.depth, store.labels)
     if not has_border.all():
         return "a frame has no border"

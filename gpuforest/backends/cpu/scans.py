@@ -1,21 +1,15 @@
-"""Numba twins of the functions in `scans`, which says what goes into each and what comes out.
+"""The passes that read frames. `reference/scans.py` says what goes into each and what comes out.
 
+Each reads the pixels once or twice and lets go of the GIL once, so unlike NumPy's they gain from threads.
 Kernels allocate nothing, so each has a function beside it that does. Their loops run from 0 over slices,
 because an index that might be negative keeps a loop from being vectorised.
 """
 
 import numpy as np
 
-from gpuforest.backends.cpu.compiling import inlined, kernel
+from gpuforest.backends.cpu.compiling import inlined, kernel, read_only
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
-
-
-def _as_input(array: Array) -> Array:
-    """Contiguous and read-only, as Numba would compile a kernel again for each other kind of array."""
-    view = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
-    return view
 
 
 @inlined
@@ -57,7 +51,7 @@ def _find_readings(stored: Array, depth: Array, has_depth: Array) -> None:
 def find_readings(stored: Array) -> tuple[Array, Array]:
     depth = np.empty(stored.shape, np.uint16)
     has_depth = np.empty(stored.shape, bool)
-    _find_readings(_as_input(stored).reshape(-1), depth.reshape(-1), has_depth.reshape(-1))
+    _find_readings(read_only(stored).reshape(-1), depth.reshape(-1), has_depth.reshape(-1))
     return depth, has_depth
 
 
@@ -94,8 +88,8 @@ def _index_values(stored: Array, has_depth: Array, counts: Array, ranks: Array, 
 def index_values(stored: Array, has_depth: Array) -> tuple[Array, Array]:
     index = np.empty(stored.shape, np.uint8)
     counts = np.empty(256, np.int64)
-    is_held = _as_input(has_depth).view(np.uint8)  # Numba's loops over bool are not vectorised
-    _index_values(_as_input(stored), is_held, counts, np.empty(256, np.uint8), index)
+    is_held = read_only(has_depth).view(np.uint8)  # Numba's loops over bool are not vectorised
+    _index_values(read_only(stored), is_held, counts, np.empty(256, np.uint8), index)
     return index, counts
 
 
@@ -111,12 +105,12 @@ def _find_solid(index: Array, has_depth: Array, is_solid: Array) -> None:
 
 def find_solid(index: Array, has_depth: Array) -> Array:
     is_solid = np.zeros(256, bool)
-    _find_solid(_as_input(index), _as_input(has_depth), is_solid)
+    _find_solid(read_only(index), read_only(has_depth), is_solid)
     return is_solid
 
 
 @kernel
-def find_box(depth: Array) -> tuple[int, int, int, int]:
+def _find_box(depth: Array) -> tuple[int, int, int, int]:
     return _box_of(depth)
 
 
@@ -145,12 +139,12 @@ def _copy_box(
 
 
 def crop(depth: Array, index: Array) -> tuple[tuple[int, int], Array, Array, Array]:
-    depth = _as_input(depth)
-    left, top, width, height = find_box(depth)
+    depth = read_only(depth)
+    left, top, width, height = _find_box(depth)
     box_depth = np.empty((height + 1, width + 1), np.uint16)
     box_index = np.empty(box_depth.shape, np.uint8)
     readings = np.empty(box_depth.size, np.uint16)
-    n_readings = _copy_box(depth, _as_input(index), left, top, box_depth, box_index, readings)
+    n_readings = _copy_box(depth, read_only(index), left, top, box_depth, box_index, readings)
     return (left, top), box_depth, box_index, readings[:n_readings]
 
 
@@ -208,5 +202,5 @@ def count_labels(frames: Array, depth: Array, labels: Array) -> tuple[Array, Arr
     counts = np.zeros((len(frames), 256), np.int64)
     n_labelled = np.empty(len(frames), np.int64)
     has_border = np.empty(len(frames), bool)
-    _count_labels(frames, _as_input(depth), _as_input(labels), counts, n_labelled, has_border)
+    _count_labels(frames, read_only(depth), read_only(labels), counts, n_labelled, has_border)
     return counts, n_labelled, has_border

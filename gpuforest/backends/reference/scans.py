@@ -1,33 +1,9 @@
-"""The passes over a frame's pixels that reading and checking a store are made of, in plain NumPy.
-
-`compiled_scans` has a twin of each, with the same answer. A twin reads the pixels once or twice and lets go
-of the GIL once, where these pass it to and fro at every operation, so only the twins gain much from threads.
-"""
-
-import sys
-from functools import cache
-from importlib import import_module
-from types import ModuleType
+"""The passes over a frame's pixels that reading and checking a store are made of."""
 
 import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
-
-_FEWEST_FRAMES_TO_COMPILE = 200  # fewer are read sooner than Numba is imported
-
-
-def scans_for(n_frames: int) -> ModuleType:
-    """This module, or its compiled twin if that is worth loading for so many frames and Numba is there."""
-    return (n_frames >= _FEWEST_FRAMES_TO_COMPILE and _compiled()) or sys.modules[__name__]
-
-
-@cache
-def _compiled() -> ModuleType | None:
-    try:
-        return import_module("gpuforest.data.compiled_scans")
-    except ImportError:
-        return None
 
 
 def find_readings(stored: Array) -> tuple[Array, Array]:

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest import backends
+from gpuforest.backends.cpu import scans as compiled_scans
+from gpuforest.backends.reference import scans
 from gpuforest.core.limits import FAR, NO_LABEL
-from gpuforest.data import compiled_scans, scans
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, lay_out
 from gpuforest.data.store.spool import FileSpool, MemorySpool
@@ -70,10 +72,10 @@ def many_frames():
 @pytest.mark.parametrize("is_spooled", [False, True])
 def test_a_store_is_the_same_however_it_is_read(monkeypatch, tmp_path, is_spooled):
     data = many_frames()
-    assert scans.scans_for(len(data)) is compiled_scans
+    assert backends.reading_backend(len(data)).scans is compiled_scans
     quick = read_store(data, 0.001, threads=3, scratch=tmp_path if is_spooled else None)
-    monkeypatch.setattr(scans, "_compiled", lambda: None)
-    assert scans.scans_for(len(data)) is scans
+    monkeypatch.setattr(backends, "_FEWEST_FRAMES_TO_COMPILE", 1000)
+    assert backends.reading_backend(len(data)).scans is scans
     plain = read_store(data, 0.001, threads=1)
     assert quick.classes == plain.classes
     for field in fields(FrameStore):

@@ -1,0 +1,70 @@
+"""What the backends that run on the host share, and what they alone provide: the passes that read frames."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from gpuforest.backends.base import Backend
+from gpuforest.backends.frames import Frames, HostFrames
+from gpuforest.backends.layout import Grid
+from gpuforest.backends.shape import CELL_PLANES, N_SCENE_FIELDS
+from gpuforest.core.arrays import Array
+from gpuforest.core.limits import FAR
+
+
+class Scans(Protocol):
+    """The passes over pixels that reading and checking a store are made of. `reference/scans.py` has each."""
+
+    find_readings: Callable[[Array], tuple[Array, Array]]
+    index_values: Callable[[Array, Array], tuple[Array, Array]]
+    find_solid: Callable[[Array, Array], Array]
+    crop: Callable[[Array, Array], tuple[tuple[int, int], Array, Array, Array]]
+    renumber: Callable[[Array, Array, Array, Array], None]
+    count_labels: Callable[[Array, Array, Array], tuple[Array, Array, Array]]
+
+
+class HostBackend(Backend):
+    scans: Scans
+
+    @abstractmethod
+    def fit_stored_frame(self, frames: Frames, number: int, maps: Array, scene: Array) -> None:
+        """Fill one frame's (len(CELL_PLANES), rows, columns) maps, and its scene."""
+
+    def put_frames(self, frames: Frames) -> HostFrames:
+        if self.name not in frames.made:
+            values = frames.allocate(frames.n_map_values + 2)
+            scenes = np.zeros((len(frames.records), N_SCENE_FIELDS), np.float32)
+            stored = frames.records, frames.depth, frames.labels
+            made = HostFrames(*stored, frames.maps, values, scenes, frames.first_full, frames.n_planes)
+            if frames.n_planes > 1:
+                self._fill_all_maps(frames, made)
+            frames.made[self.name] = made
+        return frames.made[self.name]
+
+    def _fill_all_maps(self, frames: Frames, made: HostFrames) -> None:
+        self._fill_maps(frames, made, 0, len(frames.records))
+
+    def _fill_maps(self, frames: Frames, made: HostFrames, start: int, stop: int) -> None:
+        n_full = frames.n_planes - frames.first_full
+        for number in range(start, stop):
+            _, width, height = frames.records[number].item()
+            offset, left, top, _, columns, rows, *_ = frames.maps[number].item()
+            cells = made.values[offset:][: len(CELL_PLANES) * rows * columns]
+            if frames.has_shape:
+                self.fit_stored_frame(frames, number, cells.reshape(-1, rows, columns), made.scenes[number])
+            if n_full:
+                full = made.values[offset + len(cells) :][: n_full * (height + 1) * (width + 1)]
+                full = full.reshape(n_full, height + 1, width + 1)
+                full[:, :-1, :-1] = self._whole_planes(frames, number)[:, top:, left:][:, :height, :width]
+                full[:, -1] = FAR
+                full[:, :, -1] = FAR
+
+    def _whole_planes(self, frames: Frames, number: int) -> Array:
+        assert frames.full_planes
+        images = {name: image[None] for name, image in frames.images_of(number).items()}
+        grid = Grid(
+            frames.whole_depth(number)[None], frames.cameras["focal_px"].item(number), channels=images
+        )
+        return frames.full_planes(self, grid)[0]
