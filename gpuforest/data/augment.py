@@ -54,6 +54,9 @@ class Augmentation:
         if self.mirror is not None:
             checks.switch("mirror", self.mirror)
 
+    def n_copies(self, n_frames: int) -> int:
+        return self.copies or min(max(_ENOUGH_FRAMES // max(n_frames, 1), 1), _MOST_COPIES)
+
 
 def mirrored_codes(description: Description) -> dict[Code, Code]:
     """What each mask code becomes in a mirror: the declared pairs, or else names that differ by side."""
@@ -70,7 +73,7 @@ def mirrored_codes(description: Description) -> dict[Code, Code]:
 
 class Augmenter:
     def __init__(self, settings: Augmentation, data: Dataset, seed: int, resolution_m: float) -> None:
-        self.copies = settings.copies or min(max(_ENOUGH_FRAMES // max(len(data), 1), 1), _MOST_COPIES)
+        self.copies = settings.n_copies(len(data))
         self.mirrors = bool(data.description.classes) if settings.mirror is None else settings.mirror
         self._swaps = mirrored_codes(data.description)
         self._seed = seed

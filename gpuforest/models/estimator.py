@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from typing_extensions import Self
 
@@ -16,11 +16,11 @@ from gpuforest.backends.base import Backend
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import Member, write_members
-from gpuforest.core.errors import InputError, NotFittedError
+from gpuforest.core.errors import DeviceMemoryError, InputError, NotFittedError
 from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
-from gpuforest.data.dataset import Dataset
+from gpuforest.data.dataset import Dataset, require_dataset
 from gpuforest.data.depth.units import UnitCheck
 from gpuforest.models import registry
 from gpuforest.models.evaluation.importances import Importances
@@ -29,6 +29,7 @@ from gpuforest.models.labelling.options import LabelOptions
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.parameters import Parameters
 from gpuforest.training.checkpoint import Checkpoint, began_with_depth_alone, has_run, refuse_changes
+from gpuforest.training.forecast import check_room
 from gpuforest.training.profile import Profile
 from gpuforest.training.resources import Resources
 from gpuforest.training.settings import Settings
@@ -36,7 +37,10 @@ from gpuforest.training.training_set import SampleWeight, TrainingSet
 from gpuforest.training.trees.tree import Trees
 
 _FOLLOWS_FIT = "predictor", "importances", "_unit_check"
-_FOLLOWS_DEVICE = "backend", "predictor"
+_FOLLOWS_DEVICE = "backend", "predictor", "_has_left_card"
+_LEAST_BYTES_A_PIXEL = 30  # that any method with trees holds
+
+Answer = TypeVar("Answer")
 
 _log = logging.getLogger(__name__)
 
@@ -160,9 +164,28 @@ class Estimator(Parameters):
         """Read and store the frames, so that `train_on` can train several models from them."""
         settings = self._data_settings()
         resources = run or Resources()
+        require_dataset(data)
+        job = data, settings, augment, self._bytes_a_pixel(data), resources.memory
+        self._where_it_fits(self, lambda: check_room(self.backend, *job))
         return TrainingSet.read(
             data, settings, self.backend, self.threads, resources, sample_weight, augment, progress
         )
+
+    def _bytes_a_pixel(self, data: Dataset) -> float:
+        """About what training holds on its device, for each pixel that the frames may give."""
+        return _LEAST_BYTES_A_PIXEL if "max_depth" in self.takes else 0
+
+    def _where_it_fits(self, model: "Estimator", attempt: Callable[[], Answer]) -> Answer:
+        """If the card is too small, "auto" moves this and `model` to the CPU until the next fit."""
+        try:
+            return attempt()
+        except DeviceMemoryError as error:
+            if self.device != "auto":
+                raise
+            _log.info(f"Training on the CPU, as {error.args[0]}")
+        self.backend = model.backend = select_backend("cpu", self.threads)
+        self._has_left_card = True
+        return attempt()
 
     @contextmanager
     def _coordinating(self, client: Any) -> Iterator[None]:
@@ -191,11 +214,13 @@ class Estimator(Parameters):
         `train` and `prepare` take an estimator first. `more_facts` tells apart any data that `train` has
         besides the frames.
         """
+        if "_has_left_card" in vars(self):
+            self.device = self.device  # which drops the backend, as this job may fit
         earlier = self._model_to_resume(resume, resources.checkpoint)
         model = self._as_it_began(earlier, resources.checkpoint) if resume else self
         settings = model.checked_settings()
         with resources.opened(self._device_name) as opened, self.backend.memory_limit(resources.memory):
-            training = prepare(model, run=opened)
+            training = self._where_it_fits(model, lambda: prepare(model, run=opened))
             facts = {}
             if resources.checkpoint or earlier:
                 facts = self._identity() | training.digests() | more_facts()
@@ -208,7 +233,10 @@ class Estimator(Parameters):
             checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, planes)
             self.last_checkpoint = checkpoint if checkpoint.is_kept else None
             scales = replace(training.scales, planes=checkpoint.planes)
-            self._fitted = train(model, replace(training, scales=scales, checkpoint=checkpoint), settings)
+            ready = partial(replace, training, scales=scales, checkpoint=checkpoint)
+            self._fitted = self._where_it_fits(
+                model, lambda: train(model, ready(backend=self.backend), settings)
+            )
 
     def _as_it_began(self, earlier: "Estimator | None", folder: Path | None) -> Self:
         """This model, unless its features are the default and it resumes a run on depth alone.

@@ -19,8 +19,9 @@ from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, Trainin
 from gpuforest.training.trees.tree import Trees
 
 FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
+FRAMES_SHARE = 0.64  # of many frames, that a bootstrap draws
 _SCORED_PIXELS = 50_000
-_FEW_FRAMES_SAMPLES = 120_000  # the time is better spent on more trees
+FEW_FRAMES_SAMPLES = 120_000  # the time is better spent on more trees
 
 
 def default_trees(training: TrainingSet) -> int:
@@ -39,7 +40,7 @@ class Resampling:
     def __init__(self, training: TrainingSet, bootstrap: str, frames_per_tree: int | None = None) -> None:
         store = training.store
         self.quota = training.quota(
-            _FEW_FRAMES_SAMPLES if training.has_few_frames else TREE_SAMPLES, FEWEST_PIXELS
+            FEW_FRAMES_SAMPLES if training.has_few_frames else TREE_SAMPLES, FEWEST_PIXELS
         )
         self._seed = training.seed
         self._in_use = training.in_use
@@ -51,7 +52,11 @@ class Resampling:
         if bootstrap == "auto":
             bootstrap = "frames" if n_units >= FEWEST_FRAMES else "pixels"
         self.kind = "subsets" if self._n_chosen < n_units else bootstrap
-        share = {"subsets": self._n_chosen / n_units, "frames": 0.64 + 0.6 / n_units**0.5, "pixels": 1.7}
+        share = {
+            "subsets": self._n_chosen / n_units,
+            "frames": FRAMES_SHARE + 0.6 / n_units**0.5,
+            "pixels": 1.7,
+        }
         self.n_samples = int(self.quota.sum() * share.get(self.kind, 1))  # about the most held at once
 
     def frame_counts(self, tree: int) -> Array:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from gpuforest.core.families import channels_of
+from gpuforest.data.dataset import Dataset
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.training.boosting import boost, boosting_needs, default_depth
@@ -67,3 +68,7 @@ class GradientBoosting(Classifier):
     takes = in_groups("all", "classes", "trees", "boosting", "softmax", "early stopping")
     defaults: ClassVar = {"max_depth": None, "min_samples_leaf": 4}
     train = train_gradient_boosting
+
+    def _bytes_a_pixel(self, data: Dataset) -> float:
+        """Nine in ten are learnt from, and each of those has a score for each class."""
+        return 0.9 * (70 + 4 * max(len(data.description.classes), 2))

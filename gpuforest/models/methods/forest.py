@@ -12,12 +12,13 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_TREE_DEPTH
+from gpuforest.data.dataset import Dataset
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.predictor import Predictor, TreePredictor
-from gpuforest.training.bagging import Bags, Resampling, default_trees
+from gpuforest.training.bagging import FRAMES_SHARE, Bags, Resampling, default_trees
 from gpuforest.training.budget import MemoryNeeds, tree_bytes
 from gpuforest.training.checkpoint import refuse_changes
 from gpuforest.training.profile import Profile
@@ -27,6 +28,7 @@ from gpuforest.training.training_set import TrainingSet
 from gpuforest.training.trees.targets import class_targets
 from gpuforest.training.trees.tree import Trees
 
+SAMPLE_BYTES = 48  # while a tree grows
 _FEW_FRAMES_CANDIDATES = 48  # more would let the trees all learn the same accident
 
 
@@ -78,7 +80,7 @@ def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | 
     resampling = Resampling(training, settings.bootstrap, settings.frames_per_tree)
     needs = MemoryNeeds(
         n_samples=resampling.n_samples,
-        sample_bytes=48 + training.weight_bytes,
+        sample_bytes=SAMPLE_BYTES + training.weight_bytes,
         n_trees=n_trees,
         tree_bytes=tree_bytes(resampling.n_samples, growth.max_depth, n_classes),
     )
@@ -123,6 +125,12 @@ class RandomForest(Classifier):
     takes = in_groups("all", "classes", "trees", "forest")
     train = train_forest
     fitted_type = FittedForest
+
+    def _bytes_a_pixel(self, data: Dataset) -> float:
+        settings = self.checked_settings()
+        if settings.frames_per_tree and settings.frames_per_tree < len(data):
+            return SAMPLE_BYTES * settings.frames_per_tree / len(data)
+        return SAMPLE_BYTES * (FRAMES_SHARE if settings.bootstrap in ("auto", "frames") else 1)
 
     @classmethod
     def kinect(cls, **changes: Any) -> Self:
