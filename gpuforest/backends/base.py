@@ -12,7 +12,7 @@ from gpuforest.backends.bodies import Bodies
 from gpuforest.backends.exchange import copy_from_gpu, is_on_gpu, view_on_host
 from gpuforest.backends.frames import DeviceFrames, Frames
 from gpuforest.backends.images import Images
-from gpuforest.backends.layout import Decision, Forest, Grid, Tree, padded_width
+from gpuforest.backends.layout import NODE, Decision, Forest, Grid, Tree, padded_width
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array, DeviceArray
@@ -55,6 +55,14 @@ class Backend(ABC):
     def get_records(self, records: DeviceArray, dtype: np.dtype[Any]) -> Array:
         """As `get`. A device may hold records as rows of bytes."""
         return self.get(records).view(dtype).reshape(-1)
+
+    def get_nodes(self, nodes: DeviceArray) -> Array:
+        """A grown tree's NODE records, which must not be changed afterwards."""
+        return self.get_records(nodes, NODE)
+
+    def put_nodes(self, nodes: Array) -> DeviceArray:
+        """As `put`. A device may still hold what `get_nodes` last gave."""
+        return self.put(nodes)
 
     @abstractmethod
     def put_frames(self, frames: Frames) -> DeviceFrames:

@@ -155,7 +155,7 @@ def test_a_tree_may_outgrow_its_workspace(new_cuda, monkeypatch):
 
 
 def test_a_response_takes_at_most_150_instructions(card, new_cuda, people, monkeypatch):
-    """The oracle counts the responses. Each frame gives many samples, so that the tree is like one of many."""
+    """The oracle counts the responses."""
     model = gf.RandomForest(1, 10, pixels=1000, n_candidates=128, features="depth", device=new_cuda())
     model.fit(people)
     card.synchronize()

@@ -45,6 +45,7 @@ class CudaBackend(Backend):
         self.batch_bytes = max(min(driver.free_bytes() // 4, _LARGEST_BATCH), SMALLEST_BATCH)
         self.chunk_bytes: int | None = None  # makes frames pass in chunks where no memory is planned
         self._planned: tuple[int, int | None] | None = None  # the samples' bytes, and the budget
+        self._last_tree: tuple[Array | None, DeviceArray] = None, None
         self._local = threading.local()
         self._recorder = Recorder(self.xp)
         self._launcher = Launcher(driver, block_threads)
@@ -57,6 +58,17 @@ class CudaBackend(Backend):
 
     def get(self, array: DeviceArray) -> Array:
         return self.driver.download(array)
+
+    def get_nodes(self, nodes: DeviceArray) -> Array:
+        """A tree is walked as soon as it is grown, so it stays until then."""
+        on_host = super().get_nodes(nodes)
+        self._last_tree = on_host, nodes
+        return on_host
+
+    def put_nodes(self, nodes: Array) -> DeviceArray:
+        on_host, on_card = self._last_tree
+        self._last_tree = None, None
+        return on_card if nodes is on_host else self.put(nodes)
 
     def put_frames(self, frames: Frames) -> CudaFrames:
         """They get what is spare if `plan_memory` has just been called. Otherwise `chunk_bytes` decides."""

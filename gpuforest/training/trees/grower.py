@@ -116,13 +116,12 @@ class GrowingTree:
     def to_host(self) -> Trees:
         """The nodes so far, level by level, which for one root is breadth first."""
         backend = self._backend
-        nodes = backend.get_records(
-            backend.xp.concatenate([each.view(np.uint8) for each in self._nodes]), NODE
-        )
+        nodes = backend.xp.concatenate([each.view(np.uint8) for each in self._nodes])
         values = backend.xp.concatenate(self._values)
         if self._splitter.search.targets.is_rounded:
             values = round_probabilities(values, backend.xp)
-        return Trees(nodes, np.arange(len(self._nodes[0]), dtype=np.int32), backend.get(values))
+        roots = np.arange(len(self._nodes[0]), dtype=np.int32)
+        return Trees(backend.get_nodes(nodes), roots, backend.get(values))
 
     def open_nodes(self) -> Array:
         """The present level's OPEN_NODE records, on the host."""

@@ -62,7 +62,7 @@ class Trees:
         starts = [0, 1]
         while n_inner := np.count_nonzero(self.nodes["child"][starts[-2] : starts[-1]]):
             starts.append(starts[-1] + 2 * int(n_inner))
-        return Tree(backend.put(self.nodes), tuple(starts))
+        return Tree(backend.put_nodes(self.nodes), tuple(starts))
 
     def in_order(self) -> "Trees":
         """From nodes in any order, the trees one after another and breadth first. Stray nodes are dropped."""
