@@ -11,23 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuforest.body import parts
+from gpuforest.body.simulation.anatomy import body_template
 from gpuforest.body.simulation.backgrounds import checksum, load_backgrounds
-from gpuforest.body.simulation.crowd import crowd_frame
-from gpuforest.body.simulation.figure import Figure, draw_figure
-from gpuforest.body.simulation.floor_residue import draw_floor_scraps
-from gpuforest.body.simulation.frames import SimulatedFrame, visible_joints
-from gpuforest.body.simulation.limbs import clear_arms, lift_shoulders
+from gpuforest.body.simulation.crowd import Walk, crowd_frame
+from gpuforest.body.simulation.figure import Figure, PosedBody, draw_figure, pose_body
 from gpuforest.body.simulation.mocap import check_joint_map, load_poses
-from gpuforest.body.simulation.poses import draw_pose
+from gpuforest.body.simulation.poses import clear_arms, draw_pose, lift_shoulders
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import (
+    DISTANCE_M,
+    Canvas,
+    SimulatedFrame,
+    Viewpoint,
+    draw_viewpoint,
+    facing_viewpoint,
+    visible_joints,
+)
 from gpuforest.body.simulation.room import draw_room, draw_seat
-from gpuforest.body.simulation.sensor import Sensor, draw_sensor, sense
+from gpuforest.body.simulation.sensor import Sensor, draw_floor_residue, draw_sensor, sense
 from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose
-from gpuforest.body.simulation.skin import PosedBody, pose_body
-from gpuforest.body.simulation.template import body_template
-from gpuforest.body.simulation.viewpoint import DISTANCE_M, Camera, draw_camera, facing_camera
-from gpuforest.body.simulation.walk import Walk
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 
@@ -153,8 +155,10 @@ class Simulator:
         stance, pose = self._draw_pose(rng, figure)
         sensor = draw_sensor(rng, self.settings.scene)
         body = self._pose_body(rng, figure, pose, sensor)
-        camera = draw_camera(rng, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share)
-        return self._photograph(rng, body, stance, camera, sensor)
+        viewpoint = draw_viewpoint(
+            rng, body.joints_m, size, DISTANCE_M[settings.scene], settings.turned_share
+        )
+        return self._photograph(rng, body, stance, viewpoint, sensor)
 
     def motion(self, index: int, n_poses: int = 6, steps: int = 12) -> Iterator[SimulatedFrame]:
         """The person of frame `index`, moving through `n_poses` poses and back to the first.
@@ -170,13 +174,15 @@ class Simulator:
         figure = draw_figure(rng, self._template)
         poses = [self._draw_pose(rng, figure)[1] for _ in range(n_poses)]
         sensor = draw_sensor(rng, settings.scene)
-        camera = facing_camera(figure.stature_m, (int(settings.width), int(settings.height)))
+        viewpoint = facing_viewpoint(figure.stature_m, (int(settings.width), int(settings.height)))
         for start, end in itertools.pairwise([*poses, poses[0]]):
             for step in range(steps):
                 pose = blend_poses(start, end, (1 - math.cos(math.pi * step / steps)) / 2)
                 # The same draws every time hold the folds and the room still.
                 same = self._chance(index)
-                yield self._photograph(same, self._pose_body(same, figure, pose, sensor), "", camera, sensor)
+                yield self._photograph(
+                    same, self._pose_body(same, figure, pose, sensor), "", viewpoint, sensor
+                )
 
     def _chance(self, index: int) -> FrameRandom:
         checks.whole_number("the frame index", index, 0)
@@ -188,25 +194,25 @@ class Simulator:
         return pose_body(rng, self._template, figure, pose, sensor.bloom_m)
 
     def _photograph(
-        self, rng: FrameRandom, body: PosedBody, stance: str, camera: Camera, sensor: Sensor
+        self, rng: FrameRandom, body: PosedBody, stance: str, viewpoint: Viewpoint, sensor: Sensor
     ) -> SimulatedFrame:
         settings = self.settings
         template = self._template
-        canvas = Canvas(camera)
+        canvas = Canvas(viewpoint)
         canvas.draw_mesh(body.vertices_m, template.triangles, template.triangle_parts)
         if settings.scene == "room":
             draw_room(rng, canvas, body.joints_m)
             if stance == "sit":
                 draw_seat(rng, canvas, body.joints_m, parts.BACKGROUND)
         else:
-            draw_floor_scraps(rng, canvas, body.joints_m)
+            draw_floor_residue(rng, canvas, body.joints_m)
             if stance == "sit" and rng.happens(_SEAT_LEFT_SHARE):
                 draw_seat(rng, canvas, body.joints_m, parts.UNLABELLED)
 
-        joints_m = camera.to_camera(body.joints_m)
+        joints_m = viewpoint.to_camera(body.joints_m)
         visible = visible_joints(canvas, joints_m, body.stature_m, np.arange(256) < parts.BACKGROUND)
         depth_mm, labels = sense(rng, sensor, canvas)
-        return SimulatedFrame(depth_mm, labels, camera.focal_px, joints_m, visible)
+        return SimulatedFrame(depth_mm, labels, viewpoint.camera.fx, joints_m, visible)
 
     def _draw_captured(self, rng: FrameRandom) -> np.ndarray | None:
         if self._captured is None or not rng.happens(self.settings.mocap_share):

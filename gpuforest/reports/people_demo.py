@@ -7,7 +7,7 @@ from PIL import Image
 
 from gpuforest.body.drawing import draw_people
 from gpuforest.body.parts import PART_COLOURS
-from gpuforest.body.simulation.walk import FRAME_RATE
+from gpuforest.body.simulation.crowd import FRAME_RATE
 from gpuforest.body.simulator import SimulatedFrame, Simulator, SimulatorSettings
 from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.limits import NO_LABEL

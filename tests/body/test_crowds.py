@@ -5,8 +5,8 @@ from PIL import Image
 import gpuforest as gf
 from gpuforest.body.joint_files import read_people
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, UNLABELLED
-from gpuforest.body.simulation.interior import mounted_camera
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.crowd import mounted_viewpoint
+from gpuforest.body.simulation.rendering import Canvas
 
 SPINE = JOINT_NAMES.index("spine")
 FEET = [JOINT_NAMES.index("left_foot"), JOINT_NAMES.index("right_foot")]
@@ -54,8 +54,8 @@ def test_a_crowds_joints_are_written_for_each_person(command, tmp_path):
         assert np.allclose(np.reshape([*people.values()], (-1, 20, 3)), frame.joints_m, atol=1e-4)
 
 
-def write_room(folder, camera, has_floor=True):
-    canvas = Canvas(camera)
+def write_room(folder, viewpoint, has_floor=True):
+    canvas = Canvas(viewpoint)
     canvas.draw_plane(np.array((0.0, 0.0, 1.0)), 6.0, 0)
     if has_floor:
         canvas.draw_plane(np.array((0.0, 1.0, 0.0)), 0.0, 0)
@@ -66,10 +66,12 @@ def write_room(folder, camera, has_floor=True):
 
 
 def test_people_stand_on_the_floor_of_a_users_room_which_stays_as_it_was(tmp_path):
-    camera = mounted_camera((320, 240), 280.0, 2.1, 22.0, 4.0)
-    room_mm = write_room(tmp_path / "room", camera)[::2, ::2]
+    viewpoint = mounted_viewpoint((320, 240), 280.0, 2.1, 22.0, 4.0)
+    room_mm = write_room(tmp_path / "room", viewpoint)[::2, ::2]
     frames = simulated(20, backgrounds=tmp_path / "room", focal=280)
-    feet_m = np.concatenate([frame.joints_m[:, FEET] for frame in frames]) @ camera.axes + camera.position_m
+    feet_m = (
+        np.concatenate([frame.joints_m[:, FEET] for frame in frames]) @ viewpoint.axes + viewpoint.position_m
+    )
     assert len(feet_m) > 20
     assert np.median(feet_m[..., 1].min(axis=1)) == pytest.approx(0.04, abs=0.05)
     for frame in frames:
@@ -79,7 +81,7 @@ def test_people_stand_on_the_floor_of_a_users_room_which_stays_as_it_was(tmp_pat
 
 
 def test_backgrounds_that_cannot_be_used_are_refused(command, tmp_path):
-    write_room(tmp_path / "wall", mounted_camera((160, 120), 140.0, 1.0, 0.0, 0.0), has_floor=False)
+    write_room(tmp_path / "wall", mounted_viewpoint((160, 120), 140.0, 1.0, 0.0, 0.0), has_floor=False)
     simulate = "simulate", "-o", tmp_path / "out"
     command(*simulate, "--backgrounds", tmp_path / "wall", "--focal", 140).assert_refused("floor")
     command(*simulate, "--backgrounds", tmp_path / "wall", "--scene", "walk").assert_refused("--scene")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from gpuforest.body.simulation.figure import draw_figure
-from gpuforest.body.simulation.limbs import clear_arms, reach
-from gpuforest.body.simulation.poses import STANCES, draw_pose
+from gpuforest.body.simulation.anatomy import body_template
+from gpuforest.body.simulation.figure import draw_figure, pose_body, rotation_vectors
+from gpuforest.body.simulation.poses import STANCES, clear_arms, draw_pose, reach
 from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.skeleton import (
     BONE,
@@ -15,8 +15,6 @@ from gpuforest.body.simulation.skeleton import (
     place_pivots,
     turn,
 )
-from gpuforest.body.simulation.skin import pose_body, rotation_vectors
-from gpuforest.body.simulation.template import body_template
 
 
 def at_rest():

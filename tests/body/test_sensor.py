@@ -3,9 +3,9 @@ import pytest
 
 from gpuforest.body.parts import UNLABELLED
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import Canvas, Viewpoint
 from gpuforest.body.simulation.sensor import KINECT_STEP, Sensor, sense
-from gpuforest.body.simulation.viewpoint import Camera
+from gpuforest.core.camera import Camera
 
 IDEAL = Sensor(
     step=1e-6, noise=0.0, ragged_px=0.0, melt_m=0.05, melt_px=2, baseline_m=0.0, hole_level=99.0,
@@ -16,7 +16,7 @@ WALL, CARD = 1, 2
 
 def view(wall_m=None, card_m=None):
     """A wall, and a card that covers columns 60 to 100 and rows 40 to 80 when it is 1 m away."""
-    canvas = Canvas(Camera(160, 120, 200.0, np.zeros(3), np.eye(3)))
+    canvas = Canvas(Viewpoint(Camera(160, 120, 200.0), np.zeros(3), np.eye(3)))
     if wall_m:
         canvas.draw_plane(np.array((0.0, 0.0, 1.0)), wall_m, WALL)
     if card_m:

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, SIDES
-from gpuforest.body.simulation.clutter import (
+from gpuforest.body.simulation.anatomy import body_template
+from gpuforest.body.simulation.figure import Figure, PosedBody, draw_figure, pose_body
+from gpuforest.body.simulation.furniture import (
     FURNITURE,
+    SEATS,
     draw_piece,
     draw_solid,
     draw_thing,
@@ -14,15 +17,17 @@ from gpuforest.body.simulation.clutter import (
     piece_mesh,
     surface_label,
 )
-from gpuforest.body.simulation.figure import Figure, draw_figure
-from gpuforest.body.simulation.furniture import SEATS
-from gpuforest.body.simulation.limbs import clear_arms, lift_shoulders
-from gpuforest.body.simulation.poses import STANCES, Stance, draw_pose, draw_pose_in
+from gpuforest.body.simulation.poses import (
+    STANCES,
+    Stance,
+    clear_arms,
+    draw_pose,
+    draw_pose_in,
+    lift_shoulders,
+)
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import Canvas
 from gpuforest.body.simulation.skeleton import BONE, turn
-from gpuforest.body.simulation.skin import PosedBody, pose_body
-from gpuforest.body.simulation.template import body_template
 
 #: A canvas label is a part, plus this for each person who was drawn before its owner.
 PERSON_STEP = BACKGROUND + 1

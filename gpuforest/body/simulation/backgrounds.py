@@ -13,13 +13,12 @@ from gpuforest.backends.reference.shape import find_scene, fit_cells
 from gpuforest.backends.shape import Optics
 from gpuforest.body.parts import BACKGROUND, UNLABELLED
 from gpuforest.body.simulation.actors import draw_actor, draw_props
-from gpuforest.body.simulation.clutter import UNREADABLE
 from gpuforest.body.simulation.crowd import Captured, as_frame, cast
-from gpuforest.body.simulation.frames import SimulatedFrame
+from gpuforest.body.simulation.furniture import UNREADABLE
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import Canvas, SimulatedFrame, Viewpoint
 from gpuforest.body.simulation.sensor import draw_sensor, sense
-from gpuforest.body.simulation.viewpoint import Camera
+from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.depth.units import MILLIMETRE, has_reading, to_units
@@ -37,7 +36,7 @@ _EMPTY = 253  # the canvas label of a pixel that shows the real room
 @dataclass(frozen=True, eq=False)
 class Background:
     depth_mm: np.ndarray  #: (H, W) uint16
-    camera: Camera
+    viewpoint: Viewpoint
 
     @classmethod
     def of(cls, depth_mm: np.ndarray, focal_px: float) -> Self:
@@ -48,20 +47,17 @@ class Background:
         left = np.cross(up, (0.0, 0.0, 1.0))
         left /= np.linalg.norm(left) or 1.0
         axes = np.column_stack([left, up, np.cross(left, up)])
-        return cls(depth_mm, Camera(width, height, focal_px, np.array((0.0, height_mm / 1000, 0.0)), axes))
+        return cls(
+            depth_mm, Viewpoint(Camera(width, height, focal_px), np.array((0.0, height_mm / 1000, 0.0)), axes)
+        )
 
     @cached_property
     def spots_m(self) -> np.ndarray:
         """(N, 3) points of the floor in view, where someone could stand."""
-        camera = self.camera
+        viewpoint = self.viewpoint
         rows, columns = (4 * index for index in np.nonzero(self.depth_mm[::4, ::4]))
-        rays = np.column_stack(
-            [columns - camera.width / 2, rows - camera.height / 2, np.full(len(rows), camera.focal_px)]
-        )
-        points_m = (
-            rays * (self.depth_mm[rows, columns, None] / camera.focal_px / 1000) @ camera.axes
-            + camera.position_m
-        )
+        seen_m = viewpoint.camera.points(columns, rows, self.depth_mm[rows, columns] / 1000)
+        points_m = seen_m @ viewpoint.axes + viewpoint.position_m
         is_spot = (
             (np.abs(points_m[:, 1]) < _FLOOR_M)
             & (points_m[:, 2] > _STANDING_M[0])
@@ -72,7 +68,7 @@ class Background:
     @property
     def shows_floor(self) -> bool:
         low_m, high_m = _CAMERA_HEIGHTS_M
-        return low_m < self.camera.position_m[1] < high_m and len(self.spots_m) >= _FEWEST_SPOTS
+        return low_m < self.viewpoint.position_m[1] < high_m and len(self.spots_m) >= _FEWEST_SPOTS
 
     def frame(self, rng: FrameRandom, captured: Captured, turned_share: float) -> SimulatedFrame:
         sensor = draw_sensor(rng, "room")
@@ -83,8 +79,8 @@ class Background:
                 (self.spots_m[rng.randrange(len(self.spots_m))] for _ in range(2)), key=lambda spot: spot[2]
             )
 
-        actors = cast(rng, self.camera, place, sensor.bloom_m, captured, turned_share)
-        canvas = Canvas(self.camera)
+        actors = cast(rng, self.viewpoint, place, sensor.bloom_m, captured, turned_share)
+        canvas = Canvas(self.viewpoint)
         np.divide(1000, self.depth_mm, out=canvas.inv_depth, where=self.depth_mm > 0)
         canvas.parts[:] = _EMPTY
         for number, actor in enumerate(actors):
@@ -126,5 +122,5 @@ def load_backgrounds(
 
 def checksum(backgrounds: list[Background]) -> int:
     return zlib.crc32(
-        b"".join(each.depth_mm.tobytes() + repr(each.camera.focal_px).encode() for each in backgrounds)
+        b"".join(each.depth_mm.tobytes() + repr(each.viewpoint.camera.fx).encode() for each in backgrounds)
     )

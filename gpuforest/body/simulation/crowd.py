@@ -1,7 +1,8 @@
-"""Raw frames of rooms that hold from none to six people."""
+"""Raw frames of a cluttered room: single ones of up to six people, and recordings of people who walk."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,15 +17,129 @@ from gpuforest.body.simulation.actors import (
     dress,
     make_actor,
 )
-from gpuforest.body.simulation.artefacts import record
-from gpuforest.body.simulation.clutter import UNREADABLE
-from gpuforest.body.simulation.frames import SimulatedFrame, visible_joints
-from gpuforest.body.simulation.interior import draw_interior, draw_mounted_camera, place_in_view
+from gpuforest.body.simulation.figure import Figure
+from gpuforest.body.simulation.furniture import (
+    FURNITURE,
+    UNREADABLE,
+    draw_chairs_around,
+    draw_piece,
+    draw_thing,
+    piece_size_m,
+    surface_label,
+)
+from gpuforest.body.simulation.poses import Stance, draw_pose_in
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
-from gpuforest.body.simulation.sensor import draw_sensor
-from gpuforest.body.simulation.skeleton import turn
-from gpuforest.body.simulation.viewpoint import Camera
+from gpuforest.body.simulation.rendering import Canvas, SimulatedFrame, Viewpoint, visible_joints
+from gpuforest.body.simulation.room import CEILING_M, WALL_GAPS_M, gap_m
+from gpuforest.body.simulation.sensor import draw_sensor, record, sense
+from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose, turn
+from gpuforest.core.camera import Camera
+
+FOCAL_RATIO = (0.62, 1.1)
+#: Ranges of a camera's height and of its tilt downwards in degrees, and how common each mounting is.
+MOUNTINGS = {
+    ((0.5, 1.1), (-10.0, 8.0)): 0.22,
+    ((1.0, 1.7), (-3.0, 24.0)): 0.42,
+    ((1.8, 3.0), (12.0, 42.0)): 0.26,
+    ((2.3, 3.3), (42.0, 70.0)): 0.03,
+    ((1.1, 1.7), (24.0, 55.0)): 0.07,
+}
+#: Ranges of the number of pieces, and how common each is.
+PIECE_COUNTS = {(0, 3): 0.1, (4, 14): 0.4, (15, 32): 0.5}
+_AGAINST_WALL_SHARE = 0.45
+_PERSONAL_SPACE_M = 0.25
+_CAMERA_SPACE_M = 0.45
+_TABLETOP_TILT_DEG = 24.0
+_UP = np.array((0.0, 1.0, 0.0))
+_PIECE_SHARES = {name: piece.share for name, piece in FURNITURE.items()}
+
+
+def mounted_viewpoint(
+    size: tuple[int, int], focal_px: float, height_m: float, pitch_deg: float, roll_deg: float
+) -> Viewpoint:
+    axes = (turn(0.0, pitch_deg, roll_deg) * (-1, -1, 1)).T
+    return Viewpoint(Camera(*size, focal_px), _UP * height_m, np.ascontiguousarray(axes))
+
+
+def draw_mounted_viewpoint(rng: FrameRandom, size: tuple[int, int]) -> Viewpoint:
+    heights_m, pitches_deg = rng.pick(MOUNTINGS)
+    focal_px = round(rng.central(FOCAL_RATIO) * max(size), 2)
+    return mounted_viewpoint(size, focal_px, rng.within(heights_m), rng.within(pitches_deg), rng.spread(2.5))
+
+
+def place_in_view(
+    rng: FrameRandom, viewpoint: Viewpoint, distance_m: float, spread: float = 1.05
+) -> np.ndarray:
+    """A point on the floor, this far ahead. At a `spread` of 1 it may lie anywhere across the view."""
+    depth_m = max(float(viewpoint.to_camera(np.array((0.0, 1.0, distance_m)))[2]), 0.3)
+    return np.array(
+        (
+            rng.within((-spread, spread)) * depth_m * viewpoint.camera.width / 2 / viewpoint.camera.fx,
+            0.0,
+            distance_m,
+        )
+    )
+
+
+def _draw_walls(rng: FrameRandom, canvas: Canvas, inside_m: np.ndarray) -> list[tuple[float, float]]:
+    """Draws the floor, the ceiling and four walls; returns the bearing and distance of those in view."""
+    canvas.draw_plane(_UP, 0.0, BACKGROUND)
+    canvas.draw_plane(_UP, max(rng.within(CEILING_M), inside_m[:, 1].max() + 0.2), BACKGROUND)
+    first_deg = rng.choice((rng.spread(5.0), rng.within((0.0, 90.0)), rng.within((0.0, 90.0))))
+    walls = []
+    for bearing_deg in (first_deg, first_deg + 90, first_deg + 180, first_deg + 270):
+        normal = turn(bearing_deg)[:, 2]
+        distance_m = float((inside_m @ normal).max()) + 0.12 + rng.within(rng.pick(WALL_GAPS_M))
+        canvas.draw_plane(normal, distance_m, surface_label(rng))
+        if normal[2] > -0.3:
+            walls.append((bearing_deg, distance_m))
+    return walls
+
+
+def draw_interior(
+    rng: FrameRandom, canvas: Canvas, taken_m: Sequence[np.ndarray], in_the_way: bool = True
+) -> None:
+    """Draws a room that holds the (3,) points `taken_m`, and leaves them free.
+
+    Tall pieces seldom hide those points. Unless things may be `in_the_way`, no piece does.
+    """
+    viewpoint = canvas.viewpoint
+    inside_m = np.vstack([viewpoint.position_m, (0.0, 0.0, rng.within((0.8, 3.0))), *taken_m])
+    walls = _draw_walls(rng, canvas, inside_m)
+    farthest_m = min(max(distance_m for _, distance_m in walls), 7.0)
+    origin_m = np.zeros(3)
+    looks_at_a_table = (
+        -viewpoint.axes[2, 1] > math.sin(math.radians(_TABLETOP_TILT_DEG)) and viewpoint.position_m[1] < 1.75
+    )
+    if looks_at_a_table and in_the_way and not taken_m:
+        size_m = (rng.within((0.4, 0.9)), rng.within((0.6, 0.85)), rng.within((0.35, 0.6)))
+        at_m = np.array((0.0, 0.0, size_m[2] + 0.35))
+        draw_piece(rng, canvas, "counter", size_m, turn(rng.spread(12.0)), at_m)
+    for _ in range(rng.randint(*rng.pick(PIECE_COUNTS))):
+        name = rng.pick(_PIECE_SHARES)
+        size_m = piece_size_m(rng, name)
+        raised_m = rng.within(FURNITURE[name].raised_m)
+        bearing_deg, wall_m = rng.choice(walls)
+        facing = turn(bearing_deg + 180)
+        at_m = place_in_view(rng, viewpoint, rng.within((0.8, max(farthest_m, 2.0))), 1.2)
+        if rng.happens(0.85 if raised_m else _AGAINST_WALL_SHARE):
+            at_m -= facing[:, 2] * (at_m @ facing[:, 2] + wall_m - size_m[2])
+        else:
+            facing = facing @ turn(rng.choice((0.0, 90.0, 180.0, rng.within((0.0, 360.0)))))
+        may_hide = in_the_way and (size_m[1] + raised_m < 1.1 or rng.happens(0.15))
+        sight_line = (1.0,) if may_hide else (1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
+        if gap_m(origin_m, at_m, facing, size_m) > _CAMERA_SPACE_M and all(
+            gap_m(point_m * share, at_m, facing, size_m) > _PERSONAL_SPACE_M
+            for point_m in taken_m
+            for share in sight_line
+        ):
+            draw_piece(rng, canvas, name, size_m, facing, at_m + _UP * raised_m)
+            if name == "table" and size_m[1] > 0.6 and rng.happens(0.6):
+                draw_chairs_around(rng, canvas, size_m, facing, at_m)
+    for _ in range(rng.randint(0, 4) * in_the_way):
+        at_m = place_in_view(rng, viewpoint, rng.within((1.0, 5.0)))
+        draw_thing(rng, canvas, (0.1, 0.5), turn(rng.within((0.0, 360.0))), at_m)
+
 
 #: How many people a room holds, and how common each number is.
 HEAD_COUNTS = {0: 0.2, 1: 0.2, 2: 0.22, 3: 0.17, 4: 0.11, 5: 0.06, 6: 0.04}
@@ -47,17 +162,22 @@ Captured = Callable[[FrameRandom], np.ndarray | None]
 Placer = Callable[[FrameRandom], np.ndarray]
 
 
-def _is_in_view(camera: Camera, at_m: np.ndarray, heights_m: Sequence[float]) -> bool:
+def _is_in_view(viewpoint: Viewpoint, at_m: np.ndarray, heights_m: Sequence[float]) -> bool:
     """Whether any of these heights over a point on the floor is about in the frame."""
-    points_m = camera.to_camera(at_m + np.outer(heights_m, (0, 1, 0)))
+    points_m = viewpoint.to_camera(at_m + np.outer(heights_m, (0, 1, 0)))
     if (points_m[:, 2] < 0.55).any():
         return False
-    across, down = (camera.to_pixels(points_m) / (camera.width, camera.height)).T
+    across, down = (viewpoint.camera.project(points_m) / (viewpoint.camera.width, viewpoint.camera.height)).T
     return bool(((abs(across - 0.5) < 0.55) & (abs(down - 0.5) < 0.48)).any())
 
 
 def cast(
-    rng: FrameRandom, camera: Camera, place: Placer, bloom_m: float, captured: Captured, turned_share: float
+    rng: FrameRandom,
+    viewpoint: Viewpoint,
+    place: Placer,
+    bloom_m: float,
+    captured: Captured,
+    turned_share: float,
 ) -> list[Actor]:
     """Some people in the camera's view, who keep out of each other."""
     actors: list[Actor] = []
@@ -76,7 +196,7 @@ def cast(
                 if rng.happens(0.6):
                     heading_deg = math.degrees(math.atan2(*other.facing[::2, 2])) + rng.spread(15.0)
             is_free = all(math.dist(at_m[::2], other.at_m[::2]) >= _LEAST_GAP_M for other in actors)
-            if is_free and _is_in_view(camera, at_m, heights_m):
+            if is_free and _is_in_view(viewpoint, at_m, heights_m):
                 figure = dress(rng)
                 activity, pose = "gesture", captured(rng)
                 if pose is None:
@@ -90,33 +210,33 @@ def as_frame(
     canvas: Canvas, actors: Sequence[Actor], depth_mm: np.ndarray, labels: np.ndarray
 ) -> SimulatedFrame:
     """From the canvas that the actors were drawn on, and the depth and canvas labels that were recorded."""
-    camera = canvas.camera
+    viewpoint = canvas.viewpoint
     number, part = np.divmod(np.arange(256, dtype=np.uint8), np.uint8(PERSON_STEP))
     part[number >= len(actors)] = BACKGROUND
     person = (number + 1) * (part != BACKGROUND)
     parts = np.where(depth_mm > 0, part.take(labels), np.uint8(UNLABELLED))
-    joints_m = camera.to_camera(
+    joints_m = viewpoint.to_camera(
         np.array([actor.joints_m for actor in actors]).reshape(-1, len(JOINT_NAMES), 3)
     )
     visible = np.zeros(joints_m.shape[:2], bool)
     for i, actor in enumerate(actors):
         visible[i] = visible_joints(canvas, joints_m[i], actor.body.stature_m, person == i + 1)
     return SimulatedFrame(
-        depth_mm, parts, camera.focal_px, joints_m, visible, person.take(labels) * (depth_mm > 0)
+        depth_mm, parts, viewpoint.camera.fx, joints_m, visible, person.take(labels) * (depth_mm > 0)
     )
 
 
 def crowd_frame(
     rng: FrameRandom, size: tuple[int, int], captured: Captured, turned_share: float
 ) -> SimulatedFrame:
-    camera = draw_mounted_camera(rng, size)
+    viewpoint = draw_mounted_viewpoint(rng, size)
     sensor = draw_sensor(rng, "room")
 
     def place(rng: FrameRandom) -> np.ndarray:
-        return place_in_view(rng, camera, rng.within(rng.pick(DISTANCES_M)))
+        return place_in_view(rng, viewpoint, rng.within(rng.pick(DISTANCES_M)))
 
-    actors = cast(rng, camera, place, sensor.bloom_m, captured, turned_share)
-    canvas = Canvas(camera)
+    actors = cast(rng, viewpoint, place, sensor.bloom_m, captured, turned_share)
+    canvas = Canvas(viewpoint)
     for number, actor in enumerate(actors):
         draw_actor(rng, canvas, actor, number)
         draw_props(rng, canvas, actor)
@@ -124,3 +244,98 @@ def crowd_frame(
     if actors and rng.happens(CUT_OUT_SHARE):
         canvas.inv_depth[(canvas.parts == BACKGROUND) | (canvas.parts == UNREADABLE)] = 0
     return as_frame(canvas, actors, *record(rng, sensor, canvas, UNREADABLE))
+
+
+FRAME_RATE = 30
+MOST_PEOPLE = 4
+SPEED_M_PER_S = (0.6, 1.2)
+#: The recordings in which all go round one loop, and so change places in depth. In the others each goes to
+#: and fro in a lane.
+LOOP_SHARE = 0.5
+_LANE_M = 0.7
+_NEAREST_M = 2.6
+_STEP_M = 0.55
+_MID_STRIDE = Stance(
+    0, drop=(0.95, 0.97), apart=(-0.04, 0.02), stride=(0.22, 0.3), trail_lift=(0.03, 0.08), twist_deg=4,
+    idle_arms=("swing",), idle_share=0.8,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Walker:
+    """Goes round an ellipse on the floor."""
+
+    figure: Figure
+    stride: np.ndarray  #: the pose at the end of a step
+    middle_m: float  #: of the ellipse, ahead of the camera
+    radii_m: tuple[float, float]  #: across and ahead
+    start_rad: float
+    rad_per_s: float
+
+    def at(self, time_s: float, rng: FrameRandom, bloom_m: float) -> Actor:
+        angle = self.start_rad + self.rad_per_s * time_s
+        across_m, ahead_m = self.radii_m
+        at_m = np.array((across_m * math.cos(angle), 0.0, self.middle_m + ahead_m * math.sin(angle)))
+        heading = math.atan2(
+            -across_m * math.sin(angle) * self.rad_per_s, ahead_m * math.cos(angle) * self.rad_per_s
+        )
+        steps = angle * (across_m + ahead_m) / 2 / _STEP_M
+        pose = blend_poses(self.stride, mirror_pose(self.stride), (1 - math.cos(math.pi * steps)) / 2)
+        return make_actor(rng, self.figure, "walk", pose, bloom_m, math.degrees(heading), at_m)
+
+
+def _draw_walkers(rng: FrameRandom, count: int, half_view: float) -> list[_Walker]:
+    """`half_view` is half the width of the view at a metre."""
+    is_loop = rng.happens(LOOP_SHARE)
+    speed = rng.within(SPEED_M_PER_S) * rng.choice((-1, 1))
+    walkers = []
+    for number in range(count):
+        if is_loop:
+            middle_m, ahead_m = _NEAREST_M + 0.9, 0.9
+            start_rad = 2 * math.pi * (number + rng.within((-0.15, 0.15))) / count
+        else:
+            middle_m, ahead_m = _NEAREST_M + _LANE_M * number, 0.12
+            start_rad = rng.within((0.0, 2 * math.pi))
+            speed = rng.within(SPEED_M_PER_S) * rng.choice((-1, 1))
+        across_m = min(0.75 * half_view * middle_m, 1.5)
+        figure = dress(rng)
+        stride = draw_pose_in(rng, figure, _MID_STRIDE)
+        walkers.append(_Walker(figure, stride, middle_m, (across_m, ahead_m), start_rad, speed / across_m))
+    return walkers
+
+
+class Walk:
+    """The seed decides the room and the people, of whom there are one more than its remainder by four."""
+
+    def __init__(self, seed: int, size: tuple[int, int]) -> None:
+        self._seed = seed
+        rng = FrameRandom(f"{seed}/walk")
+        height_m = rng.within((1.0, 2.4))
+        pitch_deg = math.degrees(math.atan2(height_m - 0.9, _NEAREST_M + 0.5))
+        viewpoint = mounted_viewpoint(size, round(0.82 * max(size), 2), height_m, pitch_deg, rng.spread(1.0))
+        self._sensor = draw_sensor(rng, "room")
+        self._walkers = _draw_walkers(
+            rng, seed % MOST_PEOPLE + 1, viewpoint.camera.width / 2 / viewpoint.camera.fx
+        )
+        trodden_m = [
+            np.array(
+                (each.radii_m[0] * math.cos(angle), 0.0, each.middle_m + each.radii_m[1] * math.sin(angle))
+            )
+            for each in self._walkers
+            for angle in np.arange(0, 2 * math.pi, 0.3)
+        ]
+        self._room = Canvas(viewpoint)
+        draw_interior(rng, self._room, trodden_m, in_the_way=False)
+
+    def frame(self, index: int, rng: FrameRandom) -> SimulatedFrame:
+        """`rng` gives the sensor's noise."""
+        canvas = Canvas(self._room.viewpoint)
+        canvas.inv_depth[:] = self._room.inv_depth
+        canvas.parts[:] = self._room.parts
+        actors = []
+        for number, walker in enumerate(self._walkers):
+            same = FrameRandom(f"{self._seed}/walker/{number}")  # holds the folds and the backpack still
+            actors.append(walker.at(index / FRAME_RATE, same, self._sensor.bloom_m))
+            draw_actor(same, canvas, actors[-1], number)
+        depth_mm, labels = sense(rng, self._sensor, canvas)
+        return as_frame(canvas, actors, depth_mm * (labels != UNREADABLE), labels)

@@ -7,7 +7,7 @@ import numpy as np
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
 from gpuforest.body.simulation.furniture import PIECES, SEATS, Mesh
 from gpuforest.body.simulation.randomness import FrameRandom
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import Canvas
 from gpuforest.body.simulation.skeleton import turn
 
 CEILING_M = (2.45, 3.4)
@@ -42,7 +42,7 @@ def draw_seat(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray, label: int
 
 def _draw_walls(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> list[tuple[float, float]]:
     """Draws the floor, the ceiling and four walls; returns each wall's bearing in degrees and distance."""
-    inside_m = np.vstack([joints_m, canvas.camera.position_m])
+    inside_m = np.vstack([joints_m, canvas.viewpoint.position_m])
     canvas.draw_plane(_UP, 0.0, BACKGROUND)
     canvas.draw_plane(_UP, max(rng.within(CEILING_M), inside_m[:, 1].max() + 0.2), BACKGROUND)
     first_deg = rng.within((0.0, 90.0))
@@ -64,11 +64,11 @@ def gap_m(point_m: np.ndarray, centre_m: np.ndarray, facing: np.ndarray, size_m:
 def draw_room(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> None:
     """Draws a room and its clutter as background, around the body with these joints (J, 3)."""
     walls = _draw_walls(rng, canvas, joints_m)
-    camera = canvas.camera
-    eye_m = camera.position_m * (1, 0, 1)
+    viewpoint = canvas.viewpoint
+    eye_m = viewpoint.position_m * (1, 0, 1)
     distance_m = math.hypot(*eye_m)
     towards_person_deg = math.degrees(math.atan2(-eye_m[0], -eye_m[2]))
-    half_view_deg = math.degrees(math.atan(camera.width / 2 / camera.focal_px))
+    half_view_deg = math.degrees(math.atan(viewpoint.camera.width / 2 / viewpoint.camera.fx))
     in_view = [wall for wall in walls if math.cos(math.radians(wall[0] - towards_person_deg)) > -0.3]
     occluded = rng.happens(OCCLUDED_SHARE)
 

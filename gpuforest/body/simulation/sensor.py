@@ -1,13 +1,14 @@
-"""Turns an ideal view into what a depth camera reports."""
+"""Turns an ideal view into what a depth camera reports, with the artefacts of its software."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 
 from gpuforest.backends.cpu.compiling import cached_njit
-from gpuforest.body.parts import UNLABELLED
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, UNLABELLED
 from gpuforest.body.simulation.randomness import TILE, FrameRandom, noise_tile
-from gpuforest.body.simulation.raster import Canvas
+from gpuforest.body.simulation.rendering import Canvas
 
 #: One disparity level of a first-generation Kinect, in 1/m: steps of 11 mm at 2 m and 46 mm at 4 m.
 KINECT_STEP = 0.00285
@@ -159,7 +160,7 @@ def _measure(
 
 def sense(rng: FrameRandom, sensor: Sensor, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
     """Depth in millimetres (H, W) uint16 and labels (H, W) uint8. Shadows are cut out of `canvas`."""
-    focal_px = canvas.camera.focal_px
+    focal_px = canvas.camera.fx
     if sensor.baseline_m:
         _cast_shadows(canvas.inv_depth, sensor.baseline_m * focal_px)
     # The faults have a fixed angular size, so they span more pixels in a larger frame.
@@ -170,3 +171,154 @@ def sense(rng: FrameRandom, sensor: Sensor, canvas: Canvas) -> tuple[np.ndarray,
     labels = np.full(canvas.parts.shape, UNLABELLED, dtype=np.uint8)
     _measure((canvas.inv_depth, canvas.parts), sensor, tiles, rng.tile_corner(), depth_mm, labels)
     return depth_mm, labels
+
+
+#: The frames whose holes have been filled in, which also smears their edges.
+FILLED_SHARE = 0.22
+#: The steps to which half of those are then rounded, as when depth is kept in 8 bits.
+ROUNDING_MM = (10, 45)
+#: The frames in which all beyond some depth is cut away.
+CLIPPED_SHARE = 0.08
+MARGIN_SHARE = 0.5
+#: A sensor's slow error, in 1/m. It makes distant walls wavy.
+WARP = (0.0, 0.0022)
+UNEVEN_SHARE = 0.4
+UNEVEN_M = (0.004, 0.025)
+PATCHY_SHARE = 0.45
+_WARP_GRAIN_PX = 7.0
+_PATCH_GRAIN_PX = 16.0
+_REFERENCE_WIDTH_PX = 320
+
+
+def _blotches(rng: FrameRandom, shape: tuple[int, ...], grain_px: float) -> np.ndarray:
+    """Smooth noise of unit variance, whose grain has the same angle at any frame size."""
+    rows, columns = (
+        (np.arange(size) * _REFERENCE_WIDTH_PX // shape[1] + first) % TILE
+        for size, first in zip(shape, rng.tile_corner(), strict=True)
+    )
+    return noise_tile(grain_px).take(rows, axis=0).take(columns, axis=1)
+
+
+def _roughen(rng: FrameRandom, canvas: Canvas) -> None:
+    """Warps the whole view, and makes patches of the room uneven, as cloth, papers and leaves are."""
+    inv_depth = canvas.inv_depth
+    patches = _blotches(rng, inv_depth.shape, _PATCH_GRAIN_PX)
+    error = _blotches(rng, inv_depth.shape, _WARP_GRAIN_PX) * np.float32(rng.within(WARP))
+    if rng.happens(UNEVEN_SHARE):
+        is_uneven = (patches > rng.within((0.0, 1.2))) & (canvas.parts == BACKGROUND)
+        bumps_m = _blotches(rng, inv_depth.shape, rng.choice((3.0, _WARP_GRAIN_PX))) * is_uneven
+        error += bumps_m * np.float32(rng.within(UNEVEN_M)) * np.minimum(inv_depth * inv_depth, 1)
+    inv_depth += error * (inv_depth > 0)
+
+
+def _lose_patches(rng: FrameRandom, depth_mm: np.ndarray, labels: np.ndarray) -> None:
+    """Ragged holes in the room, which are commoner far away."""
+    risk = _blotches(rng, depth_mm.shape, _WARP_GRAIN_PX) + _blotches(rng, depth_mm.shape, _PATCH_GRAIN_PX)
+    risk += _blotches(rng, depth_mm.shape, 1.3) / 3 + depth_mm * np.float32(rng.within((0.0, 0.0004)))
+    depth_mm[(risk > rng.within((1.5, 3.2))) & (labels == BACKGROUND)] = 0
+
+
+def record(
+    rng: FrameRandom, sensor: Sensor, canvas: Canvas, unreadable: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `sense`. Surfaces with the label `unreadable` give no reading."""
+    _roughen(rng, canvas)
+    width = canvas.camera.width
+    if rng.happens(FILLED_SHARE):
+        depth_mm, labels = sense(rng, sensor._replace(baseline_m=0.0, hole_level=99.0, range_m=60.0), canvas)
+        blurred = uniform_filter(
+            depth_mm, max(rng.choice((1, 3, 3, 5)) * width // _REFERENCE_WIDTH_PX, 1), np.float32
+        )
+        step_mm = rng.choice((1, rng.randint(*ROUNDING_MM)))
+        return (np.rint(blurred / step_mm) * step_mm * (depth_mm > 0)).astype(np.uint16), labels
+    depth_mm, labels = sense(rng, sensor, canvas)
+    depth_mm[labels == unreadable] = 0
+    if rng.happens(PATCHY_SHARE):
+        _lose_patches(rng, depth_mm, labels)
+    if rng.happens(CLIPPED_SHARE) and depth_mm.any():
+        depth_mm[depth_mm > rng.within((1.0, 1.5)) * np.median(depth_mm[depth_mm > 0])] = 0
+    if rng.happens(MARGIN_SHARE):
+        top, left, right = (round(rng.within((0.0, 0.07)) ** 2 / 0.07 * width) for _ in range(3))
+        depth_mm[:top] = 0
+        depth_mm[:, :left] = 0
+        depth_mm[:, width - right :] = 0
+    return depth_mm, labels
+
+
+RESIDUE_SHARE = 0.75
+#: How far from a foot the floor survives.
+REACH_M = (0.05, 0.125)
+#: Elsewhere, whatever lies this close to the floor is removed with it, toes and soles included.
+SHAVED_M = (0.0, 0.06)
+#: Trackers segment a coarser image than they report, so the residue comes in square blocks.
+BLOCKS_ACROSS = {80: 0.7, 160: 0.3}
+#: Feet are longer than they are wide, and so is the patch around each.
+_ELONGATION = 1.5
+_UNEVENNESS = 0.16
+_FEET = [JOINT_NAMES.index("left_foot"), JOINT_NAMES.index("right_foot")]
+_UP = np.array((0.0, 1.0, 0.0))
+
+
+@cached_njit(nogil=True, error_model="numpy")
+def _lay_blocks(
+    ideal: tuple[np.ndarray, np.ndarray],
+    floor: np.ndarray,
+    feet: np.ndarray,
+    rays: tuple[np.ndarray, np.ndarray],
+    reach_m: float,
+    shaved_ratio: float,
+    block: int,
+    noise: np.ndarray,
+) -> None:
+    """Draw the floor in blocks within `reach_m` of `feet` (2, 3), and erase what is near it elsewhere.
+
+    `ideal` is (H, W) inverse depth and labels, changed in place. A point is erased if its inverse depth times
+    `shaved_ratio` is under the floor's on the same ray. `rays` go through the middles of the blocks' columns
+    and rows.
+    """
+    inv_depth, parts = ideal
+    height, width = inv_depth.shape
+    for top in range(0, height, block):
+        for left in range(0, width, block):
+            column, row = left + (block - 1) / 2, top + (block - 1) / 2
+            middle = floor[0] * column + floor[1] * row + floor[2]
+            if middle <= 0:
+                continue
+            x = rays[0][left // block] / middle
+            y = rays[1][top // block] / middle
+            limit = reach_m * (1 + _UNEVENNESS * noise[(top // block * 37 + left // block) % len(noise)])
+            kept = False
+            for foot in range(len(feet)):
+                dx, dy, dz = x - feet[foot, 0], y - feet[foot, 1], (1 / middle - feet[foot, 2]) / _ELONGATION
+                kept |= dx * dx + dy * dy + dz * dz < limit * limit
+            for v in range(top, min(top + block, height)):
+                for u in range(left, min(left + block, width)):
+                    value = floor[0] * u + floor[1] * v + floor[2]
+                    if kept and value > inv_depth[v, u]:
+                        inv_depth[v, u] = value
+                        parts[v, u] = UNLABELLED
+                    elif not kept and value > inv_depth[v, u] * shaved_ratio:
+                        inv_depth[v, u] = 0
+                        parts[v, u] = UNLABELLED
+
+
+def draw_floor_residue(rng: FrameRandom, canvas: Canvas, joints_m: np.ndarray) -> None:
+    """Adds floor near the feet of most frames. It has depth but no label: it is context, not a foot."""
+    if not rng.happens(RESIDUE_SHARE):
+        return
+    viewpoint = canvas.viewpoint
+    reach_m = rng.within(REACH_M)
+    shaved_ratio = 1 - rng.within(SHAVED_M) / viewpoint.position_m[1]
+    camera = canvas.camera
+    block = max(camera.width // rng.pick(BLOCKS_ACROSS), 1)
+    columns, rows = (np.arange(0, side, block) + (block - 1) / 2 for side in (camera.width, camera.height))
+    _lay_blocks(
+        (canvas.inv_depth, canvas.parts),
+        viewpoint.plane(_UP, 0.0),
+        viewpoint.to_camera(joints_m[_FEET]),
+        camera.rays(columns, rows),
+        reach_m,
+        shaved_ratio,
+        block,
+        noise_tile(0.0)[rng.randrange(TILE)],
+    )

@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, no_joints, read_people
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES, PART_PAIRS, PERSON_NAME, UNLABELLED
-from gpuforest.body.simulation.frames import SimulatedFrame
+from gpuforest.body.simulation.rendering import SimulatedFrame
 from gpuforest.body.tracking.votes import PART_ENDS
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
