@@ -103,9 +103,15 @@ def train(
     reading: DataOptions,
     on: DeviceOptions,
     run: RunOptions,
-    method: Annotated[str, Option(metavar="M", help=f"One of {', '.join(CLASSIFIERS)}.")] = "forest",
+    method: Annotated[
+        str | None, Option(metavar="M", help=f"One of {', '.join(CLASSIFIERS)}. By default forest.")
+    ] = None,
     preset: Annotated[
-        str | None, Option(metavar="kinect", help="Start from the Kinect paper's settings.")
+        str | None,
+        Option(
+            metavar="|".join(PRESETS),
+            help="Start from the Kinect paper's settings, or those for simulated people, alone or in rooms.",
+        ),
     ] = None,
     last: Annotated[
         str | None, Option(metavar="M", help="A cascade's large model. By default gradient-boosting.")
@@ -136,7 +142,8 @@ def train(
     if preset is not None:
         given = PRESETS[checks.choice("preset", preset, PRESETS)] | given
     started = time.monotonic()
-    model = _build(method, last, given, on)
+    preset_method = given.pop("method", "forest")
+    model = _build(method or preset_method, last, given, on)
     augmentation = augment and Augmentation(copies, mirror)
     dataset = reading.open(data)
     writer = Writer(overwrite, reading.files_read(data))
@@ -148,8 +155,7 @@ def train(
         require_joints(dataset)
     run.check(output, reading, data)
     if not (run.memory or run.scheduler):
-        learns_joints = (data / "joints.csv").is_file()  # for which the new model labels some frames
-        precompile(model.backend, "training", *["labelling"] * learns_joints)
+        precompile(model.backend, "training")
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:

@@ -15,6 +15,13 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, check_families
 from gpuforest.core.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
+_BODY_BOOSTING = {
+    "method": "gradient-boosting",
+    "validation_fraction": 0.0,
+    "max_depth": 13,
+    "max_offset": 1.0,
+}
+#: What `--preset` starts from. The method is a forest unless one is named.
 PRESETS: dict[str, dict[str, Any]] = {
     "kinect": {
         "n_estimators": 3,
@@ -25,7 +32,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_bins": 52,
         "features": DEPTH_ONLY,
         "refine": False,
-    }
+    },
+    "bodies": _BODY_BOOSTING | {"n_estimators": 80, "pixels": 200, "subsample": 0.12, "balanced": True},
+    "rooms": _BODY_BOOSTING | {"n_estimators": 40, "pixels": 1500, "subsample": 0.05},
 }
 
 

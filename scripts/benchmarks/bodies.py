@@ -26,15 +26,11 @@ from gpuforest.core.parallel import map_ahead
 from gpuforest.core.tables import format_table
 from gpuforest.models.labelling.pictures import shade_depth
 
-_BOOSTING = "--method gradient-boosting --validation 0 --max-depth 13 --max-offset 1m"
 #: The options of `simulate` and of `train`.
 RECIPES = {
     "quick": ("--frames 4000", ""),
-    "full": ("--frames 16000", f"{_BOOSTING} --trees 80 --pixels 200 --subsample 0.12 --balanced"),
-    "room": (
-        "--frames 5000 --scene room --turned-share 0.5",
-        f"{_BOOSTING} --trees 40 --pixels 1500 --subsample 0.05",
-    ),
+    "full": ("--frames 16000", "--preset bodies"),
+    "room": ("--frames 5000 --scene room", "--preset rooms"),
 }
 PEOPLE_FOCAL_PX, CURFIL_FOCAL_PX = 285.63, 525.0
 _TEST_SEED, _TEST_FRAMES = 1, 300

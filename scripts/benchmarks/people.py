@@ -5,6 +5,7 @@ frames that are kept for reporting; `--tuning` uses those that the tracker may b
 """
 
 import resource
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -254,6 +255,33 @@ def speed(
     print(f"{tracker}: {1000 / np.mean(times_ms):.1f} frames a second, with {np.mean(counts):.1f} people")
     print(f"p50 {np.median(times_ms):.1f} ms, p99 {np.percentile(times_ms, 99):.1f} ms; CPU {cpu_ms:.1f} ms")
     print(f"memory: {held_mb[frames // 4]:.0f} MB a quarter of the way, {held_mb[-1]:.0f} MB at the end")
+
+
+@app.command()
+def host(frames: int = 8, model: ModelFile = None) -> None:
+    """What a raw 640×480 frame of three people costs the host when a card does the rest.
+
+    The card is the emulated one, whose own time is left out.
+    """
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    import emulator
+
+    card = emulator.install(80 * 10**9)
+    simulator = gf.Simulator(gf.SimulatorSettings(1002, 640, 480, "walk"))
+    first, *others = map(simulator.frame, range(frames + 1))
+    tracker = gf.PeopleTracker((480, 640), first.focal_px, model=model, device="cuda")
+    tracker(first.depth_mm)
+    card.reset_counts()
+    times_ms = []
+    for each in others:
+        started_s = time.process_time() - card.emulating_s
+        masks = [person.mask for person in tracker(each.depth_mm)]
+        times_ms.append(1000 * (time.process_time() - card.emulating_s - started_s))
+    print(f"a frame with {len(masks)} people: {np.median(times_ms):.2f} CPU ms on the host, at the median")
+    names = "launches", "waits", "uploaded_bytes", "downloaded_bytes"
+    print(", ".join(f"{card.counts[name] / frames:,.0f} {name.replace('_', ' ')}" for name in names))
+    kernels, instructions = (sum(each.values()) / frames for each in (card.kernels, card.instructions))
+    print(f"{kernels:.0f} kernels, of {instructions / 1e6:,.0f} million instructions")
 
 
 if __name__ == "__main__":

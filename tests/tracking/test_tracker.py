@@ -103,6 +103,20 @@ def test_every_backend_finds_the_same_people(packaged, backend, walk):
         assert other.confidence == pytest.approx(person.confidence, abs=0.005)
 
 
+def test_on_a_card_a_frame_is_one_launch_and_one_wait(packaged, card, new_cuda, walk):
+    first, second = (each.reduced(4) for each in walk[::20])
+    trackers = [
+        gf.PeopleTracker(first.camera.shape, first.camera.fx, model=model)
+        for model in (packaged, packaged_model(new_cuda()))
+    ]
+    card.reset_counts()
+    for frame in (first, second):
+        expected, found = (np.array([each.joints_m for each in track(frame.depth_mm)]) for track in trackers)
+        assert len(expected)
+        assert found == pytest.approx(expected, abs=0.001, nan_ok=True)
+    assert (card.counts["launches"], card.counts["waits"]) == (2, 2)
+
+
 def test_a_frame_brings_its_own_camera_unit_and_time(packaged, alone):
     (expected,) = gf.PeopleTracker(SHAPE, alone.focal_px, model=packaged)(alone.depth_mm)
     tracker = gf.PeopleTracker(focal=999, model=packaged)
