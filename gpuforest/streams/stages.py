@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gpuforest.body.pose import PoseEstimator
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
@@ -65,7 +64,11 @@ class Labels:
 
     def __init__(self, model: Model, confidence: bool, joints: bool, **options: Any) -> None:
         self.contents = Contents.LABELS | Contents.JOINTS if joints else Contents.LABELS
-        self._pose = PoseEstimator(model) if joints else None
+        self._pose = None
+        if joints:
+            from gpuforest.body.pose import PoseEstimator  # slow to import, as the tracker is
+
+            self._pose = PoseEstimator(model)
         self._wants_confidence = confidence
         self._classes = model.classes
         self._has_depth = needs_depth(model.profile.families)

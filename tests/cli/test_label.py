@@ -284,3 +284,10 @@ def test_a_renumbered_label_that_lost_its_comment_is_noticed(codes, command, sha
 
 def test_a_renumbered_class_is_listed_with_what_the_masks_held(command, shapes_folder):
     assert "Classes: 0, 1 (255)" in str(relabelled(RENUMBERED[0], command, shapes_folder))
+
+
+def test_labelling_does_not_wait_for_the_imports_of_joints_or_tracking():
+    modules = "pipeline", "sinks.files", "sinks.ros", "sinks.tables", "sinks.viewer"
+    imports = "".join(f"import gpuforest.streams.{module};" for module in modules)
+    loaded = subprocess.check_output([sys.executable, "-c", f"{imports}import sys; print(*sys.modules)"])
+    assert not {b"gpuforest.body.tracking", b"gpuforest.body.simulation"} & set(loaded.split())
