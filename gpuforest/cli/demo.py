@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from gpuforest.cli.options import AsJson, DeviceOptions, Overwrite, print_result
+from gpuforest.cli.precompile import precompile
 
 
 def demo(
@@ -18,9 +19,10 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Track the people in a simulated room. Then learn body parts, score the model, and draw it all."""
+    from gpuforest.backends import select_backend
     from gpuforest.reports.demo import run_demo
 
-    result = run_demo(
-        output, frames, device=on.device, threads=on.threads, progress=True, overwrite=overwrite
-    )
+    backend = select_backend(on.device, on.threads)
+    precompile(backend, "labelling", "training")
+    result = run_demo(output, frames, device=backend, threads=on.threads, progress=True, overwrite=overwrite)
     print_result(result, result.to_dict(), as_json)

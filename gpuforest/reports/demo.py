@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpuforest.backends.base import Backend
 from gpuforest.body.scores import JointScores, evaluate_joints
 from gpuforest.body.simulation.folder import MOST_FRAMES, check_folder
 from gpuforest.body.simulator import Simulator, SimulatorSettings
@@ -99,7 +100,7 @@ def run_demo(
     folder: str | os.PathLike[str],
     n_frames: int = 4000,
     *,
-    device: str = "auto",
+    device: str | Backend = "auto",
     threads: int | None = None,
     progress: bool = False,
     overwrite: bool = False,

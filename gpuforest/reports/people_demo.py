@@ -5,6 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
+from gpuforest.backends.base import Backend
 from gpuforest.body.drawing import draw_people
 from gpuforest.body.parts import PART_COLOURS
 from gpuforest.body.simulation.crowd import FRAME_RATE
@@ -31,7 +32,7 @@ def _tiles(frame: SimulatedFrame, people: list[Person]) -> list[np.ndarray]:
     return [np.dstack([grey] * 3), tint(dimmed, parts, _PALETTE), draw_people(dimmed, people, frame.camera)]
 
 
-def draw_tracking(device: str, threads: int | None) -> tuple[bytes, bytes]:
+def draw_tracking(device: str | Backend, threads: int | None) -> tuple[bytes, bytes]:
     """A PNG of one frame's depth, parts and people, and a looping GIF of the people."""
     simulator = Simulator(_SETTINGS)
     first = simulator.frame(0)

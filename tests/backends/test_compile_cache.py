@@ -2,6 +2,7 @@
 
 import logging
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numba
@@ -9,6 +10,7 @@ import pytest
 
 import gpuforest
 from gpuforest.backends.cpu import compiling
+from gpuforest.core.files import try_lock
 from tests.disk import full_disk
 
 
@@ -57,3 +59,17 @@ def test_no_folder_that_can_be_written(run, tmp_path, monkeypatch, caplog):
 def test_nothing_uses_numbas_own_cache():
     sources = Path(gpuforest.__file__).parent.rglob("*.py")
     assert [path.name for path in sources if "cache=True" in path.read_text(encoding="utf-8")] == []
+
+
+def test_a_process_waits_for_another_that_is_compiling_the_same_kernel(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compiled = compiling.kernel(lambda x: 2 * x)
+    assert compiling.is_missing(compiled)
+    with ThreadPoolExecutor(1) as pool:
+        with open(f"{compiled._cache.stem}.lock", "wb") as lock:
+            assert try_lock(lock)
+            answer = pool.submit(compiled, 21)
+            assert not wait([answer], 1).done
+            assert not compiled.stats.cache_misses
+        assert answer.result() == 42
+    assert not compiling.is_missing(compiled)

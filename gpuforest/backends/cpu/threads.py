@@ -24,7 +24,6 @@ from gpuforest.backends.cpu.fork_join import IS_LED, N_THREADS, TEAM_WORDS, serv
 from gpuforest.core.arrays import Array
 from gpuforest.core.parallel import Item, Result
 
-_PIECES_PER_THREAD = 4  # evens out the load when one thread is held up
 _SMALLEST_PIECE = 4096  # rows; less work than this is not worth waking a thread for
 _MOST_JOBS = 4  # more would only wait for the GIL
 
@@ -167,9 +166,13 @@ class Threads:
         self._calls.put(call)
 
     def even_edges(self, n_rows: int, cost_per_row: int = 1) -> list[int]:
-        most = 1 if (count := self.count) == 1 else count * _PIECES_PER_THREAD
-        pieces = max(1, min(most, n_rows * cost_per_row // _SMALLEST_PIECE))
-        return [n_rows * i // pieces for i in range(pieces + 1)]
+        """Pieces that grow smaller, as in OpenMP's guided schedule, so that the threads end together."""
+        count = self.count
+        least = -(-_SMALLEST_PIECE // max(cost_per_row, 1)) if count > 1 else n_rows
+        edges = [0]
+        while (n_left := n_rows - edges[-1]) >= 2 * least > 0:
+            edges.append(edges[-1] + max(n_left // (2 * count), least))
+        return [*edges, n_rows]
 
     def one_each(self, n_items: int, n_rows: int) -> list[int]:
         """For work where each piece has a cost of its own: one a thread, if the rows are worth it."""
@@ -177,6 +180,6 @@ class Threads:
         return [n_items * i // pieces for i in range(pieces + 1)]
 
     def item_edges(self, first_rows: Array, n_rows: int, cost_per_row: int = 1) -> list[int]:
-        """Edges between items, such as nodes, that give each piece about as many rows."""
+        """Edges between items, such as nodes, where `even_edges` would cut their rows."""
         inner = self.even_edges(n_rows, cost_per_row)[1:-1]
         return [0, *(np.searchsorted(first_rows, inner).tolist() if inner else ()), len(first_rows)]

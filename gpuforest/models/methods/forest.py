@@ -95,11 +95,11 @@ def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | 
             trees.append(tree)
             votes[scored.unseen] += tree.values.take(scored.leaves, axis=0)
 
-    voted = np.flatnonzero(votes[:, 0])  # no probability is zero
-    confusion = confusion_matrix(scored.labels[voted], votes.argmax(axis=1)[voted], n_classes)
+    voted = np.flatnonzero(votes[:, 0] > 0)  # no probability is zero
+    confusion = confusion_matrix(scored.labels[voted], votes.take(voted, axis=0).argmax(axis=1), n_classes)
     record = {
         "bootstrapped": resampling.kind,
-        "out_of_bag_frames": len(np.unique(scored.frames[voted])),
+        "out_of_bag_frames": int(np.count_nonzero(np.bincount(scored.frames[voted]))),
         "data": training.digests(),
     }
     ensemble = TreeEnsemble(Trees.join(trees), training.scales, record)

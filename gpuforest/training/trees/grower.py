@@ -119,7 +119,7 @@ class GrowingTree:
         nodes = backend.xp.concatenate([each.view(np.uint8) for each in self._nodes])
         values = backend.xp.concatenate(self._values)
         if self._splitter.search.targets.is_rounded:
-            values = round_probabilities(values, backend.xp)
+            values = round_probabilities(values)
         roots = np.arange(len(self._nodes[0]), dtype=np.int32)
         return Trees(backend.get_nodes(nodes), roots, backend.get(values))
 

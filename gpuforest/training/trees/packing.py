@@ -4,7 +4,6 @@ Packing loses nothing. Trees that it cannot shorten keep their plain arrays, whi
 """
 
 from dataclasses import replace
-from types import ModuleType
 
 import numpy as np
 
@@ -21,10 +20,11 @@ _UNLIKELY = 32  # the value that it then gets, a thousandth
 _SPLIT_FIELDS = 5  # the four offsets, and the threshold's low half
 
 
-def round_probabilities(values: DeviceArray, xp: ModuleType) -> DeviceArray:
+def round_probabilities(values: DeviceArray) -> DeviceArray:
     """(nodes, classes) int16 probabilities, rounded so that a node is stored in a few bytes."""
     is_likely = values > values.max(axis=1, keepdims=True) >> _UNLIKELY_BITS
-    return xp.where(is_likely, values & np.int16(-1 << _STEP_BITS) | np.int16(_MIDDLE), np.int16(_UNLIKELY))
+    above_unlikely = (values & np.int16(-1 << _STEP_BITS)) + np.int16(_MIDDLE - _UNLIKELY)
+    return above_unlikely * is_likely + np.int16(_UNLIKELY)  # `where` would mispredict a branch for each
 
 
 def _children(is_split: Array, roots: Array) -> Array:
