@@ -26,14 +26,17 @@ def _fit(device: str) -> tuple[Any, Any]:
 
     from gpuforest.models.methods.forest import RandomForest
 
-    depth = np.arange(1000, 1000 + 2 * 16 * 16, dtype=np.uint16).reshape(2, 16, 16)
+    depth = np.arange(1000, 1000 + 10 * 16 * 16, dtype=np.uint16).reshape(10, 16, 16)
     masks = (depth % 16 < 8).astype(np.uint8)
-    model = RandomForest(1, max_depth=2, features="depth", refine=True, bootstrap="none", device=device)
+    model = RandomForest(1, max_depth=2, features="depth", refine=True, device=device)
     return model.fit(depth, masks), depth
 
 
 def run(jobs: list[str]) -> None:
-    """The child's work."""
+    """The child's work. It leaves out responses, for the command to compile once it is done with planes."""
+    from gpuforest.backends.cpu import responses
+
+    responses.respond = lambda *arguments: arguments[-1].fill(0)
     for job in jobs:
         model, depth = _fit("cpu" if job == "training" else "numpy")
         if job == "labelling":

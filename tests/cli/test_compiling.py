@@ -16,7 +16,7 @@ from numba.core.dispatcher import Dispatcher
 
 @atexit.register
 def report():
-    kernels = [each for each in gc.get_objects() if type(each) is not type and isinstance(each, Dispatcher)]
+    kernels = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
     print(json.dumps({
         f"{each.py_func.__module__}.{each.py_func.__name__}": sorted(map(str, each.signatures))
         for each in kernels if each.signatures and not each.targetoptions.get("no_cpython_wrapper")

@@ -8,9 +8,13 @@ import gc
 from typing import Any
 
 from llvmlite import binding, ir
+from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.targetconfig import ConfigStack
+from numba.core.types.functions import BaseFunction
+
+_operator_signatures: dict[tuple[Any, ...], Any] = {}
 
 
 class _Callee(JITCodeLibrary):
@@ -77,6 +81,18 @@ def _new_library(codegen: Any, name: str) -> JITCodeLibrary:
     return (_Callee if flags.no_cpython_wrapper and flags.no_cfunc_wrapper else _Entry)(codegen, name)
 
 
+def _type_call(function: types.Function, context: Any, args: Any, keywords: Any) -> Any:
+    """Numba tries dozens of templates for each `+` or `a[i]`, at each of several passes. Once is enough."""
+    if keywords or getattr(function.typing_key, "__module__", None) != "_operator":
+        return BaseFunction.get_call_type(function, context, args, keywords)
+    key = function, *args
+    if (signature := _operator_signatures.get(key)) is None:
+        signature = BaseFunction.get_call_type(function, context, args, keywords)
+        if not isinstance(signature.return_type, types.IterableType):  # whose code depends on the options
+            _operator_signatures[key] = signature
+    return signature
+
+
 class LinkingCompiler(Compiler):
     """While it runs, it also takes the functions that Numba brings in, such as `min` and `np.zeros`."""
 
@@ -87,9 +103,11 @@ class LinkingCompiler(Compiler):
         was_collecting = gc.isenabled()
         gc.disable()  # the compiler makes millions of objects, and nearly all live until it ends
         codegen.create_library = lambda name: _new_library(codegen, name)
+        types.Function.get_call_type = _type_call
         try:
             return super().compile_extra(function)
         finally:
+            del types.Function.get_call_type
             del codegen.create_library
             if was_collecting:
                 gc.enable()
