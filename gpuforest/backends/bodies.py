@@ -16,7 +16,7 @@ from gpuforest.core.surfaces import PEOPLE
 # Distances along a surface are in sixteenths of a millimetre. While a seed spreads, a pixel holds a key:
 # the distance that the seed may still go, above the seed's 16 bits.
 STEPS_PER_MM = 16
-SPREADING_ROUNDS = 2
+SPREADING_ROUNDS = 3
 # The tolerance for a surface, in whole numbers.
 NOISE_FLOOR_MM = round(PEOPLE.floor_mm)
 NOISE_GROWTH = round(PEOPLE.growth * 2**24)
@@ -69,7 +69,7 @@ LEAST_PERSON_M2 = 0.05
 LEAST_PERSON_PROBA = 0.55
 
 MASK_PROBA = 0.5
-NO_PART = 1  # the mark of a sample that is no one's
+NO_PART = 0xFF00  # the mark of a sample that is no one's. It is the highest, so that it wins ties
 #: A zone's sums: its area; the area of a person in it; and that area times a sample's probability of a
 #: person, its likeliest part's probability, its least spread and the detector's probability. The area of
 #: each part follows.
@@ -156,7 +156,8 @@ class Bodies(ABC):
     ) -> DeviceArray:
         """Each pixel's nearest seed along the surface inside its zone, or 0 if none is in reach.
 
-        `seeds` is (H, W) uint16, with 0 for none. Each round sweeps right, left, down and up.
+        `seeds` is (H, W) uint16, with 0 for none. Each round sweeps right, left, down and up. A tie goes
+        to the higher seed.
         """
 
     @abstractmethod

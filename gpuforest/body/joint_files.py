@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Container, Iterator, Sequence
+from functools import lru_cache
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def no_joints(joint_file: Path, folder: Path, frame_name: str) -> InputError:
     )
 
 
+@lru_cache(1)  # a frame's rows mostly come together
 def _plain(name: str) -> str:
     """A frame's name with its accents composed, and with plain spaces for those that editors put in."""
     return normalised(name).replace("\N{NO-BREAK SPACE}", " ").strip()
@@ -72,8 +74,7 @@ def _rows(path: Path, frames: Container[str]) -> Iterator[tuple[int, list[str]]]
             next(rows, None)
             places = [header.index(name) for name in (*COLUMNS, PERSON_COLUMN) if name in header]
             for row in rows:
-                is_comment = "".join(row[:1]).startswith("#") and row[0].strip() not in frames
-                if is_comment or not "".join(row).strip():
+                if not any(map(str.strip, row)) or (row[0].startswith("#") and row[0].strip() not in frames):
                     continue
                 if len(row) != len(header):
                     raise InputError(
