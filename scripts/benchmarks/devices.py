@@ -22,7 +22,6 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.core.parallel import usable_cores
 
 Figures = Iterator[tuple[str, str]]
-N_CHUNKS = 8
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Benchmark:
         if self.device == "cuda":
             model = self.new(gf.RandomForest, "cuda")
             store = model.prepare(self.bodies).store
-            model.backend.chunk_bytes = store.depth.nbytes // N_CHUNKS
+            model.backend.chunk_bytes = store.depth.nbytes  # with their planes, the frames fill several
             model.backend.plan_memory = lambda *_: None  # it would find that the frames fit
             yield "train a forest, with the frames in chunks", self.train(model)
 
