@@ -8,8 +8,8 @@ extern "C" __global__ void assign_people(
     Shared<int> owners, Out<unsigned short> seeds
 ) {
     constexpr int N_PAIRS = MOST_PEOPLE * MOST_PEOPLE;
-    const Shared<float> fits_m2 = shared_array<float>(0, N_PAIRS);  // of a group's samples, to each skeleton
-    const Shared<int> is_person = shared_array<int>(4 * N_PAIRS, MOST_PEOPLE);
+    const Shared<float> fits_m2 = shared_array<float>();  // of a group's samples, to each skeleton
+    const Shared<int> is_person = shared_array<int>(4 * N_PAIRS);
     const int count = counts[0];
     const int n = n_groups[0];
     const auto person_proba = [&](int i) { return 1 - proba[(i + 1) * n_classes - 1]; };

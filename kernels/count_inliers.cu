@@ -10,7 +10,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) count_inliers(SHAPE_PARAMET
     const Surfaces surfaces = {CELLS_OF_FRAMES, OPTICS, fields, blockIdx.x / BLOCKS_IN_FRAME};
     const int first = blockIdx.x % BLOCKS_IN_FRAME * PROPOSALS_IN_BLOCK;
     const bool has_proposal = threadIdx.x < PROPOSALS_IN_BLOCK;
-    Shared<Plane> proposals = shared_array<Plane>(PROPOSALS_AT, PROPOSALS_IN_BLOCK);
+    Shared<Plane> proposals = shared_array<Plane>(PROPOSALS_AT);
     if (has_proposal) proposals[threadIdx.x] = proposal(surfaces, first + threadIdx.x);
     Shared<int> counts = new_counts(PROPOSALS_IN_BLOCK);
     static_assert(N_LATTICE % WARP == 0);

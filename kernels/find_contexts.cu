@@ -9,7 +9,7 @@ extern "C" __global__ void find_contexts(
     const int count = counts[zone];
     if (count == 0) return;
     const int step = context_step(count);
-    const Shared<float> means = shared_array<float>(0, n_inputs);
+    const Shared<float> means = shared_array<float>();
     for (int k = threadIdx.x; k < n_inputs; k += blockDim.x) {
         float total = 0;
         for (int i = 0; i < count; i += step) total += activations[(zone * room + i) * n_inputs + k];

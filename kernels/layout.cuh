@@ -8,8 +8,8 @@ template <class T> using Out = T* __restrict__;
 
 template <class T> using Shared = T*;  // what threads hand to one another across a barrier is not restricted
 
-// `count` values of the block's shared memory, from a byte offset on. Only the host checks the count.
-template <class T> __device__ inline Shared<T> shared_array(int offset = 0, int count = -1) {
+// The block's shared memory, from a byte offset on.
+template <class T> __device__ inline Shared<T> shared_array(int offset = 0) {
     extern __shared__ __align__(16) unsigned char shared_bytes[];
     return reinterpret_cast<T*>(shared_bytes + offset);
 }

@@ -40,7 +40,7 @@ struct BoxTeam {
 
     __device__ int elect() const {
         static_assert(N_LATTICE % WARP == 0 && N_PROPOSALS * sizeof(int) <= PROPOSALS_AT);
-        Shared<Plane> proposals = shared_array<Plane>(PROPOSALS_AT, N_PROPOSALS);
+        Shared<Plane> proposals = shared_array<Plane>(PROPOSALS_AT);
         ROLLED for (int i = threadIdx.x; i < N_PROPOSALS; i += blockDim.x) proposals[i] = proposal(*this, i);
         Shared<int> counts = new_counts(N_PROPOSALS);
         ROLLED for (int k = threadIdx.x; k < N_LATTICE; k += blockDim.x) {

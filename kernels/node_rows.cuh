@@ -114,10 +114,10 @@ constexpr int FACTS_AT = ROWS_AT + STAGED_ROWS * sizeof(Row);
 constexpr int SLICES_AT = FACTS_AT + sizeof(Facts);
 static_assert(SLICES_AT == 22560 && sizeof(Slice) == 16 && sizeof(Row) == 48, "the launch counts on these");
 
-__device__ inline Shared<int> counts() { return shared_array<int>(COUNTS_AT, N_SLOTS * CELLS); }
-__device__ inline Shared<int> thresholds() { return shared_array<int>(THRESHOLDS_AT, CELLS); }
-__device__ inline Shared<Row> staged_rows() { return shared_array<Row>(ROWS_AT, STAGED_ROWS); }
-__device__ inline Facts& facts() { return shared_array<Facts>(FACTS_AT, 1)[0]; }
+__device__ inline Shared<int> counts() { return shared_array<int>(COUNTS_AT); }
+__device__ inline Shared<int> thresholds() { return shared_array<int>(THRESHOLDS_AT); }
+__device__ inline Shared<Row> staged_rows() { return shared_array<Row>(ROWS_AT); }
+__device__ inline Facts& facts() { return shared_array<Facts>(FACTS_AT)[0]; }
 __device__ inline Shared<Slice> slices() { return shared_array<Slice>(SLICES_AT); }
 
 __device__ inline int whole_root(int count) {
@@ -201,7 +201,7 @@ struct NodeRows {
     __device__ int pivot_row(int bin) const { return (int)((2 * bin + 1ll) * n_rows / (2 * round.n_bins)); }
 
     __device__ Shared<Row> pivot_rows() const {
-        return shared_array<Row>(SLICES_AT + (search.n_strata + 1) * sizeof(Slice), round.n_bins);
+        return shared_array<Row>(SLICES_AT + (search.n_strata + 1) * sizeof(Slice));
     }
 
     // A candidate's place among those of the first round.

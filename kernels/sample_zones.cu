@@ -9,8 +9,8 @@ extern "C" __global__ void sample_zones(
     const int n_threads = blockDim.x;
     const int thread = threadIdx.x;
     const int zone = blockIdx.x;
-    const Shared<int64> run_squares = shared_array<int64>(0, n_threads);
-    const Shared<int> run_counts = shared_array<int>(8 * n_threads, n_threads);
+    const Shared<int64> run_squares = shared_array<int64>();
+    const Shared<int> run_counts = shared_array<int>(8 * n_threads);
     const int n_columns = (width + stride - 1) / stride;
     const int n_cells = n_columns * ((height + stride - 1) / stride);
     const int length = (n_cells + n_threads - 1) / n_threads;

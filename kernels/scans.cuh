@@ -23,7 +23,7 @@ __device__ inline Running scan_lanes(unsigned own, int n_lanes = WARP) {
 // Calls `emit(i, sum)` with the sum of `value(j)` for all j below i, and returns the sum of all `count`.
 // Every thread must call this. Barriers come before and after.
 template <class Value, class Emit> __device__ __forceinline__ unsigned scan_block(int count, Value value, Emit emit) {
-    const Shared<unsigned> warp_totals = shared_array<unsigned>(0, WARP);
+    const Shared<unsigned> warp_totals = shared_array<unsigned>();
     const int share = (count + blockDim.x - 1) / blockDim.x;
     const int start = threadIdx.x * share;
     const int stop = min(start + share, count);
@@ -59,7 +59,7 @@ struct TiledSums {
 
 // Every thread must call this. Each array that a kernel reads takes its own `slot` of shared memory.
 __device__ inline TiledSums tiled_sums(In<unsigned> within, In<unsigned> totals, int n_tiles, int tile_bits, int slot) {
-    const Shared<unsigned> starts = shared_array<unsigned>(TILE_STARTS_AT + slot * TILE_STARTS_BYTES, MOST_TILES);
+    const Shared<unsigned> starts = shared_array<unsigned>(TILE_STARTS_AT + slot * TILE_STARTS_BYTES);
     scan_block(n_tiles, [&](int tile) { return totals[tile]; }, [&](int tile, unsigned sum) { starts[tile] = sum; });
     return {within, starts, tile_bits};
 }

@@ -29,7 +29,7 @@ struct Surfaces {
 
 // Zeros at the start of shared memory, for the block to add to. It ends with a barrier.
 __device__ inline Shared<int> new_counts(int count) {
-    Shared<int> counts = shared_array<int>(0, count);
+    Shared<int> counts = shared_array<int>();
     for (int i = threadIdx.x; i < count; i += blockDim.x) counts[i] = 0;
     __syncthreads();
     return counts;
@@ -38,7 +38,7 @@ __device__ inline Shared<int> new_counts(int count) {
     // Each warp leaves its own sums, since shared memory adds 64 bits only by trying until no one is in the way.
     template <int COUNT> __device__ inline void add_over_block(int64 (&own)[COUNT]) {
         const int n_warps = blockDim.x / WARP;
-        Shared<int64> sums = shared_array<int64>(0, n_warps * COUNT);
+        Shared<int64> sums = shared_array<int64>();
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {
             const int64 amount = sum_over_warp(own[i]);

@@ -10,7 +10,7 @@ extern "C" __global__ void sum_codes(
     const int sample = blockIdx.x;
     const int zone = sample / room;
     if (sample % room >= counts[zone]) return;
-    const Shared<int> leaves = shared_array<int>(0, n_trees);
+    const Shared<int> leaves = shared_array<int>();
     const int place = places[sample];
     const int radius = probe_radius(span, depth[place]);
 

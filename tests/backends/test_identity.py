@@ -181,7 +181,7 @@ print(small_forest("cpu").backend.description)
     ("file", "right", "wrong"),
     [
         ("probe.cuh", "offset * radius + half", "offset * radius"),
-        ("node_rows.cuh", "value > thresholds()", "value >= thresholds()"),
+        ("histograms.cuh", "values[k] > thresholds()", "values[k] >= thresholds()"),
         ("label_frames.cu", "votes(output) > best", "votes(output) < best"),
         ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
     ],
@@ -195,7 +195,7 @@ def test_a_broken_kernel_gives_another_answer(file, right, wrong, break_kernel):
     ("file", "right", "wrong", "fault"),
     [
         ("add_at.cu", "row >= n_rows", "row > n_rows", "add_at: a read out of bounds"),
-        ("splitting.cuh", "outcome.gain);\n            __syncthreads();", "outcome.gain);", "a race"),
+        ("splitting.cuh", "end_run);\n            __syncthreads();", "end_run);", "a race"),
     ],
 )
 def test_a_fault_in_a_kernel_is_caught(file, right, wrong, fault, break_kernel):
