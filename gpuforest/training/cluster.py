@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 from gpuforest.backends import select_backend
@@ -29,6 +30,7 @@ def _gone(error: BaseException) -> InputError:
 
 def _card_in_use(device: str) -> Hashable:
     """What tells a worker's GPU from any other, or None if it works on the CPU."""
+    import_module("gpuforest.training.workers")  # or else they would do so in turn, as the job reached each
     backend = select_backend(device, 1)
     if backend.name != "cuda":
         return None
@@ -43,7 +45,7 @@ class Cluster:
         self.client = client
         self._device = device
         self._cards: dict[str, Hashable] = {}
-        # Being asked makes the workers import the backend, which they can do while frames are read here.
+        # Being asked makes the workers import what they need, which they can do while frames are read here.
         background = ThreadPoolExecutor(1)
         self._first_answers = background.submit(self._threads_of_workers)
         background.shutdown(wait=False)

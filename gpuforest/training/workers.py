@@ -125,7 +125,12 @@ class _Worker:
         return frames
 
     def _card_bytes(self) -> int:
-        return self.backend.xp.get_default_memory_pool().used_bytes() if self.has_card else 0
+        """What the pool cannot give back. It is only wanted with a budget."""
+        if not self.has_card or self._budget is None:
+            return 0
+        pool = self.backend.xp.get_default_memory_pool()
+        pool.free_all_blocks()
+        return int(pool.total_bytes())
 
     def memory_limit(self) -> AbstractContextManager[None]:
         """What is kept on the card between tasks, such as the frames, counts against the budget too."""

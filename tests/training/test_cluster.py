@@ -113,7 +113,7 @@ def test_a_card_has_one_budget_for_all_its_threads_and_workers(card, shapes, tmp
     ):
         assert file_bytes(model.fit(shapes, client=threaded, store=tmp_path / "s", memory="400MB")) == alone
     assert list(n_grown.values()) == [4]
-    assert budgets == pytest.approx([others_bytes + 400e6] * 4, abs=100_000)  # frames and all
+    assert budgets == [others_bytes + 400 * 10**6] * 4  # frames and all
     assert pool.get_limit() == 0
 
 
