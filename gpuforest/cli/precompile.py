@@ -33,10 +33,11 @@ def _fit(device: str) -> tuple[Any, Any]:
 
 
 def run(jobs: list[str]) -> None:
-    """The child's work. It leaves out responses, for the command to compile once it is done with planes."""
-    from gpuforest.backends.cpu import responses
+    """The child's work. It skips two kernels, which the command compiles while the child does the next."""
+    from gpuforest.backends.cpu import children, responses
 
     responses.respond = lambda *arguments: arguments[-1].fill(0)
+    children.send_down = lambda *arguments: (0, 0, 0, 0)  # no node is split
     for job in jobs:
         model, depth = _fit("cpu" if job == "training" else "numpy")
         if job == "labelling":
