@@ -4,6 +4,7 @@ For Linux, on an idle machine. It takes about five minutes on two cores.
 """
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -20,11 +21,6 @@ from gpuforest.core.tables import format_table
 
 PARTS = "first", "train", "threads", "demo"
 HERE = Path(__file__).resolve().parents[2]
-# So that compiling Python's own bytecode is not timed.
-_IMPORTS = (
-    "import compileall, gpuforest.cli, numba.np.arraymath, PIL.PngImagePlugin;"
-    "numba.njit(lambda: 0)(); compileall.compile_dir(gpuforest.__path__[0], quiet=2)"
-)
 
 Row = list[str]
 
@@ -33,8 +29,6 @@ def python(checkout: Path, cache: Path, *args: object) -> tuple[float, str]:
     """The seconds that Python takes with a checkout's package and a compile cache, and what it prints."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     settings |= {"PYTHONPATH": str(checkout), "NUMBA_CACHE_DIR": str(cache)}
-    # An installed package has its bytecode, even if its checkout cannot be written to.
-    settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache.parent / "bytecode")}
     started = time.perf_counter()
     command = sys.executable, *map(str, args)
     done = subprocess.run(command, cwd=cache.parent, env=settings, capture_output=True, text=True)
@@ -44,10 +38,13 @@ def python(checkout: Path, cache: Path, *args: object) -> tuple[float, str]:
 
 
 class Race:
-    """Each list of results has the other checkout's first. Models and caches are kept in `scratch`."""
+    """The other checkout's results come first. Copies of both, and all that they write, go in `scratch`."""
 
     def __init__(self, other: Path, tabletop: Path, work: Path, scratch: Path) -> None:
-        self.checkouts = {"other": other, "this": HERE}
+        self.checkouts = {"other": scratch / "other", "this": scratch / "this"}
+        for source, copy in zip((other, HERE), self.checkouts.values(), strict=True):
+            shutil.copytree(source / "gpuforest", copy / "gpuforest", ignore=shutil.ignore_patterns("*.pyc"))
+            compileall.compile_dir(copy, quiet=1)  # an installed package has its bytecode
         self.tabletop = tabletop
         self.work = work
         self.scratch = scratch
@@ -67,8 +64,6 @@ class Race:
             "label": ("SIDE.gpuforest", frame, "-o", "SIDE-labels"),
             "track": (frame, "-o", "SIDE-people"),
         }
-        for checkout in self.checkouts.values():
-            python(checkout, self.scratch / "none", "-c", _IMPORTS)
         for name, words in commands.items():
             for state in ("empty", "warm"):
                 runs = [
