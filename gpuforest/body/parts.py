@@ -56,6 +56,8 @@ SCORED_JOINTS: tuple[str, ...] = tuple(
     name for name in JOINT_NAMES if name in ("head", "neck") or name.endswith(_LIMB_JOINTS)
 )
 
+#: A joint is right if it is found this near to the true one.
+HIT_RADIUS_M = 0.10
 #: Joints less sure than this are guesses at something hidden, and are left out.
 LEAST_CONFIDENCE = 0.1
 

@@ -46,7 +46,7 @@ def _middles_m(frame: Frame, part_values: np.ndarray) -> np.ndarray:
     areas = np.square(points_m[:, 2])
     sums = np.array([np.bincount(values, areas * each, 256) for each in (*points_m.T, 1)])
     for joint, parts in enumerate(JOINT_PARTS):
-        *moment, area = sum(sums[:, part_values[part]] for part in parts)
+        *moment, area = sums[:, part_values[list(parts)]].sum(axis=1)
         if area:
             middles_m[joint] = np.divide(moment, area)
     return middles_m

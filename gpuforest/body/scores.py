@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, no_joints, read_joints
-from gpuforest.body.parts import JOINT_NAMES, SCORED_JOINTS
+from gpuforest.body.parts import HIT_RADIUS_M, JOINT_NAMES, SCORED_JOINTS
 from gpuforest.body.pose import PoseEstimator
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
@@ -23,7 +23,6 @@ from gpuforest.data.layouts.folders import FrameFiles, find_depth
 from gpuforest.data.sources import read_frame
 from gpuforest.models.model import Model
 
-HIT_RADIUS_M = 0.10
 #: A reported person may be a true one if the median distance between their joints is under this.
 MATCH_M = 0.3
 #: Someone with fewer joints than this in sight need not be found, and is no mistake if they are.

@@ -3,6 +3,7 @@
 import io
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -66,7 +67,7 @@ def _tiles(
         np.where(depth_mm > 0, colour, _PAPER).astype(np.uint8)
         for colour in (255 * light, model.classes.palette[labels], 150 * light)
     )
-    camera = frame.camera.cropped(left, top, width, height).scaled(zoom)
+    camera = replace(frame.camera, cx=frame.camera.cx - left, cy=frame.camera.cy - top).scaled(zoom)
     joints = pose.predict(frame.depth_mm, frame.focal_px)
     return [depth, parts, draw_skeleton(dimmed, *joints, camera)]
 

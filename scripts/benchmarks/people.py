@@ -18,8 +18,8 @@ from PIL import Image
 import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.joint_files import read_joints
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, SCORED_JOINTS
-from gpuforest.body.scores import HIT_RADIUS_M, PeopleScorer
+from gpuforest.body.parts import BACKGROUND, HIT_RADIUS_M, JOINT_NAMES, SCORED_JOINTS
+from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.core.tables import format_table
 
@@ -45,7 +45,8 @@ def _read(path: Path) -> np.ndarray:
 
 def _frame(path: Path, name: str) -> gf.Frame:
     depth_mm = _read(path).astype(np.uint16)
-    return gf.Frame(depth_mm, camera=gf.Camera(*depth_mm.shape[::-1], FOCALS_PX[name]))
+    height, width = depth_mm.shape
+    return gf.Frame(depth_mm, camera=gf.Camera(width, height, FOCALS_PX[name]))
 
 
 def _frames(folder: Path) -> list[Path]:
@@ -112,6 +113,7 @@ def empty(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
 def _pasted(pair: list[tuple[gf.Frame, np.ndarray]]) -> tuple[gf.Frame, list[np.ndarray]]:
     """Two people side by side, on a floor before a wall, and their joints there."""
     camera = pair[0][0].camera
+    assert camera
     _, slopes = camera.rays(*np.indices(camera.shape)[::-1])
     lowest_m = max((slopes * each.depth).max() for each, _ in pair) / 1000
     floor_mm = 1000 * lowest_m / np.maximum(slopes, 1e-6)
@@ -139,6 +141,7 @@ def joints(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     are_both_found = []
     for pair in (*zip(first, second[::-1], strict=True), *zip(second, first[7:] + first[:7], strict=True)):
         frame, true_m = _pasted(list(pair))
+        assert frame.camera
         people = tracker(frame)
         alone = PeopleScorer(is_sequence=False)
         for each in (scorer, alone):

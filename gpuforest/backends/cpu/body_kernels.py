@@ -159,7 +159,7 @@ def _add_product(sums: Any, weights: Any, value: float) -> Any:
 
 
 @inlined
-def _exponential(x: float) -> float:
+def _exponential(x: Any) -> Any:
     """To about five digits, from the series for a sixty-fourth of x. Unlike `math.exp`, it is vectorised."""
     t = max(x, np.float32(bodies.LEAST_EXPONENT)) * np.float32(1 / 64)
     power = _ONE + t * (_ONE + t * (np.float32(1 / 2) + t * (np.float32(1 / 6) + t * np.float32(1 / 24))))

@@ -17,6 +17,7 @@ from gpuforest.backends.bodies import (
     ZoneSamples,
     noise_mm,
 )
+from gpuforest.backends.frames import HostFrames
 from gpuforest.backends.layout import probe_span
 from gpuforest.backends.reference.probing import find_leaves, frame_pixels
 from gpuforest.core.arrays import Array
@@ -104,7 +105,7 @@ class ReferenceBodies(Bodies):
     def _sweep(self, keys: Array, depth: Array, zones: Array, scale: int) -> None:
         """Carries int32 keys down every column, and then up."""
         downwards = [(row - 1, row) for row in range(1, len(keys))]
-        for source, target in (*downwards, *(pair[::-1] for pair in reversed(downwards))):
+        for source, target in downwards + [(below, above) for above, below in reversed(downwards)]:
             own_mm = depth[source].astype(np.int32)
             rise_mm = np.maximum(np.abs(depth[target] - own_mm) - noise_mm(own_mm), 0)
             left = (keys[source] >> 16) - (own_mm * scale >> 12) - bodies.STEPS_PER_MM * rise_mm
@@ -150,10 +151,14 @@ class ReferenceBodies(Bodies):
         self, trees: CodeTrees, depth: Array, zones: Array, focal_px: float, samples: ZoneSamples
     ) -> Array:
         codes = np.zeros((*samples.places.shape, trees.levels.shape[1]), np.int32)
+        none = np.empty(0)  # these trees read no labels, and no plane but depth
         span = probe_span(trees.reach_mm, focal_px)
         for zone, count in enumerate(samples.counts):
             y, x = np.divmod(samples.places[zone, :count], depth.shape[1])
-            frames, pixels = frame_pixels(depth * (zones == zone + 1), y, x, span)
+            stored, pixels = frame_pixels(depth * (zones == zone + 1), y, x, span)
+            frames = HostFrames(
+                stored.records, stored.depth, none, none, none, none, first_full=1, n_planes=1
+            )
             for root, step in zip(trees.roots, trees.steps, strict=True):
                 leaves = find_leaves(frames, pixels, trees.nodes, root)
                 codes[zone, :count] += trees.levels[trees.nodes["threshold"][leaves]] * step

@@ -11,8 +11,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.bodies import DETECTOR_STEPS
 from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, PART_NAMES
-from gpuforest.body.scores import HIT_RADIUS_M
+from gpuforest.body.parts import BACKGROUND, HIT_RADIUS_M, JOINT_NAMES, PART_NAMES
 from gpuforest.body.tracking.annotations import AnnotatedFrame, annotated_frames, require_joints
 from gpuforest.body.tracking.finder import Detector, PeopleFinder
 from gpuforest.body.tracking.mlp import MlpTrainer, TrainingPixels
