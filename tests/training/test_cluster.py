@@ -66,10 +66,11 @@ def trees_grown(client):
 
 
 def test_a_first_job_uses_every_worker(shapes, tmp_path):
-    with local_client(3) as fresh, trees_grown(fresh) as n_grown:
+    """Idle workers may steal tasks, but only by luck, so that is turned off."""
+    no_stealing = importlib.import_module("dask").config.set({"distributed.scheduler.work-stealing": False})
+    with no_stealing, local_client(3) as fresh, trees_grown(fresh) as n_grown:
         gf.RandomForest(6, pixels=300).fit(shapes, client=fresh, store=tmp_path / "s")
-    assert len(n_grown) == 3
-    assert n_grown.total() == 6
+    assert list(n_grown.values()) == [2, 2, 2]
 
 
 def test_the_coordinator_opens_no_card(client, command, shapes_folder, tmp_path, monkeypatch):
