@@ -21,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) add_histograms(
     ROLLED for (int first = blockIdx.x % n_parts * columns.width(); first < batch.n_candidates; first += n_parts * columns.width()) {
         const int owned = columns.owned(first);
         if (columns.is_owner()) {
-            set_thresholds(columns, batch.n_bins, [&](int bin) -> int { return pivots[batch.pivot_at(place, bin, owned)]; });
+            set_thresholds(columns, batch.n_bins, [&](int bin) -> int { return pivots[batch.pivot_at(place, min(bin, batch.n_bins - 1), owned)]; });
         }
         ROLLED for (int first_run = 0; first_run < node.n_runs; first_run += N_SLOTS) {
             const int end_run = min(first_run + N_SLOTS, node.n_runs);

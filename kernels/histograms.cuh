@@ -86,10 +86,10 @@ __device__ __forceinline__ void sort_group(OwnBins& values, int n_lanes) {
 }
 
 // Puts each threshold midway between a pivot and the next larger. `pivot(bin)` is the owned candidate's response
-// at that bin's pivot row. Owners call this, and a barrier must follow.
+// at that bin's pivot row, or anything for a bin past the last. Owners call this, and a barrier must follow.
 template <class Pivot> __device__ __forceinline__ void set_thresholds(const Columns& columns, int n_bins, Pivot pivot) {
     OwnBins pivots;
-    UNROLLED for (int i = 0; i < OWN_BINS; ++i) pivots[i] = pivot(min(columns.bin(i), n_bins - 1));
+    UNROLLED for (int i = 0; i < OWN_BINS; ++i) pivots[i] = pivot(columns.bin(i));
     UNROLLED for (int i = 0; i < OWN_BINS; ++i) pivots[i] = columns.bin(i) < n_bins ? pivots[i] : NO_PIVOT;
     sort_group(pivots, columns.n_lanes());
     int larger = NO_PIVOT;
@@ -108,33 +108,33 @@ template <class Pivot> __device__ __forceinline__ void set_thresholds(const Colu
 
 // Adds the stats of COUNT staged rows, `step` apart, each to the first cell whose threshold it does not exceed.
 template <int COUNT, class Respond>
-__device__ __forceinline__ void count_staged(const Columns& columns, bool has_gradients, int first, int step, Respond respond) {
+__device__ __forceinline__ void count_staged(const Columns& columns, bool has_gradients, Shared<Row> rows, int step, Respond respond) {
     int values[COUNT];
-    int cells[COUNT];
+    Shared<int> cells[COUNT];  // among the thresholds, so that each step of the search is one load at a fixed offset
     UNROLLED for (int k = 0; k < COUNT; ++k) {
-        const Row row = staged_rows()[first + k * step];
-        values[k] = respond(row);
-        cells[k] = columns.counted_column() << columns.group_bits;
+        values[k] = respond(Row(rows[k * step]));
+        cells[k] = thresholds() + (columns.counted_column() << columns.group_bits);
     }
     ROLLED for (int lanes = columns.n_lanes() / 2; lanes > 0; lanes /= 2) {
         UNROLLED for (int k = 0; k < COUNT; ++k) {
-            cells[k] += values[k] > thresholds()[cells[k] + lanes - 1 + (OWN_BINS - 1) * SEARCH_THREADS] ? lanes : 0;
+            if (values[k] > cells[k][lanes - 1 + (OWN_BINS - 1) * SEARCH_THREADS]) cells[k] += lanes;
         }
     }
     UNROLLED for (int k = 0; k < COUNT; ++k) {
         UNROLLED for (int bins = OWN_BINS / 2; bins > 0; bins /= 2) {
-            cells[k] += values[k] > thresholds()[cells[k] + (bins - 1) * SEARCH_THREADS] ? bins * SEARCH_THREADS : 0;
+            if (values[k] > cells[k][(bins - 1) * SEARCH_THREADS]) cells[k] += bins * SEARCH_THREADS;
         }
     }
+    constexpr int TO_COUNTS = (COUNTS_AT - THRESHOLDS_AT) / (int)sizeof(int);
     UNROLLED for (int k = 0; k < COUNT; ++k) {
-        const Row& row = staged_rows()[first + k * step];
-        atomicAdd(&counts()[row.first_cell + cells[k]], row.stats[WEIGHT]);
+        const Row& row = rows[k * step];
+        atomicAdd(&cells[k][TO_COUNTS + row.first_cell], row.stats[WEIGHT]);
     }
     if (!has_gradients) return;
     UNROLLED for (int k = 0; k < COUNT; ++k) {
-        const Row& row = staged_rows()[first + k * step];
-        atomicAdd(&counts()[HESSIAN * CELLS + cells[k]], row.stats[HESSIAN]);
-        atomicAdd(&counts()[GRADIENT * CELLS + cells[k]], row.stats[GRADIENT]);
+        const Row& row = rows[k * step];
+        atomicAdd(&cells[k][TO_COUNTS + HESSIAN * CELLS], row.stats[HESSIAN]);
+        atomicAdd(&cells[k][TO_COUNTS + GRADIENT * CELLS], row.stats[GRADIENT]);
     }
 }
 
@@ -153,9 +153,9 @@ __device__ __forceinline__ void count_rows(
         source.responding(candidate, [&](auto respond) {
             int i = start - node.first_staged + (threadIdx.x >> columns.width_bits);
             ROLLED for (; i + (ROWS_IN_FLIGHT - 1) * step < end; i += ROWS_IN_FLIGHT * step) {
-                count_staged<ROWS_IN_FLIGHT>(columns, has_gradients, i, step, respond);
+                count_staged<ROWS_IN_FLIGHT>(columns, has_gradients, staged_rows() + i, step, respond);
             }
-            ROLLED for (; i < end; i += step) count_staged<1>(columns, has_gradients, i, step, respond);
+            ROLLED for (; i < end; i += step) count_staged<1>(columns, has_gradients, staged_rows() + i, step, respond);
         });
         start = node.first_staged + end;
     }

@@ -241,7 +241,7 @@ struct NodeRows {
         const int n_staged = min(STAGED_ROWS, n_rows - first);
         ROLLED for (int i = threadIdx.x; i < n_staged + n_pivots; i += blockDim.x) {
             Row& place = i < n_staged ? staged_rows()[i] : pivot_rows()[i - n_staged];
-            place = row_at(i < n_staged ? first + i : pivot_row(i - n_staged), source);
+            place = row_at(i < n_staged ? first + i : pivot_row(min(i - n_staged, round.n_bins - 1)), source);
         }
         __syncthreads();
     }

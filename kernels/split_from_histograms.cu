@@ -10,8 +10,10 @@ extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) split_from_histo
     clear_counts();
     const NodeRows node(search, batch.number(blockIdx.x), 0);
     const Columns columns(node.round);
-    auto start = [&](int candidate) {
-        set_thresholds(columns, batch.n_bins, [&](int bin) -> int { return pivots[batch.pivot_at(blockIdx.x, bin, candidate)]; });
+    auto start = [&](int first) {
+        if (!columns.is_owner()) return;
+        const int candidate = columns.owned(first);
+        set_thresholds(columns, batch.n_bins, [&](int bin) -> int { return pivots[batch.pivot_at(blockIdx.x, min(bin, batch.n_bins - 1), candidate)]; });
     };
     split_node(node, columns, OUTCOME, start, [&](int first, int first_run, int end_run) {
         const int n_slots = search.has_gradients() ? N_SLOTS : end_run - first_run;

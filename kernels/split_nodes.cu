@@ -23,14 +23,17 @@ extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) split_nodes(
         ROLLED for (int round = first_round; goes_on && round < end_round; ++round) {
             NodeRows node(search, number, round);
             const Columns columns(node.round);
-            node.stage(0, source, node.round.n_bins);
-            auto start = [&](int place) {
-                source.responding(node.candidate(place, n_planes), [&](auto respond) {
+            node.stage(0, source, columns.n_lanes() * OWN_BINS);
+            Candidate candidate;  // whose rows this thread counts
+            auto start = [&](int first) {
+                candidate = node.candidate(columns.counted(first), n_planes);
+                if (!columns.is_owner()) return;
+                const Candidate owned = columns.group_bits ? node.candidate(columns.owned(first), n_planes) : candidate;
+                source.responding(owned, [&](auto respond) {
                     set_thresholds(columns, node.round.n_bins, [&](int bin) { return respond(Row(node.pivot_rows()[bin])); });
                 });
             };
-            goes_on = split_node(node, columns, OUTCOME, start, [&](int first, int first_run, int end_run) {
-                const Candidate candidate = node.candidate(columns.counted(first), n_planes);
+            goes_on = split_node(node, columns, OUTCOME, start, [&](int, int first_run, int end_run) {
                 count_rows(node, columns, source, candidate, slices()[first_run].first_row, slices()[end_run].first_row);
             });
         }

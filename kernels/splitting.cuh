@@ -52,6 +52,20 @@ struct OwnSplits {
         weight.total += own.total;
     }
 
+    // A class with one row is all on one side, so its term of the entropy is the same for every split.
+    // Deep in a tree many classes are like that.
+    __device__ __forceinline__ void add_lone_row(const Counted& own, float factor) {
+        const float share = (float)own.total * factor;
+        const float term = xlog2x(share) + xlog2x(0);
+        UNROLLED for (int i = 0; i < OWN_BINS; ++i) {
+            sums[i].left_terms += term;
+            sums[i].left_mass += own.left[i] ? share : 0;
+            sums[i].right_mass += own.left[i] ? 0 : share;
+            weight.left[i] += own.left[i];
+        }
+        weight.total += own.total;
+    }
+
     // A candidate's last bin sends everything left, so its impurity is the node's own.
     template <int GAIN> __device__ __forceinline__ void class_gains(const Columns& columns, OwnGains& gains) const {
         UNROLLED for (int i = 0; i < OWN_BINS; ++i) gains[i] = sums[i].impurity(GAIN);
@@ -87,8 +101,8 @@ __device__ __forceinline__ uint64 best_of(const OwnGains& gains, const Counted& 
 }
 
 // One round. Returns whether the node goes on to the next. Every thread must call this.
-// Owners call `start(candidate)` to set their thresholds. All threads call `add_runs(first_candidate, first_run,
-// end_run)` to add some runs' rows to the counts.
+// For the candidates from `first` on, `start(first)` has owners set their thresholds, and `add_runs(first, first_run,
+// end_run)` adds some runs' rows to the counts.
 template <class Start, class AddRuns>
 __device__ __forceinline__ bool split_node(
     const NodeRows& node, const Columns& columns, const Outcome& outcome, Start start, AddRuns add_runs
@@ -98,7 +112,7 @@ __device__ __forceinline__ bool split_node(
     const Shared<int> own_bits = outcome.gain_bits + (int64)blockIdx.x * search.rounds[0].n_candidates;
 
     ROLLED for (int first = 0; first < columns.n_candidates; first += columns.width()) {
-        if (columns.is_owner()) start(columns.owned(first));
+        start(first);
         OwnSplits splits = {};
         ROLLED for (int first_run = 0; first_run < node.n_runs; first_run += N_SLOTS) {
             const int end_run = min(first_run + N_SLOTS, node.n_runs);
@@ -110,7 +124,13 @@ __device__ __forceinline__ bool split_node(
             ROLLED for (int run = first_run; run < end_run; ++run) {
                 const Counted own = add_up(columns, run - first_run);
                 const float factor = (float)slices()[run].stride * unit;
-                outcome.gain == ENTROPY ? splits.add_class<ENTROPY>(own, factor) : splits.add_class<GINI>(own, factor);
+                if (outcome.gain == GINI) {
+                    splits.add_class<GINI>(own, factor);
+                } else if (slices()[run].n_rows == 1) {
+                    splits.add_lone_row(own, factor);
+                } else {
+                    splits.add_class<ENTROPY>(own, factor);
+                }
             }
         }
         if (!columns.is_owner()) continue;

@@ -25,7 +25,7 @@ _SEARCH_THREADS = 128
 _SLICES_AT = 22560
 _SLICE_BYTES = 16
 _ROW_BYTES = 48
-_CELLS_IN_A_THREAD = 8
+_OWN_BINS = 8
 _MOST_TILES = 1024
 _SCAN_BYTES = 4 * WARP + 2 * 4 * _MOST_TILES
 _N_COUNTS = 4
@@ -97,7 +97,7 @@ class CudaSplitter(Splitter):
         self._block_bytes = 4 * rounds[0].n_candidates + 2 * self._n_survivors
         self._most_blocks = min(_MOST_BLOCKS, max(batch_bytes // (8 * self._block_bytes), 1))
         self._shared_bytes = _SLICES_AT + _SLICE_BYTES * (search.targets.n_strata + 1)
-        self._shared_bytes += _ROW_BYTES * max(each.n_bins for each in rounds)
+        self._shared_bytes += _ROW_BYTES * max(*(1 << (r.n_bins - 1).bit_length() for r in rounds), _OWN_BINS)
 
         self._probed = _Stored(self._xp.empty((0, 2), np.int32), self._xp.empty((0,), np.int16), 0, 0)
         self._listings, self._table = self._probed[:2]
@@ -254,7 +254,7 @@ class CudaSplitter(Splitter):
         step = min(step, n_large)
         pivots = self._xp.empty((step, *cells), np.int16)
         histograms = self._xp.empty((step, n_histograms, *cells), np.int32)
-        n_parts = -(-this.n_bins * this.n_candidates // (_CELLS_IN_A_THREAD * self._threads))
+        n_parts = -(-this.n_bins * this.n_candidates // (_OWN_BINS * self._threads))
         only = range(1)
         for first in range(0, n_large, step):
             count = min(step, n_large - first)
