@@ -158,5 +158,6 @@ class Bags:
     def out_of_bag(self, number: int, tree: Trees) -> OutOfBag:
         training = self._training
         unseen = self.unseen(number)
-        leaves = training.find_leaves(self._frames, self.scored.take(training.backend.put(unseen)), tree)
+        samples = self.scored.take(training.backend.put(unseen.astype(np.int32)))
+        leaves = training.find_leaves(self._frames, samples, tree)
         return OutOfBag(training.backend.get(self.scored.labels), self._scored_frames, unseen, leaves)

@@ -78,9 +78,9 @@ def test_colour_crosses_as_the_camera_gave_it(card, new_cuda, chunk_bytes):
 
 def test_only_the_frames_with_no_room_cross_again(card, limit_card, new_cuda, wide_frames):
     def uploaded(depth):
-        limit_card(1_300_000)
+        limit_card(1_500_000)
         model = gf.RandomForest(
-            1, depth, pixels=40, n_candidates=16, features="depth", device=new_cuda(block_threads=32)
+            1, depth, pixels=40, n_candidates=16, features="depth", bootstrap="none", device=new_cuda()
         )
         model.fit(wide_frames)
         assert_as_on_the_cpu(model, wide_frames)
@@ -88,6 +88,18 @@ def test_only_the_frames_with_no_room_cross_again(card, limit_card, new_cuda, wi
 
     a_level = (uploaded(4) - uploaded(2)) / 2
     assert 0.05 < a_level / stored(gf.RandomForest(), wide_frames).depth.nbytes < 0.5
+
+
+def test_frames_make_way_when_an_allocation_fails(card, limit_card, new_cuda, wide_frames):
+    limit_card(4 << 20)
+    backend = new_cuda()
+    backend.plan_memory(0, 0, None, 0)
+    frames = backend.put_frames(stored(gf.RandomForest(), wide_frames))
+    room_bytes = frames.make_room(1000, 0)
+    list(frames.with_labels())
+    held_bytes = backend.xp.get_default_memory_pool().used_bytes()
+    assert frames.make_room(1000, room_bytes // 2) == room_bytes // 2
+    assert held_bytes - backend.xp.get_default_memory_pool().used_bytes() > 1_000_000
 
 
 def test_a_million_people_stay_on_80_gb(people):
@@ -134,7 +146,7 @@ def test_a_tree_takes_one_workspace_and_no_fills(card, new_cuda, shapes, monkeyp
         made = []
         empty = backend.xp.empty
         with monkeypatch.context() as patched:
-            patched.setattr(backend.xp, "empty", lambda *args: made.append(args) or empty(*args))
+            patched.setattr(backend.xp, "empty", lambda *a, **k: made.append(a) or empty(*a, **k))
             card.reset_counts()
             gf.RandomForest(1, depth, pixels=300, n_candidates=16, features="depth", device=backend).fit(
                 shapes

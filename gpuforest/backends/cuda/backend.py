@@ -154,7 +154,7 @@ class CudaBackend(Backend):
         return order, counts.sum(axis=1, dtype=np.int64)
 
     def splitter(self, search: Search) -> Splitter:
-        self.batch_bytes = search.frames.make_room(bytes_for_one_pass(search)) or self.batch_bytes
+        self.batch_bytes = search.frames.make_room(bytes_for_one_pass(search), self.batch_bytes)
         return CudaSplitter(search, self._launcher, self.batch_bytes)
 
     def respond(self, frames: CudaFrames, pixels: DeviceArray, features: DeviceArray) -> DeviceArray:

@@ -5,6 +5,7 @@ made when it is visited. The chunks that there is room for stay on the card, and
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -103,13 +104,21 @@ class CudaFrames:
             n_threads = -(-n_samples * (chunk.end_frame - chunk.first_frame) // len(chunk.records))
             self._launcher.spread(name, n_threads, *chunk, *args)
 
-    def make_room(self, table_bytes: int) -> int | None:
-        """Let frames make way for a table of responses. Returns the room that it has, if that is new."""
-        if not self._room.shared_bytes or table_bytes <= self._table_bytes:
-            return None
-        self._table_bytes = table_bytes
-        self._room = self._room.for_table(self._sizes, table_bytes)
+    def make_room(self, table_bytes: int, batch_bytes: int) -> int:
+        """Let frames make way for a table of responses, and return the room that it has.
+
+        `batch_bytes` is its room so far. If a failed allocation has cut that, fewer frames stay too.
+        """
+        room = self._room
+        if not room.shared_bytes:
+            return batch_bytes
+        if table_bytes > self._table_bytes:
+            self._table_bytes = table_bytes
+            room = room.for_table(self._sizes, table_bytes)
+        elif batch_bytes < room.batch_bytes:
+            room = replace(room, keeps_labels=False, raw_bytes=room.raw_bytes // 2, batch_bytes=batch_bytes)
+        self._room = room
         self._kept = {numbers: raw for numbers, raw in self._kept.items() if self._stays(numbers)}
-        if not self._room.keeps_labels:
+        if not room.keeps_labels:
             self._kept_labels.clear()
-        return self._room.batch_bytes
+        return room.batch_bytes

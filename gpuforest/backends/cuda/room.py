@@ -12,6 +12,7 @@ from gpuforest.core.arrays import Array
 LARGEST_CHUNK = 1 << 30  # with its planes and all that making them takes
 CELL_FLOATS = N_FIELDS + 1  # while the shape planes are made
 _FRAME_BYTES = 104  # its records and its scene
+_SMALL_THINGS = 8 << 20  # that no method counts, such as a tree's features and the pixels that score it
 _WHOLE_PIXEL_BYTES = 64  # while other planes are made on whole frames
 _LEAST_WEIGHT = 4  # times its raw bytes, that a frame counts in a chunk, as two chunks are pinned on the host
 
@@ -60,6 +61,7 @@ class FrameRoom:
     @classmethod
     def of(cls, sizes: Sizes, spare_bytes: int) -> "FrameRoom":
         spare_bytes -= _FRAME_BYTES * len(sizes.raw)
+        spare_bytes -= min(_SMALL_THINGS, (spare_bytes - int(sizes.in_a_chunk.max())) // 4)
         chunk_bytes = max(min(spare_bytes // 8, LARGEST_CHUNK), int(sizes.in_a_chunk.max()))
         whole_bytes = int(sizes.planes.sum() + sizes.labels.sum())
         if whole_bytes + chunk_bytes <= spare_bytes * 7 // 8:
