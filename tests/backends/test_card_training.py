@@ -9,6 +9,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends.cuda import splitter, workspace
 from gpuforest.backends.cuda.room import FrameRoom, Sizes
+from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.backends.cuda.tables import plan_level
 from gpuforest.backends.levels import EVERY_ROW, OPEN_NODE, Round
 from gpuforest.backends.reference import screening
@@ -30,7 +31,7 @@ def people():
 @pytest.fixture(scope="module")
 def wide_frames():
     """1.2 MB of depth, and 7 MB of planes."""
-    return gf.Dataset.from_arrays(*draw_shapes(30, 0, 120, 160), 4 * FOCAL_PX)
+    return gf.Dataset.from_arrays(*draw_shapes(30, 0, 120, 160), 8 * FOCAL_PX)
 
 
 def stored(model, data):
@@ -151,7 +152,9 @@ def test_a_tree_takes_one_workspace_and_no_fills(card, new_cuda, shapes, monkeyp
             gf.RandomForest(1, depth, pixels=300, n_candidates=16, features="depth", device=backend).fit(
                 shapes
             )
-        return np.array([len(made), card.counts["fills"], card.counts["launches"], card.counts["waits"]])
+        card.synchronize()
+        launches = sum(card.kernels[name] for name in kernel_names())
+        return np.array([len(made), card.counts["fills"], launches, card.counts["waits"]])
 
     assert (count(9) - count(5)).tolist() == [0, 0, 4 * 5, 4]
 

@@ -93,12 +93,13 @@ def test_the_command_prints_its_estimate(command, shapes_folder, tmp_path):
 def test_a_budget_bounds_the_gpu_too(card, limit_card, new_cuda, monkeypatch):
     monkeypatch.setattr(budget, "_PROGRAM", 0)
     monkeypatch.setattr(budget, "_LEAST_ROOM", 1_000_000)
-    data = gf.Dataset.from_arrays(*draw_shapes(60, 0, 120, 160), 2 * FOCAL_PX)
+    data = gf.Dataset.from_arrays(*draw_shapes(60, 0, 120, 160), 8 * FOCAL_PX)
     peaks = []
     for memory in ("3MB", None):
         limit_card(1 << 30)
         held = card.peak_bytes
-        gf.RandomForest(1, 3, pixels=100, device=new_cuda(block_threads=32)).fit(data, memory=memory)
+        model = gf.RandomForest(1, 3, pixels=100, n_candidates=16, device=new_cuda(block_threads=32))
+        model.fit(data, memory=memory)
         peaks.append(card.peak_bytes - held)
     assert peaks[0] <= 3e6 < peaks[1]
 
