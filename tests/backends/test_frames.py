@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.backends import open_backend
 from gpuforest.backends.layout import FEATURE, IS_VALUE, Grid, with_sources
 from gpuforest.backends.reference.backend import ReferenceBackend
 from gpuforest.backends.reference.probing import frame_pixels
@@ -69,3 +70,24 @@ def test_probes_read_the_whole_planes(backend, dataset, names, is_sorted):
         if len(pixels):
             found = backend.get(backend.respond(frames, backend.put(pixels), backend.put(features)))
             assert np.array_equal(found, expected)
+
+
+def test_shape_takes_little_room_beside_the_depth():
+    depth = np.full((1, 480, 640), 1500, np.uint16)
+    store = read_store(gf.Dataset.from_arrays(depth, np.zeros(depth.shape, np.uint8), 525), 0.001)
+    assert (
+        training_frames(store, COMPACT, None).nbytes < 1.15 * training_frames(store, ("depth",), None).nbytes
+    )
+
+
+def test_planes_are_the_same_in_a_file_and_with_no_room_for_threads(dataset, tmp_path):
+    families = "depth", "shape", "colour"
+    found = []
+    for scratch, room in (None, 2**62), (tmp_path, 1):
+        store = read_store(dataset.using(families), 0.001, families=families)
+        backend = open_backend("cpu", 2)
+        backend.plan_memory(0, 0, None, room)
+        found.append(backend.put_frames(training_frames(store, plane_names(families), scratch)).values)
+    in_memory, in_file = found
+    assert (in_memory.flags.owndata, in_file.flags.owndata) == (True, False)
+    assert np.array_equal(in_memory[:-2], in_file[:-2])

@@ -155,3 +155,32 @@ def test_a_stored_example_of_each_format_still_opens():
     (folder,) = (path.parent for path in Path(__file__).parents[1].glob("formats/*/simulated.store"))
     data = gf.open_dataset(folder)
     assert np.array_equal([data.frame(i).depth for i in range(2)], np.load(folder / "depth.npy"))
+
+
+@pytest.fixture
+def pictures():
+    """Of an odd size, so that 16-bit values would not be aligned after 8-bit ones."""
+    rng = np.random.default_rng(0)
+    forms = (3, np.uint8), (1, np.uint16), (1, np.uint8), (3, np.uint16)
+    return [rng.integers(np.iinfo(dtype).max, size=(5, 7, n), dtype=dtype) for n, dtype in forms]
+
+
+def store_of(pictures):
+    data = gf.Dataset.from_arrays(None, np.zeros((len(pictures), 5, 7), np.uint8), colour=pictures)
+    return read_store(data.using(("colour",)), 0.001, families=("colour",))
+
+
+def test_images_of_every_form_come_back_as_they_were(pictures, tmp_path):
+    storefile.write_store(tmp_path / "s", store_of(pictures), None)
+    images = storefile.open_store(tmp_path / "s").images["colour"]
+    for i, picture in enumerate(pictures):
+        np.testing.assert_array_equal(images[i], picture, strict=True)
+
+
+@pytest.mark.parametrize(("place", "value"), [(0, 1), (0, 2), (1, 2), (1, 0), (2, 3)])
+def test_images_that_are_not_as_the_index_says_are_refused(pictures, tmp_path, place, value):
+    store = store_of(pictures)
+    images = replace(store.images["colour"], forms=with_entry(store.images["colour"].forms, place, value))
+    storefile.write_store(tmp_path / "s", replace(store, images={"colour": images}), None)
+    with pytest.raises(gf.InputError, match="damaged frame store"):
+        storefile.open_store(tmp_path / "s")

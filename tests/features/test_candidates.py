@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.backends.layout import IS_VALUE, sources_of
 from gpuforest.core.draws import derive
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool
+from gpuforest.features.candidates import CandidateTable, ProbeScales, draw_fixed_pool, draw_pool
+from gpuforest.features.planes import plane_names
 from gpuforest.training.scheduler import growth_settings
 
 
@@ -39,3 +41,15 @@ def test_a_pooled_forest_uses_no_other_feature(shapes):
     nodes = model.grown.trees.nodes
     assert growth_settings(model.checked_settings(), 8).n_candidates == 5
     assert 10 < len(np.unique(nodes[nodes["child"] != 0][["ux", "uy", "vx", "vy"]])) <= 25
+
+
+def test_sorting_by_plane_leaves_each_node_its_features_and_their_mix():
+    families = "depth", "shape"
+    scales = ProbeScales(10, 500, families, plane_names(families))
+    table = CandidateTable.fresh(derive(0), scales, 128)
+    drawn = draw_pool(derive(0), scales, len(table.features))
+    assert sorted(table.features[128:256].tolist()) == sorted(drawn[128:256].tolist())
+    plane = sources_of(table.features) % IS_VALUE
+    assert (np.diff(plane.reshape(-1, 4, 2, 16).swapaxes(1, 2).reshape(-1, 64)) >= 0).all()
+    depth_shares = [(plane[start : start + 128] == 0).mean() for start in table.starts]
+    assert 0.3 < min(depth_shares) < max(depth_shares) < 0.7

@@ -31,6 +31,7 @@ from gpuforest.core.parallel import Item, Result, usable_cores
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
 _LARGEST_BATCH = 512 << 20
+_MAKING_BYTES = 5  # for each pixel of each plane, while a frame's planes are made
 _KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
 _EVERY_PIXEL = np.empty((0, 0), bool)
 _NO_PICKS = np.empty((0, 0), np.int32)
@@ -44,6 +45,7 @@ def _new_evidence(n_classes: int) -> Array:
 class CpuBackend(HostBackend):
     name = "cpu"
     scans = scans
+    _room = 2**62  # bytes that a memory budget leaves to work in
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = Threads(threads or usable_cores())
@@ -66,13 +68,18 @@ class CpuBackend(HostBackend):
     def plan_memory(self, sample_bytes: int, frame_bytes: int, budget: int | None, batch_room: int) -> None:
         """A batch reads each frame once, so with many frames only a large one finds them in the cache."""
         self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 3, _LARGEST_BATCH)), batch_room)
+        self._room = batch_room
 
     def fit_stored_frame(self, frames: Frames, number: int, maps: Array, scene: Array) -> None:
         fit_stored_frame(frames, number, maps, scene)
 
     def _fill_all_maps(self, frames: Frames, made: HostFrames) -> None:
-        """Threads take whole frames."""
+        """Threads take whole frames: as many at once as there is room for."""
+        n_pixels = (frames.cameras["width"].astype(np.int64) * frames.cameras["height"]).max()
+        n_at_once = max(self._room // int(n_pixels * frames.n_planes * _MAKING_BYTES), 1)
         edges = self._threads.item_edges(frames.maps["offset"], frames.n_map_values)
+        if n_at_once < self._threads.count:
+            edges = [len(frames.records) * i // n_at_once for i in range(n_at_once + 1)]
         self._threads.run(partial(CpuBackend(1)._fill_maps, frames, made), edges)
 
     def draw_samples(self, frames: HostFrames, draw: Draw) -> Samples:
