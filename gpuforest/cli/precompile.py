@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # With our own path, the child finds this copy of the package, and nothing in the working folder.
 _CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import run; run(sys.argv[1].split())"
+_begun: set[str] = set()  # a process may run several commands before a child is done
 
 
 def _fit(device: str) -> tuple[Any, Any]:
@@ -52,8 +53,9 @@ def precompile(backend: "Backend", *jobs: str) -> None:
     from gpuforest.backends.cpu.compiling import is_missing
 
     largest_kernels = {"training": screening.score_nodes, "labelling": walk.label_band}
-    if not (missing := [job for job in jobs if is_missing(largest_kernels[job])]):
+    if not (missing := [job for job in jobs if job not in _begun and is_missing(largest_kernels[job])]):
         return
+    _begun.update(missing)
     command = sys.executable, "-c", _CHILD, " ".join(missing), *map(os.path.abspath, sys.path)
     nowhere = subprocess.DEVNULL
     with suppress(OSError):  # the command then compiles everything itself

@@ -17,7 +17,7 @@ _FEWEST_ROUNDS = 3
 def measure(folder: str) -> dict[str, float]:
     """The ceiling is what the machine gives to two runs that share nothing."""
     dataset = gf.open_dataset(folder)
-    figures = {}
+    figures: dict[str, float] = {}
     for name, (kind, size) in _MODELS.items():
         learners = {count: kind(size, features="depth", device="cpu", threads=count) for count in (1, 2)}
         prepared = {count: learner.prepare(dataset) for count, learner in learners.items()}

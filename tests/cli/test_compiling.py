@@ -56,6 +56,8 @@ def test_a_child_is_started_only_for_an_empty_cache_and_a_second_thread(
     monkeypatch.setattr(compiling, "is_missing", lambda kernel: is_missing)
     monkeypatch.setattr(precompile, "usable_cores", lambda: 2)
     monkeypatch.setattr(precompile.atexit, "register", ends.append)
-    precompile.precompile(CpuBackend(threads), "training")
+    monkeypatch.setattr(precompile, "_begun", set())
+    for _ in range(2):
+        precompile.precompile(CpuBackend(threads), "training")
     waits = [end for end in ends if end.__name__ == "wait"]
     assert [wait() for wait in waits] == [0] * n_children
