@@ -23,6 +23,6 @@ def demo(
     from gpuforest.reports.demo import run_demo
 
     backend = select_backend(on.device, on.threads)
-    precompile(backend, "labelling", "training")
+    precompile(backend, "tracking", "training", "labelling")
     result = run_demo(output, frames, device=backend, threads=on.threads, progress=True, overwrite=overwrite)
     print_result(result, result.to_dict(), as_json)

@@ -1,7 +1,7 @@
 """Compiling on a second core, the first time that a command is run.
 
-Numba compiles one function at a time in a process. While the command makes planes, a child process trains or
-labels on a few made-up pixels of plain depth, which leaves the trees' kernels in the cache for the command.
+Numba compiles one function at a time in a process. While the command makes planes, a child process trains,
+labels or tracks on a few made-up pixels, which leaves the other kernels in the cache for the command.
 """
 
 import atexit
@@ -33,26 +33,48 @@ def _fit(device: str) -> tuple[Any, Any]:
     return model.fit(depth, masks), depth
 
 
-def run(jobs: list[str]) -> None:
-    """The child's work. It skips two kernels, which the command compiles while the child does the next."""
+def _train() -> None:
+    """It skips two kernels, which the command compiles while the child does the next."""
     from gpuforest.backends.cpu import children, responses
 
     responses.respond = lambda *arguments: arguments[-1].fill(0)
     children.send_down = lambda *arguments: (0, 0, 0, 0)  # no node is split
+    _fit("cpu")
+
+
+def _label() -> None:
+    model, depth = _fit("numpy")
+    model.set_params(device="cpu").predict(depth[0])
+
+
+def _track() -> None:
+    """It skips the kernels of planes, which the command is compiling."""
+    from gpuforest.backends.cpu import scene, shape
+    from gpuforest.body.tracking.tracker import PeopleTracker
+
+    shape.average_cells = shape.fit_cells = shape.write_planes = shape.write_cell_planes = lambda *_: None
+    scene.find_scene = lambda *arguments: arguments[-1].fill(0)
+    PeopleTracker((48, 64), device="cpu")
+
+
+def run(jobs: list[str]) -> None:
+    """The child's work."""
     for job in jobs:
-        model, depth = _fit("cpu" if job == "training" else "numpy")
-        if job == "labelling":
-            model.set_params(device="cpu").predict(depth[0])
+        {"training": _train, "labelling": _label, "tracking": _track}[job]()
 
 
 def precompile(backend: "Backend", *jobs: str) -> None:
-    """Start to compile those of "training" and "labelling" that the cache lacks. It ends when we do."""
+    """Start to compile those of `run`'s jobs that the cache lacks. The child ends when this process does."""
     if backend.name != "cpu" or min(backend.host_threads, usable_cores()) == 1:
         return
-    from gpuforest.backends.cpu import screening, walk
+    from gpuforest.backends.cpu import body_kernels, screening, walk
     from gpuforest.backends.cpu.compiling import is_missing
 
-    largest_kernels = {"training": screening.score_nodes, "labelling": walk.label_band}
+    largest_kernels = {
+        "training": screening.score_nodes,
+        "labelling": walk.label_band,
+        "tracking": body_kernels.find_joints,
+    }
     if not (missing := [job for job in jobs if job not in _begun and is_missing(largest_kernels[job])]):
         return
     _begun.update(missing)

@@ -51,7 +51,7 @@ def track(
     to.check()
     given = {name: value for name, value in vars(choices).items() if value is not None}
     tracker = PeopleTracker(**given, **vars(on))
-    precompile(tracker.model.backend, "labelling")
+    precompile(tracker.model.backend, "tracking")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     inputs = chain([choices.model], reading.files_read(source))
     to.run("Tracking", Pipeline(tracker, opened), frames, overwrite, inputs)

@@ -35,7 +35,11 @@ def signatures(program, *args):
 
 @pytest.mark.parametrize(
     ("name", "job", "module"),
-    [("train", "training", "screening"), ("label", "labelling", "walk"), ("track", "labelling", "walk")],
+    [
+        ("train", "training", "screening"),
+        ("label", "labelling", "walk"),
+        ("track", "tracking", "body_kernels"),
+    ],
 )
 def test_a_command_needs_one_signature_of_each_kernel_and_the_child_compiles_no_other(
     name, job, module, shapes_folder, forest_file, tmp_path
