@@ -1,7 +1,6 @@
 """What the backends that run on the host share, and what they alone provide: the passes that read frames."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -17,12 +16,12 @@ from gpuforest.core.limits import FAR
 class Scans(Protocol):
     """The passes over pixels that reading and checking a store are made of. `reference/scans.py` has each."""
 
-    find_readings: Callable[[Array], tuple[Array, Array]]
-    index_values: Callable[[Array, Array], tuple[Array, Array]]
-    find_solid: Callable[[Array, Array], Array]
-    crop: Callable[[Array, Array], tuple[tuple[int, int], Array, Array, Array]]
-    renumber: Callable[[Array, Array, Array, Array], None]
-    count_labels: Callable[[Array, Array, Array], tuple[Array, Array, Array]]
+    def find_readings(self, stored: Array) -> tuple[Array, Array]: ...
+    def index_values(self, stored: Array, has_depth: Array) -> tuple[Array, Array]: ...
+    def find_solid(self, index: Array, has_depth: Array) -> Array: ...
+    def crop(self, depth: Array, index: Array) -> tuple[tuple[int, int], Array, Array, Array]: ...
+    def renumber(self, frames: Array, depth: Array, labels: Array, tables: Array) -> None: ...
+    def count_labels(self, frames: Array, depth: Array, labels: Array) -> tuple[Array, Array, Array]: ...
 
 
 class HostBackend(Backend):

@@ -12,6 +12,7 @@ from scipy.ndimage import distance_transform_edt
 
 import gpuforest as gf
 from gpuforest.backends.layout import probe_span
+from gpuforest.backends.reference.backend import ReferenceBackend
 from gpuforest.backends.reference.probing import find_leaves, frame_pixels
 from gpuforest.body.parts import BACKGROUND
 from gpuforest.body.simulator import Simulator, SimulatorSettings
@@ -40,7 +41,8 @@ def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
     """(trees, pixels), for every LEAF_STEP-th pixel of one frame."""
     trees = model.grown.trees
     y, x = np.nonzero(depth)
-    frames, pixels = frame_pixels(depth, y, x, probe_span(model.grown.scales.reach, FOCAL_PX))
+    frame, pixels = frame_pixels(depth, y, x, probe_span(model.grown.scales.reach, FOCAL_PX))
+    frames = ReferenceBackend().put_frames(frame)
     return np.stack([find_leaves(frames, pixels[::LEAF_STEP], trees.nodes, root) for root in trees.roots])
 
 

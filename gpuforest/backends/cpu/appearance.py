@@ -6,6 +6,7 @@ because an index that might be negative keeps a loop from being vectorised.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from gpuforest.core.limits import FAR
 
 
 @inlined
-def _hue(own: int, green: int) -> int:
+def _hue(own: int, green: int) -> Any:
     """Whole numbers this small divide exactly in float64, which has a vector instruction."""
     return np.int32(np.floor(np.int32((own - green) * HUE_SCALE) / np.int32(own + green + DARK))) + MIDDLE
 
@@ -45,7 +46,7 @@ def _separate(image: Array, scale: int, out: Array, top: int, bottom: int) -> No
 
 
 @inlined
-def _mean(total: int, radius: int) -> int:
+def _mean(total: int, radius: int) -> Any:
     """Rounded. The half keeps the product clear of a whole number, so its own rounding does no harm."""
     return np.int32((np.int32(total) + (radius + 0.5)) * (1 / (2 * radius + 1)))
 

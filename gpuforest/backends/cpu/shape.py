@@ -175,7 +175,7 @@ def _spread(cells: Array, columns: Array, out: Array) -> None:
 
 
 @inlined
-def _where_read(value: int, reading: int) -> int:
+def _where_read(value: Any, reading: int) -> Any:
     return np.uint16(value) if (reading != 0) & (reading != FAR) else np.uint16(FAR)
 
 

@@ -46,7 +46,7 @@ def probe(frames: HostFrames, pixels: Array, plane: Array, offset_x: Array, offs
 
 def _heights(frames: HostFrames, number: Array, plane: Array, x: Array, y: Array, depth: Array) -> Array:
     maps = frames.maps[number]
-    optics = Optics(*(maps[name] for name in Optics._fields))
+    optics = Optics._make(maps[name] for name in Optics._fields)
     return np.choose(
         plane - 1, heights(frames.scenes[number].T, optics, x + maps["left"], y + maps["top"], depth)
     )

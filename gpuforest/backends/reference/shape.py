@@ -165,7 +165,7 @@ def _in_plane(values: Any) -> Array:
     return np.clip(np.rint(values), -MAX_RESPONSE, MAX_RESPONSE - 1) + PLANE_ZERO
 
 
-def heights(scene: Array, optics: Optics, x: Array, y: Array, depth: Array) -> Array:
+def heights(scene: Array, optics: Optics, x: Any, y: Any, depth: Array) -> Array:
     """HEIGHT_PLANES at pixels of a whole frame. After the first axis of `scene`, arguments broadcast."""
     points = _points(optics, x, y, 1, depth.astype(np.float32))
     above_largest = _dot(scene, points) + np.where(scene[3], scene[3], shape.NO_PLANE)
@@ -180,7 +180,7 @@ def cell_planes(cells: Array, scene: Array) -> Array:
 
 def fit_stored_frame(frames: Frames, number: int, maps: Array, scene: Array) -> None:
     depth = frames.whole_depth(number)
-    optics = Optics.of(*depth.shape, frames.cameras["focal_px"].item(number))
+    optics = Optics.of(depth.shape[0], depth.shape[1], frames.cameras["focal_px"].item(number))
     cells = fit_cells(depth, optics)
     scene[:] = find_scene(cells, optics)
     column, row = frames.corners[number] // optics.cell
