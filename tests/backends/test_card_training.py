@@ -79,7 +79,7 @@ def test_colour_crosses_as_the_camera_gave_it(card, new_cuda, chunk_bytes):
 
 def test_only_the_frames_with_no_room_cross_again(card, limit_card, new_cuda, wide_frames):
     def uploaded(depth):
-        limit_card(1_500_000)
+        limit_card(2_100_000)
         model = gf.RandomForest(
             1, depth, pixels=40, n_candidates=16, features="depth", bootstrap="none", device=new_cuda()
         )
@@ -92,7 +92,7 @@ def test_only_the_frames_with_no_room_cross_again(card, limit_card, new_cuda, wi
 
 
 def test_frames_make_way_when_an_allocation_fails(card, limit_card, new_cuda, wide_frames):
-    limit_card(4 << 20)
+    limit_card(5 << 20)
     backend = new_cuda()
     backend.plan_memory(0, 0, None, 0)
     frames = backend.put_frames(stored(gf.RandomForest(), wide_frames))

@@ -61,7 +61,7 @@ class FrameRoom:
     @classmethod
     def of(cls, sizes: Sizes, spare_bytes: int) -> "FrameRoom":
         spare_bytes -= _FRAME_BYTES * len(sizes.raw)
-        spare_bytes -= min(_SMALL_THINGS, (spare_bytes - int(sizes.in_a_chunk.max())) // 4)
+        spare_bytes -= min(_SMALL_THINGS, (spare_bytes - int(sizes.in_a_chunk.max())) // 2)
         chunk_bytes = max(min(spare_bytes // 8, LARGEST_CHUNK), int(sizes.in_a_chunk.max()))
         whole_bytes = int(sizes.planes.sum() + sizes.labels.sum())
         if whole_bytes + chunk_bytes <= spare_bytes * 7 // 8:
