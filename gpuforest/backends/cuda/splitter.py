@@ -203,8 +203,8 @@ class CudaSplitter(Splitter):
                 if (nodes["n_samples"][first:end] > self._most_samples).any():
                     self._split_large_nodes(job, histograms_room, lambda: [self._frames.no_chunk], stored)
                     job.large[:1] = 0
-                args = level.order, splits.nodes, splits.winners, self._goes_right
-                launcher.spread("read_sides", n_rows, *stored, n_rows, *args)
+                sides = level.order, splits.nodes, splits.winners, self._goes_right
+                launcher.spread("read_sides", n_rows, *stored, n_rows, *sides)
         if plan.has_every_sample:
             return
         if n_large := int((nodes["n_samples"] > self._most_samples).sum()):
@@ -222,8 +222,8 @@ class CudaSplitter(Splitter):
         args = level.runs, len(level.runs), level.order, len(level.order), level.open_nodes, starts
         self._launcher.spread("list_samples", len(level.order), *args, self._listings)
         if table.row_starts[-1] < len(level.order):
-            args = len(level.open_nodes), starts, self._listings
-            self._launch("list_rows", job.n_blocks, job, table.rounds, *args)
+            rows = len(level.open_nodes), starts, self._listings
+            self._launch("list_rows", job.n_blocks, job, table.rounds, *rows)
 
     def _fill(self, job: _Job, table: Table, first: int, end: int) -> tuple[_Stored, int]:
         """One pass over the frames, for the responses of a batch of nodes. Also gives the number of rows."""
