@@ -58,6 +58,17 @@ def test_joints_tell_whose_each_pixel_is_and_roughly_which_part(walk):
     assert (guessed.parts == frame.parts)[is_body].mean() > 0.45
 
 
+def test_a_room_gives_a_cut_out_of_each_person_in_the_rooms_own_axes(packaged, walk):
+    cut_outs = fitting.gather_examples(packaged, walk[:1], seed=0)
+    alone = [each for each in cut_outs if len({*each.people[each.depth_mm > 0]} - {0}) == 1]
+    assert len(alone) >= 2 * len(walk[0].joints_m)
+    for each in alone:
+        rows, columns = np.nonzero((each.parts == 0) & (each.depth_mm > 0))
+        if len(rows):
+            neck_m = each.camera.points(columns, rows, each.depth_mm[rows, columns] / 1000).mean(axis=0)
+            assert np.linalg.norm(each.joints_m[:, 1] - neck_m, axis=1).min() < 0.15
+
+
 def test_the_gradients_are_those_of_the_loss():
     rng = np.random.default_rng(0)
     outputs = rng.normal(size=(4, N_OUTPUTS))
