@@ -44,6 +44,15 @@ def test_it_takes_models_of_the_first_format(name, native, tmp_path):
     assert np.array_equal(found, model.predict(depth, 80.0))
 
 
+def test_it_makes_the_planes_that_only_older_models_have(native, tmp_path):
+    model = gf.load(STORED.parent / "2" / "forest.model", "numpy")
+    answers = np.load(STORED.parent / "2" / "answers.npz")
+    assert model.feature_importances_[model.profile.planes.index("shape/relief")].any()
+    program = [native / "labelling" / "label"]
+    found = labels_from(program, gf.export_model(model, tmp_path), answers["depth"], model.profile.camera.fx)
+    assert np.array_equal(found, answers["forest"])
+
+
 @pytest.mark.parametrize("threads", [0, 1, 7])
 @pytest.mark.parametrize("name", ["many classes", "plain cascade"])
 def test_a_frame_of_many_bands_has_the_same_labels_on_any_threads(name, threads, native, tmp_path):
