@@ -115,7 +115,7 @@ class ReferenceBodies(Bodies):
     def enlarge_on_surfaces(self, labels: Array, depth: Array, step: int) -> Array:
         own_mm = depth.astype(np.int32)
         least_mm = (bodies.ENLARGING_MM + noise_mm(own_mm)) * (depth > 0)
-        rows, columns = np.indices(depth.shape, sparse=True)
+        rows, columns = np.indices(depth.shape)
         enlarged = np.zeros(depth.shape, np.uint16)
         for down, across in product(range(2), repeat=2):
             y = np.minimum(rows // step + down, labels.shape[0] - 1)
