@@ -15,9 +15,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuforest.cli.failures import explain, guard_streams
-from gpuforest.cli.flags import flags_by_keyword, with_flags
 from gpuforest.cli.help import COMMANDS, GroupedCommand
+from gpuforest.cli.messages import explain, flags_by_keyword, guard_streams, with_flags
 from gpuforest.cli.options import expand_groups
 from gpuforest.core.errors import InputWarning
 from gpuforest.core.progress import say

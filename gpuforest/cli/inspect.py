@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from gpuforest.cli.flags import flags_by_keyword, with_flags
+from gpuforest.cli.messages import flags_by_keyword, with_flags
 from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
 from gpuforest.core.errors import InputError
 

@@ -1,16 +1,48 @@
-"""Opening a saved model of any method."""
+"""Opening a saved model of any method, and of any older format."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from gpuforest.backends import check_device
 from gpuforest.backends.base import Backend
-from gpuforest.core.container import MALFORMED, damaged, read_members
+from gpuforest.core.container import MALFORMED, Member, Upgrades, damaged, read_members
 from gpuforest.core.errors import InputError
+from gpuforest.core.families import DEPTH_ONLY, check_families, numbered_planes
 from gpuforest.models.estimator import Estimator
-from gpuforest.models.migrations import UPGRADES
 from gpuforest.models.model import Model
+
+_REGRESSORS = "bagged-regression", "l2-boosting"
+
+
+def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    """Its models saw depth alone, and were not refined."""
+    upgraded = []
+    for member in members:
+        facts = member.facts
+        if member.type == "profile":
+            facts = facts | {"features": DEPTH_ONLY, "thickness": 0}
+        elif "settings" in facts:
+            added = {"features": DEPTH_ONLY} | ({} if member.type in _REGRESSORS else {"refine": False})
+            facts = facts | {"settings": facts["settings"] | added}
+        upgraded.append(replace(member, facts=facts, members=_from_version_1(member.members)))
+    return tuple(upgraded)
+
+
+def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    """Its planes followed from its families."""
+    upgraded = []
+    for member in members:
+        facts = member.facts
+        if member.type == "profile":
+            facts = facts | {"planes": numbered_planes(check_families("features", facts["features"]))}
+        upgraded.append(replace(member, facts=facts, members=_from_version_2(member.members)))
+    return tuple(upgraded)
+
+
+UPGRADES: Upgrades = {1: _from_version_1, 2: _from_version_2}
+
 
 Kind = TypeVar("Kind", bound=Estimator)
 

@@ -25,9 +25,8 @@ from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.frames import arrays_of, as_frame, borrowing, take_in
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.labelling.runner import FrameRunner, shareable
-from gpuforest.training.lines import LINEAR_STUMP, sum_lines
 from gpuforest.training.profile import Profile
-from gpuforest.training.regression import TargetMaps
+from gpuforest.training.regression import LINEAR_STUMP, TargetMaps, sum_lines
 from gpuforest.training.resources import Place, Resources
 from gpuforest.training.settings import Settings
 from gpuforest.training.training_set import SampleWeight, TrainingSet

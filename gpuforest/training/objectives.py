@@ -14,8 +14,7 @@ from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.limits import MAX_STAT
 from gpuforest.features.matrix import response_matrix
 from gpuforest.training.boosting import Objective
-from gpuforest.training.lines import sum_lines
-from gpuforest.training.regression import TargetMaps
+from gpuforest.training.regression import TargetMaps, sum_lines
 from gpuforest.training.training_set import TrainingSet
 from gpuforest.training.trees.targets import class_targets, gradient_targets, in_steps
 from gpuforest.training.trees.tree import Trees

@@ -26,11 +26,12 @@ from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
-from gpuforest.features.candidates import ProbeScales
+from gpuforest.features.candidates import ProbeScales, draw_fixed_pool
+from gpuforest.features.matrix import response_matrix
 from gpuforest.features.planes import plane_names, training_frames
 from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
-from gpuforest.training.profile import Profile
+from gpuforest.training.profile import Profile, typical_thickness
 from gpuforest.training.resources import Resources
 from gpuforest.training.sampling import (
     WEIGHT_UNIT,
@@ -40,7 +41,6 @@ from gpuforest.training.sampling import (
     values_at,
     whole_weights,
 )
-from gpuforest.training.segments import typical_thickness
 from gpuforest.training.settings import Settings
 from gpuforest.training.trees.tree import Trees
 
@@ -273,3 +273,25 @@ class TrainingSet:
             return self, None
         checked = replace(self, in_use=held & self.in_use & store.is_original, pixels=None)
         return replace(self, in_use=self.in_use & ~held), checked
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    pool: Array  # (features,) FEATURE records
+    responses: Array  # (samples, features) int16
+    labels: Array  # (samples,) uint8
+    weights: Array  # (samples,) int32
+    unit: int = 1  # the weight of an average sample
+
+    @classmethod
+    def draw(cls, training: TrainingSet, settings: Settings, n_samples: int, feature_bytes: int) -> Self:
+        """About `n_samples` rows, for a method that holds `feature_bytes` for each response."""
+        assert settings.pool_size is not None
+        backend = training.backend
+        quota = training.quota(n_samples)
+        needs = MemoryNeeds(n_samples=int(quota.sum()), sample_bytes=60 + feature_bytes * settings.pool_size)
+        frames = training.place_frames(needs)
+        samples = training.draw_for_all_trees(frames, quota)
+        pool = draw_fixed_pool(training.seed, training.scales, settings.pool_size)
+        responses = response_matrix(backend, frames, samples.pixels, pool)
+        return cls(pool, responses, backend.get(samples.labels), backend.get(samples.weights), samples.unit)

@@ -4,12 +4,12 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.body.parts import PART_COLOURS
-from gpuforest.reports import demo, people_demo
+from gpuforest.reports import demo
 
 
 def test_the_demo_trains_scores_and_draws_and_can_be_run_again(command, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "_KEY_POSES", 2)
-    monkeypatch.setattr(people_demo, "_ANIMATED_FRAMES", 3)
+    monkeypatch.setattr(demo, "_ANIMATED_FRAMES", 3)
     result = command("demo", "-o", tmp_path, "--frames", 60, "--threads", 1, "--json").json
     assert result["parts"]["mean_class_accuracy"] > 0.3
     assert result["joints"]["share_within"] > 0.5

@@ -6,7 +6,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from gpuforest.models.evaluation.diversity import MemberErrors
+from gpuforest.models.evaluation.metrics import MemberErrors
 from gpuforest.models.labelling.merging import Mean, Vote
 from gpuforest.models.labelling.predictor import as_evidence, as_proba
 from tests.backends.cases import file_bytes

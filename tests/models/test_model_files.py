@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import gpuforest as gf
 from gpuforest.core import container
 from gpuforest.data.shapes import draw_shapes
-from gpuforest.models.migrations import UPGRADES
+from gpuforest.models.loading import UPGRADES
 
 DEPTH = draw_shapes(1)[0]
 RELEASED = Path(__file__).parents[1] / "formats"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import gpuforest as gf
-from gpuforest.cli.flags import with_flags
+from gpuforest.cli.messages import with_flags
 from gpuforest.models.registry import KINDS, estimator_class
 from gpuforest.training.settings import DECLARATIONS, Settings
 

@@ -18,8 +18,13 @@ from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
 from gpuforest.data.masks.classes import ignored_codes
-from gpuforest.models.evaluation.diversity import MOST_MEMBERS, MemberErrors
-from gpuforest.models.evaluation.metrics import Report, confusion_matrix, frame_counts
+from gpuforest.models.evaluation.metrics import (
+    MOST_MEMBERS,
+    MemberErrors,
+    Report,
+    confusion_matrix,
+    frame_counts,
+)
 from gpuforest.models.labelling.predictor import Predictor, as_proba
 from gpuforest.training.profile import Profile
 

@@ -11,9 +11,8 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_RESPONSE
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
-from gpuforest.training.feature_table import FeatureTable
 from gpuforest.training.settings import Settings, in_groups
-from gpuforest.training.training_set import TrainingSet
+from gpuforest.training.training_set import FeatureTable, TrainingSet
 from gpuforest.training.trees.targets import in_steps
 from gpuforest.training.trees.tree import Trees
 

@@ -20,10 +20,9 @@ from gpuforest.features.planes import check_sources
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.fitted import Fitted
 from gpuforest.models.labelling.predictor import Predictor, as_evidence, as_proba
-from gpuforest.training.feature_table import FeatureTable
 from gpuforest.training.profile import Profile
 from gpuforest.training.settings import Settings, in_groups
-from gpuforest.training.training_set import TrainingSet
+from gpuforest.training.training_set import FeatureTable, TrainingSet
 
 _SAMPLES = 20_000
 _SLACK = 2.0  # a neighbour may be 1 + this times as far as the true one, which is many times quicker

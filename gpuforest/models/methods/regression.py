@@ -10,9 +10,8 @@ from gpuforest.models.regressor import FittedRegression, Regressor
 from gpuforest.training.bagging import Bags, Resampling, default_trees
 from gpuforest.training.boosting import boost, boosting_needs
 from gpuforest.training.budget import MemoryNeeds, tree_bytes
-from gpuforest.training.lines import grow_linear_stump
 from gpuforest.training.objectives import SquaredError
-from gpuforest.training.regression import TargetMaps
+from gpuforest.training.regression import TargetMaps, grow_linear_stump
 from gpuforest.training.scheduler import TreeScheduler, growth_settings
 from gpuforest.training.settings import Settings, in_groups
 from gpuforest.training.training_set import TrainingSet
