@@ -47,7 +47,7 @@ LANES = 16 if os.environ.get("GPUFOREST_LANES", "16" if HAS_AVX512 else "8") == 
 
 _PACKAGE = Path(__file__).parents[2]
 # Every file that holds a kernel, or a function or constant that one is compiled with.
-_PATTERNS = "backends/*.py", "backends/cpu/*.py", "core/draws.py", "core/limits.py"
+_PATTERNS = "backends/*.py", "backends/cpu/*.py", "core/draws.py", "core/limits.py", "core/surfaces.py"
 _SOURCES = sorted(path for pattern in _PATTERNS for path in _PACKAGE.glob(pattern))
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
