@@ -1,6 +1,6 @@
 """The 31 body parts and the 20 joints that they locate. Left is the person's own left."""
 
-SIDES = ("left", "right")
+from gpuforest.core.skeleton import JOINT_NAMES, SIDES
 
 # Each left part's colour, then its right twin's. Neighbours on the body and twins differ in hue.
 _PAIRED_PARTS = {
@@ -42,15 +42,6 @@ UNLABELLED = 255
 
 _LIMB_JOINTS = ("shoulder", "elbow", "wrist", "hand", "knee", "ankle", "foot")
 
-#: The Kinect SDK's skeleton, in its order.
-JOINT_NAMES: tuple[str, ...] = (
-    "head",
-    "neck",
-    "spine",
-    "hip_center",
-    *(f"{side}_{name}" for side in SIDES for name in ("shoulder", "elbow", "wrist", "hand")),
-    *(f"{side}_{name}" for side in SIDES for name in ("hip", "knee", "ankle", "foot")),
-)
 #: The 16 joints that have a part of their own. The other four lie deep inside the torso.
 SCORED_JOINTS: tuple[str, ...] = tuple(
     name for name in JOINT_NAMES if name in ("head", "neck") or name.endswith(_LIMB_JOINTS)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuforest.backends import bodies
 from gpuforest.backends.base import on_host
-from gpuforest.body.bones import Bones
+from gpuforest.body import bones
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, LEAST_CONFIDENCE
 from gpuforest.body.push_back import PushBack, lines_of_sight
 from gpuforest.body.tracking.votes import IS_OWN_PART, Voter, joint_features, votes_of
@@ -105,9 +105,15 @@ class PoseEstimator:
         if proba.shape[2] == BACKGROUND:
             _warn_of_a_room(depth_mm, camera)
         joints_m, confidence = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
-        joints_m = upright.rectification.restore_points(joints_m * (-1 if mirrored else 1, 1, 1))
+        offsets_m = bones.measure(joints_m, confidence)
+        is_lost = confidence < LEAST_CONFIDENCE
+        joints_m = np.where(is_lost[:, None], np.nan, bones.fit(joints_m, offsets_m))
+        mirror = -1 if mirrored else 1, 1, 1
+        joints_m = upright.rectification.restore_points(joints_m * mirror)
         marks = (labels + np.uint16(1 + (1 << PART_BITS))) * (labels < BACKGROUND)
-        return Person(1, joints_m, 1.0, confidence, JOINT_NAMES, marks, 1)
+        return Person(
+            1, joints_m, 1.0, confidence * ~is_lost, is_lost, offsets_m * mirror, np.zeros(3), marks, 1
+        )
 
     def _find(self, depth_mm: Array, proba: Array, camera: Camera) -> tuple[Array, Array]:
         backend = self.model.backend
@@ -131,6 +137,4 @@ class PoseEstimator:
         table = np.concatenate([backend.get(votes.table)[0, :, :, :count], own], axis=2)
         joints = backend.get(backend.bodies.find_joints(backend.put(table[None]), 2 * votes.samples.counts))
         (confidence,) = self._votes.joint_confidence(joint_features(joints))
-        joints_m = Bones().constrained(joints[0, :, :3].astype(float), confidence)
-        is_found = confidence >= LEAST_CONFIDENCE
-        return np.where(is_found[:, None], joints_m, np.nan), confidence * is_found
+        return joints[0, :, :3].astype(float), confidence

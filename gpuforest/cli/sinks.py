@@ -72,8 +72,11 @@ class Sinks:
             yield files.FrameFiles(self.output, writer, contents, self.pictures, pipeline.source.names)
             if Contents.OBJECTS in contents:
                 yield tables.ObjectTable(self.output / "objects.csv", writer)
+            if Contents.TRACKS in contents:
+                yield tables.PersonTable(self.output / "people.csv", writer)
         if self.joints:
-            yield tables.JointTable(self.joints, writer, has_ids=Contents.TRACKS in contents)
+            table = tables.SkeletonTable if Contents.TRACKS in contents else tables.JointTable
+            yield table(self.joints, writer)
         if self.view or self.view_file:
             yield stack.enter_context(viewer.Viewer(writer, self.view_file, self.view))
         if self.as_json:

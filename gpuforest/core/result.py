@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Flag, auto
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gpuforest.core import skeleton
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.frame import Frame
@@ -36,19 +37,64 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Person:
-    """One person in one frame. Left is their own left."""
+    """One person in one frame. Left is their own left.
+
+    The skeleton is whole, and `joints_m[j]` is `joints_m[parents[j]]` plus `offsets_m[j]` turned by
+    `orientations[j]`. Only a labeller, which has no tracks, gives NaN for the joints that it cannot see.
+    """
+
+    joint_names: ClassVar[tuple[str, ...]] = skeleton.JOINT_NAMES
+    #: Each joint's parent. The root, `hip_center`, is its own.
+    parents: ClassVar[tuple[int, ...]] = tuple(skeleton.PARENTS.tolist())
 
     #: From 1. It lasts for as long as they are tracked.
     id: int
-    #: (20, 3) in the order of `joint_names`: x right, y down, z forward. NaN where a joint has no support.
+    #: (20, 3) in the order of `joint_names`: x right, y down, z forward.
     joints_m: Array
     #: The chance that this is a person.
     confidence: float
-    #: (20,) the chance that each joint is within 10 cm; 0 where it is NaN.
+    #: (20,) the chance that each joint is within 10 cm.
     joint_confidence: Array
-    joint_names: tuple[str, ...] = field(repr=False)
+    #: (20,) bool: the joints that are hidden or out of the frame, and are placed by the rest of the body.
+    is_inferred: Array
+    #: (20, 3) from each joint's parent in a T-pose, with y up, z forward and x to the left; or to the right,
+    #: in a mirror image. They are the same in every frame of one id.
+    offsets_m: Array = field(repr=False)
+    #: (3,) of their trunk.
+    velocity_m_per_s: Array
     _marks: Array = field(repr=False)  # (H, W) uint16, which a frame's people share
     _place: int = field(repr=False)
+
+    @property
+    def position_m(self) -> Array:
+        """(3,) the middle of their hips."""
+        return self.joints_m[skeleton.ROOT]
+
+    @property
+    def is_mirrored(self) -> bool:
+        return bool(self.offsets_m[skeleton.JOINT["left_hip"], 0] < 0)
+
+    @property
+    def facing(self) -> Array:
+        """(3,) the unit vector out of their chest."""
+        return skeleton.facing(self.joints_m, self.is_mirrored)
+
+    @cached_property
+    def orientations(self) -> Array:
+        """(20, 4) quaternions (x, y, z, w) that turn the bone which ends in each joint from the T-pose."""
+        from scipy.spatial.transform import Rotation  # slow to import
+
+        rotations = skeleton.rotations_of(self.joints_m, self.offsets_m, self.is_mirrored)
+        is_known = np.isfinite(rotations).all(axis=(1, 2))
+        quaternions = np.full((len(rotations), 4), np.nan)
+        if is_known.any():
+            quaternions[is_known] = Rotation.from_matrix(rotations[is_known]).as_quat(canonical=True)
+        return quaternions
+
+    @property
+    def angles_deg(self) -> dict[str, float]:
+        """How far each elbow and knee is bent, and each upper arm and thigh is raised from the trunk."""
+        return dict(zip(skeleton.ANGLE_NAMES, skeleton.angles_deg(self.joints_m).tolist(), strict=True))
 
     @cached_property
     def mask(self) -> Array:
@@ -159,9 +205,17 @@ def _joints_to_list(person: Person) -> list[dict[str, Any]]:
 
 
 def _person_to_dict(person: Person) -> dict[str, Any]:
+    poses = zip(person.orientations.round(5).tolist(), person.is_inferred.tolist(), strict=True)
     return {
         "id": person.id,
         "confidence": round(person.confidence, 4),
         "pixels": int(np.count_nonzero(person.mask)),
-        "joints": _joints_to_list(person),
+        "position_m": _rounded(person.position_m.tolist()),
+        "velocity_m_per_s": _rounded(person.velocity_m_per_s.tolist()),
+        "facing": _rounded(person.facing.tolist()),
+        "angles_deg": {name: round(angle, 1) for name, angle in person.angles_deg.items()},
+        "joints": [
+            joint | {"orientation": orientation, "inferred": is_inferred}
+            for joint, (orientation, is_inferred) in zip(_joints_to_list(person), poses, strict=True)
+        ],
     }

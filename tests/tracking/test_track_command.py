@@ -18,12 +18,20 @@ def test_every_output_shows_the_same_people(command, walk_folder, tmp_path):
     assert [[person["id"] for person in frame["people"]] for frame in frames] == [[1, 2]] * 8
     with table.open() as file:
         header, *rows = csv.reader(file)
-    assert header == ["frame", "person", "joint", "x_m", "y_m", "z_m", "confidence"]
-    assert [[name, int(number), joint, *map(float, rest)] for name, number, joint, *rest in rows] == [
-        [frame["frame"], person["id"], joint["name"], *joint["position_m"], joint["confidence"]]
-        for frame in frames
-        for person in frame["people"]
-        for joint in person["joints"]
+    assert header[:8] == ["frame", "person", "joint", "x_m", "y_m", "z_m", "confidence", "inferred"]
+    people = [(frame["frame"], person) for frame in frames for person in frame["people"]]
+    joints = [(name, person["id"], joint) for name, person in people for joint in person["joints"]]
+    assert len(joints) == 20 * len(people)
+    assert [row[:3] for row in rows] == [[name, str(number), joint["name"]] for name, number, joint in joints]
+    assert np.array([row[3:] for row in rows], float) == pytest.approx(
+        np.array(
+            [[*j["position_m"], j["confidence"], j["inferred"], *j["orientation"]] for _, _, j in joints]
+        ),
+        abs=1e-4,
+    )
+    assert np.loadtxt(tmp_path / "people.csv", delimiter=",", skiprows=1)[:, 3:].tolist() == [
+        [*each["position_m"], *each["velocity_m_per_s"], *each["facing"], *each["angles_deg"].values()]
+        for _, each in people
     ]
     numbers = np.array(Image.open(tmp_path / "000007_people.png"))
     assert np.bincount(numbers.ravel())[1:].tolist() == [person["pixels"] for person in frames[7]["people"]]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
@@ -29,6 +30,17 @@ def test_people_keep_their_numbers_as_they_cross(packaged, walk):
     assert len({tuple(order) for order in across_m.argsort(axis=1)}) > 2
     assert scorer.scores().idf1 > 0.9
     assert scorer.scores().person_iou > 0.9
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_fixed_bones_and_orientations_give_the_joints_back(packaged, walk, mirrored):
+    tracker = gf.PeopleTracker(SHAPE, walk[0].camera.fx, model=packaged, frame_rate=10, mirrored=mirrored)
+    first_offsets_m = {}
+    for person in (person for frame in walk[:12] for person in tracker(frame.depth_mm)):
+        offsets_m = first_offsets_m.setdefault(person.id, person.offsets_m)
+        bones_m = Rotation.from_quat(person.orientations).apply(offsets_m)
+        assert person.joints_m[[*person.parents]] + bones_m == pytest.approx(person.joints_m, abs=1e-6)
+    assert len(first_offsets_m) > 1
 
 
 def test_an_empty_room_and_an_empty_frame_hold_no_one(packaged):
@@ -63,13 +75,13 @@ def test_mirroring_units_and_size_change_nothing_else(packaged, alone):
     assert np.array_equal(large.mask[::2, ::2], person.mask)
 
 
-def test_joints_far_outside_the_frame_are_nan(packaged, alone):
+def test_joints_far_outside_the_frame_are_inferred(packaged, alone):
     waist_row = 120 + alone.focal_px * np.divide(*alone.joints_m[JOINT_NAMES.index("spine"), 1:])
     depth = alone.depth_mm[: int(waist_row)]
     (person,) = gf.PeopleTracker(depth.shape, alone.focal_px, centre=(160, 120), model=packaged)(depth)
-    found = dict(zip(person.joint_names, np.isfinite(person.joints_m[:, 0]), strict=True))
+    found = dict(zip(person.joint_names, ~person.is_inferred, strict=True))
     assert (found["head"], found["left_foot"], found["right_foot"]) == (True, False, False)
-    assert np.array_equal(person.joint_confidence > 0, [*found.values()])
+    assert np.isfinite(person.joints_m).all()
 
 
 def test_a_number_lasts_through_a_short_loss_but_not_a_long_one(packaged, alone):

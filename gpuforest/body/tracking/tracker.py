@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
-from gpuforest.body.parts import JOINT_NAMES, LEAST_CONFIDENCE
+from gpuforest.body.parts import LEAST_CONFIDENCE
 from gpuforest.body.tracking.finder import PeopleFinder
 from gpuforest.body.tracking.tracks import Track, Tracks
 from gpuforest.body.tracking.votes import FOCAL_PX, PACKAGED_FILE, reducing_step, votes_of
@@ -217,8 +217,15 @@ class PeopleTracker:
 
     def _person(self, track: Track, frame: CanonicalFrame, marks: np.ndarray) -> Person:
         detection = track.detection
-        is_found = detection.joint_confidence >= LEAST_CONFIDENCE
-        joints_m = frame.rectification.restore_points(track.joints_m() * (-1 if self._mirrored else 1, 1, 1))
-        joints_m[~is_found] = np.nan
-        confidences = detection.confidence, detection.joint_confidence * is_found
-        return Person(track.id, joints_m, *confidences, JOINT_NAMES, marks, detection.zone)
+        mirror = -1 if self._mirrored else 1, 1, 1
+        return Person(
+            track.id,
+            frame.rectification.restore_points(track.joints_m() * mirror),
+            detection.confidence,
+            detection.joint_confidence,
+            detection.joint_confidence < LEAST_CONFIDENCE,
+            track.offsets_m * mirror,
+            frame.rectification.restore_points(track.velocity_m_per_s * mirror),
+            marks,
+            detection.zone,
+        )

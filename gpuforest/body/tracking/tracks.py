@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, logit
 
 from gpuforest.backends.bodies import CHEST
-from gpuforest.body.bones import Bones
+from gpuforest.body import bones
 from gpuforest.body.tracking.finder import Detection
 
 LARGEST_ID = 65535  # as a 16-bit image holds; after it, numbers begin again
@@ -63,10 +63,10 @@ class Track:
         self.unseen_s = 0.0
         self.has_moved = False
         self._first_chest_m = chest_of(detection)
-        self._velocity = np.zeros(3)
+        self.velocity_m_per_s = np.zeros(3)
         self._smooth_m = detection.joints_m
         self._joint_velocities = np.zeros_like(detection.joints_m)
-        self._bones = Bones()
+        self.offsets_m = bones.measure(detection.joints_m, detection.joint_confidence)
 
     @property
     def mean_confidence(self) -> float:
@@ -74,18 +74,17 @@ class Track:
         return float(expit(self._log_odds))
 
     def predicted_m(self) -> np.ndarray:
-        return chest_of(self.detection) - self._velocity * _COASTING_S * math.expm1(
+        return chest_of(self.detection) - self.velocity_m_per_s * _COASTING_S * math.expm1(
             -self.unseen_s / _COASTING_S
         )
 
     def update(self, detection: Detection) -> None:
         elapsed_s = self.unseen_s
         velocity = (chest_of(detection) - chest_of(self.detection)) / elapsed_s
-        self._velocity += (velocity - self._velocity) * elapsed_s / (elapsed_s + _VELOCITY_S)
+        self.velocity_m_per_s += (velocity - self.velocity_m_per_s) * elapsed_s / (elapsed_s + _VELOCITY_S)
         self._log_odds += (_log_odds(detection) - self._log_odds) * elapsed_s / (elapsed_s + _CONFIDENCE_S)
         self.has_moved |= math.dist(chest_of(detection), self._first_chest_m) > _MOVED_M
         self._smooth(detection, elapsed_s)
-        self._bones.observe(detection.joints_m, detection.joint_confidence)
         self.detection = detection
         self.unseen_s = 0.0
 
@@ -103,7 +102,7 @@ class Track:
         self._smooth_m = self._smooth_m + steps_m * shares
 
     def joints_m(self) -> np.ndarray:
-        return self._bones.constrained(self._smooth_m, self.detection.joint_confidence)
+        return bones.fit(self._smooth_m, self.offsets_m)
 
 
 class Tracks:

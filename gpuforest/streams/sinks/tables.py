@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from gpuforest.core.provenance import Kind
 from gpuforest.core.result import Result
+from gpuforest.core.skeleton import ANGLE_NAMES
 from gpuforest.core.writer import Writer
 
 Row: TypeAlias = Sequence[object]
@@ -52,14 +53,15 @@ class Table(ABC):
 
     def _looks_untouched(self, path: Path) -> bool:
         """Version 0.1.0 and a killed run leave no hash. A spreadsheet changes line ends and drops zeros."""
-        header = _encode([self.columns])
-        with path.open("rb") as file:
-            if file.read(len(header)) != header:
-                return False
-            content = file.read()
         try:
+            with path.open("rb") as file:
+                header = file.readline(len(_encode([self.columns])))
+                columns = self.columns[: header.count(b",") + 1]  # later versions add columns at the end
+                if header != _encode([columns]) or "z_m" not in columns:
+                    return False
+                content = file.read()
             rows = list(csv.reader(io.StringIO(content.decode(), newline="")))
-            cells = (pair for row in rows for pair in zip(self.columns, row, strict=True))
+            cells = (pair for row in rows for pair in zip(columns, row, strict=True))
             lengths = [cell for column, cell in cells if column.endswith("_m")]
         except (ValueError, csv.Error):
             return False
@@ -77,17 +79,43 @@ class ClassTable(Table):
 
 
 class JointTable(Table):
-    """A row for each joint that was found. Only a tracker's people have ids, and a column for them."""
+    """A row for each joint that a labeller found."""
 
-    def __init__(self, path: Path, writer: Writer, has_ids: bool) -> None:
-        self._has_ids = has_ids
-        self.columns = "frame", *["person"] * has_ids, "joint", "x_m", "y_m", "z_m", "confidence"
-        super().__init__(path, writer)
+    columns = "frame", "joint", "x_m", "y_m", "z_m", "confidence"
 
     def rows(self, result: Result) -> Iterator[Row]:
         for person in result.people or ():
             for name, position_m, confidence in person.found_joints:
-                yield *[person.id] * self._has_ids, name, *_decimals(*position_m, confidence)
+                yield name, *_decimals(*position_m, confidence)
+
+
+class SkeletonTable(Table):
+    """A row for each joint of each person who is tracked."""
+
+    columns = "frame", "person", *JointTable.columns[1:], "inferred", "qx", "qy", "qz", "qw"
+
+    def rows(self, result: Result) -> Iterator[Row]:
+        for person in result.people or ():
+            joints = zip(person.found_joints, person.is_inferred, person.orientations.tolist(), strict=True)
+            for (name, position_m, confidence), is_inferred, orientation in joints:
+                position = _decimals(*position_m, confidence)
+                yield person.id, name, *position, int(is_inferred), *_decimals(*orientation)
+
+
+class PersonTable(Table):
+    """A row for each person who is tracked."""
+
+    columns = (
+        *("frame", "person", "confidence", "x_m", "y_m", "z_m", "vx_m_per_s", "vy_m_per_s", "vz_m_per_s"),
+        *("facing_x", "facing_y", "facing_z", *(f"{name}_deg" for name in ANGLE_NAMES)),
+    )
+
+    def rows(self, result: Result) -> Iterator[Row]:
+        for person in result.people or ():
+            motion = _decimals(
+                person.confidence, *person.position_m, *person.velocity_m_per_s, *person.facing
+            )
+            yield person.id, *motion, *(f"{angle:.1f}" for angle in person.angles_deg.values())
 
 
 class ObjectTable(Table):
