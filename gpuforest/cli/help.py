@@ -32,7 +32,7 @@ _HEADINGS = {
     "--first-depth --tolerance --neighbours --prior --observations",
     "People": "--model --still --fixed-camera --frame-rate --sequence --votes",
     "Simulated frames": "--width --height --backgrounds --turned-share --mocap --joint-map --mocap-share",
-    "The camera": "--focal --camera --depth-unit --mirrored",
+    "The camera": "--focal --camera --rotate --depth-unit --mirrored",
     "Reading files": "--descriptor --depth-files --depth-array --depth-encoding --no-reading --mask-files "
     "--mask-array --ignore",
     "Recordings and live cameras": "--frames --every --live --topic --size --fps --timeout",

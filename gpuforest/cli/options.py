@@ -44,6 +44,10 @@ class FrameOptions:
         Path | None,
         Option(metavar="FILE", help="A camera file: OpenCV, Open3D, BOP, RealSense, ROS and others."),
     ] = None
+    rotate: Annotated[
+        float | None,
+        Option(metavar="DEGREES", help="The anticlockwise turn that makes frames upright, if not as found."),
+    ] = None
     depth_unit: Annotated[
         str | None,
         Option(metavar="1mm", help="What one count measures. By default integers are mm, floats metres."),

@@ -4,6 +4,7 @@ Pixel (0, 0) is the middle of the top left pixel. Points have x right, y down an
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _LARGEST_SIDE_PX = 1 << 16
 _N_COEFFICIENTS = 8
 _NO_DISTORTION = ()
 _UNDISTORT_STEPS = 40
+_FEWEST_LOOKED_UP = 1000  # pixels, from which a table of rays is quicker than undistorting each
 
 
 @dataclass(frozen=True, init=False)
@@ -70,6 +72,10 @@ class Camera:
 
     def rays(self, columns: Any, rows: Any) -> tuple[Any, Any]:
         """The x and y of what these pixels see at a depth of 1. float32 pixels give float32."""
+        if self.distortion and _are_many_whole(columns, self.width) and _are_many_whole(rows, self.height):
+            places = rows.astype(np.intp) * self.width + columns.astype(np.intp)
+            x, y = _ray_table(self).take(places, axis=1).astype(np.result_type(columns, 1.0))
+            return x, y
         x = (columns - self.cx) / self.fx
         y = (rows - self.cy) / self.fy
         return self._undistorted(x, y) if self.distortion else (x, y)
@@ -162,6 +168,20 @@ class Camera:
             x = (seen_x - shift_x) / radial
             y = (seen_y - shift_y) / radial
         return x, y
+
+
+def _are_many_whole(pixels: Any, side: int) -> bool:
+    """Whether these are many columns or rows, each of which is in the frame."""
+    if not isinstance(pixels, np.ndarray) or pixels.size < _FEWEST_LOOKED_UP:
+        return False
+    return bool(pixels.min() >= 0 and pixels.max() < side and (pixels == np.rint(pixels)).all())
+
+
+@lru_cache(4)
+def _ray_table(camera: Camera) -> Array:
+    """(2, pixels)."""
+    rows, columns = np.indices(camera.shape).reshape(2, -1)
+    return np.array(camera._undistorted((columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy))
 
 
 def _finite(name: str, value: Any) -> float:

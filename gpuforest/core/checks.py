@@ -45,15 +45,16 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def length_m(name: str, value: Any) -> float:
-    """A length such as "0.25mm" or "m", or a number of metres. Text with no unit is ambiguous."""
+    """A length such as "0.25mm", "1/256m" or "m", or a number of metres. Text with no unit is ambiguous."""
     if isinstance(value, str):
-        found = re.fullmatch(r"\s*(\d+\.?\d*(?:e-?\d+)?|\.\d+)?\s*(um|mm|cm|m)\s*", value.lower())
+        amount = r"(\d+\.?\d*(?:e-?\d+)?|\.\d+)?(?:\s*/\s*([1-9]\d*\.?\d*))?"
+        found = re.fullmatch(rf"\s*{amount}\s*(um|mm|cm|m)\s*", value.lower())
         if not found:
             raise InputError(
                 f"{_named(name)} is {value!r}; give a length with its unit, such as 1mm, 0.25mm or 1m"
             )
         # Twelve digits make "0.1mm" and 0.0001 the same number.
-        value = float(f"{float(found[1] or 1) / _METRES[found[2]]:.12g}")
+        value = float(f"{float(found[1] or 1) / float(found[2] or 1) / _METRES[found[3]]:.12g}")
     return number(f"{_named(name)}, in metres,", value, 1e-6, 1e4)
 
 

@@ -64,6 +64,7 @@ def open_dataset(
     no_reading: float | None = None,
     depth_array: str | None = None,
     mask_array: str | None = None,
+    rotate: float | None = None,
 ) -> Dataset:
     """The depth and mask pairs in a folder and below it. What is given here overrides `dataset.json`.
 
@@ -80,12 +81,15 @@ def open_dataset(
         no_reading: A stored value that stands for no reading, such as ICVL's 32001.
         depth_array: The name of the depth in files that hold several arrays, channels or fields.
         mask_array: The name of the mask in such files. With no mask files, it is read from the depth's.
+        rotate: The degrees anticlockwise that make the frames upright. By default a quarter turn is worked
+            out for each recording.
     """
     folder = Path(path)
     patterns = depth_files, mask_files
     overrides = Overrides(
         focal, depth_unit, camera, depth_encoding, descriptor, *patterns, no_reading, depth_array, mask_array
     )
+    overrides = replace(overrides, rotate=rotate)
     if store := store_at(folder):
         return stored_dataset(store, overrides, ignore)
     frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))

@@ -17,7 +17,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.channels import read_channel
 from gpuforest.data.depth.checks import CHECK_EVERY
-from gpuforest.data.depth.units import depth_component, depth_has_components
+from gpuforest.data.depth.units import depth_component, depth_has_components, unit_by_name
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.layouts.folders import FrameFiles
@@ -57,6 +57,7 @@ def _read_mirrored(read: Callable[[Families], Stored], families: Families) -> St
         depth=None if frame.depth is None else frame.depth[:, ::-1],
         camera=frame.camera and frame.camera.mirrored(),
         mask=frame.mask[:, ::-1],
+        gravity=None if frame.gravity is None else (-frame.gravity[0], *frame.gravity[1:]),
     )
     return mirrored.with_images({name: image[:, ::-1] for name, image in frame.images.items()}), palette
 
@@ -75,6 +76,7 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
     names = channels_of(families)
     paths = files.channels
     fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin)}
+    fields["gravity"] = description.gravity
     if needs_depth(families):
         if files.depth is None:
             raise InputError(
@@ -82,7 +84,8 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
             )
         depth = description.read_depth(files.depth, check)
         camera = description.camera_for(files, depth.shape)
-        fields |= {"depth": depth, "camera": camera, "depth_unit": description.unit_for(files)}
+        unit_m = description.unit_for(files) or unit_by_name(depth, files.depth)
+        fields |= {"depth": depth, "camera": camera, "depth_unit": unit_m}
     elif not paths and len(names) == 1:
         paths = {names[0]: files.origin}
     return fields | {name: read_channel(paths[name]) for name in names if name in paths}
@@ -119,7 +122,8 @@ def _read_stored(
 ) -> Stored:
     depth, mask = store.whole_frame(i)[:2]
     camera = given.camera_of(name, depth.shape, origin, PartialCamera(float(store.focal_px[i])))
-    return Frame(depth, camera=camera, mask=mask, depth_unit=given.depth_unit_m, name=name, origin=origin), []
+    frame = Frame(depth, camera=camera, mask=mask, depth_unit=given.depth_unit_m, gravity=given.gravity)
+    return replace(frame, name=name, origin=origin), []
 
 
 def stored_sources(store: FrameStore, path: Path, description: Description) -> tuple[Source, ...]:

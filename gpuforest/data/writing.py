@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.core.families import DEPTH
 from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.rectification import roll_degrees
 from gpuforest.data.channels import as_channel
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, to_units, unit_of
 from gpuforest.data.formats.images import encode_png
@@ -47,13 +49,12 @@ def class_keys(classes: Iterable[Any], mirror_pairs: Iterable[Iterable[str]]) ->
 
 
 def camera_keys(frame: Frame, with_centre: bool = True) -> dict[str, Any]:
-    """The keys of `dataset.json` for a frame's unit and camera."""
+    """The keys of `dataset.json` for a frame's unit, camera and turn."""
     camera = frame.camera
-    keys: dict[str, Any] = {"depth_unit": f"{unit_of(frame) * 1000:g}mm", "focal_px": camera and camera.fx}
-    if camera and with_centre and (camera.cx, camera.cy) != (camera.width / 2, camera.height / 2):
-        whole = {name: getattr(camera, name) for name in ("fx", "fy", "cx", "cy", "width", "height")}
-        keys |= {"focal_px": None, "camera": whole}
-    return keys
+    keys: dict[str, Any] = {"depth_unit": f"{unit_of(frame) * 1000:.10g}mm", "focal_px": camera and camera.fx}
+    if camera and with_centre and camera != Camera(camera.width, camera.height, camera.fx):
+        keys |= {"focal_px": None, "camera": {name: n for name, n in vars(camera).items() if n != ()}}
+    return keys | {"rotate": None if frame.gravity is None else roll_degrees(frame.gravity)}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class DatasetWriter:
 
     def describe(self, keys: dict[str, Any]) -> None:
         """Writes `dataset.json`, with those of the keys that have a value."""
-        document = {key: value for key, value in keys.items() if value}
+        document = {key: value for key, value in keys.items() if value or value == 0}
         self.write(
             self.folder / FILE_NAME, (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode()
         )

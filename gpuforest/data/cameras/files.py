@@ -1,11 +1,11 @@
 """The files in which cameras' own tools, calibration tools and public datasets describe a camera."""
 
+import configparser
 import csv
 import json
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -15,37 +15,46 @@ import yaml
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
+from gpuforest.data.cameras import makers
+from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera, with_projection
 
 Keys: TypeAlias = dict[str, Any]  # a document's, in lower case
 
 BOP_FILE_NAME = "scene_camera.json"
 _MATRIX_KEYS = ("intrinsic_matrix", "cam_k", "k", "camera_matrix", "cameramatrix", "intrinsics")
-_NESTING_KEYS = ("intrinsic", "intrinsics", "projection_parameters", "cam0", "camera")
+_NESTING_KEYS = (
+    "intrinsic",
+    "intrinsics",
+    "projection_parameters",
+    "distortion_parameters",
+    "cam0",
+    "camera",
+)
 _SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("xres", "yres"), ("w", "h"))
 _BOP_CAMERA_KEYS = {"cx", "cy", "depth_scale", "fx", "fy", "height", "width"}
 _VIEWER_KEYS = {"resolution x": "width", "resolution y": "height"}
-# The Azure Kinect's frame sizes. Each is cut from a binned sensor of this size, at this offset.
-_AZURE_MODES = {
-    "CALIBRATION_CameraPurposeDepth": {
-        (640, 576): ((1024, 1024), (192, 180)),
-        (320, 288): ((512, 512), (96, 90)),
-        (512, 512): ((512, 512), (0, 0)),
-        (1024, 1024): ((1024, 1024), (0, 0)),
-    },
-    "CALIBRATION_CameraPurposePhotoVideo": {
-        **{(w, w * 9 // 16): ((w, w * 3 // 4), (0, w * 3 // 32)) for w in (1280, 1920, 2560, 3840)},
-        **{(w, w * 3 // 4): ((w, w * 3 // 4), (0, 0)) for w in (2048, 4096)},
-    },
-}
+_DISTORTION_KEYS = (
+    *("distortion", "distortion_coefficients", "distortioncoefficients", "distortion_coeffs"),
+    *("dist_coeffs", "distcoeffs", "dist_coeff", "dist", "coeffs", "d"),
+)
+_COEFFICIENTS = "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"
+_LENS_MODEL_KEYS = "distortion_model", "model", "model_type", "type"
 _ADVICE = "it must hold fx, fy, ppx and ppy (or cx and cy), or an intrinsic_matrix, cam_K, K or camera_matrix"
+
+
+def _numbers(matrix: Any) -> list[float]:
+    """From text, nested lists, or OpenCV's and ROS's mapping with `data`."""
+    text = str(matrix["data"] if isinstance(matrix, dict) else matrix).replace("'", "")
+    return [float(number) for number in re.findall(r"[^\s,;\[\]]+", text)]
+
+
+def _first_numbers(keys: Keys, *names: str) -> list[float]:
+    return next((_numbers(keys[name]) for name in names if keys.get(name) is not None), [])
 
 
 def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
     """fx, fy, x and y, from those four or from a 3×3, 3×4 or 4×4 matrix, whose zeros show its order."""
-    if isinstance(numbers, dict):
-        numbers = numbers["data"]
-    k = [float(number) for number in re.findall(r"[^\s,;\[\]]+", str(numbers).replace("'", ""))]
+    k = _numbers(numbers)
     if len(k) == 4:
         return k[0], k[1], k[2], k[3]
     if len(k) in (12, 16):
@@ -55,19 +64,6 @@ def _from_numbers(numbers: Any) -> tuple[float, float, float, float]:
     if len(k) == 9 and k[2::3] == [0, 0, 1]:
         return k[0], k[4], k[6], k[7]
     raise ValueError(f"{numbers} is neither fx fy ppx ppy nor a 3×3 camera matrix, or a 4×4 one")
-
-
-def _azure_kinect(keys: Keys, origin: object) -> Calibration:
-    """Its numbers are shares of the sensor. Depth of a colour mode's size was moved to the colour camera."""
-    cameras = keys["calibrationinformation"]["Cameras"]
-    modes = []
-    for purpose, sizes in _AZURE_MODES.items():
-        for camera in (camera for camera in cameras if camera["Purpose"] == purpose):
-            x, y, fx, fy = camera["Intrinsics"]["ModelParameters"][:4]
-            for size, ((width, height), (left, top)) in sizes.items():
-                centre = x * width - left - 0.5, y * height - top - 0.5
-                modes.append(PartialCamera.checked(fx * width, fy * height, *centre, size, origin))
-    return Calibration({None: replace(modes[0], other_modes=tuple(modes[1:]))})
 
 
 def _by_frame_number(keys: Keys, origin: object) -> Calibration:
@@ -99,16 +95,31 @@ def _flattened(document: dict[Any, Any]) -> dict[str, Any]:
     for key in _NESTING_KEYS:
         if isinstance(keys.get(key), dict) and "data" not in keys[key]:
             inner = _flattened(keys.pop(key))
-            return keys | inner
+            keys |= inner
     return keys
 
 
+def _distortion(keys: Keys) -> list[float]:
+    """In OpenCV's order. A fisheye has only k1 to k4."""
+    if listed := _first_numbers(keys, *_DISTORTION_KEYS):
+        return listed
+    is_fisheye = "k4" in keys and "p1" not in keys
+    return [keys.get(name, 0) for name in (("k1", "k2", "k3", "k4") if is_fisheye else _COEFFICIENTS)]
+
+
 def _single(numbers: tuple[Any, Any, Any, Any], keys: Keys, origin: object) -> Calibration:
-    """From fx, fy, x and y, with any size and unit that the keys beside them give."""
+    """From fx, fy, x and y, with any size, lens and unit that the keys beside them give."""
     size = next(((keys[w], keys[h]) for w, h in _SIZE_KEYS if w in keys), None)
     if size is None and isinstance(keys.get("resolution"), list):
         size = tuple(keys["resolution"])
-    return Calibration({None: PartialCamera.checked(*numbers, size, origin)}, _depth_unit_m(keys, origin))
+    lens_model = " ".join(str(keys.get(key)) for key in _LENS_MODEL_KEYS)
+    camera = PartialCamera.checked(*numbers, size, origin, _distortion(keys), lens_model)
+    projection = _first_numbers(keys, "projection_matrix", "p")
+    camera = with_projection(camera, projection, _first_numbers(keys, "rectification_matrix", "r"))
+    if isinstance(roi := keys.get("roi"), dict) and "x_offset" in roi:
+        window = roi["x_offset"], roi["y_offset"], roi["width"], roi["height"]
+        camera = camera.windowed(window, (keys.get("binning_x", 0), keys.get("binning_y", 0)))
+    return Calibration({None: camera}, _depth_unit_m(keys, origin))
 
 
 def _from_matrix(keys: Keys, origin: object) -> Calibration:
@@ -117,9 +128,20 @@ def _from_matrix(keys: Keys, origin: object) -> Calibration:
 
 def _from_named_numbers(keys: Keys, origin: object) -> Calibration:
     fy = keys["fy"]
-    x = keys["ppx" if "ppx" in keys else "cx"]
-    y = keys["ppy" if "ppy" in keys else "cy"]
-    return _single((keys["fx"], fy, x, y), keys, origin)
+    x, y = next((names for names in (("ppx", "ppy"), ("u0", "v0")) if names[0] in keys), ("cx", "cy"))
+    return _single((keys["fx"], fy, keys[x], keys[y]), keys, origin)
+
+
+def _orbbec(keys: Keys, origin: object) -> Calibration:
+    """OrbbecViewer's sections of named numbers. Depth of the colour's size was aligned with it."""
+    sensors = [sensor for sensor in ("depth", "color") if f"{sensor}intrinsic" in keys]
+    sections = (keys[f"{sensor}intrinsic"] | keys.get(f"{sensor}distortion", {}) for sensor in sensors)
+    return makers.with_modes([parse_camera(section, origin).of("") for section in sections])
+
+
+def _orbbec_astra(keys: Keys, origin: object) -> Calibration:
+    """Its sections hold bare rows of numbers, which INI reads as keys."""
+    return parse_camera(" ".join(keys["ir camera intrinsic"]), origin)
 
 
 class _Form(NamedTuple):
@@ -130,7 +152,11 @@ class _Form(NamedTuple):
 # A document is parsed as the first that recognises its keys.
 _FORMS = (
     _Form(lambda keys: bool(keys) and all(key.isdigit() for key in keys), _by_frame_number),
-    _Form(lambda keys: "calibrationinformation" in keys, _azure_kinect),
+    _Form(lambda keys: "calibrationinformation" in keys, makers.azure_kinect),
+    _Form(lambda keys: "cameradata" in keys, makers.oak_d),
+    _Form(lambda keys: any(key.startswith("left_cam_") for key in keys), makers.zed),
+    _Form(lambda keys: "depthintrinsic" in keys, _orbbec),
+    _Form(lambda keys: "ir camera intrinsic" in keys, _orbbec_astra),
     _Form(lambda keys: not keys.keys().isdisjoint(_MATRIX_KEYS), _from_matrix),
     _Form(lambda keys: "fx" in keys, _from_named_numbers),
 )
@@ -188,11 +214,20 @@ def _load_csv(path: Path) -> Any:
     return facts if "fx" in facts else _load_yaml(path)
 
 
+def _load_ini(path: Path) -> Any:
+    parser = configparser.ConfigParser(allow_no_value=True, strict=False, interpolation=None)
+    # An indented line would continue the one above it, and Orbbec puts a line before its first section.
+    parser.read_file(["[top]", *map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())], str(path))
+    return dict(parser["top"]) | {name: dict(parser[name]) for name in parser.sections()[1:]}
+
+
 # Any other file is loaded as YAML, of which plain numbers are a case.
 _LOADERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda path: json.loads(path.read_bytes()),
     ".xml": _load_xml,
     ".csv": _load_csv,
+    ".ini": _load_ini,
+    ".conf": _load_ini,
 }
 
 
@@ -202,8 +237,8 @@ def read_camera(path: Path) -> Calibration:
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}") from error
     except (
-        *(ValueError, TypeError, LookupError, ArithmeticError, RecursionError),
-        *(yaml.YAMLError, csv.Error, ElementTree.ParseError),
+        *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError),
+        *(yaml.YAMLError, csv.Error, configparser.Error, ElementTree.ParseError),
     ) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(f"{path} cannot be used as a camera ({reason[:300]}); {_ADVICE}") from error

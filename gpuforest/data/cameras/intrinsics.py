@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from gpuforest.core import checks
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
@@ -15,7 +17,7 @@ from gpuforest.core.limits import MAX_SIDE_PX
 KINECT = Camera(640, 480, 525.0)
 
 _WIDEST_VIEW_DEGREES = 120
-_SQUARE_ENOUGH = 0.02
+_RECTIFIED_NAME = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])", re.IGNORECASE)
 _FAR_OFF_CENTRE = 0.2  # as a share of the frame's side
 
 
@@ -27,37 +29,86 @@ class PartialCamera:
     centre_px: tuple[float, float] | None = None  # the principal point, (x, y)
     size: tuple[int, int] | None = None  # (width, height) of the frames that it was calibrated for
     origin: str = field(default="the camera", compare=False)
+    aspect: float = 1.0  # fy over fx
+    distortion: tuple[float, ...] = ()  # as `Camera` takes it
+    rectified: "PartialCamera | None" = None  # for frames whose name says that the distortion is gone
     other_modes: tuple["PartialCamera", ...] = ()  # the same camera at frame sizes that are no mere scaling
+    doubt: str = field(default="", compare=False)  # a warning for whoever uses it
     is_focal_given: bool = field(default=False, compare=False)  # by the user, in place of the centre's own
 
     @classmethod
     def checked(
-        cls, fx: Any, fy: Any, x: Any, y: Any, size: tuple[Any, Any] | None, origin: object
+        cls,
+        fx: Any,
+        fy: Any,
+        x: Any,
+        y: Any,
+        size: tuple[Any, Any] | None,
+        origin: object,
+        distortion: Any = (),
+        lens_model: str = "",
     ) -> "PartialCamera":
-        fx, fy = checks.focal_px(float(fx)), checks.focal_px(float(fy))
-        if abs(fy / fx - 1) > _SQUARE_ENOUGH:
-            message = f"{origin} has fx {fx:g} and fy {fy:g}; pixels are taken to be square, with fx"
-            warnings.warn(message, InputWarning, stacklevel=2)
+        """`distortion` is in OpenCV's order, unless `lens_model` names a fisheye."""
+        fx = checks.focal_px(float(fx))
+        fy = checks.focal_px(float(fy))
         x, y = (checks.number("the centre", float(v), -4 * MAX_SIDE_PX, 4 * MAX_SIDE_PX) for v in (x, y))
         if size is not None:
             width, height = (checks.whole_number("a side", int(side), 1, 1 << 16) for side in size)
             size = width, height
-        return cls(fx, (x, y), size, str(origin))
+        lens = tuple(checks.number("the distortion", float(value), -1e9, 1e9) for value in distortion)
+        if re.search("equi|fisheye|kannala", lens_model.lower()):
+            lens = _from_fisheye(lens[:4])
+        camera = cls(fx, (x, y), size, str(origin), fy / fx)
+        return replace(camera, distortion=lens, rectified=camera) if any(lens) else camera
 
     @classmethod
     def of(cls, camera: Camera) -> "PartialCamera":
-        return cls(camera.fx, (camera.cx, camera.cy), (camera.width, camera.height))
+        size = camera.width, camera.height
+        aspect = camera.fy / camera.fx
+        return cls(camera.fx, (camera.cx, camera.cy), size, aspect=aspect, distortion=camera.distortion)
+
+    def windowed(self, roi: tuple[int, int, int, int], binning: tuple[int, int]) -> "PartialCamera":
+        """With ROS's region of interest (left, top, width, height) and then its binning. Zeros mean none.
+
+        Some drivers give these beside numbers that allow for them already, so frames of its own size keep it.
+        """
+        if self.size is None or self.centre_px is None:
+            return self
+        left, top, width, height = map(int, roi if roi[2] and roi[3] else (0, 0, *self.size))
+        across, down = (max(int(pixels), 1) for pixels in binning)
+        size = width // across, height // down
+        if size == self.size:
+            return self
+        return replace(
+            self,
+            focal_px=self.focal_px / across,
+            aspect=self.aspect * across / down,
+            centre_px=((self.centre_px[0] - left) / across, (self.centre_px[1] - top) / down),
+            size=size,
+            rectified=self.rectified and self.rectified.windowed(roi, binning),
+            other_modes=(self,),
+        )
 
     def fitted(self, shape: tuple[int, ...], frame: object) -> Camera:
-        """This camera scaled to frames of `shape` (height, width). `frame` names one in messages."""
+        """This camera scaled to frames of `shape` (height, width). `frame` is the path or name of one."""
         height, width = shape
-        camera = next((mode for mode in self.other_modes if mode.size == (width, height)), self)
+        modes = self, *self.other_modes
+        camera = min(modes, key=lambda mode: (mode.size != (width, height), not mode._scales_to(shape)))
+        if camera.rectified and _RECTIFIED_NAME.search(str(frame)):
+            camera = camera.rectified
         if camera.size is None:
             camera = camera._centred(width, height, frame)
         elif camera.size != (width, height):
             camera = camera._scaled(width, height, frame)
-        focal_px = checked_focal(camera.focal_px, width)
-        return Camera(width, height, focal_px, focal_px, *camera.centre_px or ())
+        if camera.doubt:
+            warnings.warn(f"{camera.origin} {camera.doubt}", InputWarning, stacklevel=2)
+        fx = checked_focal(camera.focal_px, width)
+        fy = round(fx * camera.aspect, 9) if camera.aspect != 1 else fx
+        x, y = camera.centre_px or (None, None)
+        return Camera(width, height, fx, fy, x, y, camera.distortion)
+
+    def _scales_to(self, shape: tuple[int, ...]) -> bool:
+        return self.size is None or abs(self.size[1] * shape[1] / self.size[0] - shape[0]) <= 1
 
     def _centred(self, width: int, height: int, frame: object) -> "PartialCamera":
         """For a camera that does not say its frames' size, its principal point is the only sign of that."""
@@ -88,7 +139,7 @@ class PartialCamera:
         assert self.size is not None
         calibrated = f"{self.origin} is for {self.size[0]}×{self.size[1]}"
         scale = width / self.size[0]
-        if abs(self.size[1] * scale - height) > 1:
+        if not self._scales_to((height, width)):
             raise InputError(
                 f"{frame} is {width}×{height} but {calibrated}; give this size's `camera`, or its `focal`"
             )
@@ -99,6 +150,30 @@ class PartialCamera:
         )
         centre = self.centre_px and tuple((value + 0.5) * scale - 0.5 for value in self.centre_px)
         return replace(self, focal_px=self.focal_px * scale, centre_px=centre, size=(width, height))  # type: ignore[arg-type]
+
+
+def _from_fisheye(coefficients: tuple[float, ...]) -> tuple[float, ...]:
+    """OpenCV's rational lens that is nearest to an equidistant one, over a field of view of 140°."""
+    angles = np.radians(np.linspace(1, 70, 70))
+    radii = np.tan(angles)
+    stretch = angles * np.polyval([*coefficients[::-1], 1], angles**2) / radii
+    powers = radii[:, None] ** (2, 4, 6)
+    terms = np.hstack([powers, -stretch[:, None] * powers])
+    k1, k2, k3, k4, k5, k6 = np.linalg.lstsq(terms, stretch - 1, rcond=None)[0].round(9).tolist()
+    return k1, k2, 0.0, 0.0, k3, k4, k5, k6
+
+
+def with_projection(raw: PartialCamera, projection: Any, rotation: Any) -> PartialCamera:
+    """A ROS calibration, from the camera of its K and D, and its P and R as rows of numbers.
+
+    P is for rectified frames. Those of a stereo pair, which has a rotation or a baseline, always give depth.
+    """
+    if len(projection) != 12 or not projection[0]:
+        return raw
+    fx, _, x, baseline, _, fy, y = projection[:7]
+    rectified = PartialCamera.checked(fx, fy, x, y, raw.size, raw.origin)
+    is_stereo = baseline or (any(rotation) and not np.allclose(rotation, np.eye(3).ravel(), atol=1e-6))
+    return rectified if is_stereo else replace(raw, rectified=rectified)
 
 
 @dataclass(frozen=True)

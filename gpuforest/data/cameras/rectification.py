@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
@@ -15,7 +16,17 @@ from gpuforest.core.limits import FAR, NO_LABEL
 
 _LARGEST_GROWTH = 1.5  # of the frame's diagonal: a very wide lens loses its corners, and not the memory
 _STRAIGHT_DOWN = 0.05  # the sine of the angle to gravity within which a camera has no up
-_ROUND_TRIP_PX = 0.5  # past the edge of its calibration, a lens's formula folds back on itself
+# A lens that moves no pixel by more than this share of the frame's radius changes no label that matters.
+_NEARLY_IDEAL = 0.02
+_ROUND_TRIP_PX = 8  # past the edge of its calibration, a lens's formula folds back on itself
+
+
+def gravity_for(rotate: Any) -> tuple[float, float] | None:
+    """The way down across frames that are upright once they are turned this many degrees anticlockwise."""
+    if rotate is None:
+        return None
+    radians = math.radians(checks.number("rotate", rotate, -360, 360))
+    return round(-math.sin(radians), 15), round(math.cos(radians), 15)
 
 
 def roll_degrees(gravity: Any) -> int:
@@ -50,9 +61,15 @@ class Rectification:
     def is_identity(self) -> bool:
         return self._is_ideal and not self.degrees
 
-    @property
+    @cached_property
     def _is_ideal(self) -> bool:
-        return self.source.fx == self.source.fy and not self.source.distortion
+        """Whether its pixels can be labelled where they lie. Points still come from the whole camera."""
+        source = self.source
+        sides = np.linspace(0, source.width - 1, 5), np.linspace(0, source.height - 1, 5)
+        columns, rows = np.meshgrid(*sides)
+        offsets = np.array([columns - source.cx, rows - source.cy])
+        shifts = np.array(source.rays(columns, rows)) * source.fx - offsets
+        return bool(np.hypot(*shifts).max() <= _NEARLY_IDEAL * max(np.hypot(*offsets).max(), 1))
 
     @cached_property
     def rotation(self) -> Array:
@@ -90,9 +107,9 @@ class Rectification:
         rows, columns = np.indices(self.camera.shape)
         rays = self.camera.points(columns, rows, 1.0) @ self.rotation
         pixels = self.source.project(rays)
-        back = np.stack(self.source.rays(pixels[..., 0], pixels[..., 1]), axis=-1)
-        is_true = abs(back - rays[..., :2]).max(axis=-1) * self.camera.fx < _ROUND_TRIP_PX
-        return np.where(is_true, _flat_places(pixels, self.source), -1)
+        places = _flat_places(pixels, self.source)
+        back = self._rays.reshape(-1, 3).take(places, axis=0) @ self.rotation
+        return np.where(abs(back - rays).max(axis=-1) * self.camera.fx < _ROUND_TRIP_PX, places, -1)
 
     def apply(self, image: Any, blank: Any = 0, axis: int = 0, xp: ModuleType = np) -> Any:
         """The source's image as the rectified camera would see it. Its rows are along `axis`."""

@@ -1,7 +1,9 @@
 """Signs that stored numbers are not depth, or that their unit has changed."""
 
 import math
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.limits import FAR
 
 CHECK_EVERY = 64  # frames; the looks are too slow to spend on each, and a cause is seldom one frame's own
+_DISPARITY_PATH = re.compile(
+    r"(?i)(?<![a-z])disp(arity)?(?![a-z])[^/]*$|(^|/)(disparity|disp_[no]..(_\d)?)/[^/]+$"
+)
 _SAMPLED_ROWS = 32
 _FEWEST_PAIRS = 256
 _KINECT_NO_READING = 2047
@@ -71,6 +76,16 @@ def refuse_swapped_bytes(stored: Array, source: object) -> None:
             f"{source} seems to have its bytes swapped, as when little-endian numbers are saved as PNG or "
             "PGM; give `depth_encoding='swapped'`. NYU's raw files are like this too, but hold disparity, "
             "which must be converted to depth"
+        )
+
+
+def refuse_named_disparity(path: Path) -> None:
+    """Disparity is as smooth as depth, so only its name gives it away."""
+    if _DISPARITY_PATH.search(path.as_posix()) and "depth" not in path.stem.lower():
+        raise InputError(
+            f"{path} is named as disparity, which is larger for nearer things; convert it to depth, which is "
+            "baseline × fx / disparity. In Cityscapes' files the disparity is (value − 1) / 256, and camera/ "
+            "has the baseline and fx. If it is plain depth, say so with `depth_encoding='plain'`"
         )
 
 

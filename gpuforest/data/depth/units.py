@@ -1,5 +1,6 @@
 """Depth as files and arrays hold it, turned into whole units in 16 bits, with 0 for no reading."""
 
+import re
 import warnings
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +14,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
-from gpuforest.data.depth.checks import check_looks_like_depth
+from gpuforest.data.depth.checks import check_looks_like_depth, refuse_named_disparity
 from gpuforest.data.formats import read_numbers
 from gpuforest.data.formats.images import decode_pixels, picture_of_depth
 from gpuforest.data.formats.readers import wanted_depth
@@ -29,6 +30,10 @@ _COMMON_UNITS = {
     "0.2mm": "TUM RGB-D",
     "0.25mm": "an L515",
 }
+_KITTI_UNIT_M = 1 / 256
+_KITTI_PATH = re.compile(
+    r"proj_depth/|(groundtruth_depth|velodyne_raw)/\d{4}_\d\d_\d\d_drive_|_sync_groundtruth_depth_"
+)
 _PLAUSIBLE_M = 0.05, 30.0
 # A frame's median over the usual one. Rooms have close-ups, and the L515's unit reads 4 times too far.
 PLAUSIBLE_RATIOS = 1 / 4, 3.0
@@ -51,6 +56,8 @@ def read_depth(
         pixels = decode_pixels(image)
         return pixels.astype(np.uint16) if image.format == "PPM" and image.mode == "I" else pixels
 
+    if encoding is None:
+        refuse_named_disparity(path)
     stored = read_numbers(path, wanted_depth(array, from_image))
     if stored.dtype.itemsize == 1 and not (encoding == "nyu-hand" and stored.ndim == 3):
         is_packed = stored.ndim == 3 and stored.shape[2] >= 3 and not stored[:, :, 0].any()
@@ -127,6 +134,18 @@ def _forward_sign(points: Array) -> int:
 
 def default_unit_m(dtype: np.dtype[Any]) -> float:
     return 1.0 if dtype.kind == "f" else MILLIMETRE
+
+
+def unit_by_name(stored: Array, path: Path) -> float | None:
+    """The unit of a file that states none, if it is named as KITTI's are."""
+    if stored.dtype != np.uint16:
+        return None
+    if _KITTI_PATH.search(path.absolute().as_posix()):
+        return _KITTI_UNIT_M
+    if stored.shape[1] > 3 * stored.shape[0] and 0 < np.mean(stored[::3, ::3] > 0) < 1 / 3:
+        message = "the depth is wide and sparse, as KITTI's is; if it is that, give `depth_unit='1/256m'`"
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return None
 
 
 def to_units(

@@ -13,6 +13,7 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.data.cameras.files import parse_camera, read_camera, read_shared_camera
 from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
+from gpuforest.data.cameras.rectification import gravity_for
 from gpuforest.data.depth.units import ENCODINGS, read_depth
 from gpuforest.data.formats import EXTENSIONS
 from gpuforest.data.layouts.class_lists import LABELMAP_NAME, places_above, read_labelmap
@@ -31,7 +32,7 @@ DESCRIPTOR_FOLDER = (
 _KEYS = (
     *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding", "no_reading"),
     *("depth_array", "mask_array"),
-    *("focal_px", "frame_focal_px", "camera", "depth_files", "mask_files", "credit"),
+    *("focal_px", "frame_focal_px", "camera", "rotate", "depth_files", "mask_files", "credit"),
 )
 _TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array")
 
@@ -45,6 +46,7 @@ class Description:
     depth_unit_m: float | None = None
     depth_encoding: str | None = None
     calibration: Calibration | None = None  # a focal length given above takes the place of its own
+    gravity: tuple[float, float] | None = None  # if the frames' turn is given
     depth_files: str | None = None
     mask_files: str | None = None
     ignore: tuple[int | str, ...] = ()
@@ -105,6 +107,7 @@ class Overrides:
     no_reading: float | None = None
     depth_array: str | None = None
     mask_array: str | None = None
+    rotate: float | None = None
 
     def describe(self, folder: Path | None) -> Description:
         """These settings over the descriptor, or else over the `dataset.json` that goes with `folder`."""
@@ -121,6 +124,8 @@ class Overrides:
             changes["depth_unit_m"] = calibration.depth_unit_m
         if self.focal is not None:
             changes |= {"focal_px": checks.focal_px(self.focal), "frame_focal_px": {}}
+        if self.rotate is not None:
+            changes["gravity"] = gravity_for(self.rotate)
         if self.depth_unit is not None:
             changes["depth_unit_m"] = checks.length_m("depth_unit", self.depth_unit)
         if self.depth_encoding is not None:
@@ -209,6 +214,7 @@ def _parse(document: Any, path: Path) -> Description:
         depth_unit_m=unit_m or (camera.depth_unit_m if camera else None),
         depth_encoding=encoding and checks.choice("depth_encoding", encoding, ENCODINGS),
         calibration=camera,
+        gravity=gravity_for(fields.get("rotate")),
         ignore=tuple(map(_as_whole, ignore if isinstance(ignore, list) else [ignore])),
         no_reading=_no_reading(fields["no_reading"]) if "no_reading" in fields else None,
     )

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, INFRARED
-from gpuforest.data.cameras.intrinsics import PartialCamera
+from gpuforest.data.cameras.intrinsics import PartialCamera, with_projection
 from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, holds_depth, is_grey, picture_of
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 REALSENSE_IMAGE = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
 LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
 _INFRARED_NAME = re.compile(r"(?<![a-z])(ir|infra|infrared)(?![a-z])", re.IGNORECASE)
+_RECTIFIED_NAME = re.compile(r"rect[^/]*(/compressed\w*|/zstd)?$|/stereo/")  # stereo depth always is
 _SAME_LENS = 0.01  # as a share of the focal length
 _ALIGNED_NAME = re.compile(r"aligned|registered|depth_to_(rgb|colou?r)", re.IGNORECASE)
 _MOST_LISTED = 40
@@ -69,7 +71,7 @@ class Topics(ABC):
         image = PurePosixPath(without_transport(topic))
         for place in (image, image.parent, image.parent.parent / "info"):
             if (name := str(place / "camera_info")) in self.camera_topics:
-                return self._camera(name, is_rectified="rect" in image.name)
+                return self._camera(name, topic)
         return None
 
     def depth_camera(self, topic: str) -> PartialCamera | None:
@@ -78,15 +80,22 @@ class Topics(ABC):
             return camera
         colour = [name for name in self.camera_topics if re.search("colou?r|rgb", name)]
         nearest = max(colour, key=lambda name: len({*name.split("/")} & {*topic.split("/")}), default=None)
-        return self._camera(nearest, is_rectified="rect" in topic) if nearest else None
+        return self._camera(nearest, topic) if nearest else None
 
-    def _camera(self, name: str, is_rectified: bool) -> PartialCamera | None:
+    def _camera(self, name: str, image_topic: str) -> PartialCamera | None:
+        """From a camera_info. An uncalibrated camera leaves its matrices zero."""
         info = self.first(name)
-        k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)
-        # P describes the rectified image and K the raw one. An uncalibrated camera leaves both zero.
-        fx, fy, x, y = p[[0, 5, 2, 6]] if is_rectified and p[0] else k[[0, 4, 2, 5]]
+        k, d, r, p = (getattr(info, each if hasattr(info, each) else each.upper()) for each in "kdrp")
+        fx, fy, x, y = k[[0, 4, 2, 5]] if k[0] else p[[0, 5, 2, 6]]
+        if not fx:
+            return None
         size = (info.width, info.height) if info.width else None
-        return PartialCamera.checked(fx, fy, x, y, size, f"{name} of {self.origin}") if fx else None
+        raw = PartialCamera.checked(fx, fy, x, y, size, f"{name} of {self.origin}", d, info.distortion_model)
+        camera = with_projection(raw, p, r)
+        if _RECTIFIED_NAME.search(image_topic):
+            camera = camera.rectified or camera
+        roi = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
+        return replace(camera, rectified=None).windowed(roi, (info.binning_x, info.binning_y))
 
     def refusal(self, problem: str) -> InputError:
         """An error that goes on to list the topics."""

@@ -37,7 +37,7 @@ _THINNEST_M = 0.001  # RViz complains of a box with no thickness
 _TEXT_SHARE = 0.03  # of an object's distance
 _BONE_M = 0.02
 _JOINT_M = 0.05
-_OTHER_FRAME = "camera"  # for frames that did not come from ROS
+_OTHER_FRAME = "camera_optical_frame"  # for frames that did not come from ROS, where "camera" has x forward
 _QUEUED_MESSAGES = 5
 _DELIVERY_S = 1.0  # the longest wait, at the end, for each topic's last messages to arrive
 

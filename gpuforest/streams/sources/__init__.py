@@ -46,8 +46,8 @@ def open_source(
         fps: The frame rate to ask of a camera.
         live: Stdin comes from a camera, so frames that cannot be labelled in time may be dropped.
         timeout: The seconds for which a ROS 2 topic may be missing or silent. By default, 10.
-        reading: `depth_unit`, `camera`, `depth_encoding`, `descriptor`, `depth_files`, `no_reading` and
-            `depth_array`, as for `open_dataset`.
+        reading: `depth_unit`, `camera`, `rotate`, `depth_encoding`, `descriptor`, `depth_files`,
+            `no_reading` and `depth_array`, as for `open_dataset`.
     """
     overrides = Overrides(focal, **reading)
     options = Options(topic, size, fps, live, timeout)

@@ -145,9 +145,11 @@ class Describer:
         self._watch = UnitWatch()
 
     def __call__(self, frame: Frame) -> Frame:
+        description = self._description
+        if description.gravity:
+            frame = replace(frame, gravity=description.gravity)
         if frame.depth is None:
             return frame
-        description = self._description
         shape = frame.depth.shape
         is_first = self._shape is None
         if self._shape is None:
