@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
-from gpuforest.core.families import DEFAULT_FAMILIES
 
 
 def compare(
@@ -20,8 +19,8 @@ def compare(
         list[str] | None, Option(metavar="M", help="A method to compare. May be repeated; by default all.")
     ] = None,
     features: Annotated[
-        str, Option(metavar="F,F", help="What the models see: depth, shape, colour, infrared.")
-    ] = ",".join(DEFAULT_FAMILIES),
+        str | None, Option(metavar="F,F", help="What the models see: depth, shape, colour, infrared.")
+    ] = None,
     refine: Annotated[bool, Option("--refine/--no-refine", help="Smooth the probabilities.")] = True,
     pixels: Annotated[int | None, Option(metavar="N", help="Samples from each frame.")] = None,
     balanced: Annotated[

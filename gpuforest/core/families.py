@@ -4,7 +4,7 @@ Any other name is that of a plane of the user's own.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from gpuforest.core.errors import InputError
@@ -53,6 +53,13 @@ def check_families(name: str, value: Any) -> Families:
 def in_order(families: Iterable[str]) -> Families:
     present = set(families)
     return *(each for each in FAMILIES if each in present), *sorted(present - set(FAMILIES))
+
+
+def default_families(images: Collection[str]) -> Families:
+    """For frames that have these images."""
+    if DEPTH in images or not images:
+        return DEFAULT_FAMILIES
+    return (COLOUR,) if COLOUR in images else in_order(images)
 
 
 def image_of(family: str) -> str:

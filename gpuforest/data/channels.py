@@ -14,7 +14,15 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.families import (
+    COLOUR,
+    DEPTH,
+    INFRARED,
+    Families,
+    channels_of,
+    default_families,
+    needs_depth,
+)
 from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
 from gpuforest.data.formats.images import decode_pixels, open_image
@@ -65,6 +73,15 @@ def named_channels(colour: Any, infrared: Any, planes: Mapping[str, Any] | None)
     given = {**(planes or {})}
     given |= {name: image for name, image in ((COLOUR, colour), (INFRARED, infrared)) if image is not None}
     return given
+
+
+def families_for(first: Any, images: Mapping[str, Any]) -> Families:
+    """The default features for what `fit` was given. 8-bit colour in depth's place is a photo."""
+    if first is None:
+        return default_families(images)
+    one = first[0] if isinstance(first, list | tuple) and first else first
+    is_photo = getattr(one, "dtype", None) == np.uint8 and one.ndim >= 3 and one.shape[-1] in (3, 4)
+    return default_families([COLOUR if is_photo and not images else DEPTH])
 
 
 def warn_of_unused(images: Iterable[str], families: Families) -> None:

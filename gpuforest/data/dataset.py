@@ -11,7 +11,15 @@ import numpy as np
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, in_order, needs_depth
+from gpuforest.core.families import (
+    DEPTH,
+    DEPTH_ONLY,
+    Families,
+    channels_of,
+    default_families,
+    in_order,
+    needs_depth,
+)
 from gpuforest.core.frame import Frame
 from gpuforest.core.parallel import Result, blocks_of, map_ahead
 from gpuforest.data.cameras.intrinsics import KINECT
@@ -103,8 +111,9 @@ class Dataset:
         """With each frame and its mask turned left to right. The masks keep their classes."""
         return replace(self, sources=tuple(map(Source.mirrored, self.sources)), store=None)
 
-    def using(self, families: Families) -> "Dataset":
-        """Set to read what these families of features need. Raises InputError if a frame lacks any of it."""
+    def using(self, families: Families | None) -> "Dataset":
+        """Set to read what these features need, or the default ones. It raises if a frame lacks that."""
+        families = families or default_families({name for source in self.sources for name in source.images})
         wants_depth = needs_depth(families)
         for source in self.sources:
             if wants_depth and DEPTH not in source.images:

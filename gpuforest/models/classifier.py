@@ -1,6 +1,7 @@
 """The base of every method that learns classes from frames."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from typing_extensions import Self
 
 from gpuforest.core import checks
 from gpuforest.data.augment import Augmentation
-from gpuforest.data.channels import named_channels, warn_of_unused
+from gpuforest.data.channels import families_for, named_channels, warn_of_unused
 from gpuforest.data.dataset import as_dataset
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import Fitted
@@ -63,8 +64,8 @@ class Classifier(Model):
             client: A `dask.distributed.Client`, or a scheduler's address.
             overwrite: Let `store` replace a file that is not such a store.
         """
-        families = self._data_settings().features
         images = named_channels(colour, infrared, planes)
+        families = self._data_settings().features or families_for(data, images)
         warn_of_unused(images, families)
         data = as_dataset(data, masks, focal, depth_unit, images, families)
         augmentation = augment if isinstance(augment, Augmentation) else None
@@ -85,7 +86,8 @@ class Classifier(Model):
 
     def train_on(self, training: TrainingSet) -> None:
         """`fit` from frames that `prepare` has stored. If it is interrupted, the model stays as it was."""
-        self._fitted = self._train(training, self.checked_settings())
+        settings = replace(self.checked_settings(), features=training.store.families)
+        self._fitted = self._train(training, settings)
 
     def _train(self, training: TrainingSet, settings: Settings) -> Fitted:
         return type(self).train(training, settings)

@@ -17,7 +17,7 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import Member, write_members
 from gpuforest.core.errors import DeviceMemoryError, InputError, NotFittedError
-from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, needs_depth
+from gpuforest.core.families import DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
 from gpuforest.data.dataset import Dataset, require_dataset
@@ -221,6 +221,7 @@ class Estimator(Parameters):
         settings = model.checked_settings()
         with resources.opened(self._device_name) as opened, self.backend.memory_limit(resources.memory):
             training = self._where_it_fits(model, lambda: prepare(model, run=opened))
+            settings = replace(settings, features=training.store.families)
             facts = {}
             if resources.checkpoint or earlier:
                 facts = self._identity() | training.digests() | more_facts()
@@ -246,7 +247,7 @@ class Estimator(Parameters):
         was_depth_alone = (
             earlier.profile.families == DEPTH_ONLY if earlier else folder and began_with_depth_alone(folder)
         )
-        if not was_depth_alone or self._data_settings().features != DEFAULT_FAMILIES:
+        if not was_depth_alone or self._data_settings().features:
             return self
         _log.info("The run began with depth as its only features, so it goes on with those")
         began: dict[str, Any] = {

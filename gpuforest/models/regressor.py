@@ -15,7 +15,7 @@ from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, Families, channels_of
-from gpuforest.data.channels import named_channels, sole_image_first, warn_of_unused
+from gpuforest.data.channels import families_for, named_channels, sole_image_first, warn_of_unused
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.store.frames import digest
 from gpuforest.features.matrix import grid_responses
@@ -158,8 +158,8 @@ class Regressor(Estimator):
 
         The other arguments are as for a classifier's `fit`.
         """
-        families = self.checked_settings().features
         images = named_channels(colour, infrared, planes)
+        families = self.checked_settings().features or families_for(depth, images)
         warn_of_unused(images, families)
         maps = _target_maps(targets)
         depth, images = _frames_for(maps, _is_one_map(targets), depth, images, families)

@@ -14,7 +14,6 @@ from gpuforest.backends.base import Backend
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEFAULT_FAMILIES
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table, html_lines, html_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
@@ -144,7 +143,7 @@ def compare(
     test: Dataset | None = None,
     *,
     methods: Sequence[str] | None = None,
-    features: str | Sequence[str] = DEFAULT_FAMILIES,
+    features: str | Sequence[str] | None = None,
     refine: bool = True,
     pixels: int | None = None,
     balanced: bool | None = None,

@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEFAULT_FAMILIES, DEPTH_ONLY, check_families
+from gpuforest.core.families import DEPTH_ONLY, check_families
 from gpuforest.core.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
 _BODY_BOOSTING = {
@@ -93,12 +93,12 @@ class Settings:
     max_depth: int | None = _setting(
         20, "trees", "--max-depth", _whole(1, MAX_TREE_DEPTH), "The most levels of splits in a tree."
     )
-    features: tuple[str, ...] = _setting(
-        DEFAULT_FAMILIES,
+    features: tuple[str, ...] | None = _setting(
+        None,
         "all",
         "--features",
         _FAMILIES,
-        "What the trees see: depth, shape, colour, infrared.",
+        "What the trees see: depth, shape, colour, infrared. By default depth,shape, or colour for pictures.",
     )
     refine: bool = _setting(
         True, "classes", "--refine", _SWITCH, "Smooth the probabilities within surfaces when labelling."

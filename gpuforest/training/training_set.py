@@ -107,8 +107,10 @@ class TrainingSet:
         _warn_of_splits(data)
         resolution_m = settings.resolution
         seed = settings.random_state
-        families = settings.features
-        data = data.using(families)
+        data = data.using(settings.features)
+        families = data.families
+        if not (settings.features or needs_depth(families)):
+            _log.info(f"{data.origin} holds pictures and no depth, so the features are {','.join(families)}")
 
         def read(scratch: Path | None) -> FrameStore:
             readers = threads or usable_cores()
