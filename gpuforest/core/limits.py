@@ -3,6 +3,7 @@
 FAR = 65535  # what a probe reads outside the frame or on a missing reading
 NO_LABEL = 255
 HASH_BYTES = 16  # of the hash by which a model remembers a training frame
+LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
 MAX_CLASSES = 255
 MAX_SIDE_PX = 8192  # with MAX_RADIUS_PX, keeps a probe's coordinates inside 16 bits
 MAX_RADIUS_PX = 8191

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
@@ -25,7 +26,7 @@ from gpuforest.core.families import (
 )
 from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
-from gpuforest.data.formats.images import decode_pixels, open_image
+from gpuforest.data.formats.images import decode_pixels, open_image, same_proportions
 from gpuforest.data.formats.readers import wanted_depth
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
@@ -64,6 +65,21 @@ def shape_of(path: Path) -> tuple[int, ...] | None:
             return image.size[::-1]
     except InputError:
         return None
+
+
+def scaled_to(image: Array, shape: tuple[int, ...]) -> Array:
+    """A camera's picture at its depth's (height, width), if it has those proportions; or else as it is."""
+    if image.shape[:2] == shape or not same_proportions(image.shape, shape):
+        return image
+    # Each depth pixel takes the mean of the pixels that it covers.
+    how = Image.Resampling.BOX if image.shape[0] > shape[0] else Image.Resampling.BILINEAR
+    size = shape[1], shape[0]
+    if image.dtype == np.uint8 and image.shape[2:] in ((), (3,)):
+        return np.asarray(Image.fromarray(image).resize(size, how))
+    planes = np.moveaxis(np.atleast_3d(image).astype(np.float32), 2, 0)
+    scaled = np.dstack([np.asarray(Image.fromarray(plane).resize(size, how)) for plane in planes])
+    scaled = scaled if image.dtype.kind == "f" else np.rint(scaled)
+    return scaled.astype(image.dtype).reshape(*shape, *image.shape[2:])
 
 
 def named_channels(colour: Any, infrared: Any, planes: Mapping[str, Any] | None) -> dict[str, Any]:

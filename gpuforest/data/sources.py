@@ -15,7 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.data.channels import read_channel
+from gpuforest.data.channels import read_channel, scaled_to
 from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.depth.units import depth_component, depth_has_components, unit_by_name
 from gpuforest.data.formats.images import check_size
@@ -75,7 +75,7 @@ def read_frame(
 def _frame_fields(files: FrameFiles, description: Description, families: Families, check: bool) -> Any:
     names = channels_of(families)
     paths = files.channels
-    fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin)}
+    fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin), "time_s": files.time_s}
     fields["gravity"] = description.gravity
     if needs_depth(families):
         if files.depth is None:
@@ -88,7 +88,10 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
         fields |= {"depth": depth, "camera": camera, "depth_unit": unit_m}
     elif not paths and len(names) == 1:
         paths = {names[0]: files.origin}
-    return fields | {name: read_channel(paths[name]) for name in names if name in paths}
+    images = {name: read_channel(paths[name]) for name in names if name in paths}
+    if needs_depth(families):
+        images = {name: scaled_to(image, depth.shape) for name, image in images.items()}
+    return fields | images
 
 
 def _read_files(files: FrameFiles, description: Description, check: bool, families: Families) -> Stored:

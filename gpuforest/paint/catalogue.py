@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 from itertools import count
@@ -44,15 +44,6 @@ def _file_name(name: str) -> str:
         if form and keeps_numbers and _key_of(form, "label") == form:
             return form
     return f"{hyphenated}+"
-
-
-def _in_counting_order(name: str) -> list[str | int]:
-    """Puts frame 9 before frame 10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def in_strip_order(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=_in_counting_order)
 
 
 class Catalogue:

@@ -18,10 +18,11 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import MODEL
 from gpuforest.core.writer import Writer
 from gpuforest.data.depth.units import readings_of
+from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.methods.forest import RandomForest
-from gpuforest.paint.catalogue import Catalogue, in_strip_order
+from gpuforest.paint.catalogue import Catalogue
 from gpuforest.paint.models import Example, Prediction, QuickForests, frames_to_learn, spread, values_in
 from gpuforest.paint.project import MODEL_NAME, Project
 
@@ -139,7 +140,7 @@ class Learner:
             yield
         self._publish(score=score)
         painted = self._project.painted
-        unpainted = in_strip_order(self._catalogue.names - painted.keys())
+        unpainted = in_frame_order(self._catalogue.names - painted.keys())
         doubts = {}
         # Each newly painted frame moves the sample along, so that in time all of a long source is looked at.
         for name in spread(unpainted, _MOST_SURVEYED, len(painted) * _GOLDEN_TURN % 1):

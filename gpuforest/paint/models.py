@@ -14,10 +14,10 @@ from gpuforest.core.families import Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
+from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix
 from gpuforest.models.methods.forest import RandomForest
-from gpuforest.paint.catalogue import in_strip_order
 from gpuforest.paint.project import MaskSummary, Painting
 
 FEWEST_TO_SCORE = 3  # frames
@@ -59,13 +59,13 @@ def spread(names: Sequence[str], most: int, phase: float = 0.0) -> list[str]:
 
 def frames_to_learn(painted: Mapping[str, MaskSummary]) -> list[str]:
     """All, or if that would be slow: the newest, an even spread of the rest, and one for each class."""
-    names = in_strip_order(painted)
+    names = in_frame_order(painted)
     chosen = set(sorted(names, key=lambda name: painted[name].revision)[-_MOST_FRAMES // 2 :])
     chosen.update(spread([name for name in names if name not in chosen], _MOST_FRAMES // 2))
     for value in sorted({value for summary in painted.values() for value in summary.pixels}):
         if not any(value in painted[name].pixels for name in chosen):
             chosen.add(max(names, key=lambda name: painted[name].pixels.get(value, 0)))
-    return in_strip_order(chosen)
+    return in_frame_order(chosen)
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from starlette.staticfiles import StaticFiles
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.data.formats.images import encode_png
+from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.paint import views
-from gpuforest.paint.catalogue import UnknownFrameError, in_strip_order
+from gpuforest.paint.catalogue import UnknownFrameError
 from gpuforest.paint.edits import parse_edit
 from gpuforest.paint.guards import PUBLIC_PREFIX, Guard
 from gpuforest.paint.workspace import Workspace
@@ -104,7 +105,7 @@ class _Routes:
         return _json(await run_in_threadpool(self._workspace.apply, parse_edit(await request.body())))
 
     def frames(self, request: Request) -> Response:
-        return _json(in_strip_order(self._workspace.catalogue.names))
+        return _json(in_frame_order(self._workspace.catalogue.names))
 
     def picture(self, request: Request) -> Response:
         """A frame that lacks the view that is asked for gives its first."""

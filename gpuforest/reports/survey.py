@@ -28,6 +28,7 @@ from gpuforest.data.depth.units import (
     unit_of,
     warn_if_implausible,
 )
+from gpuforest.data.formats.images import same_proportions
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames, note_on_unpaired
@@ -55,7 +56,7 @@ class _FrameStats:
     content_hash: bytes
     thumbnail: Array
     mask: Mask | None  # without its pixels
-    misaligned: list[str]  # the channels whose images are of another size than the depth
+    misaligned: list[str]  # the channels whose images have other proportions than the depth
     doubt: str | None  # that it is depth
 
 
@@ -138,6 +139,7 @@ def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
         if check:
             refuse_swapped_bytes(frame.depth, frame.origin)
             doubt = find_doubt(frame.depth)
+    shapes = {name: shape_of(path) for name, path in files.channels.items()}
     return _FrameStats(
         files,
         f"{image.shape[1]}×{image.shape[0]}",
@@ -148,7 +150,7 @@ def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
         content_hash(image),
         thumbnail(image),
         frame.mask and frame.mask.without_pixels(),
-        [name for name, path in files.channels.items() if shape_of(path) != image.shape],
+        [name for name, shape in shapes.items() if not (shape and same_proportions(shape, image.shape))],
         doubt,
     )
 
@@ -230,7 +232,7 @@ def _image_notes(seen: Sequence[_FrameStats], images: Iterable[str]) -> dict[str
     notes = {}
     for name in images:
         notes[f"Frames with no {name} image"] = [f.files.name for f in seen if name not in f.files.channels]
-        notes[f"Frames whose {name} is unreadable or of another size, so that it cannot be learnt from"] = [
+        notes[f"Frames whose {name} is unreadable or of other proportions, and cannot be learnt from"] = [
             f.files.name for f in seen if name in f.misaligned
         ]
     return notes

@@ -150,7 +150,8 @@ class Tracks:
         if self._folder != (folder := posixpath.dirname(result.name)):
             self._folder = folder
             self._tracker.cut()
-        return replace(result, people=self._tracker(result.frame))
+        people = self._tracker(result.frame)
+        return replace(result, frame=replace(result.frame, time_s=self._tracker.time_s), people=people)
 
 
 def _labelling_plan(

@@ -86,7 +86,7 @@ def test_inspect_counts_the_images_and_names_those_that_do_not_fit(command, fold
     survey = command("inspect", folder, "--json").json
     assert survey["images"] == {"colour": 3}
     assert any("no colour image (1): 3" in note for note in survey["notes"])
-    assert any("another size" in note and note.endswith("(1): 2") for note in survey["notes"])
+    assert any("other proportions" in note and note.endswith("(1): 2") for note in survey["notes"])
 
 
 def test_inspect_takes_a_folder_with_no_depth(command, folder):

@@ -149,7 +149,7 @@ class PeopleTracker:
         self._tracks.forget()
         self._background: _BackgroundModel | None = None
         self._shape: tuple[int, ...] = ()
-        self._time_s: float | None = None
+        self.time_s: float | None = None  # of the latest frame: its own, or else by `frame_rate`
 
     def warm_up(self, camera: Camera | None = None) -> None:
         """Compile, so that the first frame with someone in it is as quick as any."""
@@ -208,12 +208,13 @@ class PeopleTracker:
 
     def _elapsed_s(self, time_s: float | None, n_missed: int) -> float:
         """By the frames' own clock, unless they have none or it has not gone forward."""
-        if time_s is not None:
-            time_s = checks.number("time_s", time_s, -1e18, 1e18)
-        before_s, self._time_s = self._time_s, time_s
-        if time_s is not None and before_s is not None and time_s > before_s:
-            return time_s - before_s
-        return (1 + n_missed) * self._frame_s
+        step_s = (1 + n_missed) * self._frame_s
+        before_s = self.time_s
+        if time_s is None:
+            self.time_s = 0.0 if before_s is None else round(before_s + step_s, 9)
+            return step_s
+        self.time_s = checks.number("time_s", time_s, -1e18, 1e18)
+        return self.time_s - before_s if before_s is not None and self.time_s > before_s else step_s
 
     def _person(self, track: Track, frame: CanonicalFrame, marks: np.ndarray) -> Person:
         detection = track.detection

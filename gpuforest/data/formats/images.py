@@ -35,6 +35,11 @@ def picture_of_depth(source: object, found: str, other_way: str = "") -> InputEr
     )
 
 
+def same_proportions(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Of two (height, width): to a pixel, or to 1%, as ScanNet's colour differs from its depth by 0.4%."""
+    return min(one[:2]) > 0 and abs(one[0] * other[1] / one[1] - other[0]) <= max(1, 0.01 * other[0])
+
+
 def check_size(shape: tuple[int, ...], source: object) -> None:
     height, width = shape
     if not (1 <= height <= MAX_SIDE_PX and 1 <= width <= MAX_SIDE_PX):

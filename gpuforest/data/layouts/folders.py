@@ -18,7 +18,6 @@ from gpuforest.data.cameras.files import BOP_FILE_NAME, viewer_metadata_of
 from gpuforest.data.formats import CONTAINER_EXTENSIONS, EXTENSIONS, JPEG_EXTENSIONS, refuse_if_unread
 from gpuforest.data.formats.images import is_picture, picture_of_depth
 from gpuforest.data.layouts.names import (
-    CHANNEL_FOLDERS,
     DEPTH_FOLDERS,
     LAYOUTS,
     MASK,
@@ -32,6 +31,15 @@ from gpuforest.data.layouts.names import (
     owner_of,
     pattern_advice,
     read_name,
+)
+from gpuforest.data.layouts.order import in_frame_order, stamps_of
+from gpuforest.data.layouts.pairing import (
+    Moment,
+    images_by_key,
+    is_of_images,
+    lined_up,
+    mask_owners,
+    moments_of,
 )
 from gpuforest.data.masks.annotations import Annotation
 
@@ -49,6 +57,7 @@ class FrameFiles:
     channels: Mapping[str, Path] = field(default_factory=dict)
     camera: Path | None = None  # a camera file that its recorder wrote beside it
     annotation: Annotation | None = None  # how to draw the mask, if `mask` is not a plain one
+    time_s: float | None = None  # that its name gives
 
     @property
     def origin(self) -> Path:
@@ -86,15 +95,6 @@ def by_pattern(folder: Path, files: Sequence[File], pattern: str) -> Keyed:
         example = f", such as {files[0]}" if files else ""
         raise InputError(f"no file in {folder} matches {pattern}; a pattern is a path below it{example}")
     return keyed
-
-
-def _channel_files(folder: Path, named: Iterable[Named]) -> dict[str, dict[str, Path]]:
-    """Each frame's images by channel. Of two for one frame, a lossless one is taken before a JPEG."""
-    found: dict[str, dict[str, Path]] = {}
-    images = (n for n in named if n.role in (COLOUR, INFRARED) and not n.file.ends_with(CONTAINER_EXTENSIONS))
-    for each in sorted(images, key=lambda each: each.file.ends_with(JPEG_EXTENSIONS)):
-        found.setdefault(each.key, {}).setdefault(each.role, each.file.below(folder))
-    return found
 
 
 class _Territory:
@@ -202,8 +202,14 @@ def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]
     named = [read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS)]
     if depth_files:
         matched = by_pattern(folder, [each.file for each in named], depth_files)
-        depth = [(key, read_name(file)) for key, file in matched.items()]
+        results = {each.file for each in named if each.role != DEPTH} & {*matched.values()}
+        results = {file for file in results if is_result(file.below(folder))}
+        matched = {key: file for key, file in matched.items() if file not in results}
+        named = lined_up(named, chosen=set(matched.values()))
+        by_file = {each.file: each for each in named}
+        depth = [(key, by_file[file]) for key, file in matched.items()]
     else:
+        named = lined_up(named)
         depth = [(each.key, each) for each in _depth_among(folder, named)]
     if not (depth or any(each.role in (COLOUR, INFRARED) for each in named)):
         for file in files:
@@ -227,43 +233,58 @@ def _viewer_camera(path: Path) -> Path | None:
 def find_one(path: Path) -> FrameFiles:
     """One frame, with any colour and infrared that lie beside it or in a parallel folder."""
     whole = path.absolute()
-    own = read_name(File.at(whole.parent.name, whole.name))
+    root = whole.parent.parent
+    own = lined_up([read_name(File.at(whole.parent.name, whole.name))])[0]
     folders = [whole.parent]
-    if whole.parent.name.lower() in DEPTH_FOLDERS:
-        folders += [whole.parent.with_name(each) for each in CHANNEL_FOLDERS]
-    stem = glob.escape(own.key.rpartition("/")[2]) if own.sureness != Sureness.PREFIX else ""
-    near = (each for folder in folders for each in sorted(folder.glob(f"{stem}*")) if each != whole)
-    files = (File.at(each.parent.name, each.name) for each in near)
-    named = (read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS))
-    channels = _channel_files(whole.parent.parent, named).get(own.key, {})
-    return FrameFiles(
-        frame_name(path), path, None, channels, _viewer_camera(path) or _bop_camera(path.parent)
-    )
+    if "/" not in own.key:  # its folder says only what it is
+        folders += [each for each in root.glob("*/") if each != whole.parent and is_of_images(each.name)]
+    pairs_by_name = own.sureness != Sureness.PREFIX and not (stamps_of([own.key]) or any(root.glob("assoc*")))
+    stem = glob.escape(own.key.rpartition("/")[2]) if pairs_by_name else ""
+    files = sorted(File.at(folder.name, each.name) for folder in folders for each in folder.glob(f"{stem}*"))
+    named = lined_up((read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS)), {own.file})
+    depth = [own, *(each for each in named if each.role == own.role == DEPTH and each.key != own.key)]
+    moment = moments_of(root, depth, (each for each in named if each.file != own.file))[own.file]
+    channels = {family: image.file.below(root) for family, image in moment.images.items()}
+    camera = _viewer_camera(path) or _bop_camera(path.parent)
+    return FrameFiles(frame_name(path), path, None, channels, camera, time_s=moment.time_s)
 
 
-def _frames(
-    folder: Path, depth: Iterable[tuple[Named, File | None]], channels: dict[str, dict[str, Path]]
-) -> list[FrameFiles]:
-    """From each depth file and its mask."""
+def _frames(folder: Path, depth: Keyed, moments: Mapping[File, Moment], masks: Keyed) -> list[FrameFiles]:
+    """In the order of their keys."""
     bop_camera = cache(lambda folders: _bop_camera(folder.joinpath(*folders)))
     frames = []
-    for each, mask in depth:
-        path = each.file.below(folder)
-        camera = _viewer_camera(path) if each.file.ends_with((".raw",)) else bop_camera(each.file.folders)
-        own = channels.get(each.key, {})
-        frames.append(FrameFiles(each.file.frame_name, path, mask and mask.below(folder), own, camera))
+    for key in in_frame_order(depth):
+        file = depth[key]
+        path = file.below(folder)
+        camera = _viewer_camera(path) if file.ends_with((".raw",)) else bop_camera(file.folders)
+        time_s, images = moments[file]
+        channels = {family: image.file.below(folder) for family, image in images.items()}
+        mask = masks[key].below(folder) if key in masks else None
+        frames.append(FrameFiles(file.frame_name, path, mask, channels, camera, time_s=time_s))
+    return frames
+
+
+def _frames_without_depth(folder: Path, others: Iterable[Named], masks: Keyed) -> list[FrameFiles]:
+    images = images_by_key(others)
+    times_s = {key: stamp.time_ns / 1e9 for key, stamp in stamps_of(images).items()}
+    frames = []
+    for key in in_frame_order(images):
+        channels = {family: image.file.below(folder) for family, image in images[key].items()}
+        mask = masks[key].below(folder) if key in masks else None
+        frames.append(FrameFiles(key, None, mask, channels, time_s=times_s.get(key)))
     return frames
 
 
 def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]:
-    """Every frame with its colour and infrared, sorted by name."""
-    depth, others = _find(folder, depth_files)
-    channels = _channel_files(folder, others)
-    if not depth:
-        return [FrameFiles(name, None, None, channels[name]) for name in sorted(channels)]
-    _keyed(folder, ((key, each.file) for key, each in depth))
-    _keyed(folder, ((each.file.frame_name, each.file) for _, each in depth))
-    return sorted(_frames(folder, ((each, None) for _, each in depth), channels), key=lambda f: f.name)
+    """Every frame with its colour and infrared, in order."""
+    found, others = _find(folder, depth_files)
+    if not found:
+        return _frames_without_depth(folder, others, {})
+    _keyed(folder, ((key, each.file) for key, each in found))
+    by_name = _keyed(folder, ((each.file.frame_name, each.file) for _, each in found))
+    by_key = {each.key: each.file for _, each in found}
+    depth = by_key if len(by_key) == len(by_name) else by_name  # a pattern may tell apart what names do not
+    return _frames(folder, depth, moments_of(folder, [each for _, each in found], others), {})
 
 
 def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -> Keyed:
@@ -292,10 +313,13 @@ def find_frames(
     found, others = _find(folder, depth_files)
     entries = [(key if mask_files else each.key, each) for key, each in found]
     depth = _keyed(folder, ((key, each.file) for key, each in entries))
-    channels = _channel_files(folder, others)
+    channels = images_by_key(others)
+    moments = moments_of(folder, [each for _, each in found], others)
     if mask_files:
         masks = by_pattern(folder, [each.file for each in others], mask_files)
     else:
+        owners = mask_owners((key, moments[file]) for key, file in depth.items())
+        others = [n._replace(key=owners.get(n.key, n.key)) if n.role == MASK else n for n in others]
         masks = _masks_among(folder, others, depth or channels)
     for key in sorted(masks.keys() - (depth or channels).keys()):
         if is_result(masks[key].below(folder)):
@@ -305,7 +329,4 @@ def find_frames(
             f"{masks[key].below(folder)} is a mask with no {'depth frame' if depth else 'image'}; "
             + (advice or "add the frame or remove the mask")
         )
-    if not depth:
-        paths = {key: file.below(folder) for key, file in masks.items()}
-        return [FrameFiles(key, None, paths.get(key), channels[key]) for key in sorted(channels)]
-    return _frames(folder, ((each, masks.get(key)) for key, each in sorted(entries)), channels)
+    return _frames(folder, depth, moments, masks) if depth else _frames_without_depth(folder, others, masks)

@@ -14,7 +14,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_CLASSES, NO_LABEL
 from gpuforest.data.formats import read_numbers
-from gpuforest.data.formats.images import decode_pixels, raw_mode
+from gpuforest.data.formats.images import decode_pixels, raw_mode, same_proportions
 from gpuforest.data.formats.readers import wanted_mask
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
@@ -24,7 +24,6 @@ HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in 
 
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
-_SAME_SHAPE = 0.01  # ScanNet's masks differ from its depth by 0.4%
 _NO_PIXELS = np.empty(0, np.uint8)
 _RENUMBERED = "gpuforest mask codes: "
 
@@ -130,8 +129,7 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
 
 def resized(mask: Array, shape: tuple[int, ...]) -> Array | None:
     """The mask at this (height, width), by nearest neighbour; or None if its proportions are others."""
-    height, width = shape
-    if not mask.size or abs(mask.shape[0] * width / mask.shape[1] - height) > max(1, _SAME_SHAPE * height):
+    if not same_proportions(mask.shape, shape):
         return None
     rows, columns = (
         (2 * np.arange(n) + 1) * old // (2 * n) for n, old in zip(shape, mask.shape, strict=False)

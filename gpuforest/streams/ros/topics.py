@@ -15,7 +15,6 @@ from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, holds_depth, is_
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 REALSENSE_IMAGE = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
-LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
 _INFRARED_NAME = re.compile(r"(?<![a-z])(ir|infra|infrared)(?![a-z])", re.IGNORECASE)
 _RECTIFIED_NAME = re.compile(r"rect[^/]*(/compressed\w*|/zstd)?$|/stereo/")  # stereo depth always is
 _SAME_LENS = 0.01  # as a share of the focal length

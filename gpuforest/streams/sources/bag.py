@@ -1,7 +1,6 @@
 """The frames of a ROS or RealSense recording: its depth topic, its camera, and the images beside them."""
 
 import logging
-import warnings
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -13,22 +12,30 @@ from typing import Any
 import numpy as np
 
 from gpuforest.core.arrays import Array
-from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
+from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.formats import EXTENSIONS as IMAGE_EXTENSIONS
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import frame_name
 from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files
 from gpuforest.streams.ros.images import depth_of, header_of, holds_depth, picture_of, stamp_s
 from gpuforest.streams.ros.topics import (
-    LONGEST_GAP_S,
     REALSENSE_IMAGE,
     choose_image_topic,
     is_infrared,
     topics_of,
 )
-from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
+from gpuforest.streams.sources.base import (
+    Describer,
+    Frames,
+    FrameSource,
+    Kind,
+    Name,
+    Options,
+    numbered_name,
+    paired,
+)
 from gpuforest.streams.sources.realsense import RecordingAligner
 
 _NO_DEPTH = "has no depth topic (an image in 16UC1, mono16, 32FC1 or compressedDepth)"
@@ -129,7 +136,6 @@ def _frames(
             }
         for name, images in beside.items():
             _log.info(f"Reading {name} from {images.topic}")
-        n_alone = 0
         messages = stack.enter_context(closing(_numbered(bag, topic, names)))
         for frame, message in islice(messages, 0, None, every):
             with reading(frame.origin):
@@ -139,19 +145,7 @@ def _frames(
             for name, images in beside.items():
                 if (image := images.nearest(taken_s, depth)) is not None:
                     channels[name] = image
-            if channels.keys() >= beside.keys():
-                yield replace(frame, depth=depth).with_images(channels)
-            else:
-                n_alone += 1
-    if n_alone:
-        n_read = len(names[::every])
-        message = (
-            f"{n_alone:,} of the {n_read:,} frames of {topic} in {path} have no "
-            f"{' or '.join(beside)} stamped within {LONGEST_GAP_S:g} s"
-        )
-        if n_alone == n_read:
-            raise InputError(f"{message}; record all the topics together, on one clock")
-        warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
+            yield replace(frame, depth=depth).with_images(channels)
 
 
 def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
@@ -168,7 +162,8 @@ def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
 
     def read(every: int, families: Families) -> Frames:
         describe = Describer(description, camera)
-        with closing(_frames(path, chosen, has_depth, names, every, families)) as frames:
+        frames = _frames(path, chosen, has_depth, names, every, families)
+        with closing(paired(frames, channels_of(families), f"{chosen} in {path}")) as frames:
             for frame in frames:
                 yield describe(replace(frame, depth_unit=unit_m))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,9 +13,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpuforest.backends.base import on_host
-from gpuforest.core.errors import InputError
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
+from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.channels import as_channel, require_channels
 from gpuforest.data.depth.checks import UnitWatch, typical_reading
@@ -123,6 +125,26 @@ def _with_images(frame: Frame, families: Families) -> Frame:
     return frame.with_images(
         {name: as_channel(name, given[name], shape, f"the {name} of {frame.origin}") for name in names}
     )
+
+
+def paired(frames: Frames, names: Sequence[str], origin: str) -> Frames:
+    """Those of the frames that have these images. The others had none near their time, and are counted."""
+    n_read = n_alone = 0
+    with closing(frames):
+        for frame in frames:
+            n_read += 1
+            if frame.images.keys() >= {*names}:
+                yield frame
+            else:
+                n_alone += 1
+    if n_alone:
+        message = (
+            f"{n_alone:,} of the {n_read:,} frames of {origin} have no {' or '.join(names)} stamped within "
+            f"{LONGEST_GAP_S:g} s"
+        )
+        if n_alone == n_read:
+            raise InputError(f"{message}; record them all together, on one clock")
+        warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
 
 
 def watch_unit(watch: UnitWatch, frame: Frame) -> Frame:

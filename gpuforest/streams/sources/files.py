@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, Families
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of
 from gpuforest.core.frame import Frame
 from gpuforest.data.depth.checks import CHECK_EVERY, UnitWatch
 from gpuforest.data.depth.units import depth_component
@@ -24,15 +24,22 @@ from gpuforest.streams.sources.base import (
     Name,
     Options,
     numbered_name,
+    paired,
     watch_unit,
 )
 
 
 def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:
-    def read(every: int, families: Families) -> Frames:
+    def read_all(every: int, families: Families) -> Frames:
         watch = UnitWatch()
         for i, files in enumerate(frames[::every]):
             yield watch_unit(watch, read_frame(files, description, families, check=i % CHECK_EVERY == 0))
+
+    def read(every: int, families: Families) -> Frames:
+        """Two streams that pair by time need not begin or end together. A missing name is a slip."""
+        timed = {name for files in frames if files.time_s is not None for name in files.channels}
+        names = [name for name in channels_of(families) if name in timed]
+        return paired(read_all(every, families), names, str(origin))
 
     names = [files.name for files in frames]
     return FrameSource(str(origin), partial(read, 1), names=names, skipping_reader=read)

@@ -16,11 +16,12 @@ from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
+from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, header_of, holds_depth, picture_of, stamp_s
 from gpuforest.streams.ros.node import Graph, Node, NodeClosedError, Subscription, import_ros
-from gpuforest.streams.ros.topics import LONGEST_GAP_S, choose_image_topic, is_infrared, without_transport
+from gpuforest.streams.ros.topics import choose_image_topic, is_infrared, without_transport
 from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
 
 _PREFIX = "ros2:"
