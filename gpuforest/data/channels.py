@@ -6,6 +6,7 @@ All that reads them gets each in one form, which `as_channel` gives.
 import hashlib
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,8 +27,8 @@ from gpuforest.core.families import (
 )
 from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
-from gpuforest.data.formats.images import decode_pixels, open_image, same_proportions
-from gpuforest.data.formats.readers import wanted_depth
+from gpuforest.data.formats.images import decode_pixels, open_image, orientation_of, same_proportions, turned
+from gpuforest.data.formats.readers import Wanted
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
 FLAT_DEPTH = 256
@@ -41,8 +42,30 @@ _WHERE_TO_PUT = {
 
 
 def read_channel(path: Path) -> Array:
-    """The stored numbers: (H, W), or (H, W, 3) for a colour picture."""
-    return read_numbers(path, wanted_depth(None, _decode_picture))
+    """The stored numbers, not yet turned: (H, W), or (H, W, 3) for a colour picture."""
+    return read_numbers(path, PICTURE)
+
+
+def read_as_shown(path: Path) -> Array:
+    return np.ascontiguousarray(turned(read_channel(path), orientation_of(path)))
+
+
+def read_onto(path: Path, depth: Array) -> Array:
+    """A picture on its depth's pixels. Depth has no EXIF tag, and may lie as the photo is stored or shown."""
+    stored = read_channel(path)
+    ways = [stored] if (orientation := orientation_of(path)) == 1 else [stored, turned(stored, orientation)]
+    ways = [scaled_to(np.ascontiguousarray(way), depth.shape) for way in ways]
+    fitting = [way for way in ways if way.shape[:2] == depth.shape] or ways[:1]
+    return max(fitting, key=partial(_edges_shared, depth)) if len(fitting) > 1 else fitting[0]
+
+
+def _edges_shared(depth: Array, picture: Array) -> float:
+    """How much the picture changes where the depth leaps most."""
+    leaps, changes = (
+        np.hypot(*np.gradient(np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)))
+        for image in (depth, np.atleast_3d(picture).mean(axis=2))
+    )
+    return float(changes[leaps >= np.quantile(leaps, 0.98)].mean())
 
 
 def read_picture(file: Path | bytes, source: object = None) -> Array:
@@ -56,15 +79,20 @@ def _decode_picture(image: Any) -> Array:
     return decode_pixels(image if is_plain else image.convert("RGB"))
 
 
-def shape_of(path: Path) -> tuple[int, ...] | None:
-    """An image's (height, width), from its header if it has one; None if it cannot be read."""
+PICTURE = Wanted("depth_array", "image|colou?r|rgb|infrared", None, _decode_picture, is_picture=True)
+
+
+def fits(path: Path, shape: tuple[int, ...]) -> bool:
+    """Whether an image can be read, and has these proportions as it is stored or shown."""
     try:
-        if path.suffix.lower() not in (".png", *JPEG_EXTENSIONS):
-            return read_channel(path).shape[:2]
-        with open_image(path) as image:
-            return image.size[::-1]
+        if path.suffix.lower() in (".png", *JPEG_EXTENSIONS):
+            with open_image(path) as image:
+                own: tuple[int, ...] = image.size[::-1]
+        else:
+            own = read_channel(path).shape[:2]
     except InputError:
-        return None
+        return False
+    return same_proportions(own, shape) or (orientation_of(path) >= 5 and same_proportions(own[::-1], shape))
 
 
 def scaled_to(image: Array, shape: tuple[int, ...]) -> Array:

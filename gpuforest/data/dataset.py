@@ -115,14 +115,15 @@ class Dataset:
         """Set to read what these features need, or the default ones. It raises if a frame lacks that."""
         families = families or default_families({name for source in self.sources for name in source.images})
         wants_depth = needs_depth(families)
-        for source in self.sources:
+        sources = tuple(source.using(families) for source in self.sources)
+        for source in sources:
             if wants_depth and DEPTH not in source.images:
                 raise InputError(
                     f"{self.origin} has no depth frames, and the features {','.join(families)} need them; "
                     f"to learn from its images alone, train with `features={','.join(source.images)!r}`"
                 )
             require_channels(channels_of(families), source.images, source.origin if source.is_file else None)
-        return replace(self, families=families, store=self.store if wants_depth else None)
+        return replace(self, sources=sources, families=families, store=self.store if wants_depth else None)
 
     def named_as(self, classes: Classes) -> "Dataset":
         """If a tool numbered its classes, set to give each the code that its name has in `classes`."""
@@ -255,7 +256,7 @@ def _fitted_mask(mask: Array, shape: tuple[int, ...], source: Source) -> Array:
         or_else = ", or have its proportions" if source.is_file else ""
         raise InputError(
             f"{source.mask_origin} is {mask.shape[1]}×{mask.shape[0]} but {source.origin} is "
-            f"{shape[1]}×{shape[0]}; a mask must be the size of its depth frame{or_else}"
+            f"{shape[1]}×{shape[0]}; a mask must be the size of its frame{or_else}"
         )
     return fitted
 

@@ -12,7 +12,8 @@ from gpuforest.data.dataset import Dataset, Ignore, as_ignored
 from gpuforest.data.layouts import class_lists
 from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
 from gpuforest.data.layouts.folders import SIMULATED_STORE, FrameFiles, find_depth, find_one
-from gpuforest.data.layouts.labelled import find_labelled_frames, no_masks
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.layouts.unpaired import no_masks
 from gpuforest.data.masks.classes import Declared
 from gpuforest.data.sources import file_sources, stored_sources
 from gpuforest.data.store.file import is_store, open_store
@@ -95,9 +96,10 @@ def open_dataset(
     frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))
     dataset = dataset_of(folder, frames, description, ignore)
     if not dataset.sources:
-        raise no_masks(folder, [files.origin for files in frames])
+        raise no_masks(folder, frames)
     if n_unpaired := len(frames) - len(dataset):
-        message = f"{folder}: skipping {n_unpaired:,} depth frame(s) with no mask"
+        kind = "depth frame" if frames[0].depth else "picture"
+        message = f"{folder}: skipping {n_unpaired:,} {kind}(s) with no mask"
         warnings.warn(message, InputWarning, stacklevel=2)
     return dataset
 

@@ -12,16 +12,16 @@ from gpuforest.backends.base import on_host
 from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.families import COLOUR, DEPTH, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.data.channels import read_channel, scaled_to
+from gpuforest.data.channels import read_as_shown, read_channel, read_onto
 from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.depth.units import depth_component, depth_has_components, unit_by_name
-from gpuforest.data.formats.images import check_size
+from gpuforest.data.formats.images import check_size, orientation_of, same_proportions, turned
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.masks.stored import UNLABELLED, read_mask
+from gpuforest.data.masks.stored import UNLABELLED, merged, read_mask
 from gpuforest.data.store.frames import FrameStore
 
 Stored: TypeAlias = tuple[Frame, list[int]]  # with its mask as stored, and that mask's flat palette
@@ -37,6 +37,7 @@ class Source:
     read: Callable[[Families], Stored] = field(repr=False)
     is_file: bool = False
     other_files: tuple[str, ...] = ()  # that it is read from, such as a camera file
+    is_unnamed: bool = False  # its one image serves as depth or as a picture, whichever is needed
 
     @property
     def origin(self) -> str:
@@ -45,6 +46,11 @@ class Source:
     @property
     def origins(self) -> tuple[str, ...]:
         return *self.images.values(), self.mask_origin, *self.other_files
+
+    def using(self, families: Families) -> "Source":
+        needed = DEPTH if needs_depth(families) else channels_of(families)[0]
+        is_changed = self.is_unnamed and needed not in self.images and needed in (DEPTH, COLOUR, INFRARED)
+        return replace(self, images={needed: self.origin}) if is_changed else self
 
     def mirrored(self) -> "Source":
         return replace(self, read=partial(_read_mirrored, self.read))
@@ -65,7 +71,7 @@ def _read_mirrored(read: Callable[[Families], Stored], families: Families) -> St
 def read_frame(
     files: FrameFiles, description: Description, families: Families = DEPTH_ONLY, check: bool = False
 ) -> Frame:
-    """With those of the families' images that the frame has. A lone picture may stand for its one image.
+    """With those of the families' images that the frame has.
 
     `check` is that its numbers look like depth.
     """
@@ -74,7 +80,7 @@ def read_frame(
 
 def _frame_fields(files: FrameFiles, description: Description, families: Families, check: bool) -> Any:
     names = channels_of(families)
-    paths = files.channels
+    files = files.using(families)
     fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin), "time_s": files.time_s}
     fields["gravity"] = description.gravity
     if needs_depth(families):
@@ -86,23 +92,28 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
         camera = description.camera_for(files, depth.shape)
         unit_m = description.unit_for(files) or unit_by_name(depth, files.depth)
         fields |= {"depth": depth, "camera": camera, "depth_unit": unit_m}
-    elif not paths and len(names) == 1:
-        paths = {names[0]: files.origin}
-    images = {name: read_channel(paths[name]) for name in names if name in paths}
-    if needs_depth(families):
-        images = {name: scaled_to(image, depth.shape) for name, image in images.items()}
-    return fields | images
+        read: Callable[[Path], Array] = partial(read_onto, depth=depth)
+    else:  # a mask lies as its depth does
+        read = read_channel if files.depth else read_as_shown
+    return fields | {name: read(files.channels[name]) for name in names if name in files.channels}
 
 
 def _read_files(files: FrameFiles, description: Description, check: bool, families: Families) -> Stored:
     assert files.mask is not None
     fields = _frame_fields(files, description, families, check)
+    shape = next(fields[name] for name in (DEPTH, *channels_of(families)) if name in fields).shape[:2]
+    palette: list[int] = []
     if files.annotation:
-        leading = fields["depth"] if "depth" in fields else read_channel(files.origin)
-        return Frame(**fields, mask=files.annotation.mask(leading.shape[:2])), []
-    can_snap = any(entry.colour for entry in description.classes)
-    mask, palette = read_mask(files.mask, can_snap, description.mask_array)
-    return Frame(**fields, mask=mask), palette
+        mask = files.annotation.mask(shape)
+    else:
+        can_snap = any(entry.colour for entry in description.classes)
+        mask, palette = read_mask(files.mask, can_snap, description.mask_array)
+    for path in files.more_masks:
+        mask = merged(mask, files.mask, path)
+    if files.depth is None:  # most tools save a mask as its photo is shown, and some as it is stored
+        mask = turned(mask, orientation_of(files.mask))
+        mask = mask if same_proportions(mask.shape, shape) else turned(mask, orientation_of(files.origin))
+    return Frame(**fields, mask=np.ascontiguousarray(mask)), palette
 
 
 def file_sources(frames: Sequence[FrameFiles], description: Description, check: bool) -> tuple[Source, ...]:
@@ -115,6 +126,7 @@ def file_sources(frames: Sequence[FrameFiles], description: Description, check: 
             partial(_read_files, files, description, check and number % CHECK_EVERY == 0),
             is_file=True,
             other_files=tuple(map(str, files.others)),
+            is_unnamed=files.is_unnamed,
         )
         for number, files in enumerate(frames)
     )

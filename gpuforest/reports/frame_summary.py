@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.families import DEPTH_ONLY
 from gpuforest.core.frame import Frame
 from gpuforest.core.tables import format_table
 from gpuforest.data.depth.units import (
@@ -82,7 +83,7 @@ class FrameSummary:
 
 
 def summarise_first_frame(source: FrameSource) -> FrameSummary:
-    with closing(source.read()) as frames:
+    with closing(source.using(DEPTH_ONLY).read()) as frames:
         if (frame := next(frames, None)) is None:
             raise InputError(f"{source.origin} gave no frames")
     return FrameSummary.of(frame, len(source.names) or None)

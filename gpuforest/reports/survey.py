@@ -10,13 +10,13 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY
+from gpuforest.core.families import default_families
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.parallel import map_ahead
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table, some_of
-from gpuforest.data.channels import content_hash, shape_of
+from gpuforest.data.channels import content_hash, fits
 from gpuforest.data.dataset import Dataset, Ignore, as_ignored
 from gpuforest.data.depth.checks import find_doubt, refuse_swapped_bytes
 from gpuforest.data.depth.units import (
@@ -24,14 +24,15 @@ from gpuforest.data.depth.units import (
     PLAUSIBLE_RATIOS,
     depth_in,
     far_note,
+    may_be_packed,
     median_reading,
     unit_of,
     warn_if_implausible,
 )
-from gpuforest.data.formats.images import same_proportions
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.layouts.labelled import find_labelled_frames, note_on_unpaired
+from gpuforest.data.layouts.labelled import find_labelled_frames
+from gpuforest.data.layouts.unpaired import note_on_unpaired
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.colours import PaletteCheck
 from gpuforest.data.masks.stored import Code, Mask
@@ -57,7 +58,7 @@ class _FrameStats:
     thumbnail: Array
     mask: Mask | None  # without its pixels
     misaligned: list[str]  # the channels whose images have other proportions than the depth
-    doubt: str | None  # that it is depth
+    doubt: str | None  # that it is what it is read as
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,12 @@ class Survey:
             ["Median depth", f"{self.median_m:.3f} m"],
             ["Holes", f"{self.hole_share:.1%} of pixels have no reading"],
         ]
-        facts += depth_facts if self.depth_units_m else [["Depth", "none"]]
+        features = ",".join(default_families(self.images))
+        facts += (
+            depth_facts
+            if self.depth_units_m
+            else [["Depth", f"none, so training takes `features={features!r}`"]]
+        )
         if self.pairs:
             pixels = "pixels with depth" if self.depth_units_m else "pixels"
             facts.append(["Unlabelled", f"{self.unlabelled_share:.1%} of the masks' {pixels}"])
@@ -131,7 +137,9 @@ def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
     unit_m = None
     median_m = 0.0
     if frame.depth is None:  # its first image stands for it, with no pixel at 0
-        image = np.atleast_3d(next(iter(frame.images.values()))).sum(axis=2, dtype=np.float32) + 1
+        picture = next(iter(frame.images.values()))
+        image = np.atleast_3d(picture).sum(axis=2, dtype=np.float32) + 1
+        doubt = may_be_packed(picture) if files.is_unnamed else None
     else:
         image = depth_in(frame)
         unit_m = unit_of(frame)
@@ -139,7 +147,6 @@ def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
         if check:
             refuse_swapped_bytes(frame.depth, frame.origin)
             doubt = find_doubt(frame.depth)
-    shapes = {name: shape_of(path) for name, path in files.channels.items()}
     return _FrameStats(
         files,
         f"{image.shape[1]}×{image.shape[0]}",
@@ -150,7 +157,7 @@ def _stats(files: FrameFiles, frame: Frame, check: bool) -> _FrameStats:
         content_hash(image),
         thumbnail(image),
         frame.mask and frame.mask.without_pixels(),
-        [name for name, shape in shapes.items() if not (shape and same_proportions(shape, image.shape))],
+        [name for name, path in files.channels.items() if not fits(path, image.shape)],
         doubt,
     )
 
@@ -171,7 +178,7 @@ def _open(
         if files.mask:
             frame = data.stored(numbers[files.name, files.origin])
         else:
-            frame = read_frame(files, data.description, DEPTH_ONLY if files.depth else (*files.channels,))
+            frame = read_frame(files, data.description, files.families)
         return _stats(files, frame, check=not store and data.description.depth_encoding is None)
 
     return frames, data, read
@@ -314,7 +321,8 @@ def survey_dataset(
     notes = [f"{title} ({len(names):,}): {some_of(names)}" for title, names in findings.items() if names]
     if doubted := [frame for frame in seen if frame.doubt]:
         names = some_of([frame.files.name for frame in doubted])
-        notes.append(f"Frames unlike depth ({len(doubted):,}): {names}. The first {doubted[0].doubt}")
+        unlike = "depth" if doubted[0].unit_m else "photos"
+        notes.append(f"Frames unlike {unlike} ({len(doubted):,}): {names}. The first {doubted[0].doubt}")
     is_unit_assumed = not (description.depth_unit_m or frames[0].camera)
     if is_unit_assumed and (note := far_note(median_m, seen[0].unit_m or 0)):
         notes.append(note)
@@ -325,11 +333,9 @@ def survey_dataset(
     else:
         notes += [doubt[0].upper() + doubt[1:]] if doubt else []
     if not any(files.mask for files in frames):
-        notes += filter(None, [note_on_unpaired(folder, [files.origin for files in frames])])
+        notes += filter(None, [note_on_unpaired(folder, frames)])
     focals = [frame.focal_px for frame in seen if frame.focal_px]
-    if not any(files.depth for files in frames):
-        notes.append(f"There is no depth, so train with `features={','.join(images)!r}`")
-    elif len(focals) < len(seen):
+    if len(focals) < len(seen) and any(files.depth for files in frames):
         notes.append(
             "No focal length is given, so a Kinect's field of view is assumed; give `focal` or `camera`"
         )

@@ -36,6 +36,14 @@ def _has_swapped_bytes(stored: Array) -> bool:
     return bool(8 * swapped < steps and len(np.unique(rows)) > 16 and (rows[is_reading] & 255).any())
 
 
+def is_grainy(rows: Array) -> bool:
+    """Whether (rows, W) signed numbers change more from pixel to pixel than a sensor's depth does."""
+    is_reading = (rows > 0) & (rows != FAR)
+    is_run = is_reading[:, 2:] & is_reading[:, 1:-1] & is_reading[:, :-2]
+    bends = np.abs(np.diff(rows, 2))[is_run] / rows[:, 1:-1][is_run]
+    return bool(len(bends) >= _FEWEST_PAIRS and np.median(bends) > _ROUGHEST_DEPTH)
+
+
 def find_doubt(stored: Array) -> str | None:
     """Why an (H, W) frame seems not to be plain depth, with the likely cause and the way out."""
     if stored.dtype.kind not in "iu":
@@ -63,10 +71,11 @@ def find_doubt(stored: Array) -> str | None:
             "moves in steps of 8, so its low three bits seem to hold something else; if it is SUN RGB-D's, "
             "give `depth_encoding='sun-rgbd'`, and if a Kinect 1's, `depth_encoding='kinect-player'`"
         )
-    is_run = is_reading[:, 2:] & is_reading[:, 1:-1] & is_reading[:, :-2]
-    bends = np.abs(np.diff(rows, 2))[is_run] / rows[:, 1:-1][is_run]
-    if len(bends) >= _FEWEST_PAIRS and np.median(bends) > _ROUGHEST_DEPTH:
-        return "is too grainy for depth, as infrared and grey pictures are; give the camera's depth stream"
+    if is_grainy(rows):
+        return (
+            "is too grainy for depth, as infrared and grey pictures are; give the camera's depth stream, or "
+            "learn from pictures with `features='colour'`"
+        )
     return None
 
 

@@ -16,7 +16,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.limits import FAR
 from gpuforest.data.depth.checks import check_looks_like_depth, refuse_named_disparity
 from gpuforest.data.formats import read_numbers
-from gpuforest.data.formats.images import decode_pixels, picture_of_depth
+from gpuforest.data.formats.images import JPEG_FORMATS, decode_pixels, picture_of_depth
 from gpuforest.data.formats.readers import wanted_depth
 
 MILLIMETRE = 0.001
@@ -41,6 +41,13 @@ PLAUSIBLE_RATIOS = 1 / 4, 3.0
 _UNIT_MISTAKES = 0.001, 0.01, 0.1, 0.2, 0.25, 4.0, 10.0, 100.0, 1000.0
 
 
+def may_be_packed(picture: Array) -> str | None:
+    """Why a picture may be depth after all."""
+    if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] < 3 or picture[:, :, 0].any():
+        return None
+    return "has no red, and so may be depth as NYU Hand's is, for which give `depth_encoding='nyu-hand'`"
+
+
 def read_depth(
     path: Path,
     encoding: str | None = None,
@@ -51,7 +58,7 @@ def read_depth(
     """The stored numbers, (H, W), as `decode` gives them. `array` names one of several in the file."""
 
     def from_image(image: Any) -> Array:
-        if image.format == "JPEG":
+        if image.format in JPEG_FORMATS:
             raise picture_of_depth(path, "JPEG")
         pixels = decode_pixels(image)
         return pixels.astype(np.uint16) if image.format == "PPM" and image.mode == "I" else pixels
@@ -60,9 +67,8 @@ def read_depth(
         refuse_named_disparity(path)
     stored = read_numbers(path, wanted_depth(array, from_image))
     if stored.dtype.itemsize == 1 and not (encoding == "nyu-hand" and stored.ndim == 3):
-        is_packed = stored.ndim == 3 and stored.shape[2] >= 3 and not stored[:, :, 0].any()
-        hint = ". With no red, it may be as NYU Hand's, for which give `depth_encoding='nyu-hand'`"
-        raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit", hint * is_packed)
+        hint = f". It {doubt}" if (doubt := may_be_packed(stored)) else ""
+        raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit", hint)
     if stored.ndim == 3 and stored.dtype.itemsize > 1:
         stored = depth_component(stored, path)
     return decode(stored, encoding, path, no_reading, check)

@@ -25,11 +25,12 @@ class Format(NamedTuple):
 
 
 _IMAGE = Format("readers:read_image")
+_TIFF = Format("tiff:open_tiff", may_be_stack=True)
 _HDF5 = Format("readers:open_hdf5", is_container=True, may_be_stack=True)
 FORMATS = {
     ".png": _IMAGE,
-    ".tif": _IMAGE,
-    ".tiff": _IMAGE,
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
     ".pgm": _IMAGE,
     ".pfm": Format("readers:read_image", is_container=True),
     ".exr": Format("readers:read_exr"),
@@ -44,12 +45,22 @@ FORMATS = {
 EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if not each.is_container)
 CONTAINER_EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if each.is_container)
 STACK_EXTENSIONS = tuple(suffix for suffix, each in FORMATS.items() if each.may_be_stack)
-JPEG_EXTENSIONS = ".jpg", ".jpeg"  # which may hold colour, but never depth
+JPEG_EXTENSIONS = ".jpg", ".jpeg", ".jfif", ".mpo"
+PICTURE_EXTENSIONS = *JPEG_EXTENSIONS, ".bmp", ".gif", ".webp", ".ppm"  # for colour or masks, and never depth
 
 _AS_PNG = "as 16-bit PNG files"
-_VIDEO = "a video, whose compression does not keep depth", "export the camera's raw readings " + _AS_PNG
+_VIDEO = (
+    "a video, whose compression does not keep depth",
+    f"export the camera's raw readings {_AS_PNG}, or its pictures with: ffmpeg -i FILE frames/%06d.png",
+)
+_TABLE = (
+    "a CSV table",
+    "if it holds depth, as RealSense's rs-convert writes it, give the recording, or convert it with: "
+    "numpy.save('depth.npy', numpy.loadtxt('FILE.csv', delimiter=','))",
+)
+_SCAN = "a microscope's or a scanner's own file", "export it as TIFF, as Fiji does"
 _CLOUD = "a point cloud or mesh with no rows and columns", "save the depth image, or an organised PCD"
-_PICTURE = "a picture in a format that does not keep depth", "export the raw readings " + _AS_PNG
+_PHOTO = "a photo in a format that needs its own library", "export it as JPEG or PNG"
 # What each is, and how to get depth out of it.
 _UNREAD = {
     ".mkv": (
@@ -67,10 +78,13 @@ _UNREAD = {
     ".zdf": ("a Zivid frame", "export it from Zivid Studio as an organised PCD"),
     **dict.fromkeys((".mp4", ".avi", ".mov", ".webm"), _VIDEO),
     **dict.fromkeys((".ply", ".las", ".laz", ".e57", ".obj", ".xyz"), _CLOUD),
-    **dict.fromkeys((".bmp", ".gif", ".webp", ".heic"), _PICTURE),
+    **dict.fromkeys((".heic", ".heif", ".avif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw"), _PHOTO),
+    **dict.fromkeys((".czi", ".nd2", ".lif", ".lsm", ".dcm", ".nii"), _SCAN),
+    ".csv": _TABLE,
     **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z"), ("an archive", "unpack it and give its folder")),
 }
 UNREAD_EXTENSIONS = tuple(_UNREAD)
+UNREAD_PHOTO_EXTENSIONS = tuple(suffix for suffix, known in _UNREAD.items() if known == _PHOTO)
 
 
 def refuse_if_unread(path: Path) -> None:

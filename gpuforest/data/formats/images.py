@@ -4,19 +4,20 @@ import os
 import stat
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_SIDE_PX
 
-_FORMATS = ("PNG", "TIFF", "PPM", "JPEG")
+JPEG_FORMATS = ("JPEG", "MPO")  # a camera's JPEG with a preview or a second view after its picture is an MPO
+_FORMATS = ("PNG", "TIFF", "PPM", "BMP", "GIF", "WEBP", *JPEG_FORMATS)
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
 _DAMAGED = "is damaged, or is not what its name says"
 _LARGEST_READ_WHOLE = 64 << 20  # bytes; a larger file is likely no frame, which its header will tell
@@ -30,8 +31,9 @@ class UnknownImageError(InputError):
 
 def picture_of_depth(source: object, found: str, other_way: str = "") -> InputError:
     return InputError(
-        f"{source} is a picture of depth ({found}), not depth itself; export the raw readings as 16-bit PNG, "
-        f"TIFF or NPY, or give the recording that it came from{other_way}"
+        f"{source} is a picture of depth ({found}) or a photo, and depth itself is needed; export the raw "
+        f"readings as 16-bit PNG, TIFF or NPY, or give the recording that it came from{other_way}. Photos "
+        "need a model with `features='colour'`"
     )
 
 
@@ -118,7 +120,7 @@ def open_image(file: Path | bytes, source: object = None) -> Iterator[Image.Imag
                 raise InputError(
                     f"{source} is a {image.format} file; export the stored values as PNG, TIFF or NPY"
                 )
-            if getattr(image, "n_frames", 1) > 1:
+            if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):
                 raise InputError(f"{source} holds several frames; save each as a file of its own")
             if image.format == "PNG":
                 _verify_png(image, stream)
@@ -142,11 +144,27 @@ def decode_pixels(image: Image.Image) -> Array:
     return pixels if image.im is target else np.asarray(image)
 
 
+def orientation_of(path: Path) -> int:
+    """The EXIF tag by which viewers turn a photo, or 1 for none. Pillow itself turns a TIFF."""
+    with suppress(*_FAULTS), Image.open(path) as image:
+        if "exif" in image.info and image.format != "TIFF":
+            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def turned(pixels: Array, orientation: int) -> Array:
+    """(H, W, ...) pixels as they are shown."""
+    across = pixels.swapaxes(0, 1) if 5 <= orientation <= 8 else pixels
+    return across[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
 def is_picture(path: Path) -> bool:
     """Whether the header says 8 bits or fewer. A file that cannot be read is left for its reader to name."""
     try:
         with Image.open(path) as image:
-            return not (image.mode.startswith(("I", "F")) or ";16" in raw_mode(image))
+            if isinstance(image, TiffImagePlugin.TiffImageFile):
+                return bool(max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) <= 8)
+            return not (image.mode.startswith(("I", "F")) or (image.tile and ";16" in raw_mode(image)))
     except (OSError, ValueError, IndexError, Image.DecompressionBombError):
         return False
 

@@ -16,14 +16,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.extras import import_extra
 from gpuforest.data.cameras.files import read_viewer_metadata, viewer_metadata_of
-from gpuforest.data.formats.images import (
-    UnknownImageError,
-    check_size,
-    decode_pixels,
-    open_image,
-    raw_mode,
-    reading,
-)
+from gpuforest.data.formats.images import check_size, decode_pixels, open_image, raw_mode, reading
 
 _HDF5_MAGIC = b"\x89HDF"
 _MATLAB_HDF5_MAGIC = b"MATLAB 7.3"
@@ -39,6 +32,7 @@ class Wanted:
     words: str  # a pattern for the names that say so
     name: str | None = None
     from_image: Callable[[Any], Array] = field(default=decode_pixels, compare=False)  # for what Pillow opens
+    is_picture: bool = False  # it is wanted as it is shown, and not for the numbers that it stores
 
     def among(self, names: list[str], path: Path) -> str:
         if self.name is not None:
@@ -74,7 +68,7 @@ class Numbers:
 
     @property
     def is_one_frame(self) -> bool:
-        return len(self.shape) == 2 or (len(self.shape) == 3 and self.shape[2] in (1, 3, 4))
+        return len(self.shape) == 2 or (len(self.shape) == 3 and self.shape[2] in (1, 2, 3, 4))
 
 
 def _is_image(array: Any) -> bool:
@@ -210,43 +204,11 @@ def read_raw(path: Path, _: Wanted) -> Array:
         return np.fromfile(path, "<u2", shape[0] * shape[1] + 1).reshape(shape)
 
 
-def _read_tiff(path: Path) -> Array:
-    tifffile = import_extra("tifffile", "formats", f"reading {path}")
-    with reading(path, *FAULTS), tifffile.TiffFile(path) as file:
-        if len(file.pages) > 1:
-            raise InputError(f"{path} holds several frames; save each as a file of its own")
-        page = file.pages.first
-        check_size((page.imagelength, page.imagewidth), path)
-        pixels = page.asarray()
-        return np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else np.asarray(pixels)
-
-
-def _is_misread_by_pillow(image: Any) -> bool:
-    """It keeps 8 bits of a 16-bit colour, and swaps the wide numbers of a compressed big-endian TIFF."""
-    if image.mode.startswith("I;16") or image.mode in ("L", "P") or image.format not in ("PNG", "TIFF"):
-        return False
-    if image.format == "TIFF" and image.mode in ("I", "F"):
-        return bool(image.tag_v2.prefix == b"MM" and image.tile[0].codec_name == "libtiff")
-    return ";16" in raw_mode(image) or (image.format == "TIFF" and max(image.tag_v2.get(258, (8,))) > 8)
-
-
-def _read_wide(path: Path, image_format: str | None) -> Array:
-    """The numbers of a PNG or TIFF that Pillow cannot open, or would misread."""
-    if image_format != "PNG":
-        return _read_tiff(path)
+def read_image(path: Path, wanted: Wanted) -> Array:
+    """With Pillow, unless it is a PNG of 16-bit colour, of which that keeps 8 bits."""
+    with open_image(path) as image:
+        if image.format != "PNG" or image.mode.startswith("I") or ";16" not in raw_mode(image):
+            return wanted.from_image(image)
     imagecodecs = import_extra("imagecodecs", "formats", f"reading the 16-bit channels of {path}")
     with reading(path, *FAULTS):
         return np.asarray(imagecodecs.png_decode(path.read_bytes()))
-
-
-def read_image(path: Path, wanted: Wanted) -> Array:
-    """With Pillow, wherever that reads the file rightly."""
-    try:
-        with open_image(path) as image:
-            if not _is_misread_by_pillow(image):
-                return wanted.from_image(image)
-    except UnknownImageError:
-        if path.suffix.lower() not in (".tif", ".tiff"):
-            raise
-        return _read_tiff(path)
-    return _read_wide(path, image.format)

@@ -12,17 +12,18 @@ from typing import Any
 import yaml
 
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.data.layouts.class_tables import classes_in
 from gpuforest.data.layouts.names import DEPTH_FOLDERS
 from gpuforest.data.masks.classes import Declared, check_distinct, parse_colour, whole_number_in
 
 FILE_NAMES = (
     *("label_names.txt", "class_names.txt", "classes.txt", "labels.txt", "obj.names", "label_colors.txt"),
     *("_classes.csv", "classes.csv", "class_dict.csv", "data.yaml", "dataset.yaml", "id2label.json"),
+    *("class_dict_seg.csv", "class_names.csv", "classes.tsv", "data.yml", "label2id.json", "classes.json"),
+    "objectInfo150.txt",  # ADE20K's
 )
 LABELMAP_NAME = "labelmap.txt"
-IGNORED_NAME = "__ignore__"  # labelme's
 _LABELMAP_LINE = re.compile(r"(.+?)\s*:\s*(\d+\s*,\s*\d+\s*,\s*\d+)\s*(:.*)?")
-_HEADINGS = {"name", "class", "class_name", "class name", "class_names", "label"}
 
 
 @dataclass(frozen=True)
@@ -50,53 +51,26 @@ def places_above(folder: Path) -> list[Path]:
     return places
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    # One number or a colour may come first, or a colour last. "class 1" is a name.
-    found = re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)|(.+?)\s+(\d+)\s+(\d+)\s+(\d+)|(\d+)[\s:]+(.+)", line)
-    return [cell for cell in found.groups() if cell] if found else [line]
-
-
-def _from_lines(text: str) -> list[Declared]:
-    """Each line is a name, with a value, a colour as three numbers, both or neither."""
-    lines = [line.strip() for line in text.splitlines()]
-    lines = [line for line in lines if line.strip(",;") and not line.startswith(("#", "sep="))]
-    delimiter = next((mark for mark in "\t;," if 2 * sum(mark in line for line in lines) > len(lines)), None)
-    rows = [[cell for cell in _cells(line, delimiter) if cell] for line in lines]
-    numbers = [[n for n in map(whole_number_in, row) if n is not None] * (len(row) > 1) for row in rows]
-    first = next((i for i, own in enumerate(numbers) if own), None)
-    if first is None and any(len(row) > 1 for row in rows):
-        raise ValueError("none of its columns holds whole numbers")
-    if first is None:  # labelme numbers a leading __ignore__ −1
-        names = [row[0] for row in rows[bool(rows and rows[0][0].lower() in _HEADINGS) :]]
-        return [Declared(name, i) for i, name in enumerate(names, -(names[:1] == [IGNORED_NAME]))]
-    classes = []
-    for row, own in zip(rows[first:], numbers[first:], strict=True):  # titles and headings come before
-        if len(own) == len(row) == 2:  # the name is a number too
-            own = own[:1]
-        if len(own) not in (1, 3, 4):
-            raise ValueError(f"{', '.join(row)} is not a name with a value or a colour")
-        name = next((cell for cell in row if whole_number_in(cell) is None), row[-1])
-        colour = parse_colour(",".join(map(str, own[-3:]))) if len(own) > 1 else None
-        classes.append(Declared(name, None if len(own) == 3 else own[0], colour))
-    return classes
-
-
 def _from_document(names: Any) -> list[Declared]:
+    """From a list of names or of records, from names by number, or from numbers by name."""
     if not isinstance(names, dict | list):
         raise ValueError("its names are not a list, and are not numbered")
-    entries = names.items() if isinstance(names, dict) else enumerate(names)
+    entries = list(names.items() if isinstance(names, dict) else enumerate(names))
+    if any(whole_number_in(value) is None for value, _ in entries):
+        entries = [(value, name) for name, value in entries]
+    entries = [
+        (each.get("id", i), each["name"]) if isinstance(each, dict) else (i, each) for i, each in entries
+    ]
     return [Declared(str(name).strip(), int(value)) for value, name in entries]
 
 
 def _read(path: Path) -> tuple[Declared, ...]:
-    if path.suffix == ".yaml":
+    if path.suffix in (".yaml", ".yml"):
         classes = _from_document(yaml.load(path.read_bytes().expandtabs(), yaml.BaseLoader)["names"])
     elif path.suffix == ".json":
         classes = _from_document(json.loads(path.read_bytes()))
     else:
-        classes = _from_lines(path.read_text(encoding="utf-8-sig"))
+        classes = classes_in(path.read_text(encoding="utf-8-sig"))
     check_distinct(classes)
     if not classes:
         raise ValueError("it names no class")

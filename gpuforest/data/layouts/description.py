@@ -58,6 +58,11 @@ class Description:
         None  # if a tool's export gave the classes, so that their names say which is which
     )
 
+    @property
+    def is_of_depth(self) -> bool:
+        """Whether it says anything that only depth has."""
+        return bool(self.depth_encoding or self.depth_unit_m or self.depth_array or self.no_reading)
+
     def camera_of(
         self,
         name: str,

@@ -5,32 +5,47 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import COLOUR, DEPTH, INFRARED
+from gpuforest.core.families import (
+    COLOUR,
+    DEPTH,
+    DEPTH_ONLY,
+    INFRARED,
+    Families,
+    channels_of,
+    in_order,
+    needs_depth,
+)
 from gpuforest.core.provenance import is_result
 from gpuforest.core.tables import some_of
 from gpuforest.data.cameras.files import BOP_FILE_NAME, viewer_metadata_of
-from gpuforest.data.formats import CONTAINER_EXTENSIONS, EXTENSIONS, JPEG_EXTENSIONS, refuse_if_unread
-from gpuforest.data.formats.images import is_picture, picture_of_depth
+from gpuforest.data.formats import (
+    CONTAINER_EXTENSIONS,
+    EXTENSIONS,
+    PICTURE_EXTENSIONS,
+    UNREAD_PHOTO_EXTENSIONS,
+    refuse_if_unread,
+)
+from gpuforest.data.layouts.contents import looks_like_picture
+from gpuforest.data.layouts.depth_files import depth_among, may_be_frames
 from gpuforest.data.layouts.names import (
-    DEPTH_FOLDERS,
     LAYOUTS,
     MASK,
-    OBJECTS,
+    SECOND_MASK,
     File,
     KeyFinder,
     Named,
     Sureness,
     list_files,
     normalised,
-    owner_of,
     pattern_advice,
     read_name,
+    with_second_masks_known,
 )
 from gpuforest.data.layouts.order import in_frame_order, stamps_of
 from gpuforest.data.layouts.pairing import (
@@ -41,10 +56,11 @@ from gpuforest.data.layouts.pairing import (
     mask_owners,
     moments_of,
 )
+from gpuforest.data.layouts.pictures import as_pictures, with_unnamed_colour
 from gpuforest.data.masks.annotations import Annotation
 
 SIMULATED_STORE = "simulated.store"  # in a folder, it takes the place of the files of frames
-FRAME_EXTENSIONS = EXTENSIONS + CONTAINER_EXTENSIONS + JPEG_EXTENSIONS
+FRAME_EXTENSIONS = EXTENSIONS + CONTAINER_EXTENSIONS + PICTURE_EXTENSIONS
 
 Keyed: TypeAlias = dict[str, File]  # by what a frame's depth file and its mask have in common
 
@@ -58,6 +74,8 @@ class FrameFiles:
     camera: Path | None = None  # a camera file that its recorder wrote beside it
     annotation: Annotation | None = None  # how to draw the mask, if `mask` is not a plain one
     time_s: float | None = None  # that its name gives
+    is_unnamed: bool = False  # it has one image, whose name does not say whether it is depth or a picture
+    more_masks: tuple[Path, ...] = ()  # each with further objects of `mask`
 
     @property
     def origin(self) -> Path:
@@ -66,7 +84,21 @@ class FrameFiles:
     @property
     def others(self) -> tuple[Path, ...]:
         """What else is read for it, besides its depth, mask and channels."""
-        return *filter(None, [self.camera]), *(self.annotation.files if self.annotation else ())
+        drawn_from = self.annotation.files if self.annotation else ()
+        return *filter(None, [self.camera]), *drawn_from, *self.more_masks
+
+    @property
+    def families(self) -> Families:
+        """What it is read for until a model says."""
+        return DEPTH_ONLY if self.depth else in_order(self.channels)
+
+    def using(self, families: Families) -> "FrameFiles":
+        """With an unnamed image as the one that these features need."""
+        if not self.is_unnamed:
+            return self
+        if needs_depth(families):
+            return self if self.depth else replace(self, depth=self.origin, channels={})
+        return replace(self, depth=None, channels={channels_of(families)[0]: self.origin})
 
 
 def frame_name(file: Path) -> str:
@@ -97,101 +129,13 @@ def by_pattern(folder: Path, files: Sequence[File], pattern: str) -> Keyed:
     return keyed
 
 
-class _Territory:
-    """Where some files are surely depth, so that others there, with vaguer names, are something else."""
-
-    def __init__(self, depth: Iterable[Named]) -> None:
-        self._trees = set()  # a folder named depth speaks for all that lies beside it
-        self._stems: dict[tuple[str, ...], set[str]] = {}  # a file's name speaks for its own folder
-        for each in depth:
-            folders = each.file.folders
-            self._trees |= {folders[:i] for i, name in enumerate(folders) if name.lower() in DEPTH_FOLDERS}
-            self._stems.setdefault(folders, set()).add(each.key.rpartition("/")[2])
-
-    def holds(self, each: Named) -> bool:
-        """In a folder below a named file, only what bears that frame's name is held."""
-        folders = each.file.folders
-        stem = each.key.rpartition("/")[2]
-        stems = {stem, re.sub(r"[_.-][a-zA-Z]+$", "", stem)}
-        above = (folders[:i] for i in range(len(folders) + 1))
-        return folders in self._stems or any(
-            place in self._trees or stems & self._stems.get(place, set()) for place in above
-        )
-
-
-def _without_rivals(folder: Path, named: list[Named]) -> list[Named]:
-    """Of files for one frame, pictures give way, and then X_depth_raw and its like to X_depth."""
-    by_key: dict[str, list[Named]] = {}
-    for each in named:
-        by_key.setdefault(each.key, []).append(each)
-    for key, rivals in by_key.items():
-        if len(rivals) > 1:
-            rivals = [each for each in rivals if not is_picture(each.file.below(folder))] or rivals
-            by_key[key] = [each for each in rivals if each.file.stem.lower().endswith(DEPTH)] or rivals
-    return [each for rivals in by_key.values() for each in rivals]
-
-
-def _surest(folder: Path, named: list[Named], trusts_names: bool) -> list[Named]:
-    """In each part of the folder, the files whose names most surely say depth, less any pictures."""
-    depth: list[Named] = []
-    for sureness in Sureness:
-        likely = [each for each in named if each.sureness == sureness]
-        if likely and depth:
-            territory = _Territory(depth)
-            likely = [each for each in likely if not territory.holds(each)]
-        if sureness != Sureness.SUFFIX_OR_FOLDER or not trusts_names:
-            kept = [each for each in likely if not is_picture(each.file.below(folder))]
-            if kept and not depth and (n_skipped := len(likely) - len(kept)):
-                message = f"{folder}: skipping {n_skipped} colour or 8-bit image(s), which are not depth"
-                warnings.warn(message, InputWarning, stacklevel=5)
-            likely = kept
-        depth += _without_rivals(folder, likely)
-    return depth
-
-
-def _without_results(folder: Path, named: list[Named]) -> list[Named]:
-    """Less any previews and pictures of objects that gpuforest wrote among the frames.
-
-    Opening every file would be slow, so files are looked at only if the first of their sort is one of those.
-    """
-    has_results: dict[tuple[tuple[str, ...], bool], bool] = {}
-
-    def is_ours(file: File) -> bool:
-        sort = file.folders, file.stem.endswith(("_objects", "_people"))
-        found = has_results.get(sort, True) and is_result(file.below(folder))
-        has_results.setdefault(sort, found)
-        return found
-
-    return [each for each in named if not is_ours(each.file)]
-
-
-def _depth_among(folder: Path, named: list[Named]) -> list[Named]:
-    """The files that are depth frames. There are none if all frames are colour or infrared."""
-    keys = {each.key for each in named if each.role != OBJECTS}
-    maybe = [n for n in named if n.role == DEPTH or (n.role == OBJECTS and owner_of(n) not in keys)]
-    maybe = _without_results(folder, maybe)
-    images = [each for each in maybe if each.file.ends_with(EXTENSIONS)]
-    containers = [each for each in maybe if each.file.ends_with(CONTAINER_EXTENSIONS)]
-    with_channels = {each.key for each in named if each.role in (COLOUR, INFRARED)}
-    beside = [n for n in containers if n.sureness <= Sureness.PREFIX or n.key in with_channels]
-    depth = _surest(folder, images, trusts_names=not containers)
-    depth = depth or _surest(folder, beside if with_channels else containers, trusts_names=True)
-    if images and not depth:  # all are pictures, which an encoding may explain, or else their reader refuses
-        surest = min(each.sureness for each in images)
-        return [each for each in images if each.sureness == surest]
-    if jpegs := [] if depth or with_channels else [n for n in maybe if n.file.ends_with(JPEG_EXTENSIONS)]:
-        raise picture_of_depth(jpegs[0].file.below(folder), "JPEG")
-    if len(depth) < len(images) + len(containers):
-        taken = {each.file for each in depth}
-        others = (each.file for each in (*images, *containers) if each.file not in taken)
-        if left_out := [str(file) for file in others if not is_picture(file.below(folder))]:
-            warnings.warn(
-                f"{folder}: leaving out {len(left_out):,} file(s), as others are named more like frames: "
-                f"{some_of(left_out)}. To choose for yourself, give `depth_files`",
-                InputWarning,
-                stacklevel=4,
-            )
-    return depth
+def _warn_of_unread_photos(folder: Path, files: Sequence[File]) -> None:
+    """A phone's HEIC files may lie among its JPEGs. A raw file beside its own JPEG is no loss."""
+    read = {(file.folders, file.stem) for file in files if file.ends_with(FRAME_EXTENSIONS)}
+    photos = (file for file in files if file.ends_with(UNREAD_PHOTO_EXTENSIONS))
+    if unread := [str(file) for file in photos if (file.folders, file.stem) not in read]:
+        message = f"leaving out {len(unread):,} photo(s) until they are exported as JPEG: {some_of(unread)}"
+        warnings.warn(f"{folder}: {message}", InputWarning, stacklevel=4)
 
 
 def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]], list[Named]]:
@@ -209,12 +153,18 @@ def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]
         by_file = {each.file: each for each in named}
         depth = [(key, by_file[file]) for key, file in matched.items()]
     else:
-        named = lined_up(named)
-        depth = [(each.key, each) for each in _depth_among(folder, named)]
+        named = with_second_masks_known(lined_up(named))
+        maybe = may_be_frames(folder, named)
+        if pictures := as_pictures(folder, named, maybe):
+            _warn_of_unread_photos(folder, files)
+            return [], pictures
+        found = depth_among(folder, named, maybe)
+        named = with_unnamed_colour(folder, named, found)
+        depth = [(each.key, each) for each in found]
     if not (depth or any(each.role in (COLOUR, INFRARED) for each in named)):
         for file in files:
             refuse_if_unread(file.below(folder))
-        raise InputError(f"{folder} holds no depth frames, such as PNG, TIFF, EXR or NPY files; {LAYOUTS}")
+        raise InputError(f"{folder} holds no depth frames or pictures, such as PNG or TIFF files; {LAYOUTS}")
     taken = {each.file for _, each in depth}
     return depth, [each for each in named if each.file not in taken]
 
@@ -228,6 +178,15 @@ def _bop_camera(folder: Path) -> Path | None:
 def _viewer_camera(path: Path) -> Path | None:
     is_snapshot = path.suffix.lower() == ".raw" and viewer_metadata_of(path).is_file()
     return viewer_metadata_of(path) if is_snapshot else None
+
+
+def _is_picture(frame: FrameFiles) -> bool:
+    """Of what was taken for its depth, because it was asked for by name or by a pattern."""
+    return COLOUR not in frame.channels and looks_like_picture(frame.origin)
+
+
+def _as_picture(frame: FrameFiles, family: str = COLOUR) -> FrameFiles:
+    return replace(frame, depth=None, channels={family: frame.origin, **frame.channels})
 
 
 def find_one(path: Path) -> FrameFiles:
@@ -246,11 +205,18 @@ def find_one(path: Path) -> FrameFiles:
     moment = moments_of(root, depth, (each for each in named if each.file != own.file))[own.file]
     channels = {family: image.file.below(root) for family, image in moment.images.items()}
     camera = _viewer_camera(path) or _bop_camera(path.parent)
-    return FrameFiles(frame_name(path), path, None, channels, camera, time_s=moment.time_s)
+    frame = FrameFiles(frame_name(path), path, None, channels, camera, time_s=moment.time_s)
+    if own.role == DEPTH and own.sureness <= Sureness.PREFIX:
+        return frame
+    frame = replace(frame, is_unnamed=not channels)
+    return _as_picture(frame, INFRARED if own.role == INFRARED else COLOUR) if _is_picture(frame) else frame
 
 
-def _frames(folder: Path, depth: Keyed, moments: Mapping[File, Moment], masks: Keyed) -> list[FrameFiles]:
+def _frames(
+    folder: Path, depth: Keyed, moments: Mapping[File, Moment], masks: Keyed, found: Sequence[Named]
+) -> list[FrameFiles]:
     """In the order of their keys."""
+    unnamed = {each.file for each in found if each.sureness > Sureness.PREFIX}
     bop_camera = cache(lambda folders: _bop_camera(folder.joinpath(*folders)))
     frames = []
     for key in in_frame_order(depth):
@@ -260,18 +226,31 @@ def _frames(folder: Path, depth: Keyed, moments: Mapping[File, Moment], masks: K
         time_s, images = moments[file]
         channels = {family: image.file.below(folder) for family, image in images.items()}
         mask = masks[key].below(folder) if key in masks else None
-        frames.append(FrameFiles(file.frame_name, path, mask, channels, camera, time_s=time_s))
+        is_unnamed = file in unnamed and not channels
+        frames.append(FrameFiles(file.frame_name, path, mask, channels, camera, None, time_s, is_unnamed))
     return frames
 
 
-def _frames_without_depth(folder: Path, others: Iterable[Named], masks: Keyed) -> list[FrameFiles]:
+def _frames_without_depth(folder: Path, others: Sequence[Named], masks: Keyed) -> list[FrameFiles]:
+    unnamed = _keyed(
+        folder, ((n.key, n.file) for n in others if n.role == COLOUR and n.sureness > Sureness.PREFIX)
+    )
     images = images_by_key(others)
     times_s = {key: stamp.time_ns / 1e9 for key, stamp in stamps_of(images).items()}
     frames = []
     for key in in_frame_order(images):
         channels = {family: image.file.below(folder) for family, image in images[key].items()}
         mask = masks[key].below(folder) if key in masks else None
-        frames.append(FrameFiles(key, None, mask, channels, time_s=times_s.get(key)))
+        name = unnamed[key].frame_name if key in unnamed else key
+        is_unnamed = key in unnamed and len(channels) == 1
+        frames.append(FrameFiles(name, None, mask, channels, time_s=times_s.get(key), is_unnamed=is_unnamed))
+    return frames
+
+
+def _as_chosen(frames: list[FrameFiles], pattern: str | None) -> list[FrameFiles]:
+    """A pattern may choose pictures."""
+    if pattern and frames[0].is_unnamed and _is_picture(frames[0]):
+        return list(map(_as_picture, frames))
     return frames
 
 
@@ -284,7 +263,8 @@ def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]
     by_name = _keyed(folder, ((each.file.frame_name, each.file) for _, each in found))
     by_key = {each.key: each.file for _, each in found}
     depth = by_key if len(by_key) == len(by_name) else by_name  # a pattern may tell apart what names do not
-    return _frames(folder, depth, moments_of(folder, [each for _, each in found], others), {})
+    named = [each for _, each in found]
+    return _as_chosen(_frames(folder, depth, moments_of(folder, named, others), {}, named), depth_files)
 
 
 def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -> Keyed:
@@ -304,6 +284,30 @@ def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -
     return dict(entries) | masks_by_key
 
 
+def _with_second_masks(folder: Path, frames: list[FrameFiles], others: Iterable[Named]) -> list[FrameFiles]:
+    """X_mask_1 holds another object of X_mask. What X_mask_old and its like hold is not known."""
+    parts: dict[tuple[Path, str], list[Path]] = {}
+    unused = []
+    for each in (each for each in others if each.role == SECOND_MASK):
+        path = each.file.below(folder)
+        if re.fullmatch(r"[_-]?\d+", each.file.stem.removeprefix(each.key)):
+            parts.setdefault((path.parent, each.key), []).append(path)
+        else:
+            unused.append(str(each.file))
+    if unused:
+        message = f"not using {len(unused):,} second mask(s) of a frame: {some_of(unused)}"
+        warnings.warn(f"{folder}: {message}; rename any that is the right one", InputWarning, stacklevel=3)
+    if not parts:
+        return frames
+    merged = [path.name for paths in parts.values() for path in paths]
+    message = f"adding {len(merged):,} numbered mask(s) to their frames' first: {some_of(merged)}"
+    warnings.warn(f"{folder}: {message}", InputWarning, stacklevel=3)
+    return [
+        replace(each, more_masks=(*parts.get((each.mask.parent, each.mask.stem), ()),)) if each.mask else each
+        for each in frames
+    ]
+
+
 def find_frames(
     folder: Path, depth_files: str | None = None, mask_files: str | None = None
 ) -> list[FrameFiles]:
@@ -314,7 +318,8 @@ def find_frames(
     entries = [(key if mask_files else each.key, each) for key, each in found]
     depth = _keyed(folder, ((key, each.file) for key, each in entries))
     channels = images_by_key(others)
-    moments = moments_of(folder, [each for _, each in found], others)
+    named = [each for _, each in found]
+    moments = moments_of(folder, named, others)
     if mask_files:
         masks = by_pattern(folder, [each.file for each in others], mask_files)
     else:
@@ -324,9 +329,14 @@ def find_frames(
     for key in sorted(masks.keys() - (depth or channels).keys()):
         if is_result(masks[key].below(folder)):
             continue
-        advice = pattern_advice([depth[own] for own in sorted(depth.keys() - masks.keys())], [masks[key]])
+        leading = depth or {own: next(iter(images.values())).file for own, images in channels.items()}
+        advice = pattern_advice([leading[own] for own in sorted(leading.keys() - masks.keys())], [masks[key]])
         raise InputError(
             f"{masks[key].below(folder)} is a mask with no {'depth frame' if depth else 'image'}; "
             + (advice or "add the frame or remove the mask")
         )
-    return _frames(folder, depth, moments, masks) if depth else _frames_without_depth(folder, others, masks)
+    if depth:
+        frames = _as_chosen(_frames(folder, depth, moments, masks, named), depth_files)
+    else:
+        frames = _frames_without_depth(folder, others, masks)
+    return frames if mask_files else _with_second_masks(folder, frames, others)

@@ -1,7 +1,5 @@
 """A folder's masks in whatever form, with the classes that its tool names, or saying why none pair."""
 
-import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,32 +7,24 @@ from itertools import count
 from pathlib import Path
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH
+from gpuforest.core.families import DEPTH_ONLY
 from gpuforest.core.provenance import is_result
-from gpuforest.core.tables import some_of
-from gpuforest.data.formats import CONTAINER_EXTENSIONS, EXTENSIONS
-from gpuforest.data.layouts.class_lists import IGNORED_NAME, ClassList, ClassLists
+from gpuforest.data.layouts.class_lists import ClassList, ClassLists
+from gpuforest.data.layouts.class_tables import IGNORED_NAME
 from gpuforest.data.layouts.description import FILE_NAME, Description, with_classes
 from gpuforest.data.layouts.exports import DOCUMENT_EXTENSIONS, find_annotations
 from gpuforest.data.layouts.folders import FrameFiles, by_pattern, find_frames
 from gpuforest.data.layouts.names import (
-    LABEL_STUDIO_PIECE,
-    LAYOUTS,
-    MASK,
     OBJECTS,
-    PIECE,
     File,
-    Sureness,
     list_files,
     owner_of,
-    pattern_advice,
     read_name,
 )
 from gpuforest.data.masks.annotations import UNPAINTED, Annotation, draw_renumbered
 from gpuforest.data.masks.classes import Declared, is_background
 from gpuforest.data.masks.stored import UNLABELLED
 
-_KNOWN_FILES = ("dataset.json", "simulation.json", "scene_camera.json", "joints.csv")
 _OBJECT_EXTENSIONS = (".png", ".tif", ".tiff", ".npy")
 _OBJECT_LAYOUTS = "name them X_objects.png, put them in a folder named objects, or give `object_masks`"
 
@@ -49,6 +39,8 @@ def find_labelled_frames(
     pattern = description.mask_files
     is_for_documents = bool(pattern and pattern.lower().endswith(DOCUMENT_EXTENSIONS))
     frames = find_frames(folder, description.depth_files, None if is_for_documents else pattern)
+    if description.is_of_depth:
+        frames = [files.using(DEPTH_ONLY) for files in frames]
     if is_for_documents or not any(files.mask and not is_result(files.mask) for files in frames):
         if description.mask_array:
             return [replace(files, mask=files.depth) for files in frames], description
@@ -158,54 +150,6 @@ def _numbered(
         values |= dict.fromkeys((UNPAINTED, *filter(is_background, names)), values[background])
     described = replace(description, classes=tuple(classes), names_from=str(annotations[0].files[0]))
     return described, values | {IGNORED_NAME: UNLABELLED}
-
-
-def _other_files(folder: Path, origins: Sequence[Path]) -> tuple[list[File], list[File]]:
-    """The frames at these paths, and the folder's files that are not known to be anything else."""
-    frames = [File.at(*path.relative_to(folder).parts) for path in origins]
-    others = []
-    for each in map(read_name, sorted(set(list_files(folder)) - set(frames))):
-        may_be_mask = each.role in (MASK, PIECE) or (each.role == DEPTH and each.sureness > Sureness.PREFIX)
-        if may_be_mask and each.file.parts[-1] not in _KNOWN_FILES:
-            others.append(each.file)
-    return frames, others
-
-
-def _listed(files: Sequence[File]) -> str:
-    forms = Counter(re.sub(r"\d+", "*", str(file)) for file in files)
-    return some_of([f"{form} ({count:,})" for form, count in forms.most_common()], 4)
-
-
-def _advice(frames: Sequence[File], others: Sequence[File]) -> str | None:
-    images = [file for file in others if file.ends_with(EXTENSIONS)]
-    if any(LABEL_STUDIO_PIECE.fullmatch(file.stem) for file in images):
-        return (
-            "Label Studio names its masks by task number, so also export the project as JSON, which says "
-            "each task's image, and put that file in this folder"
-        )
-    if any(read_name(file).role == PIECE for file in images):
-        return "BOP's masks are read from mask_visib, with the scene_gt.json that gives each one's class"
-    if advice := pattern_advice(frames, images):
-        return advice
-    if any(file.ends_with((".json", ".xml")) for file in others):
-        return "outlines are read from COCO, labelme and YOLO files that use the frames' names"
-    return None
-
-
-def note_on_unpaired(folder: Path, origins: Sequence[Path]) -> str | None:
-    """For a folder whose frames, at these paths, all lack a mask: how to use any files that may be masks."""
-    frames, others = _other_files(folder, origins)
-    advice = _advice(frames, others)
-    return advice and f"No frame has a mask, but there is {_listed(others)}; {advice}"
-
-
-def no_masks(folder: Path, origins: Sequence[Path]) -> InputError:
-    frames, others = _other_files(folder, origins)
-    found = f". It also holds {_listed(others)}" if others else ""
-    advice = _advice(frames, others) or LAYOUTS
-    if any(file.ends_with(CONTAINER_EXTENSIONS) for file in frames):
-        advice += ". If each file holds its own mask, name that with `mask_array`"
-    return InputError(f"{folder} holds {len(frames):,} depth frames but no masks{found}; {advice}")
 
 
 def find_object_masks(folder: Path, names: Sequence[str], elsewhere: Path | None = None) -> dict[str, Path]:

@@ -12,15 +12,18 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH, INFRARED
 
 MASK = "mask"
+SECOND_MASK = "second mask"  # named as a frame's mask with more after that; its key is that mask's stem
 PIECE = "piece"  # one object's or one class's part of a mask
 OBJECTS = "objects"  # a number for each object or person, if there is a frame for it to belong to
 PICTURE = "picture"  # for people to look at
 
 LAYOUTS = "name them X_depth.png and X_label.png, or put them in folders named depth and labels"
+PICTURE_LAYOUTS = "name them X.jpg and X_mask.png, or put them in folders named images and masks"
 _MOST_TRIED = 20  # frames, in a search for patterns that would pair them
 
 _NAMED_DEPTH_FOLDERS = ("depth", "depths")
-DEPTH_FOLDERS = (*_NAMED_DEPTH_FOLDERS, "images", "image", "img_dir")
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "img_dir", "jpegimages", "leftimg8bit")  # or of pictures
+DEPTH_FOLDERS = (*_NAMED_DEPTH_FOLDERS, *_IMAGE_FOLDERS)
 MASK_FOLDERS = (
     "labels",
     "label",
@@ -30,19 +33,26 @@ MASK_FOLDERS = (
     "annotation",
     "ann_dir",
     "segmentationclass",
+    "gtfine",
 )
 _CHANNEL_WORDS = {COLOUR: ("colour", "color", "colours", "colors", "rgb"), INFRARED: ("infrared", "ir")}
 _CHANNEL_OF_WORD = {word: channel for channel, words in _CHANNEL_WORDS.items() for word in words}
 CHANNEL_FOLDERS = tuple(_CHANNEL_OF_WORD)
 _ROLE_FOLDERS = frozenset((*DEPTH_FOLDERS, *MASK_FOLDERS, *CHANNEL_FOLDERS, "mask_visib"))
-_PICTURE_FOLDERS = ("previews", "jpegimages", "segmentationobject")
+_PICTURE_FOLDERS = ("previews", "segmentationobject", "segmentationclassvisualization")
 _OBJECT_FOLDERS = ("objects", "instances")
 
 _DEPTH_WORDS = r"depth(?:s|[_-]?map)?(?:[_.-](?:u16|uint16|16bit|raw|mm))?"
+_BY_PRODUCTS = (
+    r"depth[_.-]?(?:u8|uint8|8bit|vi[sz]|colou?r[a-z]*)|label_viz|overlay|confidence",
+    r"gtFine_(?:color|instanceIds|instanceTrainIds|labelTrainIds)",  # Cityscapes'
+    r"flows|cp_outlines|cp_output",  # cellpose's
+    r"Probabilities|Uncertainty",  # ilastik's
+)
 _WORDS = {
-    PICTURE: r"depth[_.-]?(?:u8|uint8|8bit|vi[sz]|colou?r[a-z]*)|label_viz|overlay|confidence",
+    PICTURE: "|".join(_BY_PRODUCTS),
     DEPTH: _DEPTH_WORDS,
-    MASK: r"labels?|masks?|ground_truth",
+    MASK: r"labels?|masks?|ground_truth|cp_masks|gtFine_labelIds",
     **{channel: "|".join(words) for channel, words in _CHANNEL_WORDS.items()},
     OBJECTS: r"objects|instances?|people",
 }
@@ -51,6 +61,7 @@ _SUFFIX = re.compile(rf"(?:^|[_.-])(?:{_ANY_WORD})$", re.IGNORECASE)
 _PREFIX = re.compile(rf"(?:{_ANY_WORD})[_.-]?(?=\d[\d_.-]*$)", re.IGNORECASE)
 _DEPTH_SUFFIX = re.compile(rf"(?<=.)[_.-]{_DEPTH_WORDS}$", re.IGNORECASE)
 _ROBOFLOW_MARK = re.compile(r"_[a-z]{3,4}\.rf\.[0-9a-z]+", re.IGNORECASE)
+_AFTER_MASK = re.compile(r"(.+[_.-](?:labels?|masks?))(?:[ _.(-].*|\d+)", re.IGNORECASE)
 BOP_PIECE = re.compile(r"(\d{6})_(\d{6})")
 LABEL_STUDIO_PIECE = re.compile(r"task-(\d+)-annotation-(\d+)-by-(.+)-\d+")
 
@@ -149,7 +160,8 @@ def _role(stem: str, folders: list[str], suffix: str | None, prefix: str | None)
 
 
 def read_name(file: File) -> Named:
-    stem = _ROBOFLOW_MARK.sub("", file.stem) if ".rf." in file.stem else file.stem
+    mark = _ROBOFLOW_MARK.search(file.stem) if ".rf." in file.stem else None
+    stem = file.stem.replace(mark[0], "") if mark else file.stem
     folders = [name.lower() for name in file.folders]
     suffix = _SUFFIX.search(stem)
     core = stem[: suffix.start()] if suffix and suffix.lastgroup != OBJECTS else stem
@@ -165,7 +177,19 @@ def read_name(file: File) -> Named:
     else:  # the frame has a folder of its own, which labelme calls X_json
         steps[-1:] = [name.removesuffix("_json") for name in steps[-1:]]
         sureness = Sureness.PREFIX
-    return Named(file, role, normalised("/".join(steps)), sureness)
+    # The mark tells apart the altered copies of one picture.
+    return Named(file, role, normalised("/".join(steps)) + (mark[0] if mark else ""), sureness)
+
+
+def with_second_masks_known(named: Sequence[Named]) -> list[Named]:
+    masks = {(each.file.folders, each.file.stem) for each in named if each.role == MASK}
+
+    def known(each: Named) -> Named:
+        found = each.role in (DEPTH, MASK) and _AFTER_MASK.fullmatch(each.file.stem)
+        is_second = found and (each.file.folders, found[1]) in masks and not _SUFFIX.search(each.file.stem)
+        return each._replace(role=SECOND_MASK, key=found[1]) if found and is_second else each
+
+    return list(map(known, named))
 
 
 def owner_of(objects: Named) -> str:
@@ -187,7 +211,8 @@ class KeyFinder:
     @staticmethod
     def _plain_stem(key: str) -> str:
         """Roboflow turns punctuation into hyphens, and Label Studio puts eight hex digits first."""
-        return re.sub(r"\W", "-", re.sub(r"^[0-9a-f]{8}-(?=.)", "", key.rpartition("/")[2]))
+        stem = _ROBOFLOW_MARK.sub("", key.rpartition("/")[2])
+        return re.sub(r"\W", "-", re.sub(r"^[0-9a-f]{8}-(?=.)", "", stem))
 
     def __call__(self, key: str) -> str | None:
         """The one frame of that stem whose folders hold all of the key's, or are all among them."""

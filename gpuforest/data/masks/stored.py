@@ -14,7 +14,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_CLASSES, NO_LABEL
 from gpuforest.data.formats import read_numbers
-from gpuforest.data.formats.images import decode_pixels, raw_mode, same_proportions
+from gpuforest.data.formats.images import JPEG_FORMATS, decode_pixels, raw_mode, same_proportions
 from gpuforest.data.formats.readers import wanted_mask
 
 Code: TypeAlias = int | str  # what a mask holds: a stored value, or a colour as "#rrggbb"
@@ -24,6 +24,8 @@ HARD_EDGES = "export it as PNG with hard edges, or give the classes' colours in 
 
 # Pillow stretches 2- and 4-bit grey to 0–255.
 _STRETCH = {"L;2": 85, "L;4": 17}
+_JPEG_NOISE = 64
+_JPEG_STRAYS = 0.05  # of the white pixels
 _NO_PIXELS = np.empty(0, np.uint8)
 _RENUMBERED = "gpuforest mask codes: "
 
@@ -75,11 +77,22 @@ def _transparent(image: Any, stored: Array) -> Array | None:
     return None if key is None else np.asarray(stored == (bool(key) if image.mode == "1" else key))
 
 
+def _black_and_white(colours: Array, path: Path) -> Array:
+    """(H, W) 0 and 255 from a JPEG of those alone. Compression leaves few pixels far from both."""
+    is_white = colours.min(axis=2) > 255 - _JPEG_NOISE
+    is_other = ~is_white & (colours.max(axis=2) >= _JPEG_NOISE)
+    has_greys = is_other.sum() > _JPEG_STRAYS * max(is_white.sum(), _JPEG_STRAYS * is_other.size)
+    if has_greys or (colours.any() and not is_white.any()):
+        raise InputError(f"{path} is a JPEG, which blurs a mask's values; {HARD_EDGES}")
+    return np.uint8(255) * (colours[:, :, 1] > 127)
+
+
 def _decode_mask(image: Any, path: Path, allow_jpeg: bool) -> Array:
-    if image.format == "JPEG":
-        if not allow_jpeg:
-            raise InputError(f"{path} is a JPEG, which blurs a mask's values; {HARD_EDGES}")
-        return np.asarray(image.convert("RGB"))
+    if image.format in JPEG_FORMATS:
+        colours = np.asarray(image.convert("RGB"))
+        return colours if allow_jpeg else _black_and_white(colours, path)
+    if image.format == "GIF":  # whose writers give each file a palette of its own
+        return np.asarray(image.convert("RGBA"))
     if image.mode == "RGB" and "transparency" in image.info:
         return np.asarray(image.convert("RGBA"))
     if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
@@ -117,7 +130,11 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
 
     def from_image(image: Any) -> Array:
         stored = _decode_mask(image, path, allow_jpeg)
-        if image.mode == "P" and not str(image.info.get("Comment")).startswith(_RENUMBERED):
+        if (
+            image.mode == "P"
+            and stored.ndim == 2
+            and not str(image.info.get("Comment")).startswith(_RENUMBERED)
+        ):
             palette.extend(image.getpalette())
         return stored
 
@@ -125,6 +142,18 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
     if stored.ndim == 3 and (stored.shape[2] == 2 or stored.dtype == np.uint16):
         stored = _from_channels(stored, path)
     return stored, palette
+
+
+def merged(mask: Array, origin: Path, path: Path) -> Array:
+    """A mask with what another, at `path`, has painted on its black or 0."""
+    other = read_mask(path, allow_jpeg=mask.ndim == 3)[0]
+    if other.shape == mask.shape:
+        is_own, is_other = (np.atleast_3d(each)[:, :, :3].any(axis=2) for each in (mask, other))
+        if (mask[is_own & is_other] == other[is_own & is_other]).all():
+            mask = mask.astype(np.result_type(mask, other))
+            mask[is_other] = other[is_other]
+            return mask
+    raise InputError(f"{origin} and {path} are for the same frame, and disagree; merge them or remove one")
 
 
 def resized(mask: Array, shape: tuple[int, ...]) -> Array | None:

@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, Families, channels_of
+from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
+from gpuforest.data.channels import PICTURE
 from gpuforest.data.depth.checks import CHECK_EVERY, UnitWatch
 from gpuforest.data.depth.units import depth_component
 from gpuforest.data.formats import STACK_EXTENSIONS, UNREAD_EXTENSIONS, open_numbers, refuse_if_unread
@@ -42,7 +43,8 @@ def _files(origin: Path, frames: Sequence[FrameFiles], description: Description)
         return paired(read_all(every, families), names, str(origin))
 
     names = [files.name for files in frames]
-    return FrameSource(str(origin), partial(read, 1), names=names, skipping_reader=read)
+    families = DEPTH_ONLY if description.is_of_depth else frames[0].families
+    return FrameSource(str(origin), partial(read, 1), names=names, skipping_reader=read, families=families)
 
 
 def _stack(path: Path, shape: tuple[int, ...], description: Description) -> FrameSource:
@@ -51,7 +53,17 @@ def _stack(path: Path, shape: tuple[int, ...], description: Description) -> Fram
     check_size(shape[1:3], path)
     names = [numbered_name(frame_name(path), number) for number in range(shape[0])]
 
-    def read(_: Families) -> Frames:
+    def read_pictures(family: str) -> Frames:
+        with open_numbers(path, PICTURE) as numbers:
+            # What would be a few frames of depth may be one picture's channels.
+            for i, name in enumerate([frame_name(path)] if numbers.is_one_frame else names):
+                picture = numbers.take(... if numbers.is_one_frame else i)
+                yield Frame(name=name, origin=f"frame {i} of {path}").with_images({family: picture})
+
+    def read(families: Families) -> Frames:
+        if not needs_depth(families):
+            yield from read_pictures(channels_of(families)[0])
+            return
         describe = Describer(description)
         with open_numbers(path, wanted_depth(description.depth_array)) as numbers:
             for i, name in enumerate(names):
