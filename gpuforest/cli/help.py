@@ -34,7 +34,7 @@ _HEADINGS = {
     "Simulated frames": "--width --height --backgrounds --turned-share --mocap --joint-map --mocap-share",
     "The camera": "--focal --camera --rotate --depth-unit --mirrored",
     "Reading files": "--descriptor --depth-files --depth-array --depth-encoding --no-reading --mask-files "
-    "--mask-array --ignore",
+    "--mask-array --mask-values --ignore",
     "Recordings and live cameras": "--frames --every --live --topic --size --fps --timeout",
     "The page": "--port --host --browser",
     "The machine": "--device --threads --memory --store --resume --scheduler",

@@ -9,7 +9,7 @@ from gpuforest.cli.messages import flags_by_keyword, with_flags
 from gpuforest.cli.options import AsJson, DataOptions, Overwrite, SourceOptions, print_result
 from gpuforest.core.errors import InputError
 
-_OF_MASKS = "ignore", "mask_files", "mask_array"
+_OF_MASKS = "ignore", "mask_files", "mask_array", "mask_values"
 _PATHS = "A model, a dataset's folder, a frame store, or anything that `label` reads."
 
 

@@ -88,6 +88,10 @@ class DataOptions(FrameOptions):
     mask_files: Annotated[
         str | None, Option(metavar="PATTERN", help="Where masks lie. Files pair on what the stars stand for.")
     ] = None
+    mask_values: Annotated[
+        str | None,
+        Option(metavar="classes|objects", help="With objects, all values but 0 are one class."),
+    ] = None
     mask_array: Annotated[
         str | None, Option(metavar="NAME", help="Which is the mask, in a file of several arrays.")
     ] = None

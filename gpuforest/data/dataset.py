@@ -157,10 +157,8 @@ class Dataset:
         description = self.description
         return MaskIndexer(
             origin=self.origin,
-            are_files=all(source.is_file for source in self.sources),
             declared=description.classes,
             by_colour=description.by_colour,
-            is_named_by_tool=bool(description.names_from),
             ignore=self.ignore,
             recoding=self.recoding,
             n_frames=len(self),

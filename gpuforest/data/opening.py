@@ -65,9 +65,10 @@ def open_dataset(
     no_reading: float | None = None,
     depth_array: str | None = None,
     mask_array: str | None = None,
+    mask_values: str | None = None,
     rotate: float | None = None,
 ) -> Dataset:
-    """The depth and mask pairs in a folder and below it. What is given here overrides `dataset.json`.
+    """The frames with masks in a folder and below it. What is given here overrides `dataset.json`.
 
     Args:
         path: The folder, or a frame store.
@@ -82,6 +83,7 @@ def open_dataset(
         no_reading: A stored value that stands for no reading, such as ICVL's 32001.
         depth_array: The name of the depth in files that hold several arrays, channels or fields.
         mask_array: The name of the mask in such files. With no mask files, it is read from the depth's.
+        mask_values: "objects" if masks number objects, which become one class; "classes" to be trusted.
         rotate: The degrees anticlockwise that make the frames upright. By default a quarter turn is worked
             out for each recording.
     """
@@ -91,6 +93,7 @@ def open_dataset(
         focal, depth_unit, camera, depth_encoding, descriptor, *patterns, no_reading, depth_array, mask_array
     )
     overrides = replace(overrides, rotate=rotate)
+    overrides = replace(overrides, mask_values=mask_values)
     if store := store_at(folder):
         return stored_dataset(store, overrides, ignore)
     frames, description = find_labelled_frames(folder, overrides.describe(folder), as_ignored(ignore))

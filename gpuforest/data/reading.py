@@ -27,6 +27,7 @@ from gpuforest.data.channels import content_hash
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import warn_if_implausible
+from gpuforest.data.mask_checks import doubt_about_classes
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.stored import Code
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
@@ -198,7 +199,7 @@ def read_store(
         for i, source in enumerate(dataset.sources):
             watch.see(store.median_depth.item(i * (1 + n_copies)), source.origin)
     totals = store.class_counts[:: 1 + n_copies].sum(axis=0)
-    if doubt := dataset.indexer.doubt_about_classes(classes, totals, held[:: 1 + n_copies]):
+    if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return store
 

@@ -19,9 +19,9 @@ from gpuforest.data.channels import read_as_shown, read_channel, read_onto
 from gpuforest.data.depth.checks import CHECK_EVERY
 from gpuforest.data.depth.units import depth_component, depth_has_components, unit_by_name
 from gpuforest.data.formats.images import check_size, orientation_of, same_proportions, turned
-from gpuforest.data.layouts.description import Description
+from gpuforest.data.layouts.description import OBJECTS, Description
 from gpuforest.data.layouts.folders import FrameFiles
-from gpuforest.data.masks.stored import UNLABELLED, merged, read_mask
+from gpuforest.data.masks.stored import UNLABELLED, as_one_class, merged, read_mask
 from gpuforest.data.store.frames import FrameStore
 
 Stored: TypeAlias = tuple[Frame, list[int]]  # with its mask as stored, and that mask's flat palette
@@ -110,6 +110,8 @@ def _read_files(files: FrameFiles, description: Description, check: bool, famili
         mask, palette = read_mask(files.mask, can_snap, description.mask_array)
     for path in files.more_masks:
         mask = merged(mask, files.mask, path)
+    if description.mask_values == OBJECTS and not files.annotation:
+        mask, palette = as_one_class(mask), []
     if files.depth is None:  # most tools save a mask as its photo is shown, and some as it is stored
         mask = turned(mask, orientation_of(files.mask))
         mask = mask if same_proportions(mask.shape, shape) else turned(mask, orientation_of(files.origin))

@@ -28,7 +28,7 @@ from gpuforest.streams.sources.base import FrameSource
 MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
 
 _OF_STREAMS = "topic", "size", "fps", "live", "timeout"
-_OF_MASKS = "ignore", "mask_files", "mask_array"
+_OF_MASKS = "ignore", "mask_files", "mask_array", "mask_values"
 
 
 class Offer(NamedTuple):

@@ -33,6 +33,7 @@ from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.layouts.unpaired import note_on_unpaired
+from gpuforest.data.mask_checks import doubt_about_classes
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.colours import PaletteCheck
 from gpuforest.data.masks.stored import Code, Mask
@@ -327,7 +328,7 @@ def survey_dataset(
     if is_unit_assumed and (note := far_note(median_m, seen[0].unit_m or 0)):
         notes.append(note)
     try:
-        doubt = data.indexer.doubt_about_classes(classes, by_class.sum(axis=0), masks)
+        doubt = doubt_about_classes(data, classes, by_class.sum(axis=0), masks)
     except InputError as error:
         errors.append(str(error))
     else:

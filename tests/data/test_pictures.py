@@ -100,6 +100,7 @@ LAYOUTS = {
     "Penn-Fudan": ("PNGImages/Ped{}.png", "PedMasks/Ped{}_mask.png"),
     "Roboflow's altered copies": ("train/a_jpg.rf.f{}.jpg", "train/a_jpg.rf.f{}_mask.png"),
     "one name in each split": ("s{}_images/0.png", "s{}_masks/0.png"),
+    "Supervisely's masks": ("ds0/img/{}.jpg", "ds0/masks_machine/{}.png", "ds0/masks_human/{}.png"),
     "arrays": ("images/{}.npy", "labels/{}.npy"),
 }
 
@@ -133,6 +134,16 @@ def test_outlines_beside_photos(tmp_path):
     shapes = [{"label": name, "points": corners[name], "shape_type": "rectangle"} for name in corners]
     put(tmp_path / "IMG_1.json", {"shapes": shapes})
     assert_reads(tmp_path, PHOTOS[0], MASKS[:1])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+def test_vias_coco_with_no_classes(tmp_path):
+    pytest.importorskip("pycocotools")
+    put(tmp_path / "a.jpg", PHOTOS[0])
+    images = [{"id": 0, "file_name": "a.jpg", "height": 48, "width": 64}]
+    outlines = [{"image_id": "0", "segmentation": [4, 6, 28, 6, 28, 22, 4, 22]}]
+    put(tmp_path / "via_coco.json", {"images": images, "annotations": outlines, "categories": []})
+    assert_reads(tmp_path, PHOTOS[0], MASKS[:1] & 1)
 
 
 def test_masks_in_a_folder_of_any_name_come_with_the_patterns_that_pair_them(tmp_path):

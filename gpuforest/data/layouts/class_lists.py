@@ -6,6 +6,7 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,15 @@ class ClassLists:
             else:
                 self._nearest[folder] = self._inside(folder) or self.nearest(folder.parent)
         return self._nearest[folder]
+
+    @cached_property
+    def declare_keypoints(self) -> bool:
+        """Whether a YOLO project's file, which may have any name, says that its labels are poses."""
+        files = (
+            path for place in places_above(self._root) for path in place.glob("*.y*ml") if path.is_file()
+        )
+        files = (path for path in files if path.parent == self._root.resolve() or path.name in FILE_NAMES)
+        return any(re.search(rb"(?m)^kpt_shape\s*:", path.read_bytes()) for path in files)
 
     @staticmethod
     def _inside(folder: Path) -> ClassList | None:

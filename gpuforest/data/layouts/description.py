@@ -31,10 +31,12 @@ DESCRIPTOR_FOLDER = (
 
 _KEYS = (
     *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding", "no_reading"),
-    *("depth_array", "mask_array"),
+    *("depth_array", "mask_array", "mask_values"),
     *("focal_px", "frame_focal_px", "camera", "rotate", "depth_files", "mask_files", "credit"),
 )
-_TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array")
+_TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array", "mask_values")
+OBJECTS = "objects"
+_MASK_VALUES = "classes", OBJECTS
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Description:
     no_reading: float | None = None  # a stored value that stands for none
     depth_array: str | None = None  # which of a file's arrays
     mask_array: str | None = None
+    mask_values: str | None = None  # what they stand for; by default the masks' names may say
     names_from: str | None = (
         None  # if a tool's export gave the classes, so that their names say which is which
     )
@@ -113,6 +116,7 @@ class Overrides:
     depth_array: str | None = None
     mask_array: str | None = None
     rotate: float | None = None
+    mask_values: str | None = None
 
     def describe(self, folder: Path | None) -> Description:
         """These settings over the descriptor, or else over the `dataset.json` that goes with `folder`."""
@@ -139,6 +143,8 @@ class Overrides:
         if self.no_reading is not None:
             changes["no_reading"] = _no_reading(self.no_reading)
         changes |= {key: getattr(self, key) or getattr(described, key) for key in _TEXT_KEYS}
+        if changes["mask_values"]:
+            checks.choice("mask_values", changes["mask_values"], _MASK_VALUES)
         return replace(described, **changes)
 
 

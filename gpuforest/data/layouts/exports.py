@@ -90,15 +90,22 @@ def _coco(export: Export) -> Found:
             raise InputError(
                 f"{path} has boxes with no outline (annotation {entry.get('id')}), {_BOXES_ONLY}"
             )
-        name = names[entry["category_id"]]
-        numbers[name] = int(entry["category_id"])
-        outlines.setdefault(entry["image_id"], []).append((name, entry["segmentation"]))
+        # VIA gives no category unless the regions have an attribute to choose from.
+        name = names[entry["category_id"]] if names else "object"
+        numbers[name] = int(entry["category_id"]) if names else 1
+        outlines.setdefault(str(entry["image_id"]), []).append((name, entry["segmentation"]))
     for image in export.document["images"]:
-        if image["id"] in outlines:
+        if str(image["id"]) in outlines:
             shape = int(image["height"]), int(image["width"])
             steps = [step for step in re.split(r"[/\\]", image["file_name"]) if step not in ("", ".", "..")]
-            draw = partial(draw_coco, path, outlines[image["id"]], shape)
+            draw = partial(draw_coco, path, outlines[str(image["id"])], shape)
             yield File.at(*export.file.folders, *steps), Annotation((path,), numbers, draw)
+
+
+def _are_keypoints(numbers: list[float]) -> bool:
+    """After a box, each has x, y, and 0, 1 or 2 for whether it is seen. A corner may lie at 0 or 1 too."""
+    seen = numbers[6::3]
+    return len(numbers) % 3 == 1 and {*seen} <= {0, 1, 2} and (2 in seen or len(numbers) % 2 == 1)
 
 
 def _yolo(export: Export) -> Found:
@@ -118,6 +125,8 @@ def _yolo(export: Export) -> Found:
         xy = [float(cell) for cell in cells[1:]] if is_numeric else []
         if number is None or len(xy) < 6 or max(map(abs, xy)) > 2:
             raise InputError(f"{place}: give a class's number, and then x and y from 0 to 1 for each corner")
+        if export.lists.declare_keypoints or _are_keypoints(xy):
+            raise InputError(f"{place}: these are YOLO's pose labels, boxes with keypoints, {_BOXES_ONLY}")
         if listed and number not in names:
             raise InputError(f"{place}: {listed.path} does not name the class {number}; correct one of them")
         name = names.get(number, str(number))

@@ -11,6 +11,7 @@ from gpuforest.core.families import DEPTH_ONLY
 from gpuforest.core.provenance import is_result
 from gpuforest.data.layouts.class_lists import ClassList, ClassLists
 from gpuforest.data.layouts.class_tables import IGNORED_NAME
+from gpuforest.data.layouts.conventions import with_conventions
 from gpuforest.data.layouts.description import FILE_NAME, Description, with_classes
 from gpuforest.data.layouts.exports import DOCUMENT_EXTENSIONS, find_annotations
 from gpuforest.data.layouts.folders import FrameFiles, by_pattern, find_frames
@@ -43,13 +44,13 @@ def find_labelled_frames(
         frames = [files.using(DEPTH_ONLY) for files in frames]
     if is_for_documents or not any(files.mask and not is_result(files.mask) for files in frames):
         if description.mask_array:
-            return [replace(files, mask=files.depth) for files in frames], description
+            return [replace(files, mask=files.depth) for files in frames], with_conventions([], description)
         frames = _with_annotations(folder, frames, pattern if is_for_documents else None)
     if not any(files.annotation for files in frames):
         frames, description = _with_class_lists(folder, frames, description)
     annotations = [files.annotation for files in frames if files.annotation]
     if not annotations:
-        return frames, description
+        return frames, with_conventions(frames, description)
     description, values = _numbered(annotations, description, {*description.ignore, *ignore})
     return [
         replace(files, annotation=replace(files.annotation, values=values)) if files.annotation else files

@@ -34,12 +34,19 @@ MASK_FOLDERS = (
     "ann_dir",
     "segmentationclass",
     "gtfine",
+    "masks_machine",
 )
 _CHANNEL_WORDS = {COLOUR: ("colour", "color", "colours", "colors", "rgb"), INFRARED: ("infrared", "ir")}
 _CHANNEL_OF_WORD = {word: channel for channel, words in _CHANNEL_WORDS.items() for word in words}
 CHANNEL_FOLDERS = tuple(_CHANNEL_OF_WORD)
 _ROLE_FOLDERS = frozenset((*DEPTH_FOLDERS, *MASK_FOLDERS, *CHANNEL_FOLDERS, "mask_visib"))
-_PICTURE_FOLDERS = ("previews", "segmentationobject", "segmentationclassvisualization")
+_PICTURE_FOLDERS = (
+    "previews",
+    "segmentationobject",
+    "segmentationclassvisualization",
+    "masks_human",
+    "masks_instances",
+)
 _OBJECT_FOLDERS = ("objects", "instances")
 
 _DEPTH_WORDS = r"depth(?:s|[_-]?map)?(?:[_.-](?:u16|uint16|16bit|raw|mm))?"

@@ -84,6 +84,7 @@ def _coco_region(outline: Any, shape: Shape, path: Path) -> Array:
     """(H, W) bool from polygons, or from run lengths as numbers or as text."""
     coco = import_extra("pycocotools.mask", "formats", f"reading {path}")
     if isinstance(outline, list):
+        outline = outline if isinstance(outline[0], list | np.ndarray) else [outline]  # as VIA has written it
         polygons = [np.asarray(polygon, float) for polygon in outline if len(polygon) >= 6]
         if not polygons:
             return np.zeros(shape, bool)

@@ -1,20 +1,19 @@
-"""From a dataset's masks as they are stored to the codes that they mean, and doubts about those."""
+"""From a dataset's masks as they are stored to the codes that they mean."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from gpuforest.backends import reading_backend
 from gpuforest.backends.host import Scans
 from gpuforest.core.arrays import Array
-from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.errors import InputWarning
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.parallel import Result
-from gpuforest.data.masks.classes import DARKEST_SHADE, Classes, Declared, as_values, ignored_codes
+from gpuforest.data.masks.classes import Declared, as_values, ignored_codes
 from gpuforest.data.masks.colours import (
     PaletteCheck,
     check_hard_edges,
@@ -25,26 +24,12 @@ from gpuforest.data.masks.colours import (
 )
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, index_mask
 
-_WHITES = (NO_LABEL, "#ffffff")
-_STRAY_SHARE = 0.001  # of the commonest class's pixels
-_MOST_CLASSES = 16  # more cannot be told apart as shades, and are no mask of black and white
-
-
-class Counted(Protocol):
-    @property
-    def codes(self) -> list[Code]: ...
-
-    @property
-    def counts(self) -> Array: ...
-
 
 @dataclass(frozen=True)
 class MaskIndexer:
     origin: str  # the dataset's
-    are_files: bool  # and not arrays, whose values are as the user meant them
     declared: tuple[Declared, ...]
     by_colour: bool  # the classes were given no values
-    is_named_by_tool: bool
     ignore: tuple[int | str, ...]
     recoding: tuple[tuple[Code, Code], ...]  # what masks hold, and what that is read as
     n_frames: int
@@ -127,49 +112,3 @@ class MaskIndexer:
         if snapped:
             message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"
             warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
-
-    def doubt_about_classes(self, classes: Classes, totals: Array, masks: Sequence[Counted]) -> str | None:
-        """A warning if white seems to be lost, as 255 is no label, or if one class is all there is.
-
-        `totals` are each class's pixels.
-        Raises InputError if the masks are black and white but for a few specks of grey.
-        """
-        present = [(member, int(total)) for member, total in zip(classes, totals, strict=True) if total]
-        if not 0 < len(present) <= _MOST_CLASSES:
-            return None
-        values = sorted(member.code for member, _ in present if isinstance(member.code, int))
-        is_meant = not ignored_codes(self.ignore, [*self.declared, *classes]).isdisjoint(_WHITES)
-        n_white = 0
-        with_white: set[Code] = set()
-        if len(values) == len(present) and NO_LABEL not in values and not is_meant:
-            for mask in masks:
-                for white in (white for white in _WHITES if white in mask.codes):
-                    n_white += int(mask.counts[mask.codes.index(white)])
-                    with_white.update(mask.codes)
-        lost = (
-            f"255 stands for no label, which takes {n_white:,} white pixels out of the masks of "
-            f'{self.origin}. To make it a class, list the classes in dataset.json, one with "value": 255'
-        )
-        if len(present) == 1 and (n_white or self.are_files):
-            name = present[0][0].name
-            alone = f"all labelled pixels are of the class {name}, so there is nothing to tell apart"
-            return f"{alone}. {lost}" if n_white else f"in {self.origin}, {alone}"
-        if not n_white or (self.declared and not self.is_named_by_tool):
-            return None
-        most = max(total for _, total in present)
-        strays = {member.code: total for member, total in present if total < _STRAY_SHARE * most}
-        if len(strays) == len(values) - 1 and 0 in values and 0 not in strays:
-            specks = f"besides 0 and 255 the masks hold only {sum(strays.values()):,} pixel(s)"
-            if values[-1] < DARKEST_SHADE:
-                return f"{specks}. {lost}; if it is no label, say so with `ignore=255`"
-            ways = " ".join(f"`ignore={value}`" for value in values[1:9])
-            raise InputError(
-                f"{specks}, as a soft brush leaves. Correct those or give {ways}, and 0 and 255 are two "
-                f"classes. As it is, {lost}; if it is no label, say so with `ignore=255`"
-            )
-        are_shades = np.diff([*values, NO_LABEL]).min() >= DARKEST_SHADE // 2
-        # As when some masks have one bit, and some eight.
-        is_two_whites = values == [0, 1] and 1 not in with_white
-        if are_shades or is_two_whites:
-            return f"{lost}; if it is no label, say so with `ignore=255`"
-        return None

@@ -144,6 +144,16 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
     return stored, palette
 
 
+def as_one_class(mask: Array) -> Array:
+    """1 for every object's number or colour. In 8 bits, 255 beside other numbers is still no label."""
+    if mask.ndim == 3:
+        mask = pack_colours(mask) if mask.dtype == np.uint8 and mask.shape[2] > 2 else mask[:, :, 0]
+    is_unlabelled = mask < 0
+    if mask.dtype == np.uint8 and 2 < np.count_nonzero(np.bincount(mask.ravel())) < NO_LABEL:
+        is_unlabelled = mask == NO_LABEL
+    return np.where(is_unlabelled, NO_LABEL, mask > 0).astype(np.uint8)
+
+
 def merged(mask: Array, origin: Path, path: Path) -> Array:
     """A mask with what another, at `path`, has painted on its black or 0."""
     other = read_mask(path, allow_jpeg=mask.ndim == 3)[0]
@@ -195,7 +205,8 @@ def index_mask(stored: Array, palette: list[int], has_depth: Array, source: obje
     if len(values) > MAX_CLASSES + 1:
         raise InputError(
             f"{source} holds {len(values):,} different {'colours' if is_colour else 'values'}, and the "
-            f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, {HARD_EDGES}"
+            f"limit is {MAX_CLASSES} classes; if it was smoothed or resized, {HARD_EDGES}. If its values "
+            "number objects, give `mask_values='objects'`"
         )
     numbers = list(map(int, values.tolist()))
     if is_colour:
