@@ -41,18 +41,18 @@ _WHERE_TO_PUT = {
 }
 
 
-def read_channel(path: Path) -> Array:
+def read_channel(path: Path, page: int | None = None) -> Array:
     """The stored numbers, not yet turned: (H, W), or (H, W, 3) for a colour picture."""
-    return read_numbers(path, PICTURE)
+    return read_numbers(path, PICTURE, page)
 
 
-def read_as_shown(path: Path) -> Array:
-    return np.ascontiguousarray(turned(read_channel(path), orientation_of(path)))
+def read_as_shown(path: Path, page: int | None = None) -> Array:
+    return np.ascontiguousarray(turned(read_channel(path, page), orientation_of(path)))
 
 
-def read_onto(path: Path, depth: Array) -> Array:
+def read_onto(depth: Array, path: Path, page: int | None = None) -> Array:
     """A picture on its depth's pixels. Depth has no EXIF tag, and may lie as the photo is stored or shown."""
-    stored = read_channel(path)
+    stored = read_channel(path, page)
     ways = [stored] if (orientation := orientation_of(path)) == 1 else [stored, turned(stored, orientation)]
     ways = [scaled_to(np.ascontiguousarray(way), depth.shape) for way in ways]
     fitting = [way for way in ways if way.shape[:2] == depth.shape] or ways[:1]
@@ -89,7 +89,7 @@ def fits(path: Path, shape: tuple[int, ...]) -> bool:
             with open_image(path) as image:
                 own: tuple[int, ...] = image.size[::-1]
         else:
-            own = read_channel(path).shape[:2]
+            own = read_channel(path, page=0).shape[:2]
     except InputError:
         return False
     return same_proportions(own, shape) or (orientation_of(path) >= 5 and same_proportions(own[::-1], shape))

@@ -88,14 +88,14 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
             raise InputError(
                 f"{files.origin} has no depth frame beside it; only a model without depth can label it"
             )
-        depth = description.read_depth(files.depth, check)
+        depth = description.read_depth(files.depth, check, files.page)
         camera = description.camera_for(files, depth.shape)
         unit_m = description.unit_for(files) or unit_by_name(depth, files.depth)
         fields |= {"depth": depth, "camera": camera, "depth_unit": unit_m}
-        read: Callable[[Path], Array] = partial(read_onto, depth=depth)
+        read: Callable[[Path, int | None], Array] = partial(read_onto, depth)
     else:  # a mask lies as its depth does
         read = read_channel if files.depth else read_as_shown
-    return fields | {name: read(files.channels[name]) for name in names if name in files.channels}
+    return fields | {name: read(files.channels[name], files.page) for name in names if name in files.channels}
 
 
 def _read_files(files: FrameFiles, description: Description, check: bool, families: Families) -> Stored:
@@ -107,7 +107,7 @@ def _read_files(files: FrameFiles, description: Description, check: bool, famili
         mask = files.annotation.mask(shape)
     else:
         can_snap = any(entry.colour for entry in description.classes)
-        mask, palette = read_mask(files.mask, can_snap, description.mask_array)
+        mask, palette = read_mask(files.mask, can_snap, description.mask_array, files.page)
     for path in files.more_masks:
         mask = merged(mask, files.mask, path)
     if description.mask_values == OBJECTS and not files.annotation:

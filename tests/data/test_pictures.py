@@ -317,3 +317,16 @@ def test_a_tiff_stack_is_a_recording(writer, tmp_path):
             tifffile.imwrite(path, page, append=True)
     assert np.array_equal([frame.depth for frame in gf.open_source(path)], stack)
     assert np.array_equal([frame.colour[..., 0] for frame in gf.open_source(path).using(("colour",))], stack)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_stacks_of_pictures_and_masks_pair_page_by_page(compression, tmp_path):
+    tifffile = pytest.importorskip("tifffile")
+    photos, masks = np.tile(PHOTOS[..., 0], (2, 1, 1)), np.tile(MASKS, (2, 1, 1))
+    tifffile.imwrite(tmp_path / "train-volume.tif", photos, compression=compression)
+    tifffile.imwrite(tmp_path / "train-labels.tif", masks, compression=compression)
+    assert_reads(tmp_path, photos, masks)
+    assert gf.open_source(tmp_path).names[-1] == "train-volume_000005"
+    tifffile.imwrite(tmp_path / "train-labels.tif", masks[1:])
+    with pytest.raises(gf.InputError, match=r"holds 6 frame.*train-labels\.tif 5"):
+        gf.open_dataset(tmp_path)

@@ -105,7 +105,7 @@ def load_backgrounds(
     frames = find_depth(folder, description.depth_files)
     backgrounds = []
     for files in frames[:: -(-len(frames) // MOST_BACKGROUNDS)]:
-        stored = description.read_depth(files.origin)
+        stored = description.read_depth(files.origin, page=files.page)
         depth_mm = to_units(stored, description.unit_for(files), MILLIMETRE, files.origin)
         focal_px = (description.camera_for(files, stored.shape) or assumed_camera(stored.shape)).fx
         step = max(round(stored.shape[1] / width), 1)

@@ -54,6 +54,7 @@ def read_depth(
     no_reading: float | None = None,
     array: str | None = None,
     check: bool = True,
+    page: int | None = None,
 ) -> Array:
     """The stored numbers, (H, W), as `decode` gives them. `array` names one of several in the file."""
 
@@ -65,7 +66,7 @@ def read_depth(
 
     if encoding is None:
         refuse_named_disparity(path)
-    stored = read_numbers(path, wanted_depth(array, from_image))
+    stored = read_numbers(path, wanted_depth(array, from_image), page)
     if stored.dtype.itemsize == 1 and not (encoding == "nyu-hand" and stored.ndim == 3):
         hint = f". It {doubt}" if (doubt := may_be_packed(stored)) else ""
         raise picture_of_depth(path, "colour" if stored.ndim == 3 else "8-bit", hint)

@@ -1,7 +1,7 @@
 """The table of the formats in which frames and masks are read, and that of those which are not."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.data.formats.images import check_size, reading
+from gpuforest.data.formats.images import UnknownImageError, check_size, open_image, reading
 from gpuforest.data.formats.readers import FAULTS, Numbers, Wanted
 
 
@@ -104,18 +104,34 @@ def open_numbers(path: Path, wanted: Wanted) -> Iterator[Numbers]:
         yield _function(FORMATS[path.suffix.lower()].reader)(path, wanted, stack)
 
 
-def read_numbers(path: Path, wanted: Wanted) -> Array:
-    """One frame's stored numbers, (H, W) or (H, W, components). Any other suffix is taken for an image's."""
+def count_pages(path: Path, wanted: Wanted) -> int:
+    """The frames of a TIFF stack. Any other file has 1, as has one that is left for its reader to refuse."""
+    if FORMATS.get(path.suffix.lower()) is _TIFF:
+        with suppress(InputError):
+            with suppress(UnknownImageError), open_image(path) as image:
+                if not getattr(image, "is_animated", False):  # which spares decoding it
+                    return 1
+            with open_numbers(path, wanted) as numbers:
+                return 1 if numbers.is_one_frame else numbers.shape[0]
+    return 1
+
+
+def read_numbers(path: Path, wanted: Wanted, page: int | None = None) -> Array:
+    """One frame's stored numbers, (H, W) or (H, W, components). Any other suffix is taken for an image's.
+
+    `page` chooses the frame if the file is a stack.
+    """
     form = FORMATS.get(path.suffix.lower(), _IMAGE)
     if not form.may_be_stack:
         return _function(form.reader)(path, wanted)
     with open_numbers(path, wanted) as numbers:
         shape = numbers.shape
         is_stack_of_one = len(shape) > 2 and shape[0] == 1 and not numbers.is_one_frame
-        if not Numbers(shape[is_stack_of_one:], numbers.take).is_one_frame:
+        is_stack = is_stack_of_one or (page is not None and not numbers.is_one_frame)
+        if not Numbers(shape[is_stack:], numbers.take).is_one_frame:
             raise InputError(
                 f"{path} has shape {shape}; it must hold one frame, (height, width). "
                 "To label a stack, name its file, not its folder"
             )
-        check_size(shape[is_stack_of_one:][:2], path)
-        return numbers.take(0 if is_stack_of_one else ...)
+        check_size(shape[is_stack:][:2], path)
+        return numbers.take(page or 0 if is_stack else ...)

@@ -75,7 +75,12 @@ def _with_tifffile(path: Path, wanted: Wanted, stack: ExitStack) -> Numbers:
 
     def frame(number: int) -> Array:
         which, *place = np.unravel_index(number, (len(series), *in_series))
-        pixels = np.array(whole(int(which))[(*place,)], first.dtype)
+        pages = series[which].pages
+        if len(pages) == math.prod(in_series) and axes.endswith(page.axes):  # each is a frame
+            stored = pages[number % len(pages)].asarray()
+            pixels = np.moveaxis(stored, 0, 2) if page.axes == "SYX" else stored
+        else:
+            pixels = np.array(whole(int(which))[(*place,)], first.dtype)
         pixels = pixels.reshape(*pixels.shape[:2], -1) if of_pixel else pixels
         if wanted.is_picture and page.photometric == _MIN_IS_WHITE:
             pixels = -pixels if pixels.dtype.kind == "f" else ~pixels

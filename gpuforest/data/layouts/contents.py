@@ -24,7 +24,7 @@ def _rows(image: Array) -> Array:
 def looks_like_mask(path: Path) -> bool:
     """Whether it holds areas of a few values. A file that cannot be read does not."""
     try:
-        rows = _rows(read_mask(path, allow_jpeg=True)[0])
+        rows = _rows(read_mask(path, allow_jpeg=True, page=0)[0])
     except InputError:
         return False
     is_flat = (rows[:, 1:] == rows[:, :-1]).all(axis=2)
@@ -36,7 +36,7 @@ def looks_like_picture(path: Path) -> bool:
     if path.name.lower().endswith(CONTAINER_EXTENSIONS):
         return False
     try:
-        image = read_channel(path)
+        image = read_channel(path, page=0)
     except InputError:
         return False
     if image.dtype.itemsize == 1:

@@ -64,7 +64,7 @@ _CONVENTIONS = (
 def _sample(frames: Sequence[FrameFiles], description: Description) -> list[Array]:
     """None if any is of colours, or is left for its reader to refuse."""
     try:
-        masks = [read_mask(each.mask, array=description.mask_array)[0] for each in some(frames) if each.mask]
+        masks = [read_mask(f.mask, False, description.mask_array, f.page)[0] for f in some(frames) if f.mask]
     except InputError:
         return []
     masks = [mask.squeeze() for mask in masks]

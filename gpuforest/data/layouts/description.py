@@ -97,8 +97,8 @@ class Description:
             return self.depth_unit_m
         return read_shared_camera(files.camera).depth_unit_m
 
-    def read_depth(self, path: Path, check: bool = False) -> Array:
-        return read_depth(path, self.depth_encoding, self.no_reading, self.depth_array, check)
+    def read_depth(self, path: Path, check: bool = False, page: int | None = None) -> Array:
+        return read_depth(path, self.depth_encoding, self.no_reading, self.depth_array, check, page)
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,16 @@ from gpuforest.core.families import (
 from gpuforest.core.provenance import is_result
 from gpuforest.core.tables import some_of
 from gpuforest.data.cameras.files import BOP_FILE_NAME, viewer_metadata_of
+from gpuforest.data.channels import PICTURE
 from gpuforest.data.formats import (
     CONTAINER_EXTENSIONS,
     EXTENSIONS,
     PICTURE_EXTENSIONS,
     UNREAD_PHOTO_EXTENSIONS,
+    count_pages,
     refuse_if_unread,
 )
+from gpuforest.data.formats.readers import wanted_depth
 from gpuforest.data.layouts.contents import looks_like_picture
 from gpuforest.data.layouts.depth_files import depth_among, may_be_frames
 from gpuforest.data.layouts.names import (
@@ -76,6 +79,7 @@ class FrameFiles:
     time_s: float | None = None  # that its name gives
     is_unnamed: bool = False  # it has one image, whose name does not say whether it is depth or a picture
     more_masks: tuple[Path, ...] = ()  # each with further objects of `mask`
+    page: int | None = None  # of its files, if they are stacks
 
     @property
     def origin(self) -> Path:
@@ -99,6 +103,10 @@ class FrameFiles:
         if needs_depth(families):
             return self if self.depth else replace(self, depth=self.origin, channels={})
         return replace(self, depth=None, channels={channels_of(families)[0]: self.origin})
+
+
+def numbered_name(stem: str, number: int) -> str:
+    return f"{stem}_{number:06d}" if stem else f"{number:06d}"
 
 
 def frame_name(file: Path) -> str:
@@ -247,6 +255,23 @@ def _frames_without_depth(folder: Path, others: Sequence[Named], masks: Keyed) -
     return frames
 
 
+def _with_pages(frames: list[FrameFiles]) -> list[FrameFiles]:
+    """A frame for each page of a TIFF stack."""
+    if not any(frame.origin.suffix.lower() in (".tif", ".tiff") for frame in frames):
+        return frames
+    pages = []
+    for frame in frames:
+        counts = {path: count_pages(path, PICTURE) for path in frame.channels.values()}
+        counts |= {path: count_pages(path, wanted_depth(None)) for path in (frame.depth, frame.mask) if path}
+        count = counts[frame.origin]
+        if odd := next((path for path in counts if counts[path] != count), None):
+            message = f"{frame.origin} holds {count} frame(s) and {odd} {counts[odd]}"
+            raise InputError(f"{message}; a frame's files must hold as many as each other")
+        numbered = (replace(frame, name=numbered_name(frame.name, i), page=i) for i in range(count))
+        pages += numbered if count > 1 else [frame]
+    return pages
+
+
 def _as_chosen(frames: list[FrameFiles], pattern: str | None) -> list[FrameFiles]:
     """A pattern may choose pictures."""
     if pattern and frames[0].is_unnamed and _is_picture(frames[0]):
@@ -258,13 +283,14 @@ def find_depth(folder: Path, depth_files: str | None = None) -> list[FrameFiles]
     """Every frame with its colour and infrared, in order."""
     found, others = _find(folder, depth_files)
     if not found:
-        return _frames_without_depth(folder, others, {})
+        return _with_pages(_frames_without_depth(folder, others, {}))
     _keyed(folder, ((key, each.file) for key, each in found))
     by_name = _keyed(folder, ((each.file.frame_name, each.file) for _, each in found))
     by_key = {each.key: each.file for _, each in found}
     depth = by_key if len(by_key) == len(by_name) else by_name  # a pattern may tell apart what names do not
     named = [each for _, each in found]
-    return _as_chosen(_frames(folder, depth, moments_of(folder, named, others), {}, named), depth_files)
+    frames = _frames(folder, depth, moments_of(folder, named, others), {}, named)
+    return _with_pages(_as_chosen(frames, depth_files))
 
 
 def _masks_among(folder: Path, others: list[Named], frame_keys: Iterable[str]) -> Keyed:
@@ -339,4 +365,4 @@ def find_frames(
         frames = _as_chosen(_frames(folder, depth, moments, masks, named), depth_files)
     else:
         frames = _frames_without_depth(folder, others, masks)
-    return frames if mask_files else _with_second_masks(folder, frames, others)
+    return _with_pages(frames if mask_files else _with_second_masks(folder, frames, others))

@@ -121,10 +121,12 @@ def _from_channels(stored: Array, path: Path) -> Array:
     return (stored >> 8).astype(np.uint8)
 
 
-def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) -> tuple[Array, list[int]]:
+def read_mask(
+    path: Path, allow_jpeg: bool = False, array: str | None = None, page: int | None = None
+) -> tuple[Array, list[int]]:
     """The stored values, (H, W) or (H, W, 3 or 4), and the flat palette if there is one.
 
-    `array` names one of several in the file.
+    `array` names one of several in the file, and `page` a frame of a stack.
     """
     palette: list[int] = []
 
@@ -138,7 +140,7 @@ def read_mask(path: Path, allow_jpeg: bool = False, array: str | None = None) ->
             palette.extend(image.getpalette())
         return stored
 
-    stored = read_numbers(path, wanted_mask(array, from_image))
+    stored = read_numbers(path, wanted_mask(array, from_image), page)
     if stored.ndim == 3 and (stored.shape[2] == 2 or stored.dtype == np.uint16):
         stored = _from_channels(stored, path)
     return stored, palette

@@ -23,6 +23,7 @@ from gpuforest.data.depth.checks import UnitWatch, typical_reading
 from gpuforest.data.depth.units import decode, unit_of
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.folders import numbered_name
 
 Frames: TypeAlias = Generator[Frame, None, None]
 Name: TypeAlias = str | os.PathLike[str]
@@ -96,10 +97,6 @@ def parse_size(size: str | tuple[int, int]) -> tuple[int, int]:
     width, height = int(found[1]), int(found[2])
     check_size((height, width), "`size`")
     return width, height
-
-
-def numbered_name(stem: str, number: int) -> str:
-    return f"{stem}_{number:06d}" if stem else f"{number:06d}"
 
 
 def _named(frames: Iterable[Frame]) -> Frames:
