@@ -2,12 +2,6 @@
 #include "appearance.cuh"
 #include "threads.cuh"
 
-// MIDDLE goes in first, so that the division rounds down for either sign.
-__device__ inline int share_over(int own, int green) {
-    const int both = own + green + DARK;
-    return (unsigned)((own - green) * HUE_SCALE + MIDDLE * both) / (unsigned)both;
-}
-
 extern "C" __global__ void split_colours(
     APPEARANCE_PARAMETERS, In<unsigned char> picture, int n_components, int component_bytes, Out<unsigned short> images
 ) {
@@ -20,7 +14,6 @@ extern "C" __global__ void split_colours(
     const int red = component(0);
     const int green = component(1);
     const int blue = component(2);
-    images[spot.in(BRIGHTNESS)] = (red + green + green + blue) >> 2;
-    images[spot.in(RED_SHARE)] = share_over(red, green);
-    images[spot.in(BLUE_SHARE)] = share_over(blue, green);
+#pragma unroll
+    for (int image = BRIGHTNESS; image <= BLUE_SHARE; ++image) images[spot.in(image)] = first_image(image, red, green, blue);
 }

@@ -7,6 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpuforest.cli.options import AsJson, Overwrite, print_result
+from gpuforest.core.families import COLOUR, DEPTH, INFRARED, image_of, in_order
+
+_ENCODINGS = {DEPTH: "16-bit millimetres", COLOUR: "rgb8", INFRARED: "mono16"}
 
 
 def export(
@@ -22,12 +25,15 @@ def export(
     model = load(model_file, "numpy")
     written = export_model(model, output, overwrite=overwrite, inputs=[model_file])
     camera = model.profile.camera
+    images = in_order(map(image_of, model.profile.families))
+    encodings = [f"{image} as {_ENCODINGS[image]}" for image in images]
     build = output / "build"
     arguments = [build / "label", written, camera.width, camera.height, f"{camera.fx:g}"]
     lines = [
         f"Wrote {output}. To build it, and to label frames like those that it learnt from:",
         f"  {shlex.join(['cmake', '-S', str(output), '-B', str(build)])}",
         f"  {shlex.join(['cmake', '--build', str(build)])}",
-        f"  {shlex.join(map(str, arguments))} < depth.raw > labels.raw",
+        f"  {shlex.join(map(str, arguments))} < frames.raw > labels.raw",
+        f"Each frame there has {', then '.join(encodings)}.",
     ]
     print_result("\n".join(lines), {"project": str(output), "model": str(written)}, as_json)

@@ -6,19 +6,20 @@ CRC-32 of all that. An array is its length as a uint32, and then its items.
 
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpuforest.backends.appearance import COLOUR_PLANES, step_px
 from gpuforest.backends.arithmetic import softmax_table
 from gpuforest.backends.layout import NODE
 from gpuforest.backends.shape import SHAPE_PLANES, Optics
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, SHAPE, channels_of
-from gpuforest.features.planes import only_used
+from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Names, needs_depth
+from gpuforest.features.planes import family_of, only_used
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.refining import Smoothing
@@ -26,11 +27,12 @@ from gpuforest.models.methods.cascade import FittedCascade
 from gpuforest.models.model import Model
 
 MAGIC = b"gpuforest export"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no fields for colour and infrared
 
 _VALUES_STEP = 8
 _LOWEST_VALUE = -32768
 _FOCAL_RANGE_PX = 1.0, 1e6
+_FAMILIES = DEPTH, SHAPE, COLOUR, INFRARED
 _TAKEN = "export takes forests, boosting, naive-bayes and their cascades, which give classes"
 
 
@@ -40,10 +42,10 @@ def _last_stage(model: Estimator) -> FittedTrees:
     if not isinstance(last, Model) or not isinstance(last.fitted, FittedTrees):
         whose = "the model's method" if last is model else "the cascade's last stage"
         raise InputError(f"{whose} is {last.method}, which cannot be exported; {_TAKEN}")
-    if channels := channels_of(model.profile.families):
+    if others := [family for family in model.profile.families if family not in _FAMILIES]:
         raise InputError(
-            f"the model's features include {' and '.join(channels)}, and the exported library takes only "
-            f"depth; train one with `features='{DEPTH},{SHAPE}'`"
+            f"the model's features include {' and '.join(others)}, which the exported library cannot make; "
+            f"train one whose `features` are among {', '.join(_FAMILIES)}"
         )
     fitted: FittedTrees = last.fitted
     return fitted
@@ -66,6 +68,11 @@ def focal_steps(rule: Callable[[float], int]) -> list[float]:
 def _array(items: Any, dtype: DTypeLike) -> bytes:
     array = np.asarray(items, dtype)
     return struct.pack("<I", array.size) + array.tobytes()
+
+
+def _plane_numbers(planes: Names, family: str, known: Iterable[str]) -> bytes:
+    numbers = {f"{family}/{name}": number for number, name in enumerate(known)}
+    return _array([numbers[name] for name in planes if family_of(name) == family], "u1")
 
 
 def _trees(ensemble: TreeEnsemble, nodes: Array, is_scored: bool) -> Iterator[bytes]:
@@ -96,8 +103,14 @@ def model_bytes(model: Estimator) -> bytes:
         struct.pack("<Id", FORMAT_VERSION, profile.resolution_m),
         _array(profile.classes.values, "u1"),
         _array(list(names.encode(errors="replace")), "u1"),
-        _array([SHAPE_PLANES.index(name.partition("/")[2]) for name in planes[1:]], "u1"),
+        _plane_numbers(planes, SHAPE, SHAPE_PLANES),
         _array(focal_steps(lambda focal_px: Optics.of(1, 1, focal_px).cell), "<f8"),
+        struct.pack("<i", needs_depth(profile.families)),
+        *(
+            struct.pack("<i", family in profile.families) + _plane_numbers(planes, family, COLOUR_PLANES)
+            for family in (COLOUR, INFRARED)
+        ),
+        _array(focal_steps(step_px), "<f8"),
         struct.pack("<ii", smoothing is not None, smoothing.radius if smoothing else 0),
         _array(focal_steps(smoothing.stride) if smoothing else [], "<f8"),
         _array(first.record["common"] if first else [], "u1"),

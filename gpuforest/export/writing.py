@@ -14,7 +14,7 @@ MODEL_NAME = "model.bin"
 
 _PROJECT_FOLDER = Path(__file__).with_name("project")
 _PROJECT_PATTERNS = "CMakeLists.txt", "*.cpp", "include/*.h", "src/*.h", "src/*.cpp"
-_KERNEL_HEADERS = "cells", "layout", "probe", "refinement", "scene", "shape", "units"
+_KERNEL_HEADERS = "appearance", "cells", "layout", "probe", "refinement", "scene", "shape", "units"
 _EXPORTED = Kind("part of an export")
 
 
@@ -39,7 +39,7 @@ def export_model(
     another model to the same folder needs no new build.
 
     Args:
-        model: A trained forest, boosted model or cascade, whose features need only depth.
+        model: A trained forest, boosted model or cascade, of depth, shape, colour and infrared.
         folder: Where the project goes. It is made if it is not there.
         overwrite: Also replace files that gpuforest did not write, or that were edited.
         inputs: Files that must not be replaced even so, such as the one that the model came from.

@@ -8,7 +8,7 @@ import numpy as np
 import gpuforest as gf
 from gpuforest.core.limits import FAR
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from tests.features.scenes import table_scene
+from tests.features.scenes import painted, table_scene
 
 _SMALL = {"pixels": 400, "n_candidates": 32, "device": "cpu"}
 
@@ -28,8 +28,30 @@ MODELS = {
 }
 
 
+PICTURE_FEATURES = {
+    "every family": "depth,shape,colour,infrared",
+    "colour alone": "colour",
+    "infrared beside depth": "depth,infrared",
+}
+
+
+def with_pictures(n_frames, seed=0, height=30, width=40):
+    """Depth, labels and the other images. The labels are partly noise, so that trees read every plane."""
+    depth, colour, labels = painted(n_frames, seed, height, width)
+    random = np.random.default_rng(seed)
+    infrared = random.integers(0, 65536, depth.shape, np.uint16)
+    depth[:, 3:6, 5:9] = 0
+    labels = labels + 2 * (random.random(depth.shape) < 0.4).astype(np.uint8)
+    return depth, labels, {"colour": colour, "infrared": infrared}
+
+
 @cache
 def trained(name):
+    if features := PICTURE_FEATURES.get(name):
+        depth, labels, images = with_pictures(6)
+        images = {image: each for image, each in images.items() if image in features}
+        model = gf.ExtraTrees(3, 12, features=features, refine=name == "colour alone", **_SMALL)
+        return model.fit(depth if "depth" in features else None, labels, focal=40, **images)
     depth, labels = draw_shapes(12)
     if name == "many classes":
         labels = labels * 70 + np.arange(80) // 12

@@ -39,11 +39,12 @@ static int open_each(char** paths) {
     uint8_t labels[WIDTH * HEIGHT];
     float confidence[WIDTH * HEIGHT];
     for (int i = 0; i < WIDTH * HEIGHT; ++i) depth[i] = i % 19 ? 900 + i % 7 * i : 0;
+    const gpuforest_frame frame = {depth, NULL, {depth, "mono8"}, {depth, "mono16"}};
     for (; *paths; ++paths) {
         gpuforest_model* model = gpuforest_load_model(*paths);
         gpuforest_labeller* labeller = model ? gpuforest_new_labeller(model, &camera, 1) : NULL;
-        const int has_failed = !labeller || gpuforest_label(labeller, depth, labels, NULL) ||
-                               gpuforest_label(labeller, depth, labels, confidence);
+        const int has_failed = !labeller || gpuforest_label_frame(labeller, &frame, labels, NULL) ||
+                               gpuforest_label_frame(labeller, &frame, labels, confidence);
         puts(has_failed ? gpuforest_error() : "labelled");
         gpuforest_free_labeller(labeller);
         gpuforest_free_model(model);

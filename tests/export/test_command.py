@@ -66,6 +66,6 @@ def test_a_last_stage_or_a_feature_that_it_cannot_take_is_refused_by_name(tmp_pa
     with pytest.raises(gf.InputError, match=r"not .*(trained|fitted)"):
         gf.export_model(forest, tmp_path)
     forest.fit(depth, labels, focal=40, colour=colour, planes={"heat": depth})
-    with pytest.raises(gf.InputError, match="include colour and heat"):
+    with pytest.raises(gf.InputError, match="include heat, which"):
         gf.export_model(forest, tmp_path)
     assert not list(tmp_path.iterdir())

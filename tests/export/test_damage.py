@@ -13,7 +13,7 @@ from tests.export.cases import output_of, trained
 
 N_SPOILT = 2 * int(os.environ.get("GPUFOREST_FUZZ", "40"))
 AWKWARD = 0, 1, -1, 2, 127, 255, 256, 32767, -32768, 65535, 65536, 2**31 - 1, -(2**31), 0x7FF80000
-NAMES = "forest", "cascade", "plain cascade"
+NAMES = "forest", "cascade", "plain cascade", "every family"
 
 
 def sealed(body):
@@ -69,4 +69,4 @@ def test_a_file_of_a_later_format_says_so(sanitized, tmp_path):
     body = bytearray(model_bytes(trained("forest"))[:-4])
     body[len(MAGIC)] += 1
     (line,) = verdicts(sanitized, tmp_path, [sealed(body)])
-    assert "has format 2, and this library reads format 1" in line
+    assert "has format 3, and this library reads formats up to 2" in line

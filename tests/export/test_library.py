@@ -9,7 +9,7 @@ import pytest
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.models.labelling.refining import Smoothing
-from tests.export.cases import MODELS, frames, output_of, run, trained
+from tests.export.cases import MODELS, PICTURE_FEATURES, frames, output_of, run, trained, with_pictures
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
 STORED = Path(__file__).parents[1] / "formats" / "1"
@@ -34,6 +34,55 @@ def test_it_gives_pythons_labels(name, label_program, tmp_path):
         expected = model.predict(depth, focal_px)
         assert np.array_equal(labels_from(label_program, model_file, depth, focal_px), expected), case
         assert case != "shapes" or len(np.unique(expected)) > 2
+
+
+@pytest.mark.parametrize("label_program", ["native", "sanitized", "aarch64"], indirect=True)
+@pytest.mark.parametrize("name", PICTURE_FEATURES)
+def test_it_gives_pythons_labels_from_colour_and_infrared(name, label_program, tmp_path):
+    model = trained(name)
+    assert model.feature_importances_[1:].any(axis=1).all()
+    model_file = gf.export_model(model, tmp_path)
+    for height, width, focal_px in ((31, 43, 40), (50, 67, 700), (7, 19, 1e6)):
+        depth, _, images = with_pictures(2, 1, height, width)
+        images = {key: each for key, each in ({"depth": depth} | images).items() if key in model.features}
+        stdin = b"".join(image[i].tobytes() for i in range(2) for image in images.values())
+        found = output_of(*label_program, model_file, width, height, focal_px, 3, stdin=stdin)
+        assert found == model.predict(focal=focal_px, **images).tobytes()
+        assert len(set(found)) > 2
+
+
+def test_each_encoding_gives_the_labels_of_the_same_picture(sanitized, tmp_path):
+    model = trained("every family")
+    program = sanitized / "labelling" / "label", gf.export_model(model, tmp_path), 40, 30, 40
+    depth, _, images = with_pictures(1, 2)
+    rgb = images["colour"]
+    deep = rgb.astype(np.uint16) * 256 + rgb[..., ::-1]
+    encoded = {  # as the program is given it, and as Python is
+        "bgr8": (rgb[..., ::-1], rgb),
+        "rgba8": (rgb[..., [0, 1, 2, 0]], rgb),
+        "bgra8": (rgb[..., [2, 1, 0, 0]], rgb),
+        "rgb16": (deep, deep),
+        "mono8": (rgb[..., 0], rgb[..., 0]),
+        "mono16": (deep[..., 0], deep[..., 0]),
+    }
+    for encoding, (stored, picture) in encoded.items():
+        stdin = depth.tobytes() + 2 * stored.tobytes()
+        found = output_of(*program, "--colour", encoding, "--infrared", encoding, stdin=stdin)
+        assert found == model.predict(depth, 40, colour=picture, infrared=picture).tobytes(), encoding
+    assert b"the encoding is 'yuyv'; give one of rgb8" in run(*program, "--colour", "yuyv").stderr
+
+
+def test_depth_alone_is_refused_by_a_model_that_needs_colour(sanitized, tmp_path):
+    words = "confidence", gf.export_model(trained("every family"), tmp_path), 4, 3, 80, 0, "uint16"
+    assert b"the model needs colour" in run(sanitized / "driver", *words, stdin=bytes(24)).stderr
+
+
+def test_it_reads_the_first_format_of_its_own_file(native):
+    answers = np.load(STORED.parent / "2" / "answers.npz")
+    focal_px = gf.load(STORED.parent / "2" / "forest.model", "numpy").profile.camera.fx
+    model_file = STORED.parent / "2" / "exported-forest.bin"
+    found = labels_from([native / "labelling" / "label"], model_file, answers["depth"], focal_px)
+    assert np.array_equal(found, answers["forest"])
 
 
 @pytest.mark.parametrize("name", ["forest", "naive-bayes", "adaboost", "gradient-boosting", "cascade"])

@@ -14,6 +14,7 @@ find_package(Threads REQUIRED)
 set(warnings -Wall -Wextra -Wpedantic -Wshadow)
 
 add_library(gpuforest
+    src/appearance.cpp
     src/gpuforest.cpp
     src/labeller.cpp
     src/model.cpp

@@ -1,4 +1,4 @@
-/* Labels every pixel of a depth image with a model that `gpuforest export` wrote, exactly as Python does.
+/* Labels every pixel of a frame with a model that `gpuforest export` wrote, exactly as Python does.
  *
  * A function that fails returns NULL or -1, and gpuforest_error() then says why. */
 #ifndef GPUFOREST_H
@@ -23,9 +23,25 @@ typedef struct gpuforest_labeller gpuforest_labeller;
 typedef struct gpuforest_camera {
     int width;
     int height;
-    double focal_px;
+    double focal_px; /* not read if the model needs no depth */
     double depth_unit_m; /* what one count measures; 0 means that integers are millimetres, and floats metres */
 } gpuforest_camera;
+
+/* Aligned with the depth, pixel for pixel. */
+typedef struct gpuforest_image {
+    const void* pixels;
+    const char* encoding; /* as ROS names it: rgb8, bgr8, rgba8, bgra8, rgb16, mono8 or mono16 */
+} gpuforest_image;
+
+/* Give one kind of depth. What the model does not need is not read, and may be NULL. */
+typedef struct gpuforest_frame {
+    const uint16_t* depth;
+    const float* float_depth;
+    gpuforest_image colour;
+    gpuforest_image infrared;
+} gpuforest_frame;
+
+enum { GPUFOREST_DEPTH = 1, GPUFOREST_COLOUR = 2, GPUFOREST_INFRARED = 4 };
 
 /* Why the last call that failed on this thread did so. The text lasts until another fails. */
 const char* gpuforest_error(void);
@@ -41,6 +57,12 @@ int gpuforest_class_count(const gpuforest_model* model);
 int gpuforest_class_value(const gpuforest_model* model, int number);
 const char* gpuforest_class_name(const gpuforest_model* model, int number);
 
+/* What a frame must have: the sum of some of GPUFOREST_DEPTH, GPUFOREST_COLOUR and GPUFOREST_INFRARED. */
+int gpuforest_needs(const gpuforest_model* model);
+
+/* The size of one pixel of an encoding. */
+int gpuforest_pixel_bytes(const char* encoding);
+
 /* `threads` counts the caller's own, and 0 gives one for each core. Their number changes no label. */
 gpuforest_labeller* gpuforest_new_labeller(const gpuforest_model* model, const gpuforest_camera* camera, int threads);
 void gpuforest_free_labeller(gpuforest_labeller* labeller);
@@ -53,6 +75,9 @@ int gpuforest_label(gpuforest_labeller* labeller, const uint16_t* depth, uint8_t
 
 /* The same for float depth, in which NaN, infinity and negative numbers are no reading either. */
 int gpuforest_label_float(gpuforest_labeller* labeller, const float* depth, uint8_t* labels, float* confidence);
+
+/* The same for any model, including one that needs colour or infrared. */
+int gpuforest_label_frame(gpuforest_labeller* labeller, const gpuforest_frame* frame, uint8_t* labels, float* confidence);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

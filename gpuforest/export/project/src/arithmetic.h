@@ -23,6 +23,7 @@ using std::abs;
 using std::sqrt;
 
 #define __device__
+#include "kernels/appearance.cuh"
 #include "kernels/probe.cuh"
 #include "kernels/refinement.cuh"
 #include "kernels/scene.cuh"

@@ -36,14 +36,14 @@ Lead lead_of(const int* scores, int n_common) {
 
 Labeller::Labeller(std::shared_ptr<const Model> model, const gpuforest_camera& camera, int threads)
     : model_(std::move(model)),
-      focal_px_(camera.focal_px),
+      focal_px_(model_->needs_depth ? camera.focal_px : FLAT_FOCAL_PX),
       integer_unit_(unit_of(camera.depth_unit_m, 0.001)),
       float_unit_(unit_of(camera.depth_unit_m, 1)),
       cells_(cells_of(camera.width, camera.height, model_->is_refined ? model_->stride_px.at(focal_px_) : 1)),
       band_rows_(std::clamp(BAND_PIXELS / cells_.n_columns, 1, (cells_.n_rows + threads - 1) / threads)),
       workers_(threads),
       planes_(*model_, camera.width, camera.height, focal_px_, workers_),
-      converted_(camera.width * camera.height) {
+      converted_(camera.width * camera.height, FLAT_DEPTH) {
     if (model_->is_refined) refiner_.emplace(*model_, cells_, focal_px_, workers_);
     const int n_pixels = band_rows_ * cells_.n_columns;
     const int n_votes = n_pixels * max(model_->trees.padded_outputs(), model_->first_trees.padded_outputs());
@@ -61,12 +61,10 @@ Labeller::Unit Labeller::unit_of(double given_m, double default_m) const {
     return {metres, std::strtod(digits, nullptr)};
 }
 
-void Labeller::label(const uint16_t* depth, uint8_t* labels, float* confidence) {
-    label_converted(integer_unit_.scale == 1 ? depth : convert(depth, integer_unit_), labels, confidence);
-}
-
-void Labeller::label(const float* depth, uint8_t* labels, float* confidence) {
-    label_converted(convert(depth, float_unit_), labels, confidence);
+const uint16_t* Labeller::depth_of(const gpuforest_frame& frame) {
+    if (!model_->needs_depth) return converted_.data();
+    if (!frame.depth) return convert(frame.float_depth, float_unit_);
+    return integer_unit_.scale == 1 ? frame.depth : convert(frame.depth, integer_unit_);
 }
 
 template <class Stored> const uint16_t* Labeller::convert(const Stored* depth, Unit unit) {
@@ -92,8 +90,9 @@ template <class Stored> const uint16_t* Labeller::convert(const Stored* depth, U
     throw std::runtime_error(message);
 }
 
-void Labeller::label_converted(const uint16_t* depth, uint8_t* labels, float* confidence) {
-    const Job job = {depth, planes_.make(depth), labels, confidence};
+void Labeller::label(const gpuforest_frame& frame, const Pictures& pictures, uint8_t* labels, float* confidence) {
+    const uint16_t* depth = depth_of(frame);
+    const Job job = {depth, planes_.make(depth, pictures), labels, confidence};
     workers_.by_rows(cells_.n_rows, band_rows_, [&](Band band) { label_band(job, band); });
     if (refiner_) refiner_->finish(depth, labels, confidence);
 }

@@ -19,9 +19,10 @@ public:
     // The camera and the number of threads must be in range.
     Labeller(std::shared_ptr<const Model> model, const gpuforest_camera& camera, int threads);
 
+    const Model& model() const { return *model_; }
+
     // `confidence` may be null. Throws std::runtime_error if the depth seems to be in another unit.
-    void label(const uint16_t* depth, uint8_t* labels, float* confidence);
-    void label(const float* depth, uint8_t* labels, float* confidence);
+    void label(const gpuforest_frame& frame, const Pictures& pictures, uint8_t* labels, float* confidence);
 
 private:
     // A count of the camera's depth, in metres and in the model's units.
@@ -47,7 +48,7 @@ private:
 
     Unit unit_of(double given_m, double default_m) const;
     template <class Stored> const uint16_t* convert(const Stored* depth, Unit unit);
-    void label_converted(const uint16_t* depth, uint8_t* labels, float* confidence);
+    const uint16_t* depth_of(const gpuforest_frame& frame);
     int list_pixels(const Job& job, Band band, Scratch& scratch);
     void walk(const Trees& trees, const Job& job, int count, Scratch& scratch) const;
     int settle_early(const Job& job, int count, Scratch& scratch);

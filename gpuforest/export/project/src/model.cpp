@@ -14,7 +14,7 @@ namespace gpuforest {
 namespace {
 
 constexpr char MAGIC[] = "gpuforest export";
-constexpr uint32_t FORMAT_VERSION = 1;
+constexpr uint32_t FORMAT_VERSION = 2;
 constexpr int MAX_TREES = 65535;  // 16-bit values sum in 32 bits
 constexpr int MOST_STEPS = 255;
 constexpr int CERTAIN = 1 << 22;
@@ -31,13 +31,16 @@ public:
         if (std::memcmp(magic, MAGIC, sizeof(magic)) != 0) {
             throw std::runtime_error(path + " is not an exported model; make one with `gpuforest export`");
         }
-        if (const auto version = number<uint32_t>(); version != FORMAT_VERSION) {
+        version_ = number<uint32_t>();
+        if (version_ < 1 || version_ > FORMAT_VERSION) {
             throw std::runtime_error(
-                path + " has format " + std::to_string(version) + ", and this library reads format " +
+                path + " has format " + std::to_string(version_) + ", and this library reads formats up to " +
                 std::to_string(FORMAT_VERSION) + "; build the library that was exported with it"
             );
         }
     }
+
+    uint32_t version() const { return version_; }
 
     template <class T> T number() {
         T value;
@@ -85,6 +88,7 @@ private:
     Checksum checksum_;
     std::unique_ptr<std::FILE, Closer> file_;
     uint64 n_unread_ = 0;
+    uint32_t version_ = 0;
 };
 
 template <class T> bool all_within(const std::vector<T>& values, int low, int high) {
@@ -151,6 +155,14 @@ void check_model(const Reader& reader, const Model& model) {
         model.shape_planes.size() <= N_SHAPE_PLANES && all_within(model.shape_planes, 0, N_SHAPE_PLANES - 1),
         "it needs a plane that there is not"
     );
+    for (const Looks* looks : {&model.colour, &model.infrared}) {
+        reader.require(
+            looks->planes.size() <= (looks->is_needed ? N_APPEARANCE_PLANES : 0) && all_within(looks->planes, 0, N_APPEARANCE_PLANES - 1),
+            "it needs a plane that there is not"
+        );
+    }
+    reader.require(model.needs_depth || model.colour.is_needed || model.infrared.is_needed, "it needs no image");
+    reader.require(model.box_step_px.focals_px.size() < 128, "its boxes are too large");
     // A cell's readings must sum in 32 bits.
     reader.require(model.shape_cell_px.focals_px.size() < 128, "its cells are too large");
     reader.require(model.stride_px.focals_px.size() <= MOST_STEPS, "its stride is too long");
@@ -187,6 +199,12 @@ Model read_model(const std::string& path) {
     model.class_names = split_names(reader.array<char>());
     model.shape_planes = reader.array<uint8_t>();
     model.shape_cell_px = {reader.array<double>()};
+    if (reader.version() >= 2) {
+        model.needs_depth = reader.number<int32_t>();
+        model.colour = {reader.number<int32_t>() != 0, reader.array<uint8_t>()};
+        model.infrared = {reader.number<int32_t>() != 0, reader.array<uint8_t>()};
+        model.box_step_px = {reader.array<double>()};
+    }
     model.is_refined = reader.number<int32_t>();
     model.smoothing_radius = reader.number<int32_t>();
     model.stride_px = {reader.array<double>()};

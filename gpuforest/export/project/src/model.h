@@ -10,6 +10,10 @@ namespace gpuforest {
 
 constexpr int VALUES_STEP = 8;  // a leaf's values are padded to a multiple of this, with the lowest there is
 
+// With these, which a model of pictures alone is given, a unit of depth is as long as a pixel is wide.
+constexpr uint16_t FLAT_DEPTH = 256;
+constexpr double FLAT_FOCAL_PX = 256;
+
 // A whole number that grows with the focal length: it is 1, and one more from each of these on.
 struct Steps {
     std::vector<double> focals_px;
@@ -33,12 +37,22 @@ struct Trees {
     int padded_outputs() const { return rounded_up(n_outputs, VALUES_STEP); }
 };
 
+// What a model takes from a colour or an infrared image.
+struct Looks {
+    bool is_needed = false;
+    std::vector<uint8_t> planes;  // those that the trees read
+};
+
 struct Model {
     double resolution_m = 0;  // the unit of depths and lengths
     std::vector<uint8_t> class_values;
     std::vector<std::string> class_names;
-    std::vector<uint8_t> shape_planes;  // those that the trees read, in their order after depth
+    bool needs_depth = true;  // if not, every pixel is taken to lie at FLAT_DEPTH
+    std::vector<uint8_t> shape_planes;  // those that the trees read. Depth's come first, and the images' follow.
     Steps shape_cell_px;
+    Looks colour;
+    Looks infrared;
+    Steps box_step_px;
     bool is_refined = false;
     int smoothing_radius = 0;
     Steps stride_px;
@@ -52,7 +66,7 @@ struct Model {
     Trees first_trees;
 
     int n_classes() const { return (int)class_values.size(); }
-    int n_planes() const { return 1 + (int)shape_planes.size(); }
+    int n_planes() const { return 1 + (int)(shape_planes.size() + colour.planes.size() + infrared.planes.size()); }
     bool is_cascade() const { return !common_classes.empty(); }
 };
 

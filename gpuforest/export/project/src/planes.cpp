@@ -90,6 +90,7 @@ private:
 
 Planes::Planes(const Model& model, int width, int height, double focal_px, Workers& workers)
     : shape_planes_(model.shape_planes),
+      first_infrared_(model.n_planes() - (int)model.infrared.planes.size()),
       workers_(workers),
       cells_(cells_of(width, height, model.shape_cell_px.at(focal_px))),
       optics_{(float)(1 / focal_px), (float)(width - 1) / 2, (float)(height - 1) / 2},
@@ -99,16 +100,20 @@ Planes::Planes(const Model& model, int width, int height, double focal_px, Worke
       inverse_(shape_planes_.empty() ? 0 : cells_.n_rows + 2 * MARGIN, rounded_up(cells_.n_columns, STRIP) + 2 * MARGIN),
       spread_(N_FIELDS * workers.count(), width),
       lattice_(N_LATTICE_ROWS, N_LATTICE),
-      heights_(shape_planes_.empty() ? 0 : cells_.n_rows * cells_.n_columns) {
+      heights_(shape_planes_.empty() ? 0 : cells_.n_rows * cells_.n_columns),
+      colour_(model.colour.planes, width, height, model.box_step_px.at(focal_px), workers),
+      infrared_(model.infrared.planes, width, height, model.box_step_px.at(focal_px), workers) {
     values_.back() = PLANE_ZERO;
     view_.values = values_.data();
 }
 
-PlanesView Planes::make(const uint16_t* depth) {
+PlanesView Planes::make(const uint16_t* depth, const Pictures& pictures) {
     workers_.by_rows(cells_.n_rows, [&](Band band) {
         copy_depth(depth, band);
         if (!shape_planes_.empty()) average_cells(depth, band);
     });
+    colour_.fill(pictures.colour, line(0, 0), line(1 + (int)shape_planes_.size(), 0), view_.pitch(), view_.plane_size());
+    infrared_.fill(pictures.infrared, line(0, 0), line(first_infrared_, 0), view_.pitch(), view_.plane_size());
     if (shape_planes_.empty()) return view_;
     workers_.by_rows(cells_.n_rows, [&](Band band) { fit_cells(band); });
     Scene scene;
@@ -176,7 +181,7 @@ void Planes::write_shape(const Scene& scene, Band band) {
             }
         }
         for (int y = row * cells.side; y < min((row + 1) * cells.side, cells.height); ++y) {
-            for (int slot = 1; slot < view_.n_planes; ++slot) {
+            for (int slot = 1; slot <= (int)shape_planes_.size(); ++slot) {
                 write_line_of(shape_planes_[slot - 1], line(0, y), spread, cells.width, y, optics_, scene, line(slot, y));
             }
         }

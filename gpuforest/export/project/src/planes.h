@@ -1,8 +1,9 @@
-// A frame's planes, which probes read: its depth, and then the shape planes that a model uses.
+// A frame's planes, which probes read: its depth, and then those of shape, colour and infrared that a model uses.
 #pragma once
 #include <cstdint>
 #include <vector>
 
+#include "appearance.h"
 #include "model.h"
 #include "workers.h"
 
@@ -19,12 +20,15 @@ struct PlanesView {
     int zero_at() const { return n_planes * plane_size(); }
 };
 
+// Those that the model does not need are not read.
+struct Pictures { Picture colour, infrared; };
+
 class Planes {
 public:
     Planes(const Model& model, int width, int height, double focal_px, Workers& workers);
 
     // From depth in the model's units.
-    PlanesView make(const uint16_t* depth);
+    PlanesView make(const uint16_t* depth, const Pictures& pictures);
 
 private:
     class Team;
@@ -49,6 +53,7 @@ private:
     void write_shape(const Scene& scene, Band band);
 
     const std::vector<uint8_t>& shape_planes_;
+    int first_infrared_;  // its place among the planes
     Workers& workers_;
     Cells cells_;
     Optics optics_;
@@ -59,6 +64,8 @@ private:
     Rows spread_;  // for each thread, a row of cells' fields repeated for each pixel
     Rows lattice_;
     std::vector<int> heights_;
+    Appearance colour_;
+    Appearance infrared_;
 };
 
 }  // namespace gpuforest
