@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gpuforest.data.opening import open_dataset as open_dataset
     from gpuforest.export.writing import export_model as export_model
     from gpuforest.models.evaluation.metrics import Report as Report
+    from gpuforest.models.evaluation.scoring import mean_iou_scorer as mean_iou_scorer
     from gpuforest.models.labelling.feature_matrix import depth_features as depth_features
     from gpuforest.models.labelling.labeller import Labeller as Labeller
     from gpuforest.models.labelling.labeller import Labelling as Labelling
@@ -73,6 +74,7 @@ _PLACES = [
     "gpuforest.models.loading:load",
     "gpuforest.models.model:Model",
     "gpuforest.models.evaluation.metrics:Report",
+    "gpuforest.models.evaluation.scoring:mean_iou_scorer",
     "gpuforest.export.writing:export_model",
     "gpuforest.models.labelling.feature_matrix:depth_features",
     "gpuforest.models.labelling.labeller:Labeller",

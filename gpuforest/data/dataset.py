@@ -96,6 +96,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.sources)
 
+    @property
+    def shape(self) -> tuple[int]:
+        """By this, scikit-learn indexes a dataset as it would an array, so that its folds are datasets."""
+        return (len(self),)
+
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Dataset":
         numbers = np.atleast_1d(np.arange(len(self))[which])
         return replace(self, sources=tuple(self.sources[i] for i in numbers), store=None)
@@ -276,11 +281,6 @@ def as_dataset(
     frames = [data] if isinstance(data, Frame) else data
     if isinstance(frames, list | tuple) and any(isinstance(each, Frame) for each in frames):
         data = Dataset.from_frames(frames)
-    if isinstance(data, list) and data and all(isinstance(each, Dataset) for each in data):
-        # scikit-learn's splits hand a Dataset on as a list of its frames.
-        if any((each.description, each.ignore) != (data[0].description, data[0].ignore) for each in data):
-            raise InputError("these datasets are read in different ways, so they cannot be used as one")
-        data = replace(data[0], sources=tuple(chain.from_iterable(each.sources for each in data)), store=None)
     if not isinstance(data, Dataset):
         if masks is None:
             raise InputError(

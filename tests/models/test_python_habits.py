@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
 
 import gpuforest as gf
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
@@ -84,6 +84,27 @@ def test_a_grid_search_finds_the_deeper_forest(data):
     search = GridSearchCV(gf.RandomForest(2), {"max_depth": [1, 8]}, cv=3, error_score="raise").fit(*data)
     assert search.best_params_ == {"max_depth": 8}
     assert search.predict(DEPTH).shape == MASKS.shape
+
+
+def test_folds_are_datasets_and_are_scored_by_their_mean_iou():
+    data = gf.Dataset.from_arrays(DEPTH, MASKS, FOCAL_PX)
+    learn, test = train_test_split(data, test_size=len(data) // 2, shuffle=False)
+    assert learn.names + test.names == data.names
+    scores = cross_val_score(gf.RandomForest(2), data, scoring=gf.mean_iou_scorer, cv=2, error_score="raise")
+    model = gf.RandomForest(2).fit(learn)
+    assert scores[1] == model.evaluate(test).mean_iou
+    assert scores[1] == gf.mean_iou_scorer(model, DEPTH[len(learn) :], MASKS[len(learn) :])
+
+
+def test_a_class_that_only_the_held_out_fold_has_scores_nothing():
+    model = gf.RandomForest(2).fit(DEPTH[1:], MASKS[1:], focal=FOCAL_PX)
+    labels = model.predict(DEPTH[0])
+    truth = labels.copy()
+    rows, columns = np.nonzero(labels == 0)
+    truth[rows[:2], columns[:2]] = 7, 9
+    n_learnt = len(np.unique(labels[labels != 255]))
+    expected = (n_learnt - 2 / len(rows)) / (n_learnt + 2)
+    assert gf.mean_iou_scorer(model, DEPTH[:1], truth[None]) == pytest.approx(expected)
 
 
 def test_a_regressor_is_scored_by_the_variance_that_it_explains():

@@ -259,20 +259,29 @@ class Classes:
         table |= dict.fromkeys((NO_LABEL, *self.ignored), NO_LABEL)
         return table | {member.code: i for i, member in enumerate(self)}
 
-    def lookup(self, codes: Sequence[Code], source: object, also_ignored: Iterable[Code] = ()) -> Array:
-        """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too."""
+    def lookup(
+        self,
+        codes: Sequence[Code],
+        source: object,
+        also_ignored: Iterable[Code] = (),
+        other: int | None = None,
+    ) -> Array:
+        """Each code's class number, or NO_LABEL. A model's own labels and colours are accepted too.
+
+        A code of no class is refused, unless there is an `other` number for it.
+        """
         table = self._number_of_code | dict.fromkeys(also_ignored, NO_LABEL)
         if any(code not in table for code in codes) and all(isinstance(each.code, int) for each in self):
             values = as_values(codes) or {}
             codes = [code if table.get(code) == NO_LABEL else values.get(code, code) for code in codes]
         for code in codes:
-            if code not in table:
+            if code not in table and other is None:
                 known = ", ".join(str(member.code) for member in self.members[:12]) + ", …" * (len(self) > 12)
                 raise InputError(
                     f"{source} holds {code}, which is not one of the classes ({known}); "
                     f"correct the mask, or leave those pixels out with `ignore={code!r}`"
                 )
-        return np.array([table[code] for code in codes] or [NO_LABEL], np.uint8)
+        return np.array([table.get(code, other) for code in codes] or [NO_LABEL], np.uint8)
 
     def check_agrees(self, declared: Sequence[Declared], by_colour: bool, source: object) -> None:
         """Masks are matched by value or colour, so a dataset that swaps two would score wrongly."""

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpuforest.core.errors import InputWarning
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import stage
 from gpuforest.data.canonical import CanonicalFrame
-from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
+from gpuforest.data.dataset import Dataset, as_dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
 from gpuforest.data.masks.classes import ignored_codes
@@ -24,6 +24,7 @@ from gpuforest.models.evaluation.metrics import (
     Report,
     confusion_matrix,
     frame_counts,
+    mean_scores,
 )
 from gpuforest.models.labelling.predictor import Predictor, as_proba
 from gpuforest.training.profile import Profile
@@ -93,7 +94,8 @@ class ScoredFrame:
         return self.evidence.take(np.arange(len(classes)) * self.evidence.shape[1] + classes) / self._totals
 
 
-def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
+def known_frames(model: Scorable, data: Dataset, other: int | None = None) -> Iterator[KnownFrame]:
+    """A class that the model does not have is refused, unless there is an `other` number for it."""
     require_dataset(data)
     profile = model.profile
     classes = profile.classes
@@ -103,7 +105,7 @@ def known_frames(model: Scorable, data: Dataset) -> Iterator[KnownFrame]:
     trained_on = {row.tobytes() for row in profile.frame_hashes}
 
     def look_up(frame: CanonicalFrame) -> KnownFrame:
-        truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored).take(frame.mask.index)
+        truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored, other).take(frame.mask.index)
         truth[frame.depth == 0] = NO_LABEL
         return KnownFrame(frame, truth, frame.content_hash() in trained_on)
 
@@ -171,3 +173,28 @@ def evaluate(
     mean_loss = float(loss / confusion.sum())
     curve = errors.curve() if errors else None
     return Report(profile.classes.names, confusion, len(data), mean_loss, np.array(by_frame), curve)
+
+
+def mean_iou_scorer(model: Scorable, data: Any, masks: Any = None) -> float:
+    """The mean IoU of a `Dataset`, or of depth with its masks, for scikit-learn's `scoring`.
+
+    A fold may hold a class that the model never saw. Its IoU is 0.
+    """
+    profile = model.profile
+    data = as_dataset(data, masks, None, None, {}, profile.families)
+    other = len(profile.classes)
+    confusion = np.zeros((other + 1, other + 1), np.int64)
+    unlearnt = set()
+    n_seen = 0
+    for known in known_frames(model, data, other):
+        wanted = known.truth != NO_LABEL
+        predicted = known.evidence(model.final_predictor, wanted).argmax(axis=1)
+        confusion += confusion_matrix(known.truth[wanted], predicted, other + 1)
+        mask = known.frame.mask
+        unlearnt.update(mask.codes[i] for i in np.unique(mask.index[wanted & (known.truth == other)]))
+        n_seen += known.was_trained_on
+    if not confusion.any():
+        raise nothing_labelled(data, "score")
+    warn_if_trained_on(n_seen, len(data))
+    counts = frame_counts(confusion)[:, [*range(other), *[other] * len(unlearnt)]]
+    return float(mean_scores(counts)[0])
