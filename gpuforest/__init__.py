@@ -10,6 +10,7 @@ from gpuforest.core.version import __version__ as __version__
 from gpuforest.models.registry import KINDS
 
 if TYPE_CHECKING:
+    from gpuforest.body.floor import FloorFinder as FloorFinder
     from gpuforest.body.pose import PoseEstimator as PoseEstimator
     from gpuforest.body.simulator import Simulator as Simulator
     from gpuforest.body.simulator import SimulatorSettings as SimulatorSettings
@@ -60,6 +61,7 @@ _PLACES = [
     "gpuforest.body.tracking.fitting:fit_votes",
     "gpuforest.body.tracking.tracker:PeopleTracker",
     "gpuforest.core.result:Person",
+    "gpuforest.body.floor:FloorFinder",
     "gpuforest.body.pose:PoseEstimator",
     "gpuforest.body.simulator:Simulator",
     "gpuforest.body.simulator:SimulatorSettings",

@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 # Each command, and the flags that it shows first.
 COMMANDS = {
     "demo": "--output",
-    "track": "--output --focal --overlay --joints --view",
+    "track": "--output --focal --overlay --joints --floor --bvh --osc --view",
     "paint": "--output --focal --features",
     "train": "--output --focal --method --features",
     "label": "--output --focal --overlay --objects --view",

@@ -1,7 +1,7 @@
 """All that was found in one frame: what the pipeline gives, and what every sink takes."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Flag, auto
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest.core import skeleton
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
+from gpuforest.core.floor import Floor
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 
@@ -25,6 +26,7 @@ class Contents(Flag):
     OBJECTS = auto()
     JOINTS = auto()
     TRACKS = auto()  # people whose ids last from frame to frame
+    FLOOR = auto()
 
 
 class Region(NamedTuple):
@@ -96,6 +98,11 @@ class Person:
         """How far each elbow and knee is bent, and each upper arm and thigh is raised from the trunk."""
         return dict(zip(skeleton.ANGLE_NAMES, skeleton.angles_deg(self.joints_m).tolist(), strict=True))
 
+    def on(self, floor: Floor) -> "Person":
+        """In the floor's coordinates, in place of the camera's."""
+        velocity_m_per_s = floor.axes @ self.velocity_m_per_s
+        return replace(self, joints_m=floor.points(self.joints_m), velocity_m_per_s=velocity_m_per_s)
+
     @cached_property
     def mask(self) -> Array:
         """(H, W) bool: their pixels."""
@@ -123,7 +130,10 @@ class Result:
         labels: (H, W) uint8 class values, with 255 for none.
         confidence: (H, W) float32 probability of the likeliest class.
         objects: A list, whose `numbers` is each pixel's object.
-        people: Those whom a tracker follows, or the one whose body parts the labels are.
+        people: Those whom a tracker sees, or the one whose body parts the labels are.
+        followed_ids: Of all whom a tracker follows, even if they are hidden. Anyone else has left.
+        is_on_floor: The floor was asked for, so people are reported in its coordinates.
+        floor: None also where none is seen.
         label_ms: How long all this took to find.
         n_dropped: The frames that have been lost or passed over in this run.
     """
@@ -135,6 +145,9 @@ class Result:
     confidence: Array | None = None
     objects: Any = None
     people: list[Person] | None = None
+    followed_ids: frozenset[int] = frozenset()
+    is_on_floor: bool = False
+    floor: Floor | None = None
     label_ms: float = 0.0
     n_dropped: int = 0
     measure: Callable[[], list[Region]] = field(default=list, repr=False)  # called only if `regions` is read
@@ -165,6 +178,13 @@ class Result:
         return self.measure()
 
     @cached_property
+    def placed_people(self) -> list[Person]:
+        """In the coordinates that were asked for. While there is no floor, no one has a place on it."""
+        if not self.is_on_floor:
+            return self.people or []
+        return [person.on(self.floor) for person in self.people or () if self.floor]
+
+    @cached_property
     def person_ids(self) -> Array:
         """(H, W) uint16: each pixel's person, or 0."""
         ids = np.zeros(self.frame.depth.shape, np.uint16)
@@ -180,8 +200,12 @@ class Result:
             "label_ms": round(self.label_ms, 3),
             "dropped": self.n_dropped,
         }
+        if self.is_on_floor:
+            document["floor"] = self.floor and {"plane": [round(each, 5) for each in self.floor.plane]}
         if self.labels is None:
-            return document | {"people": [_person_to_dict(person) for person in self.people or ()]}
+            places = {person.id: _place_to_dict(person) for person in self.placed_people}
+            people = [_person_to_dict(person) | places.get(person.id, {}) for person in self.people or ()]
+            return document | {"people": people}
         document["classes"] = [
             {"name": name, "pixels": count, "centre_m": centre_m and _rounded(centre_m)}
             for name, count, centre_m in self.regions
@@ -205,11 +229,16 @@ def _joints_to_list(person: Person) -> list[dict[str, Any]]:
 
 
 def _person_to_dict(person: Person) -> dict[str, Any]:
-    poses = zip(person.orientations.round(5).tolist(), person.is_inferred.tolist(), strict=True)
     return {
         "id": person.id,
         "confidence": round(person.confidence, 4),
         "pixels": int(np.count_nonzero(person.mask)),
+    }
+
+
+def _place_to_dict(person: Person) -> dict[str, Any]:
+    poses = zip(person.orientations.round(5).tolist(), person.is_inferred.tolist(), strict=True)
+    return {
         "position_m": _rounded(person.position_m.tolist()),
         "velocity_m_per_s": _rounded(person.velocity_m_per_s.tolist()),
         "facing": _rounded(person.facing.tolist()),

@@ -109,6 +109,7 @@ class Pipeline:
         source: What `open_source` gives, or any iterable of `Frame`s. It is read on another thread.
         confidence: Add each pixel's confidence to a model's labels.
         joints: Add the person whose body parts they are.
+        floor: Add the floor to a tracker's people.
         live: The frames come from a camera, so those that cannot be labelled in time may be dropped.
         options: `objects`, which names the classes to split, with `creases` and `min_pixels` as for
             `Labeller.objects`; and those of `Model.labeller`.
@@ -121,10 +122,11 @@ class Pipeline:
         *,
         confidence: bool = False,
         joints: bool = False,
+        floor: bool = False,
         live: bool = False,
         **options: Any,
     ) -> None:
-        self._plan = plan_for(model, confidence, joints, **options)
+        self._plan = plan_for(model, confidence, joints, checks.switch("floor", floor), **options)
         source = source if isinstance(source, FrameSource) else FrameSource.of(source)
         is_live = checks.switch("live", live) or source.is_live
         self.source = replace(source, is_live=is_live).using(self._plan.families)

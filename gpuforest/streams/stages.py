@@ -1,6 +1,8 @@
 """The steps that a pipeline takes with each frame. Each adds something to the frame's result."""
 
+import logging
 import posixpath
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from gpuforest.core.errors import InputError
+from gpuforest.body.floor import FloorFinder
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Region, Result
@@ -22,6 +25,13 @@ if TYPE_CHECKING:
     from gpuforest.body.tracking.tracker import PeopleTracker
 
 Finder: TypeAlias = "Model | PeopleTracker"
+
+_NO_FLOOR = (
+    "no floor is seen, so no one is given a position until one is; aim the camera lower, or leave out "
+    "`floor` to have positions from the camera"
+)
+
+_log = logging.getLogger(__name__)
 
 
 class Stage(Protocol):
@@ -151,7 +161,30 @@ class Tracks:
             self._folder = folder
             self._tracker.cut()
         people = self._tracker(result.frame)
-        return replace(result, frame=replace(result.frame, time_s=self._tracker.time_s), people=people)
+        frame = replace(result.frame, time_s=self._tracker.time_s)
+        return replace(result, frame=frame, people=people, followed_ids=self._tracker.followed_ids)
+
+
+class Floors:
+    """The floor. It follows `Tracks`, whose people help to find it."""
+
+    contents = Contents.FLOOR
+
+    def begin(self, first: Frame) -> None:
+        self._finder = FloorFinder()
+        self._is_missing = False
+
+    def __call__(self, result: Result) -> Result:
+        floor = self._finder(result.frame, result.people or ())
+        if self._is_missing != (floor is None):
+            self._is_missing = floor is None
+            if floor:
+                _log.info(
+                    f"The floor is {floor.height_m:.2f} m below the camera, from {result.frame.origin} on"
+                )
+            else:
+                warnings.warn(_NO_FLOOR, InputWarning, stacklevel=1)
+        return replace(result, is_on_floor=True, floor=floor)
 
 
 def _labelling_plan(
@@ -170,9 +203,11 @@ def _labelling_plan(
     return Plan(stages, labels.complete, model.profile.families)
 
 
-def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> Plan:
+def plan_for(model: Finder, confidence: bool, joints: bool, floor: bool, **options: Any) -> Plan:
     """From the arguments of `Pipeline`."""
     if isinstance(model, Model):
+        if floor:
+            raise InputError("`floor` applies only to a pipeline that tracks")
         return _labelling_plan(model, confidence, joints, **options)
     from gpuforest.body.tracking.tracker import PeopleTracker  # slow to import, and labelling is spared it
 
@@ -180,4 +215,5 @@ def plan_for(model: Finder, confidence: bool, joints: bool, **options: Any) -> P
         raise InputError(f"`model` is a {type(model).__name__}; give a model of classes, or a PeopleTracker")
     if name := next(iter(options), "confidence" * confidence):
         raise InputError(f"`{name}` does not apply to a pipeline that tracks; PeopleTracker has the options")
-    return Plan([Tracks(model)], model.completed)
+    stages: list[Stage] = [Tracks(model), Floors()] if floor else [Tracks(model)]
+    return Plan(stages, model.completed)

@@ -44,6 +44,7 @@ OUTPUTS = [
     Output(f"train data -o out/m --trees 1 --max-depth 2 --store out/s {TINY}", "out/s", WITH_MASKS),
     Output("track data --frames 2 -o out", "out/000001_people.png", is_slow=True),
     Output("track data --frames 2 --joints out/j.csv", "out/j.csv", is_slow=True),
+    Output("track data --frames 2 --bvh out", "out/1.bvh", is_slow=True),
     Output("combine model other -o out/m", "out/m", "model other"),
     Output("export model -o out", "out/model.bin", "model"),
     Output("export model -o out", "out/CMakeLists.txt", "model"),

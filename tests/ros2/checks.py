@@ -17,9 +17,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from geometry_msgs.msg import PoseStamped
 from PIL import Image as Picture
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+from shape_msgs.msg import Plane
 from visualization_msgs.msg import Marker, MarkerArray
 
 import gpuforest as gf
@@ -172,6 +174,27 @@ def test_track_publishes_the_people_that_the_tracker_finds(robot):
     assert 0 < tick_of(stamp_ns(bones)) <= robot.tick
     for ball in balls:
         assert xyz(ball.pose.position) == pytest.approx(person.joints_m[JOINT_NAMES.index(ball.ns)], abs=1e-4)
+
+
+def test_track_publishes_the_floor_and_says_when_there_is_none(robot):
+    rows = np.indices((120, 160))[0] - 60
+    floor_mm = np.where(rows > 20, 1200 * 140 / np.maximum(rows, 1), 0).astype(np.uint16)
+    views = [floor_mm]
+    robot.camera(lambda tick: image(views[-1]), 140)
+    planes = robot.listen("/gpuforest/floor", Plane)
+    poses = robot.listen("/gpuforest/floor_pose", PoseStamped)
+    with running("-m", "gpuforest", "track", SOURCE, "--publish", "--floor", *NUMPY) as node:
+        wait_until(lambda: (planes and poses) or node.poll() is not None)
+        views.append(np.full_like(floor_mm, 3000))
+        wait_until(lambda: not any(planes[-1].coef) or node.poll() is not None)
+        interrupt(node)
+    assert list(planes[0].coef) == pytest.approx([0, -1, 0, 1.2], abs=0.02)
+    assert list(planes[-1].coef) == [0, 0, 0, 0]
+    assert xyz(poses[0].pose.position) == pytest.approx([0, 1.2, 0], abs=0.02)
+    assert (poses[0].header.frame_id, abs(poses[0].pose.orientation.z)) == (
+        FRAME_ID,
+        pytest.approx(1, abs=1e-3),
+    )
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_counts_the_rest(robot):

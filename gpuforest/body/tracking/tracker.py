@@ -139,6 +139,11 @@ class PeopleTracker:
         size = f" of {self.shape[1]}×{self.shape[0]} frames," if self.shape else ""
         return f"<PeopleTracker{size} on {self.model.backend.name}>"
 
+    @property
+    def followed_ids(self) -> frozenset[int]:
+        """Of those in the last frame, and those who are hidden but may yet come back under their number."""
+        return self._tracks.ids
+
     def reset(self) -> None:
         """Forget everyone, and the room. Numbers begin again at 1."""
         self._tracks = Tracks(self._min_confidence)

@@ -111,6 +111,10 @@ class Tracks:
         self._tracks: list[Track] = []
         self._last_id = 0
 
+    @property
+    def ids(self) -> frozenset[int]:
+        return frozenset(track.id for track in self._tracks if track.id)
+
     def forget(self) -> None:
         """Whoever is seen next gets a new number."""
         self._tracks = []

@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from gpuforest.body.parts import BONES, LEAST_CONFIDENCE
 from gpuforest.core.arrays import Array
+from gpuforest.core.floor import Floor
 from gpuforest.core.frame import Header
 from gpuforest.core.result import Contents, Person, Result
 from gpuforest.models.labelling.objects.drawing import colour_of
@@ -21,6 +23,8 @@ IMAGE = "sensor_msgs/msg/Image"
 _CLOUD = "sensor_msgs/msg/PointCloud2"
 MARKERS = "visualization_msgs/msg/MarkerArray"
 _MARKER = "visualization_msgs/msg/Marker"
+_PLANE = "shape_msgs/msg/Plane"
+_POSE = "geometry_msgs/msg/PoseStamped"
 
 _ENCODINGS = {(2, 1): "mono8", (2, 2): "mono16", (3, 1): "rgb8"}  # by axes, and bytes in a number
 # ROS's colour is the bytes of blue, green and red, in a field that is declared to be a float.
@@ -142,15 +146,31 @@ def _skeletons(header: Any, people: Sequence[Person]) -> Any:
     return _in_place_of_the_last(header, markers)
 
 
+def _plane(_: Any, floor: Floor | None) -> Any:
+    return message_class(_PLANE)(coef=floor.plane if floor else [0.0] * 4)
+
+
+def _pose(header: Any, floor: Floor | None) -> Any:
+    if floor is None:
+        return None
+    message = message_class(_POSE)(header=header)
+    message.pose.position = _point(floor.origin_m)
+    turn = message.pose.orientation
+    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(floor.axes.T).as_quat().tolist()
+    return message
+
+
 class _Topic(NamedTuple):
     needs: Contents
     message_type: str
-    make: Callable[[Any, Any], Any]  # a message, from a std_msgs Header and the part
+    make: Callable[[Any, Any], Any]  # a message or None, from a std_msgs Header and the part
     part: Callable[[Result], Any]
 
 
 # The quickest to make come first.
 _TOPICS = {
+    "floor": _Topic(Contents.FLOOR, _PLANE, _plane, lambda result: result.floor),
+    "floor_pose": _Topic(Contents.FLOOR, _POSE, _pose, lambda result: result.floor),
     "labels": _Topic(Contents.LABELS, IMAGE, _image, lambda result: result.labels),
     "skeletons": _Topic(Contents.JOINTS, MARKERS, _skeletons, lambda result: result.people),
     "people": _Topic(Contents.TRACKS, IMAGE, _image, lambda result: result.person_ids),
@@ -183,8 +203,8 @@ class Publisher:
         header = message_class("std_msgs/msg/Header")(frame_id=frame_id)
         header.stamp.sec, header.stamp.nanosec = divmod(stamp_ns, 10**9)
         for topic, publisher in self._publishers.items():
-            if publisher.get_subscription_count():
-                publisher.publish(topic.make(header, topic.part(result)))
+            if publisher.get_subscription_count() and (message := topic.make(header, topic.part(result))):
+                publisher.publish(message)
 
     def close(self) -> None:
         for publisher in self._publishers.values():

@@ -84,7 +84,7 @@ class JointTable(Table):
     columns = "frame", "joint", "x_m", "y_m", "z_m", "confidence"
 
     def rows(self, result: Result) -> Iterator[Row]:
-        for person in result.people or ():
+        for person in result.placed_people:
             for name, position_m, confidence in person.found_joints:
                 yield name, *_decimals(*position_m, confidence)
 
@@ -95,7 +95,7 @@ class SkeletonTable(Table):
     columns = "frame", "person", *JointTable.columns[1:], "inferred", "qx", "qy", "qz", "qw"
 
     def rows(self, result: Result) -> Iterator[Row]:
-        for person in result.people or ():
+        for person in result.placed_people:
             joints = zip(person.found_joints, person.is_inferred, person.orientations.tolist(), strict=True)
             for (name, position_m, confidence), is_inferred, orientation in joints:
                 position = _decimals(*position_m, confidence)
@@ -111,7 +111,7 @@ class PersonTable(Table):
     )
 
     def rows(self, result: Result) -> Iterator[Row]:
-        for person in result.people or ():
+        for person in result.placed_people:
             motion = _decimals(
                 person.confidence, *person.position_m, *person.velocity_m_per_s, *person.facing
             )
