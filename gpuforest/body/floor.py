@@ -31,6 +31,7 @@ _LEAST_ALIGNMENT = 0.8  # the cosine between a point's own normal and the plane'
 _PARALLEL = 0.95
 _LEAST_UPWARD = 0.5  # the cosine with the image's up, below which a wall is as likely
 _FEET_M = 0.45  # how far from the floor a person's lowest foot may seem
+_FURNITURE_M = 0.25  # a plane this much higher than the floor that is held may be hiding it
 _STANDING_M = 0.8  # from their feet to their head, along the normal
 _MOVED_TOLERANCES = 0.5  # by which the floor's points must leave its plane, on average, for it to be let go
 _N_AVERAGED = 30  # frames, after which the plane stays exactly where it is
@@ -83,12 +84,11 @@ class _Lattice(NamedTuple):
             if count < max(_LEAST_SHARE * self.depth_m.size, 4):
                 return None
             points_m = self.points_m[is_on].astype(float)
-            weights = 1 / self.tolerance_m[is_on]
-            centre_m = weights @ points_m / weights.sum()
-            offsets_m = points_m - centre_m
-            variances, directions = np.linalg.eigh(weights * offsets_m.T @ offsets_m / weights.sum())
-            normal = directions[:, 0] * -np.sign(directions[:, 0] @ centre_m)
-            plane = np.append(normal, -normal @ centre_m)
+            # A plane's inverse depth is linear in the rays, and that is where a sensor's noise is even.
+            inverse = 1 / points_m[:, 2]
+            slopes = np.linalg.lstsq(points_m * inverse[:, None], inverse)[0]
+            plane = np.append(-slopes, 1) / np.linalg.norm(slopes)
+        variances = np.linalg.eigvalsh(np.cov(points_m.T))
         n_beneath = np.count_nonzero(self.heights(plane) < -_BENEATH_TOLERANCES)
         is_wide = variances[1] * variances[2] >= _LEAST_AREA_M2**2
         return (plane, count) if is_wide and n_beneath <= _MOST_BENEATH * count else None
@@ -160,14 +160,13 @@ class FloorFinder:
         gravity = np.array([0, 1, 0] if frame.gravity is None else frame.gravity, float)
         image_up = -unit(gravity)
         lattice = _Lattice.of(frame, people)
-        fitted = lattice.fit(self._plane) if self._fits else None
-        plane = fitted[0] if fitted else None
-        is_hidden = plane is None and self._is_same_room(lattice.depth_m)
-        if (plane is None and not is_hidden) or (self._fits and _is_over_their_feet(self._plane, people)):
-            plane = _search(lattice, image_up, people)
+        is_held = bool(self._fits) and not _is_over_their_feet(self._plane, people)
+        fitted = lattice.fit(self._plane) if is_held else None
+        plane = fitted[0] if fitted else _search(lattice, image_up, people)
+        is_hidden = is_held and (plane is None or plane[3] < self._plane[3] - _FURNITURE_M)
+        if not (is_hidden and self._is_same_room(lattice.depth_m)):
             if plane is None:
                 return None
-        if plane is not None:
             self._add(plane, lattice)
         return Floor.of(self._plane[:3], self._plane[3], image_up if image_up[:2].any() else -np.eye(3)[1])
 

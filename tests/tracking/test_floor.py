@@ -86,7 +86,7 @@ def test_it_stays_exactly_put_until_the_camera_moves():
     crowded[40:] = 1.0
     assert floors[30].plane == floors[34].plane == finder(replace(room(), depth=crowded)).plane
     assert finder(room(23, 1.5)).normal == pytest.approx(view_of(23).apply([0, 1, 0]), abs=0.005)
-    assert finder(room(-40)) is None
+    assert finder(room(-25)) is None
 
 
 def test_the_command_gives_feet_on_the_floor(command, walk_folder):
