@@ -4,6 +4,7 @@ import json
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -20,10 +21,8 @@ from gpuforest.body.simulation.folder import (
     RECORD_NAME,
     TEXT,
     Record,
-    check_folder,
-    clear_folder,
     kind_of,
-    remove_empty_files,
+    replacing,
 )
 from gpuforest.body.simulator import Simulator, SimulatorSettings
 from gpuforest.core import checks
@@ -141,7 +140,7 @@ def write_dataset(
     """Writes frames 0 to `n_frames` − 1, calling `on_frame` with the number done. Returns their simulator.
 
     The folder must be new, empty, or the unchanged result of the same call. With `overwrite` it may hold any
-    earlier simulation, edited or not, which is removed. A folder with any other file in it is refused. With
+    earlier simulation, edited or not, which it replaces. A folder with any other file in it is refused. With
     `store`, the frames go into one frame store and not into PNG files. `client` is a Dask Client or a
     scheduler's address.
     """
@@ -153,7 +152,6 @@ def write_dataset(
     ):
         raise InputError(f"{folder} is among the `backgrounds`, which are read; give a folder beside them")
     simulator = Simulator(settings)
-    files_in = None if store else folder.resolve()
     record = simulator.describe() | {"frames": n_frames}
     focal_px: dict[str, float] = {}
 
@@ -161,8 +159,7 @@ def write_dataset(
         first, *others = joint_files.COLUMNS
         person = [joint_files.PERSON_COLUMN] * simulator.has_several_people
         header = ",".join((first, *person, *others, "visible")) + "\n"
-        with Writer(overwrite=True) as joints_writer:
-            joints_file = joints_writer.growing(folder / joint_files.FILE_NAME, TEXT, header.encode())
+        with closing(writer.growing(place / joint_files.FILE_NAME, TEXT, header.encode())) as joints_file:
             for each in made:
                 focal_px[each.name] = each.focal_px
                 joints_file.append(each.joint_rows.encode())
@@ -170,12 +167,14 @@ def write_dataset(
                     on_frame(len(focal_px))
                 yield each
 
-    with cluster.connected(client) as opened:
-        writer = Writer(overwrite, files_read(settings.backgrounds) if settings.backgrounds else ())
-        check_folder(folder, writer, None if overwrite else record)
-        clear_folder(folder)
-        writer.write(folder / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n", TEXT)
-        writer.write(folder / description.FILE_NAME, PLACEHOLDER, TEXT)
+    with (
+        cluster.connected(client) as opened,
+        Writer(overwrite, files_read(settings.backgrounds) if settings.backgrounds else ()) as writer,
+        replacing(folder, writer, None if overwrite else record) as place,
+    ):
+        files_in = None if store else place.resolve()
+        writer.write(place / RECORD_NAME, json.dumps({"settings": record}, indent=1).encode() + b"\n", TEXT)
+        writer.write(place / description.FILE_NAME, PLACEHOLDER, TEXT)
         made: Iterable[_FrameRecord] = map_ahead(
             partial(_make, simulator, files_in, record), range(n_frames), threads
         )
@@ -185,13 +184,11 @@ def write_dataset(
             made = chain.from_iterable(cluster.in_order(opened, work, blocks))
         if store:
             data = _StreamedDataset(str(folder), (), _describe(simulator), count=n_frames, made=noted(made))
-            write_store(folder / SIMULATED_STORE, read_store(data, MILLIMETRE, scratch=folder), None)
-            remove_empty_files(folder)
-            (folder / description.FILE_NAME).unlink()
+            write_store(place / SIMULATED_STORE, read_store(data, MILLIMETRE, scratch=place), None)
+            (place / description.FILE_NAME).unlink()
         else:
             deque(noted(made), maxlen=0)
-            remove_empty_files(folder)
             described = _describe(simulator)
             keys = class_keys(described.classes, described.mirror_pairs)
-            _writer(folder, record).describe(keys | {"frame_focal_px": focal_px})
+            _writer(place, record).describe(keys | {"frame_focal_px": focal_px})
     return simulator

@@ -4,12 +4,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 
 
 def combine(
+    context: Context,
     model_files: Annotated[list[Path], Argument(metavar="MODEL...", help="Models with the same classes.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     reading: DataOptions,
@@ -34,8 +35,8 @@ def combine(
     from gpuforest.models.methods import combining
 
     dataset = reading.open(data) if data else None
-    writer = Writer(overwrite, chain(model_files, reading.files_read(data)))
-    writer.check(output, MODEL)
+    writer = context.with_resource(Writer(overwrite, chain(model_files, reading.files_read(data))))
+    writer.reserve(output, MODEL)
     models = [on.load(path) for path in model_files]
     names = [str(path) for path in model_files]
     model = combining.combine(

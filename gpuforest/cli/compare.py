@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 
 
 def compare(
+    context: Context,
     data: Annotated[Path, Argument(metavar="DATA", help="A folder of depth frames and their masks.")],
     reading: DataOptions,
     on: DeviceOptions,
@@ -40,11 +41,11 @@ def compare(
     from gpuforest.reports import comparison
 
     datasets = [reading.open(folder) for folder in (data, test) if folder]
-    writer = Writer(overwrite, reading.files_read(data, test))
+    writer = context.with_resource(Writer(overwrite, reading.files_read(data, test)))
     kind = PICTURE if plot and plot.suffix.lower() == ".png" else Kind("plot")
     if plot:
         checks.choice("--plot's extension", plot.suffix.lower(), (".png", ".svg", ".pdf"))
-        writer.check(plot, kind)
+        writer.reserve(plot, kind)
     result = comparison.compare(
         *datasets,
         methods=method and [name.strip() for given in method for name in given.split(",")],

@@ -4,13 +4,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, ObjectOptions, Overwrite, print_result
 from gpuforest.core.errors import InputError
 
 
 def evaluate(
+    context: Context,
     model_file: Annotated[Path, Argument(metavar="MODEL", help="A model's file, or people for the tracker.")],
     data: Annotated[
         Path, Argument(metavar="DATA", help="Frames that were not trained on, with masks or joints.")
@@ -40,11 +41,12 @@ def evaluate(
     from gpuforest.reports.people_scoring import evaluate_people
 
     joint_file, _ = find_joint_file(data) or (None, None)
-    writer = Writer(overwrite, chain([model_file, joint_file], reading.files_read(data)))
+    inputs = chain([model_file, joint_file], reading.files_read(data))
+    writer = context.with_resource(Writer(overwrite, inputs))
     if report is not None:
         if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{report} is not the name of a web page; end it with .html")
-        writer.check(report, PAGE)
+        writer.reserve(report, PAGE)
     options = vars(splitting) | reading.given
     model = on.load(PACKAGED_FILE if str(model_file) == "people" and not model_file.is_file() else model_file)
     if sequence or "votes" in model.additions:

@@ -1,8 +1,6 @@
 """`gpuforest label`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,8 +14,8 @@ from gpuforest.cli.sinks import Frames, Live, Sinks
 from gpuforest.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gpuforest.core.writer import Writer
-    from gpuforest.streams.pipeline import Pipeline, Sink
+    from gpuforest.core.result import Contents
+    from gpuforest.streams.sinks.tables import Table
 
 
 @dataclass(frozen=True)
@@ -43,12 +41,10 @@ class LabelSinks(Sinks):
         if self.is_raw and (sys.stdout is None or sys.stdout.isatty()):
             raise InputError("-o - writes raw bytes; pipe them to a program or a file")
 
-    def open(self, pipeline: "Pipeline", writer: "Writer", stack: ExitStack) -> Iterator["Sink"]:
+    def tables(self, contents: "Contents") -> list[tuple[Path, "Table"]]:
         from gpuforest.streams.sinks.tables import ClassTable
 
-        yield from super().open(pipeline, writer, stack)
-        if self.counts:
-            yield ClassTable(self.counts, writer)
+        return super().tables(contents) + ([(self.counts, ClassTable())] if self.counts else [])
 
 
 @dataclass(frozen=True)

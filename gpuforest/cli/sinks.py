@@ -13,8 +13,10 @@ from gpuforest.cli.options import print_result
 from gpuforest.core.errors import InputError
 
 if TYPE_CHECKING:
+    from gpuforest.core.result import Contents
     from gpuforest.core.writer import Writer
     from gpuforest.streams.pipeline import Pipeline, Sink
+    from gpuforest.streams.sinks.tables import Table
 
 Frames = Annotated[int | None, Option(metavar="N", help="Stop after N frames.")]
 Live = Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")]
@@ -59,24 +61,28 @@ class Sinks:
                 "the results would go nowhere; give -o DIR, --joints FILE.csv, --json, --view or --publish"
             )
 
-    def open(self, pipeline: "Pipeline", writer: "Writer", stack: ExitStack) -> Iterator["Sink"]:
+    def tables(self, contents: "Contents") -> list[tuple[Path, "Table"]]:
         from gpuforest.core.result import Contents
-        from gpuforest.streams.sinks import files, ros, tables, viewer
+        from gpuforest.streams.sinks.tables import JointTable, SkeletonTable
+
+        table = SkeletonTable() if Contents.TRACKS in contents else JointTable()
+        return [(self.joints, table)] if self.joints else []
+
+    def open(self, pipeline: "Pipeline", writer: "Writer", stack: ExitStack) -> Iterator["Sink"]:
+        from gpuforest.streams.sinks import files, folder, ros, viewer
 
         contents = pipeline.contents
         if self.publishes:  # first, as a robot is waiting
             yield stack.enter_context(closing(ros.Publisher(contents, self.publish_as or "gpuforest")))
+        tables = self.tables(contents)
         if self.is_raw:
             yield files.print_raw_labels
         elif self.output:
-            yield files.FrameFiles(self.output, writer, contents, self.pictures, pipeline.source.names)
-            if Contents.OBJECTS in contents:
-                yield tables.ObjectTable(self.output / "objects.csv", writer)
-            if Contents.TRACKS in contents:
-                yield tables.PersonTable(self.output / "people.csv", writer)
-        if self.joints:
-            table = tables.SkeletonTable if Contents.TRACKS in contents else tables.JointTable
-            yield table(self.joints, writer)
+            names = pipeline.source.names
+            results = folder.ResultFolder(self.output, writer, contents, self.pictures, names, tables)
+            yield stack.enter_context(results)
+            tables = [(path, table) for path, table in tables if not results.holds(table)]
+        yield from (table.sink(path, writer) for path, table in tables)
         if self.view or self.view_file:
             yield stack.enter_context(viewer.Viewer(writer, self.view_file, self.view))
         if self.as_json:
@@ -96,7 +102,10 @@ class Sinks:
 
         total = min(filter(None, (len(pipeline.source.names), frames)), default=0)
         try:
-            with Writer(overwrite, inputs) as writer, ExitStack() as stack:
+            with (
+                Writer(overwrite, inputs, is_endless=not pipeline.source.names) as writer,
+                ExitStack() as stack,
+            ):
                 sinks = list(self.open(pipeline, writer, stack))
                 advance = stack.enter_context(stage(title, total, shown=total > 1 and not self.as_json))
                 pipeline.run(*sinks, lambda _: advance(pipeline.summary.n_frames + 1), frames=frames)

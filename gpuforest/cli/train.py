@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, Overwrite, print_result
 from gpuforest.cli.precompile import precompile
@@ -65,6 +65,7 @@ class RunOptions:
     def check(self, output: Path, reading: DataOptions, data: Path) -> None:
         """`fit` applies the rest of the rule to the store, if that has to be built."""
         from gpuforest.core.provenance import Kind
+        from gpuforest.core.suffixes import check_suffix
         from gpuforest.core.writer import Writer
         from gpuforest.data.store.file import is_store
 
@@ -72,6 +73,7 @@ class RunOptions:
             return
         if not (self.store.is_file() and is_store(self.store)):
             Writer(True, reading.files_read(data)).check(self.store, Kind("store"))
+            check_suffix(self.store, Kind("store", suffix=".store"))
         if self.store.resolve() == output.resolve():
             raise InputError("--store and --output are the same file; give each its own name")
 
@@ -97,6 +99,7 @@ class RunOptions:
 
 
 def train(
+    context: Context,
     data: Annotated[Path, Argument(metavar="DATA", help="A folder of depth frames and their masks.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     settings: SettingOptions,
@@ -145,9 +148,9 @@ def train(
     preset_method = given.pop("method", "forest")
     model = _build(method or preset_method, last, given, on)
     augmentation = augment and Augmentation(copies, mirror)
+    writer = context.with_resource(Writer(overwrite, reading.files_read(data)))
+    writer.reserve(output, MODEL)
     dataset = reading.open(data)
-    writer = Writer(overwrite, reading.files_read(data))
-    writer.check(output, MODEL)
     if votes:
         from gpuforest.body.tracking.annotations import require_joints
         from gpuforest.body.tracking.fitting import fit_votes

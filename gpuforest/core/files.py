@@ -56,29 +56,47 @@ def _copy_permissions(old: Path, new: Path) -> None:
     os.utime(new)
 
 
-def write_atomically(path: Path, content: Content, durable: bool = False) -> None:
-    """The file keeps its permissions. With `durable`, the content reaches the disk before it is in place."""
-    check_writable(path)
-    target = path.resolve()  # write through a link, not over it
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    mode = 0o600 if target.exists() else 0o666
+def write_partial(partial: Path, path: Path, content: Content, durable: bool = False) -> None:
+    """Writes a new file that is to take the place of `path`, and that is private if there is one there."""
+    mode = 0o600 if path.exists() else 0o666
+    with naming(path), open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.writelines([content] if isinstance(content, bytes) else content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def put_in_place(partial: Path, path: Path) -> None:
+    """In one step, and through a link, not over it. The file keeps its permissions."""
+    target = path.resolve()
     with naming(path):
         target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            _copy_permissions(target, partial)
         try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.writelines([content] if isinstance(content, bytes) else content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            with suppress(FileNotFoundError):
-                _copy_permissions(target, partial)
             partial.replace(target)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
+        except OSError as error:
+            if error.errno != errno.EXDEV or partial.parent == target.parent:
+                raise
+            write_atomically(target, partial.read_bytes())  # a link leads to another disk
+            partial.unlink()
 
 
-def try_lock(file: IO[bytes], shared: bool = False) -> bool:
+def write_atomically(path: Path, content: Content, durable: bool = False) -> None:
+    """With `durable`, the content reaches the disk before it is in place."""
+    check_writable(path)
+    partial = path.resolve().with_name(f".{secrets.token_hex(8)}.partial")
+    with naming(path):
+        partial.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        write_partial(partial, path, content, durable)
+        put_in_place(partial, path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def try_lock(file: IO[bytes]) -> bool:
     """Lock a file until it is closed. False if someone else has it locked.
 
     Windows needs no lock, since it does not replace or delete a file that is open.
@@ -87,13 +105,7 @@ def try_lock(file: IO[bytes], shared: bool = False) -> bool:
         import fcntl
 
         try:
-            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:  # some network file systems have no locks
             return not isinstance(error, BlockingIOError)
     return True
-
-
-def is_locked(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return not try_lock(file, shared=True)
-    return False

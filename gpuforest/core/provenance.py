@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from PIL.PngImagePlugin import putchunk
 
@@ -19,7 +20,6 @@ from gpuforest.core.container import FORMAT_VERSION, read_members
 from gpuforest.core.errors import InputError
 
 LEDGER_NAME = ".gpuforest-written"
-UNFINISHED = ""  # the digest of a file that is still growing
 _LEDGER_TITLE = b"gpuforest may replace these files for as long as they have these hashes."
 _PNG_END_BYTES = 12  # the IEND chunk
 _SEALED_END_BYTES = 50  # that, and the seal before it
@@ -36,13 +36,18 @@ class Kind:
 
     name: str
     is_listed: bool = True  # in the ledger
-    recognises: Callable[[Path], bool] = lambda path: False  # a file of which the ledger has no hash
+    recognises: Callable[[Path], bool] = lambda path: False  # by its own bytes, if it is not listed
     seal: Callable[[bytes], bytes] = lambda content: content
     refusal: str = ""  # what to say of any other file, in place of the usual words
+    suffix: str = ""  # of its format, if the user names the file
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:_DIGEST_DIGITS]
+def shortened(sha256: Any) -> str:
+    return str(sha256.hexdigest()[:_DIGEST_DIGITS])
+
+
+def digest(content: bytes) -> str:
+    return shortened(hashlib.sha256(content))
 
 
 def digest_of(path: Path) -> str:
@@ -50,7 +55,7 @@ def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         while piece := file.read(_PIECE_BYTES):
             total.update(piece)
-    return total.hexdigest()[:_DIGEST_DIGITS]
+    return shortened(total)
 
 
 def _sealed_kind(name: str, seal_of: Callable[[bytes], bytes], end_bytes: int) -> Kind:
@@ -74,7 +79,7 @@ def png_kind(name: str, salt: bytes) -> Kind:
 
     def seal_of(body: bytes) -> bytes:
         chunk = io.BytesIO()
-        putchunk(chunk, b"tEXt", b"gpuforest\0" + _digest(salt + body).encode())
+        putchunk(chunk, b"tEXt", b"gpuforest\0" + digest(salt + body).encode())
         return chunk.getvalue()
 
     return _sealed_kind(name, seal_of, _PNG_END_BYTES)
@@ -88,10 +93,10 @@ def _is_model(path: Path) -> bool:
     return False
 
 
-MODEL = Kind("model", False, _is_model)
+MODEL = Kind("model", False, _is_model, suffix=".gpuforest")
 #: Any PNG result that can be made again: labels, overlays, previews and plots.
 PICTURE = png_kind("picture", b"")
-PAGE = _sealed_kind("report", lambda body: f"\n<!-- gpuforest {_digest(body)} -->\n".encode(), 0)
+PAGE = _sealed_kind("report", lambda body: f"\n<!-- gpuforest {digest(body)} -->\n".encode(), 0)
 
 
 def is_result(path: Path) -> bool:
@@ -103,32 +108,65 @@ def is_result(path: Path) -> bool:
 
 
 class Ledger:
-    """One folder's list of files. Lines are only added, so runs can share it. A name's last line counts."""
+    """One folder's list of the hashes with which its files were written. Runs share it by only adding lines.
+
+    A hash is listed before its file is in place, so that a run may be killed at any moment.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / LEDGER_NAME
-        self._entries: dict[str, tuple[str, str]] = {}
+        self.path = folder / LEDGER_NAME
+        self._kinds: dict[tuple[str, str], str] = {}  # by a file's name and digest
         self._n_bytes_read = 0
 
-    def entry(self, name: str) -> tuple[str, str] | None:
-        """The kind's name and the digest with which a file was last written."""
-        with suppress(OSError), self._path.open("rb") as file:
+    def _kind_of(self, name: str, digest: str) -> str | None:
+        with suppress(OSError), self.path.open("rb") as file:
             file.seek(self._n_bytes_read)
             for line in file:
                 with suppress(ValueError, TypeError):  # the title, or a line that a full disk cut short
-                    listed, kind, digest = json.loads(line)
-                    self._entries[listed] = kind, digest
+                    listed, kind, listed_digest = json.loads(line)
+                    self._kinds[listed, listed_digest] = kind
             self._n_bytes_read = file.tell()
-        return self._entries.get(name)
+        return self._kinds.get((name, digest))
+
+    def lists(self, name: str, kind: Kind, digest: str) -> bool:
+        """A table's kind names its columns, and later versions add some at the end."""
+        if self._kind_of(name, digest) is None:
+            self._n_bytes_read = 0  # a `RunningEntry` may have changed
+        return f"{kind.name},".startswith(f"{self._kind_of(name, digest)},")
 
     def add(self, name: str, kind: Kind, digest: str) -> None:
-        """A failure is let pass: the file itself is whole, and only replacing it will need `overwrite`."""
-        if self._path.is_symlink() or self.entry(name) == (kind.name, digest):
-            return
-        with suppress(OSError), self._path.open("a+b", buffering=0) as file:
+        if self._kind_of(name, digest) != kind.name:
+            self.add_line(name, kind, digest)
+
+    def add_line(self, name: str, kind: Kind, digest: str) -> int | None:
+        """Where the digest begins. A failure is let pass: replacing the file will only need `overwrite`."""
+        if self.path.is_symlink():
+            return None
+        with suppress(OSError), self.path.open("a+b", buffering=0) as file:
             file.seek(0)
             title = file.read(len(_LEDGER_TITLE))
-            if _LEDGER_TITLE.startswith(title):
-                file.seek(0, os.SEEK_END)
-                line = json.dumps([name, kind.name, digest]).encode()
-                file.write(_LEDGER_TITLE[len(title) :] + b"\n" + line)
+            line = _LEDGER_TITLE[len(title) :] + b"\n" + json.dumps([name, kind.name, digest]).encode()
+            if _LEDGER_TITLE.startswith(title) and file.write(line) == len(line):
+                return file.tell() - len(f'{digest}"]')
+        return None
+
+
+class RunningEntry:
+    """Two lines of a ledger, rewritten in turn: a growing file's hash before its next piece, and after it."""
+
+    def __init__(self, ledger: Ledger, name: str, kind: Kind) -> None:
+        self._places = [ledger.add_line(name, kind, " " * _DIGEST_DIGITS) for _ in range(2)]
+        self._file = io.FileIO(ledger.path, "r+") if all(self._places) else None
+
+    def expect(self, digest: str) -> None:
+        if self._file and (place := self._places[0]):
+            with suppress(OSError):
+                self._file.seek(place)
+                self._file.write(digest.encode())
+
+    def confirm(self) -> None:
+        self._places.reverse()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

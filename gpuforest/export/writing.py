@@ -47,11 +47,11 @@ def export_model(
     folder = Path(folder)
     files = {folder / place: content for place, content in _sources().items()}
     files[folder / MODEL_NAME] = model_bytes(model)
-    writer = Writer(overwrite, inputs)
-    writer.check_folder(folder)
-    changed = [path for path, content in files.items() if not path.is_file() or path.read_bytes() != content]
-    for path in changed:
-        writer.reserve(path, _EXPORTED)
-    for path in changed:
-        writer.write(path, files[path], _EXPORTED)
+    with Writer(overwrite, inputs) as writer:
+        batch = writer.reserve_folder(folder, [path.relative_to(folder).as_posix() for path in files])
+        changed = [path for path in files if not path.is_file() or path.read_bytes() != files[path]]
+        for path in changed:
+            writer.check(path, _EXPORTED)
+        batch.add({path: (files[path], _EXPORTED) for path in changed})
+        batch.commit()
     return folder / MODEL_NAME

@@ -72,6 +72,12 @@ def load(
     """
     check_device(device, threads)
     path = Path(path)
+    if str(path) == "people" and not path.is_file():
+        raise InputError(
+            "people is the packaged tracker, which only `gpuforest track` and `gpuforest evaluate` run. It "
+            "cannot be exported, but `track` writes JSON, CSV and BVH, and sends OSC and ROS 2 messages. "
+            "Give the file of a model that you trained"
+        )
     members = read_members(path, upgrades=UPGRADES)
     try:
         model = Estimator.restore(members, device, threads)

@@ -13,7 +13,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH, check_families, in_order
 from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import PICTURE, Kind
-from gpuforest.core.writer import Writer
+from gpuforest.core.writer import Batch, Writer
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
 from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.description import FILE_NAME, Overrides
@@ -42,18 +42,22 @@ def export_frames(
     every = checks.whole_number("every", every, 1, 2**31)
     limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**31)
     writer = writer or Writer()
-    for folder in filter(None, (dataset, previews)):
-        writer.check_folder(folder)
     origin = Path(source.origin)
     if dataset is not None and origin.is_dir() and dataset.resolve().is_relative_to(origin.resolve()):
         raise InputError(
             f"{dataset} is within {origin}, whose frames it would repeat; give a folder beside it"
         )
     count = 0
-    with closing(source.using(in_order([DEPTH, *check_families("features", features)])).read()) as given:
+    given = source.using(in_order([DEPTH, *check_families("features", features)])).read()
+    with writer, closing(given):
+        names = source.names[::every][:limit]
+        if previews is not None:
+            writer.reserve_folder(previews, [f"{name}.png" for name in names] or ["*.png"])
+        if dataset is not None:
+            batch = writer.reserve_folder(dataset, [f"{DEPTH}/{name}.png" for name in names] or ["*.png"])
         for frame in islice(islice(given, 0, None, every), limit):
             if dataset is not None:
-                _add_to_dataset(storable(frame), dataset, writer)
+                _add_to_dataset(storable(frame), dataset, writer, batch)
             if previews is not None:
                 preview = encode_png(draw_preview(depth_in(frame)))
                 writer.write(previews / f"{frame.name}.png", preview, PICTURE)
@@ -63,7 +67,7 @@ def export_frames(
     return count
 
 
-def _add_to_dataset(frame: Frame, folder: Path, writer: Writer) -> None:
+def _add_to_dataset(frame: Frame, folder: Path, writer: Writer, batch: Batch) -> None:
     dataset = DatasetWriter(folder, partial(writer.write, kind=_EXPORTED), in_folders=True)
     contents = dataset.encode(frame.name, frame, unit_of(frame))
     changed = [path for path in contents if not (path.is_file() and path.read_bytes() == contents[path])]
@@ -72,8 +76,8 @@ def _add_to_dataset(frame: Frame, folder: Path, writer: Writer) -> None:
     if not ((folder / FILE_NAME).is_file() and (folder / FILE_NAME).stat().st_size):
         dataset.describe(camera_keys(frame))
     _check_described(frame, folder)
-    for path in changed:
-        dataset.write(path, contents[path])
+    batch.add({path: (contents[path], _EXPORTED) for path in changed})
+    batch.commit()
 
 
 def _check_described(frame: Frame, folder: Path) -> None:

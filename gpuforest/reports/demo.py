@@ -25,7 +25,7 @@ from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.progress import say, stage
 from gpuforest.core.provenance import MODEL, PICTURE, Kind
 from gpuforest.core.result import Person
-from gpuforest.core.writer import Writer
+from gpuforest.core.writer import Batch, Writer
 from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.labelling.pictures import draw_preview, tint
@@ -129,10 +129,10 @@ class DemoResult:
         )
 
 
-def _claim(folder: Path, writer: Writer) -> None:
+def _claim(folder: Path, writer: Writer) -> Batch:
     """Refuses before anything is written if any of the demo's files could not be."""
     note = folder / _NOTE_NAME
-    writer.check_folder(folder)
+    batch = writer.reserve_folder(folder)
     names = [name for name in os.listdir(folder) if name[0] != "."] if folder.is_dir() else []
     if names and not (writer.overwrite or writer.is_ours(note, _NOTE_KIND)):
         raise InputError(f"{folder} holds {min(names)}, which the demo did not write; give a new folder")
@@ -141,6 +141,7 @@ def _claim(folder: Path, writer: Writer) -> None:
     for name in ("train", "test"):
         check_folder(folder / name, writer)
     writer.write(note, _NOTE, _NOTE_KIND)
+    return batch
 
 
 def run_demo(
@@ -161,31 +162,32 @@ def run_demo(
     folder = Path(folder)
     n_frames = checks.whole_number("n_frames", n_frames, _FRAMES_PER_TEST_FRAME, MOST_FRAMES)
     model = RandomForest(device=device, threads=threads)
-    writer = Writer(overwrite)
-    _claim(folder, writer)
-    picture, animation = draw_tracking(device, threads)
-    writer.write(folder / PEOPLE_PICTURE_NAME, picture, PICTURE)
-    writer.write(folder / PEOPLE_ANIMATION_NAME, animation, _ANIMATION)
-    if progress:
-        say(f"Tracked the people in a raw room: see {folder / PEOPLE_ANIMATION_NAME}. Now to train a model")
-    n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
-    for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
-        with stage(f"Simulating {name}", count, progress) as advance:
-            write_dataset(SimulatorSettings(seed), folder / name, count, threads, advance, overwrite=True)
+    with Writer(overwrite) as writer:
+        batch = _claim(folder, writer)
+        picture, animation = draw_tracking(device, threads)
+        writer.write(folder / PEOPLE_PICTURE_NAME, picture, PICTURE)
+        writer.write(folder / PEOPLE_ANIMATION_NAME, animation, _ANIMATION)
+        if progress:
+            say(f"Tracked the people in a raw room: see {folder / PEOPLE_ANIMATION_NAME}. Now to train")
+        n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)
+        for name, seed, count in (("train", _TRAINING_SEED, n_frames), ("test", _TEST_SEED, n_test_frames)):
+            with stage(f"Simulating {name}", count, progress) as advance:
+                write_dataset(SimulatorSettings(seed), folder / name, count, threads, advance, overwrite=True)
 
-    model.fit(open_dataset(folder / "train"), progress=progress)
-    writer.check(folder / MODEL_NAME, MODEL)
-    model.save(folder / MODEL_NAME)
-    parts = model.evaluate(open_dataset(folder / "test"), progress=progress)
-    joints = evaluate_joints(model, folder / "test")
+        model.fit(open_dataset(folder / "train"), progress=progress)
+        model.save(batch.hidden_folder / MODEL_NAME)
+        batch.move(batch.hidden_folder / MODEL_NAME, folder / MODEL_NAME, MODEL)
+        parts = model.evaluate(open_dataset(folder / "test"), progress=progress)
+        joints = evaluate_joints(model, folder / "test")
 
-    shown = Simulator(SimulatorSettings(_SHOWN_SEED, turned_share=0))
-    with stage("Drawing", 2, progress) as advance:
-        people = gallery.whole_people(shown, _PICTURED_PEOPLE)
-        picture = gallery.draw_picture(model, [shown.frame(i) for i in people])
-        writer.write(folder / PICTURE_NAME, picture, PICTURE)
-        advance(1)
-        motion = list(shown.motion(people[0], _KEY_POSES))
-        writer.write(folder / ANIMATION_NAME, gallery.draw_animation(model, motion), _ANIMATION)
-        advance(2)
+        shown = Simulator(SimulatorSettings(_SHOWN_SEED, turned_share=0))
+        with stage("Drawing", 2, progress) as advance:
+            people = gallery.whole_people(shown, _PICTURED_PEOPLE)
+            picture = gallery.draw_picture(model, [shown.frame(i) for i in people])
+            batch.add({folder / PICTURE_NAME: (picture, PICTURE)})
+            advance(1)
+            motion = list(shown.motion(people[0], _KEY_POSES))
+            batch.add({folder / ANIMATION_NAME: (gallery.draw_animation(model, motion), _ANIMATION)})
+            advance(2)
+        batch.commit()
     return DemoResult(folder, n_frames, parts, joints, time.monotonic() - started)

@@ -24,7 +24,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.tables import format_table
 from gpuforest.core.writer import Writer
 from gpuforest.streams.pipeline import Pipeline
-from gpuforest.streams.sinks.files import FrameFiles
+from gpuforest.streams.sinks.folder import ResultFolder
 
 _FILES_KEPT = 100  # names repeat, so that a long run does not fill the disk
 _MEMORY_SAMPLES = 100
@@ -76,8 +76,12 @@ def run_pipeline(model: gf.RandomForest, frames: Array, focal_px: float, n_frame
         if pipeline.summary.n_frames % (n_frames // _MEMORY_SAMPLES) == 0:
             samples_mb.append(resident_mb())
 
-    with tempfile.TemporaryDirectory() as folder:
-        summary = pipeline.run(FrameFiles(Path(folder), Writer(), pipeline.contents), sample)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Writer() as writer,
+        ResultFolder(Path(folder), writer, pipeline.contents) as results,
+    ):
+        summary = pipeline.run(results, sample)
     tenths = [float(np.median(part)) for part in np.array_split(samples_mb, 10)]
     return summary.to_dict() | {"early_mb": tenths[1], "late_mb": tenths[-1], "peak_mb": max(samples_mb)}
 

@@ -1,4 +1,4 @@
-"""Every output of every command, against whatever may lie in its place and a disk that may be full.
+"""Every output of every command, against whatever may lie in its place, a full disk, a kill and another run.
 
 `GPUFOREST_SEEDS=N` runs each with N seeds, in place of one.
 """
@@ -6,17 +6,19 @@
 import os
 import random
 import shutil
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 
 import pytest
 import typer
 
 import gpuforest as gf
+from gpuforest.body.simulation.folder import PLACEHOLDER
 from gpuforest.cli import build_app
-from gpuforest.core.provenance import LEDGER_NAME
+from gpuforest.core.provenance import LEDGER_NAME, RunningEntry
 from gpuforest.reports import demo
 from tests.disk import full_disk
 
@@ -148,6 +150,16 @@ def files_here():
     }
 
 
+def left_behind():
+    return [*Path().rglob("*.partial"), *Path().rglob(".gpuforest-run-*")]
+
+
+@pytest.fixture(autouse=True)
+def short_demo(monkeypatch):
+    monkeypatch.setattr(demo, "_KEY_POSES", 2)
+    monkeypatch.setattr(demo, "_PICTURED_PEOPLE", 1)
+
+
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     root = tmp_path_factory.mktemp("workspace")
@@ -166,8 +178,6 @@ def workspace(tmp_path_factory):
 def test_no_foreign_byte_changes(output, seed, command, workspace, tmp_path, monkeypatch):
     if output.file.endswith(".rrd") and not find_spec("rerun"):
         pytest.skip("Rerun is not installed")
-    monkeypatch.setattr(demo, "_KEY_POSES", 2)
-    monkeypatch.setattr(demo, "_PICTURED_PEOPLE", 1)
     chance = random.Random(f"{output} {seed}")
     path = Path(output.file)
     monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "first"))
@@ -200,10 +210,13 @@ def test_no_foreign_byte_changes(output, seed, command, workspace, tmp_path, mon
             may_change |= {path, other} if change is linked else {path}
         lost = [each for each in before.keys() - may_change if after.get(each) != before[each]]
         assert lost == [], trial
-        assert [each for each in after if each.suffix == ".partial"] == [], trial
+        assert left_behind() == [], trial
         assert done.code in (0, 2), trial
         if done.code == 2:
             assert "out" in done.err.splitlines()[-1], trial
+            # Any of our files that was replaced was replaced by a whole one.
+            shrunk = [each for each in ours if each in before and len(after[each][0]) < len(before[each][0])]
+            assert shrunk == [], trial
         if room is None and may_replace:
             assert done.code == 0, trial
             assert path.stat().st_size > len("a year's work\n"), trial
@@ -212,6 +225,114 @@ def test_no_foreign_byte_changes(output, seed, command, workspace, tmp_path, mon
             assert after[path] == before[path], trial
         elif not may_replace or change is empty:
             assert done.code == 2, trial
+
+
+@contextmanager
+def killed_copy(chance, place, monkeypatch):
+    """Copies `out` just before or after one of the block's changes to a file, as a kill would leave it."""
+    moments = count(1)
+
+    def moment():
+        if chance.randrange(next(moments)) == 0:
+            shutil.rmtree(place, ignore_errors=True)
+            with suppress(shutil.Error):  # another thread may be writing
+                shutil.copytree("out", place)
+
+    def watched(change):
+        def change_watched(*arguments):
+            moment()
+            change(*arguments)
+            moment()
+
+        return change_watched
+
+    with monkeypatch.context() as patch:
+        for owner, name in ((Path, "replace"), (RunningEntry, "expect"), (RunningEntry, "confirm")):
+            patch.setattr(owner, name, watched(getattr(owner, name)))
+        yield
+
+
+@pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("output", [each for each in OUTPUTS if "demo" not in each.words], ids=str)
+def test_a_killed_run_costs_nothing(output, seed, command, workspace, tmp_path, monkeypatch):
+    """What was whole stays so, the next run goes ahead, and an edit after the kill is kept."""
+    chance = random.Random(f"{output} {seed}")
+    path = Path(output.file)
+    words = output.words.split()
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "here"))
+    is_rerun = not output.is_slow and chance.random() < 0.5 and "export" not in output.words
+    if is_rerun:
+        command(*words)
+    whole = [path.read_bytes()] if is_rerun else []
+    with killed_copy(chance, tmp_path / "killed", monkeypatch):
+        assert command(*words).code == 0
+    whole += [path.read_bytes(), PLACEHOLDER]
+    shutil.rmtree("out")
+    shutil.move(tmp_path / "killed", "out")
+    assert not is_rerun or path.read_bytes() in whole
+    if (
+        path.exists() and (content := path.read_bytes()) and path.name != "s"
+    ):  # a store that fits is only read
+        path.write_bytes(content.replace(b"0", b"1", 1) if b"0" in content else content + b"0")
+        before = path.read_bytes()
+        command(*words).assert_refused("out")
+        assert path.read_bytes() == before
+        path.write_bytes(content)
+    assert (done := command(*words)).code == 0, done.err
+    assert [*Path("out").glob(".gpuforest-run-*")] == []
+
+
+@pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
+@pytest.mark.parametrize("output", {each.words: each for each in OUTPUTS}.values(), ids=str)
+def test_two_runs_never_both_succeed(output, command, workspace, tmp_path, monkeypatch):
+    """The second starts when the first is about to put its first file in place, and then the first fails."""
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "here"))
+    replace = Path.replace
+    seconds = []
+
+    def start_another(partial, path):
+        monkeypatch.setattr(Path, "replace", replace)
+        seconds.append(command(*output.words.split(), "--overwrite"))
+        raise gf.InputError("that is enough")
+
+    monkeypatch.setattr(Path, "replace", start_another)
+    command(*output.words.split())
+    seconds[0].assert_refused("another run is writing out")
+    assert left_behind() == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_folders_pictures_and_rows_agree(seed, command, workspace, tmp_path, monkeypatch):
+    """After any runs, on any frames and with any room, each frame's files and rows are those of one run."""
+    chance = random.Random(seed)
+    monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "here"))
+
+    def label(model, source, out, flags):
+        return command("label", model, source, "-o", out, "--focal", 60, "--device", "cpu", *flags)
+
+    def results(out, name):
+        table = Path(out, "objects.csv")
+        rows = (
+            [row for row in table.read_text().splitlines() if row.startswith(name)] if table.exists() else []
+        )
+        return {path.name: path.read_bytes() for path in Path(out).glob(f"{name}*")}, rows
+
+    objects = *(f"--objects={value}" for value in range(1, 8)), "--min-pixels=1"
+    for model in ("model", "other"):
+        label(model, "data", f"by {model}", [*objects, "--overlay"])
+    for _ in range(16):
+        source = chance.choice(["data", *map("data/00000{}_depth.png".format, range(4))])
+        flags = chance.choice([[], [*objects], [*objects, "--overlay"]])
+        with chance.choice([nullcontext(), full_disk(chance.randrange(500, 5000))]):
+            done = label(chance.choice(["model", "other"]), source, "out", flags)
+        for name in map("{:06d}".format, range(4)):
+            files, rows = results("out", name)
+            has_objects = f"{name}_objects.png" in files
+            wholes = [results(f"by {model}", name) for model in ("model", "other")]
+            assert wholes[0][1] != wholes[1][1]
+            fits = [files.items() <= own.items() and rows == theirs * has_objects for own, theirs in wholes]
+            assert any(fits), (name, source, flags, done.err)
 
 
 def test_every_command_that_writes_is_tried():

@@ -7,6 +7,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import gpuforest as gf
-from gpuforest.core.provenance import LEDGER_NAME, Kind
+from gpuforest.core.provenance import LEDGER_NAME, MODEL, Kind
 from gpuforest.core.writer import Writer
 from gpuforest.data.shapes import draw_shapes
 from tests.disk import full_disk
@@ -49,19 +50,23 @@ def test_a_png_sealed_as_the_release_did_is_ours(command, plain_file, shapes_fol
     assert command("label", plain_file, shapes_folder / "00_depth.png", "-o", tmp_path).code == 0
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "code"),
-    [
-        ("", "", 0),
-        ("\n", "\r\n", 2),
-        ("2.5000", "2.5", 2),
-        (",,,\n", ",,,,checked\n", 2),
-        (",,,\n", ",,,", 2),
-    ],
-)
-def test_a_table_of_the_release_is_ours_until_it_looks_edited(old, new, code, count, tmp_path):
-    (tmp_path / "n.csv").write_bytes(RELEASED_TABLE.replace(old, new).encode())
-    assert count().code == code
+def test_a_table_of_the_release_is_ours_by_its_hash_alone(count, tmp_path):
+    (tmp_path / "n.csv").write_bytes(RELEASED_TABLE.encode())
+    count().assert_refused("n.csv", "edited")
+    digest = hashlib.sha256(RELEASED_TABLE.encode()).hexdigest()[:16]
+    (tmp_path / LEDGER_NAME).write_text(
+        "gpuforest may replace these files for as long as they have these hashes.\n"
+        f'["n.csv", "table of frame,class,pixels,x_m,y_m,z_m", "{digest}"]'
+    )
+    assert count().code == 0
+
+
+def test_a_corrected_copy_of_a_table_is_the_users(count, tmp_path):
+    count()
+    corrected = (tmp_path / "n.csv").read_text().replace("\n03,0,", "\n03,1,")
+    (tmp_path / "fixed.csv").write_text(corrected)
+    count("--counts", tmp_path / "fixed.csv").assert_refused("fixed.csv", "edited")
+    assert (tmp_path / "fixed.csv").read_text() == corrected != (tmp_path / "n.csv").read_text()
 
 
 def test_a_table_that_lost_a_row_is_the_users(count, tmp_path):
@@ -71,17 +76,16 @@ def test_a_table_that_lost_a_row_is_the_users(count, tmp_path):
     count().assert_refused("n.csv", "edited")
 
 
-def test_two_runs_cannot_share_a_table(tmp_path):
-    path = tmp_path / "n.csv"
-    with Writer(overwrite=True) as first, Writer(overwrite=True) as second:
-        early, late = (writer.growing(path, Kind("table"), b"header\n") for writer in (first, second))
-        early.append(b"1\n")
-        with pytest.raises(gf.InputError, match="another run is writing"):
-            late.append(b"other\n")
-        with pytest.raises(gf.InputError, match="another run is writing"):
-            second.write(path, b"other\n", Kind("table"))
-        early.append(b"2\n")
-    assert path.read_bytes() == b"header\n1\n2\n"
+def test_runs_may_share_a_folder_but_no_file(command, plain_file, shapes_folder, tmp_path):
+    out = tmp_path / "out"
+    with Writer() as other:
+        other.reserve_folder(out, ["00_label.png"])
+        other.reserve(out / "m", MODEL)
+        label = "label", plain_file, "-o", out, "--overwrite"
+        assert command(*label, shapes_folder / "01_depth.png").code == 0
+        command(*label, shapes_folder).assert_refused("another run is writing", "00_label.png")
+        command("train", shapes_folder, "-o", out / "../out/m").assert_refused("another run is writing")
+    assert [path.name for path in out.iterdir()] == ["01_label.png"]
 
 
 def test_two_outputs_cannot_share_a_file(command, tmp_path, tmp_path_factory):
@@ -92,15 +96,93 @@ def test_two_outputs_cannot_share_a_file(command, tmp_path, tmp_path_factory):
     )
 
 
-def test_a_full_disk_leaves_whole_frames_in_a_table(count, tmp_path):
+@pytest.mark.parametrize("is_rerun", [False, True])
+def test_a_full_disk_leaves_whole_frames_in_a_table(is_rerun, count, tmp_path):
     count()
     whole = (tmp_path / "n.csv").read_text()
-    with full_disk(len(whole) // 2):
-        count().assert_refused(f"{tmp_path / 'n.csv'}: ")
-    cut = (tmp_path / "n.csv").read_text()
+    if not is_rerun:
+        (tmp_path / "n.csv").unlink()
+    growing = tmp_path / ("n.unfinished.csv" if is_rerun else "n.csv")
+    with full_disk(len(whole) * 2 // 3):
+        count().assert_refused(f"{growing}: ")
+    cut = growing.read_text()
     rows = list(csv.DictReader(cut.splitlines()))
     assert (whole.startswith(cut), cut[-1], len(rows) % 3, len(rows) > 0) == (True, "\n", 0, True)
+    assert (tmp_path / "n.csv").read_text() == (whole if is_rerun else cut)
     assert count().code == 0
+    assert [path.read_text() for path in tmp_path.glob("n*.csv")] == [whole]
+
+
+@pytest.mark.parametrize("is_endless", [False, True])
+def test_ctrl_c_ends_a_cameras_run_and_cuts_any_other_short(is_endless, tmp_path):
+    for row in (b"old", b"new"):
+        with suppress(KeyboardInterrupt), Writer(is_endless=is_endless) as writer:
+            writer.growing(tmp_path / "n.csv", Kind("table")).append(row)
+            raise KeyboardInterrupt
+    kept = {"n.csv": "new"} if is_endless else {"n.csv": "old", "n.unfinished.csv": "new"}
+    assert {path.name: path.read_text() for path in tmp_path.glob("n*")} == kept
+
+
+def test_a_table_that_is_edited_during_a_rerun_stays(tmp_path):
+    path = tmp_path / "n.csv"
+    Writer().write(path, b"old", Kind("table"))
+    with pytest.raises(gf.InputError, match="edited"), Writer() as writer:  # noqa: PT012
+        writer.growing(path, Kind("table")).append(b"new")
+        path.write_text("corrected")
+    assert [each.read_text() for each in sorted(tmp_path.glob("n*"))] == ["corrected", "new"]
+
+
+def frames_in(table):
+    return [*dict.fromkeys(row["frame"] for row in csv.DictReader(table.read_text().splitlines()))]
+
+
+def test_a_folders_tables_have_the_rows_of_all_its_pictures(command, plain_file, shapes_folder, tmp_path):
+    out = tmp_path / "out"
+
+    def label(name, *flags):
+        done = command("label", plain_file, shapes_folder / f"{name}_depth.png", "-o", out, *flags)
+        assert done.code == 0, done.err
+        return sorted(path.name for path in out.glob("0*"))
+
+    flags = "--objects", 0, "--counts", out / "n.csv"
+    for name in ("02", "00", "01", "00"):
+        label(name, *flags)
+    assert frames_in(out / "objects.csv") == frames_in(out / "n.csv") == ["00", "01", "02"]
+    for path in out.glob("02*"):
+        path.unlink()
+    label("00", *flags, "--overlay", "--confidence")
+    assert frames_in(out / "objects.csv") == frames_in(out / "n.csv") == ["00", "01"]
+    # The same labels leave the other files as they are. Other labels outdate them, unless they were edited.
+    assert len(label("00")) == 6
+    (out / "00_overlay.png").write_text("mine")
+    assert label("00", "--trees", 1) == ["00_label.png", "00_overlay.png", "01_label.png", "01_objects.png"]
+    assert frames_in(out / "objects.csv") == ["01"]
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("train DATA -o m.onnx", "m.gpuforest. `gpuforest export`"),
+        ("train DATA -o m --store s.NPZ", "s.store"),
+        ("combine MODEL MODEL -o m.pt", "m.gpuforest"),
+        ("export MODEL -o m.onnx", "C++ library"),
+        ("export people -o out", "cannot be exported"),
+        ("track DATA --joints j.bvh", "--bvh DIR"),
+        ("label MODEL DATA --counts n.xlsx", "n.csv"),
+        ("label MODEL DATA -o out --counts out/n.json", "n.csv"),
+        ("label MODEL DATA -o labels.png", "a folder's name"),
+        ("inspect DATA --export frames.h5", "a folder's name"),
+        ("simulate -o people.mp4", "a folder's name"),
+    ],
+)
+def test_an_output_is_not_named_as_another_format(
+    words, advice, command, plain_file, shapes_folder, monkeypatch
+):
+    (here := shapes_folder.with_name("here")).mkdir()
+    monkeypatch.chdir(here)
+    named = {"DATA": shapes_folder, "MODEL": plain_file}
+    command(*(named.get(word, word) for word in words.split())).assert_refused(advice)
+    assert not [*here.iterdir()]
 
 
 def test_a_file_with_the_ledgers_name_is_left_alone(count, tmp_path):

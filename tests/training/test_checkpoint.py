@@ -116,23 +116,21 @@ def test_killed_at_20_random_moments(method, more, train, shapes_folder, tmp_pat
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
-@pytest.mark.parametrize("shared", ["output", "store"])
-def test_two_runs_at_once(shared, train, shapes_folder, tmp_path):
+def test_two_runs_at_once_may_share_a_store(train, shapes_folder, tmp_path):
     flags = [f"{FLAGS['forest']} --resolution {size} --memory 1GB" for size in ("1mm", "2mm")]
     alone = [
         train(f"alone{i}", each).code == 0 and (tmp_path / f"alone{i}").read_bytes()
         for i, each in enumerate(flags)
     ]
-    outputs = [tmp_path / "m"] * 2 if shared == "output" else [tmp_path / "a", tmp_path / "b"]
-    store = ["--store", tmp_path / "frames"] * (shared == "store")
+    outputs = [tmp_path / "a", tmp_path / "b"]
+    store = ["--store", tmp_path / "frames"]
     for _ in range(3):
         children = [
             start("train", shapes_folder, "-o", o, *f.split(), *store)
             for o, f in zip(outputs, flags, strict=True)
         ]
         assert [child.join(120) or child.exitcode for child in children] == [0, 0]
-        written = [output.read_bytes() for output in outputs]
-        assert written[0] in alone if shared == "output" else written == alone
+        assert [output.read_bytes() for output in outputs] == alone
 
 
 def repaint(folder):

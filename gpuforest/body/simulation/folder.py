@@ -3,12 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from gpuforest.body import joint_files
 from gpuforest.core.errors import InputError
-from gpuforest.core.files import write_atomically
 from gpuforest.core.provenance import Kind, png_kind
 from gpuforest.core.writer import Writer
 from gpuforest.data.layouts import description
@@ -28,11 +29,7 @@ _FRAME_FILE = re.compile(r"(\d{6})_[a-z]+\.png")
 _OTHER_FILES = description.FILE_NAME, joint_files.FILE_NAME, RECORD_NAME, SIMULATED_STORE
 
 
-def _is_of_unfinished_run(path: Path) -> bool:
-    return path.with_name(description.FILE_NAME).read_bytes() == PLACEHOLDER
-
-
-TEXT = Kind(_NAME, recognises=_is_of_unfinished_run)
+TEXT = Kind(_NAME)
 _STORE = Kind(_NAME, False, is_intact_store)
 
 
@@ -83,19 +80,33 @@ def check_folder(folder: Path, writer: Writer, record: Record | None = None) -> 
         )
 
 
-def clear_folder(folder: Path) -> None:
-    """Empties a checked folder's files, so that those which are written again keep their permissions.
+@contextmanager
+def replacing(folder: Path, writer: Writer, record: Record | None) -> Iterator[Path]:
+    """Gives the folder in which to simulate. An earlier simulation stays whole until the block has ended.
 
-    The record stays, so that an interrupted run leaves a folder that is still known as ours.
+    Raises InputError as `check_folder` does.
     """
+    batch = writer.reserve_folder(folder)
+    check_folder(folder, writer, record)
+    if not _names_in(folder):
+        yield folder
+        return
+    work = batch.hidden_folder / "simulation"
+    yield work
+    check_folder(folder, writer, record)
+    earlier = _recorded(folder)
+    made = _recorded(work)
+    names = set(_names_in(work))
     for path in (folder / name for name in _names_in(folder)):
         if path.is_symlink():
             path.unlink()
-        elif path.name != RECORD_NAME:
-            write_atomically(path, b"")
-
-
-def remove_empty_files(folder: Path) -> None:
-    for name in _names_in(folder):
-        if _belongs(name, _LARGEST) and not (folder / name).stat().st_size:
-            (folder / name).unlink()
+    # In this order, a run that is killed here leaves a folder that is refused as data, and known as ours.
+    writer.write(folder / description.FILE_NAME, PLACEHOLDER, TEXT)
+    others = {*_names_in(folder)} - names - {description.FILE_NAME}
+    in_between = sorted(names - {RECORD_NAME, description.FILE_NAME})
+    for name in (*others, RECORD_NAME, *in_between, description.FILE_NAME):
+        if name in names:
+            batch.move(work / name, folder / name, kind_of(name, made))
+        else:
+            batch.remove(folder / name, kind_of(name, earlier))
+        batch.commit()

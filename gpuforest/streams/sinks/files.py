@@ -1,20 +1,17 @@
-"""Sinks that write a picture or a point cloud for each frame, or print it."""
+"""A result as a picture or a point cloud, and the sinks that print it."""
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.body.drawing import draw_people, draw_skeleton
 from gpuforest.core.arrays import Array
-from gpuforest.core.errors import InputError
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.result import Contents, Result
-from gpuforest.core.writer import Writer
 from gpuforest.data.formats.images import encode_png
 from gpuforest.data.masks.stored import renumbering_note
 from gpuforest.models.labelling.clouds import encode_ply, labelled_points
@@ -63,49 +60,17 @@ class _File(NamedTuple):
 
 
 # These are written whenever the results hold what they show,
-_ALWAYS = {
+ALWAYS = {
     Contents.LABELS: _File("_label.png", _label_png),
     Contents.OBJECTS: _File("_objects.png", lambda result: encode_numbers(result.objects)),
     Contents.TRACKS: _File("_people.png", lambda result: encode_png(result.person_ids)),
 }
 # and these if they are asked for.
-_EXTRAS = {
+EXTRAS = {
     "overlay": _File("_overlay.png", lambda result: encode_png(draw_overlay(result))),
     "confidence": _File("_confidence.png", _confidence_png),
     "cloud": _File("_cloud.ply", lambda result: encode_ply(point_cloud(result)), Kind("point cloud")),
 }
-
-
-class FrameFiles:
-    """Writes each frame's labels, objects or people in a folder, in files that are named after it.
-
-    Args:
-        extras: Any of overlay, confidence and cloud.
-        names: Of the frames to come, so that a file that may not be replaced stops the run before it starts.
-    """
-
-    def __init__(
-        self,
-        folder: Path,
-        writer: Writer,
-        contents: Contents,
-        extras: Sequence[str] = (),
-        names: Sequence[str] = (),
-    ) -> None:
-        if "cloud" in extras and Contents.DEPTH not in contents:
-            raise InputError("`cloud` needs depth, and this model sees none; leave it out")
-        self._folder = folder
-        self._writer = writer
-        self._files = [file for shown, file in _ALWAYS.items() if shown in contents]
-        self._files += [_EXTRAS[name] for name in extras]
-        writer.check_folder(folder)
-        for name in names if folder.exists() else ():
-            for file in self._files:
-                writer.check(folder / f"{name}{file.ending}", file.kind)
-
-    def __call__(self, result: Result) -> None:
-        for file in self._files:
-            self._writer.write(self._folder / f"{result.name}{file.ending}", file.encode(result), file.kind)
 
 
 def print_raw_labels(result: Result) -> None:

@@ -1,10 +1,12 @@
-"""Sinks that write CSV tables, with some rows for each frame."""
+"""Results as CSV tables, with some rows for each frame."""
 
 import csv
 import io
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,10 +14,11 @@ from gpuforest.core.provenance import Kind
 from gpuforest.core.result import Result
 from gpuforest.core.skeleton import ANGLE_NAMES
 from gpuforest.core.writer import Writer
+from gpuforest.data.layouts.order import in_frame_order
 
 Row: TypeAlias = Sequence[object]
 
-_DECIMAL = re.compile(r"(-?\d+\.\d{4})?")
+_REFUSAL = "was not written by gpuforest as this table, or was edited since"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -35,37 +38,52 @@ def _encode(rows: Iterable[Row]) -> bytes:
     return text.getvalue().encode(errors="backslashreplace")
 
 
+def frame_names(first_cell: str) -> set[str]:
+    """Those that a row may be of."""
+    return {first_cell, first_cell.removeprefix("'")}
+
+
 class Table(ABC):
-    """A CSV file that holds whole frames whenever the run ends. Each row begins with its frame's name."""
+    """Each row begins with its frame's name."""
 
     columns: tuple[str, ...]
 
-    def __init__(self, path: Path, writer: Writer) -> None:
-        kind = Kind(f"table of {','.join(self.columns)}", recognises=self._looks_untouched)
-        self._file = writer.growing(path, kind, _encode([self.columns]))
+    @property
+    def kind(self) -> Kind:
+        return Kind(f"table of {','.join(self.columns)}", refusal=_REFUSAL, suffix=".csv")
 
     @abstractmethod
     def rows(self, result: Result) -> Iterator[Row]:
         """Without the frame's name."""
 
-    def __call__(self, result: Result) -> None:
-        self._file.append(_encode([_text(result.name), *row] for row in self.rows(result)))
+    @staticmethod
+    def first_cell(name: str) -> str:
+        return _text(name).encode(errors="backslashreplace").decode()
 
-    def _looks_untouched(self, path: Path) -> bool:
-        """Version 0.1.0 and a killed run leave no hash. A spreadsheet changes line ends and drops zeros."""
-        try:
-            with path.open("rb") as file:
-                header = file.readline(len(_encode([self.columns])))
-                columns = self.columns[: header.count(b",") + 1]  # later versions add columns at the end
-                if header != _encode([columns]) or "z_m" not in columns:
-                    return False
-                content = file.read()
-            rows = list(csv.reader(io.StringIO(content.decode(), newline="")))
-            cells = (pair for row in rows for pair in zip(columns, row, strict=True))
-            lengths = [cell for column, cell in cells if column.endswith("_m")]
-        except (ValueError, csv.Error):
-            return False
-        return _encode(rows) == content and all(map(_DECIMAL.fullmatch, lengths))
+    def encode(self, result: Result) -> bytes:
+        return _encode([_text(result.name), *row] for row in self.rows(result))
+
+    def sink(self, path: Path, writer: Writer) -> Callable[[Result], None]:
+        """For a file of one run's rows, which holds whole frames whenever the run ends."""
+        file = writer.growing(path, self.kind, _encode([self.columns]))
+        return lambda result: file.append(self.encode(result))
+
+    def read(self, path: Path) -> dict[str, bytes] | None:
+        """The rows in a file, by their first cell; or None if it holds something else than such a table."""
+        if not (path.exists() and path.stat().st_size):
+            return {}
+        by_frame: dict[str, bytes] = {}
+        with suppress(UnicodeError, csv.Error), path.open(newline="", encoding="utf-8-sig") as file:
+            rows = filter(None, csv.reader(file))
+            if next(rows, None) == [*self.columns]:
+                for cell, own in groupby(rows, itemgetter(0)):
+                    by_frame[cell] = by_frame.get(cell, b"") + _encode(own)
+                return by_frame
+        return None
+
+    def join(self, by_frame: dict[str, bytes]) -> bytes:
+        """A whole file, from what `read` gives."""
+        return b"".join([_encode([self.columns]), *map(by_frame.__getitem__, in_frame_order(by_frame))])
 
 
 class ClassTable(Table):

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,7 @@ from gpuforest.core.extras import import_extra
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.provenance import Kind
 from gpuforest.core.result import Person, Result
-from gpuforest.core.writer import GrowingFile, Writer
+from gpuforest.core.writer import Growing, Writer
 from gpuforest.models.labelling.objects.drawing import colour_of
 from gpuforest.models.labelling.objects.finder import Objects
 
@@ -28,13 +29,17 @@ _IMAGE = "world/camera/image"
 
 
 @contextmanager
-def _relayed(file: GrowingFile) -> Iterator[str]:
+def _relayed(file: Growing) -> Iterator[str]:
     """A path for Rerun to write to, whose bytes reach `file`. If Rerun itself met a full disk, it could hang.
 
     Rerun must have closed the path by the end of the block.
     """
     if sys.platform == "win32":  # its pipes have no such paths
-        yield str(file.path)
+        with tempfile.TemporaryDirectory() as folder:
+            yield (path := os.path.join(folder, "recording.rrd"))
+            with open(path, "rb") as recording:
+                while piece := recording.read(1 << 20):
+                    file.append(piece)
         return
     outlet, inlet = os.pipe()
     errors: list[OSError] = []
