@@ -90,7 +90,9 @@ class DataOptions(FrameOptions):
     ] = None
     mask_values: Annotated[
         str | None,
-        Option(metavar="classes|objects", help="With objects, all values but 0 are one class."),
+        Option(
+            metavar="WHAT", help="classes; colours, for palettes that differ; or objects, all of one class."
+        ),
     ] = None
     mask_array: Annotated[
         str | None, Option(metavar="NAME", help="Which is the mask, in a file of several arrays.")

@@ -32,7 +32,7 @@ from gpuforest.data.channels import (
 )
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, readings_of
 from gpuforest.data.formats.images import check_size
-from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.description import COLOURS, Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, resized
@@ -134,6 +134,8 @@ class Dataset:
         """If a tool numbered its classes, set to give each the code that its name has in `classes`."""
         declared = self.description.classes
         codes = {member.name: member.code for member in classes}
+        if not (declared or self.description.mask_values) and all(isinstance(c, str) for c in codes.values()):
+            return replace(self, description=replace(self.description, mask_values=COLOURS))
         if not self.description.names_from or codes.keys().isdisjoint(entry.name for entry in declared):
             return self
         background = next((code for name, code in codes.items() if is_background(name)), None)
@@ -164,6 +166,7 @@ class Dataset:
             origin=self.origin,
             declared=description.classes,
             by_colour=description.by_colour,
+            by_palette=description.mask_values == COLOURS,
             ignore=self.ignore,
             recoding=self.recoding,
             n_frames=len(self),

@@ -83,7 +83,8 @@ def open_dataset(
         no_reading: A stored value that stands for no reading, such as ICVL's 32001.
         depth_array: The name of the depth in files that hold several arrays, channels or fields.
         mask_array: The name of the mask in such files. With no mask files, it is read from the depth's.
-        mask_values: "objects" if masks number objects, which become one class; "classes" to be trusted.
+        mask_values: "objects" if masks number objects, which become one class; "colours" if
+            their palettes differ; or "classes" to be trusted.
         rotate: The degrees anticlockwise that make the frames upright. By default a quarter turn is worked
             out for each recording.
     """

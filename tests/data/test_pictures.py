@@ -274,12 +274,18 @@ def test_a_cameras_jpeg_with_a_second_picture(tmp_path):
     assert_reads(tmp_path, PHOTOS[0], MASKS[:1])
 
 
-def test_gif_masks_go_by_their_colours_whatever_their_palettes(tmp_path):
+def test_gif_masks_go_by_their_colours_if_their_palettes_differ(tmp_path):
     masks = MASKS[0], MASKS[1] & 2
     for i, mask in enumerate(masks):
         put(tmp_path / f"{i}.jpg", PHOTOS[i])
         palette_png(tmp_path / f"{i}_mask.gif", mask)
-    assert forest().fit(gf.open_dataset(tmp_path)).profile.classes.names == ["#000000", "#0000ff", "#ff0000"]
+    model = forest().fit(gf.open_dataset(tmp_path))
+    assert model.profile.classes.names == ["#000000", "#0000ff", "#ff0000"]
+    for path in tmp_path.glob("1*"):
+        path.unlink()
+    put(tmp_path / "0.jpg", PHOTOS[0] + 1)
+    assert np.array_equal(gf.open_dataset(tmp_path).frame(0).mask, MASKS[0])
+    assert model.score(gf.open_dataset(tmp_path)) > 0.7
 
 
 WIDE = PHOTOS[0].astype(np.uint16) * 257

@@ -2,15 +2,18 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.data.layouts.description import OBJECTS, Description
+from gpuforest.data.formats.images import open_image
+from gpuforest.data.layouts.description import COLOURS, OBJECTS, Description
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.masks.classes import Declared
 from gpuforest.data.masks.regions import FEWEST_OBJECTS, number_objects, some
@@ -71,6 +74,22 @@ def _sample(frames: Sequence[FrameFiles], description: Description) -> list[Arra
     return masks if all(mask.ndim == 2 for mask in masks) else []
 
 
+def _palettes_differ(paths: Iterable[Path]) -> bool:
+    """Writers of GIF leave out of each file's palette the colours that it does not use."""
+    indices: dict[tuple[int, ...], int] = {}
+    for path in (path for path in paths if path.suffix.lower() == ".gif"):
+        with suppress(InputError), open_image(path) as image:
+            palette = image.getpalette() or []
+            colours = [tuple(palette[at : at + 3]) for at in range(0, len(palette), 3)]
+            if any(
+                indices.setdefault(each, colours.index(each)) != colours.index(each)
+                for each in colours
+                if any(each)
+            ):
+                return True
+    return False
+
+
 def with_conventions(frames: Sequence[FrameFiles], description: Description) -> Description:
     """None applies where `mask_values` is given, or where a class has the value 0."""
     frames = [each for each in frames if each.mask and not each.annotation]
@@ -82,6 +101,8 @@ def with_conventions(frames: Sequence[FrameFiles], description: Description) -> 
             if (masks := _sample(frames, description)) and convention.holds(masks):
                 _log.info(f"The masks are named {convention.note}; if not, give `mask_values='classes'`")
                 description = convention.apply(description)
+    if not description.mask_values and _palettes_differ(each.mask for each in frames if each.mask):
+        return replace(description, mask_values=COLOURS)
     if description.mask_values == OBJECTS and {entry.value for entry in description.classes} != {0, 1}:
         return replace(description, classes=_OBJECT_CLASSES, names_from=None, by_colour=False)
     return description

@@ -36,7 +36,8 @@ _KEYS = (
 )
 _TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array", "mask_values")
 OBJECTS = "objects"
-_MASK_VALUES = "classes", OBJECTS
+COLOURS = "colours"
+_MASK_VALUES = "classes", COLOURS, OBJECTS
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,7 @@ class PaletteCheck:
                 self._has_warned = True
                 warnings.warn(
                     f"{colour} is index {index} in {source} but {first_index} in {first_source}; indices are "
-                    "the classes, so if the colours are what you meant, save the masks as RGB",
+                    "the classes, so if the colours are what you meant, give `mask_values='colours'`",
                     InputWarning,
                     stacklevel=2,
                 )

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class MaskIndexer:
     origin: str  # the dataset's
     declared: tuple[Declared, ...]
     by_colour: bool  # the classes were given no values
+    by_palette: bool  # a palette's colours count, and not its indices
     ignore: tuple[int | str, ...]
     recoding: tuple[tuple[Code, Code], ...]  # what masks hold, and what that is read as
     n_frames: int
@@ -63,6 +64,8 @@ class MaskIndexer:
             stored = greys_as_values(stored, self.declared, self._colours)
             stored, n_snapped = snap_colours(stored, self._colours, has_depth, origin)
         mask = index_mask(stored, palette, has_depth, origin, self.scans)
+        if self.by_palette and mask.palette:
+            mask = replace(mask, codes=[mask.palette.get(code, code) for code in mask.codes], palette={})
         if self.by_colour:
             mask = named_by_colour(mask, self._colours)
         mask = shown_in_grey(mask, palette, self.declared) if mask.palette else mask

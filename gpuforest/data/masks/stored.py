@@ -91,8 +91,6 @@ def _decode_mask(image: Any, path: Path, allow_jpeg: bool) -> Array:
     if image.format in JPEG_FORMATS:
         colours = np.asarray(image.convert("RGB"))
         return colours if allow_jpeg else _black_and_white(colours, path)
-    if image.format == "GIF":  # whose writers give each file a palette of its own
-        return np.asarray(image.convert("RGBA"))
     if image.mode == "RGB" and "transparency" in image.info:
         return np.asarray(image.convert("RGBA"))
     if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I", "F") and not image.mode.startswith("I;16"):
@@ -132,11 +130,7 @@ def read_mask(
 
     def from_image(image: Any) -> Array:
         stored = _decode_mask(image, path, allow_jpeg)
-        if (
-            image.mode == "P"
-            and stored.ndim == 2
-            and not str(image.info.get("Comment")).startswith(_RENUMBERED)
-        ):
+        if image.mode == "P" and not str(image.info.get("Comment")).startswith(_RENUMBERED):
             palette.extend(image.getpalette())
         return stored
 
