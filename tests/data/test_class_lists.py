@@ -53,6 +53,7 @@ WITH_COLOURS = [
 ]
 WITH_BOTH = [
     "name,r,g,b,id|table,0,0,0,0|box,255,0,0,1|tea cup,0,0,255,2",
+    "name\tb\tg\tr\tid|table\t0\t0\t0\t0|box\t0\t0\t2.55e+02\t1|tea cup\t255\t0\t0\t2",
     "table,0,0,0,0|box,255,0,0,1|tea cup,0,0,255,2",
     "0,table,0,0,0|1,box,255,0,0|2,tea cup,0,0,255",
     "2 tea cup 0 0 255|0 table 0 0 0|1 box 255 0 0",
@@ -98,7 +99,15 @@ def test_a_number_may_be_part_of_a_name(names, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["table,0,7|box,1,9", "table,flat|box,tall", "table: 0|box|cup: 2", "id,name|0,table|one,box"]
+    "text",
+    [
+        "table,0,7|box,1,9",
+        "table,flat|box,tall",
+        "table: 0|box|cup: 2",
+        "id,name|0,table|one,box",
+        "id,name",
+        "id,name,r,g,b|0,table,0,,0|1,box,9,9,9",
+    ],
 )
 def test_what_is_ambiguous_names_nothing(text, tmp_path):
     with pytest.warns(gf.InputWarning, match="classes.txt is not used"):

@@ -116,7 +116,15 @@ class ClassLists:
             try:
                 if may_be_list(path):
                     return ClassList(_read(path), path)
-            except (OSError, ValueError, TypeError, LookupError, csv.Error, yaml.YAMLError) as error:
+            except (
+                OSError,
+                ValueError,
+                TypeError,
+                LookupError,
+                OverflowError,
+                csv.Error,
+                yaml.YAMLError,
+            ) as error:
                 reason = (
                     "it is not UTF-8" if isinstance(error, UnicodeError) else " ".join(str(error).split())
                 )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -48,8 +48,9 @@ def _colour(cells: Row, is_bgr: bool) -> str:
     """From three cells of red, green and blue, or from one with all of them."""
     if cells[0].startswith("#"):
         return parse_colour(cells[0])
-    numbers = re.findall(r"(\d+)(?:\.0*)?", " ".join(cells))
-    return parse_colour(",".join(numbers[::-1] if is_bgr and len(cells) == 1 else numbers))
+    if len(cells) == 1:
+        cells = re.findall(r"\d+", cells[0])[:: -1 if is_bgr else 1]
+    return parse_colour(",".join(str(whole_number_in(cell)) for cell in cells))
 
 
 def _taken_apart(lines: Sequence[str]) -> list[Row] | None:
@@ -69,8 +70,9 @@ def _taken_apart(lines: Sequence[str]) -> list[Row] | None:
     return [[*row, name.strip("\"' ")] for row, name in zip(others, names, strict=True)]
 
 
-def _cells(line: str, delimiter: str) -> Row:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def _cells(lines: Iterable[str], delimiter: str) -> list[Row]:
+    rows = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    return [[" ".join(cell.split()) for cell in row] for row in rows]
 
 
 def _headed(headings: Row, forms: Sequence[str], among: Sequence[int]) -> list[int]:
@@ -84,6 +86,8 @@ def _number_columns(headings: Row, columns: Columns) -> tuple[list[int], list[in
     """The column of the values, if there is one, and those of red, green and blue."""
     numbers = [i for i, column in columns.items() if all(map(_is_number, column))]
     rgb = [i for form in _CHANNELS for i in _headed(headings, [form], numbers)[:1]]
+    if len(rgb) < 3 <= len(_headed(headings, _CHANNELS, [*columns])):
+        raise ValueError("its colours are not all whole numbers")
     rgb = rgb if len(rgb) == 3 else []
     values = _headed(headings, _VALUES, numbers)[:1]
     if not values and _headed(headings, _VALUES[:2], [*columns]):
@@ -121,12 +125,12 @@ def _from_rows(headings: Row, rows: Sequence[Row], is_bgr: bool) -> list[Declare
 
 def _table(lines: Sequence[str], remarks: Sequence[str], delimiter: str) -> tuple[Row, list[Row]]:
     """The headings and the rows. Titles come before the headings, which some tools write as a remark."""
-    rows = [_cells(line, delimiter) for line in lines]
+    rows = _cells(lines, delimiter)
     is_data = [sum(map(bool, row)) > 1 and any(_is_number(c) or _is_colour(c) for c in row) for row in rows]
-    if len(rows) == 1 and not is_data[0]:
+    if len(rows) == 1 and not is_data[0] and not _headed(rows[0], _NAMES[:1], range(len(rows[0]))):
         return ["name"], [[name] for name in rows[0] if name]
     first = is_data.index(True) if any(is_data) else 1
-    above = [_cells(remark.lstrip("# "), delimiter) for remark in remarks] + rows[:first]
+    above = _cells((remark.lstrip("# ") for remark in remarks), delimiter) + rows[:first]
     headed = [row for row in above if _headed(row, _NAMES + _VALUES + _CHANNELS, range(len(row)))]
     return headed[-1] if headed else [], rows[first:]
 
@@ -138,7 +142,8 @@ def classes_in(text: str) -> list[Declared]:
     lines = [line for line in lines if not _REMARK.match(line)]
     is_bgr = bool(_BGR.search(text))
     is_headed = len(lines) > 1 and not re.search(r"\d", lines[0]) and _HEADING.search(lines[0])
-    if rows := lines and _taken_apart(lines[bool(is_headed) :]):
+    is_table = is_headed and re.search(r"[\t;,]", lines[0])
+    if rows := lines and not is_table and _taken_apart(lines[bool(is_headed) :]):
         return _from_rows([], rows, is_bgr)
     for delimiter in "\t;,":
         if 2 * sum(delimiter in line.strip(delimiter) for line in lines) > len(lines):
