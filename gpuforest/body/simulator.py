@@ -13,7 +13,7 @@ import numpy as np
 from gpuforest.body import parts
 from gpuforest.body.simulation.anatomy import body_template
 from gpuforest.body.simulation.backgrounds import checksum, load_backgrounds
-from gpuforest.body.simulation.crowd import Walk, crowd_frame
+from gpuforest.body.simulation.crowd import CROWDED_SCENES, Walk, crowd_frame
 from gpuforest.body.simulation.figure import Figure, PosedBody, draw_figure, pose_body
 from gpuforest.body.simulation.mocap import check_joint_map, load_poses
 from gpuforest.body.simulation.poses import clear_arms, draw_pose, lift_shoulders
@@ -33,7 +33,7 @@ from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 
-SCENES = ("none", "room", "crowd", "walk")
+SCENES = ("none", "room", *CROWDED_SCENES, "walk")
 _FRAME_SIDES_PX = (32, 4096)
 #: Sitting people whose seat survives background removal.
 _SEAT_LEFT_SHARE = 0.3
@@ -47,7 +47,8 @@ class SimulatorSettings:
     width: int = 320
     height: int = 240
     #: "none" is a person with the background removed; "room" is a raw frame of one person, and "crowd" a raw
-    #: frame of none to six. "walk" is one recording of people who walk past each other.
+    #: frame of none to six. "ceiling" is a crowd from straight above, and "seated" a few people who sit or
+    #: lie among things. "walk" is one recording of people who walk past each other.
     scene: str = "none"
     #: A BVH file, or a folder that is searched for them.
     mocap: str | os.PathLike[str] | None = None
@@ -107,7 +108,7 @@ class Simulator:
     @property
     def has_several_people(self) -> bool:
         """Whether frames have `people`, and joints for each of them."""
-        return self.settings.scene in ("crowd", "walk")
+        return self.settings.scene in (*CROWDED_SCENES, "walk")
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -149,8 +150,8 @@ class Simulator:
             return self._walk.frame(index, rng)
         if self._backgrounds:
             return rng.choice(self._backgrounds).frame(rng, self._draw_captured, settings.turned_share)
-        if settings.scene == "crowd":
-            return crowd_frame(rng, size, self._draw_captured, settings.turned_share)
+        if scene := CROWDED_SCENES.get(settings.scene):
+            return crowd_frame(rng, scene, size, self._draw_captured, settings.turned_share)
         figure = draw_figure(rng, self._template)
         stance, pose = self._draw_pose(rng, figure)
         sensor = draw_sensor(rng, self.settings.scene)

@@ -188,3 +188,18 @@ def draw_props(rng: FrameRandom, canvas: Canvas, actor: Actor) -> None:
             else hands_m.mean(axis=0) + actor.facing @ (0.0, -0.05, 0.08)
         )
         draw_thing(rng, canvas, (0.2, 0.45), actor.facing, at_m)
+
+
+def draw_thing_beside(rng: FrameRandom, canvas: Canvas, actor: Actor) -> None:
+    """Half the time, draws something in a person's hand, at their side or in front of them."""
+    if rng.happens(0.5):
+        return
+    facing = turn(rng.within((0.0, 360.0)))
+    if rng.happens(0.25):
+        draw_thing(rng, canvas, (0.08, 0.3), facing, actor.joints_m[rng.choice(_HANDS)] - (0.0, 0.05, 0.0))
+        return
+    at_m = actor.at_m * (1, 0, 1) + turn(rng.within((0.0, 360.0)))[:, 2] * rng.within((0.4, 0.8))
+    top_m = rng.within((0.35, 0.85))
+    size_m = (rng.within((0.12, 0.3)), top_m, rng.within((0.12, 0.3)))
+    draw_piece(rng, canvas, rng.choice(("table", "carton")), size_m, facing, at_m)
+    draw_thing(rng, canvas, (0.15, 0.6), facing, at_m + np.array((0.0, top_m, 0.0)))

@@ -1,8 +1,8 @@
 """Raw frames of a cluttered room: single ones of up to six people, and recordings of people who walk."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpuforest.body.simulation.actors import (
     draw_activity_pose,
     draw_actor,
     draw_props,
+    draw_thing_beside,
     dress,
     make_actor,
 )
@@ -28,7 +29,7 @@ from gpuforest.body.simulation.furniture import (
     surface_label,
 )
 from gpuforest.body.simulation.poses import Stance, draw_pose_in
-from gpuforest.body.simulation.randomness import FrameRandom
+from gpuforest.body.simulation.randomness import FrameRandom, Span
 from gpuforest.body.simulation.rendering import Canvas, SimulatedFrame, Viewpoint, visible_joints
 from gpuforest.body.simulation.room import CEILING_M, WALL_GAPS_M, gap_m
 from gpuforest.body.simulation.sensor import draw_sensor, record, sense
@@ -50,6 +51,7 @@ _AGAINST_WALL_SHARE = 0.45
 _PERSONAL_SPACE_M = 0.25
 _CAMERA_SPACE_M = 0.45
 _TABLETOP_TILT_DEG = 24.0
+_OVERHEAD_TILT_DEG = 70.0  # past which the floor behind the camera is in view too
 _UP = np.array((0.0, 1.0, 0.0))
 _PIECE_SHARES = {name: piece.share for name, piece in FURNITURE.items()}
 
@@ -61,8 +63,10 @@ def mounted_viewpoint(
     return Viewpoint(Camera(*size, focal_px), _UP * height_m, np.ascontiguousarray(axes))
 
 
-def draw_mounted_viewpoint(rng: FrameRandom, size: tuple[int, int]) -> Viewpoint:
-    heights_m, pitches_deg = rng.pick(MOUNTINGS)
+def draw_mounted_viewpoint(
+    rng: FrameRandom, size: tuple[int, int], mountings: Mapping[tuple[Span, Span], float]
+) -> Viewpoint:
+    heights_m, pitches_deg = rng.pick(mountings)
     focal_px = round(rng.central(FOCAL_RATIO) * max(size), 2)
     return mounted_viewpoint(size, focal_px, rng.within(heights_m), rng.within(pitches_deg), rng.spread(2.5))
 
@@ -70,15 +74,17 @@ def draw_mounted_viewpoint(rng: FrameRandom, size: tuple[int, int]) -> Viewpoint
 def place_in_view(
     rng: FrameRandom, viewpoint: Viewpoint, distance_m: float, spread: float = 1.05
 ) -> np.ndarray:
-    """A point on the floor, this far ahead. At a `spread` of 1 it may lie anywhere across the view."""
+    """A point on the floor, this far ahead. At a `spread` of 1 it may lie anywhere across the view.
+
+    Under an overhead camera it lies anywhere in the view, whatever the distance.
+    """
+    camera = viewpoint.camera
+    if -viewpoint.axes[2, 1] > math.sin(math.radians(_OVERHEAD_TILT_DEG)):
+        column, row = (side / 2 * (1 + rng.within((-spread, spread))) for side in camera.shape[::-1])
+        ray = camera.points(np.array(column), np.array(row), 1.0) @ viewpoint.axes
+        return (viewpoint.position_m + ray * (1.0 - viewpoint.position_m[1]) / ray[1]) * (1, 0, 1)
     depth_m = max(float(viewpoint.to_camera(np.array((0.0, 1.0, distance_m)))[2]), 0.3)
-    return np.array(
-        (
-            rng.within((-spread, spread)) * depth_m * viewpoint.camera.width / 2 / viewpoint.camera.fx,
-            0.0,
-            distance_m,
-        )
-    )
+    return np.array((rng.within((-spread, spread)) * depth_m * camera.width / 2 / camera.fx, 0.0, distance_m))
 
 
 def _draw_walls(rng: FrameRandom, canvas: Canvas, inside_m: np.ndarray) -> list[tuple[float, float]]:
@@ -156,6 +162,37 @@ _PLACING_TRIES = 12
 #: The people who need only be partly in view. The others' heads are.
 _GLIMPSED_SHARE = 0.25
 
+
+@dataclass(frozen=True)
+class Scene:
+    """A kind of room. Each table says how common its entries are."""
+
+    mountings: Mapping[tuple[Span, Span], float]
+    head_counts: Mapping[int, float]
+    distances_m: Mapping[Span, float]
+    activities: Mapping[str, float]
+    most_things_beside: int = 0  #: each person, and close enough to touch them
+    has_furniture_in_the_way: bool = True
+
+
+CROWD = Scene(MOUNTINGS, HEAD_COUNTS, DISTANCES_M, ACTIVITIES)
+CROWDED_SCENES = {
+    "crowd": CROWD,
+    "ceiling": replace(
+        CROWD,
+        mountings={((2.4, 4.2), (86.0, 90.0)): 0.65, ((2.3, 3.8), (71.0, 86.0)): 0.35},
+        activities={"gesture": 0.16, "idle": 0.2, "walk": 0.42, "carry": 0.1, "sit": 0.09, "bend": 0.03},
+    ),
+    "seated": Scene(
+        mountings={((0.6, 1.3), (-5.0, 14.0)): 0.45, ((1.1, 1.9), (5.0, 35.0)): 0.55},
+        head_counts={0: 0.1, 1: 0.5, 2: 0.3, 3: 0.1},
+        distances_m={(0.7, 1.6): 0.4, (1.6, 3.2): 0.6},
+        activities={"sit": 0.7, "sit_low": 0.08, "lie": 0.12, "lean": 0.05, "idle": 0.05},
+        most_things_beside=3,
+        has_furniture_in_the_way=False,
+    ),
+}
+
 #: Gives a captured pose, or None if the built-in poses are to be used this time.
 Captured = Callable[[FrameRandom], np.ndarray | None]
 #: Gives a point on the floor where a person might be.
@@ -178,11 +215,12 @@ def cast(
     bloom_m: float,
     captured: Captured,
     turned_share: float,
+    scene: Scene = CROWD,
 ) -> list[Actor]:
     """Some people in the camera's view, who keep out of each other."""
     actors: list[Actor] = []
-    for _ in range(rng.pick(HEAD_COUNTS)):
-        intent = rng.pick(ACTIVITIES)
+    for _ in range(rng.pick(scene.head_counts)):
+        intent = rng.pick(scene.activities)
         head_m = 1.1 if intent in ("sit", "sit_low", "lie") else 1.65
         heights_m = (0.8, head_m) if rng.happens(_GLIMPSED_SHARE) else (head_m,)
         for _ in range(_PLACING_TRIES):
@@ -227,20 +265,22 @@ def as_frame(
 
 
 def crowd_frame(
-    rng: FrameRandom, size: tuple[int, int], captured: Captured, turned_share: float
+    rng: FrameRandom, scene: Scene, size: tuple[int, int], captured: Captured, turned_share: float
 ) -> SimulatedFrame:
-    viewpoint = draw_mounted_viewpoint(rng, size)
+    viewpoint = draw_mounted_viewpoint(rng, size, scene.mountings)
     sensor = draw_sensor(rng, "room")
 
     def place(rng: FrameRandom) -> np.ndarray:
-        return place_in_view(rng, viewpoint, rng.within(rng.pick(DISTANCES_M)))
+        return place_in_view(rng, viewpoint, rng.within(rng.pick(scene.distances_m)))
 
-    actors = cast(rng, viewpoint, place, sensor.bloom_m, captured, turned_share)
+    actors = cast(rng, viewpoint, place, sensor.bloom_m, captured, turned_share, scene)
     canvas = Canvas(viewpoint)
     for number, actor in enumerate(actors):
         draw_actor(rng, canvas, actor, number)
         draw_props(rng, canvas, actor)
-    draw_interior(rng, canvas, [actor.at_m for actor in actors])
+        for _ in range(scene.most_things_beside):
+            draw_thing_beside(rng, canvas, actor)
+    draw_interior(rng, canvas, [actor.at_m for actor in actors], scene.has_furniture_in_the_way)
     if actors and rng.happens(CUT_OUT_SHARE):
         canvas.inv_depth[(canvas.parts == BACKGROUND) | (canvas.parts == UNREADABLE)] = 0
     return as_frame(canvas, actors, *record(rng, sensor, canvas, UNREADABLE))

@@ -36,14 +36,15 @@ _LIMB_BONES: dict[str, tuple[str, Point]] = {
 }
 
 # joint: (bone that carries it, position). These follow the Kinect SDK rather than anatomy: its shoulders
-# are low, its hips high, its head joint above the eyes, and its foot joint barely ahead of the ankle.
+# are low, its hips high, its head joint above the eyes, its elbow near the tip of a bent arm, and its foot
+# joint barely ahead of the ankle.
 _JOINT_SITES: dict[str, tuple[str, Point]] = {
     "head": ("head", (0.0, 0.950, -0.010)),
     "neck": ("chest", (0.0, 0.842, -0.008)),
     "spine": ("waist", (0.0, 0.620, -0.014)),
     "hip_center": ("pelvis", (0.0, 0.580, 0.008)),
     "shoulder": ("collar", (0.095, 0.762, -0.002)),
-    "elbow": ("forearm", (ARM_X, 0.609, -0.004)),
+    "elbow": ("upper_arm", (ARM_X, 0.609, -0.004)),
     "wrist": ("hand", (ARM_X, 0.468, -0.004)),
     "hand": ("hand", (ARM_X, 0.431, -0.004)),
     "hip": ("pelvis", (0.044, 0.540, 0.010)),

@@ -13,7 +13,7 @@ from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
 from gpuforest.body.parts import BACKGROUND, HIT_RADIUS_M, JOINT_NAMES, PART_NAMES
 from gpuforest.body.tracking.annotations import AnnotatedFrame, annotated_frames, require_joints
-from gpuforest.body.tracking.finder import Detector, PeopleFinder
+from gpuforest.body.tracking.finder import Detection, Detector, PeopleFinder
 from gpuforest.body.tracking.mlp import MlpTrainer, TrainingPixels
 from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes, reducing_step
 from gpuforest.core import checks
@@ -26,6 +26,8 @@ from gpuforest.models.methods.boosting import GradientBoosting
 from gpuforest.models.model import Model
 from gpuforest.training.training_set import TrainingSet
 from gpuforest.training.trees.tree import Trees
+
+Judged = tuple[Detection, np.ndarray | None]
 
 _HELD_OUT_EVERY = 5
 _RIDGE = 1.0  # of the confidences' logistic regressions
@@ -230,23 +232,29 @@ def _draw_pixels(
     )
 
 
-def fit_codes(
+def draw_epochs(
     training: TrainingSet, examples: Sequence[AnnotatedFrame], trees: Trees, settings: VoteSettings
-) -> OffsetVotes:
-    """Votes whose confidences are still to be calibrated."""
+) -> Iterator[TrainingPixels]:
+    """New pixels of the examples for each of the settings' passes."""
     frames = training.place_frames(quietly=True)
     rng = np.random.default_rng(settings.seed)
     pixels = settings.pixels * np.array([*map(_emphasis, examples)])
-    quotas = [_quota(training, pixels, rng).astype(np.int32) for _ in range(settings.passes)]
+    for number in range(settings.passes):
+        yield _draw_pixels(training, frames, examples, trees, _quota(training, pixels, rng), number)
+
+
+def fit_codes(
+    epochs: Iterable[TrainingPixels], n_epochs: int, trees: Trees, settings: VoteSettings, progress: bool
+) -> OffsetVotes:
+    """Votes whose confidences are still to be calibrated."""
     n_leaves = np.add.reduceat(trees.nodes["child"] == 0, trees.roots, dtype=np.int64)
-    n_samples = sum(int(quota.sum()) for quota in quotas)
-    trainer = MlpTrainer(n_leaves, settings.code_length, settings.width, n_samples, settings.seed)
-    with stage("Fitting votes", settings.passes, training.progress) as advance:
-        for number, quota in enumerate(quotas):
-            trainer.train_epoch(_draw_pixels(training, frames, examples, trees, quota, number))
+    trainer = MlpTrainer(n_leaves, settings.code_length, settings.width, n_epochs, settings.seed)
+    with stage("Fitting votes", n_epochs, progress) as advance:
+        for number, pixels in enumerate(epochs):
+            trainer.train_epoch(pixels)
             advance(number + 1)
     unknown = np.zeros(N_PERSON_WEIGHTS, np.float32), np.zeros(N_JOINT_WEIGHTS, np.float32)
-    return OffsetVotes(trees, training.scales.reach, *trainer.quantised(), *unknown)
+    return OffsetVotes(trees, round(1000 * _REACH_M), *trainer.quantised(), *unknown)
 
 
 def _fit_logistic(features: np.ndarray, is_right: np.ndarray) -> np.ndarray:
@@ -261,16 +269,12 @@ def _fit_logistic(features: np.ndarray, is_right: np.ndarray) -> np.ndarray:
     return minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x.astype(np.float32)
 
 
-def calibrate(model: Model, votes: OffsetVotes, frames: Iterable[AnnotatedFrame]) -> OffsetVotes:
-    """The votes with confidences from frames that they were not fitted to.
+def judge(model: Model, votes: OffsetVotes, frames: Iterable[AnnotatedFrame]) -> Iterator[Judged]:
+    """Each detection in the frames, with the true joints of whoever it is, or None.
 
-    A detection is right if most of it is one person, and no other detection has more of that person.
+    A detection is someone if most of it is that person, and no other detection has more of them.
     """
     finder = PeopleFinder(model, votes)
-    features = []
-    is_right = []
-    joint_features = []
-    is_near = []
     for frame in frames:
         detections, marks = finder(frame.depth_mm, frame.camera)
         areas = np.zeros((len(detections), len(frame.joints_m) + 1))
@@ -279,33 +283,24 @@ def calibrate(model: Model, votes: OffsetVotes, frames: Iterable[AnnotatedFrame]
             row += np.bincount(frame.people[mask], np.square(frame.depth_mm[mask], dtype=float), len(row))
         for number, (row, detection) in enumerate(zip(areas, detections, strict=True)):
             owner = row.argmax()
-            features.append(detection.features)
-            is_right.append(owner > 0 and row[owner] > row.sum() / 2 and areas[:, owner].argmax() == number)
-            if is_right[-1]:
-                errors_m = np.linalg.norm(detection.joints_m - frame.joints_m[owner - 1], axis=1)
-                joint_features.append(detection.joint_features[np.isfinite(errors_m)])
-                is_near.append(errors_m[np.isfinite(errors_m)] <= HIT_RADIUS_M)
-    if not any(is_right):
+            is_right = owner > 0 and row[owner] > row.sum() / 2 and areas[:, owner].argmax() == number
+            yield detection, frame.joints_m[owner - 1] if is_right else None
+
+
+def calibrate(votes: OffsetVotes, judged: Sequence[Judged]) -> OffsetVotes:
+    """The votes with confidences from frames that they were not fitted to."""
+    people = [(detection, true_m) for detection, true_m in judged if true_m is not None]
+    if not people:
         raise InputError("the votes find no one in the frames that were held out; give more frames")
+    features = np.array([detection.features for detection, _ in judged])
+    joint_features = np.array([detection.joint_features for detection, _ in people])
+    errors_m = np.linalg.norm([detection.joints_m - true_m for detection, true_m in people], axis=2)
+    is_known = np.isfinite(errors_m)
     return replace(
         votes,
-        person_weights=_fit_logistic(np.array(features), np.array(is_right)),
-        joint_weights=_fit_logistic(np.concatenate(joint_features), np.concatenate(is_near)),
+        person_weights=_fit_logistic(features, np.array([true_m is not None for _, true_m in judged])),
+        joint_weights=_fit_logistic(joint_features[is_known], errors_m[is_known] <= HIT_RADIUS_M),
     )
-
-
-def learn_votes(
-    model: Model,
-    frames: Iterable[AnnotatedFrame],
-    held_out: Iterable[AnnotatedFrame],
-    settings: VoteSettings,
-    progress: bool = False,
-) -> OffsetVotes:
-    """Votes for the people whom `model` detects in `frames`, with confidences from those `held_out`."""
-    examples = gather_examples(model, frames, settings.seed)
-    training = store_examples(model, examples, settings, progress)
-    votes = fit_codes(training, examples, grow_trees(model, training, settings), settings)
-    return calibrate(model, votes, held_out)
 
 
 def fit_votes(
@@ -322,5 +317,11 @@ def fit_votes(
     frames, held_out = (
         annotated_frames(data, people, range(*ends)) for ends in ((0, first_held), (first_held, len(data)))
     )
-    model.additions["votes"] = learn_votes(model, frames, held_out, settings or VoteSettings(), progress)
+    settings = settings or VoteSettings()
+    examples = gather_examples(model, frames, settings.seed)
+    training = store_examples(model, examples, settings, progress)
+    trees = grow_trees(model, training, settings)
+    epochs = draw_epochs(training, examples, trees, settings)
+    votes = fit_codes(epochs, settings.passes, trees, settings, progress)
+    model.additions["votes"] = calibrate(votes, [*judge(model, votes, held_out)])
     return model

@@ -26,7 +26,7 @@ _BETA_2 = 0.995
 #: might be either arm's vote for one of them, and not for the space between.
 DEGREES = 3.0
 #: (classes, J) the weight of each joint's loss, against 1 for the part's.
-JOINT_WEIGHTS = np.array([0.4, 0.3, 0.15, 0.02, 0.0], np.float32)[PART_DISTANCES]
+JOINT_WEIGHTS = np.array([0.4, 0.3, 0.15, 0.04, 0.0], np.float32)[PART_DISTANCES]
 JOINT_WEIGHTS[:-1, CHEST] = np.maximum(JOINT_WEIGHTS[:-1, CHEST], 0.08)
 _LEVEL_DEVIATIONS = 0.42  # the step between a code's levels
 _LARGEST_STEP = 127
@@ -121,9 +121,9 @@ def output_gradients(outputs: np.ndarray, parts: np.ndarray, true_offsets_m: np.
 
 
 class MlpTrainer:
-    """The codes take AdaGrad's steps, and the decoder Adam's. Both slow to a stop over `n_samples`."""
+    """The codes take AdaGrad's steps, and the decoder Adam's. Both slow to a stop over `n_epochs`."""
 
-    def __init__(self, n_leaves: np.ndarray, code_length: int, width: int, n_samples: int, seed: int) -> None:
+    def __init__(self, n_leaves: np.ndarray, code_length: int, width: int, n_epochs: int, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
         self._starts = (np.cumsum(n_leaves) - n_leaves).astype(np.int32)
         self.codes = np.zeros((n_leaves.sum(), code_length), np.float32)
@@ -137,8 +137,8 @@ class MlpTrainer:
         self._pooled_deviation = 1.0
         self._means = [np.zeros_like(each) for each in (*self.layers, self._context_weights)]
         self._squares = [np.zeros_like(each) for each in self._means]
-        self._n_samples = n_samples
-        self._n_seen = 0
+        self._n_epochs = n_epochs
+        self._left = 1.0  # of all the training
         self._n_steps = 0
 
     def train_epoch(self, pixels: TrainingPixels) -> None:
@@ -170,12 +170,12 @@ class MlpTrainer:
         pooled *= has_context[:, None] / np.float32(self._pooled_deviation)
 
         for batch in np.array_split(self._rng.permutation(len(chosen)), -(-len(chosen) // BATCH)):
+            self._left -= len(batch) / len(pixels.parts) / self._n_epochs
             self._step(rows[batch], pooled[cut_out[batch]], parts[batch], true_m[batch])
 
     def _step(self, rows: np.ndarray, pooled: np.ndarray, parts: np.ndarray, true_m: np.ndarray) -> None:
         self._n_steps += 1
-        self._n_seen += len(rows)
-        left = max(1 - self._n_seen / self._n_samples, 0.01)
+        left = max(self._left, 0.01)
         rate = _DECODER_RATE * min(self._n_steps / _WARM_UP_STEPS, left)
         context = pooled @ self._context_weights
         *inputs, outputs = activations(self.layers, _sum_codes(self.codes, rows), context)
