@@ -157,7 +157,7 @@ class FloorFinder:
     def __call__(self, frame: Frame, people: Sequence[Person] = ()) -> Floor | None:
         """None if no floor is seen."""
         frame = completed(frame)
-        gravity = np.array([0, 1, 0] if frame.gravity is None else frame.gravity, float)
+        gravity = np.array([0, 1, 0] if frame.gravity is None else [*frame.gravity, 0][:3], float)
         image_up = -unit(gravity)
         lattice = _Lattice.of(frame, people)
         is_held = bool(self._fits) and not _is_over_their_feet(self._plane, people)

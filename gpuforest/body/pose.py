@@ -25,6 +25,7 @@ from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.canonical import canonical, completed
 from gpuforest.data.depth.units import has_reading
+from gpuforest.data.setups import Setups
 from gpuforest.models.labelling.frames import as_frame, as_frames, with_defaults
 from gpuforest.models.model import Model
 
@@ -75,6 +76,7 @@ class PoseEstimator:
         mirrored: bool = False,
         centre: tuple[float, float] | None = None,
         depth_unit: str | float | None = None,
+        rotate: float | None = None,
         planes: Mapping[str, Any] | None = None,
     ) -> tuple[Array, Array]:
         """(J, 3) positions in metres and (J,) confidences, from a `Frame` or (H, W) depth.
@@ -88,9 +90,10 @@ class PoseEstimator:
             raise InputError(f"depth has shape {stored.shape}; joints are found in one frame at a time")
         shape = None if frame.camera else stored.shape
         labeller = self.model.labeller(
-            shape, focal, centre=centre, depth_unit=depth_unit, mirrored=mirrored, warm_up=()
+            shape, focal, centre=centre, depth_unit=depth_unit, rotate=rotate, mirrored=mirrored, warm_up=()
         )
         frame = with_defaults(replace(frame, depth=stored), labeller.options, self.model.backend)
+        frame = Setups(self.model.expectations, is_hurried=True)(frame)
         profile = self.model.profile
         frame = completed(frame, profile.families, profile.resolution_m, profile.camera)
         person = self.person(frame, *labeller.labels_and_proba(frame), mirrored)

@@ -20,6 +20,7 @@ from gpuforest.core.result import Person
 from gpuforest.core.tables import format_table, html_lines, html_table
 from gpuforest.data.layouts.description import Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles, find_depth
+from gpuforest.data.setups import Setups
 from gpuforest.data.sources import read_frame
 from gpuforest.models.model import Model
 
@@ -182,8 +183,9 @@ def score_frames(
     found_m = np.empty_like(true_m[listed])
     confidence = np.empty(found_m.shape[:2])
     with stage("Finding joints", len(listed), progress) as advance:
-        for row, files in enumerate(frames[i] for i in listed.tolist()):
-            frame = read_frame(files, description, model.profile.families, check=row == 0)
+        families = model.profile.families
+        read = (read_frame(frames[i], description, families, check=i == listed[0]) for i in listed.tolist())
+        for row, frame in enumerate(Setups(model.expectations).looking_ahead(read)):
             found_m[row], confidence[row] = pose.predict(frame, mirrored=mirrored)
             advance(row + 1)
     return score_joints(found_m, confidence, true_m[listed], names)

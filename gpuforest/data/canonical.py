@@ -17,7 +17,7 @@ from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, in_order,
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.cameras.intrinsics import KINECT, assumed_camera
-from gpuforest.data.cameras.rectification import Rectification, roll_degrees
+from gpuforest.data.cameras.rectification import UPRIGHT, Rectification, roll_degrees
 from gpuforest.data.channels import (
     FLAT_DEPTH,
     FLAT_FOCAL_PX,
@@ -109,10 +109,9 @@ def canonical(
             depth=rectification.apply_to_depth(given.depth, xp),
             mask=None if given.mask is None else rectification.apply(given.mask, NO_LABEL, axis),
             camera=rectification.camera,
-            gravity=None,
         )
     own: dict[str, Any] = {"given": given, "rectification": rectification, "has_depth": needs_depth(families)}
-    return CanonicalFrame(**vars(rectified) | own)
+    return CanonicalFrame(**vars(rectified) | own | {"gravity": UPRIGHT})
 
 
 def _measured(frame: Frame, families: Families, like: Camera) -> tuple[Any, float | None, Camera]:

@@ -1,5 +1,6 @@
 """A dataset: depth frames with masks, from a folder or from arrays, read when they are needed."""
 
+import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -23,6 +24,7 @@ from gpuforest.core.families import (
 from gpuforest.core.frame import Frame
 from gpuforest.core.parallel import Result, blocks_of, map_ahead
 from gpuforest.data.cameras.intrinsics import KINECT
+from gpuforest.data.cameras.rectification import Rectification, gravity_for, roll_degrees
 from gpuforest.data.canonical import CanonicalFrame, canonical
 from gpuforest.data.channels import (
     as_channel,
@@ -36,6 +38,7 @@ from gpuforest.data.layouts.description import COLOURS, Description, Overrides
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, resized
+from gpuforest.data.setups import Expectations, Setups
 from gpuforest.data.sources import Source, array_sources, frame_source
 from gpuforest.data.store.frames import FrameStore
 
@@ -56,6 +59,7 @@ class Dataset:
     store: FrameStore | None = None  # these very frames, ready to train on
     families: Families = ()  # that frames are read for; by default depth, or the images of those with none
     recoding: tuple[tuple[Code, Code], ...] = ()  # what masks hold, and what that is read as
+    setups: Setups | None = None  # once `set_up` has worked them out
 
     @classmethod
     def from_arrays(
@@ -70,17 +74,18 @@ class Dataset:
         colour: Any = None,
         infrared: Any = None,
         planes: Mapping[str, Any] | None = None,
+        rotate: float | None = None,
     ) -> "Dataset":
         """From one (H, W) frame, an (N, H, W) stack, or a list of frames, with masks to match.
 
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise.
         Labels of 255 or −1 are not learnt from. `focal` is in pixels, for all frames or for each.
         `colour` (RGB or grey), `infrared` and each of your own `planes` have an image for each frame,
-        aligned with its depth. With any of them, `depth` may be None.
+        aligned with its depth. With any of them, `depth` may be None. `rotate` is as for `open_dataset`.
         """
         description = _described(class_names, depth_unit)
         images = named_channels(colour, infrared, planes)
-        sources = array_sources(depth, labels, focal, description.depth_unit_m, images)
+        sources = array_sources(depth, labels, focal, description.depth_unit_m, images, gravity_for(rotate))
         return cls("the dataset", sources, description, as_ignored(ignore))
 
     @classmethod
@@ -114,7 +119,20 @@ class Dataset:
 
     def mirrored(self) -> "Dataset":
         """With each frame and its mask turned left to right. The masks keep their classes."""
-        return replace(self, sources=tuple(map(Source.mirrored, self.sources)), store=None)
+        return replace(self, sources=tuple(map(Source.mirrored, self.sources)), store=None, setups=None)
+
+    def set_up(self, expected: Expectations | None = None) -> "Dataset":
+        """With each recording's turn and unit worked out, from its geometry and what a model expects."""
+        if self.setups or self.store:
+            return self
+        setups = Setups(expected)
+        recordings: dict[str, list[int]] = {}
+        for i, source in enumerate(self.sources):
+            recordings.setdefault(posixpath.dirname(source.name), []).append(i)
+        for numbers in recordings.values():
+            if expected or len(numbers) > 2:  # geometry alone is never sure from fewer
+                setups.survey(numbers, lambda i: self._read(i)[0])
+        return replace(self, setups=setups)
 
     def using(self, families: Families | None) -> "Dataset":
         """Set to read what these features need, or the default ones. It raises if a frame lacks that."""
@@ -177,6 +195,7 @@ class Dataset:
         source = self.sources[i]
         families = self.families or (DEPTH_ONLY if DEPTH in source.images else in_order(source.images))
         frame, palette = source.read(families)
+        frame = self.setups.apply(frame) if self.setups else frame
         shape = frame.shape
         check_size(shape, source.origin)
         mask = _fitted_mask(frame.mask, shape, source)
@@ -217,6 +236,17 @@ class Dataset:
         frame = canonical(stored, families, resolution_m, like)
         depth, has_reading = self.indexer.scans.find_readings(frame.depth)
         return frame.with_images(frame.images, depth=depth, mask=index(frame.mask, has_reading))
+
+    def as_canonical(self, maps: Iterable[Any]) -> list[Any]:
+        """Each frame's (H, W) map on the pixels of its `indexed` frame. Anything else is left as it is."""
+        moved = list(maps)
+        for i, each in enumerate(moved[: len(self)]):
+            if np.ndim(each) == 2:
+                frame = self._read(i)[0]
+                if np.shape(each) == frame.shape:
+                    camera = frame.camera or Camera(*frame.shape[::-1], KINECT.fx)
+                    moved[i] = Rectification.of(camera, roll_degrees(frame.gravity)).apply(np.asarray(each))
+        return moved
 
     def map(
         self,

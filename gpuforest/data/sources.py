@@ -202,7 +202,7 @@ def frame_source(frame: Frame, number: int, focal_px: float | None = None) -> So
 
 
 def array_sources(
-    depth: Any, labels: Any, focal: Any, unit_m: float | None, images: Mapping[str, Any]
+    depth: Any, labels: Any, focal: Any, unit_m: float | None, images: Mapping[str, Any], gravity: Any
 ) -> tuple[Source, ...]:
     """From what `Dataset.from_arrays` takes."""
     if depth is None and not images:
@@ -222,7 +222,7 @@ def array_sources(
             raise InputError(f"found {len(each)} {name} images for {len(labels)} masks; give one for each")
     sources = []
     for i in range(len(depth)):
-        frame = Frame(depth[i], mask=labels[i], depth_unit=unit_m)
+        frame = Frame(depth[i], mask=labels[i], depth_unit=unit_m, gravity=gravity)
         frame = frame.with_images({name: each[i] for name, each in images.items()}) if images else frame
         sources.append(frame_source(frame, i, None if focals[i] is None else checks.focal_px(focals[i])))
     return tuple(sources)

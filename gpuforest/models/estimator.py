@@ -20,8 +20,10 @@ from gpuforest.core.errors import DeviceMemoryError, InputError, NotFittedError
 from gpuforest.core.families import DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
+from gpuforest.data.cameras.rectification import gravity_for
 from gpuforest.data.dataset import Dataset, require_dataset
 from gpuforest.data.depth.units import UnitCheck
+from gpuforest.data.setups import Expectations
 from gpuforest.models import registry
 from gpuforest.models.evaluation.importances import Importances
 from gpuforest.models.fitted import Fitted, FittedTrees, TreeEnsemble
@@ -138,13 +140,16 @@ class Estimator(Parameters):
     def _unit_check(self) -> UnitCheck:
         return UnitCheck(self.profile.resolution_m, self.profile.median_m, first_only=False)
 
-    def _frame_options(self, focal: float | None, depth_unit: str | float | None) -> LabelOptions:
-        """For frames of any size, with this focal length and unit unless they have their own."""
+    def _frame_options(
+        self, focal: float | None, depth_unit: str | float | None, rotate: float | None = None
+    ) -> LabelOptions:
+        """For frames of any size, with this focal length, unit and turn unless they have their own."""
         profile = self.profile
         return LabelOptions(
             profile.families,
             profile.resolution_m,
-            profile.camera,
+            Expectations(profile.camera, profile.median_m, profile.unit_m, profile.quarters),
+            gravity=gravity_for(rotate),
             focal_px=None if focal is None else checks.focal_px(focal),
             unit_m=checks.depth_unit_m(depth_unit),
         )

@@ -19,6 +19,7 @@ from gpuforest.data.channels import FLAT_FOCAL_PX, named_channels
 from gpuforest.data.dataset import Dataset, as_dataset
 from gpuforest.data.depth.units import UnitCheck
 from gpuforest.data.masks.classes import Classes
+from gpuforest.data.setups import Expectations
 from gpuforest.models import registry
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation import scoring
@@ -33,6 +34,7 @@ from gpuforest.models.labelling.options import (
 )
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.labelling.refining import Refined, Smoothing
+from gpuforest.models.labelling.sureness import Sureness
 
 
 class Addition(Protocol):
@@ -62,7 +64,7 @@ def _camera_of(shape: Any, centre: Any, options: LabelOptions) -> Camera | None:
     if options.focal_px:
         focal_px = checked_focal(options.focal_px, width)
     else:
-        focal_px = assumed_camera((height, width), options.trained_camera).fx
+        focal_px = assumed_camera((height, width), options.trained.camera).fx
     x, y = check_centre(centre, (height, width))
     return Camera(width, height, focal_px, cx=x, cy=y)
 
@@ -113,6 +115,7 @@ class Model(Estimator):
         *,
         centre: tuple[float, float] | None = None,
         depth_unit: str | float | None = None,
+        rotate: float | None = None,
         stride: int = 1,
         depth_range: tuple[float, float] | None = None,
         region: Any = None,
@@ -132,6 +135,8 @@ class Model(Estimator):
             focal: In pixels. By default, what gives the training frames' field of view.
             centre: The principal point (x, y) in pixels, for 3D centres. By default the middle.
             depth_unit: What one count measures. By default integers are millimetres, floats metres.
+            rotate: The degrees anticlockwise that make the frames upright. By default a quarter turn is
+                worked out from the first frames, so give each camera a labeller of its own.
             stride: Have the trees label every n-th row and column. Refinement fills in the rest along
                 surfaces; without it, each block takes its first pixel's answer.
             depth_range: Label only from this near to this far, in metres.
@@ -146,7 +151,7 @@ class Model(Estimator):
             warm_up: The methods to compile now: "labels" for calling the labeller, "proba", "analyse",
                 "labels_and_proba" or "measure". The others work too, but compile at their first call.
         """
-        options = self._frame_options(focal, depth_unit)
+        options = self._frame_options(focal, depth_unit, rotate)
         camera = _camera_of(shape, centre, options)
         options = replace(
             options,
@@ -166,9 +171,16 @@ class Model(Estimator):
             labeller.warm_up(*(warm_up if isinstance(warm_up, list | tuple) else [warm_up]))
         return labeller
 
-    def _plain_labeller(self, focal: float | None, depth_unit: str | float | None) -> Labeller:
-        options = replace(self._frame_options(focal, depth_unit), smoothing=self._smoothing)
-        return Labeller(self.predictor, options, self._unit_check)
+    def _plain_labeller(
+        self, focal: float | None, depth_unit: str | float | None, rotate: float | None
+    ) -> Labeller:
+        options = replace(self._frame_options(focal, depth_unit, rotate), smoothing=self._smoothing)
+        return Labeller(self.predictor, options, self._unit_check, is_hurried=True)
+
+    @property
+    def expectations(self) -> Expectations:
+        """By which a recording's turn and unit are worked out for it."""
+        return Sureness.expectations(self.predictor, self._frame_options(None, None))
 
     def predict(
         self,
@@ -176,6 +188,7 @@ class Model(Estimator):
         focal: float | None = None,
         *,
         depth_unit: str | float | None = None,
+        rotate: float | None = None,
         colour: Any = None,
         infrared: Any = None,
         planes: Mapping[str, Any] | None = None,
@@ -183,13 +196,16 @@ class Model(Estimator):
         """uint8 class values for a `Frame`, or (H, W) or (N, H, W) depth, with 255 for no reading.
 
         Integer depth is millimetres and float depth metres, unless `depth_unit` says otherwise. `focal`
-        is in pixels, and defaults to the training frames' field of view. An array on a GPU, whether
+        is in pixels, and defaults to the training frames' field of view. Turned frames are found
+        in each call, unless `rotate` gives the degrees that make them upright. An array on a GPU, whether
         CuPy's, PyTorch's or JAX's, gives a CuPy array; any other gives a NumPy array.
 
         `colour` (RGB or grey), `infrared` and your own `planes` are for a model that was trained with them,
         and must be aligned with the depth. A model that was trained without depth needs only those.
         """
-        return self._plain_labeller(focal, depth_unit)(depth, colour=colour, infrared=infrared, planes=planes)
+        return self._plain_labeller(focal, depth_unit, rotate)(
+            depth, colour=colour, infrared=infrared, planes=planes
+        )
 
     def predict_proba(
         self,
@@ -197,12 +213,13 @@ class Model(Estimator):
         focal: float | None = None,
         *,
         depth_unit: str | float | None = None,
+        rotate: float | None = None,
         colour: Any = None,
         infrared: Any = None,
         planes: Mapping[str, Any] | None = None,
     ) -> Any:
         """As `predict`, but float32 with a last axis for `classes`; all zero where there is no reading."""
-        labeller = self._plain_labeller(focal, depth_unit)
+        labeller = self._plain_labeller(focal, depth_unit, rotate)
         return labeller.proba(depth, colour=colour, infrared=infrared, planes=planes)
 
     @property

@@ -164,7 +164,8 @@ class Regressor(Estimator):
         maps = _target_maps(targets)
         depth, images = _frames_for(maps, _is_one_map(targets), depth, images, families)
         masks = [np.where(np.isfinite(each), 0, -1).astype(np.int16) for each in maps]
-        data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit, planes=images)
+        # A regressor has no sureness by which to tell the turn of later frames, so none is turned.
+        data = Dataset.from_arrays(depth, masks, focal, depth_unit=depth_unit, planes=images, rotate=0)
         with self._coordinating(client):
             self._run(
                 lambda model, training, settings: type(model).train(

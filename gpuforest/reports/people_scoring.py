@@ -13,6 +13,7 @@ from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
 from gpuforest.core.result import Result
+from gpuforest.data.cameras.intrinsics import KINECT
 from gpuforest.data.dataset import Ignore
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import find_frames
@@ -46,16 +47,18 @@ def evaluate_people(
             f"{folder} has neither masks nor a {FILE_NAME}, so there is nothing to score against"
         )
     masked = {name: number for number, name in enumerate(data.names)} if data else {}
-    plan = plan_for(PeopleTracker(model=model, still=not sequence, mirrored=mirrored), False, False)
+    plan = plan_for(PeopleTracker(model=model, still=not sequence, mirrored=mirrored), False, False, False)
     scorer = PeopleScorer(sequence)
     with stage("Finding people", len(frames), progress) as advance:
-        for number, files in enumerate(frames):
-            found = plan.stages[0](Result(plan.prepare(read_frame(files, description))))
+        read = plan.prepared((read_frame(files, description) for files in frames), looks_ahead=True)
+        for number, (files, frame) in enumerate(zip(frames, read, strict=True)):
+            found = plan.stages[0](Result(frame))
             people = found.people or []
             scorer.add_frame(people)
             is_empty = False
             if data and files.name in masked:
-                parts = parts_of(data.indexed(masked[files.name]), data)
+                known = data.indexed(masked[files.name], like=frame.camera or KINECT)
+                parts = known.restore(parts_of(known, data))
                 is_person = (parts != BACKGROUND) & (parts != UNLABELLED)
                 scorer.add_mask(people, is_person, parts != UNLABELLED)
                 is_empty = not is_person.any()
@@ -64,4 +67,5 @@ def evaluate_people(
                 named = {f"{recording}/{name}": joints_m for name, joints_m in truth[number].items()}
                 scorer.add_joints(people, found.frame.depth, found.camera, named)
             advance(number + 1)
+    plan.end()
     return scorer.scores()

@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
-from gpuforest.core.result import Result
+from gpuforest.core.result import Contents, Result
 from gpuforest.streams.sources.base import FrameSource
 from gpuforest.streams.stages import Finder, plan_for
 from gpuforest.streams.timing import Summary
@@ -147,6 +147,9 @@ class Pipeline:
         writer = _Worker(lambda: self._write(results, sinks), [arrivals, results])
         try:
             self._label(arrivals, results, limit)
+        except KeyboardInterrupt:  # which is how a live run ends
+            self._plan.end()
+            raise
         finally:
             arrivals.close()
             results.close()
@@ -158,15 +161,17 @@ class Pipeline:
             raise reader.error
         if not self.summary.n_frames:
             raise InputError(f"{self.source.origin} gave no frames")
+        self._plan.end()
         return self.summary
 
     def _read(self, arrivals: _Queue[_Arrival]) -> None:
         n_before = 0
         with closing(self.source.read()) as frames:
-            for frame in frames:
+            # A pipe's writer may wait for each answer, so only files and recordings are read ahead.
+            for frame in self._plan.prepared(frames, looks_ahead=bool(self.source.names)):
                 clock_s = time.perf_counter()
                 n_before += frame.n_missed
-                if not arrivals.put(_Arrival(self._plan.prepare(frame), n_before, clock_s)):
+                if not arrivals.put(_Arrival(frame, n_before, clock_s)):
                     return
                 n_before += 1
 
@@ -200,5 +205,7 @@ class Pipeline:
             summary.labelling.add(result.label_ms)
             summary.latency.add(1000 * (now_s - read_s))
             summary.n_frames += 1
+            if Contents.TRACKS in self.contents:
+                summary.count_people([person.id for person in result.people or ()])
             summary.n_dropped = result.n_dropped
             summary.seconds = now_s - self._started_s

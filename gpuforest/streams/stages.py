@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -17,6 +17,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Region, Result
 from gpuforest.data.canonical import completed
 from gpuforest.data.depth.units import has_reading
+from gpuforest.data.setups import Expectations, Setups
 from gpuforest.models.labelling.frames import take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
 from gpuforest.models.model import Model
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Finder: TypeAlias = "Model | PeopleTracker"
 
+_MOST_SAMPLES = 8  # of a tracker's frames, by which its camera is checked if it finds few people
 _NO_FLOOR = (
     "no floor is seen, so no one is given a position until one is; aim the camera lower, or leave out "
     "`floor` to have positions from the camera"
@@ -51,7 +53,9 @@ class Plan:
     """The stages of a pipeline, and the form in which they need its frames."""
 
     stages: list[Stage]
+    with_defaults: Callable[[Frame], Frame]  # gives a frame what the options say of its camera, unit and turn
     complete: Callable[[Frame], Frame]  # gives a frame a camera, and depth in whole units of the model's
+    expectations: Expectations
     families: Families = DEPTH_ONLY
 
     @property
@@ -60,6 +64,17 @@ class Plan:
         for stage in self.stages:
             contents |= stage.contents
         return contents
+
+    def end(self) -> None:
+        for stage in self.stages:
+            if isinstance(stage, Tracks):
+                stage.end()
+
+    def prepared(self, frames: Iterable[Frame], looks_ahead: bool) -> Iterator[Frame]:
+        """A source's frames, each with its recording's turn and unit, as `prepare` leaves them."""
+        setups = Setups(self.expectations)
+        frames = map(self.with_defaults, frames)
+        return map(self.prepare, setups.looking_ahead(frames) if looks_ahead else map(setups, frames))
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame as a `Result` holds it. The reader's thread does this, and so spares the labeller's."""
@@ -85,15 +100,17 @@ class Labels:
         self._backend = model.backend
         self._labeller = model.labeller(**options)
 
+    def with_defaults(self, frame: Frame) -> Frame:
+        return with_defaults(frame, self._labeller.options, self._backend)
+
     def complete(self, frame: Frame) -> Frame:
         options = self._labeller.options
-        frame = with_defaults(frame, options, self._backend)
-        return completed(frame, options.families, options.resolution_m, options.trained_camera)
+        return completed(frame, options.families, options.resolution_m, options.trained.camera)
 
     def begin(self, first: Frame) -> None:
         take_in(first, self._labeller.options, self._backend)  # so that a refusal names the frame
         method = "labels_and_proba" if self._pose else "analyse" if self._wants_confidence else "labels"
-        self._labeller.warm_up(method, camera=first.camera)
+        self._labeller.warm_up(method, camera=first.camera, gravity=first.gravity)
 
     def __call__(self, result: Result) -> Result:
         frame = result.frame
@@ -151,16 +168,37 @@ class Tracks:
     def __init__(self, tracker: "PeopleTracker") -> None:
         self._tracker = tracker
         self._folder = ""
+        self._samples: list[Frame] = []
+        self._n_frames = 0
+        self._n_with_people = 0
 
     def begin(self, first: Frame) -> None:
         self._tracker.warm_up(first.camera)
         self._tracker.reset()
+        self._samples = []
+        self._n_frames = 0
+        self._n_with_people = 0
+
+    def end(self) -> None:
+        """Warn if few people were found, and the focal length or the unit seems to be why."""
+        are_few = 2 * self._n_with_people < self._n_frames
+        if are_few and (mistake := self._tracker.camera_checks.likely_mistake(self._samples)):
+            warnings.warn(mistake, InputWarning, stacklevel=2)
+
+    def _sample(self, frame: Frame) -> None:
+        """Keep a few frames, evenly spread however many come."""
+        step = 1 << (self._n_frames // _MOST_SAMPLES).bit_length()
+        if self._n_frames % step == 0:
+            self._samples = [*self._samples[:: 1 + (len(self._samples) == _MOST_SAMPLES)], frame]
+        self._n_frames += 1
 
     def __call__(self, result: Result) -> Result:
         if self._folder != (folder := posixpath.dirname(result.name)):
             self._folder = folder
             self._tracker.cut()
         people = self._tracker(result.frame)
+        self._sample(result.frame)
+        self._n_with_people += bool(people)
         frame = replace(result.frame, time_s=self._tracker.time_s)
         return replace(result, frame=frame, people=people, followed_ids=self._tracker.followed_ids)
 
@@ -200,7 +238,7 @@ def _labelling_plan(
     stages: list[Stage] = [labels]
     if objects is not None:
         stages.append(Objects(model, objects, creases, min_pixels))
-    return Plan(stages, labels.complete, model.profile.families)
+    return Plan(stages, labels.with_defaults, labels.complete, model.expectations, model.profile.families)
 
 
 def plan_for(model: Finder, confidence: bool, joints: bool, floor: bool, **options: Any) -> Plan:
@@ -216,4 +254,4 @@ def plan_for(model: Finder, confidence: bool, joints: bool, floor: bool, **optio
     if name := next(iter(options), "confidence" * confidence):
         raise InputError(f"`{name}` does not apply to a pipeline that tracks; PeopleTracker has the options")
     stages: list[Stage] = [Tracks(model), Floors()] if floor else [Tracks(model)]
-    return Plan(stages, model.completed)
+    return Plan(stages, model.with_defaults, model.completed, model.expectations)

@@ -40,14 +40,23 @@ class Summary:
     seconds: float = 0.0
     labelling: Durations = field(default_factory=Durations)
     latency: Durations = field(default_factory=Durations)  # from a frame's being read to its last sink
+    n_people: int | None = None  # whom a tracker followed
+    n_frames_with_people: int = 0
+
+    def count_people(self, ids: list[int]) -> None:
+        """Those of one frame. They are numbered from 1, in order of appearance."""
+        self.n_people = max([self.n_people or 0, *ids])
+        self.n_frames_with_people += bool(ids)
 
     @property
     def frames_per_second(self) -> float:
         return self.n_frames / self.seconds if self.seconds else 0.0
 
     def to_dict(self) -> dict[str, Any]:
+        people = {"people_found": self.n_people, "frames_with_people": self.n_frames_with_people}
         return {
             "frames": self.n_frames,
+            **({} if self.n_people is None else people),
             "dropped": self.n_dropped,
             "seconds": round(self.seconds, 3),
             "frames_per_second": round(self.frames_per_second, 2),
@@ -58,8 +67,12 @@ class Summary:
     def __str__(self) -> str:
         if not self.n_frames:
             return "Labelled no frames"
-        return (
-            f"Labelled {self.n_frames:,} frame{'s' * (self.n_frames != 1)} at {self.frames_per_second:.1f} a "
-            f"second, and dropped {self.n_dropped:,}\nLabelling: {self.labelling}\n"
+        people = "" if self.n_people is None else "Found no people\n"
+        if self.n_people:
+            count = f"{self.n_people:,} {'person' if self.n_people == 1 else 'people'}"
+            people = f"Found {count}, in {self.n_frames_with_people:,} of the frames\n"
+        return people + (
+            f"Labelled {self.n_frames:,} frame{'s' * (self.n_frames != 1)} at {self.frames_per_second:.1f} "
+            f"a second, and dropped {self.n_dropped:,}\nLabelling: {self.labelling}\n"
             f"Latency, from read to written: {self.latency}"
         )

@@ -9,14 +9,16 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.container import Member
-from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, check_families
+from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, check_families, needs_depth
 from gpuforest.core.limits import FAR, HASH_BYTES, MAX_SIDE_PX, NO_LABEL
+from gpuforest.data.cameras.upright import LOOKS_TURNED, lattice_of, uprightness
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.store.file import classes_from_facts, classes_to_facts
 from gpuforest.data.store.frames import FrameStore, frame_digests
 from gpuforest.features.planes import check_planes
 
 _FRAMES = 24
+_FRAMES_FOR_THE_TURN = 8
 _LINE_STEP = 4  # every so-manyth row and column is measured
 
 
@@ -43,6 +45,19 @@ def typical_thickness(store: FrameStore) -> int:
     return min(round(means[(len(means) - 1) // 2]), FAR) if len(means) else 0
 
 
+def _apparent_quarters(store: FrameStore) -> int:
+    """The turn that geometry suggests for the frames, be they turned or only of a wall at an angle."""
+    if not needs_depth(store.families):
+        return 0
+    originals = np.flatnonzero(store.is_original)
+    scores = []
+    for i in originals[:: -(-len(originals) // _FRAMES_FOR_THE_TURN)]:
+        depth = store.whole_frame(i)[0]
+        scores.append(uprightness(*lattice_of(depth, Camera(*depth.shape[::-1], store.focal_px[i]))))
+    odds = np.mean(scores, axis=0)
+    return int(odds.argmax()) if odds.max() - odds[0] >= LOOKS_TURNED else 0
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
     classes: Classes
@@ -53,6 +68,8 @@ class Profile:
     families: Families = DEPTH_ONLY  # of the features
     planes: Names = (DEPTH,)  # as the features number them
     thickness: int = 0  # of a typical labelled region, in the model's depth units
+    unit_m: float | None = None  # of the training frames' files, if one was given other than the millimetre
+    quarters: int = 0  # by which the training frames, as they were learnt, still looked turned
 
     @classmethod
     def of(cls, store: FrameStore, planes: Names) -> "Profile":
@@ -65,6 +82,7 @@ class Profile:
             store.families,
             planes,
             typical_thickness(store),
+            quarters=_apparent_quarters(store),
         )
 
     @property
@@ -85,6 +103,7 @@ class Profile:
             "planes": self.planes,
             "thickness": self.thickness,
         }
+        facts |= {name: value for name in ("unit_m", "quarters") if (value := getattr(self, name))}
         return Member("profile", facts, {"frame_hashes": self.frame_hashes})
 
     @classmethod
@@ -104,4 +123,6 @@ class Profile:
             families,
             check_planes(facts["planes"], families),
             checks.whole_number("thickness", facts["thickness"], 0, FAR),
+            unit_m=checks.depth_unit_m(facts.get("unit_m")),
+            quarters=checks.whole_number("quarters", facts.get("quarters", 0), 0, 3),
         )

@@ -24,6 +24,7 @@ from gpuforest.core.parallel import usable_cores
 from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
+from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.candidates import ProbeScales, draw_fixed_pool
@@ -87,6 +88,7 @@ class TrainingSet:
     progress: bool
     in_use: Array  # (frames,) bool: those that may be learnt from
     resources: Resources = field(default_factory=Resources)
+    unit_m: float | None = None  # as `Profile` has it
     reserved_bytes: int = 0  # of the budget
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
 
@@ -107,7 +109,7 @@ class TrainingSet:
         _warn_of_splits(data)
         resolution_m = settings.resolution
         seed = settings.random_state
-        data = data.using(settings.features)
+        data = data.using(settings.features).set_up()
         families = data.families
         if not (settings.features or needs_depth(families)):
             _log.info(f"{data.origin} holds pictures and no depth, so the features are {','.join(families)}")
@@ -130,7 +132,9 @@ class TrainingSet:
             raise nothing_labelled(data, "learn")
         if renumbering := store.classes.describe_renumbering():
             _log.info(renumbering)
-        weight_maps = None if sample_weight is None else check_weights(store, sample_weight)
+        weight_maps = (
+            None if sample_weight is None else check_weights(store, data.as_canonical(sample_weight))
+        )
         return cls(
             store=store,
             scales=_probe_scales(store, settings),
@@ -139,6 +143,7 @@ class TrainingSet:
             pixels=settings.pixels,
             balanced=settings.balanced,
             weight_maps=weight_maps,
+            unit_m=None if data.description.depth_unit_m == MILLIMETRE else data.description.depth_unit_m,
             progress=progress,
             in_use=store.class_counts.sum(axis=1) > 0,
             resources=resources,
@@ -146,7 +151,7 @@ class TrainingSet:
 
     @cached_property
     def profile(self) -> Profile:
-        return Profile.of(self.store, self.scales.planes)
+        return replace(Profile.of(self.store, self.scales.planes), unit_m=self.unit_m)
 
     @property
     def n_classes(self) -> int:

@@ -118,7 +118,7 @@ def test_every_backend_finds_the_same_people(packaged, backend, walk):
 def test_on_a_card_a_frame_is_one_launch_and_one_wait(packaged, card, new_cuda, walk):
     first, second = (each.reduced(4) for each in walk[::20])
     trackers = [
-        gf.PeopleTracker(first.camera.shape, first.camera.fx, model=model)
+        gf.PeopleTracker(first.camera.shape, first.camera.fx, rotate=0, model=model)
         for model in (packaged, packaged_model(new_cuda()))
     ]
     card.reset_counts()

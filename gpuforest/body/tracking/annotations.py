@@ -15,7 +15,6 @@ from gpuforest.body.tracking.votes import PART_ENDS
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
-from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.masks.classes import ignored_codes
 from gpuforest.data.masks.stored import UNLABELLED as NO_CODE
@@ -145,7 +144,8 @@ def require_joints(data: Dataset) -> list[dict[str, np.ndarray]]:
 def annotated_frames(
     data: Dataset, people: Sequence[Mapping[str, np.ndarray]], numbers: Sequence[int]
 ) -> Iterator[AnnotatedFrame]:
+    data = data.set_up()
     for i in numbers:
         frame = data.indexed(i)
-        camera = frame.camera or assumed_camera(frame.depth.shape)
-        yield AnnotatedFrame.by_joints(frame.depth, camera, parts_of(frame, data), stacked(people[i]))
+        joints_m = stacked(people[i]) @ frame.rectification.rotation.T
+        yield AnnotatedFrame.by_joints(frame.depth, frame.camera, parts_of(frame, data), joints_m)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
 from gpuforest.body.parts import LEAST_CONFIDENCE
+from gpuforest.body.tracking.camera_checks import CameraChecks
 from gpuforest.body.tracking.finder import PeopleFinder
 from gpuforest.body.tracking.tracks import Track, Tracks
 from gpuforest.body.tracking.votes import FOCAL_PX, PACKAGED_FILE, reducing_step, votes_of
@@ -17,9 +18,10 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import PART_BITS, Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
-from gpuforest.data.cameras.rectification import Rectification
+from gpuforest.data.cameras.rectification import Rectification, gravity_for
 from gpuforest.data.canonical import CanonicalFrame, canonical, completed
 from gpuforest.data.depth.units import MILLIMETRE, UnitCheck, has_reading
+from gpuforest.data.setups import Expectations, Setups
 from gpuforest.models.labelling.frames import as_frames
 from gpuforest.models.labelling.options import check_centre, check_shape
 from gpuforest.models.loading import load
@@ -80,9 +82,10 @@ class PeopleTracker:
 
     Args:
         shape: (height, width) of the frames, if they must all be of one size.
-        focal: In pixels. By default, what gives a Kinect's field of view, with a warning.
+        focal: In pixels. It is guessed, with a warning, only where the frames' size suggests one.
         centre: The principal point (x, y) in pixels. By default the middle.
         depth_unit: What one count measures. By default integers are millimetres, floats metres.
+        rotate: The degrees anticlockwise that make the frames upright. By default they are worked out.
         model: A model or its file, in place of the packaged one. It needs body parts or a class named
             "person". One with no offset votes borrows the packaged model's.
         still: Take each frame alone. People are then numbered from 1 in each.
@@ -101,6 +104,7 @@ class PeopleTracker:
         *,
         centre: tuple[float, float] | None = None,
         depth_unit: str | float | None = None,
+        rotate: float | None = None,
         model: Model | str | os.PathLike[str] | None = None,
         still: bool = False,
         mirrored: bool = False,
@@ -115,6 +119,7 @@ class PeopleTracker:
         self._centre = centre
         self.camera = self.shape and self._camera_for(self.shape)
         self._unit_m = checks.depth_unit_m(depth_unit)
+        self._gravity = gravity_for(rotate)
         self._check_unit = UnitCheck(MILLIMETRE, 0, first_only=True)
         self._still = checks.switch("still", still)
         self._mirrored = checks.switch("mirrored", mirrored)
@@ -131,6 +136,8 @@ class PeopleTracker:
             model if isinstance(model, Model) else load(model or PACKAGED_FILE, device, threads, kind=Model)
         )
         self._finder = PeopleFinder(self.model, votes_of(self.model))
+        self.camera_checks = CameraChecks(self._finder)
+        self.expectations = Expectations(judge=self.camera_checks)
         self.reset()
         if self.camera:
             self.warm_up(self.camera)
@@ -151,6 +158,10 @@ class PeopleTracker:
 
     def cut(self) -> None:
         """The next frame begins another recording, whose people get new numbers."""
+        self._setups = Setups(self.expectations)
+        self._forget_scene()
+
+    def _forget_scene(self) -> None:
         self._tracks.forget()
         self._background: _BackgroundModel | None = None
         self._shape: tuple[int, ...] = ()
@@ -168,11 +179,12 @@ class PeopleTracker:
 
     def __call__(self, depth: Frame | Any, time_s: float | None = None) -> list[Person]:
         """The people in the next `Frame` or (H, W) depth, which was taken at `time_s` on any steady clock."""
-        frame = canonical(self.completed(depth if isinstance(depth, Frame) else Frame(depth)))
+        given = self.with_defaults(depth if isinstance(depth, Frame) else Frame(depth))
+        frame = canonical(self.completed(self._setups(given)))
         if self._still:
-            self.reset()
-        elif frame.depth.shape != self._shape:
-            self.cut()
+            self._tracks = Tracks(self._min_confidence)
+        if self._still or frame.depth.shape != self._shape:
+            self._forget_scene()
         self._shape = frame.depth.shape
         elapsed_s = self._elapsed_s(frame.time_s if time_s is None else time_s, frame.n_missed)
 
@@ -193,11 +205,11 @@ class PeopleTracker:
         return [self._person(track, frame, marks) for track in tracks]
 
     def _camera_for(self, shape: tuple[int, int]) -> Camera:
-        focal_px = self._focal_px or assumed_camera(shape).fx
+        focal_px = self._focal_px or assumed_camera(shape, must_know=True).fx
         return Camera(shape[1], shape[0], focal_px, focal_px, *check_centre(self._centre, shape))
 
-    def completed(self, frame: Frame) -> Frame:
-        """The frame in millimetres, and with this tracker's camera if it has none."""
+    def with_defaults(self, frame: Frame) -> Frame:
+        """The frame on the host, and with this tracker's camera, unit and turn where it has none."""
         if frame.depth is None:
             raise InputError(f"{frame.origin} has no depth, and people are found in depth")
         depth = on_host(as_frames(frame.depth, self.model.backend))
@@ -205,9 +217,13 @@ class PeopleTracker:
             size = f" of {self.shape}" if self.shape else " at a time"
             raise InputError(f"depth has shape {depth.shape}, but this tracker takes one frame{size}")
         camera = frame.camera or self.camera or self._camera_for(depth.shape)
-        found = completed(
-            replace(frame, depth=depth, camera=camera, depth_unit=frame.depth_unit or self._unit_m)
-        )
+        gravity = self._gravity if frame.gravity is None else frame.gravity
+        unit = frame.depth_unit or self._unit_m
+        return replace(frame, depth=depth, camera=camera, depth_unit=unit, gravity=gravity)
+
+    def completed(self, frame: Frame) -> Frame:
+        """A frame that `with_defaults` gave, in millimetres."""
+        found = completed(frame)
         self._check_unit(found.depth, frame.origin if frame.name else "depth")
         return found
 

@@ -16,6 +16,21 @@ from gpuforest.core.limits import MAX_SIDE_PX
 
 KINECT = Camera(640, 480, 525.0)
 
+_D435 = "a RealSense D435's or D455's own depth"
+_ALIGNED = "a D415, or a D435's depth aligned with its colour"
+# The cameras that give frames of each size.
+_USUAL_FOCALS_PX: dict[tuple[int, int], dict[str, float]] = {
+    (512, 424): {"a Kinect 2": 365.0},
+    (640, 576): {"an Azure Kinect": 504.0},
+    (320, 288): {"an Azure Kinect": 252.0},
+    **{
+        (width, height): {_D435: round(425 * width / 848), _ALIGNED: round(615 * width / 848)}
+        for width, height in ((424, 240), (480, 270), (640, 360), (848, 480), (1280, 720), (1920, 1080))
+    },
+    (640, 400): {"an OAK-D": 400, "an Orbbec Gemini 2": 305},
+    (1280, 800): {"an OAK-D": 800, "an Orbbec Gemini 2": 610},
+    (672, 376): {"a ZED": 350, "a ZED 2": 265},
+}
 _WIDEST_VIEW_DEGREES = 120
 _RECTIFIED_NAME = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])", re.IGNORECASE)
 _FAR_OFF_CENTRE = 0.2  # as a share of the frame's side
@@ -195,19 +210,44 @@ class Calibration:
         return self.cameras[int(number[0])]
 
 
-def focal_for(camera: Camera, width: int) -> float:
-    """The focal length that gives a frame of this width the camera's field of view."""
-    return camera.fx if width == camera.width else camera.fx * width / camera.width
+def _scale_from(camera: Camera, shape: tuple[int, ...]) -> float | None:
+    """The size of these frames over the camera's, if they have its proportions either way up."""
+    scale = max(shape) / max(camera.shape)
+    return scale if abs(min(camera.shape) * scale - min(shape)) <= max(scale, 1) else None
 
 
-def assumed_camera(shape: tuple[int, ...], like: Camera = KINECT) -> Camera:
-    """For a frame of this (height, width) that came with none. It warns where that is a guess."""
+def focal_for(camera: Camera, shape: tuple[int, ...]) -> float:
+    """The focal length that gives frames of this (height, width) the camera's field of view."""
+    return camera.fx * (_scale_from(camera, shape) or shape[1] / camera.width)
+
+
+def assumed_camera(shape: tuple[int, ...], like: Camera = KINECT, must_know: bool = False) -> Camera:
+    """For a frame of this (height, width) that came with none. It warns of a guess, and refuses a wild one.
+
+    Frames with the proportions of `like` get its field of view, and those of a size that only one camera has
+    get that one's. Any focal length serves to train on a size that no camera has, unless `must_know`.
+    """
     height, width = shape
-    focal_px = focal_for(like, width)
-    if width != like.width or like is KINECT:
+    scale = _scale_from(like, shape)
+    cameras = _USUAL_FOCALS_PX.get((max(shape), min(shape)), {})
+    if width == like.width and not (cameras or must_know):  # rows were cropped, which keeps the focal length
+        scale = 1
+    focal_px = focal_for(like, shape)
+    whose = "a Kinect" if like is KINECT else "the training frames"
+    if len(cameras) == 1 and (like is KINECT or not scale):
+        ((whose, focal_px),) = cameras.items()
+    elif not scale and (cameras or must_know or like is not KINECT):
+        usual = ", or ".join(f"about {focal:g} for {camera}" for camera, focal in cameras.items())
+        unlike = "" if like is KINECT else f", unlike the {like.width}×{like.height} of the training frames"
+        hint = f"It is {usual}" if usual else "Cropping does not change it"
+        raise InputError(
+            f"no focal length is given, and none can be guessed for frames of {width}×{height}{unlike}; "
+            f"give `focal` in pixels, or a `camera`. {hint}"
+        )
+    if scale != 1 or like is KINECT:
         warnings.warn(
             f"no focal length given: assuming {focal_px:.1f} px for frames {width} wide, the field of view "
-            f"of {'a Kinect' if like is KINECT else 'the training frames'}; set it with `focal`",
+            f"of {whose}; set it with `focal`",
             InputWarning,
             stacklevel=2,
         )

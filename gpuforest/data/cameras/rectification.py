@@ -14,6 +14,8 @@ from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import FAR, NO_LABEL
 
+UPRIGHT = 0.0, 1.0  # gravity, across the frame
+
 _LARGEST_GROWTH = 1.5  # of the frame's diagonal: a very wide lens loses its corners, and not the memory
 _STRAIGHT_DOWN = 0.05  # the sine of the angle to gravity within which a camera has no up
 # A lens that moves no pixel by more than this share of the frame's radius changes no label that matters.
@@ -26,12 +28,12 @@ def gravity_for(rotate: Any) -> tuple[float, float] | None:
     if rotate is None:
         return None
     radians = math.radians(checks.number("rotate", rotate, -360, 360))
-    return round(-math.sin(radians), 15), round(math.cos(radians), 15)
+    return (round(-math.sin(radians), 15), round(math.cos(radians), 15)) if radians else UPRIGHT
 
 
 def roll_degrees(gravity: Any) -> int:
     """How far a frame must be turned anticlockwise for `gravity`, in the camera's axes, to point down it."""
-    if gravity is None:
+    if gravity is None or gravity is UPRIGHT:
         return 0
     down = np.asarray(gravity, float)
     if down.shape not in ((2,), (3,)) or not np.isfinite(down).all() or not down.any():
@@ -59,7 +61,12 @@ class Rectification:
 
     @cached_property
     def is_identity(self) -> bool:
-        return self._is_ideal and not self.degrees
+        return self._quarters == 0
+
+    @cached_property
+    def _quarters(self) -> int | None:
+        """Those of `np.rot90`, if that is all there is to do."""
+        return self.degrees // 90 if self._is_ideal and self.degrees % 90 == 0 else None
 
     @cached_property
     def _is_ideal(self) -> bool:
@@ -87,8 +94,8 @@ class Rectification:
     def camera(self) -> Camera:
         """The rectified camera, which sees all that the source does."""
         source = self.source
-        if self._is_ideal and self.degrees % 90 == 0:
-            return source.turned(self.degrees // 90)
+        if self._quarters is not None:
+            return source.turned(self._quarters)
         focal = max(source.fx, source.fy)
         limit = _LARGEST_GROWTH * math.hypot(*source.shape) / 2
         offsets = np.clip(self._rays[..., :2].reshape(-1, 2) * focal, -limit, limit)
@@ -113,15 +120,15 @@ class Rectification:
 
     def apply(self, image: Any, blank: Any = 0, axis: int = 0, xp: ModuleType = np) -> Any:
         """The source's image as the rectified camera would see it. Its rows are along `axis`."""
-        return image if self.is_identity else _gather(image, self._sources, blank, axis, xp)
+        if self._quarters is not None:
+            return _turned(image, self._quarters, axis, xp)
+        return _gather(image, self._sources, blank, axis, xp)
 
     def apply_to_depth(self, depth: Any, xp: ModuleType = np) -> Any:
         """As `apply`, and a reading fills the hole that it lands on, so that it will get an answer."""
-        if self.is_identity:
-            return depth
         axis = depth.ndim - 2
         nearest = self.apply(depth, 0, axis, xp)
-        for places in self._others:
+        for places in self._others if self._quarters is None else ():
             nearest = xp.where(_is_reading(nearest), nearest, _gather(depth, places, 0, axis, xp))
         return nearest
 
@@ -143,8 +150,8 @@ class Rectification:
 
         By default that is NO_LABEL for uint8, and 0 for any other type.
         """
-        if self.is_identity:
-            return image
+        if self._quarters is not None:
+            return _turned(image, -self._quarters, axis, xp)
         blank = image.dtype.type(NO_LABEL * (image.dtype == np.uint8) if blank is None else blank)
         restored = _gather(image, self._targets, blank, axis, xp)
         has_reading = _is_reading(depth).reshape(depth.shape + (1,) * (image.ndim - depth.ndim))
@@ -159,6 +166,10 @@ class Rectification:
 
 def _is_reading(stored: Any) -> Any:
     return (stored > 0) & (stored != np.float32(FAR))
+
+
+def _turned(image: Any, quarters: int, axis: int, xp: ModuleType) -> Any:
+    return xp.ascontiguousarray(xp.rot90(image, quarters, (axis, axis + 1))) if quarters else image
 
 
 def _flat_places(pixels: Array, camera: Camera) -> Array:

@@ -18,6 +18,7 @@ from gpuforest.data.dataset import Dataset, as_dataset, nothing_labelled, requir
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
 from gpuforest.data.masks.classes import ignored_codes
+from gpuforest.data.setups import Expectations
 from gpuforest.models.evaluation.metrics import (
     MOST_MEMBERS,
     MemberErrors,
@@ -42,6 +43,9 @@ class Scorable(Protocol):
 
     @property
     def final_predictor(self) -> Predictor: ...
+
+    @property
+    def expectations(self) -> Expectations: ...
 
     def averaged_members(self) -> list[Predictor]: ...
 
@@ -109,7 +113,8 @@ def known_frames(model: Scorable, data: Dataset, other: int | None = None) -> It
         truth[frame.depth == 0] = NO_LABEL
         return KnownFrame(frame, truth, frame.content_hash() in trained_on)
 
-    return data.using(profile.families).map(look_up, profile.resolution_m, model.threads, profile.camera)
+    data = data.using(profile.families).set_up(model.expectations)
+    return data.map(look_up, profile.resolution_m, model.threads, profile.camera)
 
 
 def warn_if_trained_on(n_seen: int, n_frames: int) -> None:

@@ -14,7 +14,7 @@ from gpuforest.backends.reference import labelling as reference_labelling
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import channels_of, in_order
+from gpuforest.core.families import channels_of, in_order, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import checked_focal
 from gpuforest.data.canonical import CanonicalFrame, canonical
@@ -30,6 +30,7 @@ from gpuforest.data.depth.units import (
     to_units,
 )
 from gpuforest.data.formats.images import check_size
+from gpuforest.data.setups import Setups
 from gpuforest.models.labelling.options import LabelOptions
 
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
@@ -79,7 +80,7 @@ def arrays_of(frame: Frame) -> tuple[Any, ...]:
 
 
 def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Frame:
-    """A caller's frame with its arrays on one device, and the options' camera and unit if it has none."""
+    """A caller's frame on one device, with the options' camera, unit and turn where it has none."""
     depth, images = sole_image_first(frame.depth, frame.images, options.families)
     images = {
         name: as_array(images[name], name, backend)
@@ -94,16 +95,20 @@ def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Fram
     xp = np if isinstance(first, np.ndarray) else backend.xp
     images = {name: on_host(each) if xp is np else xp.asarray(each) for name, each in images.items()}
     unit = options.unit_m if frame.depth_unit is None else frame.depth_unit
-    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, mask=None)
+    gravity = options.gravity if frame.gravity is None else frame.gravity
+    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, gravity=gravity, mask=None)
 
 
-def take_in(frame: Frame, options: LabelOptions, backend: Backend) -> CanonicalFrame:
+def take_in(
+    frame: Frame, options: LabelOptions, backend: Backend, setups: Setups | None = None
+) -> CanonicalFrame:
     """A caller's frame made canonical, on the host or the GPU where it is. The device converts its unit."""
     frame = with_defaults(frame, options, backend)
+    frame = setups(frame) if setups and needs_depth(options.families) else frame
     first = next(iter(frame.images.values()), None) if frame.depth is None else frame.depth
     xp = np if isinstance(first, np.ndarray) else backend.xp
     view = canonical(
-        frame, options.families, options.resolution_m, options.trained_camera, converts=False, xp=xp
+        frame, options.families, options.resolution_m, options.trained.camera, converts=False, xp=xp
     )
     height, width = view.rectification.source.shape
     if options.region is not None and options.region.shape != (height, width):

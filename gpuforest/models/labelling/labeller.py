@@ -15,13 +15,15 @@ from gpuforest.core.families import COLOUR, channels_of
 from gpuforest.core.frame import Frame
 from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.depth.units import UnitCheck, has_reading, to_units
+from gpuforest.data.setups import Setups
 from gpuforest.features.planes import plane_names
-from gpuforest.models.labelling.frames import arrays_of, as_array, as_frame, borrowing, take_in
+from gpuforest.models.labelling.frames import arrays_of, as_array, as_frame, borrowing, take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Objects, Wanted
 from gpuforest.models.labelling.options import LabelOptions
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.labelling.refining import Refined
 from gpuforest.models.labelling.runner import FrameRunner, new_replays, shareable
+from gpuforest.models.labelling.sureness import Sureness
 from gpuforest.models.labelling.work import DeviceWork
 
 OwnPlanes = Mapping[str, Any] | None
@@ -44,14 +46,19 @@ class Labeller:
     """Labels a camera's frames. Get one from `Model.labeller`; threads may share it.
 
     Its methods take a `Frame`, or depth with `colour`, `infrared` and `planes` as `Model.predict` does. A
-    frame's own camera and unit come before the labeller's. Results lie on the pixels of the frame as it was
-    given. Each is a new array, so it stays valid while later frames are labelled.
+    frame's own camera, unit and gravity come before the labeller's. Results lie on the pixels of the frame as
+    it was given. Each is a new array, so it stays valid while later frames are labelled.
     """
 
     def __init__(
-        self, predictor: Predictor, options: LabelOptions, check_unit: UnitCheck | None = None
+        self,
+        predictor: Predictor,
+        options: LabelOptions,
+        check_unit: UnitCheck | None = None,
+        is_hurried: bool = False,
     ) -> None:
         self.options = options
+        self.setups = Setups(Sureness.expectations(predictor, options), is_hurried)
         self._check_unit = check_unit
         self._unrefined = predictor
         self._predictor = (
@@ -72,7 +79,7 @@ class Labeller:
         size = f"{camera.width}×{camera.height} " if camera else ""
         return f"<Labeller of {size}frames, on {self._backend.name}>"
 
-    def warm_up(self, *methods: str, camera: Camera | None = None) -> None:
+    def warm_up(self, *methods: str, camera: Camera | None = None, gravity: Any = None) -> None:
         """Compile, and make the buffers. A camera thread can call it before its first frame.
 
         `methods` are the ones that will be used: "labels" for calling the labeller, which is the default,
@@ -88,7 +95,14 @@ class Labeller:
             name: np.zeros((*rough.shape, 3 if name == COLOUR else 1), np.uint8)
             for name in channels_of(self.options.families)
         }
-        view = self._canonical(Frame(rough, camera=camera).with_images(images))
+        frame = Frame(
+            rough, camera=camera, gravity=self.options.gravity if gravity is None else gravity
+        ).with_images(images)
+        view = take_in(frame, self.options, self._backend)
+        if frame.gravity is None and view.has_depth and not images:
+            Sureness(self._unrefined, self.options)(
+                Frame(np.full((8, 8), 1000, np.uint16), camera=Camera(8, 8, 8))
+            )
         work = self._work_for(view.rectification)
         runner = self._runner(view)
         rough = view.depth
@@ -180,7 +194,9 @@ class Labeller:
         """Each class's pixel count and centre in metres, from one frame and its labels."""
         frame = replace(as_frame(depth), colour=None, infrared=None, planes={})
         with borrowing(self._backend, frame.depth, labels):
-            view = take_in(frame, replace(self.options, families=("depth",)), self._backend)
+            options = replace(self.options, families=("depth",))
+            frame = self.setups.apply(with_defaults(frame, options, self._backend))
+            view = take_in(frame, options, self._backend)
             xp = self._module_of(view.depth)
             labels = xp.asarray(as_array(on_host(labels) if xp is np else labels, "labels", self._backend))
             if labels.shape != view.given.depth.shape or labels.dtype != np.uint8:
@@ -212,7 +228,7 @@ class Labeller:
             return [shareable(view.restore(each, self._module_of(each))) for each in outputs]
 
     def _canonical(self, frame: Frame) -> CanonicalFrame:
-        return take_in(frame, self.options, self._backend)
+        return take_in(frame, self.options, self._backend, self.setups)
 
     def _runner(self, view: CanonicalFrame) -> FrameRunner:
         origin = view.origin if view.name else "depth"

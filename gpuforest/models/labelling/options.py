@@ -15,6 +15,7 @@ from gpuforest.core.families import Families
 from gpuforest.core.limits import MAX_SIDE_PX
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.masks.classes import Classes
+from gpuforest.data.setups import Expectations
 from gpuforest.models.labelling.refining import Smoothing
 
 
@@ -24,10 +25,11 @@ class LabelOptions:
 
     families: Families  # of the model's features
     resolution_m: float
-    trained_camera: Camera
+    trained: Expectations
     camera: Camera | None = None  # for frames with none of their own, which must then be of its size
     focal_px: float | None = None  # for such frames of any size
     unit_m: float | None = None
+    gravity: tuple[float, float] | None = None
     stride: int = 1
     range_m: tuple[float, float] | None = None
     region: Array | None = None
