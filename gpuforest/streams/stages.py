@@ -12,10 +12,11 @@ import numpy as np
 
 from gpuforest.body.floor import FloorFinder
 from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import DEPTH_ONLY, Families, needs_depth
+from gpuforest.core.families import COLOUR, DEPTH_ONLY, Families, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Region, Result
 from gpuforest.data.canonical import completed
+from gpuforest.data.channels import as_channel
 from gpuforest.data.depth.units import has_reading
 from gpuforest.data.setups import Expectations, Setups
 from gpuforest.models.labelling.frames import take_in, with_defaults
@@ -78,9 +79,14 @@ class Plan:
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame as a `Result` holds it. The reader's thread does this, and so spares the labeller's."""
+        colour = frame.colour
         frame = self.complete(frame)
         if frame.depth.ndim != 2:
             raise InputError(f"{frame.origin} has shape {frame.depth.shape}; give one frame at a time")
+        if (
+            frame.colour is None and np.shape(colour)[:2] == frame.depth.shape
+        ):  # sinks may want it all the same
+            frame = replace(frame, colour=as_channel(COLOUR, colour, frame.shape, f"{frame.origin}'s colour"))
         return replace(frame, depth=frame.depth * has_reading(frame.depth))
 
 

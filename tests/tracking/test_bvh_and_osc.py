@@ -3,6 +3,8 @@
 import json
 import socket
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import bvhio
 import numpy as np
@@ -127,3 +129,13 @@ def test_a_target_needs_a_host_and_a_port(target, command, walk_folder):
 
 def test_still_frames_have_no_motion(command, walk_folder, tmp_path):
     command("track", walk_folder, "--still", "--bvh", tmp_path).assert_refused("--bvh has no motion")
+
+
+def test_the_manuals_loop_feeds_an_sdks_frames_and_keeps_their_colour(walk_folder, listener, capsys):
+    depth = gf.open_dataset(walk_folder).frame(0).depth.repeat(2, 0).repeat(2, 1)
+    sdk = SimpleNamespace(frames=lambda: [(depth, np.full((480, 640, 3), (9, 8, 7), np.uint8))])
+    page = (Path(__file__).parents[2] / "docs/avatars.md").read_text("utf-8")
+    example = page.split("```python")[1].split("```")[0]
+    exec(example.replace("9000", str(listener.getsockname()[1])), {"sdk": sdk})
+    assert capsys.readouterr().out.count("[9. 8. 7.]") == 2
+    assert ("enter", [2]) in heard_by(listener)
