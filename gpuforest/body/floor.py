@@ -22,7 +22,8 @@ from gpuforest.data.depth.units import MILLIMETRE, has_reading
 _LATTICE_SIDE = 80  # points along a frame's longer side
 _NORMAL_SPACING = 2  # lattice steps to each side
 _N_PROPOSALS = 48
-_N_REFITS = 3
+_MOST_REFITS = 12
+_SETTLED_SHARE = 0.005  # of its points, which may still come and go when a plane is fitted again
 _LEAST_SHARE = 0.015  # of the lattice
 _LEAST_AREA_M2 = 0.05  # as the product of its points' two standard deviations; a patch 0.8 m square has this
 _MOST_BENEATH = 0.15  # for each point on it, since a glossy floor mirrors a few
@@ -78,7 +79,8 @@ class _Lattice(NamedTuple):
 
     def fit(self, plane: Array) -> tuple[Array, int] | None:
         """The plane near this one, by least squares, and its count of points. None if it is no floor."""
-        for _ in range(_N_REFITS):
+        was_on = np.zeros(len(self.points_m), bool)
+        for _ in range(_MOST_REFITS):
             is_on = self.points_on(plane)
             count = np.count_nonzero(is_on)
             if count < max(_LEAST_SHARE * self.depth_m.size, 4):
@@ -88,6 +90,9 @@ class _Lattice(NamedTuple):
             inverse = 1 / points_m[:, 2]
             slopes = np.linalg.lstsq(points_m * inverse[:, None], inverse)[0]
             plane = np.append(-slopes, 1) / np.linalg.norm(slopes)
+            if np.count_nonzero(is_on != was_on) <= _SETTLED_SHARE * count:
+                break
+            was_on = is_on
         variances = np.linalg.eigvalsh(np.cov(points_m.T))
         n_beneath = np.count_nonzero(self.heights(plane) < -_BENEATH_TOLERANCES)
         is_wide = variances[1] * variances[2] >= _LEAST_AREA_M2**2
@@ -152,7 +157,9 @@ class FloorFinder:
 
     def __init__(self) -> None:
         self._fits: list[Array] = []
-        self._room_m = np.empty((0, 0))  # the lattice's depth when the floor was last seen
+        self._room_m = np.empty(
+            (0, 0)
+        )  # the farthest depth at each point of the lattice, since the camera moved
 
     def __call__(self, frame: Frame, people: Sequence[Person] = ()) -> Floor | None:
         """None if no floor is seen."""
@@ -162,7 +169,10 @@ class FloorFinder:
         lattice = _Lattice.of(frame, people)
         is_held = bool(self._fits) and not _is_over_their_feet(self._plane, people)
         fitted = lattice.fit(self._plane) if is_held else None
-        plane = fitted[0] if fitted else _search(lattice, image_up, people)
+        if fitted and fitted[0][:3] @ self._plane[:3] > _PARALLEL:  # or else it has slid on to a wall
+            plane: Array | None = fitted[0]
+        else:
+            plane = _search(lattice, image_up, people)
         is_hidden = is_held and (plane is None or plane[3] < self._plane[3] - _FURNITURE_M)
         if not (is_hidden and self._is_same_room(lattice.depth_m)):
             if plane is None:
@@ -179,9 +189,10 @@ class FloorFinder:
         if self._fits:
             gaps = lattice.heights(plane - self._plane)[lattice.points_on(plane)]
             self._fits = self._fits if abs(gaps).sum() < _MOVED_TOLERANCES * len(gaps) else []
+        is_same = bool(self._fits) and self._is_same_room(lattice.depth_m)
+        self._room_m = np.fmax(self._room_m, lattice.depth_m) if is_same else lattice.depth_m
         if len(self._fits) < _N_AVERAGED:
             self._fits.append(plane)
-        self._room_m = lattice.depth_m
 
     def _is_same_room(self, depth_m: Array) -> bool:
         """Whether much is where it was, and little is farther. Things may come in front of the room."""
