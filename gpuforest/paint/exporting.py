@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, check_families, in_order
+from gpuforest.core.families import DEPTH, check_families, in_order, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.core.provenance import PICTURE, Kind
 from gpuforest.core.writer import Batch, Writer
@@ -18,7 +18,7 @@ from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
 from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.description import FILE_NAME, Overrides
 from gpuforest.data.writing import DatasetWriter, camera_keys, storable
-from gpuforest.models.labelling.pictures import draw_preview
+from gpuforest.models.labelling.pictures import as_picture, draw_preview
 from gpuforest.streams.sources.base import FrameSource
 
 # Masks may have been painted for what is there, so an exported file is never replaced by a different one.
@@ -37,7 +37,7 @@ def export_frames(
     """Writes `dataset/depth/<name>.png` with a `dataset.json`, and 8-bit `previews/<name>.png`.
 
     Takes every n-th frame until there are `frames`, and returns how many it took. The colour and infrared
-    that `features` names go into folders of those names.
+    that `features` names go into folders of those names, as do the pictures of a source with no depth.
     """
     every = checks.whole_number("every", every, 1, 2**31)
     limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**31)
@@ -48,7 +48,8 @@ def export_frames(
             f"{dataset} is within {origin}, whose frames it would repeat; give a folder beside it"
         )
     count = 0
-    given = source.using(in_order([DEPTH, *check_families("features", features)])).read()
+    families = check_families("features", features)
+    given = (source.using(in_order([DEPTH, *families])) if needs_depth(source.families) else source).read()
     with writer, closing(given):
         names = source.names[::every][:limit]
         if previews is not None:
@@ -59,7 +60,8 @@ def export_frames(
             if dataset is not None:
                 _add_to_dataset(storable(frame), dataset, writer, batch)
             if previews is not None:
-                preview = encode_png(draw_preview(depth_in(frame)))
+                picture = as_picture(frame.images) if frame.depth is None else draw_preview(depth_in(frame))
+                preview = encode_png(picture)
                 writer.write(previews / f"{frame.name}.png", preview, PICTURE)
             count += 1
     if not count:
@@ -69,13 +71,14 @@ def export_frames(
 
 def _add_to_dataset(frame: Frame, folder: Path, writer: Writer, batch: Batch) -> None:
     dataset = DatasetWriter(folder, partial(writer.write, kind=_EXPORTED), in_folders=True)
-    contents = dataset.encode(frame.name, frame, unit_of(frame))
+    contents = dataset.encode(frame.name, frame, MILLIMETRE if frame.depth is None else unit_of(frame))
     changed = [path for path in contents if not (path.is_file() and path.read_bytes() == contents[path])]
     for path in changed:
         writer.check(path, _EXPORTED)
-    if not ((folder / FILE_NAME).is_file() and (folder / FILE_NAME).stat().st_size):
-        dataset.describe(camera_keys(frame))
-    _check_described(frame, folder)
+    if frame.depth is not None:
+        if not ((folder / FILE_NAME).is_file() and (folder / FILE_NAME).stat().st_size):
+            dataset.describe(camera_keys(frame))
+        _check_described(frame, folder)
     batch.add({path: (contents[path], _EXPORTED) for path in changed})
     batch.commit()
 

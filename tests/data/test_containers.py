@@ -208,7 +208,7 @@ def test_a_unit_that_changes_part_way_is_named(way, forest, tmp_path):
         ways[way]()
 
 
-@pytest.mark.parametrize(("name", "words"), [("a.mkv", "ffmpeg"), ("a.svo2", "ZED"), ("a.ply", "organised")])
+@pytest.mark.parametrize(("name", "words"), [("a.svo2", "ZED"), ("a.ply", "organised")])
 def test_a_format_that_is_not_read_is_named(name, words, command, forest_file, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / name).write_bytes(b"\x1aE\xdf\xa3" * 20)

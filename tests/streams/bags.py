@@ -96,7 +96,7 @@ class Recorder:
 
 
 @contextmanager
-def recording(folder, kind="ros2"):
+def recording(folder, kind="ros2", compression=None):
     """Gives a Recorder whose `path` is what a user would name."""
     pytest.importorskip("rosbags")
     from rosbags import rosbag1, rosbag2
@@ -108,6 +108,8 @@ def recording(folder, kind="ros2"):
     else:
         storage = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
         writer = rosbag2.Writer(path, version=9, storage_plugin=storage)
+        if compression:
+            writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     with writer:
         store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.ROS2_HUMBLE)
         recorder = Recorder(writer, store, kind == "ros1")

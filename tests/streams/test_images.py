@@ -210,3 +210,10 @@ def test_the_real_recording_has_colour_only_where_it_has_depth(real_data):
     assert not is_lit[first.depth == 0].any()
     # The colour camera sees about (390 / 613)² of what the depth camera does.
     assert 0.33 < is_lit.mean() < 0.42
+
+
+def test_aligned_colour_of_another_size_is_scaled(tmp_path):
+    with recording(tmp_path) as bag:
+        bag.image("/aligned_depth_to_color/image", DEPTH[0], stamp_s=1)
+        bag.image("/color/image", COLOUR[0].repeat(2, 0).repeat(2, 1), "rgb8", stamp_s=1)
+    assert np.array_equal(channels(bag.path), COLOUR[:1])

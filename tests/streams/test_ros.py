@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gpuforest as gf
 from gpuforest.data.depth.units import depth_in
 from gpuforest.data.shapes import draw_shapes
 from gpuforest.streams.sources import open_source
@@ -205,3 +206,29 @@ def test_the_real_realsense_bag(real_data, label, as_png, tmp_path):
     assert round(frames[0].camera.fx, 2) == 390.43
     assert label(path).code == 0
     assert np.array_equal(labels_in(tmp_path / "out"), as_png(depth, "--focal", frames[0].camera.fx))
+
+
+@pytest.mark.parametrize("kind", ["mcap", "ros2"])
+@pytest.mark.parametrize("mode", ["FILE", "MESSAGE"])
+def test_a_compressed_bag_with_no_metadata_and_macos_files(kind, mode, tmp_path):
+    depth = np.full((60, 80), 1500, np.uint16)
+    with recording(tmp_path, kind, mode) as bag:
+        bag.image("/depth/image", depth)
+    folder = tmp_path / "take"
+    (folder / "metadata.yaml").unlink()
+    (file,) = folder.iterdir()
+    assert (file.suffix == ".zstd") == (mode == "FILE")
+    (folder / f"._{file.name}").write_bytes(b"\0\5\x16\7")
+    (folder / "__MACOSX").mkdir()
+    for source in (folder, file):
+        (frame,) = gf.open_source(source)
+        assert (frame.name, np.array_equal(frame.depth, depth)) == ("take_000000", True)
+
+
+def test_a_bag_of_infrared_says_how_to_use_it(command, tmp_path):
+    image = np.arange(4800, dtype=np.uint16).reshape(60, 80)
+    with recording(tmp_path) as bag:
+        bag.image("/ir/image_raw", image, "mono16")
+    command("inspect", bag.path).assert_refused("/ir/image_raw is infrared", "--features infrared", "--topic")
+    assert np.array_equal(next(iter(gf.open_source(bag.path))).infrared[..., 0], image)
+    assert np.array_equal(next(iter(gf.open_source(bag.path, topic="/ir/image_raw"))).depth, image)

@@ -3,19 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from gpuforest.core.arrays import Array
+from gpuforest.core.camera import Camera
 from gpuforest.data.cameras.intrinsics import Calibration, PartialCamera
 
+AZURE_DEPTH = "CALIBRATION_CameraPurposeDepth"
+AZURE_COLOUR = "CALIBRATION_CameraPurposePhotoVideo"
 # The Azure Kinect's frame sizes. Each is cut from a binned sensor of this size, at this offset.
 _AZURE_MODES = {
-    "CALIBRATION_CameraPurposeDepth": {
+    AZURE_DEPTH: {
         (640, 576): ((1024, 1024), (192, 180)),
         (320, 288): ((512, 512), (96, 90)),
         (512, 512): ((512, 512), (0, 0)),
         (1024, 1024): ((1024, 1024), (0, 0)),
     },
-    "CALIBRATION_CameraPurposePhotoVideo": {
+    AZURE_COLOUR: {
         **{(w, w * 9 // 16): ((w, w * 3 // 4), (0, w * 3 // 32)) for w in (1280, 1920, 2560, 3840)},
-        **{(w, w * 3 // 4): ((w, w * 3 // 4), (0, 0)) for w in (2048, 4096)},
+        **{(w, w * 3 // 4): ((w, w * 3 // 4), (0, 0)) for w in (1280, 2048, 4096)},
     },
 }
 _OAK_COLOUR_SOCKET = 0
@@ -49,6 +55,22 @@ def azure_kinect(keys: dict[str, Any], origin: object) -> Calibration:
                     PartialCamera.checked(fx * width, fy * height, *centre, size, origin, distortion)
                 )
     return with_modes(modes)
+
+
+def azure_sensor(
+    document: Any, purpose: str, shape: tuple[int, int], origin: str
+) -> tuple[Camera, Array] | None:
+    """One camera at a (height, width), and the (4, 4) matrix from the device's points to its own."""
+    cameras = (
+        document.get("CalibrationInformation", {}).get("Cameras", ()) if isinstance(document, dict) else ()
+    )
+    if not (own := [camera for camera in cameras if camera["Purpose"] == purpose]):
+        return None
+    pose = np.eye(4)
+    pose[:3, :3] = np.reshape(own[0]["Rt"]["Rotation"], (3, 3))
+    pose[:3, 3] = own[0]["Rt"]["Translation"]
+    calibration = azure_kinect({"calibrationinformation": {"Cameras": own}}, origin)
+    return calibration.of("").fitted(shape, "its track"), pose
 
 
 def oak_d(keys: dict[str, Any], origin: object) -> Calibration:

@@ -63,10 +63,6 @@ _CLOUD = "a point cloud or mesh with no rows and columns", "save the depth image
 _PHOTO = "a photo in a format that needs its own library", "export it as JPEG or PNG"
 # What each is, and how to get depth out of it.
 _UNREAD = {
-    ".mkv": (
-        "a Matroska video, as an Azure Kinect or an Orbbec records",
-        "extract its depth track with: ffmpeg -i FILE.mkv -map 0:1 -vsync 0 depth/%06d.png",
-    ),
     **dict.fromkeys(
         (".svo", ".svo2"), ("a ZED recording", f"export its depth {_AS_PNG} with ZED_SVO_Export")
     ),
@@ -83,6 +79,7 @@ _UNREAD = {
     ".csv": _TABLE,
     **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".7z"), ("an archive", "unpack it and give its folder")),
 }
+RECORDING_EXTENSIONS = ".mkv", ".bag", ".db3", ".mcap", ".db3.zstd", ".mcap.zstd"  # which only streams read
 UNREAD_EXTENSIONS = tuple(_UNREAD)
 UNREAD_PHOTO_EXTENSIONS = tuple(suffix for suffix, known in _UNREAD.items() if known == _PHOTO)
 

@@ -29,6 +29,7 @@ from gpuforest.data.formats import (
     CONTAINER_EXTENSIONS,
     EXTENSIONS,
     PICTURE_EXTENSIONS,
+    RECORDING_EXTENSIONS,
     UNREAD_PHOTO_EXTENSIONS,
     count_pages,
     refuse_if_unread,
@@ -170,6 +171,11 @@ def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]
         named = with_unnamed_colour(folder, named, found)
         depth = [(each.key, each) for each in found]
     if not (depth or any(each.role in (COLOUR, INFRARED) for each in named)):
+        if recording := next((file for file in files if file.ends_with(RECORDING_EXTENSIONS)), None):
+            raise InputError(
+                f"{folder} holds no frames, but recordings such as {recording}; give one of those to "
+                "`label`, `track` or `paint`, or make a dataset of it with `gpuforest inspect --export`"
+            )
         for file in files:
             refuse_if_unread(file.below(folder))
         raise InputError(f"{folder} holds no depth frames or pictures, such as PNG or TIFF files; {LAYOUTS}")

@@ -32,7 +32,7 @@ _PICTURE_TYPES = {
 _QUANTISATION = struct.Struct("<iff")
 _RVL_HEADER = struct.Struct("<II")  # width and height
 _ZSTD_HEADER = struct.Struct("<II?II")  # height, width, is_bigendian, step, and the encoding's length
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _LARGEST_PIXEL_BYTES = 16
 
@@ -113,14 +113,18 @@ def _pixels(message: Any, pixel_type: str, n_components: int, origin: str) -> Ar
     return rows.view(dtype).astype(pixel_type).reshape(height, width, n_components)
 
 
+def zstd_module(what: object) -> Any:
+    name = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+    return import_extra(name, "ros", f"reading {what}")
+
+
 def _unwrapped(content: bytes, origin: str) -> SimpleNamespace:
     """The fields of the Image in a zstd message. Despite its name, that transport has mostly used zlib."""
     height, width, is_bigendian, step, length = _ZSTD_HEADER.unpack_from(content)
     check_size((height, width), origin)
     packed = content[_ZSTD_HEADER.size + length :]
-    if packed.startswith(_ZSTD_MAGIC):
-        module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        unpacker = import_extra(module, "ros", f"reading {origin}").ZstdDecompressor()
+    if packed.startswith(ZSTD_MAGIC):
+        unpacker = zstd_module(origin).ZstdDecompressor()
     else:
         unpacker = zlib.decompressobj(_ZLIB_OR_GZIP)
     most_bytes = height * min(step, width * _LARGEST_PIXEL_BYTES) + 1

@@ -11,6 +11,7 @@ import numpy as np
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, INFRARED
 from gpuforest.data.cameras.intrinsics import PartialCamera, with_projection
+from gpuforest.data.formats.images import same_proportions
 from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, holds_depth, is_grey, picture_of
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
@@ -121,13 +122,18 @@ def _misalignment(topics: Topics, topic: str, depth_topic: str) -> str | None:
     image = topics.first_images[topic]
     depth = topics.first_images[depth_topic]
     height, width = picture_of(image, f"{topic} of {topics.origin}").shape[:2]
-    if (height, width) != depth_of(depth, f"{depth_topic} of {topics.origin}").shape:
+    shape = depth_of(depth, f"{depth_topic} of {topics.origin}").shape
+    if not same_proportions((height, width), shape):
         return f"{topic} is {width}×{height}"
     own = topics.camera_beside(topic)
     theirs = topics.camera_beside(depth_topic)
     if own and theirs:
-        lenses = [[camera.focal_px, *(camera.centre_px or ())] for camera in (own, theirs)]
-        is_same = np.allclose(lenses[0], lenses[1], rtol=0, atol=_SAME_LENS * own.focal_px)
+        # As shares of the width, so that one view at two sizes is the same.
+        lenses = [
+            np.array([camera.focal_px, *(camera.centre_px or ())]) / (camera.size or size)[0]
+            for camera, size in ((own, (width, height)), (theirs, shape[::-1]))
+        ]
+        is_same = np.allclose(lenses[0], lenses[1], rtol=0, atol=_SAME_LENS * lenses[0][0])
         return None if is_same else f"{topic} has another camera_info"
     is_named_so = is_aligned_with_colour(depth_topic) != is_infrared(topic)
     if is_named_so or image.header.frame_id == depth.header.frame_id:

@@ -118,17 +118,18 @@ class BvhFiles:
     """Writes `<id>.bvh` in a folder when a person leaves. Close it for those who are still there.
 
     A file runs from their first frame to their last, and those in which they were hidden are interpolated.
+    An earlier run's files are all replaced or removed together, when this run has succeeded.
     """
 
     def __init__(self, folder: Path, writer: Writer) -> None:
-        writer.check_folder(folder)
-        for path in folder.glob(
-            "*.bvh"
-        ):  # so that one that may not be replaced stops the run before it starts
-            if path.stem.isdecimal():
-                writer.check(path, BVH)
+        writer.reserve_folder(folder, ["*.bvh"])
+        earlier = [path for path in folder.glob("*.bvh") if path.stem.isdecimal()]
+        for path in earlier:
+            writer.check(path, BVH)  # so that one that may not be replaced stops the run before it starts
+            if writer.may_remove(path, BVH):
+                writer.remove_at_the_end(path, BVH)
+        self._put = writer.write_unfinished if earlier else writer.write
         self._folder = folder
-        self._writer = writer
         self._motions: dict[int, _Motion] = {}
         self._n_frames = 0
 
@@ -148,4 +149,4 @@ class BvhFiles:
 
     def _write(self, ids: set[int]) -> None:
         for each in sorted(ids):
-            self._writer.write(self._folder / f"{each}.bvh", self._motions.pop(each).encode(), BVH)
+            self._put(self._folder / f"{each}.bvh", self._motions.pop(each).encode(), BVH)

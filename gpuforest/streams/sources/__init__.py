@@ -15,6 +15,7 @@ SOURCES = [
     "topic:TOPIC",
     "files:STORE",
     "bag:BAG",
+    "matroska:MATROSKA",
     "files:FOLDER",
     "files:FILE",
 ]
@@ -35,7 +36,7 @@ def open_source(
     timeout: float | None = None,
     **reading: Any,
 ) -> FrameSource:
-    """The frames of a depth file, a folder, a stack, a store, a ROS or RealSense recording, or a camera.
+    """The frames of a depth file, a folder, a stack, a store, a recording, or a camera.
 
     Args:
         source: A path; "-" for raw little-endian 16-bit frames on stdin; "realsense" or

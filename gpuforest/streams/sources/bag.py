@@ -9,16 +9,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gpuforest.core.arrays import Array
-from gpuforest.core.families import COLOUR, INFRARED, Families, channels_of, needs_depth
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
-from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.formats import EXTENSIONS as IMAGE_EXTENSIONS
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import frame_name
-from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files
+from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files, unpacked_name
 from gpuforest.streams.ros.images import depth_of, header_of, holds_depth, picture_of, stamp_s
 from gpuforest.streams.ros.topics import (
     REALSENSE_IMAGE,
@@ -34,8 +32,8 @@ from gpuforest.streams.sources.base import (
     Name,
     Options,
     numbered_name,
-    paired,
 )
+from gpuforest.streams.sources.beside import Nearest, paired, telling_of_unseen
 from gpuforest.streams.sources.realsense import RecordingAligner
 
 _NO_DEPTH = "has no depth topic (an image in 16UC1, mono16, 32FC1 or compressedDepth)"
@@ -46,11 +44,12 @@ _log = logging.getLogger(__name__)
 def is_recording(name: Name) -> bool:
     path = Path(name)
     if not path.is_dir():
-        return path.suffix.lower() in EXTENSIONS
+        return unpacked_name(path).lower().endswith(EXTENSIONS)
     if not storage_files(path):
         return False
     # A bag may also lie among the frames that were taken out of it.
-    has_frames = any(each.is_dir() or each.suffix.lower() in IMAGE_EXTENSIONS for each in path.iterdir())
+    shown = (each for each in path.iterdir() if not each.name.startswith((".", "__MACOSX")))
+    has_frames = any(each.is_dir() or each.suffix.lower() in IMAGE_EXTENSIONS for each in shown)
     return (path / "metadata.yaml").is_file() or not has_frames
 
 
@@ -72,6 +71,22 @@ def _choose_topic(bag: Bag, wanted: str | None) -> tuple[str, bool]:
     raise bag.refusal(f"{problem}; choose with `topic` from " + ", ".join(depth))
 
 
+def _no_depth(bag: Bag, topic: str) -> InputError:
+    """For a bag whose frames are the images of `topic`."""
+    family = _family_of(topic)
+    by_name = " by its name" if family == INFRARED else ""
+    problem = (
+        f"has no depth topic: {topic} is {family}{by_name}. A model that was trained with "
+        f"`features={family!r}` can label it, and `gpuforest paint` makes one from this recording"
+    )
+    or_else = f". If it is depth after all, give `topic={topic!r}`" if holds_depth(bag.first(topic)) else ""
+    return bag.refusal(problem + or_else)
+
+
+def _family_of(image_topic: str) -> str:
+    return INFRARED if is_infrared(image_topic) else COLOUR
+
+
 class _PairedImages:
     """Walks through an image topic beside the depth, and gives the image that is nearest in time."""
 
@@ -81,24 +96,19 @@ class _PairedImages:
         self._align: Callable[[Array, Array], Array] | None = None
         if depth_topic and channel == COLOUR and REALSENSE_IMAGE.match(depth_topic):
             self._align = RecordingAligner(bag.path, bag.unit_m(depth_topic))
-        self._messages: Generator[tuple[float, Any], None, None] = bag.messages(self.topic)
-        self._earlier = self._next()
-        self._later = self._next()
+        self._messages = self._stamped(bag)
+        self._nearest = Nearest(self._messages)
 
-    def _next(self) -> tuple[float, Any]:
-        with reading(self._origin):
-            entry = next(self._messages, None)
-        return (stamp_s(*entry), entry[1]) if entry else (np.inf, None)
+    def _stamped(self, bag: Bag) -> Generator[tuple[float, Any], None, None]:
+        with reading(self._origin), closing(bag.messages(self.topic)) as messages:
+            for recorded_s, message in messages:
+                yield stamp_s(recorded_s, message), message
 
     def nearest(self, time_s: float, depth: Any) -> Array | None:
         """None if there is no image near that time. Times must be asked for in order."""
-        while self._later[0] <= time_s:
-            self._earlier = self._later
-            self._later = self._next()
-        taken_s, message = min(self._earlier, self._later, key=lambda entry: abs(entry[0] - time_s))
-        if abs(taken_s - time_s) > LONGEST_GAP_S:
+        if (message := self._nearest(time_s)) is None:
             return None
-        origin = f"the image at {taken_s:.3f} s of {self._origin}"
+        origin = f"the image near {time_s:.3f} s of {self._origin}"
         with reading(origin):
             image = picture_of(message, origin)
         return self._align(depth, image) if self._align else image
@@ -126,8 +136,8 @@ def _frames(
     with open_bag(path) as bag, ExitStack() as stack:
         with reading(path):
             if needs_depth(families) and not has_depth:
-                raise bag.refusal(_NO_DEPTH)
-            own = None if has_depth else INFRARED if is_infrared(topic) else COLOUR
+                raise _no_depth(bag, topic)
+            own = None if has_depth else _family_of(topic)
             aligned_with = topic if needs_depth(families) else None
             beside = {
                 name: stack.enter_context(closing(_PairedImages(bag, name, aligned_with)))
@@ -157,17 +167,19 @@ def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
         unit_m = bag.unit_m(chosen)
         count = bag.topics[chosen].msgcount
     _log.info(f"Reading {chosen}: {count:,} frames" + (f", focal {camera.focal_px:.2f} px" if camera else ""))
-    stem = path.resolve().name if path.is_dir() else frame_name(path)
+    stem = path.resolve().name if path.is_dir() else frame_name(Path(unpacked_name(path)))
     names = [numbered_name(stem, number) for number in range(count)]
 
     def read(every: int, families: Families) -> Frames:
         describe = Describer(description, camera)
         frames = _frames(path, chosen, has_depth, names, every, families)
-        with closing(paired(frames, channels_of(families), f"{chosen} in {path}")) as frames:
+        frames = paired(frames, channels_of(families), f"{chosen} in {path}")
+        with closing(telling_of_unseen(frames) if REALSENSE_IMAGE.match(chosen) else frames) as frames:
             for frame in frames:
                 yield describe(replace(frame, depth_unit=unit_m))
 
-    return FrameSource(str(path), partial(read, 1), names=names, skipping_reader=read)
+    own = DEPTH_ONLY if has_depth else (_family_of(chosen),)
+    return FrameSource(str(path), partial(read, 1), names=names, skipping_reader=read, families=own)
 
 
 BAG = Kind(is_recording, _open, ("topic",))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,12 +12,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpuforest.backends.base import on_host
-from gpuforest.core.errors import InputError, InputWarning
-from gpuforest.core.families import DEPTH_ONLY, Families, channels_of, needs_depth
+from gpuforest.core.errors import InputError
+from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
-from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.data.channels import as_channel, require_channels
+from gpuforest.data.channels import as_channel, require_channels, scaled_to
 from gpuforest.data.depth.checks import UnitWatch, typical_reading
 from gpuforest.data.depth.units import decode, unit_of
 from gpuforest.data.formats.images import check_size
@@ -119,29 +117,10 @@ def _with_images(frame: Frame, families: Families) -> Frame:
     if not needs_depth(families):  # the images need not be aligned with it
         frame = replace(frame, depth=None, depth_unit=None, camera=None)
     shape = given[names[0]].shape[:2] if frame.depth is None else frame.depth.shape
+    given |= {name: scaled_to(given[name], shape) for name in (COLOUR, INFRARED) if name in names}
     return frame.with_images(
         {name: as_channel(name, given[name], shape, f"the {name} of {frame.origin}") for name in names}
     )
-
-
-def paired(frames: Frames, names: Sequence[str], origin: str) -> Frames:
-    """Those of the frames that have these images. The others had none near their time, and are counted."""
-    n_read = n_alone = 0
-    with closing(frames):
-        for frame in frames:
-            n_read += 1
-            if frame.images.keys() >= {*names}:
-                yield frame
-            else:
-                n_alone += 1
-    if n_alone:
-        message = (
-            f"{n_alone:,} of the {n_read:,} frames of {origin} have no {' or '.join(names)} stamped within "
-            f"{LONGEST_GAP_S:g} s"
-        )
-        if n_alone == n_read:
-            raise InputError(f"{message}; record them all together, on one clock")
-        warnings.warn(f"{message}, so they were left out", InputWarning, stacklevel=2)
 
 
 def watch_unit(watch: UnitWatch, frame: Frame) -> Frame:

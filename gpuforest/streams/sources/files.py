@@ -25,9 +25,9 @@ from gpuforest.streams.sources.base import (
     Name,
     Options,
     numbered_name,
-    paired,
     watch_unit,
 )
+from gpuforest.streams.sources.beside import paired
 
 
 def _files(origin: Path, frames: Sequence[FrameFiles], description: Description) -> FrameSource:

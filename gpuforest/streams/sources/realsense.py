@@ -30,6 +30,7 @@ from gpuforest.streams.sources.base import (
     numbered_name,
     parse_size,
 )
+from gpuforest.streams.sources.beside import telling_of_unseen
 
 TIMEOUT_MS = 5000  # a camera that is silent for longer has stopped
 _NAME = re.compile(r"realsense(:.+)?")
@@ -214,7 +215,8 @@ def _open(name: Name, overrides: Overrides, options: Options) -> FrameSource:
     with _using(origin):
         _choose_mode(device, size, options.fps, origin)
 
-    return FrameSource(origin, partial(_frames, device, size, options.fps, description, origin), is_live=True)
+    frames = partial(_frames, device, size, options.fps, description, origin)
+    return FrameSource(origin, lambda families: telling_of_unseen(frames(families)), is_live=True)
 
 
 def _is_camera(name: Name) -> bool:
@@ -285,7 +287,7 @@ class RecordingAligner:
         return self._queue.wait_for_frame(TIMEOUT_MS)
 
     def __call__(self, depth: Array, colour: Array) -> Array:
-        """(H, W, 3) uint8 colour for each pixel of the depth, and black where it has no reading."""
+        """(H, W, 3) uint8 colour for each depth pixel, and black with no reading or outside its view."""
         colour = (colour >> 8 * (colour.itemsize - 1)).astype(np.uint8)
         images = depth.astype(np.uint16), colour if colour.ndim == 3 else np.dstack([colour] * 3)
         frames = [self._as_frame(*stream, image) for stream, image in zip(self._streams, images, strict=True)]
