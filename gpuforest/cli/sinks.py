@@ -1,8 +1,10 @@
 """What `label` and `track` share: the flags that say where results go, and the run that sends them there."""
 
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +22,26 @@ if TYPE_CHECKING:
 
 Frames = Annotated[int | None, Option(metavar="N", help="Stop after N frames.")]
 Live = Annotated[bool, Option("--live", help="Drop frames on stdin that come too fast.")]
+
+
+@contextmanager
+def _ending_cleanly_if_terminated() -> Iterator[None]:
+    """SIGTERM, by which systemd and Docker stop a run, unwinds the block as Ctrl-C does, and then acts."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is not interrupt:
+            signal.raise_signal(signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -103,6 +125,7 @@ class Sinks:
         total = min(filter(None, (len(pipeline.source.names), frames)), default=0)
         try:
             with (
+                _ending_cleanly_if_terminated(),
                 Writer(overwrite, inputs, is_endless=not pipeline.source.names) as writer,
                 ExitStack() as stack,
             ):

@@ -116,7 +116,7 @@ def files_read(source: str | os.PathLike[str], masks: bool = False, **reading: A
     path = Path("/dev/stdin" if source == "-" else source)
     yield path
     yield from (Path(reading[name]) for name in ("camera", "descriptor") if reading.get(name))
-    if not path.exists():
+    if source == "-" or not (path.is_file() or path.is_dir()):  # looking into a pipe would take its bytes
         return
     folder = path.resolve() if path.is_dir() else path.resolve().parent
     for name in _DESCRIPTIONS:

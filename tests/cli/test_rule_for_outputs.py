@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -121,6 +122,30 @@ def test_ctrl_c_ends_a_cameras_run_and_cuts_any_other_short(is_endless, tmp_path
             raise KeyboardInterrupt
     kept = {"n.csv": "new"} if is_endless else {"n.csv": "old", "n.unfinished.csv": "new"}
     assert {path.name: path.read_text() for path in tmp_path.glob("n*")} == kept
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no signals")
+def test_a_pipes_run_that_is_terminated_puts_its_table_in_place(count, plain_file, tmp_path):
+    count()
+    words = (
+        sys.executable,
+        "-m",
+        "gpuforest",
+        "label",
+        plain_file,
+        "-",
+        "--size",
+        "80x60",
+        "--device",
+        "numpy",
+    )
+    flags = "--counts", tmp_path / "n.csv", "--json"
+    with subprocess.Popen([*words, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        run.stdin.write(draw_shapes(1)[0].tobytes())
+        run.stdout.readline()
+        run.terminate()
+        assert run.wait(60) == -signal.SIGTERM
+    assert [frames_in(path) for path in tmp_path.glob("n*.csv")] == [["000000"]]
 
 
 def test_a_table_that_is_edited_during_a_rerun_stays(tmp_path):

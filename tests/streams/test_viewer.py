@@ -1,3 +1,4 @@
+import os
 import sys
 from collections import defaultdict
 
@@ -45,6 +46,17 @@ def test_with_no_screen_saving_is_suggested(command, forest_file, shapes_folder,
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     command("label", forest_file, shapes_folder, "--view").assert_refused("--view-file")
+
+
+def test_the_viewer_is_started_with_no_usage_statistics(command, forest_file, shapes_folder, monkeypatch):
+    def spawn(*_, **__):
+        raise RuntimeError(f"CI={os.environ['CI']}")
+
+    monkeypatch.setattr("rerun.RecordingStream.spawn", spawn)
+    monkeypatch.setenv("DISPLAY", "none")
+    monkeypatch.delenv("CI", raising=False)
+    command("label", forest_file, shapes_folder, "--view").assert_refused("CI=1")
+    assert "CI" not in os.environ
 
 
 def test_a_recording_that_fills_the_disk_is_an_error(command, forest_file, shapes_folder, tmp_path):

@@ -64,6 +64,18 @@ def _relayed(file: Growing) -> Iterator[str]:
         raise errors[0]
 
 
+@contextmanager
+def _no_usage_statistics() -> Iterator[None]:
+    """For a viewer that starts in the block. CI is the only switch that leaves the user's settings alone."""
+    was_set = "CI" in os.environ
+    os.environ.setdefault("CI", "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["CI"]
+
+
 class Viewer:
     """Logs depth, labels, 3D points, objects and people. Use it in a `with` block."""
 
@@ -109,7 +121,8 @@ class Viewer:
         sinks = []
         if self._window:
             try:
-                stream.spawn(connect=False, hide_welcome_screen=True)
+                with _no_usage_statistics():
+                    stream.spawn(connect=False, hide_welcome_screen=True)
             except RuntimeError as error:
                 raise InputError(
                     f"Rerun's viewer did not start ({error}); use `view_file='FILE.rrd'`"
