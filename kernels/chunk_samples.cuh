@@ -1,6 +1,6 @@
 // The samples of one chunk. Samples are in frame order, so they are neighbours.
 #pragma once
-#include "probe.cuh"
+#include "chunk.cuh"
 #include "threads.cuh"
 
 __device__ inline int first_sample_of(int frame, In<Pixel> pixels, int n_pixels) {

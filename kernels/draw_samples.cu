@@ -2,7 +2,7 @@
 // A block is one warp, and owns a frame, which it reads 32 pixels at a time. A lane owns a pixel: it finds
 // the pixel's rank in its group, and then whether that is the rank drawn from the stretch that it lies in.
 #include "draws.cuh"
-#include "probe.cuh"
+#include "chunk.cuh"
 #include "ranks.cuh"
 #include "threads.cuh"
 

@@ -8,10 +8,9 @@ extern "C" __global__ void find_leaves(
     visit_samples(CHUNK, pixels, n_pixels, [&](int64 sample, bool is_there) {
         if (!is_there) return;
         const Pixel pixel = pixels[sample];
-        const View view = CHUNK.view(pixel.frame);
         int at = 0;
         for (Node node = nodes[at]; node.child != 0; node = nodes[at]) {
-            at = node.child + (response(view, pixel, node.feature) > node.threshold);
+            at = node.child + (CHUNK.response_at(pixel, node.feature) > node.threshold);
         }
         leaves[sample] = at;
     });

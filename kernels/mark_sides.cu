@@ -2,7 +2,7 @@
 // A block owns a tile of the words of `right_bits`, a warp one word at a time, and a thread a position in the level's
 // order. The stats of those who go right are added to their runs' totals, once for a warp that lies within one run.
 #include "levels.cuh"
-#include "probe.cuh"
+#include "chunk.cuh"
 #include "scans.cuh"
 
 extern "C" __global__ void mark_sides(

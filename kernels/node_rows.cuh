@@ -2,7 +2,7 @@
 #pragma once
 #include "draws.cuh"
 #include "levels.cuh"
-#include "probe.cuh"
+#include "chunk.cuh"
 #include "scans.cuh"
 
 constexpr int SEARCH_THREADS = 128;  // in a block, at most
@@ -49,7 +49,7 @@ struct Search {
 
 // All that a sample's responses need, so that the block follows the chain of loads to it only once.
 struct alignas(16) Row {
-    int64 offset;  // of its frame in the chunk, or of its responses in the table
+    int64 offset;  // of its frame in the chunk, or of its responses in the table; with coarse maps, in frames
     int x, y;      // in fractions of a pixel, with the half that rounds a probe's place
     int radius, width, height, plane_size;
     int first_cell;  // of its slot
@@ -73,7 +73,7 @@ struct Source {
         const View view = chunk.view(pixel.frame);
         const int x = (pixel.x << OFFSET_BITS) + half;
         const int y = (pixel.y << OFFSET_BITS) + half;
-        return {view.offset, x, y, pixel.radius, view.width, view.height, view.plane_size};
+        return {chunk.n_coarse ? pixel.frame - chunk.first_frame : view.offset, x, y, pixel.radius, view.width, view.height, view.plane_size};
     }
 
     // probe.cuh's `response` with no branch: a probe that leaves the frame reads the stored border, which is FAR.
@@ -92,6 +92,12 @@ struct Source {
     template <class Use> __device__ __forceinline__ void responding(const Candidate& candidate, Use use) const {
         if (table_width) {
             use([&](const Row& row) -> int { return table[row.offset + candidate.column]; });
+        } else if (chunk.n_coarse) {
+            use([&](const Row& row) {
+                const short x = row.x >> OFFSET_BITS;
+                const short y = row.y >> OFFSET_BITS;
+                return chunk.any_response({chunk.first_frame + (int)row.offset, x, y, (short)row.radius}, candidate.probes);
+            });
         } else {
             use([&](const Row& row) { return probed(row, candidate.probes); });
         }

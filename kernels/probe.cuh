@@ -9,28 +9,6 @@ struct View {
     int width, height, pitch, plane_size, n_planes;
 };
 
-// Some neighbouring training frames. `planes` begins with the first of them.
-struct Chunk {
-    In<Frame> frames;
-    int first_frame, end_frame;
-    In<unsigned short> planes;
-    int n_planes;
-
-    __device__ bool holds(int frame) const { return frame >= first_frame && frame < end_frame; }
-    __device__ int64 labels_offset(int number) const { return frames[number].offset - frames[first_frame].offset; }
-
-    __device__ View view_at(int64 offset, int width, int height) const {
-        return {planes, offset, width, height, width + 1, (width + 1) * (height + 1), n_planes};
-    }
-
-    __device__ View view(int number) const {
-        const Frame frame = frames[number];
-        return view_at(labels_offset(number) * n_planes, frame.width, frame.height);
-    }
-};
-#define CHUNK_PARAMETERS In<Frame> frames, int first_frame, int end_frame, In<unsigned short> planes, int n_planes
-#define CHUNK Chunk{frames, first_frame, end_frame, planes, n_planes}
-
 // The model's reach in whole pixels, at a depth.
 __device__ inline int probe_radius(unsigned span, unsigned reading) {
     return min((int)((span + reading / 2) / reading), MAX_RADIUS_PX);

@@ -9,6 +9,6 @@ extern "C" __global__ void probe_sides(
         if (!is_there || listings[sample].node < 0) return;
         const Pixel pixel = pixels[sample];
         const Node split = splits[listings[sample].node];
-        goes_right[sample] = response(CHUNK.view(pixel.frame), pixel, split.feature) > split.threshold;
+        goes_right[sample] = CHUNK.response_at(pixel, split.feature) > split.threshold;
     });
 }

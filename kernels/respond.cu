@@ -1,6 +1,6 @@
 // The responses of a list of pixels to a list of features, for the frames of one chunk.
 // A thread owns one response, so a warp probes around one or two pixels.
-#include "probe.cuh"
+#include "chunk.cuh"
 #include "threads.cuh"
 
 extern "C" __global__ void respond(
@@ -9,5 +9,5 @@ extern "C" __global__ void respond(
     if (thread_number() / n_features >= n_pixels) return;
     const Pixel pixel = pixels[thread_number() / n_features];
     if (!CHUNK.holds(pixel.frame)) return;
-    responses[thread_number()] = response(CHUNK.view(pixel.frame), pixel, features[thread_number() % n_features]);
+    responses[thread_number()] = CHUNK.response_at(pixel, features[thread_number() % n_features]);
 }

@@ -16,13 +16,15 @@ extern "C" __global__ void respond_rows(
         for (unsigned wanted = __ballot_sync(WHOLE_WARP, is_wanted); wanted != 0; wanted &= wanted - 1) {
             const int sample = own - lane + __ffs(wanted) - 1;
             const Listing listing = listings[sample];
-            const Row row = source.locate(sample, pixels[sample]);
+            const Pixel pixel = pixels[sample];
+            const Row row = source.locate(sample, pixel);
             const int first_feature = search.first_feature(open_nodes[listing.node].key);
             for (int place = lane; place < width; place += WARP) {
                 const int original = first_round ? survivors[search.survivors_of(listing.node, first_round) + place] : place;
                 const Feature feature = features[first_feature + original];
                 const Probes probes = probes_of(feature.ux, feature.uy, feature.vx, feature.vy, n_planes);
-                table[(int64)(listing.row - first_row) * width + place] = source.probed(row, probes);
+                table[(int64)(listing.row - first_row) * width + place] =
+                    n_coarse ? source.chunk.any_response(pixel, probes) : source.probed(row, probes);
             }
         }
     });

@@ -8,7 +8,8 @@ extern "C" __global__ void __launch_bounds__(SEARCH_THREADS, 4) split_nodes(
     Out<int> large, Out<int64> right_totals
 ) {
     const Search search = SEARCH;
-    const Source source = SOURCE;
+    Source source = SOURCE;
+    source.chunk.n_coarse = 0;  // they come in a table, which spares this kernel the registers to read them
     clear_counts();
     ROLLED for (int number = first_node + blockIdx.x; number < end_node; number += gridDim.x) {
         const OpenNode open = open_nodes[number];

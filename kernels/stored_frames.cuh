@@ -1,6 +1,6 @@
 // Training frames as the camera gave them, from which a chunk's planes are made.
 #pragma once
-#include "probe.cuh"
+#include "chunk.cuh"
 
 // The MAPS record of gpuforest/backends/layout.py. Here `offset` counts the cells of the frames before it.
 struct Box { int64 offset; int left, top, cell, columns, rows; float pixel_angle, centre_x, centre_y; };

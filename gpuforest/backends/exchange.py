@@ -59,7 +59,8 @@ def copy_from_gpu(array: Any) -> Array:
 
 
 def _without_gradient(array: Any) -> Any:
-    """PyTorch will not share a tensor that is part of a gradient's graph."""
+    """PyTorch will not share a tensor that is part of a gradient's graph, and NumPy has no bfloat16."""
+    array = array.float() if str(getattr(array, "dtype", "")) == "torch.bfloat16" else array
     return array.detach() if getattr(array, "requires_grad", False) else array
 
 

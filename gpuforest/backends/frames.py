@@ -5,6 +5,7 @@ Planes are kept at the resolution that they really have, so they take little roo
 - The two heights of the shape family are not kept. A probe works them out from the depth that it lands on
   and the frame's scene, which is eight floats.
 - Its other three planes are constant over a cell, so each is a map with one value for each cell.
+- Feature maps come last, and stay at their own resolution. `coarse.py` says how they are read.
 - Any other plane is a map with one value for each pixel.
 
 A probe that lands on no reading gives FAR whatever the map holds there. So it gives just what it would from
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpuforest.backends.coarse import CoarseMaps
 from gpuforest.backends.layout import MAPS, Grid
 from gpuforest.backends.shape import CELL_PLANES, COMPACT_PLANES, Optics
 from gpuforest.core.arrays import Array, DeviceArray
@@ -47,8 +49,9 @@ class Frames:
     has_shape: bool = False  # whether COMPACT_PLANES come next
     images_of: Callable[[int], dict[str, Array]] = lambda _: {}  # a whole frame's, each (H, W, components)
     # From a backend and a Grid on it of whole frames and their images, the (N, planes, H, W) uint16 planes
-    # from `first_full` on.
+    # from `first_full` up to `first_coarse`.
     full_planes: Callable[[Any, Grid], DeviceArray] | None = None
+    coarse: CoarseMaps = field(default_factory=CoarseMaps)
     allocate: Callable[[int], Array] = lambda size: np.empty(size, np.uint16)  # for maps on the host
     made: dict[str, Any] = field(default_factory=dict)  # by a backend's name, to use again
 
@@ -56,6 +59,10 @@ class Frames:
     def first_full(self) -> int:
         """The first plane whose map has a value for each pixel."""
         return 1 + len(COMPACT_PLANES) if self.has_shape else 1
+
+    @cached_property
+    def first_coarse(self) -> int:
+        return self.n_planes - self.coarse.n_planes
 
     @property
     def maps(self) -> Array:
@@ -69,7 +76,7 @@ class Frames:
     @property
     def nbytes(self) -> int:
         """With their maps."""
-        return self.depth.nbytes + self.labels.nbytes + 2 * self.n_map_values
+        return self.depth.nbytes + self.labels.nbytes + 2 * (self.n_map_values + len(self.coarse.values) - 1)
 
     @cached_property
     def _layout(self) -> tuple[Array, int]:
@@ -84,7 +91,7 @@ class Frames:
                 maps[name] = column
             maps["columns"] = (maps["left"] % maps["cell"] + width) // maps["cell"] + 1
             maps["rows"] = (maps["top"] % maps["cell"] + height) // maps["cell"] + 1
-        sizes = (self.n_planes - self.first_full) * (width + 1) * (height + 1)
+        sizes = (self.first_coarse - self.first_full) * (width + 1) * (height + 1)
         sizes += len(CELL_PLANES) * maps["rows"] * maps["columns"]
         maps["offset"] = np.cumsum(sizes) - sizes
         return maps, int(sizes.sum())
@@ -110,3 +117,6 @@ class HostFrames(NamedTuple):
     scenes: Array  # (frames, N_SCENE_FIELDS) float32
     first_full: int
     n_planes: int
+    first_coarse: int = 1
+    coarse: Array = CoarseMaps().records
+    coarse_values: Array = CoarseMaps().values

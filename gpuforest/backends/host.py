@@ -36,8 +36,10 @@ class HostBackend(Backend):
             values = frames.allocate(frames.n_map_values + 2)
             scenes = np.zeros((len(frames.records), N_SCENE_FIELDS), np.float32)
             stored = frames.records, frames.depth, frames.labels
-            made = HostFrames(*stored, frames.maps, values, scenes, frames.first_full, frames.n_planes)
-            if frames.n_planes > 1:
+            counts = frames.first_full, frames.n_planes, frames.first_coarse
+            coarse = frames.coarse.records, frames.coarse.values
+            made = HostFrames(*stored, frames.maps, values, scenes, *counts, *coarse)
+            if frames.first_coarse > 1:
                 self._fill_all_maps(frames, made)
             frames.made[self.name] = made
         return frames.made[self.name]
@@ -46,7 +48,7 @@ class HostBackend(Backend):
         self._fill_maps(frames, made, 0, len(frames.records))
 
     def _fill_maps(self, frames: Frames, made: HostFrames, start: int, stop: int) -> None:
-        n_full = frames.n_planes - frames.first_full
+        n_full = frames.first_coarse - frames.first_full
         for number in range(start, stop):
             _, width, height = frames.records[number].item()
             offset, left, top, _, columns, rows, *_ = frames.maps[number].item()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from gpuforest.backends.coarse import Projection
 from gpuforest.backends.layout import Answer, Decision, Grid
 from gpuforest.backends.refinement import Refinement
 from gpuforest.core.arrays import Array, DeviceArray
@@ -24,6 +25,16 @@ class Images(ABC):
         self, depth: DeviceArray, image: DeviceArray, focal_px: float, slots: Array, planes: DeviceArray
     ) -> None:
         """Likewise for COLOUR_PLANES, from (N, H, W, 1 or 3) uint8 or uint16 images of any layout."""
+
+    @abstractmethod
+    def project_maps(self, maps: DeviceArray, projection: Projection) -> DeviceArray:
+        """(N, planes, rows, columns) uint16, from (N, rows, columns, channels) of any type and layout."""
+
+    @abstractmethod
+    def enlarge_maps(
+        self, maps: DeviceArray, depth: DeviceArray, first_slot: int, planes: DeviceArray
+    ) -> None:
+        """Write what `project_maps` gave into `planes`, from `first_slot` on, as probes would read it."""
 
     @abstractmethod
     def pick_pixels(self, depth: DeviceArray, stride: int) -> DeviceArray:

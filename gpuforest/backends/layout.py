@@ -1,6 +1,6 @@
 """The arrays that pass between the grower and a backend. `kernels/layout.cuh` mirrors the records."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -113,7 +113,7 @@ class Grid:
     channels: Mapping[str, DeviceArray] = field(default_factory=dict)  # images beside the depth, by name
     picks: DeviceArray | None = None  # int32, of `shape`: a pixel's place in its flat frame, or −1 for none
     planes: DeviceArray | None = None  # (N, P, H, W) uint16 for probes to read, of which the first is depth
-    made_planes: dict[tuple[str, ...], DeviceArray] = field(default_factory=dict)  # by name, to use again
+    made_planes: dict[Hashable, DeviceArray] = field(default_factory=dict)  # and maps, to use again
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -6,7 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from gpuforest.cli.options import AsJson, DataOptions, DeviceOptions, ObjectOptions, Overwrite, print_result
+from gpuforest.cli.options import (
+    AsJson,
+    Backbone,
+    DataOptions,
+    DeviceOptions,
+    ObjectOptions,
+    Overwrite,
+    print_result,
+)
 from gpuforest.core.errors import InputError
 
 
@@ -29,6 +37,7 @@ def evaluate(
     sequence: Annotated[
         bool, Option("--sequence", help="Track people through the frames, and score who is who.")
     ] = False,
+    backbone: Backbone = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +57,8 @@ def evaluate(
             raise InputError(f"{report} is not the name of a web page; end it with .html")
         writer.reserve(report, PAGE)
     options = vars(splitting) | reading.given
-    model = on.load(PACKAGED_FILE if str(model_file) == "people" and not model_file.is_file() else model_file)
+    is_packaged = str(model_file) == "people" and not model_file.is_file()
+    model = on.load(PACKAGED_FILE if is_packaged else model_file, backbone)
     if sequence or "votes" in model.additions:
         if report or object_masks or splitting != ObjectOptions():
             raise InputError("people are scored with no page or objects; leave out --report and --objects")

@@ -24,7 +24,7 @@ _HEADINGS = {
     "--overwrite",
     "Objects": "--objects --creases --min-pixels --object-masks",
     "Which pixels to label": "--stride --depth-range --region --cut-out --min-confidence",
-    "The model": "--preset --trees --max-depth --levels --refine --features --seed --resolution",
+    "The model": "--preset --trees --max-depth --levels --refine --features --backbone --seed --resolution",
     "Samples": "--pixels --balanced --bootstrap --frames-per-tree --augment --copies --mirror",
     "Splits": "--candidates --pool-size --bins --screening --criterion --min-leaf --max-leaves --smoothing "
     "--min-offset --max-offset",

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gpuforest.cli.options import DeviceOptions, FrameOptions, ObjectOptions, Overwrite, Source, SourceOptions
+from gpuforest.cli.options import (
+    Backbone,
+    DeviceOptions,
+    FrameOptions,
+    ObjectOptions,
+    Overwrite,
+    Source,
+    SourceOptions,
+)
 from gpuforest.cli.precompile import precompile
 from gpuforest.cli.sinks import Frames, Live, Sinks
 from gpuforest.core.errors import InputError
@@ -84,6 +92,7 @@ def label(
     on: DeviceOptions,
     frames: Frames = None,
     live: Live = False,
+    backbone: Backbone = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Label depth frames, and write each as DIR/<name>_label.png, or with -o - as raw bytes on stdout."""
@@ -93,7 +102,7 @@ def label(
     to.check()
     if not splitting.objects and splitting != ObjectOptions():
         raise InputError("--no-creases and --min-pixels say how to find objects; give --objects CLASS")
-    model = on.load(model_file)
+    model = on.load(model_file, backbone)
     precompile(model.backend, "labelling")
     opened = open_source(source, live=live, **vars(taking), **reading.given)
     joints = bool(to.joints) or ((to.as_json or to.publishes) and model.has_joints)

@@ -20,6 +20,10 @@ Overwrite = Annotated[
 ]
 _SOURCES = "A depth file, a folder, an NPY stack, a recording, - for stdin, realsense[:SERIAL] or ros2:TOPIC."
 Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCES)]
+Backbone = Annotated[
+    str | None,
+    Option(metavar="NAME|FOLDER", help="Where the model's pretrained weights are, if they have moved."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -28,11 +32,11 @@ class DeviceOptions:
     device: Annotated[str, Option(metavar="auto|cuda|cpu|numpy", help="All give the same result.")] = "auto"
     threads: Threads = None
 
-    def load(self, path: Path) -> "Model":
+    def load(self, path: Path, backbone: str | None = None) -> "Model":
         from gpuforest.models.loading import load
         from gpuforest.models.model import Model
 
-        return load(path, self.device, self.threads, kind=Model)
+        return load(path, self.device, self.threads, kind=Model, backbone=backbone)
 
 
 @dataclass(frozen=True)

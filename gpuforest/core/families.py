@@ -13,6 +13,7 @@ DEPTH = "depth"
 SHAPE = "shape"
 COLOUR = "colour"
 INFRARED = "infrared"
+DINOV2 = "dinov2"
 DEPTH_ONLY = (DEPTH,)
 DEFAULT_FAMILIES = DEPTH, SHAPE
 MAX_OWN_PLANES = 64
@@ -24,6 +25,7 @@ Names: TypeAlias = tuple[str, ...]  # of planes
 class Family(NamedTuple):
     image: str  # that its planes are made from
     extractor: str  # where its `features.extractors.Extractor` is, which is imported when it is first needed
+    backbone: str = ""  # the usual network of a pretrained family, whose `extractor` opens a `Network`
 
 
 FAMILIES = {
@@ -31,6 +33,7 @@ FAMILIES = {
     SHAPE: Family(DEPTH, "gpuforest.features.extractors:SHAPE"),
     COLOUR: Family(COLOUR, "gpuforest.features.extractors:COLOUR"),
     INFRARED: Family(INFRARED, "gpuforest.features.extractors:INFRARED"),
+    DINOV2: Family(COLOUR, "gpuforest.features.hub:open_network", "facebook/dinov2-small"),
 }
 
 _SPELLINGS = {"color": COLOUR, "rgb": COLOUR, "ir": INFRARED}
@@ -64,6 +67,10 @@ def default_families(images: Collection[str]) -> Families:
 
 def image_of(family: str) -> str:
     return FAMILIES[family].image if family in FAMILIES else family
+
+
+def is_pretrained(family: str) -> bool:
+    return family in FAMILIES and bool(FAMILIES[family].backbone)
 
 
 def needs_depth(families: Families) -> bool:

@@ -26,7 +26,8 @@ class Frame:
         camera: Its intrinsics. Without them, a model assumes the field of view that it was trained on.
         colour: (H, W, 3) RGB, or (H, W) grey.
         infrared: (H, W).
-        planes: Your own images, by name.
+        planes: Your own images by name, each (rows, columns) or (rows, columns, channels). They cover
+            the whole frame, at any resolution.
         mask: (H, W) class values, with 255 for no label.
         depth_unit: What one count of `depth` measures, as in "0.2mm", or in metres. By default integers
             are millimetres and floats metres.
@@ -63,7 +64,8 @@ class Frame:
     def images(self) -> dict[str, Any]:
         """Those that it has beside its depth and mask, by the name of their family."""
         named = {COLOUR: self.colour, INFRARED: self.infrared}
-        return {**self.planes} | {name: image for name, image in named.items() if image is not None}
+        given = {name: image for name, image in named.items() if image is not None}
+        return given | {name: image for name, image in self.planes.items() if name not in given}
 
     def with_images(self, images: Mapping[str, Any], **changes: Any) -> Self:
         """With these in place of its `images`, and any other fields changed."""

@@ -14,4 +14,5 @@ MAX_RESPONSE = 32767  # responses saturate to int16
 MAX_STAT = 2**23 - 1  # of one sample
 MAX_THREADS = 1024
 MAX_PLANES = 128
+MAX_CHANNELS = 16_384  # of a feature map
 MAX_FRAME_VALUES = 2**31 - 2**23  # in all of one frame's planes, which are indexed in 32 bits

@@ -20,6 +20,7 @@ from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.layouts.description import Description
 from gpuforest.data.masks.stored import Code
+from gpuforest.data.own_planes import moved_map
 
 _ENOUGH_FRAMES = 200
 _MOST_COPIES = 15
@@ -92,7 +93,8 @@ class Augmenter:
         height, width = frame.depth.shape
         depth = np.empty((height, width), np.uint16)
         index = np.empty((height, width), frame.mask.index.dtype)
-        channels = {name: np.empty(image.shape, image.dtype) for name, image in frame.images.items()}
+        aligned = {name: each for name, each in frame.images.items() if each.shape[:2] == depth.shape}
+        channels = {name: np.empty(image.shape, image.dtype) for name, image in aligned.items()}
         counts = np.zeros(len(frame.mask.codes), np.int64)
         for band in blocks_of(range(height), _BAND_PIXELS // width):
             # Edges are found from the rows on either side, so those are worked out too.
@@ -107,8 +109,11 @@ class Augmenter:
             depth[place] = moved[own]
             index[place] = frame.mask.index.take(source[own])
             counts += np.bincount(index[place][depth[place] != 0], minlength=len(counts))
-            for name, image in frame.images.items():
+            for name, image in aligned.items():
                 channels[name][place] = _moved(image, source[own], gain if name in FAMILIES else 1)
+        for name in frame.images.keys() - aligned.keys():
+            source, _ = _sources((height, width), range(height), zoom, draws[1:10], mirrored)
+            channels[name] = moved_map(frame.images[name], source, depth.shape)
         codes = [self._swaps.get(code, code) if mirrored else code for code in frame.mask.codes]
         mask = replace(frame.mask, index=index, codes=codes, counts=counts)
         return frame.with_images(channels, depth=depth, mask=mask)
@@ -131,6 +136,8 @@ class Augmenter:
 def _moved(image: Array, source: Array, gain: float) -> Array:
     """An (H, W, components) image, with each pixel taken from its `source` and multiplied by `gain`."""
     moved = image.reshape(-1, image.shape[2]).take(source, axis=0)
+    if gain == 1:
+        return moved
     return np.minimum(np.rint(moved * gain), np.iinfo(image.dtype).max).astype(image.dtype)
 
 

@@ -79,7 +79,7 @@ def completed(
     if needs_depth(families):
         depth, unit_m, camera = _measured(frame, families, like)
     else:
-        depth, camera = _flat(names[0], images[names[0]], xp)
+        depth, camera = _flat(names[0], images[names[0]], frame.mask is not None, xp)
         unit_m = resolution_m
     if converts:
         depth = to_units(depth, unit_m, resolution_m, frame.origin if frame.name else "depth", xp)
@@ -105,7 +105,7 @@ def canonical(
     if not rectification.is_identity:
         axis = given.depth.ndim - 2
         rectified = given.with_images(
-            {name: rectification.apply(image, 0, axis, xp) for name, image in given.images.items()},
+            {name: rectification.apply_to_image(image, xp) for name, image in given.images.items()},
             depth=rectification.apply_to_depth(given.depth, xp),
             mask=None if given.mask is None else rectification.apply(given.mask, NO_LABEL, axis),
             camera=rectification.camera,
@@ -128,9 +128,10 @@ def _measured(frame: Frame, families: Families, like: Camera) -> tuple[Any, floa
     return frame.depth, checks.depth_unit_m(frame.depth_unit), camera
 
 
-def _flat(name: str, image: Any, xp: ModuleType) -> tuple[Any, Camera]:
+def _flat(name: str, image: Any, is_one_frame: bool, xp: ModuleType) -> tuple[Any, Camera]:
     """A depth and a camera for a picture, with which a unit of depth is as long as a pixel is wide."""
     shape = image.shape[:-1] if has_components(name, image) else image.shape
+    shape = image.shape[:2] if is_one_frame else shape
     if len(shape) not in (2, 3):
         raise InputError(f"{name} has shape {image.shape}; give one image, or a stack of them")
     check_size(shape[-2:], name)

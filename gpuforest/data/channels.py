@@ -29,6 +29,7 @@ from gpuforest.core.limits import HASH_BYTES
 from gpuforest.data.formats import JPEG_EXTENSIONS, read_numbers
 from gpuforest.data.formats.images import decode_pixels, open_image, orientation_of, same_proportions, turned
 from gpuforest.data.formats.readers import Wanted
+from gpuforest.data.own_planes import as_own
 
 # Frames with no depth get this one everywhere, and this focal length, so that a unit of depth is a pixel.
 FLAT_DEPTH = 256
@@ -167,14 +168,18 @@ def has_components(name: str, image: Any, frame_shape: tuple[int, ...] | None = 
     """Whether the last axis holds a pixel's components, and not its column."""
     if frame_shape is not None:
         return bool(image.ndim == len(frame_shape) + 1)
-    return image.ndim >= 3 and image.shape[-1] in ((1, 3, 4) if name in _WHERE_TO_PUT else (1,))
+    if name in _WHERE_TO_PUT:
+        return image.ndim >= 3 and image.shape[-1] in (1, 3, 4)
+    return bool(image.ndim == 4 or (image.ndim == 3 and image.shape[-1] == 1))
 
 
 def as_channel(name: str, image: Any, frame_shape: tuple[int, ...], origin: str, xp: ModuleType = np) -> Any:
     """uint8 or uint16, of `frame_shape` and a last axis: 3 for colour that is not grey, and else 1.
 
-    Floats from 0 to 1 become 16 bits. `xp` is the array's own module.
+    Floats from 0 to 1 become 16 bits. `xp` is the array's own module. The user's own planes are `as_own`.
     """
+    if name not in _WHERE_TO_PUT:
+        return as_own(image, frame_shape, origin)
     if not has_components(name, image, frame_shape):
         image = image[..., None]
     if image.shape[:-1] != frame_shape:
@@ -183,9 +188,9 @@ def as_channel(name: str, image: Any, frame_shape: tuple[int, ...], origin: str,
             "with the depth, pixel for pixel, as a camera's own software can do"
         )
     n_components = image.shape[-1]
-    if n_components not in ((1, 3, 4) if name in _WHERE_TO_PUT else (1,)):
+    if n_components not in (1, 3, 4):
         raise InputError(
-            f"{origin} has {n_components} numbers for each pixel; give each as a plane of its own"
+            f"{origin} has {n_components} numbers for each pixel; give it among your own `planes`"
         )
     image = image[..., : 3 if name == COLOUR else 1]
     if image.dtype in (np.uint8, np.uint16):
@@ -198,10 +203,17 @@ def as_channel(name: str, image: Any, frame_shape: tuple[int, ...], origin: str,
             f"numbers from 0 to {_LARGEST:,}"
         )
     if is_float:
-        return xp.rint(image.astype(np.float64) * _LARGEST).astype(np.uint16)
+        return in_16_bits(image, xp)
     if name == COLOUR and image.dtype.kind != "b" and image.dtype.itemsize > 2 and n_components > 1:
         raise InputError(f"{origin} has type {image.dtype}, which does not say what white is; give uint8")
     return image.astype(np.uint8) * np.uint8(255) if image.dtype.kind == "b" else image.astype(np.uint16)
+
+
+def in_16_bits(image: Any, xp: ModuleType) -> Any:
+    """From floats from 0 to 1. Whole numbers stay as they are."""
+    if image.dtype.kind != "f":
+        return image
+    return xp.rint(image.astype(np.float64) * _LARGEST).astype(np.uint16)
 
 
 def content_hash(*images: Array) -> bytes:

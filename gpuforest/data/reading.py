@@ -147,7 +147,7 @@ def read_store(
             if name not in images:
                 images[name] = _images_spool(image.nbytes * len(frame.images), n_frames, scratch)
             images[name].append(as_words(image))
-            forms += bytes(form_of(image))
+            forms += form_of(image).tobytes()
         images_hashes += frame.images_hash
         records += frame.metadata
         if len(held) % (1 + n_copies) == 0:  # an original
@@ -160,7 +160,7 @@ def read_store(
     depth.append(np.array([FAR], np.uint16))
     metadata = np.frombuffer(records, _METADATA)
     cameras = metadata["camera"].copy()
-    all_forms = np.frombuffer(forms, np.uint8).reshape(n_frames, len(images), 2)
+    all_forms = np.frombuffer(forms, np.int32).reshape(n_frames, len(images), 4)
     origin = np.repeat(np.arange(len(dataset)), 1 + n_copies)
     recording = np.unique([name.rpartition("/")[0] for name in dataset.names], return_inverse=True)[1]
     description = dataset.description
@@ -186,7 +186,7 @@ def read_store(
         recording[origin],
         families,
         {
-            name: StoredImages(spool.finish(), all_forms[:, i].copy(), cameras)
+            name: StoredImages(spool.finish(), all_forms[:, i].copy())
             for i, (name, spool) in enumerate(images.items())
         },
         digest(np.frombuffer(images_hashes, np.uint8)) if images_hashes else "",

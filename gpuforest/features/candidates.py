@@ -21,11 +21,14 @@ from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, needs_de
 from gpuforest.core.limits import FAR
 from gpuforest.data.store.frames import FrameStore
 from gpuforest.features.planes import family_of, has_compact_shape, plane_names
+from gpuforest.features.reduction import Reductions
 
 POOL_SIZE = 1 << 14  # small enough to stay in a core's cache
 
 _SHORTEST_PROBE_PX = 4  # closer than this, a probe mostly measures sensor noise
 _AT_THE_PIXEL = 0.25  # the share of value features that read the pixel itself
+_MAPS_AT_THE_PIXEL = 0.75  # a network has looked around already
+_MAPS_WEIGHT = 2  # a family that had to be reduced is tried as often as this many others
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class ProbeScales:
     reach: int
     families: Families = DEPTH_ONLY
     planes: Names = (DEPTH,)  # as features number them
+    reductions: Reductions = ()
+
+    @property
+    def reduced_families(self) -> list[str]:
+        """Those whose maps have more channels than planes, as a network's do."""
+        return [each.family for each in self.reductions if each.n_channels > len(each.names)]
 
     @classmethod
     def choose(cls, store: FrameStore, shortest_m: float | None, reach_m: float | None) -> "ProbeScales":
@@ -82,14 +91,16 @@ def draw_pool(tree_key: Array, scales: ProbeScales, size: int) -> Array:
     for_plane, for_kind = uniform(derive(tree_key, Purpose.FEATURES, index, np.arange(5, 7)[:, None]))
     plane = _draw_planes(for_plane, scales)
     is_value = has_one_probe & (plane > 0)
-    offsets[is_value & (for_kind < _AT_THE_PIXEL)] = 0
+    is_reduced = [family_of(name) in scales.reduced_families for name in scales.planes]
+    shares = np.where(is_reduced, _MAPS_AT_THE_PIXEL, _AT_THE_PIXEL)
+    offsets[is_value & (for_kind < shares[plane])] = 0
     offsets[~has_one_probe & (plane > 0) & (for_kind < 0.5), 2:] = 0
     return with_sources(offsets.view(FEATURE)[:, 0], plane + IS_VALUE * is_value)
 
 
 def _draw_planes(draws: Array, scales: ProbeScales) -> Array:
-    """The plane for each uniform draw. Families are equally likely, and so are the planes of a family."""
-    families = scales.families
+    """The plane for each uniform draw. A family's planes are equally likely, and so are most families."""
+    families = [*scales.families, *scales.reduced_families * (_MAPS_WEIGHT - 1)]
     owners = np.array([*map(family_of, scales.planes)])
     firsts, counts = np.array([[(owners == each).argmax(), (owners == each).sum()] for each in families]).T
     family, fraction = np.divmod(draws * len(families), 1)

@@ -6,7 +6,7 @@ name must keep its meaning: a plane that is made differently takes a new one.
 
 from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,25 +15,48 @@ from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid
 from gpuforest.backends.shape import COMPACT_PLANES, SHAPE_PLANES
 from gpuforest.core.arrays import DeviceArray
-from gpuforest.core.families import FAMILIES, Names
+from gpuforest.core.families import FAMILIES, Names, is_pretrained
 from gpuforest.core.limits import FAR
+from gpuforest.data.channels import in_16_bits
 from gpuforest.data.depth.units import has_reading
+from gpuforest.features.reduction import Reductions
 
 Slots: TypeAlias = Mapping[str, int]  # the planes that are wanted, and the place of each
 
 
-class Extractor(NamedTuple):
-    """`fill(backend, grid, image, slots, planes)` writes into (N, P, H, W) `planes`, on the backend.
+class Extractor(Protocol):
+    """A family's planes are either `Fixed`, or a `Reduction` of feature maps that the model has learnt."""
 
-    `image` is what the family reads of the grid's frames: (N, H, W, components), or the (N, H, W) depth.
-    """
+    @property
+    def names(self) -> Names:
+        """Of the planes that a new model is given."""
 
-    names: Names  # of the planes that a new model is given
+    @property
+    def retired(self) -> Names:
+        """Of those that it still makes for stored models."""
+
+    def fill(
+        self, backend: Backend, grid: Grid, image: DeviceArray, slots: Slots, planes: DeviceArray, /
+    ) -> None:
+        """Write into (N, P, H, W) `planes`, on the backend.
+
+        `image` is what the family reads of the grid's frames: (N, H, W, components), or the (N, H, W) depth.
+        """
+
+
+class Fixed(NamedTuple):
+    names: Names
     fill: Callable[[Backend, Grid, DeviceArray, Slots, DeviceArray], None]
-    retired: Names = ()  # that it still makes for stored models
+    retired: Names = ()
 
 
-def extractor_of(family: str) -> Extractor:
+def extractor_of(family: str, reductions: Reductions = ()) -> Extractor:
+    """A pretrained family has no planes until its reduction is learnt."""
+    for reduction in reductions:
+        if reduction.family == family:
+            return reduction
+    if is_pretrained(family):
+        return OWN._replace(names=())
     extractor: Extractor = resolve_name(FAMILIES[family].extractor) if family in FAMILIES else OWN
     return extractor
 
@@ -59,11 +82,11 @@ def _fill_looks(backend: Backend, grid: Grid, image: DeviceArray, slots: Slots, 
 
 
 def _fill_own(backend: Backend, grid: Grid, image: DeviceArray, slots: Slots, planes: DeviceArray) -> None:
-    planes[:, slots[""]] = as_plane(image[..., 0], grid)
+    planes[:, slots[""]] = as_plane(in_16_bits(image[..., 0], backend.xp), grid)
 
 
-DEPTH = Extractor(("",), _fill_depth)
-SHAPE = Extractor(COMPACT_PLANES, _fill_shape, retired=("relief",))
-COLOUR = Extractor(tuple(COLOUR_PLANES), _fill_looks)
-INFRARED = Extractor(tuple(GREY_PLANES), _fill_looks)
-OWN = Extractor(("",), _fill_own)
+DEPTH = Fixed(("",), _fill_depth)
+SHAPE = Fixed(COMPACT_PLANES, _fill_shape, retired=("relief",))
+COLOUR = Fixed(tuple(COLOUR_PLANES), _fill_looks)
+INFRARED = Fixed(tuple(GREY_PLANES), _fill_looks)
+OWN = Fixed(("",), _fill_own)

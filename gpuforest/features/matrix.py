@@ -33,7 +33,7 @@ def frame_responses(backend: Backend, planes: Array, y: Array, x: Array, span: i
 def grid_responses(backend: Backend, grid: Grid, scales: ProbeScales, pool: Array) -> Array:
     """For a grid's chosen pixels, in order."""
     pool, names = only_used(pool, scales.planes)
-    stack = backend.get(with_planes(backend, grid, names).stack)
+    stack = backend.get(with_planes(backend, grid, names, scales.reductions).stack)
     picks = None if grid.picks is None else backend.get(grid.picks)
     on_host = replace(grid, depth=stack[:, 0], wanted=backend.get(grid.chosen), picks=picks)
     span = probe_span(scales.reach, grid.focal_px)

@@ -149,6 +149,8 @@ class Estimator(Parameters):
             profile.families,
             profile.resolution_m,
             Expectations(profile.camera, profile.median_m, profile.unit_m, profile.quarters),
+            profile.planes,
+            profile.reductions,
             gravity=gravity_for(rotate),
             focal_px=None if focal is None else checks.focal_px(focal),
             unit_m=checks.depth_unit_m(depth_unit),
@@ -304,6 +306,7 @@ class Estimator(Parameters):
             "camera": profile.camera_facts,
             "features": list(profile.families),
         }
+        facts |= {"backbone": profile.backbone.to_facts()} if profile.backbone else {}
         return facts | self._stored_settings() | self.fitted.describe()
 
     def _stored_settings(self) -> dict[str, Any]:
@@ -315,7 +318,8 @@ class Estimator(Parameters):
         frames = f"Trained on: {len(profile.frame_hashes):,} frames of {camera.width}×{camera.height}"
         if needs_depth(profile.families):
             frames += f", focal {camera.fx:.1f} px, median depth {profile.median_m:.2f} m"
-        return [frames, f"Features: {', '.join(profile.families)}"]
+        network = f"; the backbone is {profile.backbone.source}" if profile.backbone else ""
+        return [frames, f"Features: {', '.join(profile.families)}{network}"]
 
     def __str__(self) -> str:
         if self._fitted is None:

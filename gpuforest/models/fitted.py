@@ -89,7 +89,7 @@ class TreeEnsemble:
         )
         return cls(
             trees,
-            ProbeScales(shortest, reach, profile.families, profile.planes),
+            profile.probe_scales(shortest, reach),
             dict(member.facts["record"]),
         )
 

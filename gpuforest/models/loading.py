@@ -10,6 +10,7 @@ from gpuforest.backends.base import Backend
 from gpuforest.core.container import MALFORMED, Member, Upgrades, damaged, read_members
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY, check_families, numbered_planes
+from gpuforest.features.backbones import located
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.model import Model
 
@@ -44,16 +45,36 @@ def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
 UPGRADES: Upgrades = {1: _from_version_1, 2: _from_version_2}
 
 
+def _with_backbone(members: tuple[Member, ...], source: str | os.PathLike[str]) -> tuple[Member, ...]:
+    moved = []
+    for member in members:
+        facts = member.facts
+        if member.type == "reduction" and facts["backbone"]:
+            facts = facts | {"backbone": facts["backbone"] | {"source": located(source), "revision": ""}}
+        moved.append(replace(member, facts=facts, members=_with_backbone(member.members, source)))
+    return tuple(moved)
+
+
+Source = str | os.PathLike[str] | None
 Kind = TypeVar("Kind", bound=Estimator)
 
 
 @overload
 def load(
-    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ...
+    path: str | os.PathLike[str],
+    device: str | Backend = ...,
+    threads: int | None = ...,
+    *,
+    backbone: Source = ...,
 ) -> Model | Any: ...
 @overload
 def load(
-    path: str | os.PathLike[str], device: str | Backend = ..., threads: int | None = ..., *, kind: type[Kind]
+    path: str | os.PathLike[str],
+    device: str | Backend = ...,
+    threads: int | None = ...,
+    *,
+    kind: type[Kind],
+    backbone: Source = ...,
 ) -> Kind: ...
 def load(
     path: str | os.PathLike[str],
@@ -61,6 +82,7 @@ def load(
     threads: int | None = None,
     *,
     kind: type[Estimator] = Estimator,
+    backbone: Source = None,
 ) -> Any:
     """Read a model or a regressor, checking its checksum and every index that a kernel will follow.
 
@@ -69,6 +91,7 @@ def load(
         device: Where the model is to run: "auto", "cuda", "cpu" or "numpy".
         threads: By default, one for each core.
         kind: The class that it must be, such as `RandomForest`. Type checkers then know its methods too.
+        backbone: Where a pretrained family's weights are now, if not where they were in training.
     """
     check_device(device, threads)
     path = Path(path)
@@ -80,7 +103,7 @@ def load(
         )
     members = read_members(path, upgrades=UPGRADES)
     try:
-        model = Estimator.restore(members, device, threads)
+        model = Estimator.restore(_with_backbone(members, backbone) if backbone else members, device, threads)
     except NotImplementedError as error:
         message = f"{path} holds {error}, which this gpuforest does not know; upgrade it"
         raise InputError(message) from None

@@ -78,6 +78,7 @@ def _facts_of(manifest: Path) -> dict[str, Any]:
 
 
 def _planes_of(manifest: Path, families: Families) -> Names:
+    """Raises NotImplementedError for those of feature maps, which are the same whenever the facts are."""
     named = read_members(manifest, _damaged, _VERSION, _UPGRADES)[0].members
     return check_planes(named[0].facts["names"], families) if named else numbered_planes(families)
 

@@ -15,7 +15,10 @@ from gpuforest.data.cameras.upright import LOOKS_TURNED, lattice_of, uprightness
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.store.file import classes_from_facts, classes_to_facts
 from gpuforest.data.store.frames import FrameStore, frame_digests
+from gpuforest.features.backbones import Backbone
+from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import check_planes
+from gpuforest.features.reduction import Reduction, Reductions, digests_of
 
 _FRAMES = 24
 _FRAMES_FOR_THE_TURN = 8
@@ -68,11 +71,12 @@ class Profile:
     families: Families = DEPTH_ONLY  # of the features
     planes: Names = (DEPTH,)  # as the features number them
     thickness: int = 0  # of a typical labelled region, in the model's depth units
+    reductions: Reductions = ()  # of its feature maps
     unit_m: float | None = None  # of the training frames' files, if one was given other than the millimetre
     quarters: int = 0  # by which the training frames, as they were learnt, still looked turned
 
     @classmethod
-    def of(cls, store: FrameStore, planes: Names) -> "Profile":
+    def of(cls, store: FrameStore, scales: ProbeScales) -> "Profile":
         return cls(
             store.classes,
             store.typical_camera,
@@ -80,10 +84,18 @@ class Profile:
             store.median_m,
             store.hashes[store.is_original],
             store.families,
-            planes,
+            scales.planes,
             typical_thickness(store),
+            scales.reductions,
             quarters=_apparent_quarters(store),
         )
+
+    @property
+    def backbone(self) -> Backbone | None:
+        return next((each.backbone for each in self.reductions if each.backbone), None)
+
+    def probe_scales(self, shortest: int, reach: int) -> ProbeScales:
+        return ProbeScales(shortest, reach, self.families, self.planes, self.reductions)
 
     @property
     def camera_facts(self) -> dict[str, float]:
@@ -91,7 +103,7 @@ class Profile:
 
     def digests(self) -> dict[str, Any]:
         digests = frame_digests(len(self.frame_hashes), self.frame_hashes, self.classes)
-        return digests | {"features": ",".join(self.families)}
+        return digests | {"features": ",".join(self.families)} | digests_of(self.reductions)
 
     def to_member(self) -> Member:
         facts = {
@@ -104,7 +116,8 @@ class Profile:
             "thickness": self.thickness,
         }
         facts |= {name: value for name in ("unit_m", "quarters") if (value := getattr(self, name))}
-        return Member("profile", facts, {"frame_hashes": self.frame_hashes})
+        reductions = tuple(each.to_member() for each in self.reductions)
+        return Member("profile", facts, {"frame_hashes": self.frame_hashes}, reductions)
 
     @classmethod
     def from_member(cls, member: Member) -> "Profile":
@@ -114,6 +127,7 @@ class Profile:
             checks.whole_number(side, camera[side], 1, MAX_SIDE_PX) for side in ("width", "height")
         )
         families = check_families("features", facts["features"])
+        reductions = tuple(Reduction.from_member(each, families) for each in member.members)
         return cls(
             classes_from_facts(facts),
             Camera(width, height, checks.number("focal_px", camera["focal_px"], 0.5, 1e6)),
@@ -121,8 +135,9 @@ class Profile:
             checks.number("median_m", facts["median_m"], 0, 1e9),
             member.array("frame_hashes", np.uint8, (None, HASH_BYTES)),
             families,
-            check_planes(facts["planes"], families),
+            check_planes(facts["planes"], families, reductions),
             checks.whole_number("thickness", facts["thickness"], 0, FAR),
+            reductions,
             unit_m=checks.depth_unit_m(facts.get("unit_m")),
             quarters=checks.whole_number("quarters", facts.get("quarters", 0), 0, 3),
         )

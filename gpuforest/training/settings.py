@@ -4,6 +4,7 @@ The estimators' keywords, their `help()` and the flags of `gpuforest train` are 
 and a test holds the manual's table to it. The command reads this at start, so it imports no NumPy.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any, get_args
 
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, check_families
+from gpuforest.core.families import DEPTH_ONLY, check_families, is_pretrained
 from gpuforest.core.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
 _BODY_BOOSTING = {
@@ -73,9 +74,16 @@ def _check_bins(name: str, value: Any) -> int:
     return int(value)
 
 
+def _check_source(name: str, value: Any) -> str:
+    if not (isinstance(value, str | os.PathLike) and str(value).strip()):
+        raise InputError(f"`{name}` is {value!r}; give a network's name on the hub, or a folder")
+    return str(value)
+
+
 _BINS = Values(_check_bins, int, "N")
 _LENGTH = Values(checks.length_m, str, "5mm")
 _FAMILIES = Values(check_families, str, "depth,shape")
+_SOURCE = Values(_check_source, str, "NAME|FOLDER")
 _SWITCH = Values(checks.switch, bool, None)
 
 
@@ -98,7 +106,11 @@ class Settings:
         "all",
         "--features",
         _FAMILIES,
-        "What the trees see: depth, shape, colour, infrared. By default depth,shape, or colour for pictures.",
+        "What the trees see: depth, shape, colour, infrared, dinov2. By default depth,shape, or colour for "
+        "pictures.",
+    )
+    backbone: str | None = _setting(
+        None, "all", "--backbone", _SOURCE, "The network of dinov2: its name on the hub, or a folder."
     )
     refine: bool = _setting(
         True, "classes", "--refine", _SWITCH, "Smooth the probabilities within surfaces when labelling."
@@ -212,9 +224,12 @@ class Settings:
         for low, high in (("min_offset", "max_offset"), ("n_candidates", "pool_size")):
             if (getattr(self, low) or 0) > (getattr(self, high) or float("inf")):
                 raise InputError(f"`{low}` ({given[low]}) is above `{high}` ({given[high]})")
+        if self.backbone and not any(map(is_pretrained, self.features or ())):
+            raise InputError("`backbone` is for a pretrained family; add dinov2 to `features`")
 
     def to_dict(self, names: Iterable[str]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
+        """With no `backbone` unless one was given, as few models have any use for it."""
+        return {name: getattr(self, name) for name in names if name != "backbone" or self.backbone}
 
 
 DECLARATIONS: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}

@@ -12,6 +12,7 @@ import numpy as np
 from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
+from gpuforest.backends.coarse import CoarseMaps
 from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples
@@ -27,9 +28,12 @@ from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
+from gpuforest.features.backbones import Backbone
 from gpuforest.features.candidates import ProbeScales, draw_fixed_pool
+from gpuforest.features.maps import reduce_maps
 from gpuforest.features.matrix import response_matrix
 from gpuforest.features.planes import plane_names, training_frames
+from gpuforest.features.reduction import digests_of
 from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.profile import Profile, typical_thickness
@@ -89,6 +93,7 @@ class TrainingSet:
     in_use: Array  # (frames,) bool: those that may be learnt from
     resources: Resources = field(default_factory=Resources)
     unit_m: float | None = None  # as `Profile` has it
+    coarse: CoarseMaps = field(default_factory=CoarseMaps)  # the frames' feature maps, reduced
     reserved_bytes: int = 0  # of the budget
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
 
@@ -113,6 +118,7 @@ class TrainingSet:
         families = data.families
         if not (settings.features or needs_depth(families)):
             _log.info(f"{data.origin} holds pictures and no depth, so the features are {','.join(families)}")
+        backbone = Backbone.find(families, settings.backbone)
 
         def read(scratch: Path | None) -> FrameStore:
             readers = threads or usable_cores()
@@ -135,9 +141,13 @@ class TrainingSet:
         weight_maps = (
             None if sample_weight is None else check_weights(store, data.as_canonical(sample_weight))
         )
+        scratch = None if resources.memory is None else resources.scratch
+        reductions, coarse = reduce_maps(store, backend, backbone, scratch, progress)
+        planes = plane_names(families, reductions)
         return cls(
             store=store,
-            scales=_probe_scales(store, settings),
+            scales=replace(_probe_scales(store, settings), planes=planes, reductions=reductions),
+            coarse=coarse,
             backend=backend,
             seed=seed,
             pixels=settings.pixels,
@@ -151,7 +161,7 @@ class TrainingSet:
 
     @cached_property
     def profile(self) -> Profile:
-        return replace(Profile.of(self.store, self.scales.planes), unit_m=self.unit_m)
+        return replace(Profile.of(self.store, self.scales), unit_m=self.unit_m)
 
     @property
     def n_classes(self) -> int:
@@ -221,10 +231,11 @@ class TrainingSet:
 
     def digests(self) -> dict[str, Any]:
         """What tells this data from any other."""
+        digests = self.store.digests | digests_of(self.scales.reductions)
         if not self.weight_maps:
-            return dict(self.store.digests)
+            return digests
         by_frame = [digest(np.asarray(weight, np.float64)) for weight in self.weight_maps]
-        return self.store.digests | {"the sample weights": digest(np.array(by_frame))}
+        return digests | {"the sample weights": digest(np.array(by_frame))}
 
     def plan_memory(self, needs: MemoryNeeds, quietly: bool = False) -> MemoryPlan:
         """Share the budget out. One that is too small for `needs` is refused."""
@@ -238,7 +249,7 @@ class TrainingSet:
         needs = needs or MemoryNeeds()
         planned = self.plan_memory(needs, quietly)
         scratch = None if self.resources.memory is None else self.resources.scratch
-        frames = training_frames(self.store, self.scales.planes, scratch)
+        frames = training_frames(self.store, self.scales.planes, scratch, self.coarse)
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
         self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
         return self.backend.put_frames(frames)

@@ -6,7 +6,17 @@ import re
 import numpy as np
 import pytest
 
-from gpuforest.backends import appearance, arithmetic, bodies, layout, levels, refinement, samples, shape
+from gpuforest.backends import (
+    appearance,
+    arithmetic,
+    bodies,
+    coarse,
+    layout,
+    levels,
+    refinement,
+    samples,
+    shape,
+)
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.needs import need
 
@@ -55,7 +65,7 @@ def test_a_kernel_rounds_each_float_operation_as_a_cpu_does(name):
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    modules = appearance, arithmetic, bodies, layout, levels, refinement, samples, shape
+    modules = appearance, arithmetic, bodies, coarse, layout, levels, refinement, samples, shape
     python = {name: value for module in modules for name, value in vars(module).items()}
     shared = {
         name: value

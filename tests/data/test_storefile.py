@@ -177,7 +177,7 @@ def test_images_of_every_form_come_back_as_they_were(pictures, tmp_path):
         np.testing.assert_array_equal(images[i], picture, strict=True)
 
 
-@pytest.mark.parametrize(("place", "value"), [(0, 1), (0, 2), (1, 2), (1, 0), (2, 3)])
+@pytest.mark.parametrize(("place", "value"), [(0, 1), (1, 0), (2, 1), (2, 2), (3, 1), (3, 2), (3, 5)])
 def test_images_that_are_not_as_the_index_says_are_refused(pictures, tmp_path, place, value):
     store = store_of(pictures)
     images = replace(store.images["colour"], forms=with_entry(store.images["colour"].forms, place, value))

@@ -5,7 +5,7 @@ import pytest
 
 import gpuforest as gf
 from gpuforest.core.families import COLOUR, FAMILIES, Family
-from gpuforest.features.extractors import Extractor, as_plane
+from gpuforest.features.extractors import Fixed, as_plane
 
 
 def fill_components(backend, grid, image, slots, planes):
@@ -13,7 +13,7 @@ def fill_components(backend, grid, image, slots, planes):
         planes[:, slot] = as_plane(image[..., COMPONENTS.names.index(name)], grid)
 
 
-COMPONENTS = Extractor(("red", "green", "blue"), fill_components)
+COMPONENTS = Fixed(("red", "green", "blue"), fill_components)
 
 
 @pytest.mark.parametrize("has_depth", [True, False])

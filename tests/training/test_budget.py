@@ -146,7 +146,7 @@ def test_offsets_past_32_bits(backend, tmp_path):
         on_card = backend.xp.empty(values.shape, values.dtype)
         on_card[start:] = backend.put(near.depth)
         far = backend.put_frames(near)
-        far.whole = far.whole._replace(records=backend.put(records), end_frame=2, planes=on_card)
+        far._resident = far.whole._replace(records=backend.put(records), end_frame=2, planes=on_card)
     else:
         far = backend.put_frames(Frames(records, values, near.labels, np.zeros((2, 2)), near.cameras[[0, 0]]))
     pool = np.random.default_rng(0).integers(-30_000, 30_000, (16, 4), np.int16).view(FEATURE)[:, 0]

@@ -76,7 +76,7 @@ class CpuBackend(HostBackend):
     def _fill_all_maps(self, frames: Frames, made: HostFrames) -> None:
         """Threads take whole frames: as many at once as there is room for."""
         n_pixels = (frames.cameras["width"].astype(np.int64) * frames.cameras["height"]).max()
-        n_at_once = max(self._room // int(n_pixels * frames.n_planes * _MAKING_BYTES), 1)
+        n_at_once = max(self._room // int(n_pixels * frames.first_coarse * _MAKING_BYTES), 1)
         edges = self._threads.item_edges(frames.maps["offset"], frames.n_map_values)
         if n_at_once < self._threads.count:
             edges = [len(frames.records) * i // n_at_once for i in range(n_at_once + 1)]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuforest.backends.cpu import refinement, scene, shape
+from gpuforest.backends.coarse import Projection, neighbours_of, step_of
+from gpuforest.backends.cpu import coarse, refinement, scene, shape
 from gpuforest.backends.cpu.appearance import CpuPicture
 from gpuforest.backends.cpu.compiling import LANES, read_only
 from gpuforest.backends.cpu.threads import Threads
@@ -14,6 +15,7 @@ from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.frames import Frames
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
+from gpuforest.backends.reference.coarse import project_maps
 from gpuforest.backends.refinement import N_PASSES, Refinement
 from gpuforest.backends.shape import CELL_PLANES, N_FIELDS, N_SCENE_FIELDS, Optics
 from gpuforest.core.arrays import Array
@@ -92,6 +94,24 @@ class CpuImages(Images):
         for i in range(len(depth)):
             picture = CpuPicture(image[i], focal_px, partial(self._threads.run, edges=edges))
             picture.fill_planes(depth[i], slots, planes[i])
+
+    def project_maps(self, maps: Array, projection: Projection) -> Array:
+        return project_maps(maps, projection)
+
+    def enlarge_maps(self, maps: Array, depth: Array, first_slot: int, planes: Array) -> None:
+        _, n_maps, rows, columns = maps.shape
+        _, height, width = depth.shape
+        down = np.array(neighbours_of(np.arange(height), step_of(rows, height), rows), np.int32)
+        across = np.array(neighbours_of(np.arange(width), step_of(columns, width), columns), np.int32)
+
+        def enlarge(i: int, start: int, stop: int) -> None:
+            wide = np.empty((rows, width), np.int32)
+            coarse.enlarge_maps(
+                maps[i], read_only(depth[i]), down, across, wide, planes[i, first_slot:], start, stop
+            )
+
+        for i in range(len(depth)):
+            self._by_rows(partial(enlarge, i), n_maps, height * width // _CHEAP_PIXELS)
 
     def pick_pixels(self, depth: Array, stride: int) -> Array:
         picks = np.empty(Grid(depth, 1, stride).shape, np.int32)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gpuforest.backends.coarse import FRACTION_BITS, STEP_BITS, WHOLE_CELL
 from gpuforest.backends.cpu.compiling import LANES, inlined
-from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, move, prefetch
-from gpuforest.backends.cpu.vectors import bits_as, lanes_of, mask_bits, truncate, where
+from gpuforest.backends.cpu.shuffles import flat_index, gather_depth, gather_pairs, move, prefetch
+from gpuforest.backends.cpu.vectors import bits_as, lanes_of, mask_bits, maximum, minimum, truncate, where
 from gpuforest.backends.layout import IS_VALUE, PLANE_ZERO, SOURCE_BITS, SOURCE_MASK
 from gpuforest.backends.shape import CELL_PLANES, FIRST_CELL_PLANE, NO_PLANE
 from gpuforest.core.arrays import Array
@@ -100,10 +101,44 @@ def _cell_places(maps: Any, plane: Any, x: Any, y: Any) -> Any:
 
 
 @inlined
-def _probe_stored(frames: Any, number: int, plane: Any, xy: Any, by: Any, radius4: Any) -> Any:
+def _among_cells(pixel: Any, step: int, n_cells: int) -> Any:
+    """`neighbours_of`' first cell and share, as one number."""
+    place = ((pixel * 2 + 1) * step >> STEP_BITS - FRACTION_BITS) - WHOLE_CELL // 2
+    return minimum(maximum(place, 0), (n_cells - 1) * WHOLE_CELL)
+
+
+@inlined
+def _along_row(values: Array, offset: int, places: Any, share: Any) -> Any:
+    """A row's last cell is read with a neighbour that is not its own, but which has no share."""
+    pairs = gather_pairs(values, offset, places)
+    left = pairs & 0xFFFF
+    return (left << FRACTION_BITS) + ((pairs >> 16 & 0xFFFF) - left) * share
+
+
+@inlined
+def _with_coarse(frames: Any, number: int, plane: Any, landed: Any, values: Any) -> Any:
+    """`values`, with those of the lanes whose `plane`, counted from the first coarse one, is not negative."""
+    for family in range(frames.coarse.shape[1]):
+        own = frames.coarse[number, family]
+        if mask_bits(plane >= own.first_plane) == mask_bits(plane >= own.end_plane):
+            continue
+        across = _among_cells((landed & 0xFFFF) + own.left, own.step_x, own.columns)
+        down = _among_cells((landed >> 16) + own.top, own.step_y, own.rows)
+        layer = maximum(minimum(plane, own.end_plane - 1) - own.first_plane, 0)
+        places = (layer * own.rows + (down >> FRACTION_BITS)) * own.columns + (across >> FRACTION_BITS)
+        share = down & WHOLE_CELL - 1
+        upper = _along_row(frames.coarse_values, own.offset, places, across & WHOLE_CELL - 1)
+        places += minimum(share, 1) * own.columns
+        lower = _along_row(frames.coarse_values, own.offset, places, across & WHOLE_CELL - 1)
+        found = (upper << FRACTION_BITS) + (lower - upper) * share >> 2 * FRACTION_BITS
+        values = where(plane >= own.first_plane, found, values)
+    return values
+
+
+@inlined
+def _read_stored(frames: Any, number: int, plane: Any, landed: Any) -> Any:
     """Gathers take most of the time, so each kind of plane is read only if some lane has it."""
     frame = frames.records[number]
-    landed = move(xy, by, radius4, pair(frame.width, frame.height))
     places = flat_index(landed, frame.width + 1)
     is_full = plane >= frames.first_full
     depth = lanes_of(0, np.int32)
@@ -128,6 +163,19 @@ def _probe_stored(frames: Any, number: int, plane: Any, xy: Any, by: Any, radius
 
 
 @inlined
+def _probe_stored(frames: Any, number: int, plane: Any, xy: Any, by: Any, radius4: Any) -> Any:
+    frame = frames.records[number]
+    landed = move(xy, by, radius4, pair(frame.width, frame.height))
+    is_coarse = plane >= frames.first_coarse
+    values = _read_stored(frames, number, where(is_coarse, lanes_of(0, np.int32), plane), landed)
+    if mask_bits(is_coarse):
+        values = where(
+            values != FAR, _with_coarse(frames, number, plane - frames.first_coarse, landed, values), FAR
+        )
+    return values
+
+
+@inlined
 def stored_response(
     frames: Any, number: int, xy: Any, radius4: Any, own: Any, u: Any, v: Any, probes_v: bool
 ) -> Any:
@@ -147,7 +195,7 @@ def lines_of(frames: Any, number: int) -> tuple[int, int]:
     frame = frames.records[number]
     maps = frames.maps[number]
     size = (frame.width + 1) * (frame.height + 1)
-    map_size = _N_CELL_PLANES * maps.rows * maps.columns + (frames.n_planes - frames.first_full) * size
+    map_size = _N_CELL_PLANES * maps.rows * maps.columns + (frames.first_coarse - frames.first_full) * size
     return size // LINE + 1, (map_size + LINE - 1) // LINE
 
 

@@ -21,27 +21,29 @@ _WIDENED = ir.VectorType(I32, 2 * LANES)
 _EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
 
 
-def _gather(builder: Any, start: Any, index: Any) -> Any:
-    """`start[index]` in each lane, widened with zeros. No index may be negative."""
+def _gather(builder: Any, start: Any, index: Any, lane_type: Any = None) -> Any:
+    """`start[index]`, or the `lane_type` there, in each lane, widened with zeros. No index is negative."""
+    lane_type = lane_type or start.type.pointee
     if IS_ZEN:
-        return _load_lanes(builder, start, index)
+        return _load_lanes(builder, start, index, lane_type)
     pointers = builder.gep(start, [I32(0)])  # LLVM takes a vector index, but llvmlite's check does not
     pointers.indices = [index]
     pointers.type = ir.VectorType(start.type, LANES)
     every = ir.Constant(ir.VectorType(ir.IntType(1), LANES), [1] * LANES)
     name = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0"
     words = call(builder, name, _WORDS, pointers, I32(1), every, ir.Constant(_WORDS, None))
-    return builder.and_(words, spread(builder, I32(0xFFFF))) if start.type.pointee == I16 else words
+    return builder.and_(words, spread(builder, I32(0xFFFF))) if lane_type == I16 else words
 
 
-def _load_lanes(builder: Any, start: Any, index: Any) -> Any:
+def _load_lanes(builder: Any, start: Any, index: Any, lane_type: Any) -> Any:
     """Plain loads, with the indices taken out in pairs. AMD's cores do this sooner than a gather."""
     pairs = builder.bitcast(index, ir.VectorType(I64, LANES // 2))
-    values = ir.Constant(ir.VectorType(start.type.pointee, LANES), None)
+    values = ir.Constant(ir.VectorType(lane_type, LANES), None)
     for lane in range(LANES):
         pair = builder.extract_element(pairs, I32(lane // 2))
         place = builder.lshr(pair, I64(32)) if lane % 2 else builder.and_(pair, I64(0xFFFFFFFF))
-        values = builder.insert_element(values, builder.load(builder.gep(start, [place])), I32(lane))
+        pointer = builder.bitcast(builder.gep(start, [place]), lane_type.as_pointer())
+        values = builder.insert_element(values, builder.load(pointer, align=2), I32(lane))
     return builder.zext(values, _WORDS)
 
 
@@ -53,6 +55,16 @@ def gather_depth(typing: Any, depth: Any, offset: Any, index: Any) -> Any:
         return _gather(builder, address(context, builder, depth, args[0], args[1]), args[2])
 
     return INTS(depth, types.int64, INTS), lower
+
+
+@intrinsic
+def gather_pairs(typing: Any, values: Any, offset: Any, index: Any) -> Any:
+    """Of uint16: `values[offset + index]` in each lane's low half, and the next value in its high half."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _gather(builder, address(context, builder, values, args[0], args[1]), args[2], I32)
+
+    return INTS(values, types.int64, INTS), lower
 
 
 @intrinsic

@@ -38,27 +38,34 @@ class CudaFrames:
         self._raw_ends = np.cumsum(sizes.raw)
         self._kept: dict[range, DeviceArray] = {}
         self._kept_labels: dict[range, DeviceArray] = {}
-        self.no_chunk = Chunk(maker.records, 0, 0, launcher.xp.empty((0,), np.uint16), frames.n_planes)
-        self.whole: Chunk | None = None
+        self.no_chunk = maker.no_chunk
+        self._resident: Chunk | None = None
         if room.keeps_planes:
-            self.whole = self.no_chunk._replace(end_frame=len(frames.records), planes=self._all_planes())
+            self._resident = self.no_chunk._replace(end_frame=len(frames.records), planes=self._all_planes())
+            if frames.coarse.n_planes:
+                self._resident = self._resident._replace(coarse_values=launcher.put(frames.coarse.values))
             self._labels = launcher.put(frames.labels)
-        elif frames.n_planes > 1:
+        elif frames.first_coarse > 1:
             self._fields = self._new_fields()
             most = max(int(sizes.planes[each.start : each.stop].sum()) for each in self._chunks)
             self._planes = launcher.xp.empty((most // 2,), np.uint16)
+
+    @property
+    def whole(self) -> Chunk | None:
+        """All the frames, if `split_nodes` can probe them. Coarse maps reach it only through a table."""
+        return None if self._maker.frames.coarse.n_planes else self._resident
 
     def _new_fields(self) -> DeviceArray:
         return self._launcher.xp.empty((max(map(self._maker.n_cell_floats, self._chunks)),), np.float32)
 
     def _all_planes(self) -> DeviceArray:
         frames = self._maker.frames
-        if frames.n_planes == 1:
+        if frames.first_coarse == 1:
             return self._launcher.put(frames.depth)
-        planes = self._launcher.xp.empty((frames.n_planes * (len(frames.depth) - 1),), np.uint16)
+        planes = self._launcher.xp.empty((frames.first_coarse * (len(frames.depth) - 1),), np.uint16)
         fields = self._new_fields()
         for numbers, raw in self._raw_chunks():
-            start = frames.n_planes * self._maker.values(numbers).start
+            start = frames.first_coarse * self._maker.values(numbers).start
             self._maker.make(numbers, raw, fields, planes[start:])
         return planes
 
@@ -76,19 +83,19 @@ class CudaFrames:
             yield numbers, raw
 
     def __iter__(self) -> Iterator[Chunk]:
-        if self.whole:
-            yield self.whole
+        if self._resident:
+            yield self._resident
             return
         for numbers, raw in self._raw_chunks():
-            if self._maker.frames.n_planes == 1:
+            if self._maker.frames.first_coarse == 1:
                 yield self._maker.depth(numbers, raw)
             else:
                 yield self._maker.make(numbers, raw, self._fields, self._planes)
 
     def with_labels(self) -> Iterator[tuple[Chunk, DeviceArray]]:
         """Each chunk with its depth at least, and its labels laid out like one of its planes."""
-        if self.whole:
-            yield self.whole, self._labels
+        if self._resident:
+            yield self._resident, self._labels
             return
         for numbers, raw in self._raw_chunks():
             labels = self._kept_labels.get(numbers)

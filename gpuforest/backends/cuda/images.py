@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpuforest.backends.appearance import GREY_PLANES, step_px
+from gpuforest.backends.coarse import LARGEST_LEVEL, Projection, step_of
 from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
@@ -92,6 +93,26 @@ class CudaImages(Images):
         second = box_means(images, 1, _N_SECOND_MEANS)
         args = depth, first, second, *slots.tolist(), planes.shape[1], planes
         spread("write_appearance_planes", n_pixels, *frames, *args)
+
+    def project_maps(self, maps: DeviceArray, projection: Projection) -> DeviceArray:
+        xp = self._xp
+        n_frames, rows, columns, n_channels = maps.shape
+        n_planes = projection.weights.shape[1]
+        levels = xp.rint((maps - projection.centres) * projection.scales)
+        levels = xp.where(xp.isnan(levels), 0.0, levels.clip(-LARGEST_LEVEL, LARGEST_LEVEL))
+        projected = xp.empty((n_frames, n_planes, rows, columns), np.uint16)
+        args = n_channels, levels.astype(np.int16, order="C"), n_planes, projection.weights, projected
+        self._launcher.spread("project_maps", projected.size, n_frames, rows * columns, *args)
+        return projected
+
+    def enlarge_maps(
+        self, maps: DeviceArray, depth: DeviceArray, first_slot: int, planes: DeviceArray
+    ) -> None:
+        _, n_maps, rows, columns = maps.shape
+        n_frames, height, width = depth.shape
+        cells = n_maps, columns, rows, int(step_of(columns, width)), int(step_of(rows, height))
+        args = depth, maps, *cells, first_slot, planes.shape[1], planes
+        self._launcher.spread("enlarge_maps", depth.size, n_frames, width, height, *args)
 
     def pick_pixels(self, depth: DeviceArray, stride: int) -> DeviceArray:
         n_frames, height, width = depth.shape

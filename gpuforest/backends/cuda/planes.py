@@ -25,7 +25,11 @@ class Chunk(NamedTuple):
     first_frame: int
     end_frame: int
     planes: DeviceArray  # from the start of the first frame on; each frame's lie one after another
-    n_planes: int
+    n_planes: int  # that features may read
+    first_coarse: int  # and so how many `planes` has
+    coarse: DeviceArray  # COARSE records of all the frames
+    n_coarse: int  # for each frame
+    coarse_values: DeviceArray  # from the start of the first frame on
 
 
 class _Stack(NamedTuple):
@@ -36,7 +40,7 @@ class _Stack(NamedTuple):
 
 
 class PlaneMaker:
-    """A chunk is sent as one array of bytes: its depth, and then each stack's images by name."""
+    """A chunk is sent as one array of bytes: its depth, any coarse maps, and each stack's images by name."""
 
     def __init__(self, frames: Frames, backend: Backend, launcher: Launcher) -> None:
         self.frames = frames
@@ -44,7 +48,11 @@ class PlaneMaker:
         self._backend = backend
         self._launcher = launcher
         self._starts = np.append(frames.records["offset"], len(frames.depth) - 1)
-        if frames.n_planes == 1:
+        self.coarse_starts = frames.coarse.starts(len(frames.records))
+        coarse = launcher.put(frames.coarse.records.ravel()), frames.coarse.records.shape[1]
+        none = launcher.xp.empty((0,), np.uint16)
+        self.no_chunk = Chunk(self.records, 0, 0, none, frames.n_planes, frames.first_coarse, *coarse, none)
+        if frames.first_coarse == 1:
             return
         boxes = frames.maps.copy()
         self._cell_starts = np.append(0, np.cumsum(boxes["rows"].astype(np.int64) * boxes["columns"]))
@@ -63,7 +71,7 @@ class PlaneMaker:
 
     def _stacks(self, numbers: range) -> Iterator[_Stack]:
         frames = self.frames
-        if frames.n_planes == frames.first_full:
+        if frames.first_coarse == frames.first_full:
             return
         images = {number: frames.images_of(number) for number in numbers}
 
@@ -77,6 +85,9 @@ class PlaneMaker:
     def raw(self, numbers: range) -> Array:
         """The bytes to send."""
         parts = [self.frames.depth[self.values(numbers)].view(np.uint8)]
+        if self.frames.coarse.n_planes:
+            start, stop = self.coarse_starts[[numbers.start, numbers.stop]]
+            parts.append(self.frames.coarse.values[start:stop].view(np.uint8))
         for stack in self._stacks(numbers):
             for name in stack.images[0]:
                 parts.append(np.zeros(-sum(map(len, parts)) % _ALIGNMENT, np.uint8))
@@ -84,23 +95,31 @@ class PlaneMaker:
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def depth(self, numbers: range, raw: DeviceArray) -> Chunk:
-        """The depth alone of frames that have been sent."""
+        """The depth and any coarse maps of frames that have been sent."""
         values = self.values(numbers)
-        depth = raw[: 2 * (values.stop - values.start)].view(np.uint16)
-        return Chunk(self.records, numbers.start, numbers.stop, depth, 1)
+        n_depths = values.stop - values.start
+        n_coarse = int(self.coarse_starts[numbers.stop] - self.coarse_starts[numbers.start])
+        words = raw[: 2 * (n_depths + n_coarse)].view(np.uint16)
+        return self.no_chunk._replace(
+            first_frame=numbers.start,
+            end_frame=numbers.stop,
+            planes=words[:n_depths],
+            first_coarse=1,
+            coarse_values=words[n_depths:],
+        )
 
     def make(self, numbers: range, raw: DeviceArray, fields: DeviceArray, planes: DeviceArray) -> Chunk:
         """Into the start of uint16 `planes`. float32 `fields` has room for `n_cell_floats`."""
         frames = self.frames
         launcher = self._launcher
         depth = self.depth(numbers, raw)
-        stored = *depth, self._boxes, frames.n_planes
+        stored = *depth, self._boxes, frames.first_coarse
         if frames.has_shape:
             args = self._cameras, int(numbers.stop <= self._n_scenes), self._scenes, fields, planes
             geometry = len(numbers), launcher.block_threads, _SHAPE_SHARED_BYTES
             launcher.launch("make_shape_planes", *geometry, *stored, *args)
             self._n_scenes = max(self._n_scenes, numbers.stop)
-        place = depth.planes.nbytes
+        place = depth.planes.nbytes + depth.coarse_values.nbytes
         for stack in self._stacks(numbers):
             count = len(stack.images)
             images = {}
@@ -109,7 +128,7 @@ class PlaneMaker:
                 place = start + count * image.nbytes
                 images[name] = raw[start:place].view(image.dtype).reshape(count, *image.shape)
             self._make_full(stack, images, stored, planes)
-        return depth._replace(planes=planes, n_planes=frames.n_planes)
+        return depth._replace(planes=planes, first_coarse=frames.first_coarse)
 
     def _make_full(
         self, stack: _Stack, images: dict[str, DeviceArray], stored: tuple[object, ...], planes: DeviceArray

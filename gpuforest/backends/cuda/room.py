@@ -21,21 +21,23 @@ _LEAST_WEIGHT = 4  # times its raw bytes, that a frame counts in a chunk, as two
 class Sizes:
     """In bytes. Each array is (frames,) int64."""
 
-    raw: Array  # the depth and any images
+    raw: Array  # the depth, and any images and coarse maps
     labels: Array
-    planes: Array
+    planes: Array  # that are not coarse
+    coarse: Array
     making: Array  # what is needed only while the planes are made
 
     @classmethod
     def of(cls, frames: Frames) -> "Sizes":
         values = (frames.records["width"].astype(np.int64) + 1) * (frames.records["height"] + 1)
-        raw = 2 * values
+        coarse = 2 * np.diff(frames.coarse.starts(len(values)))
+        raw = 2 * values + coarse
         making = 4 * CELL_FLOATS * frames.maps["rows"].astype(np.int64) * frames.maps["columns"]
-        if n_full := frames.n_planes - frames.first_full:
+        if n_full := frames.first_coarse - frames.first_full:
             raw += [sum(each.nbytes for each in frames.images_of(i).values()) for i in range(len(raw))]
             pixels = frames.cameras["width"].astype(np.int64) * frames.cameras["height"]
             making += (_WHOLE_PIXEL_BYTES + 2 * n_full) * pixels
-        return cls(raw, values, 2 * frames.n_planes * values, making)
+        return cls(raw, values, 2 * frames.first_coarse * values, coarse, making)
 
     @property
     def in_a_chunk(self) -> Array:
@@ -63,7 +65,7 @@ class FrameRoom:
         spare_bytes -= _FRAME_BYTES * len(sizes.raw)
         spare_bytes -= min(_SMALL_THINGS, (spare_bytes - int(sizes.in_a_chunk.max())) // 2)
         chunk_bytes = max(min(spare_bytes // 8, LARGEST_CHUNK), int(sizes.in_a_chunk.max()))
-        whole_bytes = int(sizes.planes.sum() + sizes.labels.sum())
+        whole_bytes = int(sizes.planes.sum() + sizes.coarse.sum() + sizes.labels.sum())
         if whole_bytes + chunk_bytes <= spare_bytes * 7 // 8:
             return cls(chunk_bytes, keeps_planes=True, batch_bytes=(spare_bytes - whole_bytes) // 3)
         shared_bytes = (spare_bytes - chunk_bytes) * 15 // 16

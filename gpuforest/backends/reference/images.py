@@ -1,8 +1,9 @@
 """The NumPy backend's operations on whole images."""
 
+from gpuforest.backends.coarse import Projection
 from gpuforest.backends.images import Images
 from gpuforest.backends.layout import Answer, Decision, Grid
-from gpuforest.backends.reference import labelling, refinement, shape
+from gpuforest.backends.reference import coarse, labelling, refinement, shape
 from gpuforest.backends.reference.appearance import Picture, fill_planes
 from gpuforest.backends.refinement import Refinement
 from gpuforest.backends.shape import Optics
@@ -19,6 +20,12 @@ class ReferenceImages(Images):
         self, depth: Array, image: Array, focal_px: float, slots: Array, planes: Array
     ) -> None:
         fill_planes(Picture(image, focal_px), depth, slots, planes)
+
+    def project_maps(self, maps: Array, projection: Projection) -> Array:
+        return coarse.project_maps(maps, projection)
+
+    def enlarge_maps(self, maps: Array, depth: Array, first_slot: int, planes: Array) -> None:
+        coarse.enlarge_maps(maps, depth, planes[:, first_slot:][:, : maps.shape[1]])
 
     def pick_pixels(self, depth: Array, stride: int) -> Array:
         return refinement.pick_pixels(depth, stride)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpuforest.backends.coarse import neighbours_of
 from gpuforest.backends.frames import Frames, HostFrames
 from gpuforest.backends.layout import (
     CAMERA,
@@ -15,6 +16,7 @@ from gpuforest.backends.layout import (
     probe_radius,
     sources_of,
 )
+from gpuforest.backends.reference.coarse import interpolate
 from gpuforest.backends.reference.shape import heights
 from gpuforest.backends.shape import CELL_PLANES, FIRST_CELL_PLANE, Optics
 from gpuforest.core.arrays import Array
@@ -33,13 +35,12 @@ def probe(frames: HostFrames, pixels: Array, plane: Array, offset_x: Array, offs
     values = np.where(inside, frames.depth[index], FAR).astype(np.int32)
 
     places = np.broadcast_arrays(pixels["frame"], plane, x, y, values)
-    is_full = plane >= frames.first_full
-    is_cell = ~is_full & (plane >= FIRST_CELL_PLANE)
-    is_height = ~is_full & ~is_cell & (plane > 0)
+    firsts = 1, min(FIRST_CELL_PLANE, frames.first_full), frames.first_full, frames.first_coarse
+    kinds = np.searchsorted(firsts, plane, "right")
     has_reading = values != FAR
-    for is_kind, read in (is_height, _heights), (is_cell, _cell_values), (is_full, _pixel_values):
-        if is_kind.any():
-            chosen = is_kind & has_reading
+    for kind, read in enumerate((_heights, _cell_values, _pixel_values, _coarse_values), 1):
+        if (kinds == kind).any():
+            chosen = (kinds == kind) & has_reading
             values[chosen] = read(frames, *(each[chosen] for each in places))
     return values
 
@@ -66,6 +67,17 @@ def _pixel_values(frames: HostFrames, number: Array, plane: Array, x: Array, y: 
     start = maps["offset"] + len(CELL_PLANES) * maps["rows"] * maps["columns"]
     row = (plane - frames.first_full) * (frame["height"] + 1) + y
     return frames.values[start + row * (frame["width"] + 1) + x]
+
+
+def _coarse_values(frames: HostFrames, number: Array, plane: Array, x: Array, y: Array, _: Array) -> Array:
+    plane = plane - frames.first_coarse
+    own = frames.coarse[number, frames.coarse["end_plane"][0].searchsorted(plane, "right")]
+    start = own["offset"] + (plane - own["first_plane"]) * own["rows"] * own["columns"]
+    return interpolate(
+        lambda row, column: frames.coarse_values[start + row * own["columns"] + column],
+        neighbours_of(y + own["top"], own["step_y"], own["rows"]),
+        neighbours_of(x + own["left"], own["step_x"], own["columns"]),
+    )
 
 
 def response(frames: HostFrames, pixels: Array, features: Array) -> Array:

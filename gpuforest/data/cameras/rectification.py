@@ -13,6 +13,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import FAR, NO_LABEL
+from gpuforest.data.own_planes import moved_map
 
 UPRIGHT = 0.0, 1.0  # gravity, across the frame
 
@@ -123,6 +124,12 @@ class Rectification:
         if self._quarters is not None:
             return _turned(image, self._quarters, axis, xp)
         return _gather(image, self._sources, blank, axis, xp)
+
+    def apply_to_image(self, image: Any, xp: ModuleType = np) -> Any:
+        """As `apply`, with a last axis for components. It may be a feature map, of another size."""
+        if image.shape[-3:-1] == self.source.shape:
+            return self.apply(image, 0, image.ndim - 3, xp)
+        return moved_map(image, self._sources, self.source.shape, xp)
 
     def apply_to_depth(self, depth: Any, xp: ModuleType = np) -> Any:
         """As `apply`, and a reading fills the hole that it lands on, so that it will get an answer."""

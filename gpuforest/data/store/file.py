@@ -21,13 +21,13 @@ from gpuforest.core import checks, container
 from gpuforest.core.arrays import Array
 from gpuforest.core.container import MALFORMED, Member
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH_ONLY, channels_of, check_families
+from gpuforest.core.families import DEPTH_ONLY, FAMILIES, channels_of, check_families
 from gpuforest.core.files import write_atomically
-from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
+from gpuforest.core.limits import FAR, HASH_BYTES, MAX_CHANNELS, MAX_CLASSES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.core.parallel import blocks_of, map_ahead
 from gpuforest.data.masks.classes import Classes, PixelClass
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
-from gpuforest.data.store.images import StoredImages, count_words
+from gpuforest.data.store.images import TYPES, StoredImages, count_words
 
 STORE_VERSION = 3
 _MAGIC = b"gpuforest store\n"  # at both ends, so that a store cut short is still known as ours
@@ -99,11 +99,13 @@ def _require(holds: object, fault: str) -> None:
 def _images_in(words: Array, member: Member, store: FrameStore) -> dict[str, StoredImages]:
     images = {}
     for name in channels_of(store.families):
-        forms = member.array(f"forms of {name}", np.uint8, (len(store), 2))
-        _require(np.isin(forms[:, 0], (1, 3)).all() and np.isin(forms[:, 1], (1, 2)).all(), "an image is odd")
-        length = int(count_words(store.cameras, forms).sum())
+        forms = member.array(f"forms of {name}", np.int32, (len(store), 4))
+        largest = MAX_SIDE_PX, MAX_SIDE_PX, MAX_CHANNELS, len(TYPES) - 1
+        _require(((forms >= (1, 1, 1, 0)) & (forms <= largest)).all(), "an image is odd")
+        length = sum(count_words(forms).tolist())
         _require(length <= len(words), "its size is wrong")
-        images[name] = StoredImages(words[:length], forms, store.cameras)
+        images[name] = StoredImages(words[:length], forms)
+        _require(name not in FAMILIES or images[name].are_pictures(store.cameras, (1, 3)), "an image is odd")
         words = words[length:]
     _require(not len(words), "its size is wrong")
     return images

@@ -19,6 +19,8 @@ from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
 from gpuforest.data.masks.classes import ignored_codes
 from gpuforest.data.setups import Expectations
+from gpuforest.features.backbones import keep_maps_of
+from gpuforest.features.planes import require_fitting
 from gpuforest.models.evaluation.metrics import (
     MOST_MEMBERS,
     MemberErrors,
@@ -108,7 +110,11 @@ def known_frames(model: Scorable, data: Dataset, other: int | None = None) -> It
     ignored = ignored_codes(data.ignore, [*data.description.classes, *classes])
     trained_on = {row.tobytes() for row in profile.frame_hashes}
 
+    if profile.backbone:
+        keep_maps_of(len(data))
+
     def look_up(frame: CanonicalFrame) -> KnownFrame:
+        require_fitting(frame, profile.planes)
         truth = classes.lookup(frame.mask.codes, frame.mask.origin, ignored, other).take(frame.mask.index)
         truth[frame.depth == 0] = NO_LABEL
         return KnownFrame(frame, truth, frame.content_hash() in trained_on)

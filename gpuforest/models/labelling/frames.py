@@ -31,6 +31,7 @@ from gpuforest.data.depth.units import (
 )
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.setups import Setups
+from gpuforest.features.planes import require_fitting
 from gpuforest.models.labelling.options import LabelOptions
 
 _SAMPLE_STEP = 8  # a UnitCheck looks at one pixel in each block of this side
@@ -96,7 +97,15 @@ def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Fram
     images = {name: on_host(each) if xp is np else xp.asarray(each) for name, each in images.items()}
     unit = options.unit_m if frame.depth_unit is None else frame.depth_unit
     gravity = options.gravity if frame.gravity is None else frame.gravity
-    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, gravity=gravity, mask=None)
+    mask = _blank_mask(images, options) if depth is None else None
+    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, gravity=gravity, mask=mask)
+
+
+def _blank_mask(images: Mapping[str, Any], options: LabelOptions) -> Array | None:
+    """What marks three axes as one frame's channels, where they would otherwise be a stack of frames."""
+    name, image = next(iter(images.items()), ("", None))
+    has_channels = any(each.family == name and each.n_channels > 1 for each in options.reductions)
+    return np.zeros(image.shape[:2], np.uint8) if has_channels and np.ndim(image) == 3 else None
 
 
 def take_in(
@@ -110,6 +119,7 @@ def take_in(
     view = canonical(
         frame, options.families, options.resolution_m, options.trained.camera, converts=False, xp=xp
     )
+    require_fitting(view.given, options.planes)
     height, width = view.rectification.source.shape
     if options.region is not None and options.region.shape != (height, width):
         raise InputError(

@@ -11,12 +11,11 @@ from gpuforest.backends.base import on_host
 from gpuforest.core import checks
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import COLOUR, channels_of
+from gpuforest.core.families import COLOUR, INFRARED, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.canonical import CanonicalFrame
 from gpuforest.data.depth.units import UnitCheck, has_reading, to_units
 from gpuforest.data.setups import Setups
-from gpuforest.features.planes import plane_names
 from gpuforest.models.labelling.frames import arrays_of, as_array, as_frame, borrowing, take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Objects, Wanted
 from gpuforest.models.labelling.options import LabelOptions
@@ -66,7 +65,7 @@ class Labeller:
         )
         self._backend = predictor.backend
         self._work_for = lru_cache(_KEPT_CAMERAS)(partial(DeviceWork, self._predictor, options))
-        self._plane_bytes = 4 * (len(plane_names(options.families)) - 1)  # for each pixel
+        self._plane_bytes = 4 * (len(options.planes) - 1)  # for each pixel
         self._replays = None if predictor.counts_pixels else new_replays(self._backend)
         self._backend.synchronize()  # frames are labelled on other streams than the model went up on
 
@@ -95,6 +94,11 @@ class Labeller:
             name: np.zeros((*rough.shape, 3 if name == COLOUR else 1), np.uint8)
             for name in channels_of(self.options.families)
         }
+        has_size = needs_depth(self.options.families) or {COLOUR, INFRARED} & {*images}
+        size = (1, 1) if has_size else camera.shape
+        for each in self.options.reductions:
+            if not each.backbone and each.family not in self.options.planes:
+                images[each.family] = np.zeros((1, *size, each.n_channels), np.float32)
         frame = Frame(
             rough, camera=camera, gravity=self.options.gravity if gravity is None else gravity
         ).with_images(images)

@@ -11,11 +11,12 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import Families
+from gpuforest.core.families import Families, Names
 from gpuforest.core.limits import MAX_SIDE_PX
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.setups import Expectations
+from gpuforest.features.reduction import Reductions
 from gpuforest.models.labelling.refining import Smoothing
 
 
@@ -26,6 +27,8 @@ class LabelOptions:
     families: Families  # of the model's features
     resolution_m: float
     trained: Expectations
+    planes: Names  # of the model
+    reductions: Reductions
     camera: Camera | None = None  # for frames with none of their own, which must then be of its size
     focal_px: float | None = None  # for such frames of any size
     unit_m: float | None = None

@@ -100,10 +100,13 @@ class TreePredictor(Predictor):
         super().__init__(backend, codes)
         self._table = backend.constant(softmax_table) if scored else None
         nodes, self._planes = only_used(trees.nodes, scales.planes)
+        self._reductions = scales.reductions
+        # A network is another library's work, which a replay could not hold either.
+        self.counts_pixels = any(each.backbone for each in scales.reductions)
         self.forest = backend.put_forest(nodes, trees.roots, trees.values, codes, scales.reach)
 
     def _with_planes(self, grid: Grid) -> Grid:
-        return with_planes(self.backend, grid, self._planes)
+        return with_planes(self.backend, grid, self._planes, self._reductions)
 
     def bytes_per_pixel(self, with_evidence: bool) -> int:
         return super().bytes_per_pixel(True) if with_evidence else 8

@@ -18,7 +18,8 @@ from gpuforest.core.limits import FAR
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
-from gpuforest.features.planes import family_of
+from gpuforest.features.planes import family_of, is_of_maps
+from gpuforest.features.reduction import Reductions
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation.importances import WeightedTrees
 from gpuforest.models.evaluation.scoring import known_frames
@@ -160,7 +161,15 @@ def _families_of(models: Sequence[Model]) -> Families:
 def _planes_of(models: Sequence[Model]) -> Names:
     families = DEPTH, *_families_of(models)
     planes = dict.fromkeys(plane for model in models for plane in model.profile.planes)
-    return tuple(sorted(planes, key=lambda plane: families.index(family_of(plane))))
+    return tuple(sorted(planes, key=lambda plane: (families.index(family_of(plane)), is_of_maps(plane))))
+
+
+def _reductions_of(models: Sequence[Model]) -> Reductions:
+    """Each member keeps its own. These, which have the most planes, say what a frame must come with."""
+    every = sorted(
+        (each for model in models for each in model.profile.reductions), key=lambda r: len(r.names)
+    )
+    return tuple({each.family: each for each in every}.values())
 
 
 def _class_text(member: Any) -> str:
@@ -248,6 +257,7 @@ def combine(
         resolution_m=resolution_m,
         families=_families_of(members),
         planes=_planes_of(members),
+        reductions=_reductions_of(members),
         thickness=thickness,
     )
 

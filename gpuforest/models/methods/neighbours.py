@@ -14,7 +14,6 @@ from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import FAR, MAX_STAT
 from gpuforest.core.parallel import usable_cores
-from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.matrix import grid_responses
 from gpuforest.features.planes import check_sources
 from gpuforest.models.classifier import Classifier
@@ -79,9 +78,7 @@ class _NeighbourPredictor(Predictor):
 
     def evidence(self, grid: Grid) -> DeviceArray:
         table = self._fitted.table
-        scales = ProbeScales(
-            1, self._fitted.reach, self._fitted.profile.families, self._fitted.profile.planes
-        )
+        scales = self._fitted.profile.probe_scales(1, self._fitted.reach)
         points = self._fitted.points(grid_responses(self.backend, grid, scales, table.pool))
         workers = self.backend.threads or usable_cores()
         _, nearest = self._search.query(points, self._ranks, eps=_SLACK, workers=workers)
