@@ -19,7 +19,7 @@ from gpuforest.backends.cuda.backend import CudaBackend
 from gpuforest.backends.cuda.driver import CupyDriver
 from gpuforest.cli import main
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
-from tests.backends.cases import PLAIN
+from tests.backends.cases import PLAIN, at_full_strength
 from tests.needs import ON_GPU, need
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -151,7 +151,7 @@ def new_shapes():
 @pytest.fixture(scope="session")
 def forest(shapes):
     """Shared between tests, so they must not change it."""
-    return gf.RandomForest(3, 12, pixels=1000, device="cpu").fit(shapes)
+    return at_full_strength(gf.RandomForest(3, 12, pixels=1000, device="cpu").fit(shapes), weighted=True)
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def _fit(device: str) -> tuple[Any, Any]:
 
     depth = np.arange(1000, 1000 + 10 * 16 * 16, dtype=np.uint16).reshape(10, 16, 16)
     masks = (depth % 16 < 8).astype(np.uint8)
-    model = RandomForest(1, max_depth=2, features="depth", refine=True, device=device)
+    model = RandomForest(1, 2, features="depth", refine=False, validation_fraction=0, device=device)
     return model.fit(depth, masks), depth
 
 
@@ -43,8 +43,12 @@ def _train() -> None:
 
 
 def _label() -> None:
+    from gpuforest.backends.layout import Grid
+    from gpuforest.models.labelling.refining import Refined, Smoothing
+
     model, depth = _fit("numpy")
     model.set_params(device="cpu").predict(depth[0])
+    Refined(model.predictor, Smoothing(1000, 1.0)).labels(Grid(depth[:1], 16.0))
 
 
 def _track() -> None:

@@ -158,7 +158,7 @@ def train(
         require_joints(dataset)
     run.check(output, reading, data)
     if not (run.memory or run.scheduler):
-        precompile(model.backend, "training")
+        precompile(model.backend, "training", "labelling")
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     load_finished = partial(on.load, output) if run.resume and writer.is_ours(output, MODEL) else None
     try:

@@ -22,7 +22,6 @@ from gpuforest.core.families import COLOUR, DEPTH, INFRARED, SHAPE, Names, needs
 from gpuforest.features.planes import family_of, only_used
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
-from gpuforest.models.labelling.refining import Smoothing
 from gpuforest.models.methods.cascade import FittedCascade
 from gpuforest.models.model import Model
 
@@ -96,7 +95,7 @@ def model_bytes(model: Estimator) -> bytes:
     stages = [last.ensemble, first] if first else [last.ensemble]
     nodes, planes = only_used(np.concatenate([each.trees.nodes for each in stages]), profile.planes)
     last_nodes, first_nodes = np.split(nodes, [len(last.ensemble.trees.nodes)])
-    smoothing = Smoothing.of(profile) if last.refines else None
+    smoothing = model.fitted.smoothing
     names = "".join(name.replace("\0", " ") + "\0" for name in profile.classes.names)
     fields = [
         MAGIC,
@@ -113,6 +112,7 @@ def model_bytes(model: Estimator) -> bytes:
         _array(focal_steps(step_px), "<f8"),
         struct.pack("<ii", smoothing is not None, smoothing.radius if smoothing else 0),
         _array(focal_steps(smoothing.stride) if smoothing else [], "<f8"),
+        _array(smoothing.class_weights if smoothing else [], "<f4"),
         _array(first.record["common"] if first else [], "u1"),
         struct.pack("<i", first.record["bar"] if first else 0),
         *_trees(last.ensemble, last_nodes, last.has_scores),

@@ -1,22 +1,28 @@
 """The base of every method that learns classes from frames."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
+import numpy as np
 from typing_extensions import Self
 
 from gpuforest.core import checks
+from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation
 from gpuforest.data.channels import families_for, named_channels, warn_of_unused
 from gpuforest.data.dataset import as_dataset
 from gpuforest.models.estimator import Estimator
-from gpuforest.models.fitted import Fitted
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.evaluation.validation import Unseen, frames_to_score, validate
+from gpuforest.models.fitted import Fitted, Score
 from gpuforest.models.model import Model
+from gpuforest.training.holding_out import spread
 from gpuforest.training.resources import Place, Resources
 from gpuforest.training.settings import Settings
-from gpuforest.training.training_set import SampleWeight, TrainingSet
+from gpuforest.training.training_set import NoWeightError, SampleWeight, TrainingSet
 
 
 class Classifier(Model):
@@ -80,14 +86,53 @@ class Classifier(Model):
         )
         resources = Resources.given(memory, store, checkpoint, client, overwrite)
         with self._coordinating(client):
-            self._run(type(self)._train, prepare, resources, resume)
+            self._run(type(self)._train_and_validate, prepare, resources, resume)
             self._learn_additions(data)
         return self
 
     def train_on(self, training: TrainingSet) -> None:
         """`fit` from frames that `prepare` has stored. If it is interrupted, the model stays as it was."""
         settings = replace(self.checked_settings(), features=training.store.families)
-        self._fitted = self._train(training, settings)
+        self._fitted = self._train_and_validate(training, settings)
+
+    def _train_and_validate(self, training: TrainingSet, settings: Settings) -> Fitted:
+        """Train, and then choose the refinement and score the result on the best frames that there are."""
+        fraction = self._data_settings().validation_fraction
+        n_frames = frames_to_score(training)
+        learning, checking = training.hold_out(fraction)
+        fitted = self._train(replace(learning, checked=checking and checking.in_use), settings)
+        whole = cache(partial(fitted.predictor, training.backend, None, None))
+        by = "hold-out"
+        cases: list[Unseen] = []
+        if checking:
+            frames = spread(np.flatnonzero(checking.in_use), n_frames).tolist()
+            cases = [Unseen(frame, whole(), learning.has_class) for frame in frames]
+        elif fraction != 0:
+            by = "out-of-bag"
+            cases = self._out_of_bag(learning, fitted, n_frames)
+            if not cases:
+                by = "cross-validation"
+                cases = self._cross_validation(learning, settings, n_frames)
+        smoothing, confusion = validate(learning, cases, whole, fitted.may_refine)
+        report = Report(fitted.profile.classes.names, confusion, len(cases))
+        return fitted.validated(smoothing, Score(by, report) if confusion.any() else None)
+
+    def _out_of_bag(self, training: TrainingSet, fitted: Any, n_frames: int) -> list[Unseen]:
+        """Frames that a part of the trained model has not learnt from, if the method leaves enough."""
+        return []
+
+    def _cross_validation(self, training: TrainingSet, settings: Settings, n_frames: int) -> list[Unseen]:
+        """The model itself keeps every frame, and smaller ones are trained to be scored in its place."""
+        cases = []
+        folds = training.splits.folds(n_frames)
+        with stage("Cross-validating", len(folds), training.progress and bool(folds)) as advance:
+            for done, fold in enumerate(folds, 1):
+                trial = training.trial_without(fold.left_out)
+                with suppress(NoWeightError):
+                    predictor = self._train(trial, settings).predictor(training.backend, None, None)
+                    cases += [Unseen(frame, predictor, trial.has_class) for frame in fold.scored]
+                advance(done)
+        return cases
 
     def _train(self, training: TrainingSet, settings: Settings) -> Fitted:
         return type(self).train(training, settings)

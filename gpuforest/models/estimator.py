@@ -259,7 +259,7 @@ class Estimator(Parameters):
         _log.info("The run began with depth as its only features, so it goes on with those")
         began: dict[str, Any] = {
             "features": DEPTH_ONLY,
-            "refine": self._data_settings().refine and bool(earlier and earlier.fitted.refines),
+            "refine": self._data_settings().refine and bool(earlier and earlier.fitted.may_refine),
         }
         return replace(
             self, device=self.backend, **{name: began[name] for name in began if name in self.takes}
@@ -278,10 +278,14 @@ class Estimator(Parameters):
     def _identity(self) -> dict[str, Any]:
         """What a checkpoint must share with this model. The features are among the training set's digests.
 
-        No tree depends on refinement, or on how many trees follow it.
+        No tree depends on refinement, or on how many trees follow it. A checkpoint's folder is named by
+        these, so a setting that its method has gained since the first release counts only if it is given.
         """
-        names = (name for name in self.takes if name not in ("n_estimators", "features", "refine"))
-        return {"method": self.method} | self.checked_settings().to_dict(names)
+        settings = self.checked_settings()
+        left_out = ["n_estimators", "features", "refine"]
+        if settings.validation_fraction is None and "patience" not in self.takes:
+            left_out.append("validation_fraction")
+        return {"method": self.method} | settings.to_dict(name for name in self.takes if name not in left_out)
 
     def _trees_to_keep(
         self, earlier: "Estimator", training: TrainingSet, facts: dict[str, Any]
@@ -335,9 +339,16 @@ class Estimator(Parameters):
 
     def to_members(self) -> tuple[Member, ...]:
         """What the model file holds."""
-        own = self.fitted.to_member()
+        own = self._own_member()
         own = replace(own, type=self.method, facts=self._stored_settings() | own.facts)
         return self.profile.to_member(), own
+
+    def _own_member(self) -> Member:
+        return self.fitted.to_member()
+
+    @classmethod
+    def _fitted_from(cls, profile: Profile, settings: Settings, member: Member) -> Fitted:
+        return cls.fitted_type.from_member(profile, settings, member)
 
     @staticmethod
     def restore(
@@ -349,7 +360,7 @@ class Estimator(Parameters):
             raise NotImplementedError(f"a {member.type!r} model")
         kind: type[Estimator] = registry.estimator_class(member.type)
         settings = kind(**member.facts["settings"]).checked_settings() if kind.takes else Settings()
-        fitted = kind.fitted_type.from_member(Profile.from_member(profile), settings, member)
+        fitted = kind._fitted_from(Profile.from_member(profile), settings, member)
         model = kind._holding(fitted, device=device, threads=threads)
         for addition in additions:
             model._restore_addition(addition)

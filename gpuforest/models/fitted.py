@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
 from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
@@ -15,22 +16,73 @@ from gpuforest.core.limits import FAR, MAX_TREE_DEPTH, MAX_TREES
 from gpuforest.features.candidates import ProbeScales
 from gpuforest.features.planes import check_sources
 from gpuforest.models.evaluation.importances import WeightedTrees
+from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.labelling.predictor import Predictor, TreePredictor
+from gpuforest.models.labelling.refining import Smoothing
 from gpuforest.training.profile import Profile
 from gpuforest.training.settings import Settings
 from gpuforest.training.trees.packing import pack_trees, unpack_trees
 from gpuforest.training.trees.tree import Trees
+
+#: The ways in which training scores a model, and what its summary says of each.
+SCORED_BY = {
+    "hold-out": "Score on {} that it did not learn from",
+    "out-of-bag": "Score on {}, each by the trees that did not learn from it",
+    "cross-validation": "Score on {}, each by a smaller model that did not learn from it",
+    "unrefined": "Out of bag on {}, without refinement or regard to near-copies",  # in formats 1 and 2
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    by: str  # one of SCORED_BY
+    report: Report
+
+    def __str__(self) -> str:
+        count = self.report.n_frames
+        frames = f"{count:,} frame{'s' * (count != 1)}"
+        return f"{SCORED_BY[self.by].format(frames)}:\n  {self.report.summary()}"
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted(ABC):
     profile: Profile
     settings: Settings
+    smoothing: Smoothing | None = field(default=None, kw_only=True)  # None for no refinement
+    score: Score | None = field(default=None, kw_only=True)
 
     @property
-    def refines(self) -> bool:
-        """Whether its probabilities are smoothed, unless the caller says not."""
+    def may_refine(self) -> bool:
         return self.settings.refine
+
+    def validated(self, smoothing: Smoothing | None, score: Score | None) -> Self:
+        return replace(self, smoothing=smoothing, score=score)
+
+    def with_validation(self, member: Member) -> Member:
+        """Its own member, with the refinement and the score added."""
+        facts: dict[str, Any] = {"smoothing": self.smoothing and asdict(self.smoothing)}
+        arrays = {}
+        if self.score:
+            facts["score"] = {"by": self.score.by, "frames": self.score.report.n_frames}
+            arrays["confusion"] = self.score.report.confusion
+        return replace(member, facts=member.facts | facts, arrays=member.arrays | arrays)
+
+    def validated_by(self, member: Member) -> Self:
+        """The inverse of `with_validation`. Raises one of MALFORMED."""
+        names = self.profile.classes.names
+        facts = member.facts
+        smoothing = Smoothing.of(self.profile) if self.may_refine else None
+        if "smoothing" in facts:
+            smoothing = (
+                None if facts["smoothing"] is None else Smoothing.from_facts(facts["smoothing"], len(names))
+            )
+        if "score" not in facts:
+            return self.validated(smoothing, None)
+        confusion = member.array("confusion", np.int64, (len(names), len(names)))
+        if confusion.min() < 0 or not 0 < confusion.max() < 2**46:
+            raise ValueError("its score is malformed")
+        report = Report(names, confusion, checks.whole_number("frames", facts["score"]["frames"], 0, 2**31))
+        return self.validated(smoothing, Score(checks.choice("by", facts["score"]["by"], SCORED_BY), report))
 
     @abstractmethod
     def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:

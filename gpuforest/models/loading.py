@@ -32,12 +32,16 @@ def _from_version_1(members: tuple[Member, ...]) -> tuple[Member, ...]:
 
 
 def _from_version_2(members: tuple[Member, ...]) -> tuple[Member, ...]:
-    """Its planes followed from its families."""
+    """Its planes followed from its families, and a forest had a score of its trees alone."""
     upgraded = []
     for member in members:
         facts = member.facts
         if member.type == "profile":
             facts = facts | {"planes": numbered_planes(check_families("features", facts["features"]))}
+        if "out_of_bag" in member.arrays and member.arrays["out_of_bag"].any():
+            n_frames = member.members[0].facts["record"]["out_of_bag_frames"]
+            facts = facts | {"score": {"by": "unrefined", "frames": n_frames}}
+            member = replace(member, arrays={"confusion": member.arrays["out_of_bag"]})
         upgraded.append(replace(member, facts=facts, members=_from_version_2(member.members)))
     return tuple(upgraded)
 

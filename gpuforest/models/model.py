@@ -24,6 +24,7 @@ from gpuforest.models import registry
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation import scoring
 from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.fitted import Fitted
 from gpuforest.models.labelling.labeller import Labeller
 from gpuforest.models.labelling.options import (
     LabelOptions,
@@ -33,8 +34,12 @@ from gpuforest.models.labelling.options import (
     check_shape,
 )
 from gpuforest.models.labelling.predictor import Predictor
-from gpuforest.models.labelling.refining import Refined, Smoothing
+from gpuforest.models.labelling.refining import Refined
 from gpuforest.models.labelling.sureness import Sureness
+from gpuforest.training.profile import Profile
+from gpuforest.training.settings import Settings
+
+_NO_SCORE = "No score, as no frames unlike those that it learnt from were held out; evaluate it on new ones"
 
 
 class Addition(Protocol):
@@ -96,13 +101,14 @@ class Model(Estimator):
         return self.predictor if trees is None and levels is None else self._new_predictor(trees, levels)
 
     @property
-    def _smoothing(self) -> Smoothing | None:
-        return Smoothing.of(self.profile) if self.fitted.refines else None
+    def held_out(self) -> Report | None:
+        """Training's score of its labels, on frames unlike any that were learnt from; None if none was."""
+        return self.fitted.score and self.fitted.score.report
 
     @property
     def final_predictor(self) -> Predictor:
         """The whole model on its device, with its refinement if it has any."""
-        return Refined(self.predictor, smoothing) if (smoothing := self._smoothing) else self.predictor
+        return Refined(self.predictor, smoothing) if (smoothing := self.fitted.smoothing) else self.predictor
 
     def averaged_members(self) -> list[Predictor]:
         """The members whose probabilities this model averages with equal weights, if it does."""
@@ -162,7 +168,7 @@ class Model(Estimator):
             cut_out=checks.switch("cut_out", cut_out),
             min_confidence=checks.number("min_confidence", min_confidence, 0, 1),
             mirrored=checks.switch("mirrored", mirrored),
-            smoothing=self._smoothing if checks.switch("refine", refine) else None,
+            smoothing=self.fitted.smoothing if checks.switch("refine", refine) else None,
             classes=self.classes,
         )
         check_unit = UnitCheck(options.resolution_m, self.profile.median_m, first_only=True)
@@ -174,7 +180,7 @@ class Model(Estimator):
     def _plain_labeller(
         self, focal: float | None, depth_unit: str | float | None, rotate: float | None
     ) -> Labeller:
-        options = replace(self._frame_options(focal, depth_unit, rotate), smoothing=self._smoothing)
+        options = replace(self._frame_options(focal, depth_unit, rotate), smoothing=self.fitted.smoothing)
         return Labeller(self.predictor, options, self._unit_check, is_hurried=True)
 
     @property
@@ -260,7 +266,12 @@ class Model(Estimator):
 
     def describe(self) -> dict[str, Any]:
         additions = {name: each.describe() for name, each in self.additions.items()}
-        own = {"classes": [asdict(member) for member in self.classes], "refined": self.fitted.refines}
+        score = self.fitted.score
+        own = {
+            "classes": [asdict(member) for member in self.classes],
+            "refined": bool(self.fitted.smoothing),
+            "held_out": score and {"by": score.by} | score.report.to_dict(),
+        }
         return super().describe() | own | additions
 
     def _data_summary(self) -> list[str]:
@@ -268,7 +279,15 @@ class Model(Estimator):
         classes = (str(value) if name == f"({value})" else f"{value} {name}" for value, name in names)
         line = textwrap.fill(f"Classes: {', '.join(classes)}", 110, subsequent_indent="  ")
         frames, features = super()._data_summary()
-        return [frames, f"{features}; {'refined' if self.fitted.refines else 'not refined'}", line]
+        refined = "refined" if self.fitted.smoothing else "not refined"
+        if self.fitted.may_refine and not self.fitted.smoothing:
+            refined += ", as that would cost a class"
+        return [frames, f"{features}; {refined}", line]
+
+    def __str__(self) -> str:
+        if self._fitted is None:
+            return super().__str__()
+        return f"{super().__str__()}\n{self._fitted.score or _NO_SCORE}"
 
     def _learn_additions(self, data: Dataset) -> None:
         self._unit_check.is_done = True  # a close-up among the training frames is in the right unit
@@ -278,6 +297,13 @@ class Model(Estimator):
 
     def to_members(self) -> tuple[Member, ...]:
         return *super().to_members(), *(each.to_member() for each in self.additions.values())
+
+    def _own_member(self) -> Member:
+        return self.fitted.with_validation(super()._own_member())
+
+    @classmethod
+    def _fitted_from(cls, profile: Profile, settings: Settings, member: Member) -> Fitted:
+        return super()._fitted_from(profile, settings, member).validated_by(member)
 
     def _restore_addition(self, member: Member) -> None:
         if member.type not in registry.ADDITIONS:

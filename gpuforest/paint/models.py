@@ -79,7 +79,9 @@ class QuickForests:
         frames = [replace(frame, mask=painting.values) for frame, painting in examples]
         data = Dataset.from_frames(frames, class_names={value: str(value) for value in values_in(examples)})
         pixels = _SAMPLES // len(examples)
-        return RandomForest(_TREES, pixels=pixels, features=self.families, device=self.backend).fit(data)
+        return RandomForest(
+            _TREES, pixels=pixels, validation_fraction=0, features=self.families, device=self.backend
+        ).fit(data)
 
     def predict(self, model: RandomForest, frame: Frame) -> Prediction:
         require_images(frame, self.families)

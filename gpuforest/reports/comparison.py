@@ -168,10 +168,12 @@ def compare(
         "threads": threads,
     }
     if test is None:
-        _, held = RandomForest(**shared).prepare(data).hold_out(_HELD_OUT)
+        learning, held = RandomForest(**shared).prepare(data).hold_out(_HELD_OUT)
         if held is None:
-            raise InputError(f"{data.origin} has too few frames to hold any out; give others with `test`")
-        data, test = data[np.flatnonzero(~held.in_use)], data[np.flatnonzero(held.in_use)]
+            raise InputError(
+                f"{data.origin} has too few unlike frames to hold any out; give others with `test`"
+            )
+        data, test = data[np.flatnonzero(learning.in_use)], data[np.flatnonzero(held.in_use)]
     shared["pixels"] = max(FEWEST_PIXELS, TREE_SAMPLES // max(len(data), 1)) if pixels is None else pixels
     training = RandomForest(**shared).prepare(data)
     entries = []

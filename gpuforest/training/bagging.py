@@ -1,32 +1,38 @@
-"""A bootstrap sample for each tree, and the pixels that each tree has not seen."""
+"""A bootstrap sample for each tree."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuforest.backends.frames import DeviceFrames
-from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples, Targets
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.draws import Purpose, derive
-from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_STAT
-from gpuforest.training.sampling import bootstrap_counts, quotas
-from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, TrainingSet
+from gpuforest.training.sampling import bootstrap_counts
+from gpuforest.training.training_set import NoWeightError, TrainingSet
 from gpuforest.training.trees.tree import Trees
 
 FEWEST_FRAMES = 10  # to bootstrap by frame; with fewer, each tree would miss too much of the data
 FRAMES_SHARE = 0.64  # of many frames, that a bootstrap draws
-_SCORED_PIXELS = 50_000
-FEW_FRAMES_SAMPLES = 120_000  # the time is better spent on more trees
+_FOREST_SAMPLES = 1_200_000  # shared among the default trees and the frames
+_FOREST_PIXELS = 1000  # from each frame at least, shared among the default trees
+_MOST_TREES = 10
+_FEWEST_TREES = 5
+_FRAMES_A_TREE = 500
 
 
-def default_trees(training: TrainingSet) -> int:
-    """Few frames make trees that differ more and are smaller, so more of them are both useful and cheap."""
-    return 10 if training.has_few_frames else 3
+def default_trees(n_frames: int) -> int:
+    """Many frames make large trees that differ less, so fewer will do. Those share the same samples."""
+    beyond = max(n_frames - _FOREST_SAMPLES // _FOREST_PIXELS, 0)
+    return max(_MOST_TREES - beyond // _FRAMES_A_TREE, _FEWEST_TREES)
+
+
+def default_pixels(n_frames: int) -> int:
+    """What a tree draws from each frame."""
+    return max(_FOREST_SAMPLES // n_frames, _FOREST_PIXELS) // default_trees(n_frames)
 
 
 class Resampling:
@@ -39,9 +45,7 @@ class Resampling:
 
     def __init__(self, training: TrainingSet, bootstrap: str, frames_per_tree: int | None = None) -> None:
         store = training.store
-        self.quota = training.quota(
-            FEW_FRAMES_SAMPLES if training.has_few_frames else TREE_SAMPLES, FEWEST_PIXELS
-        )
+        self.quota = training.quota(0, default_pixels(training.n_frames))
         self._seed = training.seed
         self._in_use = training.in_use
         units = store.units(training.in_use, FEWEST_FRAMES)
@@ -69,15 +73,6 @@ class Resampling:
             lots = derive(key, Purpose.BOOTSTRAP, np.arange(self._n_units))
             counts[self._in_use] = (lots < np.sort(lots)[self._n_chosen])[self._unit_of]
         return counts
-
-
-class OutOfBag(NamedTuple):
-    """Where one tree puts the scored pixels that it has not seen. It is all on the host."""
-
-    labels: Array  # of all the scored pixels
-    frames: Array  # likewise
-    unseen: Array  # their numbers
-    leaves: Array  # that those reach
 
 
 class Bags:
@@ -108,7 +103,7 @@ class Bags:
             quota = self._resampling.quota * (counts > 0)[:, None]
             samples = training.draw(self._frames, quota, Purpose.TREE, tree, frame_weights=counts)
         if (weighted := training.weighted(samples)) is None:
-            raise InputError(f"every sample of tree {tree} has weight zero; give more pixels a weight")
+            raise NoWeightError(f"every sample of tree {tree} has weight zero; give more pixels a weight")
         return weighted
 
     def targets(self, number: int) -> Targets:
@@ -128,36 +123,3 @@ class Bags:
         key = derive(self._training.seed, Purpose.TREE, tree, Purpose.BOOTSTRAP).item()
         ones = self._pool.weights.reshape(-1, 1)
         return backend.add_at(backend.draw_below(key, count, count), ones, count)[:, 0].astype(np.int32)
-
-    @cached_property
-    def _step(self) -> int:
-        return 1 + len(self._pool) // _SCORED_PIXELS
-
-    @cached_property
-    def scored(self) -> Samples:
-        """The pixels on which trees that did not see them are scored."""
-        training = self._training
-        if self._resampling.kind == "pixels":
-            return self._pool.take(training.backend.xp.arange(0, len(self._pool), self._step))
-        originals = training.in_use & training.store.is_original
-        per_frame = 0 if self._resampling.kind == "none" else -(-_SCORED_PIXELS // int(originals.sum()))
-        quota = quotas(training.store.class_counts * originals[:, None], per_frame)
-        return training.draw(self._frames, quota, Purpose.PIXELS)
-
-    @cached_property
-    def _scored_frames(self) -> Array:
-        """The frame of each scored pixel, on the host."""
-        return self._training.backend.get_records(self.scored.pixels, PIXEL)["frame"].copy()
-
-    def unseen(self, tree: int) -> Array:
-        """The numbers of the scored pixels that a tree does not learn from, on the host."""
-        if self._resampling.kind == "pixels":
-            return np.flatnonzero(self._training.backend.get(self._pixel_counts(tree)[:: self._step] == 0))
-        return np.flatnonzero(self._resampling.frame_counts(tree)[self._scored_frames] == 0)
-
-    def out_of_bag(self, number: int, tree: Trees) -> OutOfBag:
-        training = self._training
-        unseen = self.unseen(number)
-        samples = self.scored.take(training.backend.put(unseen.astype(np.int32)))
-        leaves = training.find_leaves(self._frames, samples, tree)
-        return OutOfBag(training.backend.get(self.scored.labels), self._scored_frames, unseen, leaves)

@@ -16,7 +16,7 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
 _FRAME = 1500  # its name, camera and counts; and 24 more for each class
-_SAVING = 4  # copies of the model that there are while it is joined and written
+_SAVING = 4  # copies of the model that there are while it is joined, scored and written
 _BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
 _LEAST_ROOM = 24 * MB
 _READING_PROGRAM = 150 * MB  # before the kernels that grow trees are loaded
@@ -72,7 +72,14 @@ class MemoryPlan:
     summary: str = ""
 
 
-def plan(budget: int | None, needs: MemoryNeeds, n_frames: int, n_classes: int, reserved: int) -> MemoryPlan:
+def scoring_bytes(frame_pixels: int, n_classes: int) -> int:
+    """For one frame's probabilities, and the sample of them that is kept from all the frames."""
+    return frame_pixels * (40 + 6 * n_classes) + 3 * MB * min(n_classes, 15)
+
+
+def plan(
+    budget: int | None, needs: MemoryNeeds, n_frames: int, frame_pixels: int, n_classes: int, reserved: int
+) -> MemoryPlan:
     """Share a budget in bytes out. Raises InputError, with the least that would do, if it is too small."""
     if budget is None:
         return MemoryPlan()
@@ -81,7 +88,7 @@ def plan(budget: int | None, needs: MemoryNeeds, n_frames: int, n_classes: int, 
     model = needs.n_trees * needs.tree_bytes
     growing = model + 2 * needs.tree_bytes
     held = program + samples + growing
-    saving = program + _SAVING * model
+    saving = program + _SAVING * model + scoring_bytes(frame_pixels, n_classes)
     if budget < (least := max(held + _LEAST_ROOM, saving)):
         raise InputError(
             f"`memory` is {budget / MB:,.0f} MB, and this run needs at least {-(-least // MB)}MB; give that, "

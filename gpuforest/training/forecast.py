@@ -11,9 +11,8 @@ from gpuforest.core.errors import DeviceMemoryError
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.augment import Augmentation
 from gpuforest.data.dataset import Dataset
-from gpuforest.training.bagging import FEW_FRAMES_SAMPLES
+from gpuforest.training.bagging import default_pixels
 from gpuforest.training.settings import Settings
-from gpuforest.training.training_set import FEWEST_PIXELS
 
 _FRAMES_LOOKED_AT = 3
 
@@ -35,7 +34,7 @@ def check_room(
     if not len(data):
         return
     n_frames = len(data) * (1 + (augment.n_copies(len(data)) if augment else 0))
-    quota = settings.pixels or max(FEWEST_PIXELS, FEW_FRAMES_SAMPLES // n_frames)
+    quota = settings.pixels or default_pixels(n_frames)
     try:
         backend.check_room(int(n_frames * quota * bytes_a_pixel), 0, budget)
     except DeviceMemoryError:  # but small or sparsely labelled frames give fewer pixels than are asked for

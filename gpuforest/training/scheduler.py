@@ -1,9 +1,8 @@
 """Getting a model's trees grown: here or on a cluster, whole or in shards, unless a checkpoint has them."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Generic
 
@@ -21,13 +20,10 @@ from gpuforest.training.trees.tree import Trees
 from gpuforest.training.workers import (
     Job,
     MakeSource,
-    Score,
-    Scorer,
     Source,
     Task,
     grow_on_worker,
     prepare_worker,
-    score_on_worker,
 )
 
 _CANDIDATES = 128
@@ -131,14 +127,6 @@ class TreeScheduler(Generic[Source]):
             growing = one_by_one(grow, range(count))
         with stage("Growing trees", count, self._training.progress) as advance, growing as trees:
             yield reported(trees)
-
-    def scored(self, trees: Iterable[Trees], score: Scorer[Source, Score]) -> Iterator[tuple[Trees, Score]]:
-        """Each of the `independent_trees` with its score, from its nodes, worked out where the frames are."""
-        if self._client is None:
-            return ((tree, score(self.source, number, tree)) for number, tree in enumerate(trees))
-        trees = list(trees)
-        tasks = ((score, n, replace(tree, values=tree.values[:, :0])) for n, tree in enumerate(trees))
-        return zip(trees, cluster.in_order(self._client, score_on_worker, tasks, self._job), strict=True)
 
     def _saved(self, number: int) -> Trees | None:
         return self._checkpoint.load_tree(number, self._n_outputs or self.source.n_outputs)

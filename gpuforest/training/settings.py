@@ -18,7 +18,7 @@ from gpuforest.core.limits import MAX_CANDIDATES, MAX_TREE_DEPTH, MAX_TREES
 
 _BODY_BOOSTING = {
     "method": "gradient-boosting",
-    "validation_fraction": 0.0,
+    "patience": 80,
     "max_depth": 13,
     "max_offset": 1.0,
 }
@@ -177,10 +177,10 @@ class Settings:
     )
     validation_fraction: float | None = _setting(
         None,
-        "early stopping",
+        "classes",
         "--validation",
         _number(0, 0.5),
-        "The share of frames that is held out to stop boosting early. Zero never stops it early.",
+        "The share of frames to hold out, to score the model and stop boosting early. Zero does neither.",
     )
     patience: int = _setting(
         10, "early stopping", "--patience", _whole(1, MAX_TREES), "Rounds to wait for a lower held-out loss."

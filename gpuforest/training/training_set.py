@@ -1,6 +1,7 @@
 """What every method trains from: the stored frames, probe scales, a seed and a backend."""
 
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from gpuforest.backends.frames import DeviceFrames
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples
 from gpuforest.core.arrays import Array
-from gpuforest.core.draws import Purpose, below, derive
+from gpuforest.core.draws import Purpose, derive
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import channels_of, needs_depth
 from gpuforest.core.limits import MAX_STAT
@@ -36,6 +37,7 @@ from gpuforest.features.planes import plane_names, training_frames
 from gpuforest.features.reduction import digests_of
 from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan, reading_threads
 from gpuforest.training.checkpoint import Checkpoint
+from gpuforest.training.holding_out import Splits
 from gpuforest.training.profile import Profile, typical_thickness
 from gpuforest.training.resources import Resources
 from gpuforest.training.sampling import (
@@ -53,14 +55,16 @@ SampleWeight: TypeAlias = Sequence[Any] | Array | None
 
 TREE_SAMPLES = 200_000  # shared among the frames
 FEWEST_PIXELS = 500  # a frame
-_MANY_FRAMES = 200
 _MOST_BOOST = 6  # evening out a very rare class fully would bring many false alarms
 _FLAT_SHARE = 0.5  # with no depth, borders are vague, and a class that is evened out grows across them
 _FLAT_REACH = 5  # times the thickness of a typical region
-_HELD_OUT_STRETCHES = 5
-_FEWEST_TO_HOLD_OUT = 5  # frames or recordings
+_TRIAL_SAMPLES = 40_000, 400_000  # the fewest and the most, for a model that is trained only to be scored
 
 _log = logging.getLogger(__name__)
+
+
+class NoWeightError(InputError):
+    """The user's weights leave nothing to learn from."""
 
 
 def _warn_of_splits(data: Dataset) -> None:
@@ -91,6 +95,8 @@ class TrainingSet:
     weight_maps: list[Array] | None
     progress: bool
     in_use: Array  # (frames,) bool: those that may be learnt from
+    checked: Array | None = None  # likewise: held-out frames, on which boosting may stop early
+    is_trial: bool = False  # whether the model is only to be scored, in place of one that has every frame
     resources: Resources = field(default_factory=Resources)
     unit_m: float | None = None  # as `Profile` has it
     coarse: CoarseMaps = field(default_factory=CoarseMaps)  # the frames' feature maps, reduced
@@ -172,15 +178,23 @@ class TrainingSet:
         return int(self.in_use.sum())
 
     @property
-    def has_few_frames(self) -> bool:
-        """Few frames say little of how common a class is, or where it lies, so defaults trust them less."""
-        return bool(self.store.is_original.sum() < _MANY_FRAMES)
+    def n_originals(self) -> int:
+        """Of all the stored frames, whether they are in use or not."""
+        return int(self.store.is_original.sum())
+
+    @cached_property
+    def has_class(self) -> Array:
+        """(classes,) bool: those that the frames in use show."""
+        return np.asarray(self.store.class_counts[self.in_use].any(axis=0))
 
     def quota(self, total: int, fewest: int = 1) -> Array:
         """Pixels to draw from each frame: as the user chose, or `total` shared out but `fewest` at least."""
         per_frame = self.pixels or max(fewest, total // self.n_frames)
+        if self.is_trial:
+            low, high = (count // self.n_frames + 1 for count in _TRIAL_SAMPLES)
+            per_frame = min(per_frame, max(per_frame // 3, low), high)
         counts = self.store.class_counts * self.in_use[:, None]
-        if self.balanced is None and self.has_few_frames:
+        if self.balanced is None:
             return quotas(
                 counts, per_frame, _MOST_BOOST, 1 if needs_depth(self.store.families) else _FLAT_SHARE
             )
@@ -222,7 +236,7 @@ class TrainingSet:
         quota = self.tree_quota() if quota is None else quota
         samples = self.weighted(self.draw(frames, quota, Purpose.PIXELS))
         if samples is None:
-            raise InputError("every pixel that was drawn has weight zero; give more pixels a weight")
+            raise NoWeightError("every pixel that was drawn has weight zero; give more pixels a weight")
         return samples
 
     def draw_to_check(self, frames: DeviceFrames, total: int) -> Samples | None:
@@ -239,8 +253,10 @@ class TrainingSet:
 
     def plan_memory(self, needs: MemoryNeeds, quietly: bool = False) -> MemoryPlan:
         """Share the budget out. One that is too small for `needs` is refused."""
-        planned = plan(self.resources.memory, needs, len(self.store), self.n_classes, self.reserved_bytes)
-        if planned.summary and not quietly:
+        store = self.store
+        sizes = len(store), math.prod(store.typical_camera.shape), self.n_classes
+        planned = plan(self.resources.memory, needs, *sizes, self.reserved_bytes)
+        if planned.summary and not (quietly or self.is_trial):
             _log.info(planned.summary)
         return planned
 
@@ -264,33 +280,29 @@ class TrainingSet:
         """So few samples that training on them does little but compile."""
         return replace(self, pixels=20, in_use=self.in_use & (np.cumsum(self.in_use) <= 2))
 
-    def hold_out(self, fraction: float | None) -> tuple["TrainingSet", "TrainingSet | None"]:
-        """Frames to learn from, and frames to check on, or None if there are too few to spare any.
+    @cached_property
+    def splits(self) -> Splits:
+        return Splits(self.store, self.in_use, self.seed)
 
-        Neighbouring video frames are near-copies, so whole recordings are held out if folders show them,
-        and otherwise a few stretches of frames. No class may be lost to the frames that are held out.
-        With no `fraction` it is a tenth, or none of few frames: a handful would be missed, and tell little.
+    def hold_out(self, fraction: float | None) -> tuple["TrainingSet", "TrainingSet | None"]:
+        """Frames to learn from; and frames with no twin among those to check on, or None if there are none.
+
+        With no `fraction`, only what many frames can spare is held out.
         """
-        fraction = (0 if self.has_few_frames else 0.1) if fraction is None else fraction
-        store = self.store
-        units = store.units(self.in_use, _FEWEST_TO_HOLD_OUT)
-        present = np.unique(units[self.in_use])
-        if len(present) < _FEWEST_TO_HOLD_OUT or fraction == 0:
+        fold = self.splits.spare() if fraction is None else self.splits.share(fraction)
+        if fold is None:
             return self, None
-        count = max(1, round(fraction * len(present)))
-        n_stretches = min(_HELD_OUT_STRETCHES, count)
-        held = np.zeros(len(store), bool)
-        for i, part in enumerate(np.array_split(present, n_stretches)):
-            length = count // n_stretches + (i < count % n_stretches)
-            start = int(below(derive(self.seed, Purpose.HOLD_OUT, i), max(len(part) - length + 1, 1))[0])
-            more = held | np.isin(units, part[start : start + length])
-            kept_classes = store.class_counts[self.in_use & ~more].any(axis=0)
-            if np.array_equal(kept_classes, store.class_counts[self.in_use].any(axis=0)):
-                held = more
-        if not held.any():
-            return self, None
-        checked = replace(self, in_use=held & self.in_use & store.is_original, pixels=None)
-        return replace(self, in_use=self.in_use & ~held), checked
+        learning = replace(self, in_use=self.in_use & ~fold.left_out)
+        return learning, self.to_check(np.isin(np.arange(len(self.store)), fold.scored))
+
+    def to_check(self, frames: Array | None) -> "TrainingSet | None":
+        """These (frames,) bool as a set to draw held-out samples from, or None if there are none."""
+        return replace(self, in_use=frames, pixels=None) if frames is not None and frames.any() else None
+
+    def trial_without(self, left_out: Array) -> "TrainingSet":
+        """For a model that stands in for the real one on the frames that are left out. It takes less time."""
+        unkept = Checkpoint(None, {}, False, None)
+        return replace(self, in_use=self.in_use & ~left_out, is_trial=True, progress=False, checkpoint=unkept)
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,8 +39,6 @@ class TreeSource(Protocol):
 
 Source = TypeVar("Source", bound=TreeSource)
 MakeSource: TypeAlias = Callable[[TrainingSet, DeviceFrames], Source]  # it must pickle
-Score = TypeVar("Score")
-Scorer: TypeAlias = Callable[[Source, int, Trees], Score]  # from a tree's number and the tree; so must this
 
 _LOCAL_FIELDS = "store", "backend", "resources", "checkpoint"
 
@@ -175,9 +173,3 @@ def grow_on_worker(task: Task, job: Job, earlier: Sequence[Trees]) -> Shard:
         if worker.has_card:  # its budget is for one tree, whereas a CPU's threads grow them side by side
             return grow()
     return grow()
-
-
-def score_on_worker(task: tuple[Scorer[Any, Score], int, Trees], job: Job) -> Score:
-    score, number, tree = task
-    with _worker_for(job) as worker:
-        return score(worker.source, number, tree)

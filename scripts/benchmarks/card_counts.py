@@ -70,7 +70,7 @@ def count_responses(backend: CudaBackend, level: Level, rounds: tuple[Round, ...
 
 
 def run(card: Any, data: gf.Dataset, n_trees: int) -> Run:
-    model = gf.RandomForest(n_trees, device="cuda")
+    model = gf.RandomForest(n_trees, refine=False, validation_fraction=0, device="cuda")
     backend: Any = model.backend
     split = CudaSplitter.split
     seen = Run(Counter(), Counter(), 0, 0, 0, ())

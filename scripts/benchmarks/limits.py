@@ -46,6 +46,9 @@ def _gather(depth: Array, offsets: Array, starts: Array) -> int:
     return largest(total)
 
 
+_GROWING_ALONE = {"features": "depth", "refine": False, "validation_fraction": 0}
+
+
 def gather_rate(backend: Backend, size: int) -> float:
     """Values a second from random places among `size`, on one thread or the whole card."""
     if backend.name == "cuda":
@@ -100,7 +103,7 @@ def table(workloads: list[Workload], device: str) -> str:
     rates["labelling"] = _walk_rate(device)
     shares = [["share of a forest's training", *(name for _, name in _KERNELS), "all else"]]
     for workload in workloads if device == "cpu" else ():
-        model = gf.RandomForest(3, features="depth", device=device, threads=1, **workload.settings)
+        model = gf.RandomForest(3, **_GROWING_ALONE, device=device, threads=1, **workload.settings)
         spent = clock_training(model, model.prepare(workload.open(workload.learn)))
         rates[f"respond, {workload.name}"] = _PROBES_A_RESPONSE * spent["responses"] / spent["respond"]
         parts = [spent[name] / spent["all"] for _, name in _KERNELS]

@@ -81,7 +81,8 @@ def contenders(libraries: Sequence[str], has_gpu: bool, quick: bool) -> list[Con
 
 
 def _learner(contender: Contender, size: int, **settings: Any) -> gf.GradientBoosting | gf.RandomForest:
-    return (gf.GradientBoosting if contender.boosts else gf.RandomForest)(size, refine=False, **settings)
+    kind = gf.GradientBoosting if contender.boosts else gf.RandomForest
+    return kind(size, refine=False, validation_fraction=0, **settings)  # as the peers do not score themselves
 
 
 def _label_ours(model: Model, known: KnownFrame, wanted: Array | None) -> Array:

@@ -1,12 +1,14 @@
 """Small datasets at the edges of what is allowed, and a model's whole outcome on one as bytes."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import gpuforest as gf
 from gpuforest.data.shapes import draw_shapes
+from gpuforest.models.labelling.refining import Smoothing
 
 
 def _noise(seed, shape, low, high):
@@ -48,6 +50,7 @@ CASES = {
 }
 FOCAL_PX = 30.0
 PLAIN = {"features": "depth", "refine": False}
+UNSCORED = {"refine": False, "validation_fraction": 0}  # so that training labels no frame
 
 
 def file_bytes(model):
@@ -71,6 +74,15 @@ def outcome(model, case, **fitting):
         "labels": [model.predict(frame, FOCAL_PX).tobytes() for frame in frames],
         "probabilities": [model.predict_proba(frame, FOCAL_PX).tobytes() for frame in frames],
     }
+
+
+def at_full_strength(model, weighted=False):
+    """The model with the strongest refinement, whatever training chose, if it may have any."""
+    if model.fitted.may_refine:
+        weights = np.linspace(0.3, 1, len(model.classes)).tolist() if weighted else ()
+        smoothing = replace(Smoothing.of(model.profile), class_weights=tuple(weights))
+        model._fitted = model.fitted.validated(smoothing, model.fitted.score)
+    return model
 
 
 def small_forest(device):

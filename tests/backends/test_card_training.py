@@ -17,7 +17,7 @@ from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.features.planes import training_frames
 from gpuforest.models import estimator
 from gpuforest.training import training_set
-from tests.backends.cases import cramped, file_bytes
+from tests.backends.cases import UNSCORED, cramped, file_bytes
 
 ROUNDS = Round(128, 128, 8), Round(32, 512, 16), Round(16, 4096, 32)
 
@@ -51,9 +51,8 @@ def assert_as_on_the_cpu(model, data):
 @pytest.mark.parametrize("free_bytes", [1 << 30, 5 << 20], ids=["planes fit", "only raw frames fit"])
 def test_frames_that_fit_cross_once(card, limit_card, new_cuda, wide_frames, free_bytes):
     limit_card(free_bytes)
-    model = gf.RandomForest(2, 2, pixels=40, n_candidates=16, device=new_cuda(block_threads=32))
+    model = gf.RandomForest(2, 2, pixels=40, n_candidates=16, **UNSCORED, device=new_cuda(block_threads=32))
     model.fit(wide_frames)
-    assert model.out_of_bag.n_frames
     assert 1 <= card.counts["uploaded_bytes"] / raw_bytes(model, wide_frames) <= 1.25
     assert_as_on_the_cpu(model, wide_frames)
 
@@ -81,7 +80,14 @@ def test_only_the_frames_with_no_room_cross_again(card, limit_card, new_cuda, wi
     def uploaded(depth):
         limit_card(2_100_000)
         model = gf.RandomForest(
-            1, depth, pixels=40, n_candidates=16, features="depth", bootstrap="none", device=new_cuda()
+            1,
+            depth,
+            pixels=40,
+            n_candidates=16,
+            features="depth",
+            bootstrap="none",
+            **UNSCORED,
+            device=new_cuda(),
         )
         model.fit(wide_frames)
         assert_as_on_the_cpu(model, wide_frames)

@@ -14,7 +14,7 @@ def test_the_command_trains_what_python_trains(command, shapes_folder, tmp_path)
     model = gf.RandomForest(2, 6, pixels=300, random_state=5, criterion="gini", balanced=True, max_offset=0.4)
     model.fit(gf.open_dataset(shapes_folder), augment=gf.Augmentation(1))
     assert (tmp_path / "new" / "m").read_bytes() == file_bytes(model)
-    assert "Out of bag" in done.out
+    assert "by the trees that did not learn from it" in done.out
     assert "Device: " in done.err
 
 

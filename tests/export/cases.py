@@ -8,9 +8,10 @@ import numpy as np
 import gpuforest as gf
 from gpuforest.core.limits import FAR
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from tests.backends.cases import at_full_strength
 from tests.features.scenes import painted, table_scene
 
-_SMALL = {"pixels": 400, "n_candidates": 32, "device": "cpu"}
+_SMALL = {"validation_fraction": 0, "pixels": 400, "n_candidates": 32, "device": "cpu"}
 
 
 def _cascade(last, **settings):
@@ -51,13 +52,13 @@ def trained(name):
         depth, labels, images = with_pictures(6)
         images = {image: each for image, each in images.items() if image in features}
         model = gf.ExtraTrees(3, 12, features=features, refine=name == "colour alone", **_SMALL)
-        return model.fit(depth if "depth" in features else None, labels, focal=40, **images)
+        return at_full_strength(model.fit(depth if "depth" in features else None, labels, focal=40, **images))
     depth, labels = draw_shapes(12)
     if name == "many classes":
         labels = labels * 70 + np.arange(80) // 12
     if name == "cascade":  # two common classes, and two that share the rest
         labels = np.where(labels == 0, 3 * (np.arange(80) > 40), labels)
-    return MODELS[name]().fit(depth, labels, focal=FOCAL_PX)
+    return at_full_strength(MODELS[name]().fit(depth, labels, focal=FOCAL_PX), weighted=name != "forest")
 
 
 def frames():

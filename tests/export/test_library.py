@@ -1,6 +1,5 @@
 """The exported library gives Python's answers, and says what is wrong with anything else."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -114,10 +113,8 @@ def test_a_frame_of_many_bands_has_the_same_labels_on_any_threads(name, threads,
 
 
 def test_it_follows_pythons_rules_for_refinement_to_the_last_digit(native, tmp_path, monkeypatch):
-    usual = Smoothing.of
-    monkeypatch.setattr(Smoothing, "of", lambda profile: replace(usual(profile), radius=333))
     monkeypatch.setattr(Smoothing, "stride", lambda self, focal_px: 1 + 2 * (focal_px > 77.7))
-    model = trained("forest")
+    model = gf.RandomForest._holding(trained("forest").fitted.validated(Smoothing(333, 1.0), None))
     model_file = gf.export_model(model, tmp_path)
     depth = draw_shapes(1, 3)[0]
     focals_px = 77.7, float(np.nextafter(77.7, 78))

@@ -89,10 +89,10 @@ def test_stopping_waits_while_either_score_falls():
     assert stopper.best_round == 3
 
 
-@pytest.mark.parametrize(("features", "held_out"), [("depth", 20), ("depth,colour", 10)])
-def test_many_frames_of_colour_have_defaults_of_their_own(features, held_out):
-    depth = RANDOM.integers(900, 1100, (200, 4, 5)).astype(np.uint16)
-    data = gf.Dataset.from_arrays(depth, depth > 1000, 5, colour=(depth // 8).astype(np.uint8))
-    model = gf.GradientBoosting(2, features=features).fit(data)
-    assert model.describe()["held_out_frames"] == held_out
-    assert (len(model.grown.trees), model.settings["validation_fraction"]) == (2, None)
+@pytest.mark.parametrize(("features", "max_depth"), [("depth", 11), ("depth,colour", 9)])
+def test_many_frames_of_colour_have_defaults_of_their_own(features, max_depth):
+    depth = RANDOM.integers(900, 3000, (340, 4, 5)).astype(np.uint16)
+    data = gf.Dataset.from_arrays(depth, depth % 16, 5, colour=(depth // 12).astype(np.uint8))
+    model = gf.GradientBoosting(2, features=features, patience=1).fit(data)
+    assert (model.describe()["held_out_frames"], model.describe()["depth"]) == (40, max_depth)
+    assert model.settings["max_depth"] is None

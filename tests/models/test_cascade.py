@@ -35,5 +35,7 @@ def test_the_last_stage_is_what_it_would_be_alone(shapes):
     given = gf.RandomForest(1, 5, balanced=True)
     model = gf.Cascade(given, pixels=200, random_state=3).fit(shapes)
     alone = gf.RandomForest(1, 5, balanced=True, pixels=200, random_state=3).fit(shapes)
-    assert model.last_stage.describe() == alone.describe()
+    assert np.array_equal(model.last_stage.grown.trees.nodes, alone.grown.trees.nodes)
+    assert model.last_stage.settings == alone.settings
+    assert model.last_stage.fitted.smoothing == model.fitted.smoothing
     assert given.pixels is None

@@ -15,7 +15,9 @@ from gpuforest.features.matrix import frame_responses, response_matrix
 from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training import budget
 from gpuforest.training.bagging import Resampling
-from tests.backends.cases import cramped, file_bytes
+from tests.backends.cases import UNSCORED, cramped, file_bytes
+
+SMALL = {"pixels": 200, "n_candidates": 16, **UNSCORED}
 
 
 @pytest.mark.parametrize(
@@ -34,9 +36,9 @@ def test_a_size_needs_its_unit(text):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda device: gf.RandomForest(1, 12, pixels=200, n_candidates=16, device=device),
-        lambda device: gf.GradientBoosting(2, 6, pixels=200, n_candidates=16, device=device),
-        lambda device: gf.RandomForest(1, max_leaf_nodes=30, pixels=200, n_candidates=16, device=device),
+        lambda device: gf.RandomForest(1, 12, **SMALL, device=device),
+        lambda device: gf.GradientBoosting(2, 6, **SMALL, device=device),
+        lambda device: gf.RandomForest(1, max_leaf_nodes=30, **SMALL, device=device),
     ],
     ids=["forest", "boosting", "limited leaves"],
 )
@@ -54,12 +56,12 @@ def least_budget(model, data):
 
 @pytest.mark.parametrize("method", CLASSIFIERS)
 def test_the_least_budget_that_is_named_will_do_and_changes_nothing(method, shapes):
-    model = estimator_class(method)(pixels=150)
+    model = estimator_class(method)(pixels=150, validation_fraction=0.2)
     least = int(least_budget(model, shapes))
     with pytest.raises(gf.InputError, match="needs at least"):
         model.fit(shapes, memory=f"{least - 1}MB")
     assert file_bytes(model.fit(shapes, memory=f"{least}MB")) == file_bytes(
-        estimator_class(method)(pixels=150).fit(shapes)
+        estimator_class(method)(pixels=150, validation_fraction=0.2).fit(shapes)
     )
 
 
@@ -93,6 +95,7 @@ def test_the_command_prints_its_estimate(command, shapes_folder, tmp_path):
 def test_a_budget_bounds_the_gpu_too(card, limit_card, new_cuda, monkeypatch):
     monkeypatch.setattr(budget, "_PROGRAM", 0)
     monkeypatch.setattr(budget, "_LEAST_ROOM", 1_000_000)
+    monkeypatch.setattr(budget, "scoring_bytes", lambda *_: 0)
     data = gf.Dataset.from_arrays(*draw_shapes(60, 0, 120, 160), 8 * FOCAL_PX)
     peaks = []
     for memory in ("3MB", None):
@@ -109,7 +112,9 @@ def test_a_failed_allocation_shrinks_the_batch(limit_card, new_cuda, shapes):
     limit_card(2 << 20)
     backend = cramped(new_cuda(block_threads=32), 1 << 30, 50_000)
     models = [
-        gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, device=device).fit(shapes)
+        gf.RandomForest(1, 3, pixels=300, n_candidates=256, screening=False, **UNSCORED, device=device).fit(
+            shapes
+        )
         for device in (backend, "cpu")
     ]
     assert backend.batch_bytes <= 2 << 20
@@ -120,7 +125,7 @@ def test_each_tree_may_take_its_own_frames(shapes):
     resampling = Resampling(gf.RandomForest(pixels=50, balanced=False).prepare(shapes), "auto", 5)
     chosen = [tuple(np.flatnonzero(resampling.frame_counts(i))) for i in range(3)]
     assert ([len(frames) for frames in chosen], len(set(chosen)), resampling.n_samples) == ([5, 5, 5], 3, 250)
-    assert gf.RandomForest(2, 6, frames_per_tree=5).fit(shapes).out_of_bag.n_frames > 18
+    assert gf.RandomForest(2, 6, frames_per_tree=5).fit(shapes).fitted.score.by == "out-of-bag"
 
 
 def test_the_kinect_preset(command, shapes_folder, tmp_path):

@@ -22,8 +22,8 @@ from tests.backends.cases import file_bytes
 
 FLAGS = {
     "forest": "--trees 3 --pixels 400 --device cpu --threads 1",
-    "boosting": "--method gradient-boosting --trees 5 --pixels 400 --device cpu --threads 1",
-    "cascade": "--method cascade --trees 2 --first-depth 8 --pixels 200 --features depth --threads 1",
+    "boosting": "--method gradient-boosting --trees 5 --validation 0 --pixels 400 --device cpu --threads 1",
+    "cascade": "--method cascade --trees 2 --first-depth 8 --validation 0 --pixels 200 --features depth",
 }
 pytestmark = pytest.mark.usefixtures("small_parts")
 
@@ -216,7 +216,7 @@ def test_a_stored_checkpoint_still_resumes(growth, tmp_path):
     data = gf.Dataset.from_arrays(depth, depth // 16 % 2, 40)
     (saved,) = read_members(next(folder.glob("*/tree-0")), version=1)
     trees = gf.RandomForest(2, 3).fit(data, checkpoint=folder, resume=True).grown.trees
-    assert len(growth) == 1
+    assert len(growth) == 1 + 2 * 2  # the second tree, and those of two folds
     fresh = gf.RandomForest(2, 3, features="depth").fit(data).grown.trees
     for name, array in saved.arrays.items():
         assert np.array_equal(trees[:1].to_arrays()[name], array)

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import gpuforest as gf
 from gpuforest.core.draws import derive
-from gpuforest.data.shapes import draw_shapes
 from gpuforest.training.bagging import Bags, Resampling
 from gpuforest.training.objectives import ExponentialLoss
 from gpuforest.training.sampling import bootstrap_counts, quotas, whole_weights
@@ -25,17 +24,13 @@ def test_a_bootstrap_holds_63_percent_of_the_originals():
 
 
 @pytest.mark.parametrize("by", ["frames", "pixels"])
-def test_so_does_each_trees_bag_and_the_rest_is_scored(training, by):
+def test_so_does_each_trees_bag(training, by):
     training = replace(training, pixels=100)
     total = training.tree_quota().sum()
     bags = Bags(training, training.place_frames(), Resampling(training, by), 3, None)
     drawn = [bags.samples(i) for i in range(40)]
     assert np.mean([len(samples) for samples in drawn]) / total == pytest.approx(0.635, abs=0.025)
-    for i, samples in enumerate(drawn):
-        assert samples.weights.sum() == total
-        unseen, seen = bags.scored.pixels[bags.unseen(i)], samples.pixels
-        assert len(unseen) > 0
-        assert not np.isin(*((unseen["frame"], seen["frame"]) if by == "frames" else (unseen, seen))).any()
+    assert all(samples.weights.sum() == total for samples in drawn)
 
 
 @pytest.mark.parametrize(("n_frames", "by"), [(9, "pixels"), (10, "frames")])
@@ -65,14 +60,6 @@ def test_balanced_sampling_evens_the_classes_out(shapes, training):
 def test_partial_balance_worked_by_hand():
     """The second class is evened out, and the third is drawn six times as densely as the first."""
     assert quotas(np.array([[12_000, 3000, 1000, 0]]), 250, 6).tolist() == [[100, 100, 50, 0]]
-
-
-def test_defaults_balance_and_hold_out_by_the_number_of_frames():
-    few, many = (
-        gf.RandomForest().prepare(gf.Dataset.from_arrays(*draw_shapes(n, 0, 9, 12), 12)) for n in (199, 200)
-    )
-    assert (few.quota(1000).shape[1], few.hold_out(None)[1]) == (3, None)
-    assert (many.quota(1000).shape[1], many.hold_out(None)[1].n_frames) == (1, 20)
 
 
 def test_drawing_by_importance_keeps_sums_unbiased(training):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -104,6 +105,13 @@ class TreePredictor(Predictor):
         # A network is another library's work, which a replay could not hold either.
         self.counts_pixels = any(each.backbone for each in scales.reductions)
         self.forest = backend.put_forest(nodes, trees.roots, trees.values, codes, scales.reach)
+
+    def only(self, roots: Array) -> "TreePredictor":
+        """With just the trees that have these roots. It shares their nodes, so it costs nothing."""
+        part = object.__new__(TreePredictor)  # as `copy` would go through `__reduce__`
+        vars(part).update(vars(self))
+        part.forest = replace(self.forest, roots=self.backend.put(roots), n_trees=len(roots))
+        return part
 
     def _with_planes(self, grid: Grid) -> Grid:
         return with_planes(self.backend, grid, self._planes, self._reductions)

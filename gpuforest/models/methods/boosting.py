@@ -16,6 +16,7 @@ from gpuforest.training.training_set import FEWEST_PIXELS, TREE_SAMPLES, Trainin
 from gpuforest.training.trees.tree import Trees
 
 _ROUNDS = 60
+_MANY_IMAGES = 200
 
 
 def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
@@ -24,12 +25,11 @@ def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[Trainin
     Appearance differs from scene to scene far more than shape does, and deep trees learn it by heart. More
     and shallower trees, whose leaves learn from more pixels, carry over better.
     """
-    if training.has_few_frames or not channels_of(training.store.families):
+    if training.n_originals < _MANY_IMAGES or not channels_of(training.store.families):
         return training, settings
     chosen: dict[str, Any] = {
         "n_estimators": 90,
         "max_depth": max(default_depth(training.n_classes) - 2, default_depth(2)),
-        "validation_fraction": 0.05,
     }
     if training.pixels is None:  # twice the pixels, of which as many as before choose the splits
         training = replace(training, pixels=2 * max(FEWEST_PIXELS, TREE_SAMPLES // training.n_frames))
@@ -42,16 +42,16 @@ def train_gradient_boosting(training: TrainingSet, given: Settings) -> FittedTre
     training, settings = _for_many_images(training, given)
     n_classes = training.n_classes
     n_rounds = settings.n_estimators or _ROUNDS
-    learning, checking = training.hold_out(settings.validation_fraction)
     growth = growth_settings(settings, default_depth(n_classes))
-    needs = boosting_needs(learning, settings, growth, n_rounds, n_classes, score_bytes=12 + 4 * n_classes)
+    needs = boosting_needs(training, settings, growth, n_rounds, n_classes, score_bytes=12 + 4 * n_classes)
     loss = partial(
         SoftmaxLoss,
         subsample=settings.subsample,
         learning_rate=settings.learning_rate,
         l2_regularization=settings.l2_regularization,
     )
-    scheduler = TreeScheduler(learning, growth, needs, loss)
+    scheduler = TreeScheduler(training, growth, needs, loss)
+    checking = training.to_check(training.checked)
     trees, n_held_out = boost(scheduler.source, scheduler.next_tree, n_rounds, checking, settings.patience)
     ensemble = TreeEnsemble(Trees.join(trees), training.scales, {"held_out_frames": n_held_out})
     return FittedTrees(training.profile, given, ensemble)

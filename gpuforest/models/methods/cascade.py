@@ -19,8 +19,9 @@ from gpuforest.data.store.frames import FrameStore
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation.importances import WeightedTrees
-from gpuforest.models.fitted import Fitted, TreeEnsemble
+from gpuforest.models.fitted import Fitted, Score, TreeEnsemble
 from gpuforest.models.labelling.predictor import Predictor, TreePredictor, softmax_evidence
+from gpuforest.models.labelling.refining import Smoothing
 from gpuforest.models.methods.boosting import GradientBoosting, train_gradient_boosting
 from gpuforest.training.boosting import HELD_OUT_SAMPLES
 from gpuforest.training.budget import MemoryNeeds
@@ -105,8 +106,14 @@ class FittedCascade(Fitted):
     last: Classifier
 
     @property
-    def refines(self) -> bool:
-        return bool(self.last.fitted.refines)
+    def may_refine(self) -> bool:
+        return bool(self.last.fitted.may_refine)
+
+    def validated(self, smoothing: Smoothing | None, score: Score | None) -> Self:
+        """The last stage works alone too, and is then refined as the whole is."""
+        on = {"device": self.last.device, "threads": self.last.threads}
+        last = self.last._holding(self.last.fitted.validated(smoothing, None), **on)
+        return replace(self, smoothing=smoothing, score=score, last=last)
 
     def predictor(self, backend: Backend, trees: int | None, levels: int | None) -> Predictor:
         last = self.last.fitted.predictor(backend, trees, levels)
@@ -154,11 +161,9 @@ def _train_first_stage(training: TrainingSet, settings: Settings) -> TreeEnsembl
     learning, checking = training.hold_out(_HELD_OUT)
     store = _regrouped(training.store, common)
     learning = replace(
-        learning, store=store, balanced=True, checkpoint=training.checkpoint.for_stage("first")
+        learning, store=store, checked=None, balanced=True, checkpoint=training.checkpoint.for_stage("first")
     )
-    booster = GradientBoosting(
-        _FIRST_TREES, settings.first_depth, learning_rate=_FIRST_RATE, validation_fraction=0
-    )
+    booster = GradientBoosting(_FIRST_TREES, settings.first_depth, learning_rate=_FIRST_RATE)
     trees = train_gradient_boosting(learning, booster.checked_settings()).ensemble.trees
     frames = training.place_frames(MemoryNeeds(n_samples=HELD_OUT_SAMPLES), quietly=True)
 
@@ -180,9 +185,9 @@ def _train_first_stage(training: TrainingSet, settings: Settings) -> TreeEnsembl
 
 
 def train_cascade(training: TrainingSet, settings: Settings, last: Classifier) -> FittedCascade:
-    """`last` is trained in place."""
     # The last stage keeps room for the first, so that a budget is refused at once or not at all.
-    last.train_on(replace(training, reserved_bytes=_FIRST_BYTES))
+    own = replace(last.checked_settings(), features=training.store.families)
+    last._fitted = last._train(replace(training, reserved_bytes=_FIRST_BYTES), own)
     per_frame = max(_FIRST_SAMPLES // training.n_frames, 1)
     first = _train_first_stage(
         replace(training, pixels=min(training.pixels or per_frame, per_frame)), settings

@@ -1,5 +1,6 @@
 """One model made of several trained ones."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from gpuforest.models.evaluation.scoring import known_frames
 from gpuforest.models.fitted import Fitted
 from gpuforest.models.labelling.merging import Mean, Merged, Rescaled, Stack, Vote
 from gpuforest.models.labelling.predictor import Predictor, as_proba
+from gpuforest.models.labelling.refining import Smoothing
 from gpuforest.models.model import Model
 from gpuforest.training.profile import Profile
 from gpuforest.training.settings import Settings
@@ -49,8 +51,8 @@ class FittedCombination(Fitted):
     rule: Mean | Stack
 
     @property
-    def refines(self) -> bool:
-        return all(member.fitted.refines for member in self.members)
+    def may_refine(self) -> bool:
+        return all(member.fitted.may_refine for member in self.members)
 
     def member_predictors(self, backend: Backend, trees: int | None, levels: int | None) -> list[Predictor]:
         predictors = []
@@ -172,6 +174,18 @@ def _reductions_of(models: Sequence[Model]) -> Reductions:
     return tuple({each.family: each for each in every}.values())
 
 
+def _gentlest_smoothing(members: Sequence[Model], resolution_m: float) -> Smoothing | None:
+    """Each member's is the most that its classes can bear."""
+    found = [member.fitted.smoothing for member in members]
+    if not all(found):
+        return None
+    radius_m = min(own.radius * each.profile.resolution_m for own, each in zip(found, members, strict=True))
+    by_class = zip(*(own.class_weights or (1,) * len(members[0].classes) for own in found), strict=True)
+    weights = tuple(math.fsum(each) / len(members) for each in by_class)
+    angle = min(own.thickness_angle for own in found)
+    return Smoothing(min(round(radius_m / resolution_m), FAR), angle, weights if min(weights) < 1 else ())
+
+
 def _class_text(member: Any) -> str:
     """Its value in labels, with its name and its code in masks where these say more."""
     more = [text for text in dict.fromkeys([member.name, str(member.code)]) if text != str(member.value)]
@@ -262,7 +276,10 @@ def combine(
     )
 
     def merged_by(rule: Mean | Stack) -> Combination:
-        fitted = FittedCombination(profile, Settings(), by, members, rule)
+        smoothing = _gentlest_smoothing(members, resolution_m)
+        if smoothing and isinstance(rule, Stack):  # which has weighed the classes anew
+            smoothing = replace(smoothing, class_weights=())
+        fitted = FittedCombination(profile, Settings(), by, members, rule, smoothing=smoothing)
         model = Combination._holding(fitted, device=models[0].device, threads=models[0].threads)
         for member in reversed(members):
             model.additions |= member.additions

@@ -8,19 +8,20 @@ import numpy as np
 from typing_extensions import Self
 
 from gpuforest.backends.samples import Gain, Samples, Targets
-from gpuforest.core.arrays import Array
 from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_TREE_DEPTH
 from gpuforest.data.dataset import Dataset
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.estimator import Estimator
-from gpuforest.models.evaluation.metrics import Report, confusion_matrix
+from gpuforest.models.evaluation.metrics import Report
+from gpuforest.models.evaluation.validation import Unseen
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
 from gpuforest.models.labelling.predictor import Predictor, TreePredictor
 from gpuforest.training.bagging import FRAMES_SHARE, Bags, Resampling, default_trees
 from gpuforest.training.budget import MemoryNeeds, tree_bytes
 from gpuforest.training.checkpoint import refuse_changes
+from gpuforest.training.holding_out import spread
 from gpuforest.training.profile import Profile
 from gpuforest.training.scheduler import TreeScheduler, growth_settings
 from gpuforest.training.settings import PRESETS, Settings, in_groups
@@ -29,42 +30,24 @@ from gpuforest.training.trees.targets import class_targets
 from gpuforest.training.trees.tree import Trees
 
 SAMPLE_BYTES = 48  # while a tree grows
-_FEW_FRAMES_CANDIDATES = 48  # more would let the trees all learn the same accident
+_CANDIDATES = 48  # more would let the trees all learn the same accident
+_CHOICES = 4  # frames, for each that is scored out of bag
+_FEWEST_MISSING = 0.28  # of the trees; 0.37 miss a frame that has no twin
 
 
 @dataclass(frozen=True, eq=False)
 class FittedForest(FittedTrees):
     has_scores = False
 
-    confusion: Array  # (classes, classes) counts of out-of-bag pixels
-
-    @property
-    def out_of_bag(self) -> Report | None:
-        n_frames = self.ensemble.record["out_of_bag_frames"]
-        return Report(self.profile.classes.names, self.confusion, n_frames) if self.confusion.any() else None
-
     def describe(self) -> dict[str, Any]:
-        score = self.out_of_bag
-        return super().describe() | {"out_of_bag": score.to_dict() if score else None}
-
-    def summary(self) -> list[str]:
-        score = self.out_of_bag
-        by_pixel = self.ensemble.record.get("bootstrapped") == "pixels"
-        note = " (too high: with so few frames, pixels were resampled)" if by_pixel else ""
-        return super().summary() + ([f"Out of bag: {score.summary()}{note}"] if score else [])
-
-    def to_member(self) -> Member:
-        return replace(super().to_member(), arrays={"out_of_bag": self.confusion})
+        return super().describe() | {"out_of_bag": self.score and self.score.report.to_dict()}
 
     @classmethod
     def from_member(cls, profile: Profile, settings: Settings, member: Member) -> Self:
-        ensemble = FittedTrees.from_member(profile, settings, member).ensemble
-        confusion = member.array("out_of_bag", np.int64, (len(profile.classes),) * 2)
-        if ensemble.trees.values.min() < 1:
+        fitted = super().from_member(profile, settings, member)
+        if fitted.ensemble.trees.values.min() < 1:
             raise ValueError("a probability is not positive")
-        if confusion.min() < 0 or not isinstance(ensemble.record["out_of_bag_frames"], int):
-            raise ValueError("its out-of-bag score is malformed")
-        return cls(profile, settings, ensemble, confusion)
+        return fitted
 
 
 def _class_targets(training: TrainingSet, samples: Samples, settings: Settings) -> Targets:
@@ -73,8 +56,8 @@ def _class_targets(training: TrainingSet, samples: Samples, settings: Settings) 
 
 
 def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | None) -> FittedForest:
-    """Grow each tree on its own sample, and score it on pixels that are not in that sample."""
-    n_trees = settings.n_estimators or default_trees(training)
+    """Grow each tree on its own sample."""
+    n_trees = settings.n_estimators or default_trees(training.n_frames)
     n_classes = training.n_classes
     growth = growth_settings(settings, MAX_TREE_DEPTH, n_candidates)
     resampling = Resampling(training, settings.bootstrap, settings.frames_per_tree)
@@ -87,28 +70,14 @@ def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | 
     to_targets = partial(_class_targets, settings=settings)
     make_bags = partial(Bags, resampling=resampling, n_outputs=n_classes, to_targets=to_targets)
     scheduler = TreeScheduler(training, growth, needs, make_bags, n_classes)
-    trees: list[Trees] = []
     with scheduler.independent_trees(n_trees) as grown:
-        for tree, scored in scheduler.scored(grown, Bags.out_of_bag):
-            if not trees:
-                votes = np.zeros((len(scored.labels), n_classes), np.int32)
-            trees.append(tree)
-            votes[scored.unseen] += tree.values.take(scored.leaves, axis=0)
-
-    voted = np.flatnonzero(votes[:, 0] > 0)  # no probability is zero
-    confusion = confusion_matrix(scored.labels[voted], votes.take(voted, axis=0).argmax(axis=1), n_classes)
-    record = {
-        "bootstrapped": resampling.kind,
-        "out_of_bag_frames": int(np.count_nonzero(np.bincount(scored.frames[voted]))),
-        "data": training.digests(),
-    }
-    ensemble = TreeEnsemble(Trees.join(trees), training.scales, record)
-    return FittedForest(training.profile, settings, ensemble, confusion)
+        trees = Trees.join(list(grown))
+    record = {"bootstrapped": resampling.kind, "data": training.digests()}
+    return FittedForest(training.profile, settings, TreeEnsemble(trees, training.scales, record))
 
 
 def train_forest(training: TrainingSet, settings: Settings) -> FittedForest:
-    wants_fewer = training.has_few_frames and settings.pool_size is None
-    return _grow_forest(training, settings, _FEW_FRAMES_CANDIDATES if wants_fewer else None)
+    return _grow_forest(training, settings, None if settings.pool_size else _CANDIDATES)
 
 
 def train_bagging(training: TrainingSet, settings: Settings) -> FittedForest:
@@ -118,7 +87,8 @@ def train_bagging(training: TrainingSet, settings: Settings) -> FittedForest:
 class RandomForest(Classifier):
     """A forest that labels each pixel from the depth, shape or colour around it.
 
-    By default it has 3 trees, or 10 with fewer than 200 frames. Labelling time grows in step with them.
+    By default it has 10 trees, or down to 5 larger ones for thousands of frames.
+    Labelling time grows in step with them.
     """
 
     method = "forest"
@@ -139,8 +109,29 @@ class RandomForest(Classifier):
 
     @property
     def out_of_bag(self) -> Report | None:
-        """Scores on a sample of pixels, each from only the trees that did not learn from it."""
-        return self.fitted.out_of_bag
+        """The same as `held_out`: each frame is scored by only the trees that did not learn from it."""
+        return self.held_out
+
+    def _out_of_bag(self, training: TrainingSet, fitted: FittedForest, n_frames: int) -> list[Unseen]:
+        """Of every few frames, the one that the most trees have missed, with all that is akin to it."""
+        resampling = Resampling(training, fitted.settings.bootstrap, fitted.settings.frames_per_tree)
+        if resampling.kind not in ("frames", "subsets"):
+            return []
+        trees = fitted.ensemble.trees
+        is_drawn = np.array([resampling.frame_counts(tree) > 0 for tree in range(len(trees))])
+        candidates = spread(training.splits.originals, _CHOICES * n_frames)
+        missed = ~np.array([is_drawn[:, training.splits.akin_to(frame)].any(axis=1) for frame in candidates])
+        parts = np.array_split(np.arange(len(candidates)), min(n_frames, len(candidates)))
+        best = [part[missed[part].sum(axis=1).argmax()] for part in parts]
+        if missed[best].mean() < _FEWEST_MISSING:
+            return []
+        whole = TreePredictor(training.backend, fitted.profile.classes.values, trees, fitted.ensemble.scales)
+        has_class = training.store.class_counts > 0
+        return [
+            Unseen(frame, whole.only(trees.roots[own]), has_class[is_drawn[own].any(axis=0)].any(axis=0))
+            for frame, own in zip(candidates[best].tolist(), missed[best], strict=True)
+            if own.any()
+        ]
 
     def averaged_members(self) -> list[Predictor]:
         trees = self.grown.trees

@@ -21,7 +21,7 @@ _DEPTH = 8
 
 
 def train_bagged_regression(training: TrainingSet, settings: Settings, maps: TargetMaps) -> FittedRegression:
-    n_trees = settings.n_estimators or default_trees(training)
+    n_trees = settings.n_estimators or default_trees(training.n_frames)
     growth = growth_settings(settings, MAX_TREE_DEPTH)
     resampling = Resampling(training, settings.bootstrap)
     needs = MemoryNeeds(
@@ -74,6 +74,6 @@ class BoostedRegressor(Regressor):
     """L2-Boost: it starts from the mean, and fits each tree to the residuals. By default, 100 of depth 8."""
 
     method = "l2-boosting"
-    takes = in_groups("all", "trees", "regression", "boosting", "early stopping")
+    takes = (*in_groups("all", "trees", "regression", "boosting", "early stopping"), "validation_fraction")
     defaults: ClassVar = {"max_depth": None, "min_samples_leaf": 4, "learning_rate": 0.2}
     train = train_l2_boosting

@@ -92,7 +92,7 @@ private:
 };
 
 template <class T> bool all_within(const std::vector<T>& values, int low, int high) {
-    return std::all_of(values.begin(), values.end(), [&](int value) { return low <= value && value <= high; });
+    return std::all_of(values.begin(), values.end(), [&](T value) { return low <= value && value <= high; });
 }
 
 Trees read_trees(Reader& reader, size_t n_outputs) {
@@ -167,6 +167,10 @@ void check_model(const Reader& reader, const Model& model) {
     reader.require(model.shape_cell_px.focals_px.size() < 128, "its cells are too large");
     reader.require(model.stride_px.focals_px.size() <= MOST_STEPS, "its stride is too long");
     reader.require(model.smoothing_radius >= 0 && model.smoothing_radius <= 16 * FAR, "its smoothing is out of range");
+    reader.require(
+        model.class_weights.size() == model.class_values.size() && all_within(model.class_weights, 0, 1),
+        "its classes' weights are malformed"
+    );
     reader.require(all_within(model.softmax_table, 1, CERTAIN), "its softmax table is out of range");
     check_trees(reader, model.trees, model);
     if (!model.is_cascade()) return;
@@ -208,6 +212,8 @@ Model read_model(const std::string& path) {
     model.is_refined = reader.number<int32_t>();
     model.smoothing_radius = reader.number<int32_t>();
     model.stride_px = {reader.array<double>()};
+    if (reader.version() >= 2) model.class_weights = reader.array<float>();
+    if (model.class_weights.empty()) model.class_weights.assign(model.class_values.size(), 1.0f);
     model.common_classes = reader.array<uint8_t>();
     model.bar = reader.number<int32_t>();
     model.trees = read_trees(reader, model.class_values.size());

@@ -55,6 +55,7 @@ struct Model {
     Steps box_step_px;
     bool is_refined = false;
     int smoothing_radius = 0;
+    std::vector<float> class_weights;  // that refinement multiplies the probabilities by
     Steps stride_px;
     std::vector<int> softmax_table;
     Trees trees;

@@ -20,7 +20,8 @@ public:
         Out<uint16_t> out = &evidence_[(size_t)cell * n_classes];
         int64 total = 0;
         for (int k = 0; k < n_classes; ++k) total += evidence[k];
-        for (int k = 0; k < n_classes; ++k) out[k] = cell_evidence(probability_of(evidence[k], total));
+        In<float> weights = model_.class_weights.data();
+        for (int k = 0; k < n_classes; ++k) out[k] = cell_evidence(probability_of(evidence[k], total) * weights[k]);
         records_[cell] = cell_record(reading, cells_.side, span_);
     }
 
