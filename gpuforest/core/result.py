@@ -196,7 +196,7 @@ class Result:
         """What `--json` prints."""
         document: dict[str, Any] = {
             "frame": self.name,
-            "time_s": self.frame.time_s,
+            "time_s": self.frame.time_s and round(self.frame.time_s, 9),
             "label_ms": round(self.label_ms, 3),
             "dropped": self.n_dropped,
         }

@@ -1,7 +1,6 @@
 """Scores the tracker on a folder, against its masks and its `joints.csv`."""
 
 import os
-import posixpath
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from gpuforest.data.cameras.intrinsics import KINECT
 from gpuforest.data.dataset import Ignore
 from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import find_frames
+from gpuforest.data.layouts.order import recording_of
 from gpuforest.data.opening import open_dataset
 from gpuforest.data.sources import read_frame
 from gpuforest.models.model import Model
@@ -63,7 +63,7 @@ def evaluate_people(
                 scorer.add_mask(people, is_person, parts != UNLABELLED)
                 is_empty = not is_person.any()
             if truth and (truth[number] or is_empty):
-                recording = posixpath.dirname(files.name)
+                recording = recording_of(files.name)
                 named = {f"{recording}/{name}": joints_m for name, joints_m in truth[number].items()}
                 scorer.add_joints(people, found.frame.depth, found.camera, named)
             advance(number + 1)

@@ -1,7 +1,6 @@
 """The steps that a pipeline takes with each frame. Each adds something to the frame's result."""
 
 import logging
-import posixpath
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from gpuforest.core.result import Contents, Region, Result
 from gpuforest.data.canonical import completed
 from gpuforest.data.channels import as_channel
 from gpuforest.data.depth.units import has_reading
+from gpuforest.data.layouts.order import recording_of
 from gpuforest.data.setups import Expectations, Setups
 from gpuforest.models.labelling.frames import take_in, with_defaults
 from gpuforest.models.labelling.objects.finder import ObjectFinder, Wanted
@@ -199,7 +199,7 @@ class Tracks:
         self._n_frames += 1
 
     def __call__(self, result: Result) -> Result:
-        if self._folder != (folder := posixpath.dirname(result.name)):
+        if self._folder != (folder := recording_of(result.name)):
             self._folder = folder
             self._tracker.cut()
         people = self._tracker(result.frame)

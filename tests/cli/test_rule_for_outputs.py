@@ -19,6 +19,7 @@ import gpuforest as gf
 from gpuforest.core.provenance import LEDGER_NAME, MODEL, Kind
 from gpuforest.core.writer import Writer
 from gpuforest.data.shapes import draw_shapes
+from gpuforest.streams.sinks.bvh import BVH
 from tests.disk import full_disk
 from tests.streams.bodies import body_files
 from tests.streams.results import lines_of
@@ -182,6 +183,15 @@ def test_a_folders_tables_have_the_rows_of_all_its_pictures(command, plain_file,
     (out / "00_overlay.png").write_text("mine")
     assert label("00", "--trees", 1) == ["00_label.png", "00_overlay.png", "01_label.png", "01_objects.png"]
     assert frames_in(out / "objects.csv") == ["01"]
+
+
+def test_an_earlier_runs_people_leave_the_bvh_folder_when_a_run_succeeds(command, shapes_folder, tmp_path):
+    earlier = tmp_path / "motion/9.bvh"
+    Writer().write(earlier, b"HIERARCHY", BVH)
+    (shapes_folder / "02_depth.png").write_bytes(b"damaged")
+    words = "track", shapes_folder, "--bvh", earlier.parent, "--frames"
+    assert (command(*words, 3).code, earlier.exists()) == (2, True)
+    assert (command(*words, 1).code, earlier.exists()) == (0, False)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 """The order of frames, the times in their names, and which colour goes with which depth."""
 
+import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.data.layouts.order import in_frame_order, stamps_of
+from gpuforest.data.layouts.order import in_frame_order, recording_of, stamps_of
 from gpuforest.paint.sources import open_for_painting
 from gpuforest.streams.sources import open_source
 from tests.streams.results import lines_of
@@ -119,6 +121,22 @@ def test_a_mask_may_be_named_after_the_colour(tmp_path):
     with pytest.warns(gf.InputWarning, match="skipping 2 depth"):
         data = gf.open_dataset(tmp_path)
     assert [(data.frame(i).depth[0, 0], data.frame(i).mask[0, 0]) for i in (0, 1)] == [(1002, 2), (1004, 4)]
+
+
+@pytest.mark.parametrize(
+    ("depth", "colour"), [(f"depth/{T}.100", f"rgb/{T}.110"), ("aligned_depth/7", "color/7")]
+)
+def test_outlines_may_be_drawn_on_the_colour(depth, colour, tmp_path):
+    put(tmp_path, [depth, colour], (1, 1))
+    shape = {"label": "box", "points": [[0, 0], [3, 5]], "shape_type": "rectangle"}
+    drawn = {"imagePath": f"{Path(colour).name}.png", "imageHeight": 6, "imageWidth": 8, "shapes": [shape]}
+    (tmp_path / f"{colour}.json").write_text(json.dumps(drawn))
+    assert gf.open_dataset(tmp_path).frame(0).mask[2].tolist() == [1] * 4 + [0] * 4
+
+
+def test_frames_in_numbered_folders_are_one_recording():
+    names = "a/9/depth", "a/10/depth", "a/9", "a/kitchen/depth", "a/9/depth_1", "depth"
+    assert [*map(recording_of, names)] == ["a", "a", "a", "a/kitchen", "a/9", ""]
 
 
 @pytest.mark.parametrize(

@@ -232,7 +232,7 @@ class PeopleTracker:
         step_s = (1 + n_missed) * self._frame_s
         before_s = self.time_s
         if time_s is None:
-            self.time_s = 0.0 if before_s is None else round(before_s + step_s, 9)
+            self.time_s = 0.0 if before_s is None else before_s + step_s
             return step_s
         self.time_s = checks.number("time_s", time_s, -1e18, 1e18)
         return self.time_s - before_s if before_s is not None and self.time_s > before_s else step_s

@@ -355,7 +355,7 @@ def find_frames(
     if mask_files:
         masks = by_pattern(folder, [each.file for each in others], mask_files)
     else:
-        owners = mask_owners((key, moments[file]) for key, file in depth.items())
+        owners = mask_owners([(key, moments[file].time_s, moments[file].keys) for key, file in depth.items()])
         others = [n._replace(key=owners.get(n.key, n.key)) if n.role == MASK else n for n in others]
         masks = _masks_among(folder, others, depth or channels)
     for key in sorted(masks.keys() - (depth or channels).keys()):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from posixpath import basename
 
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import DEPTH_ONLY
@@ -22,6 +23,7 @@ from gpuforest.data.layouts.names import (
     owner_of,
     read_name,
 )
+from gpuforest.data.layouts.pairing import mask_owners
 from gpuforest.data.masks.annotations import UNPAINTED, Annotation, draw_renumbered
 from gpuforest.data.masks.classes import Declared, is_background
 from gpuforest.data.masks.stored import UNLABELLED
@@ -67,8 +69,17 @@ def _with_annotations(folder: Path, frames: list[FrameFiles], pattern: str | Non
         documents = list(by_pattern(folder, documents, pattern).values())
     if not documents:
         return frames
-    keys = [read_name(File.at(*each.origin.relative_to(folder).parts)).key for each in frames]
-    found = find_annotations(folder, documents, files, keys, are_chosen=bool(pattern))
+
+    def key_of(path: Path) -> str:
+        return read_name(File.at(*path.relative_to(folder).parts)).key
+
+    keys = [key_of(each.origin) for each in frames]
+    images = [map(key_of, each.channels.values()) for each in frames]
+    owners = mask_owners([*zip(keys, (each.time_s for each in frames), images, strict=True)])
+    # An image that has its frame's name in another folder is found without this, and would only confuse.
+    owners = {image: key for image, key in owners.items() if basename(image) != basename(key)}
+    found = find_annotations(folder, documents, files, [*keys, *owners], are_chosen=bool(pattern))
+    found = {owners.get(key, key): annotation for key, annotation in found.items()}
     if not found:
         return frames
     return [

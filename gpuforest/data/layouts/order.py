@@ -8,6 +8,8 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
+from gpuforest.core.families import DEPTH
+
 _NS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _SHORTEST_STEP_NS = 2 * _NS_IN["ms"]  # numbers that rise by less count frames, as no depth camera is so fast
 _LONGEST_STEP_NS = 5 * _NS_IN["s"]  # of bare decimals, which with longer steps may be milliseconds
@@ -119,6 +121,12 @@ def stamps_of(names: Iterable[str]) -> dict[str, Stamp]:
                 for found, time_ns in zip(recording, times_ns, strict=True):
                     stamps[found.string] = Stamp(time_ns, series, found.span())
     return stamps
+
+
+def recording_of(name: str) -> str:
+    """A frame's folder; or the one above, where each frame has a numbered folder, as in take/17/depth."""
+    folder, _, last = name.rpartition("/")
+    return folder.rpartition("/")[0] if last.lower() == DEPTH and folder[-1:].isdigit() else folder
 
 
 def in_frame_order(names: Iterable[str]) -> list[str]:

@@ -37,6 +37,10 @@ class Moment(NamedTuple):
     time_s: float | None
     images: dict[str, Named]  # by family
 
+    @property
+    def keys(self) -> list[str]:
+        return [image.key for image in self.images.values()]
+
 
 def _without_time_words(each: Named) -> Named:
     """With the role of a sensor's name that stands before a time, whatever else is in the name."""
@@ -163,17 +167,18 @@ def _nearest(depth: Mapping[str, Stamp], images: Mapping[str, Stamp]) -> dict[st
     return found
 
 
-def mask_owners(moments: Iterable[tuple[str, Moment]]) -> dict[str, str]:
+def mask_owners(frames: Sequence[tuple[str, float | None, Iterable[str]]]) -> dict[str, str]:
     """For a mask that is named after an image of another name than its depth: the key of the depth.
 
-    An image may serve several frames. The mask is then the one's that is nearest in time.
+    `frames` has each one's key, time, and images' keys. An image may serve several frames, and its mask is
+    then for the one that is nearest in time.
     """
-    moments = list(moments)
-    pairs = [(image.key, key, each.time_s) for key, each in moments for image in each.images.values()]
-    keys = {key for key, _ in moments}
-    pairs = [pair for pair in pairs if pair[0] not in keys]
-    taken_s = {key: stamp.time_ns / 1e9 for key, stamp in stamps_of({pair[0] for pair in pairs}).items()}
-    pairs.sort(key=lambda pair: -abs(taken_s.get(pair[0], 0) - (pair[2] or 0)))
+    keys = {key for key, _, _ in frames}
+    pairs = [
+        (image, key, time_s or 0) for key, time_s, images in frames for image in images if image not in keys
+    ]
+    taken_s = {image: stamp.time_ns / 1e9 for image, stamp in stamps_of({pair[0] for pair in pairs}).items()}
+    pairs.sort(key=lambda pair: -abs(taken_s.get(pair[0], 0) - pair[2]))
     return {image: key for image, key, _ in pairs}
 
 
