@@ -26,9 +26,8 @@ from gpuforest.data.cameras.rectification import gravity_for
 from gpuforest.data.cameras.upright import LOOKS_TURNED, lattice_of, uprightness
 from gpuforest.data.depth.units import PLAUSIBLE_RATIOS, default_unit_m, unit_of
 
-_SPREAD_FRAMES = 24  # that are looked at, of a recording that is all at hand
+_MOST_FRAMES = 64  # of a recording, that are looked at
 _GOLDEN_RATIO = 1.618  # which orders them so that each lies far from the last
-_MOST_FRAMES = 64  # that are looked at, of a stream
 _FEWEST_READINGS = 16  # of a lattice
 _CHANGED = 0.1  # the share of its depth by which a point must move
 _NEW_VIEW = 0.15  # the share of points that must move
@@ -123,7 +122,7 @@ class Setups:
 
     def survey(self, numbers: Sequence[int], read: Callable[[int], Frame]) -> None:
         """Settle a recording from frames that are spread over it. No more are read than that takes."""
-        spread = numbers[:: -(-len(numbers) // _SPREAD_FRAMES) or 1]
+        spread = numbers[:: -(-len(numbers) // _MOST_FRAMES) or 1]
         for place in sorted(range(len(spread)), key=lambda place: place * _GOLDEN_RATIO % 1):
             if self._see(read(spread[place])):
                 return
@@ -204,6 +203,8 @@ class Setups:
                 whole = frame.with_images(frame.images, depth=depth, camera=camera, depth_unit=unit)
                 is_clear &= self._weigh_turn(found, whole, uprightness(lattice, coarse))
             found.is_settled = is_clear or len(found.lattices) == _MOST_FRAMES
+        if self.expected.judge is None and found.n_frames > 2:  # reading on would slow training for nothing
+            found.is_settled |= found.total(found.by_geometry).max() < LOOKS_TURNED
         # A tracker has nothing to say until someone comes, which may be much later.
         found.is_settled |= found.n_frames >= _MOST_FRAMES and bool(found.by_model or self.expected.median_m)
 
@@ -226,8 +227,6 @@ class Setups:
         if not found.quarters and _lead(odds, 0) >= _CLEARLY_UPRIGHT:
             return True
         if judge is None:
-            if len(found.lattices) > 2 and odds.max() < LOOKS_TURNED:
-                return True
             odds[1::2] -= _SIDEWAYS_PRIOR * (frame.shape[1] > frame.shape[0])
         elif (odds.max() >= LOOKS_TURNED or not self._is_hurried) and self._is_like_training(found, frame):
             sureness = judge(frame)

@@ -35,6 +35,8 @@ class FrameSummary:
     farthest_m: float | None
     focal_px: float | None
     centre_px: tuple[float, float] | None
+    fy_px: float | None
+    distortion: tuple[float, ...]
 
     @classmethod
     def of(cls, frame: Frame, n_frames: int | None) -> "FrameSummary":
@@ -61,6 +63,8 @@ class FrameSummary:
             farthest_m,
             camera.fx if camera else None,
             (camera.cx, camera.cy) if camera else None,
+            camera.fy if camera else None,
+            camera.distortion if camera else (),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -79,6 +83,10 @@ class FrameSummary:
             facts.append(["Depth", f"median {self.median_m:.3f} m, {extent}"])
         centre = f", centre ({self.centre_px[0]:.2f}, {self.centre_px[1]:.2f})" if self.centre_px else ""
         facts.append(["Focal", f"{self.focal_px:.2f} px{centre}" if self.focal_px else "not given"])
+        if self.fy_px != self.focal_px:
+            facts.append(["Vertical focal", f"{self.fy_px:.2f} px"])
+        if self.distortion:
+            facts.append(["Distortion", ", ".join(f"{each:.3g}" for each in self.distortion)])
         return format_table(facts, n_left=2)
 
 

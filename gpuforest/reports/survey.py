@@ -338,7 +338,7 @@ def survey_dataset(
     focals = [frame.focal_px for frame in seen if frame.focal_px]
     if len(focals) < len(seen) and any(files.depth for files in frames):
         notes.append(
-            "No focal length is given, so a Kinect's field of view is assumed; give `focal` or `camera`"
+            "No focal length is given, and only some sizes of frame allow a guess; give `focal` or `camera`"
         )
     if [member.code for member in classes] == [0, NO_LABEL]:
         notes.append("The masks hold only 0 and 255, so these are taken as two classes")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 Finder: TypeAlias = "Model | PeopleTracker"
 
-_MOST_SAMPLES = 8  # of a tracker's frames, by which its camera is checked if it finds few people
+_MOST_SAMPLES = 8  # of a tracker's frames, by which its camera is checked at the end
 _NO_FLOOR = (
     "no floor is seen, so no one is given a position until one is; aim the camera lower, or leave out "
     "`floor` to have positions from the camera"
@@ -176,19 +176,16 @@ class Tracks:
         self._folder = ""
         self._samples: list[Frame] = []
         self._n_frames = 0
-        self._n_with_people = 0
 
     def begin(self, first: Frame) -> None:
         self._tracker.warm_up(first.camera)
         self._tracker.reset()
         self._samples = []
         self._n_frames = 0
-        self._n_with_people = 0
 
     def end(self) -> None:
         """Warn if few people were found, and the focal length or the unit seems to be why."""
-        are_few = 2 * self._n_with_people < self._n_frames
-        if are_few and (mistake := self._tracker.camera_checks.likely_mistake(self._samples)):
+        if mistake := self._tracker.camera_checks.likely_mistake(self._samples):
             warnings.warn(mistake, InputWarning, stacklevel=2)
 
     def _sample(self, frame: Frame) -> None:
@@ -204,7 +201,6 @@ class Tracks:
             self._tracker.cut()
         people = self._tracker(result.frame)
         self._sample(result.frame)
-        self._n_with_people += bool(people)
         frame = replace(result.frame, time_s=self._tracker.time_s)
         return replace(result, frame=frame, people=people, followed_ids=self._tracker.followed_ids)
 
