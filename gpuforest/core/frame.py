@@ -31,6 +31,7 @@ class Frame:
         mask: (H, W) class values, with 255 for no label.
         depth_unit: What one count of `depth` measures, as in "0.2mm", or in metres. By default integers
             are millimetres and floats metres.
+        white: The number for white in `colour` that is not 8-bit. By default a model works it out.
         gravity: Which way is down, with x right, y down and z forward. By default the frame is upright.
         name: What its results are filed under.
         time_s: On the source's own clock.
@@ -47,6 +48,7 @@ class Frame:
     planes: Mapping[str, Any] = field(default_factory=dict)
     mask: Any = None
     depth_unit: str | float | None = None
+    white: float | None = None
     gravity: Any = None
     name: str = ""
     time_s: float | None = None

@@ -216,6 +216,14 @@ def in_16_bits(image: Any, xp: ModuleType) -> Any:
     return xp.rint(image.astype(np.float64) * _LARGEST).astype(np.uint16)
 
 
+def as_given(name: str, image: Array, frame_shape: tuple[int, ...], origin: str) -> Array:
+    """`as_channel`, except that colour keeps numbers whose white is for a model's `Levels` to say."""
+    if name == COLOUR and image.dtype.kind in "iuf" and image.dtype not in (np.uint8, np.uint16):
+        as_channel(name, np.broadcast_to(np.uint8(0), image.shape), frame_shape, origin)
+        return np.atleast_3d(image)[:, :, :3]
+    return as_channel(name, image, frame_shape, origin)
+
+
 def content_hash(*images: Array) -> bytes:
     total = hashlib.sha256()
     for image in images:

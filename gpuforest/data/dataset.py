@@ -13,6 +13,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import (
+    COLOUR,
     DEPTH,
     DEPTH_ONLY,
     Families,
@@ -27,7 +28,7 @@ from gpuforest.data.cameras.intrinsics import KINECT
 from gpuforest.data.cameras.rectification import Rectification, gravity_for, roll_degrees
 from gpuforest.data.canonical import CanonicalFrame, canonical
 from gpuforest.data.channels import (
-    as_channel,
+    as_given,
     named_channels,
     require_channels,
     sole_image_first,
@@ -35,6 +36,7 @@ from gpuforest.data.channels import (
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, readings_of
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import COLOURS, Description, Overrides
+from gpuforest.data.levels import MEASURED_8_BIT_FRAMES, MEASURED_FRAMES, UNKNOWN_LEVELS, Levels
 from gpuforest.data.masks.classes import Classes, Declared, check_distinct, ignored_codes, is_background
 from gpuforest.data.masks.indexing import MaskIndexer
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, resized
@@ -125,7 +127,7 @@ class Dataset:
         """With each recording's turn and unit worked out, from its geometry and what a model expects."""
         if self.setups or self.store:
             return self
-        setups = Setups(expected)
+        setups = Setups(expected or Expectations(levels=self.levels))
         recordings: dict[str, list[int]] = {}
         for i, source in enumerate(self.sources):
             recordings.setdefault(posixpath.dirname(source.name), []).append(i)
@@ -178,6 +180,21 @@ class Dataset:
         )
 
     @cached_property
+    def levels(self) -> Levels:
+        """Of its colour: those of the model that it is `set_up` for, or else its own."""
+        if self.setups:
+            return self.setups.expected.levels
+        if not self.sources or COLOUR not in channels_of(self._families_of(self.sources[0])):
+            return UNKNOWN_LEVELS
+        first = self._read(0)[0].colour
+        most = MEASURED_8_BIT_FRAMES if first.dtype == np.uint8 else MEASURED_FRAMES
+        others = (self._read(i)[0].colour for i in range(0, len(self), -(-len(self) // most))[1:])
+        return Levels.of(each for each in chain([first], others) if each is not None)
+
+    def _families_of(self, source: Source) -> Families:
+        return self.families or (DEPTH_ONLY if DEPTH in source.images else in_order(source.images))
+
+    @cached_property
     def indexer(self) -> MaskIndexer:
         description = self.description
         return MaskIndexer(
@@ -193,7 +210,7 @@ class Dataset:
     def _read(self, i: int) -> tuple[Frame, Families, Callable[[Array, Array], Mask]]:
         """Frame `i` as stored, the families that it was read for, and `index(mask, has_reading)`."""
         source = self.sources[i]
-        families = self.families or (DEPTH_ONLY if DEPTH in source.images else in_order(source.images))
+        families = self._families_of(source)
         frame, palette = source.read(families)
         frame = self.setups.apply(frame) if self.setups else frame
         shape = frame.shape
@@ -203,7 +220,7 @@ class Dataset:
         if is_resized or families != DEPTH_ONLY:
             images = frame.images.items()
             frame = frame.with_images(
-                {n: as_channel(n, image, shape, source.images[n]) for n, image in images}, mask=mask
+                {n: as_given(n, image, shape, source.images[n]) for n, image in images}, mask=mask
             )
         index = partial(
             self.indexer.index,
@@ -233,7 +250,7 @@ class Dataset:
     def indexed(self, i: int, resolution_m: float = MILLIMETRE, like: Camera = KINECT) -> CanonicalFrame:
         """Frame `i` as it is learnt from and scored: `canonical`, with 0 for no reading and a `Mask`."""
         stored, families, index = self._read(i)
-        frame = canonical(stored, families, resolution_m, like)
+        frame = canonical(self.levels.apply(stored), families, resolution_m, like)
         depth, has_reading = self.indexer.scans.find_readings(frame.depth)
         return frame.with_images(frame.images, depth=depth, mask=index(frame.mask, has_reading))
 

@@ -25,6 +25,7 @@ from gpuforest.data.cameras.intrinsics import KINECT, focal_for
 from gpuforest.data.cameras.rectification import gravity_for
 from gpuforest.data.cameras.upright import LOOKS_TURNED, lattice_of, uprightness
 from gpuforest.data.depth.units import PLAUSIBLE_RATIOS, default_unit_m, unit_of
+from gpuforest.data.levels import UNKNOWN_LEVELS, Levels
 
 _MOST_FRAMES = 64  # of a recording, that are looked at
 _GOLDEN_RATIO = 1.618  # which orders them so that each lies far from the last
@@ -49,6 +50,7 @@ class Expectations:
     median_m: float = 0.0
     unit_m: float | None = None
     quarters: int = 0  # by which they looked turned, as others should once they are ready for the model
+    levels: Levels = UNKNOWN_LEVELS
     #: From a frame that has a camera and a unit, (4,) log odds as `uprightness` has them. Zeros say nothing.
     judge: Callable[[Frame], Array] | None = None
 

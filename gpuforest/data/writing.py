@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
-from gpuforest.core.families import DEPTH
+from gpuforest.core.families import COLOUR, DEPTH
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.rectification import roll_degrees
 from gpuforest.data.channels import as_channel
@@ -18,6 +16,7 @@ from gpuforest.data.depth.units import MILLIMETRE, depth_in, to_units, unit_of
 from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.description import FILE_NAME
 from gpuforest.data.layouts.folders import FrameFiles
+from gpuforest.data.levels import for_png
 
 _MASK = "label"
 
@@ -32,9 +31,8 @@ def storable(frame: Frame) -> Frame:
     images = {}
     for name, image in frame.images.items():
         if image.shape[:2] == shape:
-            channel = as_channel(name, image, shape, f"the {name} image")
-            is_deep_colour = channel.shape[2] == 3 and channel.itemsize == 2  # which Pillow cannot write
-            images[name] = (channel >> 8).astype(np.uint8) if is_deep_colour else channel
+            picture = for_png(image) if name == COLOUR else image
+            images[name] = as_channel(name, picture, shape, f"the {name} image")
     if frame.depth is None:
         return frame.with_images(images)
     is_16_bit = frame.depth.dtype.kind == "u" and frame.depth.dtype.itemsize == 2

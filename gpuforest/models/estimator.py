@@ -148,7 +148,7 @@ class Estimator(Parameters):
         return LabelOptions(
             profile.families,
             profile.resolution_m,
-            Expectations(profile.camera, profile.median_m, profile.unit_m, profile.quarters),
+            Expectations(profile.camera, profile.median_m, profile.unit_m, profile.quarters, profile.levels),
             profile.planes,
             profile.reductions,
             gravity=gravity_for(rotate),

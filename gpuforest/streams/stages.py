@@ -111,6 +111,7 @@ class Labels:
 
     def complete(self, frame: Frame) -> Frame:
         options = self._labeller.options
+        frame = options.trained.levels.apply(frame)
         return completed(frame, options.families, options.resolution_m, options.trained.camera)
 
     def begin(self, first: Frame) -> None:

@@ -12,6 +12,7 @@ from gpuforest.core.container import Member
 from gpuforest.core.families import DEPTH, DEPTH_ONLY, Families, Names, check_families, needs_depth
 from gpuforest.core.limits import FAR, HASH_BYTES, MAX_SIDE_PX, NO_LABEL
 from gpuforest.data.cameras.upright import LOOKS_TURNED, lattice_of, uprightness
+from gpuforest.data.levels import UNKNOWN_LEVELS, Levels
 from gpuforest.data.masks.classes import Classes
 from gpuforest.data.store.file import classes_from_facts, classes_to_facts
 from gpuforest.data.store.frames import FrameStore, frame_digests
@@ -74,6 +75,7 @@ class Profile:
     reductions: Reductions = ()  # of its feature maps
     unit_m: float | None = None  # of the training frames' files, if one was given other than the millimetre
     quarters: int = 0  # by which the training frames, as they were learnt, still looked turned
+    levels: Levels = UNKNOWN_LEVELS  # of their colour
 
     @classmethod
     def of(cls, store: FrameStore, scales: ProbeScales) -> "Profile":
@@ -116,6 +118,7 @@ class Profile:
             "thickness": self.thickness,
         }
         facts |= {name: value for name in ("unit_m", "quarters") if (value := getattr(self, name))}
+        facts |= {"levels": vars(self.levels)} if self.levels.dimmest else {}
         reductions = tuple(each.to_member() for each in self.reductions)
         return Member("profile", facts, {"frame_hashes": self.frame_hashes}, reductions)
 
@@ -140,4 +143,5 @@ class Profile:
             reductions,
             unit_m=checks.depth_unit_m(facts.get("unit_m")),
             quarters=checks.whole_number("quarters", facts.get("quarters", 0), 0, 3),
+            levels=Levels.checked(**facts["levels"]) if "levels" in facts else UNKNOWN_LEVELS,
         )

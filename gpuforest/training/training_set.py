@@ -27,6 +27,7 @@ from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
 from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
 from gpuforest.data.depth.units import MILLIMETRE
+from gpuforest.data.levels import UNKNOWN_LEVELS, Levels
 from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.backbones import Backbone
@@ -99,6 +100,7 @@ class TrainingSet:
     is_trial: bool = False  # whether the model is only to be scored, in place of one that has every frame
     resources: Resources = field(default_factory=Resources)
     unit_m: float | None = None  # as `Profile` has it
+    levels: Levels = UNKNOWN_LEVELS
     coarse: CoarseMaps = field(default_factory=CoarseMaps)  # the frames' feature maps, reduced
     reserved_bytes: int = 0  # of the budget
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
@@ -137,7 +139,13 @@ class TrainingSet:
 
         ready = None if augment else data.store
         is_ready = ready and ready.resolution_m == resolution_m and ready.serves(families)
-        stamp = resolution_m, augment and (augment, seed), channels_of(families), needs_depth(families)
+        stamp = (
+            resolution_m,
+            augment and (augment, seed),
+            channels_of(families),
+            needs_depth(families),
+            *data.levels.stretch,
+        )
         store = resources.frames(data, not is_ready, stamp, read)
         store = replace(store, families=families, made_planes={})
         if not store.class_counts.any():
@@ -160,6 +168,7 @@ class TrainingSet:
             balanced=settings.balanced,
             weight_maps=weight_maps,
             unit_m=None if data.description.depth_unit_m == MILLIMETRE else data.description.depth_unit_m,
+            levels=data.levels,
             progress=progress,
             in_use=store.class_counts.sum(axis=1) > 0,
             resources=resources,
@@ -167,7 +176,7 @@ class TrainingSet:
 
     @cached_property
     def profile(self) -> Profile:
-        return replace(Profile.of(self.store, self.scales), unit_m=self.unit_m)
+        return replace(Profile.of(self.store, self.scales), unit_m=self.unit_m, levels=self.levels)
 
     @property
     def n_classes(self) -> int:

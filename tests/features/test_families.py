@@ -85,7 +85,8 @@ def test_a_folder_gives_the_model_that_its_arrays_give(coloured, tmp_path, name)
 
 def test_the_command_trains_and_scores_a_folder_with_no_depth(command, tmp_path):
     folder = write_folder(tmp_path / "data", None, COLOUR, LABELS)
-    command("train", folder, "-o", tmp_path / "m").assert_refused("no depth", "--features colour")
+    refused = command("train", folder, "-o", tmp_path / "m", "--features", "depth")
+    refused.assert_refused("no depth", "--features colour")
     assert command("train", folder, "-o", tmp_path / "m", "--features", "colour", "--json").json[
         "features"
     ] == ["colour"]
@@ -124,7 +125,7 @@ def test_a_mirrored_labeller_turns_the_colour_too(coloured):
         (None, COLOUR[0], "`depth` is None"),
         (DEPTH[0], COLOUR[0, ::2, ::2], "aligned"),
         (DEPTH[0], COLOUR[:2], "aligned"),
-        (DEPTH[0], COLOUR[0] * 1.0, "from 0 to 1"),
+        (DEPTH[0], COLOUR[0] * -1.0, "from 0 to 1"),
         (DEPTH[0], COLOUR[0, :, :, :2], "2 numbers"),
     ],
 )

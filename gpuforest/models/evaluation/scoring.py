@@ -171,8 +171,7 @@ def evaluate(
             advance(len(by_frame))
     if not confusion.any():
         raise nothing_labelled(data, "score")
-    if known.frame.has_depth:
-        warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
+    warn_if_implausible(float(np.median(medians)) * profile.resolution_m, data.origin, profile.median_m)
     warn_if_trained_on(n_seen, len(data))
     if codes == {0, NO_LABEL} and not confusion[1:].any() and n_classes > 1:
         warnings.warn(

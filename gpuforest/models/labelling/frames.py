@@ -98,7 +98,8 @@ def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Fram
     unit = options.unit_m if frame.depth_unit is None else frame.depth_unit
     gravity = options.gravity if frame.gravity is None else frame.gravity
     mask = _blank_mask(images, options) if depth is None else None
-    return frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, gravity=gravity, mask=mask)
+    frame = frame.with_images(images, depth=depth, camera=camera, depth_unit=unit, gravity=gravity, mask=mask)
+    return options.trained.levels.apply(frame, xp)
 
 
 def _blank_mask(images: Mapping[str, Any], options: LabelOptions) -> Array | None:

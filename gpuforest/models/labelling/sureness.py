@@ -65,7 +65,11 @@ class Sureness:
         on_the_host = frame.with_images(
             {name: on_host(each) for name, each in frame.images.items()}, mask=None
         )
-        view = canonical(on_the_host, self._options.families, self._options.resolution_m)
+        view = canonical(
+            self._options.trained.levels.apply(on_the_host),
+            self._options.families,
+            self._options.resolution_m,
+        )
         step = 1 if view.images else max(round(view.camera.fx / _COARSE_FOCAL_PX), 1)
         stride = max(int((np.count_nonzero(view.depth[::step, ::step]) / _SAMPLES) ** 0.5), 1)
         # With this end, the same pixels are sampled whichever corner is first.

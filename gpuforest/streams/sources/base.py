@@ -16,7 +16,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, channels_of, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
-from gpuforest.data.channels import as_channel, require_channels, scaled_to
+from gpuforest.data.channels import as_given, require_channels, scaled_to
 from gpuforest.data.depth.checks import UnitWatch, typical_reading
 from gpuforest.data.depth.units import decode, unit_of
 from gpuforest.data.formats.images import check_size
@@ -119,7 +119,7 @@ def _with_images(frame: Frame, families: Families) -> Frame:
     shape = given[names[0]].shape[:2] if frame.depth is None else frame.depth.shape
     given |= {name: scaled_to(given[name], shape) for name in (COLOUR, INFRARED) if name in names}
     return frame.with_images(
-        {name: as_channel(name, given[name], shape, f"the {name} of {frame.origin}") for name in names}
+        {name: as_given(name, given[name], shape, f"the {name} of {frame.origin}") for name in names}
     )
 
 
