@@ -1,10 +1,11 @@
 """Builds the packaged people model from the simulator alone. It needs about 8 GB of memory.
 
-The votes learn from one new lot of frames after another, which worker processes make meanwhile.
+The votes learn from one new lot of frames after another, which worker processes make meanwhile. A quick draft
+of the detector cuts the people out of those, so that the detector itself can be trained at the same time.
 """
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +28,7 @@ from gpuforest.training.trees.tree import Trees
 
 #: How many frames of each scene.
 Lot = Mapping[str, int]
+Halves = list[tuple[np.ndarray, np.ndarray, float]]
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ class Recipe:
 
     rooms: Lot
     n_alone: int  #: frames of one person with the background removed, in a lot for the votes
+    n_draft_lots: int
     n_detector_lots: int
     n_tree_lots: int
     n_code_lots: int
     n_calibration_lots: int
+    n_draft_trees: int
     n_detector_trees: int
     votes: gf.VoteSettings
 
@@ -49,20 +53,24 @@ class Recipe:
 WHOLE = Recipe(
     rooms={"crowd": 500, "ceiling": 125, "seated": 85},
     n_alone=750,
+    n_draft_lots=3,
     n_detector_lots=15,
-    n_tree_lots=4,
+    n_tree_lots=3,
     n_code_lots=27,
     n_calibration_lots=3,
+    n_draft_trees=40,
     n_detector_trees=100,
     votes=gf.VoteSettings(n_trees=42, max_leaves=3600, tree_samples=1_200_000, passes=2, pixels=42),
 )
 TRIAL = Recipe(
     rooms={"crowd": 12, "ceiling": 3, "seated": 3},
     n_alone=50,
+    n_draft_lots=1,
     n_detector_lots=2,
     n_tree_lots=1,
     n_code_lots=2,
     n_calibration_lots=1,
+    n_draft_trees=4,
     n_detector_trees=6,
     votes=gf.VoteSettings(n_trees=3, max_leaves=200, code_length=16, width=48, pixels=300, passes=3),
 )
@@ -81,7 +89,7 @@ def simulate(lot: Lot, seed: int) -> list[AnnotatedFrame]:
     ]
 
 
-def halves(lot: Lot, seed: int) -> list[tuple[np.ndarray, np.ndarray, float]]:
+def halves(lot: Lot, seed: int) -> Halves:
     """Depth, mask and focal length of each frame's even rows, and of the mirror image of its odd ones."""
     return [
         (frame.depth_mm[half].copy(), (frame.parts[half] < BACKGROUND).astype(np.uint8), frame.camera.fx / 2)
@@ -90,12 +98,11 @@ def halves(lot: Lot, seed: int) -> list[tuple[np.ndarray, np.ndarray, float]]:
     ]
 
 
-def train_detector(recipe: Recipe, pool: ProcessPoolExecutor, threads: int) -> gf.Model:
-    seeds = range(_DETECTOR_SEED, _DETECTOR_SEED + recipe.n_detector_lots)
-    depth, masks, focals = zip(*chain(*pool.map(partial(halves, recipe.lot(0.025)), seeds)), strict=True)
+def train_detector(lots: Iterable[Halves], n_trees: int, file: Path) -> None:
+    depth, masks, focals = zip(*chain(*lots), strict=True)
     data = gf.Dataset.from_arrays(depth, masks, focals, class_names={0: "background", 1: PERSON_NAME})
-    return gf.GradientBoosting(
-        n_estimators=recipe.n_detector_trees,
+    gf.GradientBoosting(
+        n_estimators=n_trees,
         max_depth=11,
         features=("depth", "shape"),
         refine=False,
@@ -109,8 +116,8 @@ def train_detector(recipe: Recipe, pool: ProcessPoolExecutor, threads: int) -> g
         learning_rate=0.3,
         n_candidates=128,
         device="cpu",
-        threads=threads,
-    ).fit(data, progress=True)
+        threads=1,
+    ).fit(data, progress=True).save(file)
 
 
 def _on_one_thread(detector_file: Path) -> gf.Model:
@@ -132,40 +139,46 @@ def judged(recipe: Recipe, detector_file: Path, votes: OffsetVotes, seed: int) -
     return [*fitting.judge(_on_one_thread(detector_file), votes, simulate(recipe.lot(0.13), seed))]
 
 
-def grow_trees(recipe: Recipe, pool: ProcessPoolExecutor, detector: gf.Model, detector_file: Path) -> Trees:
+def grow_trees(recipe: Recipe, pool: ProcessPoolExecutor, draft_file: Path) -> Trees:
     first = _VOTE_SEED + recipe.n_code_lots
-    lots = pool.map(partial(cut_outs, recipe, detector_file), range(first, first + recipe.n_tree_lots))
-    training = fitting.store_examples(detector, [*chain(*lots)], recipe.votes, progress=True)
-    return fitting.grow_trees(detector, training, recipe.votes)
+    lots = pool.map(partial(cut_outs, recipe, draft_file), range(first, first + recipe.n_tree_lots))
+    draft = _on_one_thread(draft_file)
+    training = fitting.store_examples(draft, [*chain(*lots)], recipe.votes, progress=True)
+    return fitting.grow_trees(draft, training, recipe.votes)
 
 
-def learn_votes(
-    recipe: Recipe, pool: ProcessPoolExecutor, detector: gf.Model, detector_file: Path
-) -> OffsetVotes:
-    trees = grow_trees(recipe, pool, detector, detector_file)
+def build(recipe: Recipe, pool: ProcessPoolExecutor, folder: Path) -> gf.Model:
+    draft_file = folder / "draft.gpuforest"
+    detector_file = folder / "detector.gpuforest"
+    halved = partial(halves, recipe.lot(0.025))
+    seeds = range(_DETECTOR_SEED, _DETECTOR_SEED + recipe.n_detector_lots)
+    draft_lots = pool.map(halved, seeds[: recipe.n_draft_lots])
+    detector = pool.submit(train_detector, map(halved, seeds), recipe.n_detector_trees, detector_file)
+    train_detector(draft_lots, recipe.n_draft_trees, draft_file)
+
+    trees = grow_trees(recipe, pool, draft_file)
     seeds = range(_VOTE_SEED, _VOTE_SEED + recipe.n_code_lots)
-    lots = pool.map(partial(epochs, recipe, detector_file, trees), seeds)
+    lots = pool.map(partial(epochs, recipe, draft_file, trees), seeds)
     n_epochs = len(seeds) * recipe.votes.passes
     votes = fitting.fit_codes(chain.from_iterable(lots), n_epochs, trees, recipe.votes, progress=True)
+
+    detector.result()
     seeds = range(_CALIBRATION_SEED, _CALIBRATION_SEED + recipe.n_calibration_lots)
-    return fitting.calibrate(votes, [*chain(*pool.map(partial(judged, recipe, detector_file, votes), seeds))])
+    lots_judged = pool.map(partial(judged, recipe, detector_file, votes), seeds)
+    model = _on_one_thread(detector_file)
+    model.additions["votes"] = fitting.calibrate(votes, [*chain(*lots_judged)])
+    return model
 
 
 def main(
     output: Annotated[Path, typer.Argument(help="The file to write.")] = PACKAGED_FILE,
     trial: Annotated[bool, typer.Option("--trial", help="Run every step at a small size.")] = False,
-    workers: Annotated[
-        int, typer.Option(help="How many processes or threads work at once.")
-    ] = usable_cores(),
+    workers: Annotated[int, typer.Option(help="How many processes make frames.")] = usable_cores(),
 ) -> None:
     if trial and output == PACKAGED_FILE:
         raise typer.BadParameter("a trial would replace the packaged model; name a file to write")
-    recipe = TRIAL if trial else WHOLE
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool, tempfile.TemporaryDirectory() as folder:
-        model = train_detector(recipe, pool, workers)
-        model.save(detector_file := Path(folder, "detector.gpuforest"))
-        model.additions["votes"] = learn_votes(recipe, pool, model, detector_file)
-    model.save(output)
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        build(TRIAL if trial else WHOLE, pool, Path(folder)).save(output)
     print(f"Wrote {output}: {output.stat().st_size / 1e6:.2f} MB")
 
 
