@@ -44,6 +44,7 @@ constexpr float LEAST_PERSON_M2 = 0.05f;
 constexpr float LEAST_PERSON_PROBA = 0.55f;
 
 constexpr float MASK_PROBA = 0.5f;
+constexpr float STRAY_M = 0.35f;
 constexpr int NO_PART = 0xFF00;
 constexpr int PART_BITS = 8;
 enum ZoneSum { AREA, PERSON_AREA, PERSON_PROBA, PART_PROBA, LEAST_SPREAD, DETECTED, N_SUMS };

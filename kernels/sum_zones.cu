@@ -5,7 +5,8 @@
 
 extern "C" __global__ void sum_zones(
     In<float> table, In<float> proba, int n_classes, int n_joints, In<int> places, In<float> areas_m2,
-    In<int> counts, int room, In<unsigned short> detected, Out<float> sums, Out<unsigned short> seeds
+    In<int> counts, int room, In<float> joints, In<unsigned short> detected, Out<float> sums,
+    Out<unsigned short> seeds
 ) {
     const int zone = blockIdx.x;
     const int count = counts[zone];
@@ -18,9 +19,16 @@ extern "C" __global__ void sum_zones(
         for (int part = 1; part < n_parts; ++part) {
             if (proba[first + part] > proba[first + likeliest]) likeliest = part;
         }
-        float least_spread = read_vote(table, room, zone * n_joints, i).spread;
+        Vote surest = read_vote(table, room, zone * n_joints, i);
         for (int joint = 1; joint < n_joints; ++joint) {
-            least_spread = fminf(least_spread, read_vote(table, room, zone * n_joints + joint, i).spread);
+            const Vote vote = read_vote(table, room, zone * n_joints + joint, i);
+            if (vote.spread < surest.spread) surest = vote;
+        }
+        bool is_near = false;
+        for (int joint = 0; joint < n_joints; ++joint) {
+            const int at = (zone * n_joints + joint) * JOINT_FIELDS;
+            const Point found = {joints[at + X], joints[at + Y], joints[at + Z]};
+            is_near |= squared_distance(surest.at, found) < square(STRAY_M);
         }
         const float person_proba = 1 - proba[first + n_parts];
         const float person_m2 = areas_m2[sample] * person_proba;
@@ -28,9 +36,10 @@ extern "C" __global__ void sum_zones(
         own[PERSON_AREA] += person_m2;
         own[PERSON_PROBA] += person_m2 * person_proba;
         own[PART_PROBA] += person_m2 * proba[first + likeliest];
-        own[LEAST_SPREAD] += person_m2 * least_spread;
+        own[LEAST_SPREAD] += person_m2 * surest.spread;
         own[DETECTED] += person_m2 * detected[places[sample]] / DETECTOR_STEPS;
-        seeds[places[sample]] = person_proba > MASK_PROBA ? (zone + 1) << PART_BITS | (likeliest + 1) : NO_PART;
+        const bool is_own = is_near && person_proba > MASK_PROBA;
+        seeds[places[sample]] = is_own ? (zone + 1) << PART_BITS | (likeliest + 1) : NO_PART;
     }
     const int row = zone * (N_SUMS + n_parts);
 #pragma unroll

@@ -69,6 +69,8 @@ LEAST_PERSON_M2 = 0.05
 LEAST_PERSON_PROBA = 0.55
 
 MASK_PROBA = 0.5
+#: A sample whose most exact vote is further than this from all of its zone's joints is part of someone else.
+STRAY_M = 0.35
 NO_PART = 0xFF00  # the mark of a sample that is no one's. It is the highest, so that it wins ties
 #: A zone's sums: its area; the area of a person in it; and that area times a sample's probability of a
 #: person, its likeliest part's probability, its least spread and the detector's probability. The area of
@@ -208,8 +210,10 @@ class Bodies(ABC):
         """Seeds that give each sample of the one zone to a person, from 1; or to NO_PERSON; or to no one."""
 
     @abstractmethod
-    def sum_zones(self, votes: Votes, detected: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
+    def sum_zones(
+        self, votes: Votes, joints: DeviceArray, detected: DeviceArray
+    ) -> tuple[DeviceArray, DeviceArray]:
         """(Z, N_SUMS + parts) float32 sums; and seeds of each sample's mark, as `Person` reads it.
 
-        `detected` is (H, W) uint16, in DETECTOR_STEPS.
+        `joints` is what `find_joints` gave. `detected` is (H, W) uint16, in DETECTOR_STEPS.
         """

@@ -1,10 +1,57 @@
-"""Gives found joints a person's own bones."""
+"""Fits a skeleton with fixed bones and joint limits to joints that were found one by one."""
+
+import math
 
 import numpy as np
 
-from gpuforest.core.skeleton import OUTWARDS, PARENTS, REST_OFFSETS, unit
+from gpuforest.backends.cpu.compiling import kernel
+from gpuforest.core.skeleton import JOINT, OUTWARDS, PARENTS, REST_OFFSETS, SIDES, joints_named
 
-_ADULT_M = 1.72
+_ROUNDS = 12
+#: The statures, in metres, to which a trunk, arms and legs may belong.
+_STATURES_M = 0.9, 2.1
+_USUAL_STATURE_M = 1.72
+#: (J,) 0 for a bone of the trunk, 1 of an arm and 2 of a leg. Each group grows as one.
+_GROUPS = np.zeros(len(PARENTS), int)
+_GROUPS[joints_named("elbow", "wrist", "hand")] = 1
+_GROUPS[joints_named("knee", "ankle", "foot")] = 2
+_N_GROUPS = 3
+#: (groups, J − 1) how much each bone says of a group's size.
+_MEMBERSHIP = np.eye(_N_GROUPS)[:, _GROUPS[OUTWARDS]] + 0.2
+#: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
+_SHRINKAGE = 0.13
+_BEST_WEIGHT = 25.0  # of a look in which every joint is sure
+_REST_LENGTHS = np.linalg.norm(REST_OFFSETS, axis=1)
+USUAL_M = _REST_LENGTHS[OUTWARDS] * _USUAL_STATURE_M
+
+#: Joint limits, as the least and greatest distance between two joints over their distance in the T-pose.
+_LIMITS = {
+    ("left_hip", "right_hip"): (0.98, 1.02),
+    ("left_shoulder", "right_shoulder"): (0.9, 1.3),
+    ("hip_center", "neck"): (0.97, 1.02),
+    ("spine", "head"): (0.88, 1.0),
+    **{("spine", f"{side}_hip"): (0.92, 1.08) for side in SIDES},
+    **{(f"{side}_shoulder", f"{side}_wrist"): (0.25, 1.0) for side in SIDES},
+    **{(f"{side}_elbow", f"{side}_hand"): (0.88, 1.0) for side in SIDES},
+    **{(f"{side}_hip", f"{side}_ankle"): (0.22, 1.0) for side in SIDES},
+    **{(f"{side}_knee", f"{side}_foot"): (0.88, 1.04) for side in SIDES},
+}
+#: The ends of each limit and then of each bone, and the shares of its length at rest that it keeps between.
+_ENDS = np.array(
+    [*([JOINT[name] for name in pair] for pair in _LIMITS), *zip(PARENTS[OUTWARDS], OUTWARDS, strict=True)]
+)
+_SHARES = np.array([*_LIMITS.values(), *[(1.0, 1.0)] * len(OUTWARDS)])
+
+
+def _lineage() -> np.ndarray:
+    """(J, J): 1 where the column is the row's joint or one of its ancestors."""
+    lineage = np.eye(len(PARENTS))
+    for joint in OUTWARDS:
+        lineage[joint] += lineage[PARENTS[joint]]
+    return lineage
+
+
+_SPANS = np.subtract(*_lineage()[_ENDS.T])  # from offsets to the line between each pair of ends, at rest
 
 
 def bone_lengths_m(joints_m: np.ndarray) -> np.ndarray:
@@ -12,22 +59,57 @@ def bone_lengths_m(joints_m: np.ndarray) -> np.ndarray:
     return np.linalg.norm(joints_m[..., OUTWARDS, :] - joints_m[..., PARENTS[OUTWARDS], :], axis=-1)
 
 
-USUAL_M = np.linalg.norm(REST_OFFSETS[OUTWARDS], axis=1) * _ADULT_M
+class Bones:
+    """One person's bone lengths, as far as they are known."""
+
+    def __init__(self) -> None:
+        self._statures_m = np.full(_N_GROUPS, _USUAL_STATURE_M)
+        self.weight = 1.0  # of all the evidence, against that of knowing only that this is a person
+
+    def observe(self, joints_m: np.ndarray, confidence: np.ndarray, share: float = 1.0) -> None:
+        """`share` is how much of a new look at the person this is."""
+        weights = _MEMBERSHIP * (confidence[OUTWARDS] * confidence[PARENTS[OUTWARDS]] + 1e-4)
+        statures_m = weights @ bone_lengths_m(joints_m) / (weights @ _REST_LENGTHS[OUTWARDS])
+        mean_confidence = float(confidence.mean())
+        statures_m /= 1 - _SHRINKAGE * (1 - mean_confidence)
+        weight = share * _BEST_WEIGHT * mean_confidence**5
+        self.weight += weight
+        self._statures_m += (statures_m.clip(*_STATURES_M) - self._statures_m) * weight / self.weight
+
+    @property
+    def offsets_m(self) -> np.ndarray:
+        """(J, 3) in the T-pose."""
+        return REST_OFFSETS * self._statures_m[_GROUPS, None]
 
 
-def measure(joints_m: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """(J, 3) offsets at rest, of the stature that suits these joints."""
-    weights = confidence[OUTWARDS] * confidence[PARENTS[OUTWARDS]] * USUAL_M + 1e-3
-    return (
-        REST_OFFSETS * _ADULT_M * np.clip(weights @ bone_lengths_m(joints_m) / (weights @ USUAL_M), 0.5, 1.25)
-    )
+@kernel
+def _project(
+    joints_m: np.ndarray, freedom: np.ndarray, ends: np.ndarray, limits_m: np.ndarray, n_bones: int
+) -> None:
+    """Each end gives way in proportion to its freedom. In a last round only the bones' outer ends do."""
+    for number in range(_ROUNDS + 1):
+        for link in range(0 if number < _ROUNDS else len(ends) - n_bones, len(ends)):
+            inner, outer = ends[link, 0], ends[link, 1]
+            joints_m[outer, link % 3] += 1e-9  # so that two joints in one place have a direction
+            squared_m2 = 0.0
+            for axis in range(3):
+                span_m = joints_m[outer, axis] - joints_m[inner, axis]
+                squared_m2 += span_m * span_m
+            length_m = math.sqrt(squared_m2)
+            excess = 1 - min(max(length_m, limits_m[link, 0]), limits_m[link, 1]) / length_m
+            share = freedom[inner] / (freedom[inner] + freedom[outer]) if number < _ROUNDS else 0.0
+            for axis in range(3):
+                span_m = joints_m[outer, axis] - joints_m[inner, axis]
+                joints_m[inner, axis] += span_m * (excess * share)
+                joints_m[outer, axis] -= span_m * (excess * (1 - share))
 
 
-def fit(joints_m: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
-    """The (J, 3) joints, with each bone aimed at its joint and as long as its offset."""
-    fitted_m = joints_m.copy()
-    lengths_m = np.linalg.norm(offsets_m, axis=1)
-    for joint in OUTWARDS:
-        start_m = fitted_m[PARENTS[joint]]
-        fitted_m[joint] = start_m + lengths_m[joint] * unit(joints_m[joint] - start_m)
+def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
+    """The (J, 3) joints, moved until every bone is as long as its offset. The less sure move further.
+
+    This is position-based dynamics (Müller and others, 2007).
+    """
+    fitted_m = joints_m.astype(float)
+    limits_m = _SHARES * np.linalg.norm(_SPANS @ offsets_m, axis=1, keepdims=True)
+    _project(fitted_m, 1 / np.square(confidence + 0.03, dtype=float), _ENDS, limits_m, len(OUTWARDS))
     return fitted_m

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from gpuforest.body.parts import BONES, JOINT_NAMES, LEAST_CONFIDENCE
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.result import Person
+from gpuforest.core.skeleton import JOINT, JOINT_NAMES, PARENTS
 from gpuforest.models.labelling.objects.drawing import colour_of
 from gpuforest.models.labelling.pictures import tint
 
 #: Pillow's lines have hard edges, so they are drawn this many times too large and then reduced.
 _OVERSAMPLING = 3
-_BONE_WIDTH_M = 0.016
-_JOINT_RADIUS_M = 0.024
+_BONE_WIDTH_M = 0.026
+_JOINT_RADIUS_M = 0.025
+_HEAD_RADIUS_M = 0.06
+_FAINT = 130  # of 255
 _NEAREST_M = 0.1
 _SIDE_COLOURS = {"left": (255, 170, 40), "right": (60, 200, 255)}
 _WHITE = 255, 255, 255
@@ -25,20 +27,18 @@ _LINES_A_PICTURE = 20  # sets the size of the numbers
 
 
 def draw_skeleton(
-    rgb: np.ndarray, positions_m: np.ndarray, confidence: np.ndarray, camera: Camera
+    rgb: np.ndarray, positions_m: np.ndarray, camera: Camera, is_inferred: np.ndarray | None = None
 ) -> np.ndarray:
-    """A copy of the (H, W, 3) uint8 picture with joints (J, 3) and bones on it: left orange, right blue."""
+    """A copy of the (H, W, 3) uint8 picture with joints (J, 3) and bones on it: left orange, right blue.
+
+    A joint that is NaN is left out, and one that `is_inferred` is faint.
+    """
     positions_m = np.asarray(positions_m, float)
-    confidence = np.asarray(confidence)
     if rgb.ndim != 3 or rgb.shape[2] != 3 or rgb.dtype != np.uint8:
         raise InputError(f"the picture has type {rgb.dtype} and shape {rgb.shape}; give (H, W, 3) uint8")
-    if positions_m.shape != (len(JOINT_NAMES), 3) or confidence.shape != (len(JOINT_NAMES),):
-        raise InputError(
-            f"positions are {positions_m.shape} and confidences {confidence.shape}; "
-            f"give ({len(JOINT_NAMES)}, 3) and ({len(JOINT_NAMES)},)"
-        )
+    if positions_m.shape != (len(JOINT_NAMES), 3):
+        raise InputError(f"positions are {positions_m.shape}; give ({len(JOINT_NAMES)}, 3)")
     shown = np.isfinite(positions_m).all(axis=1) & (positions_m[:, 2] > _NEAREST_M)
-    shown &= confidence >= LEAST_CONFIDENCE
     if not shown.any():
         return rgb.copy()
     height, width = rgb.shape[:2]
@@ -46,17 +46,19 @@ def draw_skeleton(
     points = dict(zip(np.flatnonzero(shown).tolist(), ((pixels + 0.5) * _OVERSAMPLING).tolist(), strict=True))
     scale = camera.fx * _OVERSAMPLING / float(np.median(positions_m[shown, 2]))
     line = max(round(_BONE_WIDTH_M * scale), _OVERSAMPLING)
-    radius = _JOINT_RADIUS_M * scale
+    outline = max(line // 4, 1)
 
     layer = Image.new("RGBA", (width * _OVERSAMPLING, height * _OVERSAMPLING))
     pen = ImageDraw.Draw(layer)
-    for colour, thickness in ((_BLACK, 2 * line), (_WHITE, line)):
-        for start, end in BONES:
-            if start in points and end in points:
-                pen.line([*points[start], *points[end]], colour, thickness)
-    for joint, point in points.items():
+    for joint in sorted(points, key=lambda joint: -positions_m[[joint, PARENTS[joint]], 2].sum()):
+        opacity = _FAINT if is_inferred is not None and is_inferred[joint] else 255
         colour = _SIDE_COLOURS.get(JOINT_NAMES[joint].split("_")[0], _WHITE)
-        pen.circle(point, radius + line / 2, colour, _BLACK, max(line // 2, 1))
+        ends = points.get(PARENTS[joint], points[joint]), points[joint]
+        radii = line / 2, (_HEAD_RADIUS_M if joint == JOINT["head"] else _JOINT_RADIUS_M) * scale
+        for fill, margin in (((*_BLACK, opacity), outline), ((*colour, opacity), 0)):
+            pen.line([*ends[0], *ends[1]], fill, line + 2 * margin)
+            for point, radius in zip(ends, radii, strict=True):
+                pen.circle(point, radius + margin, fill)
     picture = Image.fromarray(rgb).convert("RGBA")
     picture.alpha_composite(layer.reduce(_OVERSAMPLING))
     return np.array(picture.convert("RGB"))
@@ -71,7 +73,7 @@ def draw_people(grey: np.ndarray, people: Sequence[Person], camera: Camera) -> n
         palette[place] = colour_of(person.id)
     picture = tint(grey, places, palette)
     for person in people:
-        picture = draw_skeleton(picture, person.joints_m, person.joint_confidence, camera)
+        picture = draw_skeleton(picture, person.joints_m, camera, person.is_inferred)
     image = Image.fromarray(picture)
     size_px = max(len(grey) // _LINES_A_PICTURE, 10)
     font = ImageFont.load_default(size_px)

@@ -13,8 +13,8 @@ import numpy as np
 
 from gpuforest.backends import bodies
 from gpuforest.backends.base import on_host
-from gpuforest.body import bones
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, LEAST_CONFIDENCE
+from gpuforest.body.bones import Bones, fit
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
 from gpuforest.body.push_back import PushBack, lines_of_sight
 from gpuforest.body.tracking.votes import IS_OWN_PART, Voter, joint_features, votes_of
 from gpuforest.core.arrays import Array
@@ -30,6 +30,7 @@ from gpuforest.models.labelling.frames import as_frame, as_frames, with_defaults
 from gpuforest.models.model import Model
 
 _SAMPLES = 900
+_LEAST_CONFIDENCE = 0.1  # a joint that is less sure is a guess at something hidden, and is left out
 _PART_SPREAD_M = 0.03  # of a pixel's vote for the joint of its own part
 _MARGIN_M = (
     0.16  # around the pixels that a model of rooms takes for a body, as it often misses hands and feet
@@ -108,9 +109,11 @@ class PoseEstimator:
         if proba.shape[2] == BACKGROUND:
             _warn_of_a_room(depth_mm, camera)
         joints_m, confidence = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
-        offsets_m = bones.measure(joints_m, confidence)
-        is_lost = confidence < LEAST_CONFIDENCE
-        joints_m = np.where(is_lost[:, None], np.nan, bones.fit(joints_m, offsets_m))
+        bones = Bones()
+        bones.observe(joints_m, confidence)
+        offsets_m = bones.offsets_m
+        is_lost = confidence < _LEAST_CONFIDENCE
+        joints_m = np.where(is_lost[:, None], np.nan, fit(joints_m, confidence, offsets_m))
         mirror = -1 if mirrored else 1, 1, 1
         joints_m = upright.rectification.restore_points(joints_m * mirror)
         marks = (labels + np.uint16(1 + (1 << PART_BITS))) * (labels < BACKGROUND)

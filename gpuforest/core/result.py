@@ -60,7 +60,7 @@ class Person:
     #: (20,) bool: the joints that are hidden or out of the frame, and are placed by the rest of the body.
     is_inferred: Array
     #: (20, 3) from each joint's parent in a T-pose, with y up, z forward and x to the left; or to the right,
-    #: in a mirror image. They are the same in every frame of one id.
+    #: in a mirror image. They are fixed for an id, unless the first sight of them proves to be over 12% out.
     offsets_m: Array = field(repr=False)
     #: (3,) of their trunk.
     velocity_m_per_s: Array

@@ -6,6 +6,8 @@ down. As in the Kinect SDK, a joint's orientation is that of the bone which ends
     joints_m[j] = joints_m[PARENTS[j]] + rotations[j] @ offsets_m[j]
 """
 
+import math
+
 import numpy as np
 
 from gpuforest.core.arrays import Array
@@ -78,8 +80,8 @@ _GENERATIONS = [
 _UPPER_LIMBS, _LOWER_LIMBS = _GENERATIONS[1:3]
 #: The way that each lower limb moves, at rest, as its joint bends: forearms forward and shins back.
 _FLEXION = np.array([1.0, 1.0, -1.0, -1.0])
-#: A limb that is bent less than this sine shows little of how it is twisted, and is taken not to be.
-_STRAIGHT = 0.25
+#: A limb that is bent less than this shows little of how it is twisted, and is taken to be less so.
+_STRAIGHT_COSINE = math.cos(math.radians(32))
 
 ANGLE_NAMES = tuple(f"{side}_{name}" for name in ("elbow", "knee", "shoulder", "hip") for side in SIDES)
 
@@ -122,9 +124,9 @@ def _swung(rotations: Array, rest: Array, aims: Array) -> Array:
 def _twisted(rotations: Array, upper: Array, lower: Array) -> Array:
     """The upper limbs' `rotations`, turned about themselves until elbows and knees bend as hinges."""
     flexed = rotations[..., 2] * _FLEXION[:, None]
-    bends = lower - upper * _dot(upper, lower)[:, None]
-    straightness = np.maximum(_STRAIGHT - np.sqrt(_dot(bends, bends)), 0)
-    forward = unit(bends + 2 * straightness[:, None] * flexed + 1e-9 * flexed) * _FLEXION[:, None]
+    cosines = _dot(upper, lower)[:, None]
+    straightness = np.maximum((cosines - _STRAIGHT_COSINE) / (1 - _STRAIGHT_COSINE), 1e-9)
+    forward = unit(lower - upper * cosines + straightness * flexed) * _FLEXION[:, None]
     before, after = (np.stack([upper, z, _cross(upper, z)], axis=2) for z in (rotations[..., 2], forward))
     return after @ before.transpose(0, 2, 1) @ rotations
 

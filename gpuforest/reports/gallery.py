@@ -68,8 +68,8 @@ def _tiles(
         for colour in (255 * light, model.classes.palette[labels], 150 * light)
     )
     camera = replace(frame.camera, cx=frame.camera.cx - left, cy=frame.camera.cy - top).scaled(zoom)
-    joints = pose.predict(frame.depth_mm, frame.focal_px)
-    return [depth, parts, draw_skeleton(dimmed, *joints, camera)]
+    joints_m, _ = pose.predict(frame.depth_mm, frame.focal_px)
+    return [depth, parts, draw_skeleton(dimmed, joints_m, camera)]
 
 
 def captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Image:

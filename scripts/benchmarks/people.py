@@ -4,6 +4,7 @@ DATA is the folder of public data that docs/benchmarks.md describes. By default 
 frames that are kept for reporting; `--tuning` uses those that the tracker may be tuned on.
 """
 
+import csv
 import resource
 import sys
 import time
@@ -16,11 +17,12 @@ import typer
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.body.bones import USUAL_M, bone_lengths_m
+from gpuforest.body.bones import bone_lengths_m
 from gpuforest.body.joint_files import read_joints
 from gpuforest.body.parts import BACKGROUND, HIT_RADIUS_M, JOINT_NAMES, SCORED_JOINTS
 from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.tracking.annotations import AnnotatedFrame
+from gpuforest.core.skeleton import ANGLE_NAMES, TWINS, angles_deg
 from gpuforest.core.tables import format_table
 
 FOCALS_PX = {"classroom": 568.4, "curfil": 525.0, "nyu13": 259.43, "tabletop": 525.0, "people": 285.63}
@@ -31,6 +33,9 @@ _STEADY = [JOINT_NAMES.index(name) for name in ("head", "neck", "left_shoulder",
 _NECK = JOINT_NAMES.index("neck")
 _NOBODY = np.full((len(JOINT_NAMES), 3), np.nan)
 _SHOULDER_TO_SHOULDER_M = 0.5  # from neck to neck
+_ACROSS_M = 0.15  # within which a joint of the classroom is right
+_STRAY_M = 0.5  # from every joint, for a pixel to be no part of that person
+_STRAY_SHARE = 0.05
 _WALL_BEHIND_M = 0.8
 _FIRST_SEED = {False: 1000, True: 2000}  # of held-out simulations, for reporting and for tuning
 
@@ -82,6 +87,7 @@ def masks(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
         sets["curfil"] = _frames(data / "curfil")
     for name, paths in sets.items():
         scorer = PeopleScorer(is_sequence=False)
+        have_strays = []
         for path in paths:
             frame = _frame(path, name)
             if name == "curfil":
@@ -90,8 +96,64 @@ def masks(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
             else:
                 mask = _read(path.with_name(path.name.replace("_depth", "_label")))
             is_known = (frame.depth > 0) & (mask <= 1)
-            scorer.add_mask(tracker(frame), (mask == 1) & is_known, is_known)
+            people = tracker(frame)
+            scorer.add_mask(people, (mask == 1) & is_known, is_known)
+            have_strays += [_has_strays(person, frame) for person in people]
         print(f"{name}: person IoU {scorer.scores().person_iou:.3f} on {len(paths)} frames")
+        print(f"  {sum(have_strays)} of {len(have_strays)} masks take in something far from the skeleton")
+
+
+def _has_strays(person: gf.Person, frame: gf.Frame) -> bool:
+    assert frame.camera
+    rows, columns = np.multiply(np.nonzero(person.mask[::4, ::4]), 4)
+    points_m = frame.camera.points(columns, rows, frame.depth[rows, columns] / 1000)
+    gaps_m = np.linalg.norm(points_m[:, None] - person.joints_m, axis=2).min(axis=1)
+    return bool(np.average(gaps_m > _STRAY_M, weights=np.square(points_m[:, 2])) > _STRAY_SHARE)
+
+
+def _classroom_joints(data: Path) -> dict[str, dict[tuple[str, str], np.ndarray]]:
+    """For each frame, and each person and the way that they face, (J, 3) column, row and depth; or NaN."""
+    frames: dict[str, dict[tuple[str, str], np.ndarray]] = {}
+    with (data / "classroom-joints.csv").open() as file:
+        for row in csv.DictReader(file):
+            people = frames.setdefault(row["frame"], {})
+            joints = people.setdefault((row["person"], row["facing"]), _NOBODY.copy())
+            if "hip" not in row["joint"]:  # the reference puts hips 10 cm lower
+                joints[JOINT_NAMES.index(row["joint"])] = row["u_px"], row["v_px"], row["z_m"]
+    return frames
+
+
+def _errors_across_m(joints_m: np.ndarray, reference: np.ndarray, camera: gf.Camera) -> np.ndarray:
+    """(2, known joints) at the reference's depth: as they are, and with their sides swapped."""
+    is_known = np.isfinite(reference[:, 0])
+    pixels = camera.project(np.stack([joints_m, joints_m[TWINS]])[:, is_known])
+    return np.linalg.norm(pixels - reference[is_known, :2], axis=2) * reference[is_known, 2] / camera.fx
+
+
+@app.command()
+def sides(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """Joints in the classroom, and how often left and right are swapped, by the way that people face."""
+    references = _classroom_joints(data)
+    paths = _frames(data / "classroom")
+    paths = paths[:_CLASSROOM_TUNING_FRAMES] if tuning else paths[_CLASSROOM_TUNING_FRAMES:]
+    rows = [["", "seen from", "people", "joints right", "swapped"]]
+    for still in (True, False):
+        tracker = gf.PeopleTracker(model=model, still=still)
+        errors_m: dict[str, list[np.ndarray]] = {"front": [], "side": [], "back": []}
+        for path in paths:
+            frame = _frame(path, "classroom")
+            assert frame.camera
+            found_m = [person.joints_m for person in tracker(frame)] or [_NOBODY]
+            for (_, facing), reference in references.get(path.name.removesuffix("_depth.png"), {}).items():
+                candidates_m = (_errors_across_m(each, reference, frame.camera) for each in found_m)
+                errors_m[facing].append(min(candidates_m, key=lambda each: each.mean(axis=1).min()))
+        for facing, people in errors_m.items():
+            right = np.mean(np.concatenate(people, axis=1)[0] <= _ACROSS_M)
+            n_swapped = sum(swapped.mean() < given.mean() for given, swapped in people)
+            rows.append(
+                ["still" if still else "tracked", facing, str(len(people)), f"{right:.1%}", str(n_swapped)]
+            )
+    print(format_table(rows))
 
 
 @app.command()
@@ -154,33 +216,32 @@ def joints(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
 
 @app.command()
 def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
-    """Identities, shake, joints and bones in real recordings of one person, tracked and frame by frame."""
-    rows = [["", "numbers in each clip", "shake", "within 10 cm", "longest bone over its median; over usual"]]
+    """Identities, shake, joints, bones and angles in real recordings of one person, tracked and not."""
     for still in (True, False):
         tracker = gf.PeopleTracker(model=model, still=still, mirrored=True)
-        counts, shakes_m, hits, stretches, sizes = [], [], [], [], []
+        counts, shakes_m, hits, stretches, errors_deg, greatest_deg = [], [], [], [], [], []
         for clip in _subjects(data / "clips", tuning):
             tracker.reset()
             answers = [tracker(frame) for frame, _ in clip]
             found_m = np.array([*map(_surest_m, answers)])
+            true_m = np.array([joints_m for _, joints_m in clip])
             counts.append(len({person.id for people in answers for person in people}))
             shakes_m.append(np.linalg.norm(np.diff(found_m[:, _STEADY], 2, axis=0), axis=2))
-            hits.append(_hits(found_m, [true_m for _, true_m in clip])[:, _SCORED])
+            hits.append(_hits(found_m, true_m)[:, _SCORED])
             lengths_m = bone_lengths_m(found_m)
             stretches.append(np.nanmax(lengths_m / np.nanmedian(lengths_m, axis=0)))
-            sizes.append(np.nanmax(lengths_m / USUAL_M))
-        shake = f"{1000 * np.nanmedian(np.concatenate(shakes_m)):.1f} mm"
-        within = f"{np.concatenate(hits).mean():.1%}"
-        rows.append(
-            [
-                "still" if still else "tracked",
-                str(counts),
-                shake,
-                within,
-                f"{max(stretches):.2f}; {max(sizes):.2f}",
-            ]
-        )
-    print(format_table(rows))
+            found_deg, true_deg = angles_deg(found_m), angles_deg(true_m)
+            errors_deg.append(abs(found_deg - true_deg))
+            greatest_deg.append((np.nanmax(found_deg, axis=0) - true_deg.max(axis=0))[:2])
+        print(f"{'still' if still else 'tracked'}: {counts} numbers in the clips")
+        print(f"  {np.concatenate(hits).mean():.1%} of joints within 10 cm")
+        print(f"  shake {1000 * np.nanmedian(np.concatenate(shakes_m)):.1f} mm")
+        print(f"  the longest bone is {max(stretches):.2f} times its median")
+        print(f"  each elbow's greatest bend, less the Kinect's: {np.round(greatest_deg).tolist()}")
+        print(f"  that is {np.median(np.abs(greatest_deg)):.1f}° off at the median")
+        for name, pair in zip(ANGLE_NAMES[::2], np.hsplit(np.concatenate(errors_deg), 4), strict=True):
+            median, most = np.nanpercentile(pair, (50, 90))
+            print(f"  {name.removeprefix('left_')}s: {median:.0f}° at the median, {most:.0f}° in nine of ten")
 
 
 @app.command()
@@ -214,10 +275,13 @@ def _print(scorer: PeopleScorer) -> None:
 
 
 @app.command()
-def crowds(frames: int = 400, tuning: Tuning = False, model: ModelFile = None) -> None:
-    """People and joints in single simulated rooms, and how well the joints' confidence is calibrated."""
+def crowds(frames: int = 400, scene: str = "crowd", tuning: Tuning = False, model: ModelFile = None) -> None:
+    """People and joints in single simulated rooms, and how well the joints' confidence is calibrated.
+
+    The scene may also be "ceiling" or "seated".
+    """
     tracker = gf.PeopleTracker(model=model, still=True)
-    simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning], scene="crowd"))
+    simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning], scene=scene))
     scorer = PeopleScorer(is_sequence=False)
     claims, hits = [], []
     for frame in map(AnnotatedFrame.simulated, map(simulator.frame, range(frames))):

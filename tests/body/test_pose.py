@@ -99,14 +99,15 @@ def test_a_mirrored_frame_gives_the_same_persons_left(body_model, people):
     np.testing.assert_allclose(mirrored_m, plain_m * (-1, 1, 1))
 
 
-def test_a_skeleton_is_drawn_at_its_sure_joints():
-    positions_m, confidence = np.full((20, 3), np.nan), np.zeros(20)
-    positions_m[[HAND, WRIST, 0]] = (0.3, 0.2, 2), (-0.3, 0.2, 2), (0, -0.3, 2)
-    confidence[[HAND, WRIST, 0]] = 0.9, 0.9, 0.01
+def test_a_skeleton_is_drawn_at_its_joints_and_inferred_ones_are_faint():
+    positions_m = np.full((20, 3), np.nan)
+    positions_m[[HAND, WRIST]] = (0.3, 0.2, 2), (-0.3, 0.2, 2)
     blank = np.full((100, 120, 3), 40, np.uint8)
-    picture = draw_skeleton(blank, positions_m, confidence, gf.Camera(120, 100, 200))
-    assert picture[70, 90].tolist() == picture[70, 30].tolist() == [255, 170, 40]
-    assert picture[70, 60].min() > 150
+    picture = draw_skeleton(blank, positions_m, gf.Camera(120, 100, 200))
+    assert picture[70, 90].tolist() == picture[70, 60].tolist() == picture[70, 30].tolist() == [255, 170, 40]
+    assert (
+        100 < draw_skeleton(blank, positions_m, gf.Camera(120, 100, 200), np.ones(20, bool))[70, 60, 0] < 200
+    )
     assert (picture[:60] == 40).all()
     assert (blank == 40).all()
 

@@ -82,6 +82,20 @@ def test_a_file_keeps_time_while_someone_is_hidden_and_is_written_when_they_leav
     )
 
 
+def test_someone_who_was_measured_anew_plays_back_at_both_sizes(someone, tmp_path):
+    smaller = replace(someone, joints_m=0.8 * someone.joints_m, offsets_m=0.8 * someone.offsets_m)
+    with Writer() as writer:
+        sink = BvhFiles(tmp_path, writer)
+        for person in (someone, smaller):
+            sink(result_of([person], [1]))
+        sink.close()
+    root = bvhio.readAsHierarchy(str(tmp_path / "1.bvh"))
+    for number, person in enumerate((someone, smaller)):
+        played = {joint.Name: tuple(joint.PositionWorld) for joint, *_ in root.loadPose(number).layout()}
+        played_m = np.array([played[name] for name in person.joint_names])
+        assert played_m == pytest.approx(person.joints_m * (-1, -1, 1), abs=1e-3)
+
+
 def test_osc_has_what_json_has(command, walk_folder, listener):
     target = f"localhost:{listener.getsockname()[1]}"
     done = command("track", walk_folder, "--json", "--floor", "--osc", target, "--frames", 2)

@@ -4,9 +4,11 @@ from scipy.spatial.transform import Rotation
 
 import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
-from gpuforest.body.parts import JOINT_NAMES
+from gpuforest.body.parts import JOINT_NAMES, PART_PAIRS
 from gpuforest.body.scores import PeopleScorer
+from gpuforest.body.tracking import skeletons
 from gpuforest.body.tracking.votes import PACKAGED_FILE, packaged_model
+from gpuforest.core.skeleton import TWINS
 
 SHAPE = 240, 320
 
@@ -33,14 +35,12 @@ def test_people_keep_their_numbers_as_they_cross(packaged, walk):
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-def test_fixed_bones_and_orientations_give_the_joints_back(packaged, walk, mirrored):
+def test_bones_and_orientations_give_the_joints_back(packaged, walk, mirrored):
     tracker = gf.PeopleTracker(SHAPE, walk[0].camera.fx, model=packaged, frame_rate=10, mirrored=mirrored)
-    first_offsets_m = {}
     for person in (person for frame in walk[:12] for person in tracker(frame.depth_mm)):
-        offsets_m = first_offsets_m.setdefault(person.id, person.offsets_m)
-        bones_m = Rotation.from_quat(person.orientations).apply(offsets_m)
+        bones_m = Rotation.from_quat(person.orientations).apply(person.offsets_m)
         assert person.joints_m[[*person.parents]] + bones_m == pytest.approx(person.joints_m, abs=1e-6)
-    assert len(first_offsets_m) > 1
+    assert len(tracker.followed_ids) > 1
 
 
 def test_an_empty_room_and_an_empty_frame_hold_no_one(packaged):
@@ -73,6 +73,16 @@ def test_mirroring_units_and_size_change_nothing_else(packaged, alone):
     large = find(alone.depth_mm.repeat(2, 0).repeat(2, 1), 2 * alone.focal_px)
     assert np.array_equal(large.joints_m, person.joints_m)
     assert np.array_equal(large.mask[::2, ::2], person.mask)
+
+
+def test_parts_change_sides_with_the_joints(packaged, alone, monkeypatch):
+    tracker = gf.PeopleTracker(SHAPE, alone.focal_px, model=packaged)
+    (first,) = tracker(alone.depth_mm)
+    monkeypatch.setattr(skeletons, "_voted_log_odds", lambda _: -1000)
+    (swapped,) = tracker(alone.depth_mm)
+    assert swapped.joints_m[TWINS] == pytest.approx(first.joints_m, abs=0.03)
+    for left, right in PART_PAIRS:
+        assert np.array_equal(swapped.parts == left, first.parts == right)
 
 
 def test_joints_far_outside_the_frame_are_inferred(packaged, alone):

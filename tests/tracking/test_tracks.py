@@ -8,6 +8,7 @@ from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.simulation.skeleton import REST_JOINTS
 from gpuforest.body.tracking.tracks import Tracks
 from gpuforest.core.camera import Camera
+from gpuforest.core.skeleton import JOINT, TWINS
 
 BODY_M = REST_JOINTS * (1.7, -1.7, -1.7) + np.array((0, 0.9, 3))
 
@@ -20,29 +21,67 @@ def at(x_m, confidence=0.95, noise_m=0.0):
 def test_smoothing_calms_someone_who_stands_and_keeps_up_with_someone_who_walks():
     noise_m = np.random.default_rng(0).normal(0, 0.005, (60, 20, 3))
     standing = Tracks(0.8)
-    seen_m = np.array([standing.update([at(0, noise_m=each)], 1 / 30)[0].joints_m() for each in noise_m])
+    seen_m = np.array(
+        [standing.update([at(0, noise_m=each)], 1 / 30)[0].skeleton.joints_m() for each in noise_m]
+    )
     assert np.diff(seen_m, 2, axis=0).std() < np.diff(noise_m, 2, axis=0).std() / 3
     walking = Tracks(0.8)
     for step in range(20):
         (track,) = walking.update([at(step / 30)], 1 / 30)
-    assert np.abs(track.joints_m() - at(19 / 30).joints_m).max() < 0.025
+    assert np.abs(track.skeleton.joints_m() - at(19 / 30).joints_m).max() < 0.025
 
 
 def test_bones_keep_the_lengths_that_they_have_had():
     tracks = Tracks(0.8)
-    for _ in range(20):
-        tracks.update([at(0)], 1 / 30)
+    first_m = bone_lengths_m(tracks.update([at(0)], 1 / 30)[0].skeleton.joints_m())
     stray = at(0)
     stray.joints_m[7] += 1.0
+    stray.joint_confidence[7] = 0.2
     (track,) = tracks.update([stray], 1.0)
-    assert bone_lengths_m(track.joints_m()) == pytest.approx(bone_lengths_m(BODY_M), rel=0.13)
+    assert bone_lengths_m(track.skeleton.joints_m()) == pytest.approx(first_m)
+    assert first_m == pytest.approx(bone_lengths_m(BODY_M), rel=0.03)
+
+
+def test_a_child_who_comes_in_half_hidden_is_measured_again():
+    tracks = Tracks(0.8)
+    child = SimpleNamespace(**vars(at(0)) | {"joints_m": BODY_M * 0.7})
+    glimpse = SimpleNamespace(**vars(child) | {"joint_confidence": np.full(20, 0.2)})
+    sizes = [
+        bone_lengths_m(tracks.update([each], 1 / 30)[0].skeleton.joints_m()).sum()
+        / bone_lengths_m(BODY_M).sum()
+        for each in (glimpse, *[child] * 60)
+    ]
+    assert sizes[0] > 0.95
+    assert sizes[-1] == pytest.approx(0.7, rel=0.1)
+
+
+def follow(speed_m_per_s, is_wrong, joint_confidence):
+    """Whether left is left in each frame, for someone who faces the camera and comes towards it."""
+    tracks = Tracks(0.8)
+    are_right = []
+    for step, wrong in enumerate(is_wrong):
+        found = at(0, noise_m=(0, 0, -speed_m_per_s * step / 30))
+        found.joints_m = found.joints_m[TWINS] if wrong else found.joints_m
+        found.joint_confidence[:] = joint_confidence
+        joints_m = tracks.update([found], 1 / 30)[0].skeleton.joints_m()
+        are_right.append(joints_m[JOINT["left_hand"], 0] - joints_m[JOINT["right_hand"], 0] > 0.3)
+    return are_right
+
+
+def test_left_and_right_hold_through_a_run_of_mistakes():
+    assert all(follow(0, [False] * 20 + [True] * 8 + [False] * 5, 0.9))
+
+
+def test_the_way_that_someone_walks_overrules_doubtful_votes_but_not_sure_ones():
+    assert all(follow(1, [True] * 45, 0.4)[-10:])
+    assert all(follow(-0.6, [False] * 90, 0.9))
 
 
 def test_someone_hidden_while_passing_comes_out_with_their_own_number():
     tracks = Tracks(0.8)
     for x_m in np.arange(-1, 1, 1 / 30):
         seen = tracks.update([at(x_m), at(-x_m)][: 1 if abs(x_m) < 0.25 else 2], 1 / 30)
-    assert [(track.id, track.joints_m()[0, 0] > 0) for track in seen] == [(1, True), (2, False)]
+    assert [(track.id, track.skeleton.joints_m()[0, 0] > 0) for track in seen] == [(1, True), (2, False)]
 
 
 def test_a_doubtful_detection_continues_a_track_and_one_sure_frame_of_it_begins_none():

@@ -140,13 +140,15 @@ class CudaBodies(Bodies):
         self._launcher.launch("assign_people", 1, self._launcher.block_threads, shared_bytes, *args)
         return seeds
 
-    def sum_zones(self, votes: Votes, detected: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
+    def sum_zones(
+        self, votes: Votes, joints: DeviceArray, detected: DeviceArray
+    ) -> tuple[DeviceArray, DeviceArray]:
         samples = votes.samples
         n_zones, n_joints, _, room = votes.table.shape
         n_classes = votes.proba.shape[2]
         sums = self._xp.empty((n_zones, bodies.N_SUMS + n_classes - 1), np.float32)
         seeds = self._xp.zeros(detected.shape, np.uint16)
         sampled = samples.places, samples.areas_m2, samples.counts, room
-        args = votes.table, votes.proba, n_classes, n_joints, *sampled, detected, sums, seeds
+        args = votes.table, votes.proba, n_classes, n_joints, *sampled, joints, detected, sums, seeds
         self._launcher.launch("sum_zones", n_zones, WARP, 0, *args)
         return sums, seeds

@@ -255,7 +255,7 @@ class ReferenceBodies(Bodies):
         seeds.put(votes.samples.places[0, grouped[is_owned]], zone_of[owners])
         return seeds
 
-    def sum_zones(self, votes: Votes, detected: Array) -> tuple[Array, Array]:
+    def sum_zones(self, votes: Votes, joints: Array, detected: Array) -> tuple[Array, Array]:
         samples = votes.samples
         sums = np.zeros((len(samples.counts), bodies.N_SUMS + votes.proba.shape[2] - 1), np.float32)
         seeds = np.zeros(detected.shape, np.uint16)
@@ -265,18 +265,23 @@ class ReferenceBodies(Bodies):
             parts = votes.proba[zone, :count, :-1]
             person_proba = 1 - votes.proba[zone, :count, -1]
             likeliest = parts.argmax(axis=1)
+            surest = votes.table[
+                zone, votes.table[zone, :, SPREAD, :count].argmin(axis=0), :, np.arange(count)
+            ]
+            gaps_m2 = sum(np.square(surest[:, axis] - joints[zone, :, axis, None]) for axis in range(3))
+            is_own = (person_proba > bodies.MASK_PROBA) & (np.min(gaps_m2, axis=0) < bodies.STRAY_M**2)
             measures = (
                 np.ones(count),
                 person_proba,
                 parts[np.arange(count), likeliest],
-                votes.table[zone, :, SPREAD, :count].min(axis=0),
+                surest[:, SPREAD],
                 detected.take(places) / bodies.DETECTOR_STEPS,
             )
             sums[zone, bodies.AREA] = areas_m2.sum()
             sums[zone, bodies.PERSON_AREA : bodies.N_SUMS] = (areas_m2 * person_proba * measures).sum(axis=1)
             sums[zone, bodies.N_SUMS :] = np.einsum("n,nk->k", areas_m2, parts)
             marks = zone + 1 << PART_BITS | likeliest + 1
-            seeds.put(places, np.where(person_proba > bodies.MASK_PROBA, marks, bodies.NO_PART))
+            seeds.put(places, np.where(is_own, marks, bodies.NO_PART))
         return sums, seeds
 
 

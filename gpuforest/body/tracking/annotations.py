@@ -15,6 +15,7 @@ from gpuforest.body.tracking.votes import PART_ENDS
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
+from gpuforest.core.skeleton import TWINS
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.masks.classes import ignored_codes
 from gpuforest.data.masks.stored import UNLABELLED as NO_CODE
@@ -26,10 +27,6 @@ _BLACK = (0, "#000000")
 
 _TWIN_PARTS = np.arange(UNLABELLED + 1, dtype=np.uint8)
 _TWIN_PARTS[np.array(PART_PAIRS)] = np.fliplr(PART_PAIRS)
-_TWIN_JOINTS = [
-    JOINT_NAMES.index(name.replace("left", "right") if "left" in name else name.replace("right", "left"))
-    for name in JOINT_NAMES
-]
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ class AnnotatedFrame:
     def mirrored(self) -> Self:
         """Its depth and people share their memory with this one's."""
         parts = _TWIN_PARTS.take(self.parts[:, ::-1])
-        joints_m = self.joints_m[:, _TWIN_JOINTS] * (-1, 1, 1)
+        joints_m = self.joints_m[:, TWINS] * (-1, 1, 1)
         return type(self)(
             self.depth_mm[:, ::-1], self.camera.mirrored(), parts, self.people[:, ::-1], joints_m
         )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.base import Backend, on_host
-from gpuforest.body.parts import LEAST_CONFIDENCE
+from gpuforest.body.parts import PART_PAIRS
 from gpuforest.body.tracking.camera_checks import CameraChecks
 from gpuforest.body.tracking.finder import PeopleFinder
+from gpuforest.body.tracking.skeletons import Skeleton, are_seen
 from gpuforest.body.tracking.tracks import Track, Tracks
 from gpuforest.body.tracking.votes import FOCAL_PX, PACKAGED_FILE, reducing_step, votes_of
 from gpuforest.core import checks
@@ -57,6 +58,14 @@ class _BackgroundModel:
         self._still_s[has_changed] = 0
         self._still_s += np.float32(elapsed_s) * (has_reading & ~has_changed)
         np.copyto(self._room_mm, self._latest_mm, where=self._still_s >= _SETTLING_S)
+
+
+def _with_sides_swapped(marks: np.ndarray, zones: list[int]) -> np.ndarray:
+    """The marks, in which the left and right parts of these zones have traded places."""
+    table = np.arange(1 << 16, dtype=np.uint16)
+    pairs = np.add.outer(np.left_shift(zones, PART_BITS) + 1, PART_PAIRS)
+    table[pairs] = pairs[..., ::-1]
+    return table.take(marks)
 
 
 def _stick_figure() -> np.ndarray:
@@ -170,7 +179,7 @@ class PeopleTracker:
     def warm_up(self, camera: Camera | None = None) -> None:
         """Compile, so that the first frame with someone in it is as quick as any."""
         for detection in self._finder(_stick_figure(), Camera(320, 240, FOCAL_PX))[0]:
-            Track(detection).joints_m()
+            Skeleton(detection).joints_m()
         if camera:
             seen = Rectification.of(camera).camera
             seen = seen.mirrored() if self._mirrored else seen
@@ -201,8 +210,10 @@ class PeopleTracker:
             )
             self._background = self._background or _BackgroundModel(has_moved.shape)
             self._background.observe(depth_mm[reduced], has_moved, elapsed_s)
+        if swapped := [track.detection.zone for track in tracks if track.skeleton.is_swapped]:
+            marks = _with_sides_swapped(marks, swapped)
         marks = frame.restore(marks[columns])
-        return [self._person(track, frame, marks) for track in tracks]
+        return [self._person(track, frame, depth_mm, camera, marks) for track in tracks]
 
     def _camera_for(self, shape: tuple[int, int]) -> Camera:
         focal_px = self._focal_px or assumed_camera(shape, must_know=True).fx
@@ -237,17 +248,21 @@ class PeopleTracker:
         self.time_s = checks.number("time_s", time_s, -1e18, 1e18)
         return self.time_s - before_s if before_s is not None and self.time_s > before_s else step_s
 
-    def _person(self, track: Track, frame: CanonicalFrame, marks: np.ndarray) -> Person:
-        detection = track.detection
+    def _person(
+        self, track: Track, frame: CanonicalFrame, depth_mm: np.ndarray, camera: Camera, marks: np.ndarray
+    ) -> Person:
+        """`depth_mm` and `camera` are the frame's as the finder saw it."""
+        skeleton = track.skeleton
+        joints_m = skeleton.joints_m()
         mirror = -1 if self._mirrored else 1, 1, 1
         return Person(
             track.id,
-            frame.rectification.restore_points(track.joints_m() * mirror),
-            detection.confidence,
-            detection.joint_confidence,
-            detection.joint_confidence < LEAST_CONFIDENCE,
-            track.offsets_m * mirror,
+            frame.rectification.restore_points(joints_m * mirror),
+            track.detection.confidence,
+            skeleton.confidence,
+            ~are_seen(joints_m, skeleton.confidence, depth_mm, camera),
+            skeleton.offsets_m * mirror,
             frame.rectification.restore_points(track.velocity_m_per_s * mirror),
             marks,
-            detection.zone,
+            track.detection.zone,
         )

@@ -1,4 +1,4 @@
-"""Who is who from one frame to the next, and their joints smoothed over time."""
+"""Who is who from one frame to the next."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, logit
 
 from gpuforest.backends.bodies import CHEST
-from gpuforest.body import bones
 from gpuforest.body.tracking.finder import Detection
+from gpuforest.body.tracking.skeletons import Skeleton
 
 LARGEST_ID = 65535  # as a 16-bit image holds; after it, numbers begin again
 #: How long a track lasts out of sight, once it is confirmed and while it is tentative.
@@ -28,18 +28,6 @@ _LEAST_FRAME_SHARE = 0.1
 _LEAST_MEAN_SHARE = 0.4
 _PENALTY_M = 0.3  # added to the cost of matching a track that is tentative, or was not seen lately
 _MOVED_M = 0.3  # from where they were first seen, after which someone is known to be no statue
-
-# The 1€ filter (Casiez, Roussel and Vogel, 2012): the faster a joint moves, the less it is smoothed.
-_MIN_CUTOFF_HZ = 0.7
-_HZ_PER_M_PER_S = 6.0
-_SPEED_CUTOFF_HZ = 2.0
-#: A joint that has been out of sight for longer than this is not smoothed towards where it was.
-_FRESH_S = 0.25
-
-
-def _low_pass_share(cutoff_hz: np.ndarray | float, elapsed_s: float) -> np.ndarray | float:
-    """How much of a new value a first-order low-pass filter takes."""
-    return 1 / (1 + 1 / (2 * math.pi * cutoff_hz * elapsed_s))
 
 
 def chest_of(detection: Detection) -> np.ndarray:
@@ -64,9 +52,7 @@ class Track:
         self.has_moved = False
         self._first_chest_m = chest_of(detection)
         self.velocity_m_per_s = np.zeros(3)
-        self._smooth_m = detection.joints_m
-        self._joint_velocities = np.zeros_like(detection.joints_m)
-        self.offsets_m = bones.measure(detection.joints_m, detection.joint_confidence)
+        self.skeleton = Skeleton(detection)
 
     @property
     def mean_confidence(self) -> float:
@@ -84,25 +70,9 @@ class Track:
         self.velocity_m_per_s += (velocity - self.velocity_m_per_s) * elapsed_s / (elapsed_s + _VELOCITY_S)
         self._log_odds += (_log_odds(detection) - self._log_odds) * elapsed_s / (elapsed_s + _CONFIDENCE_S)
         self.has_moved |= math.dist(chest_of(detection), self._first_chest_m) > _MOVED_M
-        self._smooth(detection, elapsed_s)
+        self.skeleton.update(detection, elapsed_s, is_reported=bool(self.id))
         self.detection = detection
         self.unseen_s = 0.0
-
-    def _smooth(self, detection: Detection, elapsed_s: float) -> None:
-        steps_m = detection.joints_m - self._smooth_m
-        self._joint_velocities += (steps_m / elapsed_s - self._joint_velocities) * _low_pass_share(
-            _SPEED_CUTOFF_HZ, elapsed_s
-        )
-        speeds = np.linalg.norm(self._joint_velocities, axis=1, keepdims=True)
-        shares = (
-            1
-            if elapsed_s > _FRESH_S
-            else _low_pass_share(_MIN_CUTOFF_HZ + _HZ_PER_M_PER_S * speeds, elapsed_s)
-        )
-        self._smooth_m = self._smooth_m + steps_m * shares
-
-    def joints_m(self) -> np.ndarray:
-        return bones.fit(self._smooth_m, self.offsets_m)
 
 
 class Tracks:

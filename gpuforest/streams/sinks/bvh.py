@@ -52,16 +52,18 @@ def _node_at(joint: int) -> _Node:
     return _Node(JOINT_NAMES[joint], joint, joint, branches)
 
 
-def _hierarchy(node: _Node, offsets_m: Array, level: int = 0) -> Iterator[str]:
+def _hierarchy(node: _Node, offsets_m: Array, all_move: bool, level: int = 0) -> Iterator[str]:
     indent = "\t" * level
     offset = "OFFSET " + " ".join(f"{value:.5f}" for value in offsets_m[node.place])
-    channels = [f"{axis}position" for axis in "XYZ" if not level] + [f"{axis}rotation" for axis in _ORDER]
+    channels = [f"{axis}position" for axis in "XYZ" if all_move or not level] + [
+        f"{axis}rotation" for axis in _ORDER
+    ]
     yield f"{indent}{'JOINT' if level else 'ROOT'} {node.name}"
     yield f"{indent}{{"
     yield f"{indent}\t{offset}"
     yield f"{indent}\tCHANNELS {len(channels)} {' '.join(channels)}"
     for child in node.children:
-        yield from _hierarchy(child, offsets_m, level + 1)
+        yield from _hierarchy(child, offsets_m, all_move, level + 1)
     if not node.children:  # a head, hand or foot goes on for as far again
         yield from (f"{indent}\t{line}" for line in ("End Site", "{", f"\t{offset}", "}"))
     yield f"{indent}}}"
@@ -77,12 +79,16 @@ def _angles_deg(node: _Node, bones: list[Rotation], parent: Rotation) -> Iterato
         yield from _angles_deg(child, bones, bones[node.bone])
 
 
+def _places(node: _Node) -> list[int]:
+    return [node.place, *(place for child in node.children for place in _places(child))]
+
+
 @dataclass
 class _Motion:
     """The frames in which one person was seen."""
 
-    offsets_m: Array
     to_file: Rotation
+    offsets_m: list[Array] = field(default_factory=list)
     times_s: list[float] = field(default_factory=list)
     positions_m: list[Array] = field(default_factory=list)
     orientations: list[Array] = field(default_factory=list)
@@ -105,9 +111,16 @@ class _Motion:
             bones = [Slerp(seen, bone)(rows) for bone in bones]
         positions_m = [np.interp(rows, seen, axis) for axis in self.to_file.apply(self.positions_m).T]
         root = _node_at(ROOT)
-        header = "HIERARCHY", *_hierarchy(root, self.offsets_m), "MOTION", f"Frames: {len(rows)}"
+        # Where the tracker measured someone anew, every node's position has channels too.
+        all_move = bool(np.ptp(self.offsets_m, axis=0).any())
+        offsets_m = np.array(self.offsets_m)[seen.searchsorted(rows)]
+        columns = [*positions_m]
+        for number, angles_deg in enumerate(_angles_deg(root, bones, Rotation.identity())):
+            columns += [offsets_m[:, _places(root)[number]]] if number and all_move else []
+            columns.append(angles_deg)
+        header = "HIERARCHY", *_hierarchy(root, offsets_m[-1], all_move), "MOTION", f"Frames: {len(rows)}"
         text = io.BytesIO()
-        values = np.column_stack([*positions_m, *_angles_deg(root, bones, Rotation.identity())])
+        values = np.column_stack(columns)
         np.savetxt(
             text, values, "%.4f", header="\n".join([*header, f"Frame Time: {frame_s:.6f}"]), comments=""
         )
@@ -138,7 +151,8 @@ class BvhFiles:
         time_s = self._n_frames * _USUAL_FRAME_S if result.frame.time_s is None else result.frame.time_s
         for person in result.placed_people:
             to_file = Rotation.identity() if result.floor else _UPRIGHT
-            motion = self._motions.setdefault(person.id, _Motion(person.offsets_m, to_file))
+            motion = self._motions.setdefault(person.id, _Motion(to_file))
+            motion.offsets_m.append(person.offsets_m)
             motion.times_s.append(time_s)
             motion.positions_m.append(person.position_m.copy())
             motion.orientations.append(person.orientations.astype(np.float32))

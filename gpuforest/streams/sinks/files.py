@@ -30,7 +30,7 @@ def draw_overlay(result: Result) -> Array:
     if result.objects:
         picture = draw_objects(picture, result.objects, result.camera)
     for person in people:
-        picture = draw_skeleton(picture, person.joints_m, person.joint_confidence, result.camera)
+        picture = draw_skeleton(picture, person.joints_m, result.camera)
     return add_legend(picture, result.classes)
 
 
