@@ -155,7 +155,8 @@ def require_channels(wanted: Iterable[str], present: Iterable[str], frame: str |
         if name not in _WHERE_TO_PUT:
             raise InputError(
                 f"`features` has {name!r}, which is none of depth, shape, colour and infrared, and no plane "
-                f"of that name was given; in Python, give your own as planes={{{name!r}: array}}"
+                f"of that name was given{f' for {frame}' * bool(frame)}; give your own in Python as "
+                f"planes={{{name!r}: array}}, or save each frame's as own_planes/{name}/FRAME.npy"
             )
         if frame:
             raise InputError(

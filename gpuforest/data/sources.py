@@ -21,6 +21,7 @@ from gpuforest.data.depth.units import depth_component, depth_has_components, un
 from gpuforest.data.formats.images import check_size, orientation_of, same_proportions, turned
 from gpuforest.data.layouts.description import OBJECTS, Description
 from gpuforest.data.layouts.folders import FrameFiles
+from gpuforest.data.layouts.own_planes import own_plane_files, read_own
 from gpuforest.data.masks.stored import UNLABELLED, as_one_class, merged, read_mask
 from gpuforest.data.store.frames import FrameStore
 
@@ -50,7 +51,13 @@ class Source:
     def using(self, families: Families) -> "Source":
         needed = DEPTH if needs_depth(families) else channels_of(families)[0]
         is_changed = self.is_unnamed and needed not in self.images and needed in (DEPTH, COLOUR, INFRARED)
-        return replace(self, images={needed: self.origin}) if is_changed else self
+        source = replace(self, images={needed: self.origin}) if is_changed else self
+        own = own_plane_files(self.origin, families) if self.is_file else {}
+        return (
+            replace(source, images={**source.images, **{name: str(own[name]) for name in own}})
+            if own
+            else source
+        )
 
     def mirrored(self) -> "Source":
         return replace(self, read=partial(_read_mirrored, self.read))
@@ -95,6 +102,9 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
         read: Callable[[Path, int | None], Array] = partial(read_onto, depth)
     else:  # a mask lies as its depth does
         read = read_channel if files.depth else read_as_shown
+    fields["planes"] = {
+        name: read_own(path) for name, path in own_plane_files(files.origin, families).items()
+    }
     return fields | {name: read(files.channels[name], files.page) for name in names if name in files.channels}
 
 

@@ -109,7 +109,7 @@ def score_objects(
 
 def assess(
     model: Model,
-    path: str | Path,
+    path: str | Path | Dataset,
     *,
     mirrored: bool = False,
     ignore: Ignore = None,
@@ -120,7 +120,7 @@ def assess(
     progress: bool = False,
     **reading: Any,
 ) -> Assessment:
-    """Score a model on a folder's masks, and on its `joints.csv` if the model finds joints.
+    """Score a model on a `Dataset`, or on a folder's masks and, if the model finds joints, its `joints.csv`.
 
     `reading` takes the options of `open_dataset`. `mirrored` says that the frames are mirror images.
 
@@ -128,10 +128,14 @@ def assess(
     `objects` names the classes to split, which by default are those that the true objects have. `creases`
     and `min_pixels` are as for `Labeller.objects`.
     """
-    folder = Path(path)
+    if isinstance(path, Dataset) and (ignore is not None or reading):
+        raise InputError(
+            f"a Dataset is read already; give `{next(iter(reading), 'ignore')}` where it is made"
+        )
+    folder = Path(path.origin if isinstance(path, Dataset) else path)
     details = Details()
     frames: list[FrameFiles] = []
-    if is_folder := store_at(folder) is None:
+    if is_folder := not isinstance(path, Dataset) and store_at(folder) is None:
         frames, description = find_labelled_frames(
             folder, Overrides(**reading).describe(folder), as_ignored(ignore)
         )
@@ -148,7 +152,7 @@ def assess(
             raise no_joints(joint_file, folder, prefix + frames[0].name)
     wants_objects = objects is not None or object_masks is not None
     if has_masks or joints is None or wants_objects:
-        data = open_dataset(folder, ignore=ignore, **reading)
+        data = path if isinstance(path, Dataset) else open_dataset(folder, ignore=ignore, **reading)
         elsewhere = None if object_masks is None else Path(object_masks)
         masks = find_object_masks(folder, data.names, elsewhere) if is_folder or elsewhere else {}
         if wants_objects and not masks:

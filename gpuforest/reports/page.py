@@ -21,7 +21,7 @@ from gpuforest.data.formats.images import encode_png
 from gpuforest.models.evaluation.importances import Importances
 from gpuforest.models.evaluation.metrics import EnsembleCurve, Report
 from gpuforest.models.evaluation.objects import ObjectScores
-from gpuforest.models.labelling.pictures import as_picture, shade_frame, tint
+from gpuforest.models.labelling.pictures import as_picture, shade_frame, showable, tint
 from gpuforest.models.model import Model
 from gpuforest.reports.details import N_BINS, Details, Miss
 
@@ -123,7 +123,7 @@ def _frame_pictures(model: Model, miss: Miss) -> dict[str, Any]:
     window = _window(depth)
     shown = depth[window]
     sureness = np.where(shown > 0, 1 + np.rint(254 * answer.confidence[window]), 0).astype(np.uint8)
-    channels = {name: image[window] for name, image in known.frame.images.items()}
+    channels = {name: image[window] for name, image in showable(known.frame.images, depth.shape).items()}
     grey = shade_frame(shown, channels)
     pictures = {
         next(iter(channels), "depth").capitalize(): encode_png(as_picture(channels) if channels else grey),

@@ -52,6 +52,7 @@ from gpuforest.data.layouts.names import (
     with_second_masks_known,
 )
 from gpuforest.data.layouts.order import in_frame_order, stamps_of
+from gpuforest.data.layouts.own_planes import is_own_plane
 from gpuforest.data.layouts.pairing import (
     Moment,
     images_by_key,
@@ -151,7 +152,7 @@ def _find(folder: Path, depth_files: str | None) -> tuple[list[tuple[str, Named]
     """The depth files, each with its key by the pattern or else its own; and all the other images."""
     if (folder / SIMULATED_STORE).is_file():
         raise InputError(f"{folder} holds a frame store, and this needs files; simulate without `store=True`")
-    files = list_files(folder)
+    files = [file for file in list_files(folder) if not is_own_plane(file)]
     named = [read_name(file) for file in files if file.ends_with(FRAME_EXTENSIONS)]
     if depth_files:
         matched = by_pattern(folder, [each.file for each in named], depth_files)

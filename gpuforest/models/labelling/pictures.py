@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.families import FAMILIES
 from gpuforest.core.limits import FAR, NO_LABEL
 from gpuforest.data.depth.units import has_reading
 from gpuforest.data.masks.classes import Classes
@@ -57,9 +58,18 @@ def as_picture(channels: Mapping[str, Array]) -> Array:
     return np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
+def showable(images: Mapping[str, Array], shape: tuple[int, ...]) -> dict[str, Array]:
+    """Those that are pictures. A user's own maps may have any size, channels and numbers."""
+    return {
+        name: image
+        for name, image in images.items()
+        if name in FAMILIES or (image.shape == (*shape, 1) and image.dtype.kind == "u")
+    }
+
+
 def shade_frame(depth: Array, channels: Mapping[str, Array]) -> Array:
     """(H, W) uint8 to draw labels on: the brightness of the frame's first image, or else its shaded depth."""
-    if not channels:
+    if not (channels := showable(channels, depth.shape)):
         return shade_depth(depth)
     return np.asarray(Image.fromarray(as_picture(channels)).convert("L")) * has_reading(depth)
 
