@@ -20,14 +20,15 @@ def paint(
     taking: SourceOptions,
     on: DeviceOptions,
     port: Annotated[
-        int | None, Option(metavar="N", help="0 takes a free one. By default 8642, if that is free.")
+        int | None, Option(metavar="N", help="By default the project's last, or 8642. 0 takes any.")
     ] = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets a tablet on the network in.")
     ] = "127.0.0.1",
     browser: Annotated[bool, Option("--browser/--no-browser", help="Open the page.")] = True,
     features: Annotated[
-        str | None, Option(metavar="depth,shape", help="What the trees see: depth, shape, colour, infrared.")
+        str | None,
+        Option(metavar="depth,shape", help="What the trees see. By default, all that the frames have."),
     ] = None,
     every: Annotated[
         int | None, Option(metavar="N", help="Offer every N-th frame. By default, 200 of a recording.")
@@ -42,12 +43,13 @@ def paint(
 
     for module in ("starlette", "uvicorn", "pydantic"):
         import_extra(module, "paint", "painting")
+    from gpuforest.paint.opening import open_workspace
+    from gpuforest.paint.record import read_record
     from gpuforest.paint.server import PaintServer, listen
-    from gpuforest.paint.workspace import open_workspace
 
     options = reading.given | vars(taking) | vars(on)
     with (
-        listen(host, port) as listener,
+        listen(host, port, read_record(output).port) as listener,
         open_workspace(source, output, features=features, every=every, live=live, **options) as workspace,
     ):
         server = PaintServer(workspace, listener, host)

@@ -89,7 +89,7 @@ def _frame_fields(files: FrameFiles, description: Description, families: Familie
     names = channels_of(families)
     files = files.using(families)
     fields: dict[str, Any] = {"name": files.name, "origin": str(files.origin), "time_s": files.time_s}
-    fields["gravity"] = description.gravity
+    fields["gravity"] = description.gravity_of(files.name)
     if needs_depth(families):
         if files.depth is None:
             raise InputError(

@@ -46,11 +46,11 @@ def class_keys(classes: Iterable[Any], mirror_pairs: Iterable[Iterable[str]]) ->
     return {"classes": entries, "mirror_pairs": [*map(list, mirror_pairs)]}
 
 
-def camera_keys(frame: Frame, with_centre: bool = True) -> dict[str, Any]:
+def camera_keys(frame: Frame) -> dict[str, Any]:
     """The keys of `dataset.json` for a frame's unit, camera and turn."""
     camera = frame.camera
     keys: dict[str, Any] = {"depth_unit": f"{unit_of(frame) * 1000:.10g}mm", "focal_px": camera and camera.fx}
-    if camera and with_centre and camera != Camera(camera.width, camera.height, camera.fx):
+    if camera and camera != Camera(camera.width, camera.height, camera.fx):
         keys |= {"focal_px": None, "camera": {name: n for name, n in vars(camera).items() if n != ()}}
     return keys | {"rotate": None if frame.gravity is None else roll_degrees(frame.gravity)}
 

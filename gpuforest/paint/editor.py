@@ -12,22 +12,16 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.depth.units import readings_of
+from gpuforest.paint.masks import Painting
 from gpuforest.paint.palette import PaintClass, changed_class, new_class
-from gpuforest.paint.project import Painting, Project
+from gpuforest.paint.project import Project
 
 _HISTORY_STEPS = 200
 
 
 @dataclass(frozen=True)
-class _MaskChange:
-    compressed: bytes  # the values before, and then after
-    was_accepted: bool
-    is_accepted: bool
-
-
-@dataclass(frozen=True)
 class _Step:
-    masks: dict[str, _MaskChange]  # by frame
+    masks: dict[str, bytes]  # by frame: its painting before and then after, compressed
     before: PaintClass | None = None  # a class that the step changed or removed
     after: PaintClass | None = None  # one that it changed or added
     position: int = 0  # of that class in the list
@@ -57,15 +51,23 @@ class Editor:
 
     def accept(self, tab: str, name: str, predicted: Array) -> None:
         """The pixels that are not painted take the prediction."""
-        masks = self._change(name, lambda old: np.where(old == NO_LABEL, predicted, old), is_accepted=True)
-        self._record(tab, _Step(masks))
+        new = np.stack(Painting.predicted(predicted))
+        self._record(tab, _Step(self._change(name, lambda old: np.where(old[0] == NO_LABEL, new, old))))
 
-    def add_class(self, tab: str, name: str | None) -> PaintClass:
+    def value_of(self, key: int | str) -> int:
+        """Of the class that has this value, or was added by the edit with this id; or else NO_LABEL."""
+        value = self._project.record.added.get(key) if isinstance(key, str) else key
+        return next((each.value for each in self._project.classes if each.value == value), NO_LABEL)
+
+    def add_class(self, tab: str, key: str, name: str | None, colour: str | None) -> None:
+        if self.value_of(key) != NO_LABEL:
+            return
         classes = self._project.classes
-        added = changed_class(new_class(classes, retired=self._retired), classes, name, None)
+        wish = new_class(classes, name, None, colour and colour.lower(), self._retired)
+        added = changed_class(wish, classes, None if name is None else wish.name, None)
+        self._project.remember_classes("added", {key: added.value}, fresh=[added.value])
         self._project.save_classes([*classes, added])
         self._record(tab, _Step({}, None, added, len(classes)))
-        return added
 
     def change_class(self, tab: str, value: int, name: str | None, colour: str | None) -> None:
         position = self._position_of(value)
@@ -78,8 +80,10 @@ class Editor:
 
     def remove_class(self, tab: str, value: int) -> None:
         """Its paint is erased first, so that no mask ever holds a class that the dataset lacks."""
+        if value == NO_LABEL:
+            return
         position = self._position_of(value)
-        masks: dict[str, _MaskChange] = {}
+        masks: dict[str, bytes] = {}
         for name, summary in self._project.masks.items():
             if value in summary.pixels:
                 masks |= self._change(name, lambda old: np.where(old == value, np.uint8(NO_LABEL), old))
@@ -87,14 +91,30 @@ class Editor:
         self._drop_class(value)
         self._record(tab, _Step(masks, removed, None, position))
 
-    def undo(self, tab: str) -> str | None:
-        """Takes back the tab's last step, and gives the frame that it was on if there was just one."""
+    def replay(self, tab: str, is_forward: bool) -> list[str] | None:
+        """Undoes or redoes the tab's last step. Gives its frames, or None if it had done nothing."""
         history = self.histories[tab]
-        return self._replay(history.done, history.undone, is_forward=False)
-
-    def redo(self, tab: str) -> str | None:
-        history = self.histories[tab]
-        return self._replay(history.undone, history.done, is_forward=True)
+        steps, replayed = (history.undone, history.done) if is_forward else (history.done, history.undone)
+        if not steps:
+            raise InputError(
+                f"there is nothing to {'redo' if is_forward else 'undo'} since the server started"
+            )
+        step = steps[-1]
+        leaving, coming = (step.before, step.after) if is_forward else (step.after, step.before)
+        try:
+            if leaving and coming:
+                self._restyle_class(leaving, coming)
+            elif coming:
+                self._put_class(coming, step.position)
+            for name, compressed in step.masks.items():
+                self._replay_mask(name, compressed, is_forward)
+            if leaving and not coming:
+                self._withdraw_class(leaving)
+        except InputError:  # it never will be possible, and must not stand in the way of the steps before it
+            steps.pop()
+            raise
+        replayed.append(steps.pop())
+        return [*step.masks] if step.masks or leaving or coming else None
 
     def _position_of(self, value: int) -> int:
         values = [each.value for each in self._project.classes]
@@ -103,56 +123,55 @@ class Editor:
         return values.index(value)
 
     def _drop_class(self, value: int) -> None:
-        if self._project.class_pixels.get(value):
-            raise InputError("that class has been painted in another tab since; remove it from the list")
         self._project.save_classes([each for each in self._project.classes if each.value != value])
         self._retired.add(value)
 
-    def _put_class(self, wanted: PaintClass, position: int) -> None:
-        others = [each for each in self._project.classes if each.value != wanted.value]
-        others.insert(position, new_class(others, *wanted))
-        self._project.save_classes(others)
+    def _withdraw_class(self, leaving: PaintClass) -> None:
+        now = self._project.classes[self._position_of(leaving.value)]
+        if now != leaving or self._project.class_pixels[now.value]:
+            raise InputError(f"“{now.name}” has been used in another tab since, so it stays")
+        self._drop_class(now.value)
 
-    def _change(
-        self, name: str, work: Callable[[Array], Array], is_accepted: bool | None = None
-    ) -> dict[str, _MaskChange]:
-        """Only pixels with depth are painted, and only with classes that the project still has."""
+    def _restyle_class(self, leaving: PaintClass, coming: PaintClass) -> None:
+        """A name or a colour that another tab has given it since is kept."""
+        position = self._position_of(leaving.value)
+        others = list(self._project.classes)
+        now = others.pop(position)
+        name = coming.name if now.name == leaving.name else None
+        colour = coming.colour if now.colour == leaving.colour else None
+        new = changed_class(now, others, name, colour)
+        if new == now:
+            raise InputError(f"“{now.name}” has been changed in another tab since, so it stays as it is")
+        self._project.save_classes([*others[:position], new, *others[position:]])
+
+    def _put_class(self, wanted: PaintClass, position: int) -> None:
+        if self.value_of(wanted.value) == NO_LABEL:
+            classes = list(self._project.classes)
+            classes.insert(position, new_class(classes, *wanted))
+            self._project.save_classes(classes)
+
+    def _change(self, name: str, work: Callable[[Array], Array]) -> dict[str, bytes]:
+        """`work` takes and gives a `Painting` as (2, H, W).
+
+        Only pixels with depth are painted, and only with classes that the project still has.
+        """
         frame = self._frame(name)
-        old = self._project.painting(name, frame.shape)
-        values = work(old.values)
-        is_known = np.isin(values, [each.value for each in self._project.classes]) & readings_of(frame)
-        values = np.where(is_known | (values == NO_LABEL), values, old.values)
-        if np.array_equal(values, old.values):
+        old = np.stack(self._project.painting(name, frame.shape))
+        new = work(old)
+        is_known = np.isin(new[0], [each.value for each in self._project.classes]) & readings_of(frame)
+        new = np.where(is_known | (new[0] == NO_LABEL), new, old)
+        if np.array_equal(new, old):
             return {}
-        is_accepted = old.is_accepted if is_accepted is None else is_accepted
-        self._project.save(name, frame, Painting(values, is_accepted))
-        compressed = zlib.compress(np.stack([old.values, values]).tobytes(), 1)
-        return {name: _MaskChange(compressed, old.is_accepted, is_accepted)}
+        self._project.save(name, frame, Painting(*new))
+        return {name: zlib.compress(np.stack([old, new]).tobytes(), 1)}
 
     def _record(self, tab: str, step: _Step) -> None:
-        if step.masks or step.before or step.after:
-            self.histories[tab].done.append(step)
-            self.histories[tab].undone.clear()
+        """Even a stroke that changed nothing is a step, or Undo would take the one before in its place."""
+        self.histories[tab].done.append(step)
+        self.histories[tab].undone.clear()
 
-    def _replay(self, steps: deque[_Step], replayed: deque[_Step], is_forward: bool) -> str | None:
-        if not steps:
-            return None
-        step = steps[-1]
-        leaving, coming = (step.before, step.after) if is_forward else (step.after, step.before)
-        if coming:
-            self._put_class(coming, step.position)
-        for name, change in step.masks.items():
-            self._replay_mask(name, change, is_forward)
-        replayed.append(steps.pop())
-        if leaving and not coming:
-            self._drop_class(leaving.value)
-        return next(iter(step.masks)) if len(step.masks) == 1 else None
-
-    def _replay_mask(self, name: str, change: _MaskChange, is_forward: bool) -> None:
+    def _replay_mask(self, name: str, compressed: bytes, is_forward: bool) -> None:
         """A pixel that another tab has painted since keeps that paint."""
-        both = np.frombuffer(zlib.decompress(change.compressed), np.uint8).reshape(
-            2, *self._frame(name).shape
-        )
+        both = np.frombuffer(zlib.decompress(compressed), np.uint8).reshape(2, 2, *self._frame(name).shape)
         start, end = both if is_forward else both[::-1]
-        is_accepted = change.is_accepted if is_forward else change.was_accepted
-        self._change(name, lambda now: np.where(now == start, end, now), is_accepted)
+        self._change(name, lambda now: np.where((now == start).all(axis=0), end, now))

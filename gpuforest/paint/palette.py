@@ -2,8 +2,8 @@
 
 import colorsys
 import unicodedata
-from collections.abc import Iterable, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 from gpuforest.core.errors import InputError
@@ -23,11 +23,11 @@ class PaintClass(NamedTuple):
 FIRST_CLASSES = PaintClass("background", 1, _COLOURS[0]), PaintClass("object", 2, _COLOURS[1])
 
 
-def _free_colour(taken: Iterable[str | None]) -> str:
+def free_colours(taken: Iterable[str | None]) -> Iterator[str]:
     used = set(taken)
     hues = (colorsys.hsv_to_rgb(i * _GOLDEN_TURN % 1, 0.7, 240) for i in count())
     more = ("#" + bytes(map(round, rgb)).hex() for rgb in hues)
-    return next(colour for colours in (_COLOURS, more) for colour in colours if colour not in used)
+    return (colour for colour in chain(_COLOURS, more) if colour not in used)
 
 
 def as_painted(declared: Sequence[Declared], origin: object) -> tuple[PaintClass, ...]:
@@ -36,9 +36,8 @@ def as_painted(declared: Sequence[Declared], origin: object) -> tuple[PaintClass
     for entry in declared:
         if entry.value is None or not 0 <= entry.value < NO_LABEL:
             raise InputError(f"{origin} must give the class {entry.name!r} a value from 0 to {NO_LABEL - 1}")
-        colour = entry.colour or _free_colour(
-            [each.colour for each in declared] + [each.colour for each in classes]
-        )
+        taken = [each.colour for each in declared] + [each.colour for each in classes]
+        colour = entry.colour or next(free_colours(taken))
         classes.append(PaintClass(entry.name, entry.value, colour))
     return tuple(classes)
 
@@ -61,7 +60,7 @@ def new_class(
     return PaintClass(
         name if name and name not in names else next(each for each in numbered if each not in names),
         value if value is not None and value in free else min(free, key=lambda each: each in avoided),
-        colour if colour and colour not in colours else _free_colour(colours),
+        colour if colour and colour not in colours else next(free_colours(colours)),
     )
 
 

@@ -3,62 +3,48 @@
 Every file is replaced whole, and in an order that leaves a dataset which `train` reads at any moment.
 """
 
+import errno
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import lru_cache
+import os
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, in_order
+from gpuforest.core.families import DEPTH, Families, in_order
 from gpuforest.core.files import try_lock, write_atomically
 from gpuforest.core.frame import Frame
-from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.writer import Writer
+from gpuforest.data.cameras.rectification import roll_degrees
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
-from gpuforest.data.formats.images import open_image
 from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles, find_frames
 from gpuforest.data.sources import read_frame
 from gpuforest.data.writing import DatasetWriter, camera_keys, class_keys, storable
+from gpuforest.paint.masks import MaskSummary, Painting, pixels_by_class, read_painting
 from gpuforest.paint.palette import PaintClass, as_painted
+from gpuforest.paint.record import RECORD_NAME, read_record
 
 MARKER = ".gpuforest-paint"
 MODEL_NAME = "model.gpuforest"
 
 _MARKER_TEXT = b"This folder is a project of `gpuforest paint`, which changes its masks and classes.\n"
-_ACCEPTED = "Some of these labels are a model's prediction."
 _KEPT_FRAMES = 32
-
-
-@dataclass(frozen=True, eq=False)
-class Painting:
-    """One frame's mask."""
-
-    values: Array  # (H, W) uint8 class values, with NO_LABEL where nothing is painted
-    is_accepted: bool = False  # it began as a model's prediction, so it cannot score a model
-
-    @classmethod
-    def blank(cls, shape: tuple[int, ...]) -> "Painting":
-        return cls(np.full(shape, NO_LABEL, np.uint8))
-
-
-@dataclass(frozen=True)
-class MaskSummary:
-    pixels: dict[int, int]  # by class value
-    is_accepted: bool
-    revision: int  # the project's, when the mask last changed
 
 
 def read_whole(files: FrameFiles, description: Description, check: bool = False) -> Frame:
     """A `storable` frame with all its images. `check` is that its numbers look like depth."""
-    families = in_order([*[DEPTH] * bool(files.depth), *files.channels])
-    return storable(read_frame(files, description, families, check))
+    return storable(read_frame(files, description, images_of(files), check))
+
+
+def images_of(files: FrameFiles) -> Families:
+    return in_order([*[DEPTH] * bool(files.depth), *files.channels])
 
 
 def is_project(folder: Path) -> bool:
@@ -88,20 +74,26 @@ def open_project(folder: Path) -> Iterator["Project"]:
     with (folder / MARKER).open("rb") as marker:
         if not try_lock(marker):
             raise InputError(f"{folder} is being painted by another run; use its page, or stop it first")
-        yield Project(folder)
+        yield Project(folder, os.fstat(marker.fileno()))
+
+
+def _moved(files: FrameFiles, old: Path, new: Path) -> FrameFiles:
+    depth, mask = (path and new / path.relative_to(old) for path in (files.depth, files.mask))
+    channels = {name: new / path.relative_to(old) for name, path in files.channels.items()}
+    return replace(files, depth=depth, mask=mask, channels=channels)
 
 
 class Project:
-    """One thread at a time may change it. Its dictionaries are replaced whole, so that any may read them."""
+    """Hold `editing` to change it. Its dictionaries are replaced whole, so that any thread may read them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        marker = (folder / MARKER).stat()
+    def __init__(self, folder: Path, marker: os.stat_result) -> None:
+        self.folder = folder  # where it was last found
         self.key = f"{marker.st_ino}-{marker.st_mtime_ns}"  # by which a browser tells projects apart
-        self.revision = 0  # goes up whenever a mask changes
-        self._writer = DatasetWriter(
-            folder, lambda path, content: write_atomically(path, content, durable=True)
-        )
+        self.revision = 0  # goes up whenever what a model learns from changes
+        self.record = read_record(folder)
+        self.editing = threading.RLock()
+        self._marker = marker
+        self._locating = threading.Lock()
         if not (folder / FILE_NAME).exists():
             self._writer.describe({})
         self._description = self._read_description()
@@ -112,10 +104,32 @@ class Project:
         self.files = {files.name: files for files in found if files.depth or files.mask}
         self.frame = lru_cache(_KEPT_FRAMES)(self._read_frame)
         self.masks = {
-            name: self._summary(self._read_mask(files.mask), files.mask, 0)
+            name: self._summary(read_painting(files.mask), files.mask, 0)
             for name, files in self.files.items()
             if files.mask
         }
+
+    def locate(self) -> Path:
+        """Its folder, under any new name. Raises OSError if that has gone elsewhere, such as to the bin."""
+        with self._locating:
+            old = self.folder
+            if not self._is_in(old):
+                new = next(filter(self._is_in, old.resolve().parent.glob("*")), None)
+                if new is None:
+                    advice = "it has been moved or removed; put it back, or run the command on its new place"
+                    raise OSError(errno.ENOENT, advice, str(old))
+                self.files = {name: _moved(files, old, new) for name, files in self.files.items()}
+                self.folder = new
+            return self.folder
+
+    def _is_in(self, folder: Path) -> bool:
+        with suppress(OSError):
+            return os.path.samestat((folder / MARKER).stat(), self._marker)
+        return False
+
+    @property
+    def _writer(self) -> DatasetWriter:
+        return DatasetWriter(self.locate(), partial(write_atomically, durable=True))
 
     @property
     def painted(self) -> dict[str, MaskSummary]:
@@ -130,8 +144,21 @@ class Project:
         if any((files.depth is None) != (frame.depth is None) for files in self.files.values()):
             raise InputError(f"frames with and without depth cannot share {self.folder}; give a new folder")
 
-    def holds(self, name: str, frame: Frame) -> bool:
-        """Whether the named frame is this one. Raises InputError if it was read in another way before."""
+    def adopted(self, frame: Frame) -> Frame:
+        """A frame whose source says nothing of its camera is taken to be from the project's, if that fits."""
+        usual = None if frame.camera else self._usual_frame()
+        return replace(frame, camera=usual.camera) if usual and usual.shape == frame.shape else frame
+
+    def _usual_frame(self) -> Frame | None:
+        """One with the camera that `dataset.json` gives for all frames that it does not list by name."""
+        listed = self._description.frame_cameras.keys() | self._description.frame_focal_px.keys()
+        for name in sorted(self.files.keys() - listed):
+            with suppress(InputError, OSError):
+                return self.frame(name)
+        return None
+
+    def holds(self, name: str, frame: Frame, may_correct_camera: bool) -> bool:
+        """Whether the named frame is this one. Raises InputError if it had another unit or focal length."""
         own = self.frame(name)
         if own.shape != frame.shape or (own.depth is None) != (frame.depth is None):
             return False
@@ -142,8 +169,8 @@ class Project:
         if not (is_as_far or np.array_equal(own.depth, frame.depth)):
             return False
         then, now = (f"{each.camera.fx if each.camera else 'unknown'}" for each in (own, frame))
-        if then != now:
-            change = f"a focal length of {then}, but now has {now}; give the same `focal`, or set focal_px"
+        if then != now and not may_correct_camera:
+            change = f"a focal length of {then}, but now has {now}; give the same `focal`, or set that"
         elif not is_as_far:
             then, now = (f"{unit_of(each) * 1000:g}mm" for each in (own, frame))
             change = f"a unit of {then}, but now has {now}; give the same `depth_unit`, or set that"
@@ -156,53 +183,61 @@ class Project:
         return Overrides(descriptor=self.folder / FILE_NAME).describe(None)
 
     def _read_frame(self, name: str) -> Frame:
+        self.locate()
         return read_whole(self.files[name], self._description)
 
     def painting(self, name: str, shape: tuple[int, ...]) -> Painting:
         """The mask as its file has it now, so that what an image editor saved is not painted over."""
+        self.locate()
         path = self.files[name].mask if name in self.files else None
         if path is None or not path.exists():
             return Painting.blank(shape)
-        painting = self._read_mask(path)
+        painting = read_painting(path)
         if painting.values.shape != shape:
             raise InputError(f"{path} is not the size of its frame; correct it or remove it")
         return painting
 
-    def _read_mask(self, path: Path) -> Painting:
-        with open_image(path) as image:
-            if image.format != "PNG" or image.mode not in ("L", "P"):
-                raise InputError(
-                    f"{path} is not a grey or palette PNG, as a project's masks are; save it as one, or give "
-                    "this folder as the source of a new project"
-                )
-            return Painting(np.asarray(image), image.info.get("Comment") == _ACCEPTED)
-
     def _summary(self, painting: Painting, origin: object, revision: int) -> MaskSummary:
-        counts = np.bincount(painting.values.ravel(), minlength=NO_LABEL)[:NO_LABEL]
-        pixels = {int(value): int(counts[value]) for value in np.flatnonzero(counts)}
+        pixels = pixels_by_class(painting.values)
         if unknown := pixels.keys() - {each.value for each in self.classes}:
             raise InputError(f"{origin} holds {min(unknown)}, which is no class in {FILE_NAME}; add it there")
-        return MaskSummary(pixels, painting.is_accepted, revision)
+        return MaskSummary(pixels, pixels_by_class(painting.own), revision)
 
     def save(self, name: str, frame: Frame, painting: Painting) -> None:
         """Saves a mask, and its frame if that is new to the project. Both are on the disk when it returns."""
+        self.locate()
         files = self.files.get(name) or self._write_frame(name, frame)
         summary = self._summary(painting, files.mask or f"the mask of {name}", self.revision + 1)
-        comment = _ACCEPTED if painting.is_accepted and summary.pixels else None
-        path = self._writer.write_mask(files, painting.values, comment=comment)
+        path = self._writer.write_mask(files, painting.values, comment=painting.comment)
         self.files = self.files | {name: replace(files, mask=path)}
         self.masks = self.masks | {name: summary}
         self.revision += 1
 
     def _write_frame(self, name: str, frame: Frame) -> FrameFiles:
-        """The first frame sets the unit and the focal length. One from another camera is listed by name."""
-        if frame.depth is not None and not self.files:
-            self._describe(camera_keys(frame, with_centre=False))  # later frames may be of other sizes
-        elif frame.camera:
-            described = self._description.camera_of(name, frame.shape, name)
-            if not described or described.fx != frame.camera.fx:
-                self._describe({"frame_focal_px": self._description.frame_focal_px | {name: frame.camera.fx}})
+        """The first frame sets the unit, the camera and the turn. One that differs is listed by name."""
+        if self.files or frame.depth is None:
+            self.describe_frame(name, frame)
+        else:
+            self._describe(camera_keys(frame))
         return self._writer.write_frame(name, frame, self._description.depth_unit_m or MILLIMETRE)
+
+    def describe_frame(self, name: str, frame: Frame) -> None:
+        """Sees that the named frame will be read with this one's camera and turn."""
+        like = self.frame(name) if name in self.files else self._usual_frame()
+        described = self._description
+        changes: dict[str, Any] = {}
+        if frame.depth is not None and not (like and like.camera == frame.camera):
+            cameras = described.frame_cameras | {name: frame.camera}
+            changes["frame_cameras"] = {key: each and vars(each) for key, each in cameras.items()}
+        is_turn_news = frame.gravity is not None or name not in self.files
+        if is_turn_news and roll_degrees(frame.gravity) != roll_degrees(described.gravity_of(name)):
+            turned = described.frame_gravity | {name: frame.gravity}
+            changes["frame_rotate"] = {key: roll_degrees(each) for key, each in turned.items()}
+        if changes:
+            with self.editing:
+                self._describe(changes)
+                self.frame.cache_clear()
+                self.revision += name in self.files
 
     def save_classes(self, classes: Sequence[PaintClass], mirror_pairs: Sequence[Sequence[str]] = ()) -> None:
         """With no `mirror_pairs`, it keeps its own as far as their classes remain."""
@@ -216,7 +251,28 @@ class Project:
         self._describe(class_keys(classes, mirror_pairs or kept))
         self.classes = as_painted(self._description.classes, self.folder / FILE_NAME)
 
+    def save_features(self, families: Families) -> None:
+        self.remember(features=families)
+        self.revision += 1
+
+    def remember(self, **changes: Any) -> None:
+        """Changes some fields of its record."""
+        record = self.record.model_copy(update=changes)
+        if record != self.record:
+            write_atomically(self.locate() / RECORD_NAME, json.dumps(vars(record)).encode(), durable=True)
+            self.record = record
+
+    def remember_classes(self, field: str, values: Mapping[str, int], fresh: Collection[int]) -> None:
+        """Adds to the record's `added` or `imported`. Nothing else may now stand for the `fresh` values."""
+        kept = {
+            each: {
+                key: None if value in fresh else value for key, value in getattr(self.record, each).items()
+            }
+            for each in ("added", "imported")
+        }
+        self.remember(**kept | {field: kept[field] | dict(values)})
+
     def _describe(self, changes: dict[str, Any]) -> None:
         """Changes some keys of `dataset.json`, and keeps any others that the user has put there."""
-        self._writer.describe(json.loads((self.folder / FILE_NAME).read_bytes()) | changes)
+        self._writer.describe(json.loads((self.locate() / FILE_NAME).read_bytes()) | changes)
         self._description = self._read_description()

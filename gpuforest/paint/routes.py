@@ -3,7 +3,6 @@
 import asyncio
 import json
 import mimetypes
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,10 +24,10 @@ from gpuforest.core.frame import Frame
 from gpuforest.data.formats.images import encode_png
 from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.paint import views
-from gpuforest.paint.catalogue import UnknownFrameError
+from gpuforest.paint.catalogue import NotYetError, UnknownFrameError, digest_of
 from gpuforest.paint.edits import parse_edit
 from gpuforest.paint.guards import PUBLIC_PREFIX, Guard
-from gpuforest.paint.workspace import Workspace
+from gpuforest.paint.workspace import Workspace, in_words
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 MOST_REQUEST_BYTES = 1 << 20
@@ -50,13 +49,14 @@ def _bytes(revision: int, *planes: np.ndarray) -> Response:
 
 
 def _problem(request: Request, error: Exception) -> Response:
-    """Status 507 tells the page that the edit itself is good, and is worth sending again."""
+    """Statuses 503 and 507 tell the page to send an edit again, and 404 to keep it for another run."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return _json({"problem": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 400)
     if isinstance(error, OSError):
-        return _json({"problem": f"{os.fsdecode(error.filename or '')}: {error.strerror}"}, 507)
-    return _json({"problem": str(error)}, 404 if isinstance(error, UnknownFrameError) else 422)
+        return _json({"problem": in_words(error)}, 507)
+    status = {UnknownFrameError: 404, NotYetError: 503}.get(type(error), 422)
+    return _json({"problem": str(error)}, status)
 
 
 class News:
@@ -114,7 +114,7 @@ class _Routes:
         asked = request.query_params.get("view")
         view = asked if asked in offered else offered[0]
         picture = views.draw_view(frame, view, self._workspace.device)
-        headers = {"X-View": view, "X-Views": ",".join(offered)}
+        headers = {"X-View": view, "X-Views": ",".join(offered), "X-Digest": str(digest_of(frame))}
         afterwards = BackgroundTask(self._workspace.begin)
         return Response(encode_png(picture), 200, headers, "image/png", afterwards)
 

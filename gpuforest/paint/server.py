@@ -14,17 +14,16 @@ from gpuforest.paint.guards import is_loopback
 from gpuforest.paint.routes import News, build_app
 from gpuforest.paint.workspace import Workspace
 
-# A browser keeps unsent strokes by port, so with a steady one they are found again after a restart.
 USUAL_PORT = 8642
 
 _EVERY_ADDRESS = "0.0.0.0", "::"
 
 
-def listen(host: str, port: int | None) -> socket.socket:
-    """With no `port`, the usual one if it is free. Port 0 is any free one."""
-    if port is None:
+def listen(host: str, port: int | None, last_port: int | None = None) -> socket.socket:
+    """With no `port`, the project's last one or else the usual one, if either is free. 0 is any free one."""
+    for wish in filter(None, (last_port, USUAL_PORT) if port is None else ()):
         with suppress(InputError):
-            return listen(host, USUAL_PORT)
+            return listen(host, wish)
     port = checks.whole_number("port", port or 0, 0, 65535)
     if not host:
         raise InputError("`host` is empty; give an address, such as 127.0.0.1")
@@ -50,6 +49,8 @@ class PaintServer(uvicorn.Server):
         token = secrets.token_urlsafe(24)
         shown = socket.gethostname() if host in _EVERY_ADDRESS else f"[{host}]" if ":" in host else host
         self.address = f"http://{shown}:{listener.getsockname()[1]}/?token={token}"
+        with workspace.project.editing:
+            workspace.project.remember(port=listener.getsockname()[1])
         self._listener = listener
         self._news = News()
         app = build_app(workspace, self._news, token, host)

@@ -1,5 +1,6 @@
 """Opening what is to be painted: a folder, whose frames are read when wanted, or a stream of them."""
 
+import hashlib
 import tempfile
 import threading
 from collections.abc import Callable
@@ -13,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import COLOUR, DEPTH, Families, channels_of, in_order
+from gpuforest.core.families import COLOUR, DEPTH, Families, channels_of, in_order, needs_depth
 from gpuforest.core.frame import Frame
 from gpuforest.data.dataset import Dataset, as_ignored
 from gpuforest.data.layouts.description import Overrides
+from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.opening import dataset_of
 from gpuforest.data.writing import storable
-from gpuforest.paint.project import read_whole
+from gpuforest.paint.project import images_of, read_whole
 from gpuforest.streams.sources import open_source
 from gpuforest.streams.sources.bag import is_recording
 from gpuforest.streams.sources.base import FrameSource
@@ -36,6 +38,8 @@ class Offer(NamedTuple):
 
     name: str
     read: Callable[[], Frame]
+    images: Families  # that it has, depth among them
+    stamp: str = ""  # while this stays the same, so does the frame
 
 
 class Follower(NamedTuple):
@@ -50,6 +54,10 @@ class Folder:
     first: Frame
 
 
+def images_in(frame: Frame) -> Families:
+    return in_order([*[DEPTH] * (frame.depth is not None), *frame.images])
+
+
 class Spool:
     """Keeps a stream's frames in a temporary file, since a stream cannot go back to them."""
 
@@ -60,15 +68,16 @@ class Spool:
     def keep(self, frame: Frame) -> Callable[[], Frame]:
         with self._lock:
             start = self._file.seek(0, 2)
-            for image in (frame.depth, *frame.images.values()):
-                np.save(self._file, image)
-        return partial(self._read, start, frame.with_images({}, depth=None), tuple(frame.images))
+            for name in images_in(frame):
+                np.save(self._file, frame.depth if name == DEPTH else frame.images[name])
+        return partial(self._read, start, frame.with_images({}, depth=None), images_in(frame))
 
     def _read(self, start: int, empty: Frame, names: tuple[str, ...]) -> Frame:
         with self._lock:
             self._file.seek(start)
-            depth = np.load(self._file)
-            return empty.with_images({name: np.load(self._file) for name in names}, depth=depth)
+            images = {name: np.load(self._file) for name in names}
+        depth = images.pop(DEPTH, None)
+        return empty.with_images(images, depth=depth)
 
     def close(self) -> None:
         with self._lock:
@@ -146,21 +155,43 @@ def open_for_painting(
         if options.pop(name, None):
             raise InputError(f"`{name}` does not apply to {source}; leave it out")
     if is_folder:
-        return _folder(path, every, **options)
+        return _folder(path, families, every, **options)
     opened = open_source(source, **options)
     if not opened.is_live:
         opened = opened.thinned(every or -(-len(opened.names) // MOST_RECORDED) or 1)
     elif every:
         raise InputError("`every` does not apply to a camera, whose frames you capture; leave it out")
+    if not needs_depth(opened.families):  # a photo
+        return Stream(opened)
     if families is None and source != "-":  # a pipe has no colour, and cannot be read again
         with suppress(InputError):
             return Stream(opened.using((DEPTH, COLOUR)))
-    return Stream(opened.using(in_order([DEPTH, *channels_of(families or ())])))
+    try:
+        return Stream(opened.using(in_order([DEPTH, *channels_of(families or ())])))
+    except InputError:
+        if not families or needs_depth(families) or opened.is_live:
+            raise
+    return Stream(opened.using(channels_of(families)))  # a stack of pictures
 
 
-def _folder(path: Path, every: int | None, ignore: list[str] | None = None, **reading: Any) -> Folder:
+def _stamp(files: FrameFiles, how_read: str) -> str:
+    with suppress(OSError):  # the page tells of a bad frame when that is opened
+        status = files.origin.stat()
+        facts = str(files.origin.absolute()), status.st_size, status.st_mtime_ns, how_read
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+    return ""
+
+
+def _folder(
+    path: Path, families: Families | None, every: int | None, ignore: list[str] | None = None, **reading: Any
+) -> Folder:
     description = Overrides(**reading).describe(path)
     frames, description = find_labelled_frames(path, description, as_ignored(ignore))
-    offers = [Offer(files.name, partial(read_whole, files, description)) for files in frames[::every]]
+    frames = [files.using(families) for files in frames] if families else frames
+    how = repr(description)
+    offers = [
+        Offer(files.name, partial(read_whole, files, description), images_of(files), _stamp(files, how))
+        for files in frames[::every]
+    ]
     first = read_whole(frames[0], description, check=True)
     return Folder(offers, dataset_of(path, frames, description, ignore), first)

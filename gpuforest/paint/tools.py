@@ -19,7 +19,13 @@ Point = tuple[float, float]  # x and y, where the first pixel spans 0 to 1
 _SMOOTHING_ANGLE = 1 / 260  # radians; 2 pixels of a Kinect's, which hides its steps
 _CREASE_DEGREES = 10, 40  # the sharpest bend that the fill crosses, at the least and the most reach
 _TURN_DEGREES = 15, 180  # how far the surface may turn from where it was clicked
-_SHADE_STEPS = 6, 90  # how far a colour may lie from the one that was clicked
+_EVEN_PERCENT = 20, 80  # of a picture's pixels, the evenest, over which the fill spreads
+_SHADE_SPREADS = (
+    0.3,
+    1.7,
+)  # how far a colour may lie from the one that was clicked, in the picture's deviations
+_EVEN_SLOPE = 0.5  # levels a pixel, which is no edge in any picture
+_SMOOTHING_SHARE = 1 / 260  # of a picture's longer side
 _RIM_SHARE = surfaces.FILL.share  # of its depth, by which a pixel at the rim may lie off the surface
 
 
@@ -65,8 +71,18 @@ def _piece_at(allowed: Array, seed: tuple[int, int]) -> Array:
 
 
 def _patch(picture: Array, seed: tuple[int, int], reach: float) -> Array:
-    smooth = ndimage.gaussian_filter(np.atleast_3d(picture).astype(np.float32), (1, 1, 0))
-    return _piece_at(np.abs(smooth - smooth[seed]).max(axis=2) <= _between(_SHADE_STEPS, reach**2), seed)
+    """Spreads up to edges, and then takes in the rim. Both limits follow the picture's own contrast."""
+    sigma = max(max(picture.shape) * _SMOOTHING_SHARE, 1.5)
+    smooth = ndimage.gaussian_filter(np.atleast_3d(picture).astype(np.float32), (sigma, sigma, 0))
+    slope = np.hypot(*(ndimage.correlate1d(smooth, (-0.5, 0, 0.5), axis) for axis in (0, 1))).max(axis=2)
+    is_even = slope <= max(np.percentile(slope, _between(_EVEN_PERCENT, reach)), _EVEN_SLOPE)
+    tolerance = _between(_SHADE_SPREADS, reach) * smooth.std(axis=(0, 1)).max()
+    is_alike = np.abs(smooth - smooth[seed]).max(axis=2) <= tolerance
+    rim_px = round(3 * sigma)
+    clicked = np.zeros_like(is_even)
+    clicked[seed] = True
+    core = _piece_at(is_alike & (is_even | ndimage.maximum_filter(clicked, rim_px)), seed)
+    return _piece_at(is_alike & ndimage.maximum_filter(core, 2 * rim_px + 1), seed)
 
 
 def _surface(depth: Array, camera: Camera, seed: tuple[int, int], reach: float) -> Array:

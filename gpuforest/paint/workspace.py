@@ -1,54 +1,55 @@
 """One open project with its source and its learner: all that the page can see and change."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from gpuforest.backends import check_device, select_backend
-from gpuforest.core import checks
+from gpuforest.backends import select_backend
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEFAULT_FAMILIES, Families, check_families
+from gpuforest.core.families import Families, check_families
 from gpuforest.core.frame import Frame
-from gpuforest.data.depth.units import median_reading, unit_of, warn_if_implausible
-from gpuforest.paint import edits, tools
-from gpuforest.paint.catalogue import Catalogue, import_masks
+from gpuforest.data.depth.units import readings_of
+from gpuforest.paint import edits, features, tools
+from gpuforest.paint.catalogue import Catalogue, NotYetError, Setup
 from gpuforest.paint.editor import Editor, History
-from gpuforest.paint.learner import FullModel, Learner
-from gpuforest.paint.models import FEWEST_TO_SCORE, require_images
-from gpuforest.paint.palette import FIRST_CLASSES
-from gpuforest.paint.project import Painting, Project, check_place, is_project, open_project
-from gpuforest.paint.sources import Folder, Stream, open_for_painting
+from gpuforest.paint.full_model import FullModel
+from gpuforest.paint.learner import Learner
+from gpuforest.paint.masks import Painting
+from gpuforest.paint.palette import free_colours
+from gpuforest.paint.project import Project
+from gpuforest.paint.scoring import FEWEST_TO_SCORE
 
 Document = dict[str, Any]
 
 _REMEMBERED_EDITS = 10_000
-_HEAD_START_S = 3.0  # the longest that background work waits for a page
+_SPARE_COLOURS = 16  # for classes that the page adds while it cannot ask
+
+
+def in_words(error: OSError) -> str:
+    return f"{os.fsdecode(error.filename or '')}: {error.strerror}"
 
 
 class Workspace:
     """Get one from `open_workspace`. Any thread may call its methods."""
 
-    def __init__(
-        self, project: Project, families: Families, camera: str, device: str, threads: int | None
-    ) -> None:
+    def __init__(self, project: Project, setup: Setup, camera: str, device: str, threads: int | None) -> None:
         self.revision = 0  # goes up whenever `state` may have changed
         self.on_change: Callable[[], None] = lambda: None
         self.project = project
         self.device = device
-        self.editing = threading.Lock()
-        self.catalogue = Catalogue(project, self._frames_changed)
-        self.full_model = FullModel(project, families, camera, self._changed)
+        self.catalogue = Catalogue(project, setup, self._frames_changed)
+        self.full_model = FullModel(project, self.families, camera, self._changed)
+        self._run = secrets.token_hex(4)  # by which the page tells one run's edits from another's
         self._editor = Editor(project, self.catalogue.frame)
         self._answers: dict[str, Document] = {}  # by the edit's id
         # Only "auto" cannot be refused, so any other device is opened now, to fail before the page does.
         chosen = device if device == "auto" else select_backend(device, threads)
-        self.learner = Learner(
-            project, self.catalogue, self.editing, families, (chosen, threads), self._changed
-        )
+        self.learner = Learner(project, self.catalogue, self.families, (chosen, threads), self._changed)
         self.background = [self.learner.start]  # what `begin` has still to start
 
     def begin(self) -> None:
@@ -57,22 +58,36 @@ class Workspace:
             while True:
                 self.background.pop()()
 
+    def families(self) -> Families:
+        """What the model sees."""
+        return features.families_for(self.catalogue.images, self.project.record.features)
+
+    def choose_features(self, families: Families) -> None:
+        obstacles = features.obstacles(self.catalogue.images)
+        for family in families:
+            if obstacle := obstacles.get(family, features.absence_of(family)):
+                raise InputError(f"the model cannot see {family}, since {obstacle}")
+        self.project.save_features(families)
+
     def _changed(self) -> None:
         self.revision += 1
         self.on_change()
 
     def _frames_changed(self) -> None:
-        if not self.catalogue.n_expected:
+        if not self.catalogue.is_reading:
             self.learner.wake()
         self._changed()
 
     def apply(self, edit: edits.Edit) -> Document:
-        """Makes the edit and saves it. The answer has the project's revision, and any frame or class."""
-        with self.editing:
+        """Makes the edit and saves it. The answer has the project's revision, and any frame or note."""
+        with self.project.editing:
             if edit.id not in self._answers:
                 before = self.project.revision
                 try:
                     self._answers[edit.id] = self._make(edit) | {"revision": self.project.revision}
+                except NotYetError:
+                    self.begin()
+                    raise
                 finally:
                     if self.project.revision != before:
                         self.learner.wake()
@@ -84,38 +99,53 @@ class Workspace:
     def _make(self, edit: edits.Edit) -> Document:
         editor = self._editor
         match edit:
-            case edits.Stroke():
-                covered = tools.brush(self.catalogue.frame(edit.frame).shape, edit.points, edit.radius)
-                editor.paint(edit.tab, edit.frame, covered, edit.value)
-            case edits.Fill():
-                covered = tools.fill(self.catalogue.frame(edit.frame), edit.point, edit.reach)
-                if not covered.any():
-                    raise InputError("there is no depth there to fill")
-                editor.paint(edit.tab, edit.frame, covered, edit.value)
+            case edits.Stroke() | edits.Fill():
+                return self._paint(edit, self.catalogue.find(edit.frame, edit.digest))
             case edits.WholeFrame(kind="clear"):
-                editor.paint(
-                    edit.tab, edit.frame, np.ones(self.catalogue.frame(edit.frame).shape, bool), None
-                )
+                name = self.catalogue.find(edit.frame, edit.digest)
+                editor.paint(edit.tab, name, np.ones(self.catalogue.frame(name).shape, bool), None)
             case edits.WholeFrame(kind="accept"):
-                _, prediction = self.learner.predict(self.catalogue.frame(edit.frame))
-                if prediction is None:
-                    raise InputError("there is no prediction yet; paint two classes first")
-                editor.accept(edit.tab, edit.frame, prediction.labels)
+                self._accept(edit.tab, self.catalogue.find(edit.frame, edit.digest))
             case edits.AddClass():
-                return {"value": editor.add_class(edit.tab, edit.name).value}
+                editor.add_class(edit.tab, edit.id, edit.name, edit.colour)
+                return {"value": editor.value_of(edit.id)}
             case edits.ChangeClass():
-                editor.change_class(edit.tab, edit.value, edit.name, edit.colour)
+                editor.change_class(edit.tab, editor.value_of(edit.value), edit.name, edit.colour)
             case edits.RemoveClass():
-                editor.remove_class(edit.tab, edit.value)
-            case edits.Command(kind="undo"):
-                return {"frame": editor.undo(edit.tab)}
-            case edits.Command(kind="redo"):
-                return {"frame": editor.redo(edit.tab)}
+                editor.remove_class(edit.tab, editor.value_of(edit.value))
+            case edits.ChooseFeatures():
+                self.choose_features(check_families("features", edit.features))
+            case edits.Command(kind="undo" | "redo"):
+                names = editor.replay(edit.tab, is_forward=edit.kind == "redo")
+                if names is None:
+                    return {"note": "that step had changed nothing"}
+                return {"frame": names[0] if len(names) == 1 else None}
             case edits.Command(kind="capture"):
                 return {"frame": self._capture()}
             case edits.Command(kind="train"):
-                self.full_model.start(lambda: self.learner.forests.backend)
+                self.full_model.start(lambda: self.learner.backend)
         return {}
+
+    def _paint(self, edit: edits.Stroke | edits.Fill, name: str) -> Document:
+        frame = self.catalogue.frame(name)
+        points, radius = (edit.points, edit.radius) if isinstance(edit, edits.Stroke) else ([edit.point], 0)
+        touched = tools.brush(frame.shape, points, radius)
+        if not touched.any():  # a click beside the frame
+            return {}
+        covered = touched if isinstance(edit, edits.Stroke) else tools.fill(frame, edit.point, edit.reach)
+        value = None if edit.value is None else self._editor.value_of(edit.value)
+        self._editor.paint(edit.tab, name, covered, value)
+        if value is None or (touched & readings_of(frame)).any():
+            return {}
+        return {"note": "the camera measured no depth there, so nothing was painted"}
+
+    def _accept(self, tab: str, name: str) -> None:
+        revision, prediction = self.learner.predict(self.catalogue.frame(name))
+        if revision < 0:
+            raise NotYetError("waiting for the model, whose prediction was accepted")
+        if prediction is None:
+            raise InputError("there is no prediction yet; paint two classes first")
+        self._editor.accept(tab, name, prediction.labels)
 
     def live_frame(self) -> Frame:
         if self.catalogue.newest is None:
@@ -138,7 +168,6 @@ class Workspace:
         revision = self.revision
         project = self.project
         learnt = self.learner.learnt
-        pixels = project.class_pixels
         history = self._editor.histories.get(tab) or History()
         is_current = learnt.revision == project.revision
         masks = {
@@ -147,11 +176,15 @@ class Workspace:
         }
         return {
             "revision": revision,
-            "project": {"name": project.folder.resolve().name, "key": project.key},
-            "classes": [each._asdict() | {"pixels": pixels.get(each.value, 0)} for each in project.classes],
+            "run": self._run,
+            "project": self._project_state(),
+            "classes": self._classes_state(),
+            "spareColours": [*islice(free_colours(each.colour for each in project.classes), _SPARE_COLOURS)],
+            "features": {"chosen": self.families(), "obstacles": features.obstacles(self.catalogue.images)},
             "frames": {
                 "count": len(self.catalogue.names),
                 "expected": self.catalogue.n_expected,
+                "isReading": self.catalogue.is_reading,
                 "isLive": self.catalogue.newest is not None,
                 "problem": self.catalogue.problem,
             },
@@ -164,70 +197,28 @@ class Workspace:
                 "isCurrent": is_current,
                 "isSettled": is_current and learnt.is_settled,
                 "leastSure": None if learnt.least_sure in project.painted else learnt.least_sure,
-                "score": learnt.score and learnt.score.to_dict(),
-                "framesToScore": FEWEST_TO_SCORE - sum(not m.is_accepted for m in project.painted.values()),
+                "score": learnt.score,
+                "framesToScore": FEWEST_TO_SCORE
+                - sum(bool(each.own_pixels) for each in project.masks.values()),
                 "problem": learnt.problem,
             },
             "fullModel": self.full_model.status,
         }
 
+    def _project_state(self) -> Document:
+        problem = None
+        try:
+            self.project.locate()
+        except OSError as error:
+            problem = in_words(error)
+        return {"name": self.project.folder.resolve().name, "key": self.project.key, "problem": problem}
 
-@contextmanager
-def open_workspace(
-    source: str,
-    folder: Path,
-    *,
-    features: str | Sequence[str] | None = None,
-    every: int | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    **options: Any,
-) -> Iterator[Workspace]:
-    """Opens the project in `folder`, or makes it once the source has proved readable.
-
-    Args:
-        source: What `open_source` takes. The project's own folder opens it with no other frames.
-        folder: The project.
-        features: What the trees see. By default depth and shape, or the images of frames with no depth.
-        every: Offer every n-th frame. By default all of a folder's, and about 200 of a recording's.
-        device: Where the models are trained.
-        threads: How many the CPU uses.
-        options: Those of `open_source` and `open_dataset`.
-    """
-    check_device(device, threads)
-    asked = None if features is None else check_families("features", features)
-    every = None if every is None else checks.whole_number("every", every, 1, 2**31)
-    path = Path(source) if source != "-" and Path(source).exists() else None
-    check_place(folder, path)
-    with ExitStack() as stack:
-        opened = open_for_painting(source, asked, every, **options)
-        if isinstance(opened, Stream):
-            stack.callback(opened.close)
-        first = opened.first
-        if first.depth is None:
-            families = asked or tuple(first.images)
-            camera = "FOLDER"
-        else:
-            families = asked or DEFAULT_FAMILIES
-            is_camera = isinstance(opened, Stream) and opened.is_live and source != "-"
-            camera = source if is_camera else "realsense"
-            warn_if_implausible(median_reading(first.depth) * unit_of(first), source)
-        require_images(first, families)
-        project = stack.enter_context(open_project(folder))
-        project.check_can_hold(first)
-        workspace = Workspace(project, families, camera, device, threads)
-        stack.enter_context(closing(workspace.learner))
-        catalogue = workspace.catalogue
-        with workspace.editing:
-            if not isinstance(opened, Folder):
-                catalogue.follow(opened)
-            elif not (path and is_project(path) and path.samefile(folder)):
-                import_masks(opened.masked, catalogue.offer(opened.offers), catalogue, project)
-            if not project.classes and not project.files:
-                project.save_classes(FIRST_CLASSES)
-        if isinstance(opened, Stream):
-            workspace.background.append(opened.read_on)
-        timer = threading.Timer(_HEAD_START_S, workspace.begin)
-        timer.start()
-        stack.callback(timer.cancel)
-        yield workspace
+    def _classes_state(self) -> list[Document]:
+        """A class's key is how edits name it. For one that the page added, it never changes to the value."""
+        classes = self.project.classes
+        pixels = self.project.class_pixels
+        keys = {value: key for key, value in self.project.record.added.items()}
+        return [
+            each._asdict() | {"key": keys.get(each.value, each.value), "pixels": pixels.get(each.value, 0)}
+            for each in classes
+        ]

@@ -1,32 +1,34 @@
-"""The score of a model that `gpuforest paint` makes from 30 strokes, which a script paints as a user would.
+"""The score of a model that `gpuforest paint` makes from strokes, which a script paints as a user would.
 
 The script looks at a frame's true mask only to choose where to paint. Each stroke is one straight drag of the
-round brush, in one class, and whatever it spills over an edge stays wrong.
+round brush, in one class, and whatever it spills over an edge stays wrong. It also prints the score that the
+page gives, before and after the prediction is accepted on every frame.
 """
 
 import argparse
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
 import gpuforest as gf
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.paint.edits import Command, Stroke
-from gpuforest.paint.workspace import Workspace, open_workspace
+from gpuforest.core.tables import format_table
+from gpuforest.models.evaluation.metrics import confusion_matrix
+from gpuforest.paint.edits import AddClass, Command, RemoveClass, Stroke, WholeFrame
+from gpuforest.paint.models import spread
+from gpuforest.paint.opening import open_workspace
+from gpuforest.paint.workspace import Workspace
 
-FOCAL_PX = 525
-CLASSES = 1, 2  # table and object, which are also the values of a new project's two classes
+SETS = {"tabletop": ("learn", {"focal": 525, "ignore": 0}), "nyu13": ("train", {})}
 RADIUS_PX = 8  # the page's own default
 LONGEST_PX = 200
-STROKES_A_FRAME = 3
 
 _ids = map(str, itertools.count())
 
@@ -56,59 +58,101 @@ def wait_for(workspace: Workspace, condition: Callable[[dict[str, Any]], bool]) 
     return state
 
 
-def strokes(workspace: Workspace, learn: Path, name: str) -> Iterator[Stroke]:
-    """A stroke of each class, then strokes on the worst mistakes, moving on to the least sure frame."""
-    for number in itertools.count():
-        if number and number % STROKES_A_FRAME == 0:
-            name = wait_for(workspace, lambda state: state["model"]["isSettled"])["model"]["leastSure"]
+def apply(workspace: Workspace, edit: Any, kind: str, **fields: Any) -> dict[str, Any]:
+    return workspace.apply(edit(kind=kind, id=next(_ids), tab="", **fields))
+
+
+def settled(workspace: Workspace) -> dict[str, Any]:
+    return dict(wait_for(workspace, lambda state: state["model"]["isSettled"])["model"])
+
+
+def paint(workspace: Workspace, data: gf.Dataset, name: str, args: argparse.Namespace) -> None:
+    """Each stroke is on the class with the most wrong pixels. It moves on to the least sure frame."""
+    for each in workspace.project.classes:
+        apply(workspace, RemoveClass, "remove class", value=each.value)
+    values: dict[int, int] = {}  # the project's, by the true ones
+    for number in range(args.strokes):
+        if number and number % args.strokes_a_frame == 0:
+            name = settled(workspace)["leastSure"]
         wait_for(workspace, lambda state: state["model"]["isCurrent"])
-        truth = np.asarray(Image.open(learn / f"{name}_label.png"))
+        truth = data.frame(data.names.index(name)).mask
         is_bare = workspace.painting(name)[1].values == NO_LABEL
         prediction = workspace.learner.predict(workspace.catalogue.frame(name))[1]
-        if prediction is None:
-            value = CLASSES[number]
-            wanted = truth == value
-        else:
-            missed = {each: is_bare & (truth == each) & (prediction.labels != each) for each in CLASSES}
-            value = max(missed, key=lambda each: missed[each].sum())
-            wanted = missed[value]
-        points = stroke_over(wanted, truth == value)
-        yield Stroke(
-            kind="stroke", id=next(_ids), tab="", frame=name, value=value, points=points, radius=RADIUS_PX
-        )
+        missed = {}
+        for each in np.unique(truth[truth != NO_LABEL]).tolist():
+            is_right = each in values and (prediction is None or prediction.labels == values[each])
+            missed[each] = is_bare & (truth == each) & ~np.asarray(is_right)
+        worst = max(missed, key=lambda each: missed[each].sum())
+        if worst not in values:
+            values[worst] = apply(workspace, AddClass, "add class", name=str(worst))["value"]
+        points = stroke_over(missed[worst], truth == worst)
+        apply(workspace, Stroke, "stroke", frame=name, value=values[worst], points=points, radius=RADIUS_PX)
 
 
-def painted_model(learn: Path, names: list[str], first: str, n_strokes: int, work: Path) -> Any:
-    """Paints on the named frames, which the project is given without their masks."""
+def page_score(workspace: Workspace) -> str:
+    score = settled(workspace)["score"]
+    return f"{score['mean_iou']:.3f}" if score else "none"
+
+
+def true_score(model: Any, data: gf.Dataset) -> gf.Report:
+    """Over all the classes of the data, whether or not they were painted."""
+    true_values = np.full(NO_LABEL + 1, NO_LABEL)
+    true_values[model.classes.values] = [int(name) for name in model.classes.names]
+    counts = np.zeros((NO_LABEL + 1, NO_LABEL + 1), np.int64)
+    readable = data.using(model.profile.families)
+    for frame in map(readable.frame, range(len(data))):
+        counts += confusion_matrix(frame.mask.ravel(), true_values[model.predict(frame)].ravel(), len(counts))
+    present = np.flatnonzero(counts[:NO_LABEL].any(axis=1))
+    return gf.Report([*map(str, present)], counts[np.ix_(present, present)], len(data))
+
+
+def run(
+    offered: gf.Dataset, scored: gf.Dataset, first: str, work: Path, args: argparse.Namespace
+) -> list[str]:
+    """The project is given the offered frames without their masks."""
     (work / "frames").mkdir()
-    for name in names:
-        (work / "frames" / f"{name}_depth.png").symlink_to((learn / f"{name}_depth.png").resolve())
-    with open_workspace(str(work / "frames"), work / "project", focal=FOCAL_PX) as workspace:
-        for stroke in itertools.islice(strokes(workspace, learn, first), n_strokes):
-            workspace.apply(stroke)
-        workspace.apply(Command(kind="train", id=next(_ids), tab=""))
+    for path in (Path(each) for source in offered.sources for each in source.images.values()):
+        (work / "frames" / path.name).symlink_to(path.resolve())
+    options = {"focal": offered.frame(0).camera.fx, "features": args.features, "threads": args.threads}
+    with open_workspace(str(work / "frames"), work / "project", **options) as workspace:
+        workspace.begin()
+        paint(workspace, offered, first, args)
+        before = page_score(workspace)
+        apply(workspace, Command, "train")
         state = wait_for(workspace, lambda state: state["fullModel"]["stage"] != "training")
-    return gf.load(state["fullModel"]["path"])
+        report = true_score(gf.load(state["fullModel"]["path"]), scored)
+        for name in offered.names:
+            apply(workspace, WholeFrame, "accept", frame=name)
+        after = page_score(workspace)
+    return [first, f"{report.pixel_accuracy:.3f}", f"{report.mean_iou:.3f}", before, after]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the tabletop folder, with learn and test in it")
+    parser.add_argument("data", type=Path, help="the tabletop or nyu13 folder")
     parser.add_argument("--strokes", type=int, default=30)
+    parser.add_argument("--strokes-a-frame", type=int, default=3)
     parser.add_argument("--starts", type=int, default=3, help="how many runs, each from another first frame")
-    parser.add_argument("--tune", action="store_true", help="score on a third of learn, and leave test alone")
+    parser.add_argument("--offered", type=int, help="how many frames each run has to choose from")
+    parser.add_argument("--scored", type=int, help="how many frames each model is scored on")
+    parser.add_argument("--features")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--tune", action="store_true", help="score on a third of the training frames")
     args = parser.parse_args()
-    learn = gf.open_dataset(args.data / "learn", FOCAL_PX, ignore=0)
-    scored = learn[2::3] if args.tune else gf.open_dataset(args.data / "test", FOCAL_PX, ignore=0)
-    names = [name for name in learn.names if not (args.tune and name in scored.names)]
+    folder, reading = SETS[args.data.resolve().name]
+    learn = gf.open_dataset(args.data / folder, **reading)
+    scored = learn[2::3] if args.tune else gf.open_dataset(args.data / "test", **reading)
+    learn = learn[[i for i in range(len(learn)) if not (args.tune and i % 3 == 2)]]
+    scored = scored[spread(range(len(scored)), args.scored or len(scored))]
+    rows = [["first frame", "pixel accuracy", "mean IoU", "the page's", "after accepts"]]
     for start in range(args.starts):
-        first = names[start * len(names) // args.starts]
+        offered = learn[spread(range(len(learn)), args.offered or len(learn), start / args.starts)]
         with tempfile.TemporaryDirectory() as work:
-            model = painted_model(args.data / "learn", names, first, args.strokes, Path(work))
-        score = model.evaluate(scored).mean_iou
-        print(
-            f"{args.strokes} strokes, from {first}: mean IoU {score:.4f} on {len(scored)} frames", flush=True
-        )
+            rows.append(
+                run(offered, scored, offered.names[start * len(offered) // args.starts], Path(work), args)
+            )
+    print(f"{args.strokes} strokes, scored on {len(scored)} frames")
+    print(format_table(rows))
 
 
 if __name__ == "__main__":

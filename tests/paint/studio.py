@@ -4,18 +4,20 @@ import itertools
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import numpy as np
 from PIL import Image
 
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.paint.opening import open_workspace
+from gpuforest.paint.record import RECORD_NAME, read_record
 from gpuforest.paint.server import PaintServer, listen
-from gpuforest.paint.workspace import open_workspace
 
 DEPTH, KINDS = draw_shapes(6, seed=3)
 TRUTH = np.where(DEPTH > 0, 1 + (KINDS > 0), 255).astype(np.uint8)  # as a new project's two classes
+COLOURS = np.array([[0, 0, 200], [200, 0, 0], [0, 200, 0]], np.uint8)
 
 _ids = itertools.count()
 
@@ -30,8 +32,22 @@ def write_frames(folder, masks=(), depth=DEPTH):
     return folder
 
 
+def add_colour(folder):
+    for i, kinds in enumerate(KINDS):
+        Image.fromarray(COLOURS[kinds]).save(folder / f"{i}_rgb.png")
+
+
+def write_photos(folder):
+    folder.mkdir()
+    for i, kinds in enumerate(KINDS):
+        Image.fromarray(COLOURS[np.minimum(kinds, 1)]).save(folder / f"IMG_{i}.jpg", quality=95)
+    return folder
+
+
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != RECORD_NAME
+    }
 
 
 def saved_mask(project, name):
@@ -41,6 +57,10 @@ def saved_mask(project, name):
 
 def saved_classes(project):
     return json.loads((project / "dataset.json").read_bytes())["classes"]
+
+
+def class_names(project):
+    return [each["name"] for each in saved_classes(project)]
 
 
 def runs_of(frame, value, rows=range(4, 60, 9)):
@@ -99,14 +119,14 @@ class Studio:
         return self.wait_for(lambda state: state["model"]["isSettled"])["model"]
 
     def names(self):
-        self.wait_for(lambda state: not state["frames"]["expected"])
+        self.wait_for(lambda state: not state["frames"]["isReading"])
         return self.get("frames").json()
 
 
 @contextmanager
-def serving(source, project, **options):
+def serving(source, project, port=0, **options):
     with (
-        listen("127.0.0.1", 0) as listener,
+        listen("127.0.0.1", port) as listener,
         open_workspace(str(source), project, device="cpu", threads=1, **options) as workspace,
     ):
         workspace.begin()
@@ -120,3 +140,19 @@ def serving(source, project, **options):
             studio.client.close()
             server.should_exit = True
             thread.join()
+
+
+class Runs:
+    """One run after another on a project, each at the port that the project remembers."""
+
+    def __init__(self, project):
+        self.project = project
+        self._stack = ExitStack()
+
+    def start(self, source, **options):
+        self.close()
+        port = read_record(self.project).port or 0
+        return self._stack.enter_context(serving(source, self.project, port, **options))
+
+    def close(self):
+        self._stack.close()

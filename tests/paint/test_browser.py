@@ -13,80 +13,9 @@ from playwright.sync_api import expect
 
 import gpuforest as gf
 from tests.paint.studio import DEPTH, TRUTH, runs_of, saved_classes, saved_mask
+from tests.paint.tabs import HEIGHT, WIDTH
 
-HEIGHT, WIDTH = DEPTH.shape[1:]
 HOSTILE = '<img src=x onerror="document.title=1">&amp;'
-READ_PIXELS = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
-
-
-class Tab:
-    def __init__(self, page):
-        self.page = page
-        self.stage = page.locator("#stage")
-
-    def button(self, name):
-        return self.page.get_by_role("button", name=name, exact=True)
-
-    def on_screen(self, x, y):
-        box = self.page.locator("#sheet").bounding_box()
-        return box["x"] + x * box["width"] / WIDTH, box["y"] + y * box["height"] / HEIGHT
-
-    def drag(self, start, end, **button):
-        mouse = self.page.mouse
-        start, end = self.on_screen(*start), self.on_screen(*end)
-        mouse.move(*start)
-        mouse.down(**button)
-        mouse.move(*end)
-        mouse.up(**button)
-
-    def press(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-
-    def saved(self):
-        expect(self.page.locator("#saved")).to_have_text("Saved")
-
-    def pixels(self, canvas):
-        return np.reshape(self.page.locator(canvas).evaluate(READ_PIXELS), (HEIGHT, WIDTH, 4))
-
-    def classes_shown(self, canvas):
-        """By hue, since an outline is paler than its class."""
-        red, _, blue, alpha = np.moveaxis(self.pixels(canvas), 2, 0)
-        return np.where(alpha == 0, 255, 1 + (red > blue))
-
-    def shows_paint(self, mask):
-        for _ in range(600):
-            if np.array_equal(self.classes_shown("#paint"), mask):
-                return
-            self.page.wait_for_timeout(100)
-        pytest.fail("the page does not show the mask")
-
-
-@pytest.fixture
-def open_tab(browser):
-    """Tabs of one browser. A test fails if any of them has an error, or asks for anything from elsewhere."""
-    contexts, errors, requests = {}, [], []
-
-    def open_one(address, has_touch=False):
-        if has_touch not in contexts:
-            size = {"width": 700, "height": 900} if has_touch else {"width": 1000, "height": 640}
-            contexts[has_touch] = browser.new_context(viewport=size, has_touch=has_touch)
-        page = contexts[has_touch].new_page()
-        page.set_default_timeout(120_000)
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(address)
-        tab = Tab(page)
-        expect(tab.stage).not_to_have_attribute("data-frame", "none")
-        expect(page.locator("#sheet")).to_be_visible()
-        page.locator("#size").fill("2")
-        return tab
-
-    yield open_one
-    for context in contexts.values():
-        context.close()
-    assert not errors
-    assert all(re.match(r"(blob:)?http://127\.0\.0\.1:", url) for url in requests)
 
 
 @pytest.fixture
@@ -240,13 +169,12 @@ def test_a_killed_server_reopens_with_nothing_lost(start, open_tab, frames, proj
 
 def test_zoom_pan_and_touch_paint_where_they_point(studio, open_tab, project):
     tab = open_tab(studio.address, has_touch=True)
-    touch = tab.page.context.new_cdp_session(tab.page)
     sheet = tab.page.locator("#sheet")
 
-    def gesture(*moments):
-        for kind, points in zip(("touchStart", "touchMove", "touchEnd"), (*moments, []), strict=True):
-            fingers = [{"x": x, "y": y, "id": i} for i, (x, y) in enumerate(points)]
-            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    def gesture(start, end):
+        tab.touch("Start", *start)
+        tab.touch("Move", *end)
+        tab.touch("End")
 
     fitted = sheet.bounding_box()
     x, y = tab.on_screen(40, 30)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpuforest as gf
 from gpuforest.paint import project as project_module
-from tests.paint.studio import DEPTH, contents, saved_classes, saved_mask, serving
+from tests.paint.studio import DEPTH, class_names, contents, saved_classes, saved_mask, serving
 
 
 def test_a_stroke_is_on_the_disk_when_it_is_answered(studio, project, frames):
@@ -62,6 +62,24 @@ def test_undo_leaves_a_class_that_another_tab_has_painted(studio, project):
     assert value in [each["value"] for each in saved_classes(project)]
 
 
+def test_an_edit_whose_answer_was_lost_in_a_restart_is_made_once(runs, frames, project):
+    edits = [
+        {"kind": "add class", "id": "added", "name": "cup"},
+        {"kind": "change class", "value": "added", "name": "mug"},
+        {"kind": "stroke", "frame": "1", "value": "added", "points": [(10, 10)], "radius": 3},
+        {"kind": "remove class", "value": 1},
+    ]
+    studio = runs.start(frames)
+    for edit in edits:
+        studio.edit(**edit)
+        once = contents(project)
+        studio = runs.start(frames)
+        studio.edit(**edit)
+        assert contents(project) == once
+    assert class_names(project) == ["object", "mug"]
+    assert 3 in saved_mask(project, 1)
+
+
 def test_an_edit_that_is_sent_twice_is_made_once(studio, project):
     assert studio.edit("add class", id="same") == studio.edit("add class", id="same")
     assert len(saved_classes(project)) == 3
@@ -85,6 +103,7 @@ def test_an_edit_that_is_sent_twice_is_made_once(studio, project):
 )
 def test_a_bad_edit_is_explained_and_changes_nothing(studio, project, kind, fields, words):
     before = contents(project)
+    studio.trained()
     answer = studio.post(kind, **fields)
     assert answer.is_client_error
     assert words in answer.json()["problem"]

@@ -1,12 +1,14 @@
 import shlex
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import gpuforest as gf
-from gpuforest.paint.models import QuickForests, frames_to_learn
-from gpuforest.paint.project import MaskSummary
+from gpuforest.data.shapes import draw_shapes
+from gpuforest.paint.models import QuickForests, frames_to_learn, predict
 from tests.paint.studio import DEPTH, TRUTH, saved_mask, serving, write_frames
 
 
@@ -44,21 +46,50 @@ def test_painting_does_not_wait_and_the_newest_stroke_wins(studio, monkeypatch):
     assert (studio.planes("prediction", 0)[0] == 3 - TRUTH[0]).mean() > 0.9
 
 
-def test_the_score_is_of_frames_that_were_held_out(studio):
+def test_with_whole_masks_the_score_is_plain_cross_validation(serve, tmp_path):
+    studio = serve(write_frames(tmp_path / "data", TRUTH[:3]))
+    forests = QuickForests(("depth", "shape"), studio.workspace.learner.backend)
+    frames = [replace(studio.workspace.catalogue.frame(str(i)), mask=TRUTH[i]) for i in range(3)]
+    labels = np.array(
+        [predict(forests.fit(frames[:i] + frames[i + 1 :]), frames[i]).labels for i in range(3)]
+    )
+    confusion = [[int(((TRUTH[:3] == true) & (labels == said)).sum()) for said in (1, 2)] for true in (1, 2)]
+    assert studio.settled()["score"]["confusion"] == confusion
+
+
+def test_easy_strokes_do_not_flatter_the_score(studio):
+    """These teach the model too little, though it gets every one of them right."""
+    for i in range(4):
+        for value in (1, 2):
+            room = ndimage.distance_transform_edt(np.pad(TRUTH[i] == value, 1))[1:-1, 1:-1]
+            y, x = np.unravel_index(room.argmax(), room.shape)
+            studio.stroke(i, value, [(x + 0.5, y + 0.5)], 1.5)
+    score = studio.settled()["score"]["mean_iou"]
+    labels = np.array([studio.planes("prediction", i)[0] for i in (4, 5)])
+    true = np.mean(
+        [((labels == v) & (TRUTH[4:] == v)).sum() / ((labels == v) | (TRUTH[4:] == v)).sum() for v in (1, 2)]
+    )
+    assert true < 0.8
+    assert score < true + 0.1
+
+
+def test_no_number_of_accepted_frames_changes_the_score(runs, project, tmp_path):
+    studio = runs.start(write_frames(tmp_path / "many", depth=draw_shapes(21, seed=3)[0]))
     studio.teach(0)
     studio.teach(1)
+    studio.trained()
+    studio.edit("accept", frame="4")
     model = studio.settled()
     assert (model["score"], model["framesToScore"]) == (None, 1)
-    studio.edit("accept", frame="4")
-    assert studio.settled()["score"] is None
     studio.teach(2)
     score = studio.settled()["score"]
-    assert score["frames"] == 3
-    assert score["pixels"] == sum((studio.planes("mask", i) != 255).sum() for i in range(3))
     assert score["mean_iou"] > 0.8
-    # Any forest learns its own frames by heart. One that never saw this frame cannot know its class.
-    studio.stroke(3, studio.edit("add class")["value"], radius=6)
-    assert studio.settled()["score"]["classes"][2]["iou"] == 0
+    for i in range(21):
+        studio.edit("accept", frame=str(i))
+    assert studio.settled()["score"] == score
+    runs.close()
+    with serving(project, tmp_path / "copy") as copy:
+        assert copy.settled()["score"] == score
 
 
 def test_the_frame_with_the_most_doubt_is_offered(serve, tmp_path):
@@ -80,15 +111,15 @@ def test_accepting_keeps_the_paint_and_is_remembered(frames, project):
         studio.edit("accept", frame="1")
         assert np.array_equal(saved_mask(project, 1), np.where(painted == 255, predicted, painted))
         studio.edit("undo")
-        assert studio.trained()["framesToScore"] == 1
+        assert np.array_equal(saved_mask(project, 1), painted)
         studio.edit("redo")
     with serving(frames, project) as studio:
-        assert studio.trained()["framesToScore"] == 2
+        assert np.array_equal(studio.workspace.painting("1")[1].own, painted)
 
 
 def test_a_large_project_learns_from_its_newest_frames_and_every_class():
-    painted = {str(i): MaskSummary({1: 5} | ({2: 1} if i == 51 else {}), False, i % 90) for i in range(100)}
-    chosen = frames_to_learn(painted)
+    pixels = {str(i): {1: 5} | ({2: 1} if i == 51 else {}) for i in range(100)}
+    chosen = frames_to_learn(pixels, {str(i): i % 90 for i in range(100)})
     assert len(chosen) == 17
     assert {"51", "89", "82", "0"} <= set(chosen)
 

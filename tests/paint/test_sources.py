@@ -12,10 +12,21 @@ import gpuforest as gf
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.paint import sources
 from gpuforest.streams.sources.base import FrameSource
-from tests.paint.studio import DEPTH, KINDS, TRUTH, contents, saved_classes, saved_mask, serving, write_frames
+from tests.paint.studio import (
+    COLOURS,
+    DEPTH,
+    KINDS,
+    TRUTH,
+    add_colour,
+    contents,
+    runs_of,
+    saved_classes,
+    saved_mask,
+    serving,
+    write_frames,
+    write_photos,
+)
 from tests.streams.bags import recording
-
-COLOURS = np.array([[0, 0, 200], [200, 0, 0], [0, 200, 0]], np.uint8)
 
 
 def picture_of(studio, frame, view):
@@ -44,7 +55,7 @@ def test_frames_of_other_sources_join_with_their_own_unit_and_camera(frames, pro
         studio.stroke(0, 1)
     for _ in range(2):
         with serving(other, project, depth_unit="0.25mm", focal=120, every=3) as studio:
-            assert studio.names() == ["0", "0+2", "3+2"]
+            assert studio.names() == ["0", "0+2", "3"]
             studio.stroke("0+2", 2)
     data = gf.open_dataset(project)
     assert [data.frame(i).camera.fx for i in range(len(data))] == [80, 120]
@@ -106,8 +117,7 @@ def test_a_dataset_brings_its_masks_and_stays_as_it_is(project, tmp_path):
 
 
 def test_colour_is_shown_saved_and_learnt_from(serve, frames, project):
-    for i, kinds in enumerate(KINDS):
-        Image.fromarray(COLOURS[kinds]).save(frames / f"{i}_rgb.png")
+    add_colour(frames)
     studio = serve(frames, features="depth,colour")
     picture, offered = picture_of(studio, "3", "colour")
     assert offered == "depth,height,colour"
@@ -119,15 +129,24 @@ def test_colour_is_shown_saved_and_learnt_from(serve, frames, project):
     )
 
 
-def test_pictures_with_no_depth_can_be_painted(serve, tmp_path):
-    (tmp_path / "photos").mkdir()
-    for i, kinds in enumerate(KINDS):
-        Image.fromarray(COLOURS[np.minimum(kinds, 1)]).save(tmp_path / "photos" / f"{i}_colour.png")
-    studio = serve(tmp_path / "photos")
-    assert picture_of(studio, "0", "depth")[1] == "colour"
-    studio.teach(0)
+@pytest.mark.parametrize("kind", ["photo", "micrographs", "stack"])
+def test_pictures_with_no_depth_can_be_painted(serve, project, tmp_path, kind):
+    source = write_photos(tmp_path / "photos") / "IMG_0.jpg"
+    deep = [Image.fromarray(np.where(kinds > 0, 3000, 900).astype(np.uint16)) for kinds in KINDS[:2]]
+    if kind == "stack":
+        deep[0].save(source := tmp_path / "stack.tif", save_all=True, append_images=deep[1:])
+    elif kind == "micrographs":
+        (source := tmp_path / "cells").mkdir()
+        deep[0].save(source / "slice_0.tif")
+    studio = serve(source, features=None if kind == "photo" else "colour")
+    name = studio.names()[0]
+    assert picture_of(studio, name, "depth")[1] == "colour"
+    for value in (1, 2):
+        for points in runs_of(0, value):
+            studio.stroke(name, value, points, 0.5)
     studio.trained()
-    assert (studio.planes("prediction", 1)[0] == 1 + (KINDS[1] > 0)).mean() > 0.85
+    assert (studio.planes("prediction", name)[0] == 1 + (KINDS[0] > 0)).mean() > 0.85
+    assert gf.open_dataset(project).frame(0).depth is None
 
 
 def test_a_damaged_frame_is_named_and_stops_nothing_else(serve, frames):
@@ -209,8 +228,7 @@ def test_painted_frames_are_not_mixed_with_frames_that_are_read_otherwise(comman
 
 
 def test_a_frame_whose_saving_was_cut_short_can_be_painted(frames, project):
-    for i, kinds in enumerate(KINDS):
-        Image.fromarray(COLOURS[kinds]).save(frames / f"{i}_rgb.png")
+    add_colour(frames)
     for missing in ([], ["label"], ["label", "depth"], []):
         with serving(frames, project) as studio:
             studio.stroke(0, 1)

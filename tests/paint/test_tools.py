@@ -69,7 +69,15 @@ def test_without_depth_the_fill_follows_a_colour():
     image = np.where(((X < 100) | (X > 200))[..., None], [200, 0, 0], [200, 150, 0]).astype(np.uint8)
     filled = fill(Frame(colour=image), (50, 50), 0.5)
     assert filled[X < 98].all()
-    assert not filled[X >= 100].any()
+    assert not filled[X > 100].any()
+
+
+def test_the_fill_stays_in_one_cell_of_a_faint_and_noisy_micrograph():
+    is_wall = (X % 60 < 4) | (Y % 60 < 4)
+    image = (140 - 24 * is_wall + np.random.default_rng(0).normal(0, 6, X.shape)).astype(np.uint8)
+    filled = fill(Frame(colour=image[..., None]), (90, 90), 0.5)
+    is_cell = (X // 60 == 1) & (Y // 60 == 1) & ~is_wall
+    assert (filled & is_cell).sum() / (filled | is_cell).sum() > 0.8
 
 
 def test_the_height_view_is_even_on_the_floor_and_bright_above_it(scene):

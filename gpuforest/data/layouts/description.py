@@ -33,6 +33,7 @@ _KEYS = (
     *("classes", "ignore", "mirror_pairs", "depth_unit", "depth_encoding", "no_reading"),
     *("depth_array", "mask_array", "mask_values"),
     *("focal_px", "frame_focal_px", "camera", "rotate", "depth_files", "mask_files", "credit"),
+    *("frame_cameras", "frame_rotate"),
 )
 _TEXT_KEYS = ("depth_files", "mask_files", "depth_array", "mask_array", "mask_values")
 OBJECTS = "objects"
@@ -50,6 +51,9 @@ class Description:
     depth_encoding: str | None = None
     calibration: Calibration | None = None  # a focal length given above takes the place of its own
     gravity: tuple[float, float] | None = None  # if the frames' turn is given
+    # For frames of other cameras, by their names less any folders. None is a camera that is not known.
+    frame_cameras: dict[str, Camera | None] = field(default_factory=dict)
+    frame_gravity: dict[str, tuple[float, float] | None] = field(default_factory=dict)
     depth_files: str | None = None
     mask_files: str | None = None
     ignore: tuple[int | str, ...] = ()
@@ -78,6 +82,8 @@ class Description:
 
         `recorded` came with the frame, and is used where none is described.
         """
+        if (short := name.rpartition("/")[2]) in self.frame_cameras:
+            return self.frame_cameras[short]
         known = PartialCamera.of(recorded) if isinstance(recorded, Camera) else recorded
         known = self.calibration.of(name) if self.calibration else known
         if focal_px := self.frame_focal_px.get(name, self.focal_px):
@@ -91,6 +97,9 @@ class Description:
             None if is_described or files.camera is None else read_shared_camera(files.camera).of(files.name)
         )
         return self.camera_of(files.name, shape, files.origin, own)
+
+    def gravity_of(self, name: str) -> tuple[float, float] | None:
+        return self.frame_gravity.get(name.rpartition("/")[2], self.gravity)
 
     def unit_for(self, files: FrameFiles) -> float | None:
         """The metres in one of a frame's counts, or None if nothing says."""
@@ -134,8 +143,10 @@ class Overrides:
             changes["depth_unit_m"] = calibration.depth_unit_m
         if self.focal is not None:
             changes |= {"focal_px": checks.focal_px(self.focal), "frame_focal_px": {}}
+        if self.camera is not None or self.focal is not None:
+            changes["frame_cameras"] = {}
         if self.rotate is not None:
-            changes["gravity"] = gravity_for(self.rotate)
+            changes |= {"gravity": gravity_for(self.rotate), "frame_gravity": {}}
         if self.depth_unit is not None:
             changes["depth_unit_m"] = checks.length_m("depth_unit", self.depth_unit)
         if self.depth_encoding is not None:
@@ -227,6 +238,8 @@ def _parse(document: Any, path: Path) -> Description:
         depth_encoding=encoding and checks.choice("depth_encoding", encoding, ENCODINGS),
         calibration=camera,
         gravity=gravity_for(fields.get("rotate")),
+        frame_cameras={name: own and Camera(**own) for name, own in fields.get("frame_cameras", {}).items()},
+        frame_gravity={name: gravity_for(turn) for name, turn in fields.get("frame_rotate", {}).items()},
         ignore=tuple(map(_as_whole, ignore if isinstance(ignore, list) else [ignore])),
         no_reading=_no_reading(fields["no_reading"]) if "no_reading" in fields else None,
     )

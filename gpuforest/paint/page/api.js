@@ -12,9 +12,10 @@ const token = new URLSearchParams(location.search).get("token");
 export const newId = () => crypto.getRandomValues(new Uint32Array(3)).join("-");
 export const pause = (ms = RETRY_MS) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Whose history this is. It outlasts a reload. */
+/** Whose history this is. It is stored only during a reload, since a duplicated tab would take a copy. */
 export const tab = sessionStorage.getItem("tab") ?? newId();
-sessionStorage.setItem("tab", tab);
+sessionStorage.removeItem("tab");
+addEventListener("pagehide", () => sessionStorage.setItem("tab", tab));
 
 /** The server was reached, and would not do what was asked. Any other error means that it was not reached. */
 export class Refusal extends Error {

@@ -1,14 +1,17 @@
 // The mouse, pen and fingers on the stage.
 
 import { byId, toast } from "./dom.js";
-import { drawPaint, wetStrokes } from "./layers.js";
+import { drawPaint, setStrokeInHand, showUntilLoaded } from "./layers.js";
 import { send } from "./outbox.js";
-import { app, classOf, currentTool, onChange, update } from "./store.js";
+import { app, classOf, currentTool, onChange, shownFrame, update } from "./store.js";
+import { goTo } from "./strip.js";
 import { inFrame, onStage, panBy, viewport, zoomBy } from "./viewport.js";
 
 const MOST_POINTS = 10000; // a longer stroke is sent in pieces
 const SHORTEST_STEP_PX = 0.5;
-const PINCH_GRACE_MS = 300; // a second finger within this time means that the first was not painting
+// A second finger means that the first was not painting, unless that has been down this long and come this far.
+const PINCH_GRACE_MS = 300;
+const PINCH_GRACE_PX = 40;
 const WHEEL_RATE = 0.0015; // of zoom, for each pixel of scrolling
 const TRACKPAD_PINCH_RATE = 0.01;
 const LINE_PX = 33;
@@ -16,26 +19,32 @@ const LINE_PX = 33;
 const stage = byId("stage");
 const cursor = byId("cursor");
 const pointers = new Map(); // where each one that is down lies on the stage
-let painting = null; // { pointerId, isTouch, began, stroke or fill }
+let painting = null; // { pointerId, isTouch, began, edit }
 let hasSeenPen = false;
 let hover = null;
 
+function setPainting(now) {
+  painting = now;
+  setStrokeInHand(now?.edit.kind === "stroke" ? now.edit : null);
+  update({ isPainting: now !== null });
+}
+
 function begin(event) {
   const tool = currentTool();
-  if (tool !== "eraser" && !classOf(app.value)) return toast("Add a class to paint with.");
-  painting = { pointerId: event.pointerId, isTouch: event.pointerType === "touch", began: event.timeStamp };
-  const place = { frame: app.shown, value: tool === "eraser" ? null : app.value };
-  if (tool === "fill") {
-    painting.fill = { kind: "fill", ...place, point: inFrame(event), reach: app.reach };
-  } else {
-    painting.stroke = { kind: "stroke", ...place, points: [inFrame(event)], radius: app.size / 2 };
-    wetStrokes.add(painting.stroke);
-  }
-  update({ showsPaint: true, wantsLeastSure: false });
+  if (tool !== "eraser" && !classOf(app.chosen)) return toast("Add a class to paint with.");
+  const shape =
+    tool === "fill"
+      ? { kind: "fill", point: inFrame(event), reach: app.reach }
+      : { kind: "stroke", points: [inFrame(event)], radius: app.size / 2 };
+  const edit = { ...shape, ...shownFrame(), value: tool === "eraser" ? null : app.chosen };
+  const { pointerId, pointerType, timeStamp } = event;
+  setPainting({ pointerId, isTouch: pointerType === "touch", began: timeStamp, edit });
+  goTo(app.shown); // a frame that is still on its way must not take this one's place under the brush
+  update({ showsPaint: true });
 }
 
 function extend(event) {
-  const { points } = painting.stroke;
+  const { points } = painting.edit;
   const between = event.getCoalescedEvents?.() ?? [];
   for (const [x, y] of [...between, event].map(inFrame)) {
     const [lastX, lastY] = points.at(-1);
@@ -49,18 +58,17 @@ function extend(event) {
 }
 
 async function commit() {
-  const { stroke, fill } = painting;
-  painting = null;
-  const answer = await send(stroke ?? fill);
-  if (!answer) wetStrokes.delete(stroke);
-  else if (stroke) stroke.revision = answer.revision;
-  update();
+  const { edit, answer } = send(painting.edit);
+  setPainting(null);
+  const saved = await answer;
+  if (saved) showUntilLoaded(edit, saved.revision);
 }
 
-function abandon() {
-  wetStrokes.delete(painting.stroke);
-  painting = null;
-  update();
+const abandon = () => setPainting(null);
+
+function wasMeant({ edit: { points = [] }, began }, now) {
+  const isFar = ([x, y]) => Math.hypot(x - points[0][0], y - points[0][1]) * viewport.scale > PINCH_GRACE_PX;
+  return now - began > PINCH_GRACE_MS && points.some(isFar);
 }
 
 /** The middle of the pointers that are down, and how far apart they are. */
@@ -85,23 +93,21 @@ function drawCursor() {
   if (cursor.hidden) return;
   const side = `${app.size * viewport.scale}px`;
   Object.assign(cursor.style, { left: `${hover[0]}px`, top: `${hover[1]}px`, width: side, height: side });
-  cursor.style.setProperty("--colour", (tool === "brush" && classOf(app.value)?.colour) || "white");
+  cursor.style.setProperty("--colour", (tool === "brush" && classOf(app.chosen)?.colour) || "white");
 }
 
 stage.addEventListener("pointerdown", (event) => {
+  document.activeElement?.blur(); // a finger leaves the focus where it is, with a name half entered
   if (app.shown === null) return;
   const isTouch = event.pointerType === "touch";
   hasSeenPen ||= event.pointerType === "pen";
   if (painting && !painting.isTouch) return; // a palm, resting while the pen paints
-  if (painting) {
-    const wasMeant = isTouch && painting.stroke && event.timeStamp - painting.began > PINCH_GRACE_MS;
-    (wasMeant ? commit : abandon)();
-  }
+  if (painting) (isTouch && wasMeant(painting, event.timeStamp) ? commit : abandon)();
   if (!isTouch) pointers.clear();
   stage.setPointerCapture(event.pointerId);
   pointers.set(event.pointerId, onStage(event));
   const onlyMoves = event.button !== 0 || currentTool() === "pan" || (isTouch && hasSeenPen);
-  if (pointers.size === 1 && !onlyMoves && app.connection !== "refused") begin(event);
+  if (pointers.size === 1 && !onlyMoves) begin(event);
 });
 
 stage.addEventListener("pointermove", (event) => {
@@ -111,7 +117,7 @@ stage.addEventListener("pointermove", (event) => {
   if (!pointers.has(event.pointerId)) return;
   if (!painting) return move(event);
   pointers.set(event.pointerId, onStage(event));
-  if (painting.stroke) extend(event);
+  if (painting.edit.points) extend(event);
 });
 
 for (const [type, end] of Object.entries({ pointerup: commit, pointercancel: abandon })) {

@@ -1,15 +1,16 @@
 // The hint below the stage, which says what to do next.
 
 import { byId, setText } from "./dom.js";
-import { app, LIVE, onChange, paintedNames, update } from "./store.js";
+import { app, classes, classOf, LIVE, onChange, paintedNames, update } from "./store.js";
 
 const N_STEPS = 4;
 
 /** The step's number, its heading and the rest. */
 function hint() {
-  const { classes, model, fullModel } = app.server;
-  const bare = classes.filter((each) => !each.pixels);
-  const nPainted = classes.length - bare.length;
+  const { model, fullModel } = app.server;
+  const shown = classes();
+  const bare = shown.filter((each) => !each.pixels);
+  const nPainted = shown.length - bare.length;
   if (app.frame === LIVE && !model.exists) {
     return [
       1,
@@ -17,7 +18,7 @@ function hint() {
       "Point the camera at a typical scene. Come back here for more, and to see the model run.",
     ];
   }
-  if (classes.length < 2) {
+  if (shown.length < 2) {
     return [
       1,
       "Add two classes or more.",
@@ -25,7 +26,7 @@ function hint() {
     ];
   }
   if (nPainted === 0) {
-    const { name } = classes.find((each) => each.value === app.value) ?? classes[0];
+    const { name } = classOf(app.chosen) ?? shown[0];
     return [
       1,
       `Drag across the picture to paint some “${name}”.`,
@@ -53,6 +54,9 @@ function hint() {
       "The model knows only the classes that you have painted.",
     ];
   }
+  if (fullModel.stage === "done") {
+    return [4, "Your model is saved.", "Paint more and train it again whenever you like."];
+  }
   if (paintedNames().length < Math.min(3, app.names.length)) {
     return [
       3,
@@ -60,14 +64,11 @@ function hint() {
       "When this frame looks right, go to the least sure frame and do the same.",
     ];
   }
-  if (fullModel.stage !== "done") {
-    return [
-      4,
-      "Go on until new frames come out right.",
-      "Then train the full model, to use it on a camera or a recording.",
-    ];
-  }
-  return [4, "Your model is saved.", "Paint more and train it again whenever you like."];
+  return [
+    4,
+    "Go on until new frames come out right.",
+    "Then train the full model, to use it on a camera or a recording.",
+  ];
 }
 
 byId("close-guide").onclick = () => update({ showsGuide: false });

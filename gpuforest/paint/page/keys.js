@@ -1,7 +1,7 @@
 // The keyboard. Most keys press a button, and so do nothing while that is disabled.
 
 import { choose } from "./classes.js";
-import { app, update } from "./store.js";
+import { app, classes, update } from "./store.js";
 import { nextView, stepSize } from "./toolbar.js";
 
 const press = (selector) => () => document.querySelector(selector).click();
@@ -28,39 +28,54 @@ const ACTIONS = new Map(
     "-": press("#zoom-out"),
     0: press("#zoom-fit"),
     "?": press("#help"),
-    " ": () => update({ isSpaceHeld: true }),
   }),
 );
 
+let isTabbing = false; // so that the focus is where the user put it, and not where a click or a dialog left it
+
+/** On a layout with no Latin letters, a key stands for the one in its place on a US keyboard. */
+function keyOf({ key, code }) {
+  const isOtherScript = /^[\p{L}\p{M}]+$/u.test(key) && !/\p{Script=Latin}/u.test(key);
+  const place = { BracketLeft: "[", BracketRight: "]" }[code] ?? code.replace(/^(Key|Digit)/, "");
+  return (isOtherScript || (code.startsWith("Digit") && /\p{L}/u.test(key)) ? place : key).toLowerCase();
+}
+
 function actionFor(event) {
-  const key = event.key.toLowerCase();
+  const key = keyOf(event);
   if ((event.ctrlKey || event.metaKey) && !event.altKey) {
     if (key === "z") return press(event.shiftKey ? "#redo" : "#undo");
     return key === "y" ? press("#redo") : undefined;
   }
-  const isForControl =
-    (key === " " && event.target.matches("button")) ||
-    (key.startsWith("arrow") && (event.altKey || event.target.matches("input")));
-  if (isForControl) return undefined;
-  const chosen = /^[1-9]$/.test(key) && app.server.classes[key - 1];
-  return chosen ? () => choose(chosen.value) : ACTIONS.get(key);
+  // With Alt a key is the browser's, but for the brackets, which some layouts type with it.
+  if (event.altKey && !["[", "]"].includes(key)) return undefined;
+  if (key === " ") return isTabbing && event.target.matches("button") ? undefined : () => {};
+  if (key.startsWith("arrow") && event.target.matches("input")) return undefined;
+  const chosen = /^[1-9]$/.test(key) && classes()[key - 1];
+  return chosen ? () => choose(chosen.key) : ACTIONS.get(key);
 }
 
 addEventListener("keydown", (event) => {
-  if (!app.server || event.target.matches("[type=text]") || document.querySelector("dialog[open]")) return;
+  isTabbing ||= event.key === "Tab";
+  if (!app.server || app.connection === "refused") return;
+  if (event.target.matches("[type=text]") || document.querySelector("dialog[open]")) return;
+  if (event.key === " ") update({ isSpaceHeld: true });
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
-  action();
+  if (!app.isPainting) action();
 });
 
 addEventListener("keyup", (event) => {
   if (event.key === " ") update({ isSpaceHeld: false });
 });
 
+addEventListener("pointerdown", () => {
+  isTabbing = false;
+});
+
 addEventListener("blur", () => update({ isSpaceHeld: false }));
 
-// A control that was clicked would otherwise keep the space bar and the arrows for itself.
+// A slider that was dragged would otherwise keep the arrows for itself, and a button would keep Enter.
 addEventListener("click", (event) => {
   if (event.detail) event.target.closest("button, [type=range]")?.blur();
 });

@@ -3,7 +3,7 @@
 import { ask, Refusal } from "./api.js";
 import { drawClasses, drawDoubt } from "./colouring.js";
 import { byId, sentence } from "./dom.js";
-import { app, classOf, follow, LIVE, onChange, update } from "./store.js";
+import { app, classes, classOf, follow, LIVE, onChange, update } from "./store.js";
 import { setFrameSize } from "./viewport.js";
 
 const LIVE_PERIOD_MS = 150;
@@ -16,9 +16,17 @@ let mask = null; // these two are what `loadPlanes` gives
 let prediction = null;
 let paintImage = null;
 let liveTicks = 0;
+let strokeInHand = null;
+let savedStrokes = []; // each with a revision, which the page draws itself until a mask comes that has them
 
-/** Strokes that are drawn by the page itself, until a mask comes that has them. */
-export const wetStrokes = new Set();
+export function setStrokeInHand(stroke) {
+  strokeInHand = stroke;
+}
+
+export function showUntilLoaded(edit, revision) {
+  savedStrokes.push({ ...edit, revision });
+  update();
+}
 
 async function loadPlanes(what, frame) {
   const { headers, body } = await ask(what, { frame }, { as: "arrayBuffer" });
@@ -43,11 +51,14 @@ function followFrame(inputs, load) {
   );
 }
 
+const ifWanted = (planes) => (planes.frame === app.frame ? planes : null);
+
 followFrame(
   () => app.view,
   async (frame) => {
     const { headers, body } = await ask("picture", { frame, view: app.view }, { as: "blob" });
     const bitmap = await createImageBitmap(body);
+    if (frame !== app.frame && app.frame === app.shown) return; // the user has stayed after all
     const { width, height } = bitmap;
     for (const { canvas } of [picture, overlay, paint]) {
       if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
@@ -55,14 +66,15 @@ followFrame(
     picture.drawImage(bitmap, 0, 0);
     bitmap.close();
     setFrameSize(width, height);
-    update({ shown: frame, shownView: headers.get("X-View"), views: headers.get("X-Views").split(",") });
+    update({ shown: frame, shownDigest: Number(headers.get("X-Digest")) });
+    update({ shownView: headers.get("X-View"), views: headers.get("X-Views").split(",") });
   },
 );
 
 followFrame(
   () => [app.server.masks.get(app.frame)?.revision, app.answered],
   async (frame) => {
-    if (frame !== LIVE) mask = await loadPlanes("mask", frame);
+    if (frame !== LIVE) mask = ifWanted(await loadPlanes("mask", frame)) ?? mask;
   },
 );
 
@@ -100,10 +112,10 @@ function drawStroke({ points, radius, value }) {
 
 export function drawPaint() {
   put(paint, paintImage);
-  for (const stroke of wetStrokes) {
-    const isInMask = stroke.revision <= mask?.revision;
-    if (isInMask) wetStrokes.delete(stroke);
-    else if (stroke.frame === app.shown) drawStroke(stroke);
+  savedStrokes = savedStrokes.filter(({ revision }) => !(revision <= mask?.revision));
+  for (const edit of [...savedStrokes, ...app.unsent, strokeInHand]) {
+    const isOfClass = edit?.value === null || classOf(edit?.value ?? null);
+    if (edit?.points && edit.frame === app.shown && isOfClass) drawStroke(edit);
   }
 }
 
@@ -117,17 +129,17 @@ function whenChanged(draw) {
 }
 
 const colourPaint = whenChanged((planes) => {
-  paintImage = planes && drawClasses(planes, app.server.classes, paintOpacity(), true);
+  paintImage = planes && drawClasses(planes, classes(), paintOpacity(), true);
 });
 
 const drawOverlay = whenChanged((planes, painted, kind) => {
   if (!planes || !kind) put(overlay, null);
   else if (kind === "doubt") put(overlay, drawDoubt(planes));
-  else put(overlay, drawClasses(planes, app.server.classes, app.opacity, false, painted?.values));
+  else put(overlay, drawClasses(planes, classes(), app.opacity, false, painted?.values));
 });
 
 onChange(() => {
-  const look = JSON.stringify([app.opacity, app.server.classes.map((each) => [each.value, each.colour])]);
+  const look = JSON.stringify([app.opacity, classes().map((each) => [each.value, each.colour])]);
   const painted = app.showsPaint ? ifShown(mask) : null;
   colourPaint(painted, look);
   drawPaint();

@@ -1,31 +1,43 @@
 // Whether the work is saved, and the banner for anything that stops that.
 
-import { byId, counted, sentence, setStatus, setText } from "./dom.js";
-import { discardFirst } from "./outbox.js";
+import { all, byId, counted, sentence, setStatus, setText } from "./dom.js";
+import { discard } from "./outbox.js";
 import { app, onChange } from "./store.js";
 
 function trouble() {
-  const waiting = counted(app.unsent, "change");
+  const { unsent, strays, savingProblem } = app;
+  const waiting = counted(unsent.length, "change");
   if (app.connection === "refused") {
-    const rest = app.unsent ? ` If its port is the same, it saves the paint that is waiting here.` : "";
-    return `The server was restarted. Open the new address that it printed.${rest}`;
+    const rest = unsent.length ? `, which saves the ${waiting} waiting here` : "";
+    return `The server was restarted. Open the new address that it printed${rest}.`;
   }
   if (app.connection === "lost") {
-    const rest = app.unsent ? `${waiting} will be saved when it is back.` : "All your work so far is saved.";
-    return `The connection to the server is lost. Trying again… ${rest}`;
+    const rest = unsent.length ? ` ${waiting} will be saved when it is back.` : "";
+    return `The connection to the server is lost. Trying again…${rest}`;
   }
-  if (app.savingProblem) return `Cannot save ${sentence(app.savingProblem)} Trying again…`;
-  const { problem } = app.server.frames;
-  return problem ? `No more frames will come: ${problem}.` : "";
+  if (savingProblem?.isPassing) return `${waiting} will be saved soon. ${sentence(savingProblem.text)}`;
+  if (savingProblem) return `Cannot save ${sentence(savingProblem.text)} Trying again…`;
+  if (strays.length) {
+    const kept = `This browser keeps ${counted(strays.length, "change")} that cannot be saved`;
+    return `${kept}: ${strays[0].problem}. Run the command again with the source that you painted.`;
+  }
+  const { project, frames } = app.server;
+  if (project.problem) return `Cannot find ${sentence(project.problem)}`;
+  return frames.problem ? `No more frames will come: ${frames.problem}.` : "";
 }
 
+/** It is "Saved" only if all that the page shows is on the disk. */
 function status() {
-  if (app.connection !== "open") return ["bad", app.unsent ? "Offline, not saved" : "Offline"];
-  if (app.savingProblem) return ["bad", "Not saved"];
-  return app.unsent ? ["busy", "Saving…"] : ["good", "Saved"];
+  const isEditing = app.isDrafting || app.isPainting;
+  const isWaiting = app.unsent.length > 0;
+  if (app.connection !== "open") return ["bad", isWaiting || isEditing ? "Offline, not saved" : "Offline"];
+  if (app.savingProblem?.isPassing === false || app.server.project.problem) return ["bad", "Not saved"];
+  if (isEditing) return ["busy", "Editing…"];
+  if (isWaiting) return ["busy", "Saving…"];
+  return app.strays.length ? ["bad", "Not all saved"] : ["good", "Saved"];
 }
 
-byId("discard").onclick = discardFirst;
+byId("discard").onclick = discard;
 
 onChange(() => {
   const { name } = app.server.project;
@@ -35,5 +47,8 @@ onChange(() => {
   setStatus(byId("saved"), ...status());
   setText(byId("banner-text"), text);
   byId("banner").hidden = !text;
-  byId("discard").hidden = !(app.savingProblem && app.connection === "open");
+  const nStuck = app.savingProblem ? 1 : app.strays.length;
+  byId("discard").hidden = !(nStuck && app.connection === "open");
+  setText(byId("discard"), nStuck > 1 ? "Discard them" : "Discard that change");
+  for (const part of all("#stage, #tools, aside")) part.inert = app.connection === "refused";
 });

@@ -1,9 +1,19 @@
 // The strip of frames. Only the tiles in sight exist, so it can be thousands long.
 
 import { ask, Refusal } from "./api.js";
-import { byId, counted, fromTemplate, setPressed, setText } from "./dom.js";
+import { byId, counted, fromTemplate, setPressed, setText, toast } from "./dom.js";
 import { send } from "./outbox.js";
-import { app, classesOn, classOf, follow, LIVE, onChange, paintedNames, update } from "./store.js";
+import {
+  app,
+  classesOn,
+  classOf,
+  follow,
+  LIVE,
+  onChange,
+  paintedNames,
+  stagedFrame,
+  update,
+} from "./store.js";
 
 const TILE_PX = 104; // from one tile to the next
 const SPARE_TILES = 2; // on each side of those in sight
@@ -26,6 +36,9 @@ function listed() {
 }
 
 export function goTo(frame) {
+  if (app.connection !== "open" && frame !== app.shown) {
+    return toast("Other frames cannot be shown until the server is back.");
+  }
   history.replaceState(null, "", `#${new URLSearchParams({ frame })}`); // for a reload
   update({ frame, frameProblem: frame === app.frame ? app.frameProblem : null, wantsLeastSure: false });
 }
@@ -76,7 +89,7 @@ function drawTile(name, position) {
   const colours = classesOn(name).map((value) => classOf(value)?.colour);
   tile.style.left = `${position * TILE_PX}px`;
   tile.classList.toggle("painted", colours.length > 0);
-  tile.setAttribute("aria-current", name === app.frame);
+  tile.setAttribute("aria-current", name === stagedFrame());
   tile.setAttribute("aria-label", labelOf(name) + (colours.length ? ", painted" : ""));
   if (tile.dataset.colours !== colours.join()) {
     tile.dataset.colours = colours.join();
@@ -119,15 +132,15 @@ function drawTiles() {
 
 /** The frame that the address names, once a recording has been read as far as that; or else the first. */
 function chooseFirstFrame() {
-  const { isLive, expected } = app.server.frames;
+  const { isLive, isReading } = app.server.frames;
   const named = new URLSearchParams(location.hash.slice(1)).get("frame");
   if (app.names.includes(named)) goTo(named);
   else if (isLive) goTo(LIVE);
-  else if (app.names.length && !(named && expected)) goTo(paintedNames()[0] ?? app.names[0]);
+  else if (app.names.length && !(named && isReading)) goTo(paintedNames()[0] ?? app.names[0]);
 }
 
 follow(
-  () => [app.server.frames.count, app.server.frames.expected],
+  () => [app.server.frames.count, app.server.frames.isReading],
   async () => {
     const answer = await ask("frames").catch(() => null);
     if (!answer) return;
@@ -141,7 +154,7 @@ byId("following").onclick = () => step(1);
 byId("all-frames").onclick = () => update({ onlyPainted: false });
 byId("painted-frames").onclick = () => update({ onlyPainted: true });
 byId("capture").onclick = async () => {
-  const answer = await send({ kind: "capture" });
+  const answer = await send({ kind: "capture" }).answer;
   if (answer) goTo(answer.frame);
 };
 strip.addEventListener("scroll", drawTiles);
@@ -150,8 +163,8 @@ new ResizeObserver(drawTiles).observe(strip);
 
 onChange(() => {
   const { expected } = app.server.frames;
-  const position = app.names.indexOf(app.frame);
-  setText(byId("frame-name"), labelOf(app.frame) ?? "");
+  const position = app.names.indexOf(stagedFrame());
+  setText(byId("frame-name"), labelOf(stagedFrame()) ?? "");
   setText(
     byId("frame-place"),
     position < 0 ? "" : `${(position + 1).toLocaleString("en")} of ${counted(app.names.length, "frame")}`,

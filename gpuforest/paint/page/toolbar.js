@@ -8,6 +8,10 @@ import { fit, zoomBy } from "./viewport.js";
 
 const ZOOM_STEP = 1.4;
 const SIZE_STEP = 1.25;
+const REACH_WORDS = {
+  surface: ["Flat", "Curved", "How far the fill follows a surface that bends"],
+  patch: ["Same", "Similar", "How far the fill follows a shade that changes"],
+};
 
 export function stepSize(direction) {
   const { min, max } = byId("size");
@@ -34,7 +38,7 @@ for (const name of ["size", "reach", "opacity"]) {
 }
 for (const kind of ["undo", "redo"]) {
   byId(kind).onclick = async () => {
-    const answer = await send({ kind });
+    const answer = await send({ kind }).answer;
     if (answer?.frame) goTo(answer.frame); // so that no change goes unseen
   };
 }
@@ -55,8 +59,12 @@ onChange(() => {
   setText(byId("size-text"), `${app.size} px`);
   byId("size-option").hidden = app.tool === "fill";
   byId("reach-option").hidden = app.tool !== "fill";
+  const [least, most, title] = REACH_WORDS[app.views.includes("depth") ? "surface" : "patch"];
+  setText(byId("least-reach"), least);
+  setText(byId("most-reach"), most);
+  byId("reach-option").title = title;
   // An edit that is still on its way may be what there is to undo or redo.
   const isOpen = app.connection === "open";
-  byId("undo").disabled = !(isOpen && (app.server.canUndo || app.unsent));
-  byId("redo").disabled = !(isOpen && (app.server.canRedo || app.unsent));
+  byId("undo").disabled = !(isOpen && (app.server.canUndo || app.unsent.length));
+  byId("redo").disabled = !(isOpen && (app.server.canRedo || app.unsent.length));
 });
