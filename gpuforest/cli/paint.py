@@ -30,6 +30,9 @@ def paint(
         str | None,
         Option(metavar="depth,shape", help="What the trees see. By default, all that the frames have."),
     ] = None,
+    backbone: Annotated[
+        str | None, Option(metavar="NAME|FOLDER", help="Another network for the family dinov2.")
+    ] = None,
     every: Annotated[
         int | None, Option(metavar="N", help="Offer every N-th frame. By default, 200 of a recording.")
     ] = None,
@@ -50,7 +53,9 @@ def paint(
     options = reading.given | vars(taking) | vars(on)
     with (
         listen(host, port, read_record(output).port) as listener,
-        open_workspace(source, output, features=features, every=every, live=live, **options) as workspace,
+        open_workspace(
+            source, output, features=features, backbone=backbone, every=every, live=live, **options
+        ) as workspace,
     ):
         server = PaintServer(workspace, listener, host)
         print(server.address, flush=True)

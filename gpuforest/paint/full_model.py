@@ -9,11 +9,12 @@ from typing import Any
 
 from gpuforest.backends.base import Backend
 from gpuforest.core.errors import DeviceError, InputError
-from gpuforest.core.families import DEFAULT_FAMILIES, Families
+from gpuforest.core.families import DEFAULT_FAMILIES
 from gpuforest.core.provenance import MODEL
 from gpuforest.core.writer import Writer
 from gpuforest.data.opening import open_dataset
 from gpuforest.models.methods.forest import RandomForest
+from gpuforest.paint.features import Features
 from gpuforest.paint.project import MODEL_NAME, Project
 
 _log = logging.getLogger(__name__)
@@ -21,12 +22,12 @@ _log = logging.getLogger(__name__)
 
 class FullModel:
     def __init__(
-        self, project: Project, families: Callable[[], Families], camera: str, on_change: Callable[[], None]
+        self, project: Project, features: Callable[[], Features], camera: str, on_change: Callable[[], None]
     ) -> None:
         """`camera` names the source that the model is likely to label next."""
         self._progress: dict[str, Any] = {"stage": "done"}  # by an earlier run, if the model is there
         self._project = project
-        self._families = families
+        self._features = features
         self._camera = camera
         self._on_change = on_change
 
@@ -40,13 +41,13 @@ class FullModel:
             return progress
         if not path.is_file():
             return {"stage": "none"}
-        families = self._families()
-        features = [] if families == DEFAULT_FAMILIES else ["--features", ",".join(families)]
+        sees = self._features()
+        flags = [] if sees.features == DEFAULT_FAMILIES else sees.flags
         return progress | {
             "path": str(path),
             "savedAt": path.stat().st_mtime,
             "label": shlex.join(["gpuforest", "label", str(path), self._camera, "--view"]),
-            "train": shlex.join(["gpuforest", "train", str(folder), "-o", str(path), *features]),
+            "train": shlex.join(["gpuforest", "train", str(folder), "-o", str(path), *flags]),
         }
 
     def start(self, backend: Callable[[], Backend]) -> None:
@@ -70,7 +71,7 @@ class FullModel:
         started = time.monotonic()
         n_frames = len(self._project.painted)
         data = open_dataset(self._project.locate())
-        model = RandomForest(features=self._families(), device=backend).fit(data)
+        model = RandomForest(device=backend, **self._features()._asdict()).fit(data)
         path = self._project.locate() / MODEL_NAME
         try:
             Writer().check(path, MODEL)

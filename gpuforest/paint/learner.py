@@ -6,23 +6,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from gpuforest.backends import select_backend
 from gpuforest.backends.base import Backend
 from gpuforest.core.errors import DeviceError, InputError
-from gpuforest.core.families import Families
 from gpuforest.core.frame import Frame
 from gpuforest.data.depth.units import readings_of
 from gpuforest.data.layouts.order import in_frame_order
+from gpuforest.features.backbones import keep_maps_of
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.catalogue import Catalogue
+from gpuforest.paint.features import Features
 from gpuforest.paint.models import Prediction, QuickForests, frames_to_learn, predict, spread, values_in
 from gpuforest.paint.project import Project
-from gpuforest.paint.scoring import held_out_score
+from gpuforest.paint.scoring import Score, held_out_score
 
 _QUIET_S = 0.6  # after a stroke, before work that the next one might have to wait for
 _MOST_SURVEYED = 64  # frames
+_SPARE_MAPS = 200  # frames that a recording has still to give, or that a camera shows meanwhile
 _GOLDEN_TURN = 0.618034
 
 _log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Learnt:
 
     revision: int = -1  # the project's, when the model began to train
     model: RandomForest | None = None  # None until two classes are painted
-    score: dict[str, Any] | None = None
+    score: Score | None = None
     least_sure: str | None = None  # of the frames that are not painted
     is_settled: bool = False  # the score and the suggestion are this model's
     problem: str | None = None
@@ -47,7 +48,7 @@ class Learner:
         self,
         project: Project,
         catalogue: Catalogue,
-        families: Callable[[], Families],
+        features: Callable[[], Features],
         device: tuple[str | Backend, int | None],
         on_change: Callable[[], None],
     ) -> None:
@@ -55,7 +56,7 @@ class Learner:
         self.learnt = Learnt()
         self._project = project
         self._catalogue = catalogue
-        self._families = families
+        self._features = features
         self._device = device
         self._on_change = on_change
         self._woken = threading.Event()
@@ -71,7 +72,7 @@ class Learner:
 
     @property
     def _forests(self) -> QuickForests:
-        return QuickForests(self._families(), self.backend)
+        return QuickForests(self._features(), self.backend)
 
     def wake(self) -> None:
         """To be called when the masks or the strip's frames have changed."""
@@ -127,6 +128,7 @@ class Learner:
             revision = self._project.revision
             examples = self._examples(is_own=False)
             forests = self._forests
+        keep_maps_of(len(self._catalogue.names) + _SPARE_MAPS)
         can_learn = len(values_in(examples)) > 1
         if not can_learn and self.learnt.revision < 0:
             forests.warm_up()
@@ -139,9 +141,7 @@ class Learner:
         if model is None:
             self._publish(score=None, least_sure=None, is_settled=True)
             return
-        score = None
-        for score in held_out_score(self._forests, self._examples(is_own=True)):  # noqa: B007
-            yield
+        score = yield from held_out_score(self._forests, self._examples(is_own=True))
         self._publish(score=score)
         painted = self._project.painted
         unpainted = in_frame_order(self._catalogue.names - painted.keys())

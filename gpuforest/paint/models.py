@@ -9,13 +9,14 @@ import numpy as np
 from gpuforest.backends.base import Backend, on_host
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
-from gpuforest.core.families import Families, channels_of
+from gpuforest.core.families import channels_of
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.methods.forest import RandomForest
+from gpuforest.paint.features import Features
 from gpuforest.paint.masks import pixels_by_class
 
 Item = TypeVar("Item")
@@ -32,6 +33,10 @@ class Prediction(NamedTuple):
 
 def values_in(frames: Iterable[Frame]) -> list[int]:
     return sorted({value for frame in frames for value in pixels_by_class(frame.mask)})
+
+
+def as_dataset(frames: Sequence[Frame]) -> Dataset:
+    return Dataset.from_frames(frames, class_names={value: str(value) for value in values_in(frames)})
 
 
 def spread(names: Sequence[Item], most: int, phase: float = 0.0) -> list[Item]:
@@ -62,17 +67,17 @@ def predict(model: RandomForest, frame: Frame) -> Prediction:
 
 @dataclass(frozen=True)
 class QuickForests:
-    families: Families
+    sees: Features
     backend: Backend
 
     def fit(self, frames: Sequence[Frame]) -> RandomForest:
-        data = Dataset.from_frames(frames, class_names={value: str(value) for value in values_in(frames)})
         pixels = _SAMPLES // len(frames)
-        return RandomForest(_TREES, pixels=pixels, features=self.families, device=self.backend).fit(data)
+        settings = {"pixels": pixels, "validation_fraction": 0, "device": self.backend}
+        return RandomForest(_TREES, **settings, **self.sees._asdict()).fit(as_dataset(frames))
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels, which the first stroke would otherwise wait for."""
         (depth,), (labels,) = draw_shapes(1)
-        images = {name: np.dstack([labels] * 3) for name in channels_of(self.families)}
+        images = {name: np.dstack([labels] * 3) for name in channels_of(self.sees.features)}
         frame = Frame(depth, camera=Camera(depth.shape[1], len(depth), FOCAL_PX), mask=labels)
         predict(self.fit([frame.with_images(images)]), frame.with_images(images))

@@ -14,11 +14,13 @@ from gpuforest.core.families import Families, check_families, image_of
 from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.rectification import gravity_for, roll_degrees
 from gpuforest.data.depth.units import median_reading, unit_of, warn_if_implausible
+from gpuforest.features.backbones import Backbone, located
 from gpuforest.paint.catalogue import Setup, digest_of
 from gpuforest.paint.features import absence_of
 from gpuforest.paint.importing import import_masks
 from gpuforest.paint.palette import FIRST_CLASSES
 from gpuforest.paint.project import Project, check_place, is_project, open_project
+from gpuforest.paint.record import read_record
 from gpuforest.paint.sources import Folder, Stream, images_in, open_for_painting
 from gpuforest.paint.workspace import Workspace
 
@@ -31,6 +33,7 @@ def open_workspace(
     folder: Path,
     *,
     features: str | Sequence[str] | None = None,
+    backbone: str | None = None,
     every: int | None = None,
     device: str = "auto",
     threads: int | None = None,
@@ -42,6 +45,7 @@ def open_workspace(
         source: What `open_source` takes. The project's own folder opens it with no other frames.
         folder: The project.
         features: What the trees see. By default the project's last choice, or all that the frames have.
+        backbone: The name or folder of a pretrained family's network. The project remembers it.
         every: Offer every n-th frame. By default all of a folder's, and about 200 of a recording's.
         device: Where the models are trained.
         threads: How many the CPU uses.
@@ -58,10 +62,13 @@ def open_workspace(
             stack.callback(opened.close)
         first = opened.first
         _check_first(first, asked or (), source)
+        Backbone.find(asked or (), backbone or read_record(folder).backbone)  # to fail before the page does
         project = stack.enter_context(open_project(folder))
         project.check_can_hold(first)
+        if backbone:
+            project.remember(backbone=located(backbone))
         is_live = isinstance(opened, Stream) and opened.is_live
-        setup = _setup(project, source, source if is_live else str(digest_of(first)), first)
+        setup = _setup(project, source, source if is_live else str(digest_of(first)), opened)
         camera = source if is_live and source != "-" else "FOLDER" if first.depth is None else "realsense"
         workspace = Workspace(project, setup, camera, device, threads)
         stack.enter_context(closing(workspace.learner))
@@ -90,14 +97,16 @@ def _check_first(frame: Frame, asked: Families, source: str) -> None:
             raise InputError(f"`features` asks for {family}, but {absence_of(family)}")
 
 
-def _setup(project: Project, source: str, key: str, first: Frame) -> Setup:
+def _setup(project: Project, source: str, key: str, opened: Folder | Stream) -> Setup:
     """The project remembers it by the source's `key`, so that all the source's frames are read alike."""
     record = project.record
-    if first.gravity is not None:
-        project.remember(turns=record.turns | {key: roll_degrees(first.gravity)})
+    first = opened.first
+    if first.gravity is not None or key not in record.turns:
+        gravity = opened.gravity() if first.gravity is None else first.gravity
+        project.remember(turns=record.turns | {key: roll_degrees(gravity)})
     if first.camera is None and first.depth is not None:
         project.remember(guessed=tuple(sorted({*record.guessed, key})))
         if camera := project.adopted(first).camera:
             message = f"{source} gives no focal length, so it takes the project's, {camera.fx:g} px"
             warnings.warn(f"{message}; if it is of another camera, give `focal`", InputWarning, stacklevel=2)
-    return Setup(gravity_for(project.record.turns.get(key)), bool(first.camera) and key in record.guessed)
+    return Setup(gravity_for(project.record.turns[key]), bool(first.camera) and key in record.guessed)

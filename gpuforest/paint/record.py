@@ -12,6 +12,7 @@ RECORD_NAME = ".gpuforest-paint.json"
 class Record(BaseModel, frozen=True):
     port: int | None = None  # a browser keeps unsent edits by port, so the next run asks for the same
     features: tuple[str, ...] = ()  # if the user has chosen them
+    backbone: str | None = None
     # These two give a class's value, or None once another class has taken that.
     added: dict[str, int | None] = {}  # by the id of the edit that added it
     imported: dict[str, int | None] = {}  # by its name in a source

@@ -6,62 +6,96 @@ its paint, and elsewhere the answer of a model that has learnt that paint. With 
 cross-validation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpuforest.core.arrays import Array
+from gpuforest.core.families import Families
 from gpuforest.core.frame import Frame
 from gpuforest.core.limits import NO_LABEL
+from gpuforest.data.depth.units import MILLIMETRE
+from gpuforest.data.reading import read_store
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix
-from gpuforest.paint.models import QuickForests, predict, spread, values_in
+from gpuforest.paint.models import QuickForests, as_dataset, predict, spread, values_in
+from gpuforest.training.twins import Twins
 
-FEWEST_TO_SCORE = 3  # frames
+Score = dict[str, Any]  # a report, with the `lone` classes, which no fold could both learn and score
+
+FEWEST_TO_SCORE = 3  # frames of different scenes
 
 _MOST_FOLDS = 5
 _PROBED_FRAMES = 3
 _MOST_SHORTFALL = 0.1  # of mean IoU
 
 
-def held_out_score(forests: QuickForests, frames: Sequence[Frame]) -> Iterator[dict[str, Any] | None]:
-    """Gives None after each forest, so that the caller can break off, and last the score, if there is one.
+def held_out_score(forests: QuickForests, frames: Sequence[Frame]) -> Generator[None, None, Score | None]:
+    """It yields after each short step, so that the caller can break off. Its class names are their values.
 
     The masks must hold the user's own paint alone. An accepted prediction would carry the paint of the frames
-    that are held out into every fold. The score's class names are their values.
+    that are held out into every fold.
     """
     values = values_in(frames)
     if len(frames) < FEWEST_TO_SCORE or len(values) < 2:
-        return
+        return None
     names = [str(value) for value in values]
-
-    def compare(truth: Array, labels: Array) -> Array:
-        counts = (truth != NO_LABEL) & (labels != NO_LABEL)
-        return confusion_matrix(*np.searchsorted(values, [truth[counts], labels[counts]]), len(values))
-
     whole = forests.fit(frames)
-    yield None
-    best = [np.where(each.mask == NO_LABEL, predict(whole, each).labels, each.mask) for each in frames]
-    yield None
-    folds = np.array_split(range(len(frames)), min(len(frames), _MOST_FOLDS))
+    best = []
+    for frame in frames:
+        yield
+        best.append(np.where(frame.mask == NO_LABEL, predict(whole, frame).labels, frame.mask))
+    yield
+    folds = _folds(_twins(frames, best, forests.sees.features))
     confusions = []
     likeness = []  # of each fold's forest to the whole one, on frames that both learnt from
-    for fold in folds:
-        rest = [i for i in range(len(frames)) if i not in fold]
+    scorable: set[int] = set()
+    for held, rest in folds:
+        yield
         known = values_in(frames[i] for i in rest)
+        scorable |= {*known} & {*values_in(frames[i] for i in held)}
         model = forests.fit([frames[i] for i in rest]) if len(known) > 1 else None
-        yield None
         found = {}
-        for i in (*fold, *spread(rest, _PROBED_FRAMES)):
+        for i in (*held, *spread(rest, _PROBED_FRAMES)):
+            yield
             labels = predict(model, frames[i]).labels if model else np.full_like(best[i], known[0])
-            found[i] = compare(best[i], labels)
-        confusions.append(sum(found.pop(i) for i in fold))
+            found[i] = _confusion(best[i], labels, values)
+        confusions.append(sum(found.pop(i) for i in held))
         likeness.append(Report(names, sum(found.values()), len(found)).mean_iou)
-        yield None
+    if not folds:
+        return None
     kept = _telling_folds(np.array(confusions), np.array(likeness))
-    report = Report(names, sum(confusions[k] for k in kept), sum(len(folds[k]) for k in kept))
-    painted = [values_in(frames[i] for i in fold) for fold in folds]
-    yield report.to_dict() | {"lone": [each for each in values if sum(each in one for one in painted) == 1]}
+    report = Report(names, sum(confusions[k] for k in kept), sum(len(folds[k][0]) for k in kept))
+    return report.to_dict() | {"lone": sorted({*values} - scorable)}
+
+
+def _confusion(truth: Array, labels: Array, values: list[int]) -> Array:
+    return confusion_matrix(truth.ravel(), labels.ravel(), NO_LABEL + 1)[np.ix_(values, values)]
+
+
+def _twins(frames: Sequence[Frame], labels: Sequence[Array], families: Families) -> Array:
+    """(frames, frames) bool: which are near-copies of each other."""
+    labelled = [replace(frame, mask=mask) for frame, mask in zip(frames, labels, strict=True)]
+    twins = Twins(read_store(as_dataset(labelled).using(families), MILLIMETRE, 1, families=families))
+    found = np.array([twins.of(i) for i in range(len(frames))])
+    return np.asarray(found | found.T)
+
+
+def _folds(is_twin: Array) -> list[tuple[list[int], list[int]]]:
+    """The frames to hold out, and those to learn from, which are no twins of them. None if scenes are few."""
+    scenes: list[list[int]] = []
+    for i in range(len(is_twin)):
+        scene = next((each for each in scenes if is_twin[i, each[0]]), None)
+        if scene is None:
+            scenes.append(scene := [])
+        scene.append(i)
+    if len(scenes) < FEWEST_TO_SCORE:
+        return []
+    parts = np.array_split(range(len(scenes)), min(len(scenes), _MOST_FOLDS))
+    held = [[i for k in part for i in scenes[k]] for part in parts]
+    folds = [(each, np.flatnonzero(~is_twin[each].any(axis=0)).tolist()) for each in held]
+    return [(each, rest) for each, rest in folds if rest]
 
 
 def _telling_folds(confusions: Array, likeness: Array) -> list[int]:

@@ -3,11 +3,12 @@
 import hashlib
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from gpuforest.data.layouts.description import Overrides
 from gpuforest.data.layouts.folders import FrameFiles
 from gpuforest.data.layouts.labelled import find_labelled_frames
 from gpuforest.data.opening import dataset_of
+from gpuforest.data.setups import Setups
 from gpuforest.data.writing import storable
 from gpuforest.paint.project import images_of, read_whole
 from gpuforest.streams.sources import open_source
@@ -28,6 +30,8 @@ from gpuforest.streams.sources.bag import is_recording
 from gpuforest.streams.sources.base import FrameSource
 
 MOST_RECORDED = 200  # frames of a recording that are offered by default; neighbours are near-copies anyway
+
+_MOST_AHEAD = 12  # frames that are read, if need be, to see which way up a recording is
 
 _OF_STREAMS = "topic", "size", "fps", "live", "timeout"
 _OF_MASKS = "ignore", "mask_files", "mask_array", "mask_values"
@@ -52,6 +56,13 @@ class Folder:
     offers: list[Offer]
     masked: Dataset  # those of the frames that have masks
     first: Frame
+
+    def gravity(self) -> Any:
+        """Which way the scenes say is down."""
+        setups = Setups()
+        with suppress(InputError, OSError):  # the page tells of a bad frame when that is opened
+            setups.survey(range(len(self.offers)), lambda i: replace(self.offers[i].read(), name=""))
+        return setups.apply(replace(self.first, name="")).gravity
 
 
 def images_in(frame: Frame) -> Families:
@@ -84,6 +95,11 @@ class Spool:
             self._file.close()
 
 
+def _ending_in(error: Exception, frames: Iterator[Frame]) -> Iterator[Frame]:
+    yield from frames
+    raise error
+
+
 class Stream:
     """A recording or a camera, read from first to last on one thread, as some of their libraries need."""
 
@@ -91,6 +107,7 @@ class Stream:
         """Waits for the first frame, and raises InputError if none comes."""
         self.n_frames = len(source.names)  # 0 if that is not known
         self.is_live = source.is_live
+        self._setups = Setups()
         self._begun: Future[Frame] = Future()
         self._follower: Follower | None = None
         self._may_go_on = threading.Event()
@@ -101,6 +118,10 @@ class Stream:
         self._thread.start()
         self.first = storable(self._begun.result())
         self.spool = Spool()
+
+    def gravity(self) -> Any:
+        """Which way its first frames say is down."""
+        return self._setups.apply(self._begun.result()).gravity
 
     def follow(self, follower: Follower) -> None:
         """The follower has the first frame when this returns, and gets the others after `read_on`."""
@@ -116,12 +137,23 @@ class Stream:
         self._thread.join(1)  # it may be waiting on a pipe
         self.spool.close()
 
+    def _look_ahead(self, first: Frame, frames: Iterator[Frame]) -> Iterator[Frame]:
+        """Reads until the turn is clear. The frames that this took are given again, and so is any error."""
+        surveyed, again = tee(frames)
+        surveyed = chain([first], surveyed)
+        try:
+            self._setups.survey(range(_MOST_AHEAD), lambda _: next(surveyed, first))
+        except (InputError, OSError) as error:
+            return _ending_in(error, again)
+        return again
+
     def _read(self, source: FrameSource) -> None:
         try:
             frames = source.read()
             first = next(frames, None)
             if first is None:
                 raise InputError(f"{source.origin} gave no frames")
+            ahead = frames if source.is_live or source.origin == "stdin" else self._look_ahead(first, frames)
         except Exception as error:
             self._begun.set_exception(error)
             return
@@ -132,7 +164,7 @@ class Stream:
             if follower is None or self._is_closed:
                 return
             try:
-                for frame in frames:
+                for frame in ahead:
                     if self._is_closed:
                         return
                     follower.take(frame)

@@ -43,13 +43,13 @@ class Workspace:
         self.project = project
         self.device = device
         self.catalogue = Catalogue(project, setup, self._frames_changed)
-        self.full_model = FullModel(project, self.families, camera, self._changed)
+        self.full_model = FullModel(project, self.sees, camera, self._changed)
         self._run = secrets.token_hex(4)  # by which the page tells one run's edits from another's
         self._editor = Editor(project, self.catalogue.frame)
         self._answers: dict[str, Document] = {}  # by the edit's id
         # Only "auto" cannot be refused, so any other device is opened now, to fail before the page does.
         chosen = device if device == "auto" else select_backend(device, threads)
-        self.learner = Learner(project, self.catalogue, self.families, (chosen, threads), self._changed)
+        self.learner = Learner(project, self.catalogue, self.sees, (chosen, threads), self._changed)
         self.background = [self.learner.start]  # what `begin` has still to start
 
     def begin(self) -> None:
@@ -58,15 +58,15 @@ class Workspace:
             while True:
                 self.background.pop()()
 
-    def families(self) -> Families:
-        """What the model sees."""
-        return features.families_for(self.catalogue.images, self.project.record.features)
+    def sees(self) -> features.Features:
+        record = self.project.record
+        return features.features_for(self.catalogue.images, record.features, record.backbone)
 
     def choose_features(self, families: Families) -> None:
         obstacles = features.obstacles(self.catalogue.images)
         for family in families:
             if obstacle := obstacles.get(family, features.absence_of(family)):
-                raise InputError(f"the model cannot see {family}, since {obstacle}")
+                raise InputError(f"the model cannot see {family}: {obstacle}")
         self.project.save_features(families)
 
     def _changed(self) -> None:
@@ -180,7 +180,10 @@ class Workspace:
             "project": self._project_state(),
             "classes": self._classes_state(),
             "spareColours": [*islice(free_colours(each.colour for each in project.classes), _SPARE_COLOURS)],
-            "features": {"chosen": self.families(), "obstacles": features.obstacles(self.catalogue.images)},
+            "features": {
+                "chosen": self.sees().features,
+                "obstacles": features.obstacles(self.catalogue.images),
+            },
             "frames": {
                 "count": len(self.catalogue.names),
                 "expected": self.catalogue.n_expected,

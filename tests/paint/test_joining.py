@@ -111,7 +111,7 @@ def test_each_source_keeps_its_lens_and_its_turn(runs, project, frames, tmp_path
     data = gf.open_dataset(project)
     read = [data.frame(i) for i in range(3)]
     assert [frame.camera for frame in read] == [gf.Camera(80, 60, 80), *[gf.Camera(**LENS)] * 2]
-    assert [frame.gravity for frame in read] == [None, (-1, 0), (-1, 0)]
+    assert [frame.gravity for frame in read] == [(0, 1), (-1, 0), (-1, 0)]
     assert holds(project, 2, 2, ["1", "2", "3"])
     studio.trained()
     labels = studio.planes("prediction", 2)[0]

@@ -48,7 +48,7 @@ def test_painting_does_not_wait_and_the_newest_stroke_wins(studio, monkeypatch):
 
 def test_with_whole_masks_the_score_is_plain_cross_validation(serve, tmp_path):
     studio = serve(write_frames(tmp_path / "data", TRUTH[:3]))
-    forests = QuickForests(("depth", "shape"), studio.workspace.learner.backend)
+    forests = QuickForests(studio.workspace.sees(), studio.workspace.learner.backend)
     frames = [replace(studio.workspace.catalogue.frame(str(i)), mask=TRUTH[i]) for i in range(3)]
     labels = np.array(
         [predict(forests.fit(frames[:i] + frames[i + 1 :]), frames[i]).labels for i in range(3)]
@@ -71,6 +71,16 @@ def test_easy_strokes_do_not_flatter_the_score(studio):
     )
     assert true < 0.8
     assert score < true + 0.1
+
+
+def test_near_copies_are_never_on_both_sides(serve, tmp_path):
+    """Each scene has a class of its own, which a forest could know only from the scene's other frame."""
+    order = [0, 1, 2, 0, 1, 2]
+    masks = [np.where(TRUTH[i] == 2, 2 + i, TRUTH[i]).astype(np.uint8) for i in order]
+    depth = [DEPTH[i] + np.uint16(n) * (DEPTH[i] > 0) for n, i in enumerate(order)]
+    score = serve(write_frames(tmp_path / "data", masks, depth)).settled()["score"]
+    assert score["lone"] == [2, 3, 4]
+    assert [each["iou"] for each in score["classes"][1:]] == [0, 0, 0]
 
 
 def test_no_number_of_accepted_frames_changes_the_score(runs, project, tmp_path):

@@ -1,5 +1,6 @@
 """The page makes no edit that was not meant, and says what is going on."""
 
+import importlib.util
 import threading
 
 import numpy as np
@@ -7,12 +8,16 @@ import pytest
 from playwright.sync_api import expect
 
 import gpuforest as gf
+from gpuforest.features.hub import HubNetwork
 from gpuforest.paint.full_model import FullModel
+from tests.features.test_pretrained import save_network
+from tests.needs import need
 from tests.paint.studio import (
     DEPTH,
     add_colour,
     class_names,
     contents,
+    runs_of,
     saved_classes,
     saved_mask,
     write_frames,
@@ -131,6 +136,28 @@ def test_the_user_chooses_what_the_model_sees(runs, project, frames, open_tab):
     tab.button("Train full model").click()
     expect(tab.page.locator("#train-command")).to_contain_text("--features depth")
     assert gf.load(project / "model.gpuforest").profile.families == ("depth",)
+
+
+def test_a_pretrained_network_is_one_choice_and_sees_each_frame_once(serve, tmp_path, open_tab, monkeypatch):
+    need(importlib.util.find_spec("transformers"), "the pretrained extra is not installed")
+    save_network(importlib.import_module("transformers"), tmp_path / "network", seed=7)
+    seen = []
+    run = HubNetwork.__call__
+    monkeypatch.setattr(HubNetwork, "__call__", lambda *given: seen.append(given[1].tobytes()) or run(*given))
+    frames = write_frames(tmp_path / "frames")
+    add_colour(frames)
+    studio = serve(frames, backbone=str(tmp_path / "network"))
+    tab = open_tab(studio.address)
+    tab.button("The model sees DINOv2").click()
+    tab.saved()
+    for frame in range(3):
+        studio.stroke(frame, 1, next(runs_of(frame, 1)))
+        studio.stroke(frame, 2, next(runs_of(frame, 2)))
+        studio.settled()
+    tab.button("Train full model").click()
+    expect(tab.page.locator("#train-command")).to_contain_text(f"colour,dinov2 --backbone {tmp_path}")
+    assert "dinov2" in gf.load(tmp_path / "project" / "model.gpuforest").profile.families
+    assert len(seen) == len(set(seen)) >= 6
 
 
 def test_training_outlives_the_server_only_as_a_saved_model(runs, frames, open_tab, monkeypatch):
