@@ -78,13 +78,13 @@ def _doubt_about_white(
     return None
 
 
-def _regions(data: Dataset, classes: Classes, background: int) -> list[Array]:
-    """A few masks, with 0 for the class of that number and for no label."""
+def _regions(data: Dataset, classes: Classes, background: int, fullest: int) -> list[Array]:
+    """That mask and a few more, with 0 for the class of that number and for no label."""
     numbers = np.zeros(NO_LABEL + 1, np.intp)
     numbers[: len(classes)] = classes.values
     numbers[background] = 0
     masks = []
-    for i in some(range(len(data))):
+    for i in sorted({fullest, *some(range(len(data)))}):
         with suppress(InputError):  # which is for training or the survey to raise
             frame = data.stored(i)
             table = numbers[classes.lookup(frame.mask.codes, frame.mask.origin)]
@@ -92,7 +92,9 @@ def _regions(data: Dataset, classes: Classes, background: int) -> list[Array]:
     return masks
 
 
-def _doubt_about_regions(data: Dataset, classes: Classes, totals: Array) -> str | None:
+def _doubt_about_regions(
+    data: Dataset, classes: Classes, totals: Array, held: Sequence[Counted]
+) -> str | None:
     """That the values number objects, or that the background was only left unpainted."""
     description = data.description
     is_meant = description.mask_values or (description.classes and not description.names_from)
@@ -103,7 +105,9 @@ def _doubt_about_regions(data: Dataset, classes: Classes, totals: Array) -> str 
     share = totals[blacks[0]] / max(totals.sum(), 1)
     may_be_objects = n_others >= FEWEST_OBJECTS and not description.classes
     may_be_strokes = n_others >= 2 and share > _UNPAINTED_SHARE
-    masks = _regions(data, classes, blacks[0]) if may_be_objects or may_be_strokes else []
+    if not (may_be_objects or may_be_strokes):
+        return None
+    masks = _regions(data, classes, blacks[0], int(np.argmax([len(mask.codes) for mask in held])))
     if may_be_strokes and are_strokes(masks):
         name = classes.names[blacks[0]]
         return (
@@ -122,4 +126,6 @@ def doubt_about_classes(
     data: Dataset, classes: Classes, totals: Array, masks: Sequence[Counted]
 ) -> str | None:
     """A warning, or None. `totals` are each class's pixels."""
-    return _doubt_about_white(data, classes, totals, masks) or _doubt_about_regions(data, classes, totals)
+    return _doubt_about_white(data, classes, totals, masks) or _doubt_about_regions(
+        data, classes, totals, masks
+    )

@@ -199,6 +199,16 @@ def test_every_photo_in_a_plain_folder_is_labelled_whatever_it_is_called(command
     assert (np.array(labels) == MASKS[0]).mean(axis=(1, 2)).min() > 0.9
 
 
+@pytest.mark.parametrize("output", ["", "out"])
+def test_labels_that_were_written_among_the_photos_never_replace_their_masks(output, command, tmp_path):
+    write_layout(tmp_path / "in", *LAYOUTS["SegNet's CamVid"])
+    forest().fit(PHOTOS, 2 - MASKS).save(tmp_path / "m")
+    for _ in range(2):
+        words = tmp_path / "m", tmp_path / "in", "-o", tmp_path / "in" / output, "--overlay"
+        assert command("label", *words, "--device", "numpy").code == 0
+    assert_reads(tmp_path / "in")
+
+
 def test_photos_that_cannot_be_read_are_named(tmp_path):
     put(tmp_path / "a.jpg", PHOTOS[0])
     (tmp_path / "a.dng").touch()

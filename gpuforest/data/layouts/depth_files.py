@@ -66,8 +66,8 @@ def _surest(folder: Path, named: list[Named], trusts_names: bool) -> list[Named]
     return depth
 
 
-def _without_results(folder: Path, named: list[Named]) -> list[Named]:
-    """Less any previews and pictures of objects that gpuforest wrote among the frames.
+def without_results(folder: Path, named: list[Named]) -> list[Named]:
+    """Less any previews, labels and pictures of objects that gpuforest wrote among the frames.
 
     Opening every file would be slow, so files are looked at only if the first of their sort is one of those.
     """
@@ -86,7 +86,7 @@ def may_be_frames(folder: Path, named: list[Named]) -> list[Named]:
     """The files that are not known to be anything else."""
     keys = {each.key for each in named if each.role != OBJECTS}
     maybe = [n for n in named if n.role == DEPTH or (n.role == OBJECTS and owner_of(n) not in keys)]
-    return _without_results(folder, maybe)
+    return without_results(folder, maybe)
 
 
 def depth_among(folder: Path, named: list[Named], maybe: list[Named]) -> list[Named]:

@@ -17,6 +17,7 @@ from gpuforest.core.tables import some_of
 from gpuforest.data.formats import CONTAINER_EXTENSIONS, JPEG_EXTENSIONS, PICTURE_EXTENSIONS
 from gpuforest.data.formats.images import is_picture
 from gpuforest.data.layouts.contents import looks_like_mask, looks_like_picture
+from gpuforest.data.layouts.depth_files import without_results
 from gpuforest.data.layouts.names import MASK, Named, Sureness
 
 _MASK_WORDS = (
@@ -159,7 +160,7 @@ def as_pictures(folder: Path, named: Sequence[Named], may_be_depth: Sequence[Nam
     pictures = [each._replace(role=COLOUR) for each in (*found, *as_depth) if _stem(each) not in with_colour]
     if not pictures + images:
         return None
-    masks = [each for each in named if each.role == MASK]
+    masks = without_results(folder, [each for each in named if each.role == MASK])
     keys = {each.key for each in pictures}
     if not any(each.key in keys for each in masks):  # face_mask.jpg may be a photo of one
         photos = [n for n in masks if n.file.ends_with(JPEG_EXTENSIONS) and len(masks) < len(pictures) / 2]
