@@ -163,7 +163,7 @@ def _open(name: Name, overrides: Overrides, _: Options) -> FrameSource:
                 f"{path} has no calibration of both cameras, so its colour cannot be aligned with its depth; "
                 "give the file as it was recorded"
             )
-        describe = Describer(description, camera and PartialCamera.of(camera))
+        describe = Describer(description, PartialCamera.of(camera) if camera else None)
         with ExitStack() as stack:
             opened = {
                 family: stack.enter_context(closing(_pictures(path, tracks[family], shape)))
@@ -173,12 +173,11 @@ def _open(name: Name, overrides: Overrides, _: Options) -> FrameSource:
             for number, (time_s, read) in islice(enumerate(opened[leading]), 0, None, every):
                 origin = f"frame {number} of {path}"
                 found = {family: nearest(time_s) for family, nearest in beside.items()}
-                images = {family: each() for family, each in found.items() if each}
-                if leading in wanted:
-                    images[leading] = read()
-                    if images[leading] is None:
-                        raise InputError(f"{origin} is damaged")
-                images = {family: image for family, image in images.items() if image is not None}
+                found |= {leading: read} if leading in wanted else {}
+                pixels = ((family, each()) for family, each in found.items() if each)
+                images = {family: image for family, image in pixels if image is not None}
+                if leading in wanted and leading not in images:
+                    raise InputError(f"{origin} is damaged")
                 depth = images.pop(DEPTH, None)
                 if move and depth is not None and COLOUR in images:
                     images[COLOUR] = move(images[COLOUR], depth * np.float32(MILLIMETRE))
