@@ -182,6 +182,18 @@ def as_they_finish(
         yield place, result
 
 
+def in_order(
+    cluster: Cluster, work: Callable[..., Result], items: Iterable[Any], *shared: Any
+) -> Iterator[Result]:
+    early = {}
+    due = 0
+    for place, result in as_they_finish(cluster, work, items, *shared):
+        early[place] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
 class _OpaqueTask:
     """Hides a task's data from Dask, which would search a dataclass or a tuple for tasks and rebuild it."""
 
