@@ -37,12 +37,14 @@ class HostBackend(Backend):
             scenes = np.zeros((len(frames.records), N_SCENE_FIELDS), np.float32)
             stored = frames.records, frames.depth, frames.labels
             counts = frames.first_full, frames.n_planes, frames.first_coarse
-            coarse = frames.coarse.records, frames.coarse.values
-            made = HostFrames(*stored, frames.maps, values, scenes, *counts, *coarse)
+            made = HostFrames(*stored, frames.maps, values, scenes, *counts)
             if frames.first_coarse > 1:
                 self._fill_all_maps(frames, made)
             frames.made[self.name] = made
-        return frames.made[self.name]
+        coarse = frames.coarse  # which other models of the same frames have reduced in other ways
+        return frames.made[self.name]._replace(
+            n_planes=frames.n_planes, coarse=coarse.records, coarse_values=coarse.values
+        )
 
     def _fill_all_maps(self, frames: Frames, made: HostFrames) -> None:
         self._fill_maps(frames, made, 0, len(frames.records))

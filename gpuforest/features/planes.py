@@ -139,7 +139,8 @@ def training_frames(
     """For a backend to make these planes from. With a `scratch` folder, their maps go to a file there."""
     has_shape = has_compact_shape(names)
     coarse = coarse or CoarseMaps()
-    full = names[1 + has_shape * len(COMPACT_PLANES) : len(names) - coarse.n_planes]
+    fixed = names[: len(names) - coarse.n_planes]
+    full = fixed[1 + has_shape * len(COMPACT_PLANES) :]
     images = {name: store.images[name] for name in channels_of(tuple(map(family_of, full)))}
     return Frames(
         store.frames,
@@ -153,5 +154,5 @@ def training_frames(
         full_planes=partial(_make_planes, names=full),
         coarse=coarse,
         allocate=partial(allocate, scratch),
-        made=store.made_planes.setdefault(names, {}),
+        made=store.made_planes.setdefault(fixed, {}),
     )

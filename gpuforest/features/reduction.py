@@ -33,6 +33,11 @@ class Reduction:
         return len(self.projection.centres)
 
     @property
+    def has_seen_labels(self) -> bool:
+        """Whether it may hold a linear classifier, which then knows its training frames too well."""
+        return self.n_channels > 1
+
+    @property
     def names(self) -> Names:
         return tuple(map(str, range(self.projection.weights.shape[1])))
 

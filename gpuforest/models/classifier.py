@@ -100,6 +100,7 @@ class Classifier(Model):
         fraction = self._data_settings().validation_fraction
         n_frames = frames_to_score(training)
         learning, checking = training.hold_out(fraction)
+        learning = learning.with_maps_reduced()
         fitted = self._train(replace(learning, checked=checking and checking.in_use), settings)
         whole = cache(partial(fitted.predictor, training.backend, None, None))
         by = "hold-out"
@@ -109,7 +110,8 @@ class Classifier(Model):
             cases = [Unseen(frame, whole(), learning.has_class) for frame in frames]
         elif fraction != 0:
             by = "out-of-bag"
-            cases = self._out_of_bag(learning, fitted, n_frames)
+            if not any(each.has_seen_labels for each in learning.scales.reductions):
+                cases = self._out_of_bag(learning, fitted, n_frames)
             if not cases:
                 by = "cross-validation"
                 cases = self._cross_validation(learning, settings, n_frames)
@@ -127,7 +129,7 @@ class Classifier(Model):
         folds = training.splits.folds(n_frames)
         with stage("Cross-validating", len(folds), training.progress and bool(folds)) as advance:
             for done, fold in enumerate(folds, 1):
-                trial = training.trial_without(fold.left_out)
+                trial = training.trial_without(fold.left_out).with_maps_reduced()
                 with suppress(NoWeightError):
                     predictor = self._train(trial, settings).predictor(training.backend, None, None)
                     cases += [Unseen(frame, predictor, trial.has_class) for frame in fold.scored]

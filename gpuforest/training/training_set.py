@@ -32,7 +32,7 @@ from gpuforest.data.reading import read_store
 from gpuforest.data.store.frames import FrameStore, digest
 from gpuforest.features.backbones import Backbone
 from gpuforest.features.candidates import ProbeScales, draw_fixed_pool
-from gpuforest.features.maps import reduce_maps
+from gpuforest.features.maps import Reducer, families_with_maps
 from gpuforest.features.matrix import response_matrix
 from gpuforest.features.planes import plane_names, training_frames
 from gpuforest.features.reduction import digests_of
@@ -101,7 +101,9 @@ class TrainingSet:
     resources: Resources = field(default_factory=Resources)
     unit_m: float | None = None  # as `Profile` has it
     levels: Levels = UNKNOWN_LEVELS
+    backbone: Backbone | None = None
     coarse: CoarseMaps = field(default_factory=CoarseMaps)  # the frames' feature maps, reduced
+    reduced_on: Array = field(default_factory=lambda: np.empty(0, bool))  # `in_use` when that was done
     reserved_bytes: int = 0  # of the budget
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint(None, {}, False, None))
 
@@ -155,13 +157,10 @@ class TrainingSet:
         weight_maps = (
             None if sample_weight is None else check_weights(store, data.as_canonical(sample_weight))
         )
-        scratch = None if resources.memory is None else resources.scratch
-        reductions, coarse = reduce_maps(store, backend, backbone, scratch, progress)
-        planes = plane_names(families, reductions)
-        return cls(
+        training = cls(
             store=store,
-            scales=replace(_probe_scales(store, settings), planes=planes, reductions=reductions),
-            coarse=coarse,
+            scales=_probe_scales(store, settings),
+            backbone=backbone,
             backend=backend,
             seed=seed,
             pixels=settings.pixels,
@@ -173,6 +172,25 @@ class TrainingSet:
             in_use=store.class_counts.sum(axis=1) > 0,
             resources=resources,
         )
+        if not families_with_maps(store):
+            return training
+        learning, _ = training.hold_out(settings.validation_fraction)
+        return replace(learning.with_maps_reduced(), in_use=training.in_use)
+
+    def with_maps_reduced(self) -> Self:
+        """With reductions that have seen only the frames in use, so that the others can score a model."""
+        store = self.store
+        if not families_with_maps(store) or np.array_equal(self.reduced_on, self.in_use):
+            return self
+        given = self.in_use, self.weight_maps, self.backend, self.backbone, self._scratch, self.progress
+        reductions, coarse = Reducer(store, *given).reduce()
+        scales = replace(self.scales, planes=plane_names(store.families, reductions), reductions=reductions)
+        return replace(self, scales=scales, coarse=coarse, reduced_on=self.in_use)
+
+    @property
+    def _scratch(self) -> Path | None:
+        """The folder for what a memory budget has no room for."""
+        return None if self.resources.memory is None else self.resources.scratch
 
     @cached_property
     def profile(self) -> Profile:
@@ -273,8 +291,7 @@ class TrainingSet:
         """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
         needs = needs or MemoryNeeds()
         planned = self.plan_memory(needs, quietly)
-        scratch = None if self.resources.memory is None else self.resources.scratch
-        frames = training_frames(self.store, self.scales.planes, scratch, self.coarse)
+        frames = training_frames(self.store, self.scales.planes, self._scratch, self.coarse)
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
         self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
         return self.backend.put_frames(frames)

@@ -26,7 +26,9 @@ NEW_DEPTH, NEW_LABELS, NEW_MAPS = scenes(2)
 
 
 def fit(maps, features="depth,mine", **keywords):
-    forest = gf.RandomForest(3, 6, features=features, pixels=300, refine=False, device="cpu")
+    forest = gf.RandomForest(
+        3, 6, features=features, pixels=300, refine=False, validation_fraction=0, device="cpu"
+    )
     return forest.fit(DEPTH, LABELS, focal=FOCAL_PX, planes={"mine": maps}, **keywords)
 
 
@@ -168,3 +170,15 @@ def test_every_backend_gives_the_same_model_and_answers(backend, features, scree
         return file_bytes(model), model.predict_proba(DEPTH, FOCAL_PX, planes=images).tobytes()
 
     assert outcome(cramped(backend, 1 << 14, chunk_bytes)) == outcome(open_backend("numpy"))
+
+
+@pytest.mark.parametrize("fraction", [None, 0.4])
+def test_a_model_does_not_score_itself_on_labels_that_its_reduction_has_seen(fraction):
+    """With more channels than cells, a linear classifier fits any labels."""
+    depth, labels, _ = scenes(3, n_frames=10)
+    noise = np.random.default_rng(0).normal(size=(10, 3, 4, 200)).repeat(2, 1).repeat(2, 2)
+    forest = gf.RandomForest(
+        8, 6, features="depth,mine", pixels=300, validation_fraction=fraction, device="cpu"
+    )
+    forest.fit(depth, labels, focal=FOCAL_PX, planes={"mine": noise})
+    assert forest.fitted.score.report.pixel_accuracy < 0.55

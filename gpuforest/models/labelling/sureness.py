@@ -10,6 +10,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.frame import Frame
 from gpuforest.data.canonical import canonical
 from gpuforest.data.setups import Expectations
+from gpuforest.features.planes import require_fitting
 from gpuforest.models.labelling.options import LabelOptions
 from gpuforest.models.labelling.predictor import Predictor
 
@@ -70,6 +71,7 @@ class Sureness:
             self._options.families,
             self._options.resolution_m,
         )
+        require_fitting(view, self._options.planes)
         step = 1 if view.images else max(round(view.camera.fx / _COARSE_FOCAL_PX), 1)
         stride = max(int((np.count_nonzero(view.depth[::step, ::step]) / _SAMPLES) ** 0.5), 1)
         # With this end, the same pixels are sampled whichever corner is first.
