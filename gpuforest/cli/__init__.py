@@ -6,6 +6,7 @@ Subcommands import the library inside their functions, so that `--help` is quick
 import atexit
 import gc
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from gpuforest.cli.help import COMMANDS, GroupedCommand
 from gpuforest.cli.messages import explain, flags_by_keyword, guard_streams, with_flags
 from gpuforest.cli.options import expand_groups
 from gpuforest.core.errors import InputWarning
+from gpuforest.core.memory import process_caps
+from gpuforest.core.parallel import usable_cores
 from gpuforest.core.progress import say
 from gpuforest.core.version import __version__
 
@@ -94,6 +97,8 @@ def main(args: Sequence[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         guard_streams()
+        if process_caps():  # as NumPy is imported, its BLAS reserves addresses for a thread on every core
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", str(usable_cores()))
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a name that the terminal cannot show must not end a run
             stream.reconfigure(errors="backslashreplace")

@@ -8,6 +8,7 @@ import sys
 from typing import Any, TextIO
 
 from gpuforest.core.errors import DeviceError, InputError
+from gpuforest.core.memory import process_caps
 
 _KEYWORD = re.compile(r"`(\w+)(?:=([^`]*))?`")
 _NAMED_OTHERWISE = {"client": "--scheduler", "n_frames": "--frames"}
@@ -88,6 +89,11 @@ def explain(error: Exception, keywords: set[str]) -> str | None:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         ways = [way for keyword, way in _TO_SAVE_MEMORY.items() if keyword in keywords]
         doing = "".join(f" {note}" for note in getattr(error, "__notes__", ()))
+        if cap := process_caps().get("VmSize"):  # which counts mapped files, so a budget would not help
+            return (
+                f"out of memory{doing}, as this process is capped at {cap / 1e6:,.0f} MB of addresses, as by "
+                "ulimit -v; raise that, or use fewer or smaller frames"
+            )
         return f"out of memory{doing}; {', or '.join([*ways, 'use fewer or smaller frames'])}"
     if isinstance(error, OSError):
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error)

@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from gpuforest.core.memory import fits_in_memory
 from gpuforest.core.parallel import usable_cores
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # With our own path, the child finds this copy of the package, and nothing in the working folder.
 _CHILD = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import run; run(sys.argv[1].split())"
+_CHILD_BYTES = 350_000_000
 _begun: set[str] = set()  # a process may run several commands before a child is done
 
 
@@ -69,7 +71,11 @@ def run(jobs: list[str]) -> None:
 
 def precompile(backend: "Backend", *jobs: str) -> None:
     """Start to compile those of `run`'s jobs that the cache lacks. The child ends when this process does."""
-    if backend.name != "cpu" or min(backend.host_threads, usable_cores()) == 1:
+    if (
+        backend.name != "cpu"
+        or min(backend.host_threads, usable_cores()) == 1
+        or not fits_in_memory(_CHILD_BYTES)
+    ):
         return
     from gpuforest.backends.cpu import body_kernels, screening, walk
     from gpuforest.backends.cpu.compiling import is_missing

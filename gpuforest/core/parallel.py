@@ -1,7 +1,6 @@
 """Doing independent work, such as reading and writing frames, on several threads."""
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import TypeVar
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 from gpuforest.core.limits import MAX_THREADS
+from gpuforest.core.memory import process_caps
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,26 +18,26 @@ Result = TypeVar("Result")
 _THREAD_ADDRESSES = 128 * 2**20  # the stacks and the heap that a thread reserves, most of it never touched
 
 
-def usable_cores() -> int:
+def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def usable_cores() -> int:
+    """Under a cap on memory, such as `ulimit -v`, only as many as leave most of it for the work."""
+    return min([_cores(), *(max(cap // (4 * _THREAD_ADDRESSES), 1) for cap in process_caps().values())])
+
+
 def check_threads(threads: int | None) -> int | None:
-    """More threads than cores are refused if a cap on memory, such as `ulimit -v`, has no room for them."""
+    """More threads than cores are refused if such a cap has no room for them."""
     if threads is None:
         return None
     threads = checks.whole_number("threads", threads, 1, MAX_THREADS)
-    if sys.platform != "win32" and threads > usable_cores():
-        import resource
-
-        for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-            cap = resource.getrlimit(limit)[0]
-            most = max(cap // (2 * _THREAD_ADDRESSES), usable_cores())
-            if cap != resource.RLIM_INFINITY and threads > most:
-                raise InputError(
-                    f"`threads` is {threads}, but this process is capped at {cap / 1e6:,.0f} MB of memory, "
-                    f"which has room for {most}; give that many or fewer"
-                )
+    for cap in process_caps().values():
+        if threads > (most := max(cap // (2 * _THREAD_ADDRESSES), _cores())):
+            raise InputError(
+                f"`threads` is {threads}, but this process is capped at {cap / 1e6:,.0f} MB of memory, "
+                f"which has room for {most}; give that many or fewer"
+            )
     return threads
 
 

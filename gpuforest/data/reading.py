@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import tempfile
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -32,7 +31,7 @@ from gpuforest.data.masks.classes import Classes
 from gpuforest.data.masks.stored import Code
 from gpuforest.data.store.frames import BLOCK_FRAMES, FrameStore, digest, lay_out
 from gpuforest.data.store.images import StoredImages, as_words, form_of
-from gpuforest.data.store.spool import FileSpool, MemorySpool, fits_in_memory
+from gpuforest.data.store.spool import FileSpool, MemorySpool
 
 _MEDIAN_PIXELS = 4096  # enough for a frame's median
 _METADATA = np.dtype(
@@ -123,17 +122,21 @@ def read_store(
 ) -> FrameStore:
     """Read and crop every frame, and any augmented copies, with depth in multiples of `resolution_m`.
 
-    With a `scratch` folder, depth and labels are mapped from temporary files there, not held in memory.
-    So are images that would fill the memory. Those that the `families` need are kept.
+    With a `scratch` folder, they are mapped from temporary files there, and not held in memory. Of the
+    other images, those that the `families` need are kept.
     """
     n_copies = augmenter.copies if augmenter else 0
     n_frames = len(dataset) * (1 + n_copies)
     scans = reading_backend(n_frames).scans
 
     crop = partial(_crop, scans=scans, families=families)
-    depth = FileSpool(np.uint16, scratch) if scratch else MemorySpool(np.uint16, n_frames)
-    labels = FileSpool(np.uint8, scratch) if scratch else MemorySpool(np.uint8, n_frames)
-    images: dict[str, FileSpool | MemorySpool] = {}
+
+    def spool(dtype: type[np.generic]) -> FileSpool | MemorySpool:
+        return FileSpool(dtype, scratch) if scratch else MemorySpool(dtype, n_frames)
+
+    depth = spool(np.uint16)
+    labels = spool(np.uint8)
+    images = {name: spool(np.uint16) for name in channels_of(families)}
     forms = bytearray()
     images_hashes = bytearray()
     records = bytearray()
@@ -144,8 +147,6 @@ def read_store(
         depth.append(frame.depth)
         labels.append(frame.index)
         for name, image in zip(channels_of(families), frame.images, strict=True):
-            if name not in images:
-                images[name] = _images_spool(image.nbytes * len(frame.images), n_frames, scratch)
             images[name].append(as_words(image))
             forms += form_of(image).tobytes()
         images_hashes += frame.images_hash
@@ -202,12 +203,6 @@ def read_store(
     if doubt := doubt_about_classes(dataset, classes, totals, held[:: 1 + n_copies]):
         warnings.warn(doubt, InputWarning, stacklevel=2)
     return store
-
-
-def _images_spool(frame_bytes: int, n_frames: int, scratch: Path | None) -> FileSpool | MemorySpool:
-    if scratch is None and fits_in_memory(frame_bytes * n_frames):
-        return MemorySpool(np.uint16, n_frames)
-    return FileSpool(np.uint16, scratch or Path(tempfile.gettempdir()))
 
 
 def _number_classes(store: FrameStore, held: list[_Codes], scans: Scans, block: range) -> None:

@@ -12,18 +12,31 @@ from typing import Any
 from gpuforest.core.errors import InputError
 
 MB = 10**6
+TO_NEED_LESS = "lower `pixels`, `frames_per_tree` or `max_depth`"
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _PROGRAM = 250 * MB  # Python, NumPy and Numba, with the kernels compiled
 _FRAME = 1500  # its name, camera and counts; and 24 more for each class
 _SAVING = 4  # copies of the model that there are while it is joined, scored and written
 _BATCH_OVERHEAD = 1.3  # what a batch takes, over what the splitter counts
+_BATCH_SAMPLE = 256
 _LEAST_ROOM = 24 * MB
 _READING_PROGRAM = 150 * MB  # before the kernels that grow trees are loaded
 _READ_PIXEL = 7  # while a frame is read or altered; and 9 more for each plane
 _LARGE_FRAME = 100 * MB  # a budget that is too small for less is refused later, when all needs are known
 _LEAST_READ_TASK = 1 << 20  # pixels that a thread reads at a time
 _MOST_WORKING = 700 * MB  # no backend on the host takes a larger batch
+
+
+class BudgetError(InputError):
+    def __init__(self, message: str, lacking_bytes: int = 0) -> None:
+        super().__init__(message)
+        self.lacking_bytes = lacking_bytes
+
+
+def budget_for(room: int) -> int:
+    """The budget of a process that has read its frames, and can take `room` more bytes."""
+    return _READING_PROGRAM + room
 
 
 def parse_bytes(value: Any) -> int:
@@ -41,19 +54,24 @@ def tree_bytes(n_samples: int, max_depth: int, n_outputs: int) -> int:
     return (3 + round(1 / (2.5 / max(n_samples, 1) + 2.0**-max_depth))) * (16 + 2 * n_outputs)
 
 
-def reading_threads(budget: int, shape: tuple[int, ...], n_planes: int, threads: int) -> int:
-    """How many threads may read frames of this (H, W) shape. Raises InputError if not even one may."""
+def reading_threads(budget: int | None, room: int | None, shape: tuple[int, ...], n_planes: int) -> int:
+    """How many threads may read frames of this (H, W) shape. Raises InputError if `budget` allows none."""
     height, width = shape
     pixel_bytes = _READ_PIXEL + 9 * n_planes
     frame_bytes = height * width * pixel_bytes
-    if frame_bytes > _LARGE_FRAME and budget < (least := _READING_PROGRAM + frame_bytes):
+    if (
+        budget is not None
+        and frame_bytes > _LARGE_FRAME
+        and budget < (least := _READING_PROGRAM + frame_bytes)
+    ):
         raise InputError(
             f"`memory` is {budget / MB:,.0f} MB, and reading frames of {width}×{height} needs at least "
             f"{-(-least // MB)}MB; give that, or fewer `features`, or smaller frames"
         )
     # Each thread also has finished frames that wait their turn.
     thread_bytes = 2 * max(frame_bytes, _LEAST_READ_TASK * 2 * n_planes)
-    return max(min((budget - _PROGRAM) // thread_bytes, threads), 1)
+    free = min(each for each in (budget and budget - _PROGRAM, room and room // 2) if each is not None)
+    return max(free // thread_bytes, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +82,12 @@ class MemoryNeeds:
     sample_bytes: int = 40  # for each, on the host or on a GPU
     n_trees: int = 0
     tree_bytes: int = 0
+
+    @property
+    def bytes_to_grow(self) -> int:
+        """For one tree, with a batch that is as large as it likes."""
+        working = min(int(_BATCH_OVERHEAD * _BATCH_SAMPLE * self.n_samples), _MOST_WORKING)
+        return self.n_samples * self.sample_bytes + 2 * self.tree_bytes + working
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,11 +114,12 @@ def plan(
     held = program + samples + growing
     saving = program + _SAVING * model + scoring_bytes(frame_pixels, n_classes)
     if budget < (least := max(held + _LEAST_ROOM, saving)):
-        raise InputError(
+        raise BudgetError(
             f"`memory` is {budget / MB:,.0f} MB, and this run needs at least {-(-least // MB)}MB; give that, "
-            "or lower `pixels`, `frames_per_tree` or `max_depth`"
+            f"or {TO_NEED_LESS}",
+            least - budget,
         )
-    working = min(budget - held, int(_BATCH_OVERHEAD * 256 * needs.n_samples), _MOST_WORKING)
+    working = min(budget - held, int(_BATCH_OVERHEAD * _BATCH_SAMPLE * needs.n_samples), _MOST_WORKING)
     sizes = {"the program": program, "samples": samples, "the model": growing, "working": working}
     listed = ", ".join(f"{size / MB:,.0f} for {name}" for name, size in sizes.items())
     total = max(held + working, saving)

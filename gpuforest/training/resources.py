@@ -50,6 +50,7 @@ class Resources:
     client: Any = None
     overwrite: bool = False
     device: str = "auto"  # for the workers
+    room: int | None = None  # what a limit on the container or the process leaves beside the frames
 
     @classmethod
     def given(
@@ -106,6 +107,8 @@ class Resources:
             return keep()
         return keep()
 
-    def may_overlap(self, needs: MemoryNeeds) -> bool:
+    def may_overlap(self, needs: MemoryNeeds, threads: int) -> bool:
         """Whether several trees may grow at once, each with its own samples and batch."""
-        return self.memory is None and self.client is None and needs.n_samples <= _MOST_OVERLAPPED
+        if self.memory is not None or self.client is not None or needs.n_samples > _MOST_OVERLAPPED:
+            return False
+        return self.room is None or self.room > threads * needs.bytes_to_grow

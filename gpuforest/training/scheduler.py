@@ -121,7 +121,7 @@ class TreeScheduler(Generic[Source]):
         growing: AbstractContextManager[Iterator[Trees]]
         if self._client is not None:
             growing = closing(self._trees_on_cluster(range(count)))
-        elif self._training.resources.may_overlap(self._needs):
+        elif self._training.resources.may_overlap(self._needs, self._training.backend.host_threads):
             growing = self._training.backend.side_by_side(grow, range(count))
         else:
             growing = one_by_one(grow, range(count))

@@ -14,7 +14,7 @@ from typing_extensions import Self
 
 from gpuforest.backends.base import Backend
 from gpuforest.backends.coarse import CoarseMaps
-from gpuforest.backends.frames import DeviceFrames
+from gpuforest.backends.frames import DeviceFrames, Frames
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples
 from gpuforest.core.arrays import Array
@@ -22,6 +22,7 @@ from gpuforest.core.draws import Purpose, derive
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import channels_of, needs_depth
 from gpuforest.core.limits import MAX_STAT
+from gpuforest.core.memory import fits_in_memory, process_caps, room_under_limits
 from gpuforest.core.parallel import usable_cores
 from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
@@ -36,7 +37,16 @@ from gpuforest.features.maps import Reducer, families_with_maps
 from gpuforest.features.matrix import response_matrix
 from gpuforest.features.planes import plane_names, training_frames
 from gpuforest.features.reduction import digests_of
-from gpuforest.training.budget import MemoryNeeds, MemoryPlan, plan, reading_threads
+from gpuforest.training.budget import (
+    MB,
+    TO_NEED_LESS,
+    BudgetError,
+    MemoryNeeds,
+    MemoryPlan,
+    budget_for,
+    plan,
+    reading_threads,
+)
 from gpuforest.training.checkpoint import Checkpoint
 from gpuforest.training.holding_out import Splits
 from gpuforest.training.profile import Profile, typical_thickness
@@ -132,9 +142,10 @@ class TrainingSet:
 
         def read(scratch: Path | None) -> FrameStore:
             readers = threads or usable_cores()
-            if resources.memory is not None and len(data):
-                shape = data.frame(0, resolution_m).shape
-                readers = reading_threads(resources.memory, shape, len(plane_names(families)), readers)
+            room = room_under_limits()
+            if (resources.memory, room) != (None, None) and len(data):
+                frame = data.frame(0, resolution_m).shape, len(plane_names(families))
+                readers = min(reading_threads(resources.memory, room, *frame), readers)
             augmenter = Augmenter(augment, data, seed, resolution_m) if augment else None
             with stage("Reading frames", len(data), progress) as advance:
                 return read_store(data, resolution_m, readers, advance, augmenter, scratch, families)
@@ -172,10 +183,19 @@ class TrainingSet:
             in_use=store.class_counts.sum(axis=1) > 0,
             resources=resources,
         )
-        if not families_with_maps(store):
-            return training
-        learning, _ = training.hold_out(settings.validation_fraction)
-        return replace(learning.with_maps_reduced(), in_use=training.in_use)
+        if families_with_maps(store):
+            learning, _ = training.hold_out(settings.validation_fraction)
+            training = replace(learning.with_maps_reduced(), in_use=training.in_use)
+        return replace(training, resources=replace(resources, room=training._room_beside_planes()))
+
+    def _room_beside_planes(self) -> int | None:
+        """None if there is no limit, or if the samples will be on a card or on a cluster."""
+        room = room_under_limits()
+        if room is None or self.backend.name == "cuda" or self.resources.client:
+            return None
+        plane_bytes = 2 * self._frames().n_map_values
+        is_held = self.resources.memory is None and fits_in_memory(plane_bytes)
+        return room - plane_bytes * (is_held or "VmSize" in process_caps())  # mapped files take addresses
 
     def with_maps_reduced(self) -> Self:
         """With reductions that have seen only the frames in use, so that the others can score a model."""
@@ -283,6 +303,15 @@ class TrainingSet:
         store = self.store
         sizes = len(store), math.prod(store.typical_camera.shape), self.n_classes
         planned = plan(self.resources.memory, needs, *sizes, self.reserved_bytes)
+        if self.resources.room is not None:
+            try:
+                limited = plan(budget_for(self.resources.room), needs, *sizes, self.reserved_bytes)
+            except BudgetError as error:
+                raise InputError(
+                    f"this run needs about {-(-error.lacking_bytes // MB):,} MB more memory than the limit "
+                    f"of its container or process leaves; raise that, or {TO_NEED_LESS}"
+                ) from None
+            planned = replace(planned, batch_bytes=min(planned.batch_bytes, limited.batch_bytes))
         if planned.summary and not (quietly or self.is_trial):
             _log.info(planned.summary)
         return planned
@@ -291,10 +320,13 @@ class TrainingSet:
         """Put the frames where the backend reads them. A budget too small for `needs` is refused here."""
         needs = needs or MemoryNeeds()
         planned = self.plan_memory(needs, quietly)
-        frames = training_frames(self.store, self.scales.planes, self._scratch, self.coarse)
+        frames = self._frames()
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
         self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
         return self.backend.put_frames(frames)
+
+    def _frames(self) -> Frames:
+        return training_frames(self.store, self.scales.planes, self._scratch, self.coarse)
 
     def find_leaves(self, frames: DeviceFrames, samples: Samples, tree: Trees) -> Array:
         """The leaf of one tree that each sample reaches, on the host."""

@@ -70,7 +70,8 @@ def count_responses(backend: CudaBackend, level: Level, rounds: tuple[Round, ...
 
 
 def run(card: Any, data: gf.Dataset, n_trees: int) -> Run:
-    model = gf.RandomForest(n_trees, refine=False, validation_fraction=0, device="cuda")
+    model = gf.RandomForest(n_trees, pixels=FEWEST_PIXELS, n_candidates=128, balanced=False, device="cuda")
+    model.set_params(refine=False, validation_fraction=0)  # so that only the growing is counted
     backend: Any = model.backend
     split = CudaSplitter.split
     seen = Run(Counter(), Counter(), 0, 0, 0, ())
@@ -133,7 +134,7 @@ def estimate(
         for earlier, this in zip([0, *(r.n_rows for r in seen.rounds)], seen.rounds, strict=False):
             n_responses += len(nodes) * this.n_candidates * min(each, this.n_rows) * (each > earlier)
 
-    n_passes = N_TREES * (sum(passes) + (not room.keeps_planes))  # one more scores the tree
+    n_passes = N_TREES * (sum(passes) + (not room.keeps_planes))  # and one to spare
     sent = 0 if room.keeps_planes else max(raw - room.raw_bytes, 0)
     n_draws = N_TREES + 1
     bus_bytes = raw + labels + n_passes * sent

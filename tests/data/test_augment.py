@@ -98,4 +98,4 @@ def test_a_budget_that_one_frame_would_break_is_refused_before_any_copy_is_made(
     data = gf.Dataset.from_arrays(np.full((1536, 2048), 1000), np.zeros((1536, 2048), np.uint8), 2000)
     with pytest.raises(gf.InputError, match="frames of 2048×1536 needs at least 371MB"):
         gf.RandomForest().fit(data, augment=True, memory="300MB")
-    assert [reading_threads(budget, (1536, 2048), 7, 8) for budget in (371 * MB, 1200 * MB)] == [1, 2]
+    assert [reading_threads(budget, None, (1536, 2048), 7) for budget in (371 * MB, 1200 * MB)] == [1, 2]

@@ -1,7 +1,6 @@
 """A flat array that is written piece by piece before its length is known, in memory or in a file."""
 
 import mmap
-import os
 import tempfile
 from pathlib import Path
 
@@ -9,13 +8,17 @@ import numpy as np
 
 from gpuforest.core.arrays import Array
 from gpuforest.core.files import naming
+from gpuforest.core.memory import fits_in_memory
 
 _SPARE_ROOM = 1.5  # memory that is never written to costs nothing, but outgrowing it costs a copy
 _BLOCK_VALUES = 1 << 20
 
 
 class MemorySpool:
-    """Writes straight into NumPy's own memory, which has huge pages that probes are quicker in."""
+    """Writes straight into NumPy's own memory, which has huge pages that probes are quicker in.
+
+    Once it foresees that the memory will not do, it moves to a file in the temporary folder.
+    """
 
     def __init__(self, dtype: type[np.generic], n_pieces: int) -> None:
         """`n_pieces` is about how many will be appended; their mean size then tells how much room to take."""
@@ -23,21 +26,35 @@ class MemorySpool:
         self._length = 0
         self._n_pieces = n_pieces
         self._n_appended = 0
+        self._file: FileSpool | None = None
 
     def append(self, piece: Array) -> None:
         stop = self._length + piece.size
         self._n_appended += 1
-        if stop > len(self._values):
+        if stop > len(self._values) and not self._file:
             # The first few pieces say little of the rest, and a guess that is far too large may be refused.
             n_foreseen = max(min(self._n_pieces, 64 * self._n_appended), self._n_appended)
-            larger = np.empty(int(_SPARE_ROOM * stop * n_foreseen / self._n_appended), self._values.dtype)
-            larger[: self._length] = self._values[: self._length]
-            self._values = larger
-        self._values[self._length : stop] = piece.reshape(-1)
+            self._grow(int(_SPARE_ROOM * stop * n_foreseen / self._n_appended))
+        if self._file:
+            self._file.append(piece)
+        else:
+            self._values[self._length : stop] = piece.reshape(-1)
         self._length = stop
+
+    def _grow(self, length: int) -> None:
+        written = self._values[: self._length]
+        if fits_in_memory(length * written.itemsize):
+            self._values = np.empty(length, written.dtype)
+            self._values[: self._length] = written
+        else:
+            self._file = FileSpool(written.dtype.type, Path(tempfile.gettempdir()))
+            self._file.append(written)
+            self._values = np.empty(0, written.dtype)
 
     def finish(self) -> Array:
         """All that was appended. Nothing may be appended afterwards."""
+        if self._file:
+            return self._file.finish()
         self._values.resize(self._length, refcheck=False)
         return self._values
 
@@ -71,10 +88,3 @@ def allocate(scratch: Path | None, n_values: int) -> Array:
     for start in range(0, n_values, _BLOCK_VALUES):
         spool.append(np.zeros(min(_BLOCK_VALUES, n_values - start), np.uint16))
     return spool.finish()
-
-
-def fits_in_memory(n_bytes: int) -> bool:
-    """Whether this much leaves most of the machine's memory free. Windows does not say, but can page."""
-    return not hasattr(os, "sysconf") or 3 * n_bytes < os.sysconf("SC_PHYS_PAGES") * os.sysconf(
-        "SC_PAGE_SIZE"
-    )
