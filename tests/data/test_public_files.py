@@ -115,7 +115,7 @@ def test_clean_depth_gives_no_warning(name, real_data):
             assert find_doubt(frame.depth) is None, frame.origin
 
 
-@pytest.mark.parametrize("name", ["tabletop", "curfil", "classroom", "membranes"])
+@pytest.mark.parametrize("name", ["tabletop", "curfil", "classroom", "membranes", "nyu13/test"])
 def test_clean_masks_give_no_warning(name, real_data):
     with warnings.catch_warnings(action="error"):
         store = read_store(gf.open_dataset(real_data / name, 525), 0.001)
