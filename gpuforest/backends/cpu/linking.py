@@ -9,11 +9,16 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.targetconfig import ConfigStack
 from numba.core.types.functions import BaseFunction
 
+from gpuforest.backends.cpu.lowering import KernelLowering
+
+# They are for closures and for expressions of whole arrays, which a function that cannot allocate never has.
+_NEEDLESS_PASSES = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
 _operator_signatures: dict[tuple[Any, ...], Any] = {}
 
 
@@ -95,6 +100,17 @@ def _type_call(function: types.Function, context: Any, args: Any, keywords: Any)
 
 class LinkingCompiler(Compiler):
     """While it runs, it also takes the functions that Numba brings in, such as `min` and `np.zeros`."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        if not self.state.flags.nrt:
+            pipeline.passes[:] = [
+                (KernelLowering if step is typed_passes.NativeLowering else step, text)
+                for step, text in pipeline.passes
+                if step not in _NEEDLESS_PASSES
+            ]
+            pipeline.finalize()
+        return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
         codegen = self.state.targetctx.codegen()
