@@ -1,3 +1,5 @@
+import _thread
+import signal
 import threading
 import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -107,3 +109,30 @@ def test_helpers_leave_a_team_that_is_idle():
     with ThreadPoolExecutor(1) as other:
         other.submit(threads.run, lambda start, stop: together.wait(), [0, 1, 2]).result()
     assert not together.broken
+
+
+def test_ctrl_c_lets_a_shared_kernel_end_and_then_frees_its_helpers():
+    threads, visits, owners = Threads(2), np.zeros(1001, np.int64), np.zeros(1001, np.int64)
+    threads.lead(_visit, visits, owners, 1)
+
+    def press_once_it_has_begun():
+        while visits[0] == 1:
+            time.sleep(0.001)
+        _thread.interrupt_main()
+
+    def lead_for_ever():
+        threading.Thread(target=press_once_it_has_begun).start()
+        while True:
+            threads.lead(_visit, visits, owners, 20_000)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lead_for_ever()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (visits == visits[0]).all()
+    assert visits[0] % 20_000 == 1
+    together = threading.Barrier(2, timeout=PATIENCE_S)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(threads.run, lambda start, stop: together.wait(), [0, 1, 2]).result()

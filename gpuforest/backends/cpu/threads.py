@@ -137,8 +137,8 @@ class Threads:
         """Call `kernel(team, *args)`, which shares its loops among threads numbered below `total`."""
         team = self._team()
         team.words[N_THREADS] = count = self.count
-        team.words[IS_LED] = True
         try:
+            team.words[IS_LED] = True
             for thread in range(1, count):
                 if thread not in team.summoned:
                     team.summoned.add(thread)
