@@ -10,10 +10,13 @@ Planes are kept at the resolution that they really have, so they take little roo
 
 A probe that lands on no reading gives FAR whatever the map holds there. So it gives just what it would from
 the whole planes that labelling makes.
+
+On a CPU, probes that mix all these kinds take twice as long. So if whole maps, such as those of colour, would
+take most of the room anyway, it keeps every plane whole: see `Frames.whole`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,14 +54,23 @@ class Frames:
     # From a backend and a Grid on it of whole frames and their images, the (N, planes, H, W) uint16 planes
     # from `first_full` up to `first_coarse`.
     full_planes: Callable[[Any, Grid], DeviceArray] | None = None
+    every_plane: Callable[[Any, Grid], DeviceArray] | None = None  # likewise from depth on, if there is room
+    is_whole: bool = False  # whether even depth has a map, so that all planes are read alike
     coarse: CoarseMaps = field(default_factory=CoarseMaps)
     allocate: Callable[[int], Array] = lambda size: np.empty(size, np.uint16)  # for maps on the host
     made: dict[str, Any] = field(default_factory=dict)  # by a backend's name, to use again
+    on_made: Callable[[], object] = lambda: None  # the host calls it once it has made each frame's maps
+
+    def whole(self) -> "Frames":
+        """The same frames, with a value for each pixel in all planes but the coarse, if there is room."""
+        if self.every_plane is None:
+            return self
+        return replace(self, has_shape=False, is_whole=True, full_planes=self.every_plane)
 
     @property
     def first_full(self) -> int:
         """The first plane whose map has a value for each pixel."""
-        return 1 + len(COMPACT_PLANES) if self.has_shape else 1
+        return 1 + len(COMPACT_PLANES) if self.has_shape else int(not self.is_whole)
 
     @cached_property
     def first_coarse(self) -> int:

@@ -63,6 +63,7 @@ class HostBackend(Backend):
                 full[:, :-1, :-1] = self._whole_planes(frames, number)[:, top:, left:][:, :height, :width]
                 full[:, -1] = FAR
                 full[:, :, -1] = FAR
+            frames.on_made()
 
     def _whole_planes(self, frames: Frames, number: int) -> Array:
         assert frames.full_planes

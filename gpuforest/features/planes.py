@@ -25,7 +25,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.limits import MAX_FRAME_VALUES, MAX_PLANES
 from gpuforest.data.own_planes import require_plain
 from gpuforest.data.store.frames import FrameStore
-from gpuforest.data.store.spool import allocate
+from gpuforest.data.store.spool import allocate, fits_in_memory
 from gpuforest.features.extractors import extractor_of
 from gpuforest.features.reduction import Reductions
 
@@ -142,6 +142,7 @@ def training_frames(
     fixed = names[: len(names) - coarse.n_planes]
     full = fixed[1 + has_shape * len(COMPACT_PLANES) :]
     images = {name: store.images[name] for name in channels_of(tuple(map(family_of, full)))}
+    has_room = scratch is None and fits_in_memory(len(fixed) * store.depth.nbytes)
     return Frames(
         store.frames,
         store.depth,
@@ -152,6 +153,7 @@ def training_frames(
         has_shape=has_shape,
         images_of=lambda number: {name: each[number] for name, each in images.items()},
         full_planes=partial(_make_planes, names=full),
+        every_plane=partial(_make_planes, names=fixed) if has_room and 2 * len(full) > len(fixed) else None,
         coarse=coarse,
         allocate=partial(allocate, scratch),
         made=store.made_planes.setdefault(fixed, {}),

@@ -1,5 +1,6 @@
 """What every method trains from: the stored frames, probe scales, a seed and a backend."""
 
+import itertools
 import logging
 import math
 import warnings
@@ -15,6 +16,7 @@ from typing_extensions import Self
 from gpuforest.backends.base import Backend
 from gpuforest.backends.coarse import CoarseMaps
 from gpuforest.backends.frames import DeviceFrames, Frames
+from gpuforest.backends.host import HostBackend
 from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples
 from gpuforest.core.arrays import Array
@@ -70,6 +72,7 @@ _MOST_BOOST = 6  # evening out a very rare class fully would bring many false al
 _FLAT_SHARE = 0.5  # with no depth, borders are vague, and a class that is evened out grows across them
 _FLAT_REACH = 5  # times the thickness of a typical region
 _TRIAL_SAMPLES = 40_000, 400_000  # the fewest and the most, for a model that is trained only to be scored
+_MANY_MAP_VALUES = 10**8  # making fewer takes a second or so, and needs no progress bar
 
 _log = logging.getLogger(__name__)
 
@@ -323,7 +326,11 @@ class TrainingSet:
         frames = self._frames()
         held_bytes = needs.n_samples * needs.sample_bytes + 2 * needs.tree_bytes
         self.backend.plan_memory(held_bytes, frames.nbytes, self.resources.memory, planned.batch_bytes)
-        return self.backend.put_frames(frames)
+        is_made_now = isinstance(self.backend, HostBackend) and self.backend.name not in frames.made
+        is_shown = self.progress and not quietly and is_made_now and frames.n_map_values > _MANY_MAP_VALUES
+        n_made = itertools.count(1)
+        with stage("Making planes", len(self.store), is_shown) as advance:
+            return self.backend.put_frames(replace(frames, on_made=lambda: advance(next(n_made))))
 
     def _frames(self) -> Frames:
         return training_frames(self.store, self.scales.planes, self._scratch, self.coarse)

@@ -1,5 +1,7 @@
 """Probes of stored frames give what probes of whole planes do, however little of the planes is kept."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -44,10 +46,10 @@ def dataset():
 
 @pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("names", LAYOUTS.values(), ids=LAYOUTS)
-def test_probes_read_the_whole_planes(backend, dataset, names, is_sorted):
+def test_probes_read_the_whole_planes(backend, dataset, names, is_sorted, tmp_path):
     families = "depth", "shape", "colour"
     store = read_store(dataset.using(families), 0.001, families=families)
-    stored = training_frames(store, names, None)
+    stored = training_frames(store, names, tmp_path if is_sorted else None)  # with room, the CPU's are whole
     assert stored.has_shape == (names != LAYOUTS["all whole"])
     frames = backend.put_frames(stored)
     rng = np.random.default_rng(1)
@@ -87,7 +89,20 @@ def test_planes_are_the_same_in_a_file_and_with_no_room_for_threads(dataset, tmp
         store = read_store(dataset.using(families), 0.001, families=families)
         backend = open_backend("cpu", 2)
         backend.plan_memory(0, 0, None, room)
-        found.append(backend.put_frames(training_frames(store, plane_names(families), scratch)).values)
+        frames = training_frames(store, plane_names(families), scratch)
+        assert frames.whole().is_whole == (scratch is None)
+        found.append(backend.put_frames(replace(frames, every_plane=None)).values)
     in_memory, in_file = found
     assert (in_memory.flags.owndata, in_file.flags.owndata) == (True, False)
     assert np.array_equal(in_memory[:-2], in_file[:-2])
+
+
+def test_making_many_planes_shows_progress_once(dataset, monkeypatch, capsys):
+    monkeypatch.setattr("gpuforest.training.training_set._MANY_MAP_VALUES", 0)
+    monkeypatch.setattr("gpuforest.core.progress._SECONDS_BETWEEN_LINES", 0)
+    training = replace(gf.RandomForest(device="numpy").prepare(dataset), progress=True)
+    training.place_frames()
+    training.place_frames()
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[0] == f"Making planes: {1 / len(dataset):.0%}"
+    assert len(lines) == len(dataset)

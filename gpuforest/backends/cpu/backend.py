@@ -70,6 +70,9 @@ class CpuBackend(HostBackend):
         self.batch_bytes = min(max(Backend.batch_bytes, min(frame_bytes // 3, _LARGEST_BATCH)), batch_room)
         self._room = batch_room
 
+    def put_frames(self, frames: Frames) -> HostFrames:
+        return super().put_frames(frames.whole())
+
     def fit_stored_frame(self, frames: Frames, number: int, maps: Array, scene: Array) -> None:
         fit_stored_frame(frames, number, maps, scene)
 

@@ -140,6 +140,9 @@ def _read_stored(frames: Any, number: int, plane: Any, landed: Any) -> Any:
     """Gathers take most of the time, so each kind of plane is read only if some lane has it."""
     frame = frames.records[number]
     places = flat_index(landed, frame.width + 1)
+    size = (frame.width + 1) * (frame.height + 1)
+    if frames.first_full == 0:
+        return gather_depth(frames.values, frames.maps[number].offset, places + plane * size)
     is_full = plane >= frames.first_full
     depth = lanes_of(0, np.int32)
     if mask_bits(is_full) != _EVERY_LANE:
@@ -155,7 +158,7 @@ def _read_stored(frames: Any, number: int, plane: Any, landed: Any) -> Any:
     if others != mask_bits(is_mapped):
         values = where(plane != 0, _heights(maps, frames.scenes[number], plane > 1, x, y, depth), depth)
     if mask_bits(is_mapped):
-        places += (plane - frames.first_full) * ((frame.width + 1) * (frame.height + 1))
+        places += (plane - frames.first_full) * size
         places += _N_CELL_PLANES * maps.rows * maps.columns
         places = where(is_mapped, where(is_full, places, _cell_places(maps, plane, x, y)), 0)
         values = where(is_mapped, gather_depth(frames.values, maps.offset, places), values)
@@ -191,12 +194,12 @@ def stored_response(
 
 @inlined
 def lines_of(frames: Any, number: int) -> tuple[int, int]:
-    """How many cache lines a stored frame's depth fills, and how many its maps do."""
+    """How many cache lines probes may read of a stored frame's depth, and how many of its maps."""
     frame = frames.records[number]
     maps = frames.maps[number]
     size = (frame.width + 1) * (frame.height + 1)
     map_size = _N_CELL_PLANES * maps.rows * maps.columns + (frames.first_coarse - frames.first_full) * size
-    return size // LINE + 1, (map_size + LINE - 1) // LINE
+    return (size // LINE + 1) * (frames.first_full > 0), (map_size + LINE - 1) // LINE
 
 
 @inlined
