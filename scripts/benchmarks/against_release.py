@@ -1,6 +1,6 @@
-"""Times this checkout in turns with another: first commands, a whole `train`, threads and the demo.
+"""Times this checkout in turns with another: first commands, whole commands, threads and the demo.
 
-For Linux, on an idle machine. It takes about five minutes on two cores.
+For Linux, on an idle machine. It takes about ten minutes on two cores.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from workloads import simulated
 
 from gpuforest.core.tables import format_table
 
-PARTS = "first", "train", "threads", "demo"
+PARTS = "first", "train", "real", "threads", "demo"
 HERE = Path(__file__).resolve().parents[2]
 
 Row = list[str]
@@ -40,13 +40,15 @@ def python(checkout: Path, cache: Path, *args: object) -> tuple[float, str]:
 class Race:
     """The other checkout's results come first. Copies of both, and all that they write, go in `scratch`."""
 
-    def __init__(self, other: Path, tabletop: Path, work: Path, scratch: Path) -> None:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.checkouts = {"other": scratch / "other", "this": scratch / "this"}
-        for source, copy in zip((other, HERE), self.checkouts.values(), strict=True):
+        for source, copy in zip((options.other, HERE), self.checkouts.values(), strict=True):
             shutil.copytree(source / "gpuforest", copy / "gpuforest", ignore=shutil.ignore_patterns("*.pyc"))
             compileall.compile_dir(copy, quiet=1)  # an installed package has its bytecode
-        self.tabletop = tabletop
-        self.work = work
+        self.tabletop = options.tabletop
+        self.rooms = options.rooms
+        self.n_frames = options.frames
+        self.work = options.work
         self.scratch = scratch
 
     def command(self, side: str, *words: object, is_first: bool = False) -> tuple[float, str]:
@@ -56,6 +58,11 @@ class Race:
         if is_first:  # later parts start warm
             shutil.copytree(cache, self.scratch / f"{side}-cache", dirs_exist_ok=True)
         return result
+
+    def in_turns(self, name: str, *words: object) -> Row:
+        """The quicker of two runs. If the first has to compile, that is the second."""
+        rounds = [[self.command(side, *words)[0] for side in self.checkouts] for _ in range(2)]
+        return _seconds(name, *map(min, *rounds))
 
     def first(self) -> Iterator[Row]:
         frame = min(self.tabletop.glob("*_depth.png"))
@@ -72,20 +79,29 @@ class Race:
                 yield _seconds(f"{name}, {state} cache", *(seconds for seconds, _ in runs))
 
     def train(self) -> Iterator[Row]:
-        times: dict[str, list[float]] = {side: [] for side in self.checkouts}
-        scores = {}
-        for n_frames in (200, 4000, 4000):  # the first only compiles
-            folder = simulated(self.work, "none", n_frames, 0)
-            for side in self.checkouts:
-                seconds, printed = self.command(side, "train", folder, "-o", "SIDE-body.gpuforest", "--json")
-                times[side].append(seconds)
-                scores[side] = json.loads(printed)["out_of_bag"]["pixel_accuracy"]
-        yield _seconds("train on 4,000 frames", *(min(each[1:]) for each in times.values()))
-        yield ["  its out-of-bag pixel accuracy", *(f"{score:.4f}" for score in scores.values()), ""]
+        """Each version scores its own model, on the same new frames."""
+        learn = simulated(self.work, "none", self.n_frames, 0)
+        test = simulated(self.work, "none", self.n_frames // 20, 1)
+        yield self.in_turns(f"train on {self.n_frames:,} frames", "train", learn, "-o", "SIDE-body.gpuforest")
+        words = "evaluate", "SIDE-body.gpuforest", test, "--json"
+        scores = [json.loads(self.command(side, *words)[1]) for side in self.checkouts]
+        for name in ("pixel_accuracy", "mean_iou"):
+            yield [f"  {name}", *(f"{score[name]:.4f}" for score in scores), ""]
+
+    def real(self) -> Iterator[Row]:
+        jobs = [("tabletop", self.tabletop, each) for each in ("depth,shape", "depth")]
+        jobs += [("rooms", self.rooms, each) for each in ("depth,shape,colour", "depth,colour") if self.rooms]
+        for name, folder, features in jobs:
+            model = f"SIDE-{name}-{features}.gpuforest"
+            yield self.in_turns(
+                f"{name}, {features}: train", "train", folder, "-o", model, "--features", features
+            )
+            yield self.in_turns("  label", "label", model, folder, "-o", f"{model}-labels")
 
     def threads(self) -> Iterator[Row]:
         script = Path(__file__).resolve().with_name("two_threads.py")
-        for name, folder in (("bodies", simulated(self.work, "none", 500, 0)), ("tabletop", self.tabletop)):
+        bodies = simulated(self.work, "none", self.n_frames // 8, 0)
+        for name, folder in (("bodies", bodies), ("tabletop", self.tabletop)):
             other, this = (
                 json.loads(python(checkout, self.scratch / f"{side}-cache", script, folder)[1])
                 for side, checkout in self.checkouts.items()
@@ -101,16 +117,22 @@ def _seconds(name: str, other: float, this: float) -> Row:
     return [name, f"{other:.1f} s", f"{this:.1f} s", f"{other / this:.2f}"]
 
 
+def _absolute(text: str) -> Path:
+    return Path(text).resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", type=Path, help="a checkout of the version to compare with")
-    parser.add_argument("tabletop", type=Path, help="the folder tabletop/learn")
+    parser.add_argument("other", type=_absolute, help="a checkout of the version to compare with")
+    parser.add_argument("tabletop", type=_absolute, help="the folder tabletop/learn")
+    parser.add_argument("--rooms", type=_absolute, help="a folder with colour, such as nyu13/train")
+    parser.add_argument("--frames", type=int, default=4000, help="how many simulated frames to train on")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--work", type=Path, default=Path("benchmark"), help="for simulated frames")
+    parser.add_argument("--work", type=_absolute, default="benchmark", help="for simulated frames")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        race = Race(args.other.resolve(), args.tabletop.resolve(), args.work.resolve(), Path(scratch))
+        race = Race(args, Path(scratch))
         for part in args.only:
             rows = [[part, "other", "this", "times as fast"], *getattr(race, part)()]
             print(format_table(rows), end="\n\n", flush=True)

@@ -48,7 +48,7 @@ def leaves_of(model: gf.RandomForest, depth: Array) -> Array:
 
 def deep_training(threads: int | None, device: str = "cpu") -> tuple[gf.RandomForest, TrainingSet]:
     model = gf.RandomForest(3, 20, pixels=4000, max_offset=0.6, n_candidates=128, balanced=False)
-    model.set_params(features="depth", refine=False, device=device, threads=threads)
+    model.set_params(features="depth", refine=False, validation_fraction=0, device=device, threads=threads)
     return model, model.prepare(gf.Dataset.from_arrays(*full_frames(60, seed=0), focal=FOCAL_PX))
 
 

@@ -66,7 +66,8 @@ def workers(work: Path, args: argparse.Namespace) -> list[list[str]]:
     from distributed import LocalCluster
 
     frames = simulated(work, (args.frames or [4000])[0])
-    train = "train", frames, "--features", args.features, "--no-refine", "--trees", args.trees, "-o"
+    unscored = "--no-refine", "--validation", 0
+    train = "train", frames, "--features", args.features, *unscored, "--trees", args.trees, "-o"
     settings = {"threads_per_worker": 1, "memory_limit": 0, "host": "127.0.0.1", "dashboard_address": None}
     run("train", simulated(work, 20), *train[2:], work / "warm-up.gpuforest")
 

@@ -29,7 +29,8 @@ def _job(name: str, workload: Workload | None, threads: int) -> Callable[[], obj
         label = model.labeller(frames.shape[1:], FOCAL_PX)
         return lambda: list(map(label, frames))
     kind, size = _MODELS[name]
-    learner = kind(size, features="depth", device="cpu", threads=threads, **workload.settings)
+    learner = kind(size, features="depth", refine=False, validation_fraction=0, **workload.settings)
+    learner.set_params(device="cpu", threads=threads)
     return partial(learner.train_on, learner.prepare(workload.open(workload.learn)))
 
 

@@ -10,6 +10,7 @@ import time
 import gpuforest as gf
 
 _MODELS = {"one tree": (gf.RandomForest, 1), "boosting": (gf.GradientBoosting, 10)}
+_UNSCORED = {"refine": False, "validation_fraction": 0}  # so that only growing is timed
 _LEAST_SECONDS = 4  # for each model
 _FEWEST_ROUNDS = 3
 
@@ -19,7 +20,10 @@ def measure(folder: str) -> dict[str, float]:
     dataset = gf.open_dataset(folder)
     figures: dict[str, float] = {}
     for name, (kind, size) in _MODELS.items():
-        learners = {count: kind(size, features="depth", device="cpu", threads=count) for count in (1, 2)}
+        settings = {"features": "depth"} | {
+            key: value for key, value in _UNSCORED.items() if key in kind.takes
+        }
+        learners = {count: kind(size, device="cpu", threads=count, **settings) for count in (1, 2)}
         prepared = {count: learner.prepare(dataset) for count, learner in learners.items()}
 
         def seconds(count: int) -> float:
