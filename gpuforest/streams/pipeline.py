@@ -1,4 +1,4 @@
-"""Reading, labelling and writing at the same time, each on a thread of its own."""
+"""Reading, each stage of labelling, and writing at the same time, each on a thread of its own."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -14,7 +15,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Contents, Result
 from gpuforest.streams.sources.base import FrameSource
-from gpuforest.streams.stages import Finder, plan_for
+from gpuforest.streams.stages import Finder, Stage, plan_for
 from gpuforest.streams.timing import Summary
 
 Sink: TypeAlias = Callable[[Result], object]
@@ -92,6 +93,9 @@ class _Worker(threading.Thread):
                 queue.close()
 
 
+_Results: TypeAlias = _Queue[tuple[Result, float]]  # each with the time at which its frame was read
+
+
 class _Arrival(NamedTuple):
     frame: Frame
     n_before: int  # frames that the source gave or lost
@@ -141,22 +145,27 @@ class Pipeline:
         limit = None if frames is None else checks.whole_number("frames", frames, 1, 2**62)
         capacity = 1 if self.source.is_live else _QUEUED_FRAMES
         arrivals: _Queue[_Arrival] = _Queue(capacity, drops=self.source.is_live)
-        results: _Queue[tuple[Result, float]] = _Queue(capacity)
+        stages = self._plan.stages
+        queues: list[_Results] = [_Queue(capacity) for _ in stages]  # of what each stage has done
         self.summary = Summary()
         reader = _Worker(lambda: self._read(arrivals), [arrivals])
-        writer = _Worker(lambda: self._write(results, sinks), [arrivals, results])
+        jobs = [partial(self._pass_on, stages[i], queues[i - 1], queues[i]) for i in range(1, len(stages))]
+        jobs.append(partial(self._write, queues[-1], sinks))
+        workers = [_Worker(job, [arrivals, *queues[i : i + 2]]) for i, job in enumerate(jobs)]
         try:
-            self._label(arrivals, results, limit)
+            self._label(arrivals, queues[0], limit)
         except KeyboardInterrupt:  # which is how a live run ends
             self._plan.end()
             raise
         finally:
             arrivals.close()
-            results.close()
-            writer.join()
+            queues[0].close()
+            for worker in workers:
+                worker.join()
             reader.join(_READER_GRACE_S)
-        if writer.error:
-            raise writer.error
+        for worker in workers:
+            if worker.error:
+                raise worker.error
         if reader.error and self.summary.n_frames != limit:
             raise reader.error
         if not self.summary.n_frames:
@@ -175,28 +184,32 @@ class Pipeline:
                     return
                 n_before += 1
 
-    def _label(
-        self, arrivals: _Queue[_Arrival], results: _Queue[tuple[Result, float]], limit: int | None
-    ) -> None:
+    def _label(self, arrivals: _Queue[_Arrival], results: _Results, limit: int | None) -> None:
         if first := arrivals.peek():
             for stage in self._plan.stages:
                 stage.begin(first.frame)
         self._started_s = time.perf_counter()
+        self._pass_on(self._plan.stages[0], self._blank_results(islice(arrivals, limit)), results)
+
+    def _blank_results(self, arrivals: Iterable[_Arrival]) -> Iterator[tuple[Result, float]]:
         n_dropped = 0
-        for n_labelled, arrival in enumerate(islice(arrivals, limit)):
-            began_s = time.perf_counter()
+        for n_labelled, arrival in enumerate(arrivals):
             n_missed = arrival.n_before - n_labelled - n_dropped
             n_dropped += n_missed
             result = Result(replace(arrival.frame, n_missed=n_missed), n_dropped=n_dropped)
-            for stage in self._plan.stages:
-                result = stage(result)
-            result = replace(result, label_ms=1000 * (time.perf_counter() - began_s))
-            if not results.put((result, max(arrival.clock_s, self._started_s))):
+            yield result, max(arrival.clock_s, self._started_s)
+
+    def _pass_on(self, stage: Stage, given: Iterable[tuple[Result, float]], results: _Results) -> None:
+        for result, read_s in given:
+            began_s = time.perf_counter()
+            result = stage(result)
+            label_ms = result.label_ms + 1000 * (time.perf_counter() - began_s)
+            if not results.put((replace(result, label_ms=label_ms), read_s)):
                 return
             if self.source.is_live:  # a frame that is taken now would grow old behind a slow sink
                 results.wait_for_room()
 
-    def _write(self, results: _Queue[tuple[Result, float]], sinks: Sequence[Sink]) -> None:
+    def _write(self, results: _Results, sinks: Sequence[Sink]) -> None:
         summary = self.summary
         for result, read_s in results:
             for sink in sinks:
