@@ -58,15 +58,47 @@ def test_an_installed_copy_trains_and_labels(package, source, shapes_folder, tmp
     flags = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
     run(sys.executable, "-m", "pip", "install", *flags, "--target", site, package(source))
     shutil.rmtree(source)
+    plain = "--device", "numpy"  # a fresh copy would compile every kernel again, and once shows that it can
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
-    run(site / "bin" / "gpuforest", "train", shapes_folder, "-o", "m", "--trees", 1, "--pixels", 100, **away)
-    run(site / "bin" / "gpuforest", "label", "m", shapes_folder, "-o", "out", **away)
+    run(
+        site / "bin" / "gpuforest",
+        "train",
+        shapes_folder,
+        "-o",
+        "m",
+        "--trees",
+        1,
+        "--pixels",
+        100,
+        *plain,
+        **away,
+    )
+    run(
+        site / "bin" / "gpuforest",
+        "label",
+        "m",
+        shapes_folder,
+        "-o",
+        "out",
+        *(plain if package is git_url else ()),
+        **away,
+    )
     assert len(list((tmp_path / "out").glob("*_label.png"))) == 12
     run(site / "bin" / "gpuforest", "export", "m", "-o", "installed", **away)
     gf.export_model(gf.load(tmp_path / "m"), tmp_path / "checkout")
     assert files_in(tmp_path / "installed") == files_in(tmp_path / "checkout")
     assert files_in(site / "gpuforest/paint/page") == files_in(CHECKOUT / "gpuforest/paint/page") != {}
-    run(site / "bin" / "gpuforest", "track", shapes_folder, "--joints", "people.csv", "--frames", 1, **away)
+    run(
+        site / "bin" / "gpuforest",
+        "track",
+        shapes_folder,
+        "--joints",
+        "people.csv",
+        "--frames",
+        1,
+        *plain,
+        **away,
+    )
     script = "from gpuforest.backends.cuda.sources import *; print(KERNEL_FOLDER, kernel_source('respond'))"
     found = run(sys.executable, "-c", script, **away)
     assert found.startswith(str(site / "gpuforest" / "kernels"))

@@ -1,9 +1,5 @@
-"""Times this checkout in turns with another: first commands, whole commands, threads and the demo.
+"""Times this checkout in turns with an earlier commit: first commands, whole commands and threads."""
 
-For Linux, on an idle machine. It takes about ten minutes on two cores.
-"""
-
-import argparse
 import compileall
 import json
 import os
@@ -19,7 +15,6 @@ from workloads import simulated
 
 from gpuforest.core.tables import format_table
 
-PARTS = "first", "train", "real", "threads", "demo"
 HERE = Path(__file__).resolve().parents[2]
 
 Row = list[str]
@@ -38,17 +33,21 @@ def python(checkout: Path, cache: Path, *args: object) -> tuple[float, str]:
 
 
 class Race:
-    """The other checkout's results come first. Copies of both, and all that they write, go in `scratch`."""
+    """The other version's results come first. Copies of both, and all that they write, go in `scratch`."""
 
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+    def __init__(self, commit: str, data: Path, work: Path, scratch: Path) -> None:
         self.checkouts = {"other": scratch / "other", "this": scratch / "this"}
-        for source, copy in zip((options.other, HERE), self.checkouts.values(), strict=True):
-            shutil.copytree(source / "gpuforest", copy / "gpuforest", ignore=shutil.ignore_patterns("*.pyc"))
-            compileall.compile_dir(copy, quiet=1)  # an installed package has its bytecode
-        self.tabletop = options.tabletop
-        self.rooms = options.rooms
-        self.n_frames = options.frames
-        self.work = options.work
+        archive = subprocess.check_output(
+            ["git", "archive", "--prefix=other/", commit, "gpuforest"], cwd=HERE
+        )
+        subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
+        shutil.copytree(
+            HERE / "gpuforest", scratch / "this/gpuforest", ignore=shutil.ignore_patterns("*.pyc")
+        )
+        compileall.compile_dir(scratch, quiet=1)  # an installed package has its bytecode
+        self.tabletop = data / "tabletop" / "learn"
+        self.rooms = data / "nyu13" / "train"
+        self.work = work
         self.scratch = scratch
 
     def command(self, side: str, *words: object, is_first: bool = False) -> tuple[float, str]:
@@ -72,36 +71,28 @@ class Race:
             "track": (frame, "-o", "SIDE-people"),
         }
         for name, words in commands.items():
-            for state in ("empty", "warm"):
-                runs = [
-                    self.command(side, name, *words, is_first=state == "empty") for side in self.checkouts
-                ]
-                yield _seconds(f"{name}, {state} cache", *(seconds for seconds, _ in runs))
+            runs = [self.command(side, name, *words, is_first=True)[0] for side in self.checkouts]
+            yield _seconds(f"{name}, empty cache", *runs)
+            yield self.in_turns(f"{name}, warm cache", name, *words)
 
     def train(self) -> Iterator[Row]:
         """Each version scores its own model, on the same new frames."""
-        learn = simulated(self.work, "none", self.n_frames, 0)
-        test = simulated(self.work, "none", self.n_frames // 20, 1)
-        yield self.in_turns(f"train on {self.n_frames:,} frames", "train", learn, "-o", "SIDE-body.gpuforest")
+        learn = simulated(self.work, "none", 4000, 0)
+        test = simulated(self.work, "none", 200, 1)
+        yield self.in_turns("train on 4,000 frames", "train", learn, "-o", "SIDE-body.gpuforest")
         words = "evaluate", "SIDE-body.gpuforest", test, "--json"
         scores = [json.loads(self.command(side, *words)[1]) for side in self.checkouts]
         for name in ("pixel_accuracy", "mean_iou"):
             yield [f"  {name}", *(f"{score[name]:.4f}" for score in scores), ""]
 
     def real(self) -> Iterator[Row]:
-        jobs = [("tabletop", self.tabletop, each) for each in ("depth,shape", "depth")]
-        jobs += [("rooms", self.rooms, each) for each in ("depth,shape,colour", "depth,colour") if self.rooms]
-        for name, folder, features in jobs:
-            model = f"SIDE-{name}-{features}.gpuforest"
-            yield self.in_turns(
-                f"{name}, {features}: train", "train", folder, "-o", model, "--features", features
-            )
-            yield self.in_turns("  label", "label", model, folder, "-o", f"{model}-labels")
+        yield self.in_turns("label tabletop", "label", "SIDE.gpuforest", self.tabletop, "-o", "SIDE-tables")
+        words = "train", self.rooms, "-o", "SIDE-rooms.gpuforest", "--features", "depth,shape,colour"
+        yield self.in_turns("train on nyu13 with colour", *words)
 
     def threads(self) -> Iterator[Row]:
         script = Path(__file__).resolve().with_name("two_threads.py")
-        bodies = simulated(self.work, "none", self.n_frames // 8, 0)
-        for name, folder in (("bodies", bodies), ("tabletop", self.tabletop)):
+        for name, folder in (("bodies", simulated(self.work, "none", 500, 0)), ("tabletop", self.tabletop)):
             other, this = (
                 json.loads(python(checkout, self.scratch / f"{side}-cache", script, folder)[1])
                 for side, checkout in self.checkouts.items()
@@ -114,29 +105,11 @@ class Race:
 
 
 def _seconds(name: str, other: float, this: float) -> Row:
-    return [name, f"{other:.1f} s", f"{this:.1f} s", f"{other / this:.2f}"]
+    return [name, f"{other:.2f} s", f"{this:.2f} s", f"{other / this:.2f}"]
 
 
-def _absolute(text: str) -> Path:
-    return Path(text).resolve()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", type=_absolute, help="a checkout of the version to compare with")
-    parser.add_argument("tabletop", type=_absolute, help="the folder tabletop/learn")
-    parser.add_argument("--rooms", type=_absolute, help="a folder with colour, such as nyu13/train")
-    parser.add_argument("--frames", type=int, default=4000, help="how many simulated frames to train on")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--work", type=_absolute, default="benchmark", help="for simulated frames")
-    args = parser.parse_args()
-    args.work.mkdir(parents=True, exist_ok=True)
+def tables(commit: str, data: Path, work: Path) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        race = Race(args, Path(scratch))
-        for part in args.only:
-            rows = [[part, "other", "this", "times as fast"], *getattr(race, part)()]
-            print(format_table(rows), end="\n\n", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        race = Race(commit, data.resolve(), work.resolve(), Path(scratch))
+        for part in race.first, race.train, race.real, race.threads, race.demo:
+            yield format_table([[part.__name__, commit, "this", "times as fast"], *part()])

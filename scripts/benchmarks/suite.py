@@ -1,73 +1,91 @@
-"""Times gpuforest beside other libraries, on the same data and threads. Linux only, on an idle machine."""
+"""Gives the figures of docs/benchmarks.md. Linux only, on an idle machine."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+import against_release
+import families
 import labelling
-import limits
+import scale
 import standings
-import startup
-import threading_gains
 import training
 from timing import hardware
 from workloads import Workload, people
 
 import gpuforest as gf
 from gpuforest.core.parallel import usable_cores
+from gpuforest.core.tables import format_table
 
-PARTS = "training", "labelling", "limits", "threads", "startup"
 SCENES = {"bodies": "none", "rooms": "room"}
 
 
-def parse() -> argparse.Namespace:
+class Suite:
+    """Each of `PARTS` is a method that yields its tables."""
+
+    PARTS = "sets", "training", "labelling", "release", "scale"
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._has_gpu = gf.RandomForest().backend.name == "cuda"
+        self._entrants = training.contenders(args.peers, self._has_gpu, args.quick)
+
+    def sets(self) -> Iterator[str]:
+        for table in families.families, families.skimage:
+            yield format_table([*map(list, table(self._args.data))])
+
+    def training(self) -> Iterator[str]:
+        args = self._args
+        learn, test = (args.data / "tabletop" / split for split in ("learn", "test"))
+        tabletop = Workload("tabletop", learn, test, 525, None, 200 if args.quick else None)
+        races = {}
+        for workload in tabletop, *(people(args.work, SCENES[scene], args.quick) for scene in args.scenes):
+            points = races[workload.name] = training.race(
+                self._entrants, workload, args.threads, args.repeats
+            )
+            yield "\n".join([workload.name, standings.table(points), *standings.ratios(points)])
+        standings.plot(races, args.work / "training.png")
+        yield f"The plot is {args.work / 'training.png'}"
+
+    def labelling(self) -> Iterator[str]:
+        args = self._args
+        yield labelling.table(self._entrants, self._has_gpu, args.threads, args.repeats, args.quick)
+
+    def release(self) -> Iterator[str]:
+        return against_release.tables(self._args.commit, self._args.data, self._args.work)
+
+    def scale(self) -> Iterator[str]:
+        args = self._args
+        yield format_table(scale.workers(args.work, 4000, args.repeats), 0)
+        yield format_table(scale.memory(args.work, args.frames), 0)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     add = parser.add_argument
-    add("--quick", action="store_true", help="few frames and one run of each: a check, not a measurement")
-    add("--only", nargs="+", choices=PARTS, default=PARTS)
-    add("--scenes", nargs="*", choices=SCENES, default=SCENES, help="the simulated workloads")
+    add("data", type=Path, metavar="DATA", help="the folder of public sets")
+    add("--only", nargs="+", choices=Suite.PARTS, default=Suite.PARTS)
     add("--peers", nargs="*", choices=training.LIBRARIES, default=training.LIBRARIES)
-    add("--data", nargs=2, type=Path, metavar=("LEARN", "TEST"), help="a workload of your own")
-    add("--focal", type=float, help="its focal length in pixels")
-    add("--threads", type=int, default=usable_cores())
-    add("--work", type=Path, default=Path("benchmark"), help="for simulated frames and the plot")
-    return parser.parse_args()
-
-
-def workloads_of(args: argparse.Namespace) -> list[Workload]:
-    own = []
-    if args.data:
-        learn, test = args.data
-        own = [Workload(learn.resolve().parent.name, learn, test, args.focal, None, 200 * args.quick or None)]
-        for folder in args.data:
-            own[0].open(folder)  # so that a wrong path is refused at once
-    return [people(args.work, SCENES[scene], args.quick) for scene in args.scenes] + own
-
-
-def reports(args: argparse.Namespace) -> Iterator[str]:
+    add(
+        "--scenes", nargs="*", choices=SCENES, default=(), help="simulated sets to race on too; allow an hour"
+    )
+    add("--quick", action="store_true", help="small races: a check, not a measurement")
+    add("--commit", default="2bf7352", help="to compare with")
+    add("--frames", type=int, nargs="+", default=[20_000], help="to train on under a memory budget")
+    add("--repeats", type=int, default=1)
+    add("--threads", type=int, default=usable_cores(), help="for the races")
+    add("--work", type=lambda text: Path(text).resolve(), default="benchmark", help="for frames and the plot")
+    args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    workloads, threads, repeats = workloads_of(args), args.threads, 1 if args.quick else 3
-    has_gpu = gf.RandomForest().backend.name == "cuda"
-    entrants, races = training.contenders(args.peers, has_gpu, args.quick), {}
-    yield f"{hardware()}; {threads} threads; {'a' if has_gpu else 'no'} GPU"
-    for workload in workloads if "training" in args.only else ():
-        points = races[workload.name] = training.race(entrants, workload, threads, repeats)
-        standings.plot(races, args.work / "training.png")
-        yield "\n".join([f"# training, {workload.name}", standings.table(points), *standings.ratios(points)])
-    tables: dict[str, Callable[[], str]] = {
-        "labelling": lambda: labelling.table(entrants, has_gpu, threads, repeats, args.quick),
-        "limits": lambda: "\n\n".join(limits.table(workloads, each) for each in ["cpu", *["cuda"] * has_gpu]),
-        "threads": lambda: threading_gains.table(workloads, threads, repeats),
-        "startup": lambda: startup.table(args.work, threads, repeats),
-    }
-    yield from (f"# {name}\n{table()}" for name, table in tables.items() if name in args.only)
-    if races:
-        yield f"The plot is {args.work / 'training.png'}"
+    suite = Suite(args)
+    print(f"gpuforest {gf.__version__}; {hardware()}")
+    for part in args.only:
+        for table in getattr(suite, part)():
+            print(f"\n# {part}\n{table}", flush=True)
 
 
 if __name__ == "__main__":
     try:
-        for report in reports(parse()):
-            print(report, end="\n\n", flush=True)
+        main()
     except gf.InputError as error:
         raise SystemExit(f"error: {error}") from error

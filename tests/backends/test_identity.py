@@ -181,7 +181,7 @@ print(small_forest("cpu").backend.description)
     ("file", "right", "wrong"),
     [
         ("probe.cuh", "offset * radius + half", "offset * radius"),
-        ("histograms.cuh", "values[k] > thresholds()", "values[k] >= thresholds()"),
+        ("histograms.cuh", "values[k] > cells[k]", "values[k] >= cells[k]"),
         ("label_frames.cu", "votes(output) > best", "votes(output) < best"),
         ("sum_gradients.cu", "hessian * weight", "hessian * weight * 2"),
     ],

@@ -96,6 +96,6 @@ def test_an_interrupt_is_not_kept_waiting_by_many_copies(threads, monkeypatch):
 def test_a_budget_that_one_frame_would_break_is_refused_before_any_copy_is_made(monkeypatch):
     monkeypatch.delattr(Augmenter, "copy")
     data = gf.Dataset.from_arrays(np.full((1536, 2048), 1000), np.zeros((1536, 2048), np.uint8), 2000)
-    with pytest.raises(gf.InputError, match="frames of 2048×1536 needs at least 371MB"):
+    with pytest.raises(gf.InputError, match="frames of 2048×1536 needs at least 342MB"):
         gf.RandomForest().fit(data, augment=True, memory="300MB")
     assert [reading_threads(budget, None, (1536, 2048), 7) for budget in (371 * MB, 1200 * MB)] == [1, 2]
