@@ -1,4 +1,4 @@
-"""Builds the packaged people model from the simulator alone. It needs about 8 GB of memory.
+"""Builds the packaged people model from the simulator alone. It needs about 10 GB of memory.
 
 The votes learn from one new lot of frames after another, which worker processes make meanwhile. A quick draft
 of the detector cuts the people out of those, so that the detector itself can be trained at the same time.
@@ -100,7 +100,9 @@ def halves(lot: Lot, seed: int) -> Halves:
 
 def train_detector(lots: Iterable[Halves], n_trees: int, file: Path) -> None:
     depth, masks, focals = zip(*chain(*lots), strict=True)
-    data = gf.Dataset.from_arrays(depth, masks, focals, class_names={0: "background", 1: PERSON_NAME})
+    data = gf.Dataset.from_arrays(
+        depth, masks, focals, class_names={0: "background", 1: PERSON_NAME}, rotate=0
+    )
     gf.GradientBoosting(
         n_estimators=n_trees,
         max_depth=11,

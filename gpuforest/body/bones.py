@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
-from gpuforest.core.skeleton import JOINT, OUTWARDS, PARENTS, REST_OFFSETS, SIDES, joints_named
+from gpuforest.core.skeleton import JOINT, OUTWARDS, PARENTS, REST_OFFSETS, SIDES, TWINS, joints_named
 
 _ROUNDS = 12
-#: The statures, in metres, to which a trunk, arms and legs may belong.
+#: The statures, in metres, to which a bone may belong.
 _STATURES_M = 0.9, 2.1
 _USUAL_STATURE_M = 1.72
-#: (J,) 0 for a bone of the trunk, 1 of an arm and 2 of a leg. Each group grows as one.
-_GROUPS = np.zeros(len(PARENTS), int)
-_GROUPS[joints_named("elbow", "wrist", "hand")] = 1
-_GROUPS[joints_named("knee", "ankle", "foot")] = 2
-_N_GROUPS = 3
-#: (groups, J − 1) how much each bone says of a group's size.
-_MEMBERSHIP = np.eye(_N_GROUPS)[:, _GROUPS[OUTWARDS]] + 0.2
+#: (J,) 0 for a bone of the trunk, 1 of an arm and 2 of a leg.
+_LIMBS = np.zeros(len(PARENTS), int)
+_LIMBS[joints_named("elbow", "wrist", "hand")] = 1
+_LIMBS[joints_named("knee", "ankle", "foot")] = 2
+_KINDS = np.minimum(np.arange(len(TWINS)), TWINS)  # a left bone is as long as its twin
+#: (J, J − 1) how much each bone that is found says of a bone's size: most if it is of that kind or limb.
+_KINSHIP = 4 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.2
 #: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
 _SHRINKAGE = 0.13
 _BEST_WEIGHT = 25.0  # of a look in which every joint is sure
@@ -63,12 +63,12 @@ class Bones:
     """One person's bone lengths, as far as they are known."""
 
     def __init__(self) -> None:
-        self._statures_m = np.full(_N_GROUPS, _USUAL_STATURE_M)
+        self._statures_m = np.full(len(PARENTS), _USUAL_STATURE_M)  # of someone who has each such bone
         self.weight = 1.0  # of all the evidence, against that of knowing only that this is a person
 
     def observe(self, joints_m: np.ndarray, confidence: np.ndarray, share: float = 1.0) -> None:
         """`share` is how much of a new look at the person this is."""
-        weights = _MEMBERSHIP * (confidence[OUTWARDS] * confidence[PARENTS[OUTWARDS]] + 1e-4)
+        weights = _KINSHIP * (confidence[OUTWARDS] * confidence[PARENTS[OUTWARDS]] + 1e-4)
         statures_m = weights @ bone_lengths_m(joints_m) / (weights @ _REST_LENGTHS[OUTWARDS])
         mean_confidence = float(confidence.mean())
         statures_m /= 1 - _SHRINKAGE * (1 - mean_confidence)
@@ -79,7 +79,7 @@ class Bones:
     @property
     def offsets_m(self) -> np.ndarray:
         """(J, 3) in the T-pose."""
-        return REST_OFFSETS * self._statures_m[_GROUPS, None]
+        return REST_OFFSETS * self._statures_m[:, None]
 
 
 @kernel

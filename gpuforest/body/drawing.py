@@ -46,19 +46,19 @@ def draw_skeleton(
     points = dict(zip(np.flatnonzero(shown).tolist(), ((pixels + 0.5) * _OVERSAMPLING).tolist(), strict=True))
     scale = camera.fx * _OVERSAMPLING / float(np.median(positions_m[shown, 2]))
     line = max(round(_BONE_WIDTH_M * scale), _OVERSAMPLING)
-    outline = max(line // 4, 1)
 
     layer = Image.new("RGBA", (width * _OVERSAMPLING, height * _OVERSAMPLING))
     pen = ImageDraw.Draw(layer)
-    for joint in sorted(points, key=lambda joint: -positions_m[[joint, PARENTS[joint]], 2].sum()):
-        opacity = _FAINT if is_inferred is not None and is_inferred[joint] else 255
-        colour = _SIDE_COLOURS.get(JOINT_NAMES[joint].split("_")[0], _WHITE)
-        ends = points.get(PARENTS[joint], points[joint]), points[joint]
-        radii = line / 2, (_HEAD_RADIUS_M if joint == JOINT["head"] else _JOINT_RADIUS_M) * scale
-        for fill, margin in (((*_BLACK, opacity), outline), ((*colour, opacity), 0)):
-            pen.line([*ends[0], *ends[1]], fill, line + 2 * margin)
-            for point, radius in zip(ends, radii, strict=True):
-                pen.circle(point, radius + margin, fill)
+    joints = sorted(points, key=lambda joint: -positions_m[[joint, PARENTS[joint]], 2].sum())
+    opacities = np.where(False if is_inferred is None else is_inferred, _FAINT, [255] * len(PARENTS)).tolist()
+    for is_outline in (True, False):
+        margin = max(line // 4, 1) * is_outline
+        for joint in joints:
+            colour = _BLACK if is_outline else _SIDE_COLOURS.get(JOINT_NAMES[joint].split("_")[0], _WHITE)
+            fill = *colour, opacities[joint]
+            radius_m = _HEAD_RADIUS_M if joint == JOINT["head"] else _JOINT_RADIUS_M
+            pen.line([*points.get(PARENTS[joint], points[joint]), *points[joint]], fill, line + 2 * margin)
+            pen.circle(points[joint], radius_m * scale + margin, fill)
     picture = Image.fromarray(rgb).convert("RGBA")
     picture.alpha_composite(layer.reduce(_OVERSAMPLING))
     return np.array(picture.convert("RGB"))

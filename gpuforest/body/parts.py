@@ -49,6 +49,8 @@ SCORED_JOINTS: tuple[str, ...] = tuple(
 
 #: A joint is right if it is found this near to the true one.
 HIT_RADIUS_M = 0.10
+#: Joints less sure than this are guesses at something hidden.
+LEAST_CONFIDENCE = 0.1
 
 _CHAINS = (
     ("head", "neck", "spine", "hip_center"),

@@ -7,6 +7,7 @@ the joint of its own part, just under the skin. The tracker's mean shift and bon
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ import numpy as np
 from gpuforest.backends import bodies
 from gpuforest.backends.base import on_host
 from gpuforest.body.bones import Bones, fit
-from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
+from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, LEAST_CONFIDENCE
 from gpuforest.body.push_back import PushBack, lines_of_sight
-from gpuforest.body.tracking.votes import IS_OWN_PART, Voter, joint_features, votes_of
+from gpuforest.body.tracking.finder import MIN_CONFIDENCE, PeopleFinder
+from gpuforest.body.tracking.votes import IS_OWN_PART, Voter, joint_features, packaged_model, votes_of
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
@@ -30,25 +32,21 @@ from gpuforest.models.labelling.frames import as_frame, as_frames, with_defaults
 from gpuforest.models.model import Model
 
 _SAMPLES = 900
-_LEAST_CONFIDENCE = 0.1  # a joint that is less sure is a guess at something hidden, and is left out
 _PART_SPREAD_M = 0.03  # of a pixel's vote for the joint of its own part
-_MARGIN_M = (
-    0.16  # around the pixels that a model of rooms takes for a body, as it often misses hands and feet
-)
+#: Around the pixels that a model of rooms takes for a body, as it often misses hands and feet.
+_MARGIN_M = 0.16
 #: A frame shows more than one person's body if its readings cover more than either of these.
 _LARGEST_BODY_M2 = 2.5
 _LARGEST_SHARE = 0.6
 
 
-def _warn_of_a_room(depth_mm: Array, camera: Camera) -> None:
+def _shows_a_room(depth_mm: Array, camera: Camera) -> bool:
     some_m = depth_mm[::4, ::4] / 1000
-    if np.square(4 * some_m / camera.fx).sum() > _LARGEST_BODY_M2 or (some_m > 0).mean() > _LARGEST_SHARE:
-        warnings.warn(
-            "this model knows only people with the background removed, but the frame seems to show a room, "
-            "so its joints will be wrong; use gpuforest track or PeopleTracker, which take raw frames",
-            InputWarning,
-            stacklevel=4,
-        )
+    return np.square(4 * some_m / camera.fx).sum() > _LARGEST_BODY_M2 or (some_m > 0).mean() > _LARGEST_SHARE
+
+
+def _no_one() -> tuple[Array, Array]:
+    return np.full((len(JOINT_NAMES), 3), np.nan), np.zeros(len(JOINT_NAMES))
 
 
 class PoseEstimator:
@@ -106,13 +104,14 @@ class PoseEstimator:
         columns = np.s_[:, :: -1 if mirrored else 1]
         depth_mm = (upright.depth * has_reading(upright.depth))[columns]
         camera = upright.camera.mirrored() if mirrored else upright.camera
-        if proba.shape[2] == BACKGROUND:
-            _warn_of_a_room(depth_mm, camera)
-        joints_m, confidence = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
+        if proba.shape[2] == BACKGROUND and _shows_a_room(depth_mm, camera):
+            joints_m, confidence = self._find_in_room(depth_mm, camera)
+        else:
+            joints_m, confidence = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
         bones = Bones()
         bones.observe(joints_m, confidence)
         offsets_m = bones.offsets_m
-        is_lost = confidence < _LEAST_CONFIDENCE
+        is_lost = confidence < LEAST_CONFIDENCE
         joints_m = np.where(is_lost[:, None], np.nan, fit(joints_m, confidence, offsets_m))
         mirror = -1 if mirrored else 1, 1, 1
         joints_m = upright.rectification.restore_points(joints_m * mirror)
@@ -120,6 +119,24 @@ class PoseEstimator:
         return Person(
             1, joints_m, 1.0, confidence * ~is_lost, is_lost, offsets_m * mirror, np.zeros(3), marks, 1
         )
+
+    @cached_property
+    def _finder(self) -> PeopleFinder:
+        return PeopleFinder(packaged_model(self.model.backend), self._votes)
+
+    def _find_in_room(self, depth_mm: Array, camera: Camera) -> tuple[Array, Array]:
+        """The joints of the surest person whom the tracker finds, as the model takes walls for bodies."""
+        warnings.warn(
+            "this model knows only people with the background removed, but the frame seems to show a room; "
+            "its labels will be wrong, so the joints are found without them, as gpuforest track finds them",
+            InputWarning,
+            stacklevel=4,
+        )
+        detections, _ = self._finder(depth_mm, camera)
+        surest = max(detections, key=lambda each: each.confidence, default=None)
+        if surest is None or surest.confidence < MIN_CONFIDENCE:
+            return _no_one()
+        return surest.joints_m, surest.joint_confidence
 
     def _find(self, depth_mm: Array, proba: Array, camera: Camera) -> tuple[Array, Array]:
         backend = self.model.backend
@@ -133,7 +150,7 @@ class PoseEstimator:
         rows, columns = np.divmod(backend.get(votes.samples.places)[0, :count], camera.width)
         parts_m2 = proba[rows, columns, :BACKGROUND] * backend.get(votes.samples.areas_m2)[0, :count, None]
         if parts_m2.sum() < bodies.LEAST_PERSON_M2:
-            return np.full((len(JOINT_NAMES), 3), np.nan), np.zeros(len(JOINT_NAMES))
+            return _no_one()
 
         points_m = camera.points(columns, rows, depth_mm[rows, columns] / 1000)
         own = np.empty((len(JOINT_NAMES), bodies.VOTE_FIELDS, count), np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gpuforest.body.joint_files import COLUMNS, FILE_NAME, find_joint_file, no_joints, read_joints
-from gpuforest.body.parts import HIT_RADIUS_M, JOINT_NAMES, SCORED_JOINTS
+from gpuforest.body.parts import HIT_RADIUS_M, JOINT_NAMES, LEAST_CONFIDENCE, SCORED_JOINTS
 from gpuforest.body.pose import PoseEstimator
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
@@ -24,7 +24,8 @@ from gpuforest.data.setups import Setups
 from gpuforest.data.sources import read_frame
 from gpuforest.models.model import Model
 
-#: A reported person may be a true one if the median distance between their joints is under this.
+#: A reported person may be a true one if the median distance between their joints, less mere guesses, is
+#: under this.
 MATCH_M = 0.3
 #: Someone with fewer joints than this in sight need not be found, and is no mistake if they are.
 FEWEST_IN_SIGHT = 5
@@ -201,8 +202,8 @@ def in_sight(depth_mm: np.ndarray, camera: Camera, joints_m: np.ndarray) -> np.n
     return is_inside & (np.abs(joints_m[:, 2] - depth_mm[rows, columns] / 1000) < _COVER_M)
 
 
-def _gap_m(found_m: np.ndarray, true_m: np.ndarray) -> float:
-    gaps_m = np.linalg.norm(found_m - true_m, axis=1)
+def _gap_m(person: Person, true_m: np.ndarray) -> float:
+    gaps_m = np.linalg.norm(person.joints_m - true_m, axis=1)[person.joint_confidence >= LEAST_CONFIDENCE]
     gaps_m = gaps_m[np.isfinite(gaps_m)]
     return float(np.median(gaps_m)) if len(gaps_m) else np.inf
 
@@ -270,7 +271,7 @@ class PeopleScorer:
         self, people: Sequence[Person], depth_mm: np.ndarray, camera: Camera, truth: Mapping[str, np.ndarray]
     ) -> None:
         """`truth` has each true person's (J, 3) joints, by a name that no one else has in any frame."""
-        gaps_m = np.array([[_gap_m(each.joints_m, true_m) for each in people] for true_m in truth.values()])
+        gaps_m = np.array([[_gap_m(each, true_m) for each in people] for true_m in truth.values()])
         gaps_m = gaps_m.reshape(len(truth), len(people))
         pairs = dict(zip(*linear_sum_assignment(np.minimum(gaps_m, MATCH_M)), strict=True))
         strangers = dict(enumerate(people))

@@ -28,8 +28,8 @@ def simulate(
     scene: Annotated[
         str,
         Option(
-            metavar="none|room|crowd|walk",
-            help="A person alone or in a room; up to six in a room; or a recording.",
+            metavar="NAME",
+            help="One person: none or room. Several: crowd, ceiling or seated. A recording: walk.",
         ),
     ] = "none",
     backgrounds: Annotated[

@@ -12,45 +12,54 @@ from PIL import Image
 
 from gpuforest.backends.base import Backend
 from gpuforest.body.drawing import draw_people
-from gpuforest.body.parts import PART_COLOURS
+from gpuforest.body.floor import FloorFinder
 from gpuforest.body.scores import JointScores, evaluate_joints
-from gpuforest.body.simulation.crowd import FRAME_RATE
+from gpuforest.body.simulation.crowd import FRAME_RATE, group_frame
 from gpuforest.body.simulation.folder import MOST_FRAMES, check_folder
 from gpuforest.body.simulator import SimulatedFrame, Simulator, SimulatorSettings
 from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.body.writing import write_dataset
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
-from gpuforest.core.limits import NO_LABEL
+from gpuforest.core.frame import Frame
 from gpuforest.core.progress import say, stage
 from gpuforest.core.provenance import MODEL, PICTURE, Kind
 from gpuforest.core.result import Person
 from gpuforest.core.writer import Batch, Writer
 from gpuforest.data.opening import open_dataset
 from gpuforest.models.evaluation.metrics import Report
-from gpuforest.models.labelling.pictures import draw_preview, tint
+from gpuforest.models.labelling.pictures import draw_preview
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.reports import gallery
 from gpuforest.reports.gallery import captioned
 
 _SETTINGS = SimulatorSettings(seed=39, width=480, height=360, scene="walk")
-_CAPTIONS = ("raw depth", "body parts", "people and joints")
-_PICTURED_FRAME = 0
+_GROUP_SEED = 128
+_CAPTIONS = ("raw depth", "people and their skeletons", "the same skeletons from another side")
 _ANIMATED_FRAMES = 40
 _EVERY = 2  # of the recording's frames
-_PALETTE = np.zeros((NO_LABEL + 1, 3), np.uint8)
-_PALETTE[: len(PART_COLOURS)] = PART_COLOURS
 
 
-def _tiles(frame: SimulatedFrame, people: list[Person]) -> list[np.ndarray]:
-    grey = draw_preview(frame.depth_mm)
-    parts = np.minimum.reduce([np.full(grey.shape, NO_LABEL, np.uint8), *(person.parts for person in people)])
-    dimmed = np.where(parts == NO_LABEL, grey // 2, grey)
-    return [np.dstack([grey] * 3), tint(dimmed, parts, _PALETTE), draw_people(dimmed, people, frame.camera)]
+def _draw_people(frame: SimulatedFrame, people: list[Person]) -> np.ndarray:
+    return draw_people(draw_preview(frame.depth_mm) // 2, people, frame.camera)
 
 
-def draw_tracking(device: str | Backend, threads: int | None) -> tuple[bytes, bytes]:
-    """A PNG of one frame's depth, parts and people, and a looping GIF of the people."""
+def draw_room(device: str | Backend, threads: int | None) -> bytes:
+    """A PNG of one frame's depth, the people in it, and their skeletons on the floor."""
+    frame = group_frame(_GROUP_SEED, (_SETTINGS.width, _SETTINGS.height))
+    given = Frame(frame.depth_mm, camera=frame.camera)
+    people = PeopleTracker(rotate=0, device=device, threads=threads)(given)
+    floor = FloorFinder()(given, people)
+    assert floor
+    grey = np.dstack([draw_preview(frame.depth_mm)] * 3)
+    tiles = grey, _draw_people(frame, people), gallery.draw_stage(people, floor, frame.camera)
+    picture = io.BytesIO()
+    captioned(tiles, _CAPTIONS).save(picture, "PNG", optimize=True)
+    return picture.getvalue()
+
+
+def draw_walk(device: str | Backend, threads: int | None) -> bytes:
+    """A looping GIF of people who are tracked."""
     simulator = Simulator(_SETTINGS)
     first = simulator.frame(0)
     height, width = first.depth_mm.shape
@@ -58,15 +67,13 @@ def draw_tracking(device: str | Backend, threads: int | None) -> tuple[bytes, by
         (height, width), first.focal_px, frame_rate=FRAME_RATE / _EVERY, device=device, threads=threads
     )
     frames = map(simulator.frame, range(0, _EVERY * _ANIMATED_FRAMES, _EVERY))
-    tiles = [_tiles(frame, tracker(frame.depth_mm)) for frame in frames]
-    picture = io.BytesIO()
-    captioned(tiles[_PICTURED_FRAME], _CAPTIONS).save(picture, "PNG", optimize=True)
-    start, *rest = (Image.fromarray(each[-1]).quantize(method=Image.Quantize.FASTOCTREE) for each in tiles)
+    pictures = (Image.fromarray(_draw_people(frame, tracker(frame.depth_mm))) for frame in frames)
+    start, *rest = (each.quantize(method=Image.Quantize.FASTOCTREE) for each in pictures)
     animation = io.BytesIO()
     start.save(
         animation, "GIF", save_all=True, append_images=rest, duration=1000 * _EVERY // FRAME_RATE, loop=0
     )
-    return picture.getvalue(), animation.getvalue()
+    return animation.getvalue()
 
 
 MODEL_NAME = "body.gpuforest"
@@ -164,9 +171,8 @@ def run_demo(
     model = RandomForest(device=device, threads=threads)
     with Writer(overwrite) as writer:
         batch = _claim(folder, writer)
-        picture, animation = draw_tracking(device, threads)
-        writer.write(folder / PEOPLE_PICTURE_NAME, picture, PICTURE)
-        writer.write(folder / PEOPLE_ANIMATION_NAME, animation, _ANIMATION)
+        writer.write(folder / PEOPLE_PICTURE_NAME, draw_room(device, threads), PICTURE)
+        writer.write(folder / PEOPLE_ANIMATION_NAME, draw_walk(device, threads), _ANIMATION)
         if progress:
             say(f"Tracked the people in a raw room: see {folder / PEOPLE_ANIMATION_NAME}. Now to train")
         n_test_frames = min(n_frames // _FRAMES_PER_TEST_FRAME, _MOST_TEST_FRAMES)

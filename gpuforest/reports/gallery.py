@@ -10,7 +10,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from gpuforest.body.drawing import draw_skeleton
 from gpuforest.body.pose import PoseEstimator
+from gpuforest.body.simulation.rendering import Viewpoint
+from gpuforest.body.simulation.skeleton import turn
 from gpuforest.body.simulator import SimulatedFrame, Simulator
+from gpuforest.core.camera import Camera
+from gpuforest.core.floor import Floor
+from gpuforest.core.result import Person
 from gpuforest.models.model import Model
 
 _CAPTIONS = ("depth", "parts", "joints")
@@ -18,6 +23,11 @@ _PAPER = (16, 18, 24)
 _INK = (200, 205, 215)
 _PICTURE_TILE_PX = (170, 220)
 _ANIMATION_TILE_PX = (270, 340)
+_RULE = 70, 76, 92
+_STAGE_TURN_DEG = 26.0, 14.0  # to the side, and downwards
+_STAGE_AIM_M = 0.75  # above the floor
+_STAGE_HEIGHT_M = 2.9  # that the view takes in
+_STAGE_M = 1.5  # from the middle of the ruled floor to its edge
 _CAPTION_PX = 30
 _FRAME_MS = 70
 #: Shading spans this much depth either side of a frame's median, so that it holds still in an animation.
@@ -81,6 +91,27 @@ def captioned(tiles: Sequence[np.ndarray], captions: Sequence[str]) -> Image.Ima
         middle = ((place + 0.5) * width, _CAPTION_PX / 2)
         ImageDraw.Draw(image).text(middle, caption, _INK, ImageFont.load_default(16), anchor="mm")
     return image
+
+
+def draw_stage(people: Sequence[Person], floor: Floor, camera: Camera) -> np.ndarray:
+    """(H, W, 3) uint8: the skeletons on a ruled floor, as that camera would see them from another side."""
+    skeletons_m = floor.points(np.array([person.joints_m for person in people]))
+    skeletons_m -= skeletons_m.mean(axis=(0, 1)) * (1, 0, 1)
+    axes = (turn(*_STAGE_TURN_DEG) * (-1, -1, 1)).T
+    view = Viewpoint(
+        camera, (0, _STAGE_AIM_M, 0) - axes[2] * _STAGE_HEIGHT_M * camera.fy / camera.height, axes
+    )
+    image = Image.new("RGB", (2 * camera.width, 2 * camera.height), _PAPER)
+    for along_m in np.linspace(-_STAGE_M, _STAGE_M, 7):
+        ends_m = np.array([(along_m, 0, -_STAGE_M), (along_m, 0, _STAGE_M)])
+        for line_m in (ends_m, ends_m[:, ::-1]):
+            ImageDraw.Draw(image).line(
+                (2 * camera.project(view.to_camera(line_m))).ravel().tolist(), _RULE, 2
+            )
+    picture = np.array(image.reduce(2))
+    for joints_m in sorted(view.to_camera(skeletons_m), key=lambda each: -each[:, 2].mean()):
+        picture = draw_skeleton(picture, joints_m, camera)
+    return picture
 
 
 def draw_picture(model: Model, frames: Sequence[SimulatedFrame]) -> bytes:

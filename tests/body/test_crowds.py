@@ -7,6 +7,7 @@ from gpuforest.body.joint_files import read_people
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, UNLABELLED
 from gpuforest.body.simulation.crowd import mounted_viewpoint
 from gpuforest.body.simulation.rendering import Canvas
+from gpuforest.core.skeleton import ANGLE_NAMES, angles_deg
 
 SPINE = JOINT_NAMES.index("spine")
 FEET = [JOINT_NAMES.index("left_foot"), JOINT_NAMES.index("right_foot")]
@@ -88,3 +89,14 @@ def test_backgrounds_that_cannot_be_used_are_refused(command, tmp_path):
     command(*simulate, "--backgrounds", tmp_path / "nothing").assert_refused("nothing")
     command(*simulate, "--focal", 140).assert_refused("--backgrounds")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_ceiling_camera_sees_heads_above_feet_on_every_side():
+    joints_m = np.concatenate([frame.joints_m for frame in simulated(15, scene="ceiling")])
+    assert np.median(joints_m[:, -1, 2] - joints_m[:, 0, 2]) > 1.3
+    assert len({tuple(signs) for signs in np.sign(joints_m[:, 0, :2])}) == 4
+
+
+def test_seated_people_have_their_thighs_raised():
+    joints_m = np.concatenate([frame.joints_m for frame in simulated(12, scene="seated")])
+    assert np.median(angles_deg(joints_m)[:, ANGLE_NAMES.index("left_hip")]) > 50

@@ -122,10 +122,11 @@ def test_a_camera_on_its_side_gives_joints_in_its_own_axes(body_model, people):
     np.testing.assert_allclose(turned_m, upright_m[:, [1, 0, 2]] * (1, -1, 1))
 
 
-def test_a_model_of_people_alone_warns_of_a_room(body_model):
-    frame = gf.Simulator(gf.SimulatorSettings(1, 160, 120, "room")).frame(0)
+def test_a_model_of_people_alone_still_gives_the_joints_in_a_room(body_model):
+    frame = gf.Simulator(gf.SimulatorSettings(1, scene="room")).frame(0)
     with pytest.warns(gf.InputWarning, match="seems to show a room"):
-        gf.PoseEstimator(body_model).predict(frame.depth_mm, frame.focal_px)
+        joints_m, _ = gf.PoseEstimator(body_model).predict(frame.depth_mm, frame.focal_px)
+    assert np.nanmedian(np.linalg.norm(joints_m - frame.joints_m, axis=1)) < 0.1
 
 
 def test_a_scrap_of_surface_has_no_joints(body_model):

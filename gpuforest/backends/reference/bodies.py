@@ -93,6 +93,12 @@ class ReferenceBodies(Bodies):
         self, seeds: Array, depth: Array, zones: Array, focal_px: float, reach_m: float
     ) -> Array:
         zones = zones * (depth > 0)
+        spread = np.zeros(depth.shape, np.uint16)
+        rows, columns = (np.flatnonzero(zones.any(axis=axis)) for axis in (1, 0))
+        if not len(rows):
+            return spread
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        seeds, depth, zones = (each[box].copy() for each in (seeds, depth, zones))
         keys = ((seeds > 0) & (zones > 0)) * np.int32(bodies.first_key(reach_m)) | seeds
         scale = bodies.pixel_scale(focal_px)
         turned = depth.T.copy(), zones.T.copy()
@@ -100,7 +106,8 @@ class ReferenceBodies(Bodies):
             for images in (turned, (depth, zones)):
                 keys = keys.T.copy()
                 self._sweep(keys, *images, scale)
-        return keys.astype(np.uint16) * (zones > 0)
+        spread[box] = keys.astype(np.uint16) * (zones > 0)
+        return spread
 
     def _sweep(self, keys: Array, depth: Array, zones: Array, scale: int) -> None:
         """Carries int32 keys down every column, and then up."""

@@ -286,6 +286,22 @@ def crowd_frame(
     return as_frame(canvas, actors, *record(rng, sensor, canvas, UNREADABLE))
 
 
+def group_frame(seed: int, size: tuple[int, int]) -> SimulatedFrame:
+    """Three people in a row who gesture at the camera, as for a photograph."""
+    rng = FrameRandom(f"{seed}/group")
+    canvas = Canvas(mounted_viewpoint(size, 0.8 * max(size), 1.3, 7.0, 0.0))
+    sensor = draw_sensor(rng, "none")
+    actors = []
+    for number, at_m in enumerate(np.array([(1.0, 0, 3.0), (0, 0, 2.8), (-1.0, 0, 3.0)])):
+        figure = dress(rng)
+        activity, pose = draw_activity_pose(rng, figure, "gesture")
+        actors.append(make_actor(rng, figure, activity, pose, sensor.bloom_m, 180 + rng.spread(12.0), at_m))
+        draw_actor(rng, canvas, actors[-1], number)
+        draw_props(rng, canvas, actors[-1])
+    draw_interior(rng, canvas, [actor.at_m for actor in actors], in_the_way=False)
+    return as_frame(canvas, actors, *sense(rng, sensor, canvas))
+
+
 FRAME_RATE = 30
 MOST_PEOPLE = 4
 SPEED_M_PER_S = (0.6, 1.2)

@@ -31,6 +31,8 @@ from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.methods.boosting import GradientBoosting
 from gpuforest.models.model import Model
 
+MIN_CONFIDENCE = 0.8  # by default, for a detection to be reported as someone new
+
 _CELL = 2  # the detector's trees label one in each square of this many samples
 _LIKELY = 0.55
 #: A long boosted model's first trees rule out most of a room, and the others are spared those pixels.
@@ -40,8 +42,8 @@ _SCREENED_OUT = 0.15
 _REGION_MARGIN_M = 0.13
 
 #: The most samples of the whole region and of one person, which bound the time that a frame takes.
-_REGION_SAMPLES = 900
-_PERSON_SAMPLES = 600
+_REGION_SAMPLES = 640
+_PERSON_SAMPLES = 520
 _PERSON_MARGIN_M = 0.16  # around a group's samples, which the second look takes in
 _MASK_REACH_M = 0.2
 _KEPT_CAMERAS = 8

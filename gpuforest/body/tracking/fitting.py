@@ -1,5 +1,6 @@
 """Learning offset votes: grow trees on cut-outs of people, fit their codes, and calibrate the confidences."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +19,7 @@ from gpuforest.body.tracking.mlp import MlpTrainer, TrainingPixels
 from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, OffsetVotes, reducing_step
 from gpuforest.core import checks
 from gpuforest.core.draws import Purpose
-from gpuforest.core.errors import InputError
+from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.progress import stage
 from gpuforest.core.result import PART_BITS
 from gpuforest.data.dataset import Dataset, require_dataset
@@ -152,7 +153,10 @@ def store_examples(
     model: Model, examples: Sequence[AnnotatedFrame], settings: VoteSettings, progress: bool
 ) -> TrainingSet:
     depth, parts, focals = zip(*((e.depth_mm, e.parts, e.camera.fx) for e in examples), strict=True)
-    return _booster(model, settings, 1).prepare(Dataset.from_arrays(depth, parts, focals), progress=progress)
+    data = Dataset.from_arrays(depth, parts, focals, rotate=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)  # near and far cut-outs look like a change of unit
+        return _booster(model, settings, 1).prepare(data, progress=progress)
 
 
 def grow_trees(model: Model, training: TrainingSet, settings: VoteSettings) -> Trees:

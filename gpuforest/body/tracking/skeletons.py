@@ -118,5 +118,5 @@ class Skeleton:
         if self._bones.weight < _SETTLED_WEIGHT:
             self._bones.observe(self._found_m, self.confidence, share)
             offsets_m = self._bones.offsets_m
-            if not is_reported or not np.allclose(offsets_m, self.offsets_m, rtol=_WRONG_SIZE):
+            if not is_reported or abs(abs(offsets_m).sum() / abs(self.offsets_m).sum() - 1) > _WRONG_SIZE:
                 self.offsets_m = offsets_m

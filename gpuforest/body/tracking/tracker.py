@@ -9,7 +9,7 @@ import numpy as np
 from gpuforest.backends.base import Backend, on_host
 from gpuforest.body.parts import PART_PAIRS
 from gpuforest.body.tracking.camera_checks import CameraChecks
-from gpuforest.body.tracking.finder import PeopleFinder
+from gpuforest.body.tracking.finder import MIN_CONFIDENCE, PeopleFinder
 from gpuforest.body.tracking.skeletons import Skeleton, are_seen
 from gpuforest.body.tracking.tracks import Track, Tracks
 from gpuforest.body.tracking.votes import FOCAL_PX, PACKAGED_FILE, reducing_step, votes_of
@@ -28,7 +28,6 @@ from gpuforest.models.labelling.options import check_centre, check_shape
 from gpuforest.models.loading import load
 from gpuforest.models.model import Model
 
-MIN_CONFIDENCE = 0.8
 #: A surface that stays where it is for this long becomes part of a fixed camera's background.
 _SETTLING_S = 3.0
 
