@@ -162,7 +162,9 @@ class HubNetwork:
 
     def _maps(self, image: Any, rows: int, columns: int) -> Any:
         torch = self._torch
-        pixels = torch.from_dlpack(image.astype(np.float32, order="C")).permute(2, 0, 1)[None]
+        # CuPy's pool knows nothing of PyTorch's stream, so this must outlast `torch.tensor`, which waits.
+        floats = image.astype(np.float32, order="C")
+        pixels = torch.from_dlpack(floats).permute(2, 0, 1)[None]
         white = 255 if image.dtype == np.uint8 else pixels.max().clamp(min=1)  # few use all of 16 bits
         size = [count * (self._patch_px or _CONVOLUTION_STRIDE_PX) for count in (rows, columns)]
         pixels = torch.nn.functional.interpolate(pixels / white, size, mode="bicubic", antialias=True)
