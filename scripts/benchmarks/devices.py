@@ -39,7 +39,10 @@ SMALL = Sizes(16, 1, 20, 1, 1, {"pixels": 50, "max_depth": 3, "n_candidates": 8}
 
 
 def kernel_seconds(backend: CudaBackend, work: Callable[[], object]) -> float:
-    """The card's time in our kernels, by events around each launch. CuPy's own operations are left out."""
+    """An upper bound on the card's time in our kernels, by events around each launch.
+
+    An idle card notes the first event at once, so the host's time to launch is then counted too.
+    """
     driver: Any = backend.driver
     launch = driver.launch
     events = []
@@ -78,7 +81,7 @@ class Benchmark:
         figure = f"{model.backend.name} {seconds:.3f} s"
         if is_on_card:
             busy_s = kernel_seconds(model.backend, partial(model.train_on, training))
-            figure += f" ({busy_s / seconds:.0%} in the kernels)"
+            figure += f" (at most {busy_s / seconds:.0%} in the kernels)"
         return figure
 
     def training(self) -> Figures:
