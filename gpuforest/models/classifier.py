@@ -99,7 +99,9 @@ class Classifier(Model):
         """Train, and then choose the refinement and score the result on the best frames that there are."""
         fraction = self._data_settings().validation_fraction
         n_frames = frames_to_score(training)
-        learning, checking = training.hold_out(fraction)
+        learning, checking = training.hold_out(
+            0 if training.checkpoint.has_older_trees and not fraction else fraction
+        )
         learning = learning.with_maps_reduced()
         fitted = self._train(replace(learning, checked=checking and checking.in_use), settings)
         whole = cache(partial(fitted.predictor, training.backend, None, None))

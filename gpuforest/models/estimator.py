@@ -238,7 +238,8 @@ class Estimator(Parameters):
             if earlier and kept and settings.n_estimators is None:
                 settings = replace(settings, n_estimators=earlier.fitted.settings.n_estimators)
             planes = earlier.profile.planes if earlier and kept else training.scales.planes
-            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, planes)
+            are_older = bool(earlier and kept and "out_of_bag_frames" in earlier.grown.record)
+            checkpoint = Checkpoint(resources.checkpoint, facts, bool(resume), kept, planes, are_older)
             self.last_checkpoint = checkpoint if checkpoint.is_kept else None
             scales = replace(training.scales, planes=checkpoint.planes)
             ready = partial(replace, training, scales=scales, checkpoint=checkpoint)

@@ -77,9 +77,14 @@ def _facts_of(manifest: Path) -> dict[str, Any]:
     return members[0].facts if members and isinstance(members[0].facts, dict) else {}
 
 
+def _planes_member(manifest: Path) -> tuple[Member, ...]:
+    """Empty in version 1."""
+    return read_members(manifest, _damaged, _VERSION, _UPGRADES)[0].members
+
+
 def _planes_of(manifest: Path, families: Families) -> Names:
     """Raises NotImplementedError for those of feature maps, which are the same whenever the facts are."""
-    named = read_members(manifest, _damaged, _VERSION, _UPGRADES)[0].members
+    named = _planes_member(manifest)
     return check_planes(named[0].facts["names"], families) if named else numbered_planes(families)
 
 
@@ -125,16 +130,19 @@ class Checkpoint:
         resume: bool,
         finished: Trees | None,
         planes: Names = (DEPTH,),
+        has_older_trees: bool = False,
     ) -> None:
         """`finished` is the trees of a forest with the same facts, to which more are added.
 
-        `planes` are for a fresh start. A run that is resumed keeps those that it began with.
+        `planes` are for a fresh start. A run that is resumed keeps those that it began with. Trees from
+        an older version may have learnt from frames that this one would hold out.
         """
         self._name = "run-" + hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
         self._folder = folder and folder / self._name
         self._resume = resume
         self._families = check_families("features", (_UNLESS_STATED | facts)["features"])
         self.planes = planes
+        self.has_older_trees = has_older_trees
         self._finished = finished
         self._stage = ""
         self._facts = facts
@@ -149,6 +157,8 @@ class Checkpoint:
         elif resume:
             with suppress(*MALFORMED, NotImplementedError):  # trees with other planes are then grown again
                 self.planes = planes if finished else _planes_of(self._folder / _MANIFEST, self._families)
+                if not finished:
+                    self.has_older_trees = not _planes_member(self._folder / _MANIFEST)
             _log.info(f"Resuming, with {max(len(finished or ()), self._n_saved())} trees already grown")
         self._write_manifest()
 

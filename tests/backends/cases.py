@@ -60,8 +60,12 @@ def file_bytes(model):
 
 
 def outcome(model, case, **fitting):
-    """The model file, and labels and probabilities for the training frames and for others."""
+    """The model file, and labels and probabilities for the training frames and for others.
+
+    Only "shapes" is scored, as that may train several more models.
+    """
     depth, labels = CASES[case]()
+    model.validation_fraction = None if case == "shapes" else 0
     model.fit(gf.Dataset.from_arrays(depth, labels, FOCAL_PX), **fitting)
     frames = [
         *depth[:3],
@@ -69,8 +73,10 @@ def outcome(model, case, **fitting):
         np.zeros((3, 5), np.uint16),
         np.ones((1, 1), np.uint16),
     ]
+    stored = file_bytes(model)
+    at_full_strength(model)
     return {
-        "file": file_bytes(model),
+        "file": stored,
         "labels": [model.predict(frame, FOCAL_PX).tobytes() for frame in frames],
         "probabilities": [model.predict_proba(frame, FOCAL_PX).tobytes() for frame in frames],
     }

@@ -12,7 +12,7 @@ from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.evaluation.metrics import Report, confusion_matrix
 from gpuforest.models.registry import CLASSIFIERS, estimator_class
 from gpuforest.training.bagging import default_pixels, default_trees
-from tests.backends.cases import at_full_strength, file_bytes
+from tests.backends.cases import CASES, at_full_strength, file_bytes
 
 
 def cables(n_frames, seed, n_with_cable=None):
@@ -69,7 +69,7 @@ def test_every_method_scores_itself_about_as_new_frames_do(method, shapes, tmp_p
     kind = estimator_class(method)
     small = {"n_estimators": 10} if "n_estimators" in kind.takes else {}
     small |= {"last": gf.GradientBoosting(6)} if method == "cascade" else {}
-    small |= {"pool_size": 32} if method == "bagging" else {}
+    small |= {"pool_size": {"bagging": 32, "knn": 6}[method]} if method in ("bagging", "knn") else {}
     model = kind(pixels=150, **small).fit(shapes)
     new = model.evaluate(gf.Dataset.from_arrays(*draw_shapes(10, seed=1), focal=FOCAL_PX))
     assert model.held_out.pixel_accuracy == pytest.approx(new.pixel_accuracy, abs=0.05)
@@ -86,6 +86,25 @@ def test_the_score_of_frames_that_are_held_out_is_that_of_their_labels(shapes):
         labelled = model.evaluate(shapes[np.flatnonzero(checking.in_use)])
     assert held_out.n_frames == 6
     assert held_out.iou == pytest.approx(labelled.iou, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::gpuforest.InputWarning")
+@pytest.mark.parametrize("case", CASES)
+def test_data_at_the_edges_of_what_is_allowed_is_scored_or_not_and_stored(case, tmp_path):
+    for model in gf.RandomForest(2, 4), gf.Cascade(gf.GradientBoosting(1, 3), first_depth=1):
+        model.fit(*CASES[case](), focal=30).save(tmp_path / "m")
+        assert gf.load(tmp_path / "m").describe() == model.describe()
+
+
+def test_a_forest_of_the_last_release_is_never_scored_on_frames_that_it_has_learnt_from():
+    depth = np.random.default_rng(0).integers(500, 3000, (340, 4, 6), np.uint16)
+    data = gf.Dataset.from_arrays(depth, depth > 2000, 9)
+    model = gf.RandomForest(1, 2, features="depth", validation_fraction=0).fit(data)
+    model.grown.record["out_of_bag_frames"] = 120
+    model._fitted = replace(model.fitted, settings=replace(model.fitted.settings, validation_fraction=None))
+    for n_trees in 2, 3:
+        model = gf.RandomForest(n_trees, 2, features="depth").fit(data, resume=model)
+        assert model.fitted.score.by == "out-of-bag"
 
 
 def near_copies(n_scenes, n_copies, seed=0):

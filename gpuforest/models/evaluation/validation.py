@@ -6,7 +6,7 @@ The choice is part of the model, so it is made in whole numbers and in single di
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -107,6 +107,11 @@ def _refinements(predictor: Predictor, grid: Grid, smoothings: Sequence[Smoothin
             yield backend.images.refine(cells, proba, how, predictor.codes, 0.0, Answer.PROBABILITIES)
 
 
+@cache
+def _lots() -> Array:
+    return below(derive(0, Purpose.HOLD_OUT, np.arange(_LOTS)), 1 << 15).astype(np.uint16)
+
+
 def _thin(truth: Array, predicted: Array, quota: int, lots: Array) -> tuple[Array, Array]:
     """The numbers of about `quota` pixels of each class, and how many pixels each of those stands for."""
     sizes = np.maximum(*(np.bincount(each, minlength=NO_LABEL) for each in (truth, predicted)))
@@ -128,7 +133,6 @@ def _sample(
     class_of = np.zeros(NO_LABEL + 1, np.uint8)
     class_of[training.store.classes.values] = np.arange(n_classes)
     quota = min(_KEPT_VALUES // n_classes, _MOST_KEPT_PIXELS) // (n_classes * max(len(cases), 1)) + 1
-    lots = below(derive(training.seed, Purpose.HOLD_OUT, np.arange(_LOTS)), 1 << 15).astype(np.uint16)
     nothing = np.empty(0, np.uint8)
     parts = [(nothing, nothing, nothing, *[np.empty((0, n_classes), np.uint16)] * len(smoothings))]
     for done, (frame, predictor, _) in enumerate(cases, 1):
@@ -138,7 +142,7 @@ def _sample(
         labels = backend.get(refined.labels if refined else predictor.labels(grid)).ravel()
         places = np.flatnonzero(truth != NO_LABEL)
         kept, stands_for = _thin(
-            truth[places], class_of.take(labels[places]), quota, np.roll(lots, 997 * frame)
+            truth[places], class_of.take(labels[places]), quota, np.roll(_lots(), 997 * frame)
         )
         places = places[kept]
         evidence = []

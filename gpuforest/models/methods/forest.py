@@ -72,7 +72,9 @@ def _grow_forest(training: TrainingSet, settings: Settings, n_candidates: int | 
     scheduler = TreeScheduler(training, growth, needs, make_bags, n_classes)
     with scheduler.independent_trees(n_trees) as grown:
         trees = Trees.join(list(grown))
-    record = {"bootstrapped": resampling.kind, "data": training.digests()}
+    record: dict[str, Any] = {"bootstrapped": resampling.kind, "data": training.digests()}
+    if training.checkpoint.has_older_trees:
+        record["out_of_bag_frames"] = 0  # by which such a forest is known
     return FittedForest(training.profile, settings, TreeEnsemble(trees, training.scales, record))
 
 
