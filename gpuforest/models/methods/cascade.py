@@ -141,7 +141,7 @@ class FittedCascade(Fitted):
         last = Estimator.restore(model.members)
         if not isinstance(last, Classifier) or last.profile.to_member().facts != profile.to_member().facts:
             raise ValueError("its stages do not match")
-        checks.whole_number("the number of common classes", len(record["common"]), 1, round(1 / _COMMON))
+        checks.whole_number("the number of common classes", len(record["common"]), 1, len(profile.classes))
         for number in record["common"]:
             checks.whole_number("a common class", number, 0, len(profile.classes) - 1)
         checks.whole_number("the bar", record["bar"], 0, _NEVER)
@@ -157,7 +157,7 @@ class FittedCascade(Fitted):
 def _train_first_stage(training: TrainingSet, settings: Settings) -> TreeEnsemble:
     """Boost the common classes against the rest, and set the bar on held-out frames."""
     pixels = training.store.class_counts[training.in_use].sum(axis=0)
-    common = np.flatnonzero(pixels >= min(_COMMON * pixels.sum(), pixels.max()))
+    common = np.union1d(np.flatnonzero(pixels >= _COMMON * pixels.sum()), [pixels.argmax()])
     learning, checking = training.hold_out(_HELD_OUT)
     store = _regrouped(training.store, common)
     learning = replace(
