@@ -103,7 +103,7 @@ class Classifier(Model):
             0 if training.checkpoint.has_older_trees and not fraction else fraction
         )
         learning = learning.with_maps_reduced()
-        fitted = self._train(replace(learning, checked=checking and checking.in_use), settings)
+        fitted = self._train(replace(learning, checked=checking.in_use if checking else None), settings)
         whole = cache(partial(fitted.predictor, training.backend, None, None))
         by = "hold-out"
         cases: list[Unseen] = []

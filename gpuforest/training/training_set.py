@@ -349,7 +349,7 @@ class TrainingSet:
     def splits(self) -> Splits:
         return Splits(self.store, self.in_use, self.seed)
 
-    def hold_out(self, fraction: float | None) -> tuple["TrainingSet", "TrainingSet | None"]:
+    def hold_out(self, fraction: float | None) -> tuple[Self, "TrainingSet | None"]:
         """Frames to learn from; and frames with no twin among those to check on, or None if there are none.
 
         With no `fraction`, only what many frames can spare is held out.

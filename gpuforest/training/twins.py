@@ -92,7 +92,7 @@ class Twins:
     def _thumbnails(self) -> Array:
         store = self._store
         thumbnails = np.empty((len(self._originals), _SIDE**2), np.uint16)
-        for row, frame in zip(thumbnails, self._originals, strict=True):
+        for row, frame in zip(thumbnails, self._originals.tolist(), strict=True):
             if self._has_depth:
                 row[:] = _depth_thumbnail(self._view(frame, store.box(frame)[0], FAR))
             else:
