@@ -46,6 +46,11 @@ def _last_stage(model: Estimator) -> FittedTrees:
             f"the model's features include {' and '.join(others)}, which the exported library cannot make; "
             f"train one whose `features` are among {', '.join(_FAMILIES)}"
         )
+    if model.profile.levels.stretch:
+        raise InputError(
+            "the model stretches its pictures from {:g} to {:g}, which the exported library does not; "
+            "train it on pictures that fill 8 or 16 bits".format(*model.profile.levels.stretch)
+        )
     fitted: FittedTrees = last.fitted
     return fitted
 

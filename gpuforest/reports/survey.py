@@ -259,7 +259,7 @@ def _mask_notes(masked: Sequence[_FrameStats], classes: Classes, counts: Array) 
         "Masks with nothing to learn from": [
             f.files.name for f, row in zip(masked, counts, strict=True) if not row.any()
         ],
-        "Masks with pixels snapped to the declared colours": [
+        "Masks with pixels snapped to their classes' colours": [
             f"{f.files.name} ({f.mask.n_snapped:,})" for f in masked if f.mask and f.mask.n_snapped
         ],
         "Masks of another size, which are resized to their frames by nearest neighbour": [

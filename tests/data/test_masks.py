@@ -112,8 +112,11 @@ def test_blurred_colours_snap_to_the_declared_ones_or_are_refused(form, read, tm
     assert (labels == LABELS).mean() > (0.999 if form == "smoothed.png" else 0.98)
 
 
-def test_a_smoothed_grey_mask_is_refused(read, tmp_path):
+def test_a_smoothed_grey_mask_is_refused_unless_it_is_black_and_white(read, tmp_path):
     image(tmp_path / "a_label.png", smoothed((LABELS > 0) * np.uint8(255)))
+    with pytest.warns(gf.InputWarning, match="snapped"):
+        assert pixels(read()) == pytest.approx({"0": COUNTS[0], "255": sum(COUNTS[1:])}, rel=0.03)
+    image(tmp_path / "a_label.png", smoothed(np.array([0, 100, 255], np.uint8)[LABELS]))
     with pytest.raises(gf.InputError, match=r"a_label\.png has \d+ values that appear only along edges"):
         read()
 
@@ -205,11 +208,13 @@ def test_a_black_and_white_frame_among_colour_masks_stays_colour(read, tmp_path)
 
 def test_white_is_never_dropped_from_shades_in_silence(read, tmp_path):
     image(tmp_path / "a_label.png", np.array([0, 128, 255], np.uint8)[LABELS])
+    assert pixels(read()) == dict(zip(("0", "128", "255"), COUNTS, strict=True))
+    image(tmp_path / "a_label.png", np.array([0, 100, 255], np.uint8)[LABELS])
     with pytest.warns(gf.InputWarning, match=f'takes {COUNTS[2]:,} white pixels.*"value": 255'):
         read()
     with warnings.catch_warnings(action="error"):
         read(ignore=255)
-        classes = [{"name": str(value), "value": value} for value in (0, 128, 255)]
+        classes = [{"name": str(value), "value": value} for value in (0, 100, 255)]
         (tmp_path / "dataset.json").write_text(json.dumps({"classes": classes}))
         assert list(pixels(read()).values()) == COUNTS
 

@@ -56,7 +56,7 @@ CASES = [
     ("layout-gmrpd", "in", {"classes": {"0": 21022, "1": 18350, "2": 69}, "median_m": 1.947}),
     ("layout-ir-read-as-depth", "in", {"frames": 2, "images": {"infrared": 2}}),
     ("layout-label-folder", "in", {"classes": {"0": 15152, "1": 1941, "2": 2107}}),
-    ("mask-0-128-255", "in", "takes 2,107 white pixels out"),
+    ("mask-0-128-255", "in", {"classes": {"0": 15152, "128": 1941, "255": 2107}}),
     ("mask-binary-one-stray", "in", "--ignore 254"),
     ("mask-binary-one-stray", "in --ignore 254", {"classes": {"0": 30300, "255": 8096}}),
     ("mask-grey-as-rgb", "in", {"classes": {"0": 11952, "1": 1941, "2": 2107}}),

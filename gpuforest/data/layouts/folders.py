@@ -266,7 +266,7 @@ def _with_pages(frames: list[FrameFiles]) -> list[FrameFiles]:
     """A frame for each page of a TIFF stack."""
     if not any(frame.origin.suffix.lower() in (".tif", ".tiff") for frame in frames):
         return frames
-    pages = []
+    pages: list[FrameFiles] = []
     for frame in frames:
         counts = {path: count_pages(path, PICTURE) for path in frame.channels.values()}
         counts |= {path: count_pages(path, wanted_depth(None)) for path in (frame.depth, frame.mask) if path}

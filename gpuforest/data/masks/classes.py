@@ -75,6 +75,15 @@ def _tell_apart(colours: Sequence[str | None]) -> bool:
     return len(set(coarse)) == len(coarse)
 
 
+def _are_even_shades(codes: set[Code]) -> bool:
+    """Such as 0 and 255, or 0, 128 and 255: classes that were stretched from black to white to be seen."""
+    values = sorted(code for code in codes if isinstance(code, int))
+    if len(values) < len(codes) or values[:1] != [0] or values[-1] != NO_LABEL:
+        return False
+    shades = np.linspace(0, NO_LABEL, len(values))
+    return bool(shades[1] >= DARKEST_SHADE // 2 and np.abs(shades - values).max() < 2)
+
+
 def as_values(codes: Iterable[Code]) -> dict[Code, Code] | None:
     """The value that each code stands for if every colour among them is a grey, and otherwise None."""
     values: dict[Code, Code] = {}
@@ -191,8 +200,8 @@ class Classes:
             found = _in_one_form(found, palette, ignored)
             ignored |= {value for value, colour in palette.items() if colour in ignored}
         specks = {code for code in ignored if isinstance(code, int) and DARKEST_SHADE <= code < NO_LABEL}
-        is_binary = set(found) - specks - {UNLABELLED} == {0, NO_LABEL} and not declared
-        if not is_binary and all(entry.value != NO_LABEL for entry in declared):
+        is_white_a_class = not declared and _are_even_shades(set(found) - specks - {UNLABELLED})
+        if not is_white_a_class and all(entry.value != NO_LABEL for entry in declared):
             ignored.add(NO_LABEL)
         if not declared:
             values = sorted(code for code in found if isinstance(code, int) and code not in ignored)

@@ -10,13 +10,14 @@ from gpuforest.backends.host import Scans
 from gpuforest.core.arrays import Array
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.limits import NO_LABEL
-from gpuforest.data.masks.classes import Declared
+from gpuforest.data.masks.classes import Declared, as_values
 from gpuforest.data.masks.stored import HARD_EDGES, UNLABELLED, Code, Mask, pack_colours
 
 _NOISE = 48  # how far, in RGB, compression moves a colour away from an edge
 _EDGE_PX = 7  # a blend is of colours that lie within a square this wide
 _FEW_COLOURS = 32  # a mask with no more than this was not compressed, so even a near colour was meant
 _FEWEST_BLENDS = 8
+_MOST_OF_A_BLEND = 0.03  # of the white pixels
 
 
 def _unpack(packed: Array) -> Array:
@@ -69,18 +70,37 @@ def snap_colours(mask: Array, colours: Sequence[str], has_depth: Array, source: 
     return snapped, len(chosen)
 
 
-def check_hard_edges(mask: Mask, has_depth: Array, source: object, scans: Scans) -> None:
-    """Refuse a mask in which most values appear only in thin lines between the others."""
+def _black_or_white(mask: Mask, is_thin: Array) -> Mask | None:
+    """A smoothed mask with each grey as the nearer of the two, unless some grey is an area of its own."""
+    values = as_values(mask.codes)
+    greys = np.array([*values.values()]) if values else np.zeros(1)
+    n_white = mask.counts[greys == NO_LABEL].sum() if values else 0
+    if not n_white or not 0 <= greys.min() < greys.max() == NO_LABEL:
+        return None
+    is_blend = greys % NO_LABEL != 0
+    if (mask.counts[is_blend & ~is_thin] > _MOST_OF_A_BLEND * n_white).any():
+        return None
+    is_white = np.uint8(greys > NO_LABEL / 2)
+    counts = np.bincount(is_white, mask.counts).astype(mask.counts.dtype)
+    index = np.take(is_white, mask.index, mode="clip")
+    return Mask(index, [0, NO_LABEL], counts, n_snapped=int(mask.counts[is_blend].sum()))
+
+
+def with_hard_edges(mask: Mask, has_depth: Array, source: object, scans: Scans) -> Mask:
+    """If most values appear only in thin lines between the others, it must be black and white."""
     if len(mask.codes) < _FEWEST_BLENDS + 2:
-        return
+        return mask
     is_thin = ~scans.find_solid(mask.index, has_depth)[: len(mask.codes)]
     n_thin = int(is_thin.sum())
     n_solid = int((~is_thin).sum())
     if n_thin >= max(_FEWEST_BLENDS, 3 * n_solid) and 4 * mask.counts[is_thin].sum() < mask.counts.sum():
+        if sharp := _black_or_white(mask, is_thin):
+            return sharp
         raise InputError(
             f"{source} has {n_thin} values that appear only along edges, so it was smoothed or resized; "
             + HARD_EDGES
         )
+    return mask
 
 
 def named_by_colour(mask: Mask, colours: Sequence[str]) -> Mask:

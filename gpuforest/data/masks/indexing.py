@@ -16,11 +16,11 @@ from gpuforest.core.parallel import Result
 from gpuforest.data.masks.classes import Declared, as_values, ignored_codes
 from gpuforest.data.masks.colours import (
     PaletteCheck,
-    check_hard_edges,
     greys_as_values,
     named_by_colour,
     shown_in_grey,
     snap_colours,
+    with_hard_edges,
 )
 from gpuforest.data.masks.stored import UNLABELLED, Code, Mask, index_mask
 
@@ -70,7 +70,8 @@ class MaskIndexer:
             mask = named_by_colour(mask, self._colours)
         mask = shown_in_grey(mask, palette, self.declared) if mask.palette else mask
         if is_file and not (self.declared or self.recoding):
-            check_hard_edges(mask, has_depth, origin, self.scans)
+            mask = with_hard_edges(mask, has_depth, origin, self.scans)
+            n_snapped = mask.n_snapped
         codes = mask.codes
         if recoding := dict(self.recoding):
             values = as_values(codes) or {}
@@ -113,5 +114,5 @@ class MaskIndexer:
             message = f"resized {n_resized:,} mask(s) to their frames by nearest neighbour"
             warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)
         if snapped:
-            message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to the declared colours"
+            message = f"snapped {sum(snapped):,} pixels in {len(snapped):,} mask(s) to their classes' colours"
             warnings.warn(f"{self.origin}: {message}", InputWarning, stacklevel=2)

@@ -15,7 +15,7 @@ from gpuforest.core.families import COLOUR, DEPTH_ONLY, INFRARED, Families, chan
 from gpuforest.core.frame import Frame
 from gpuforest.data.formats import EXTENSIONS as IMAGE_EXTENSIONS
 from gpuforest.data.layouts.description import Overrides
-from gpuforest.data.layouts.folders import frame_name
+from gpuforest.data.layouts.folders import frame_name, numbered_name
 from gpuforest.streams.ros.bags import EXTENSIONS, Bag, open_bag, reading, storage_files, unpacked_name
 from gpuforest.streams.ros.images import depth_of, header_of, holds_depth, picture_of, stamp_s
 from gpuforest.streams.ros.topics import (
@@ -31,7 +31,6 @@ from gpuforest.streams.sources.base import (
     Kind,
     Name,
     Options,
-    numbered_name,
 )
 from gpuforest.streams.sources.beside import Nearest, paired, telling_of_unseen
 from gpuforest.streams.sources.realsense import RecordingAligner

@@ -14,7 +14,14 @@ from gpuforest.data.formats import STACK_EXTENSIONS, UNREAD_EXTENSIONS, open_num
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.formats.readers import wanted_depth
 from gpuforest.data.layouts.description import Description, Overrides
-from gpuforest.data.layouts.folders import FRAME_EXTENSIONS, FrameFiles, find_depth, find_one, frame_name
+from gpuforest.data.layouts.folders import (
+    FRAME_EXTENSIONS,
+    FrameFiles,
+    find_depth,
+    find_one,
+    frame_name,
+    numbered_name,
+)
 from gpuforest.data.opening import store_at, stored_dataset
 from gpuforest.data.sources import read_frame
 from gpuforest.streams.sources.base import (
@@ -24,7 +31,6 @@ from gpuforest.streams.sources.base import (
     Kind,
     Name,
     Options,
-    numbered_name,
     watch_unit,
 )
 from gpuforest.streams.sources.beside import paired

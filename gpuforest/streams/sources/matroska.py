@@ -26,8 +26,8 @@ from gpuforest.data.cameras.makers import AZURE_COLOUR, AZURE_DEPTH, azure_senso
 from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.formats.images import check_size
 from gpuforest.data.layouts.description import Overrides
-from gpuforest.data.layouts.folders import frame_name
-from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
+from gpuforest.data.layouts.folders import frame_name, numbered_name
+from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options
 from gpuforest.streams.sources.beside import Nearest, moved_onto_depth, paired, telling_of_unseen
 
 _FAMILY_OF_TITLE = {"DEPTH": DEPTH, "IR": INFRARED, "INFRARED": INFRARED, "COLOR": COLOUR, "COLOUR": COLOUR}

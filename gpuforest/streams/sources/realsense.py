@@ -20,6 +20,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.depth.units import MILLIMETRE, plain_unit
 from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.folders import numbered_name
 from gpuforest.streams.sources.base import (
     Describer,
     Frames,
@@ -27,7 +28,6 @@ from gpuforest.streams.sources.base import (
     Kind,
     Name,
     Options,
-    numbered_name,
     parse_size,
 )
 from gpuforest.streams.sources.beside import telling_of_unseen

@@ -9,6 +9,7 @@ import numpy as np
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
 from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.folders import numbered_name
 from gpuforest.streams.sources.base import (
     Describer,
     Frames,
@@ -16,7 +17,6 @@ from gpuforest.streams.sources.base import (
     Kind,
     Name,
     Options,
-    numbered_name,
     parse_size,
 )
 

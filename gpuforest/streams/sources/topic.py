@@ -19,10 +19,11 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.limits import LONGEST_GAP_S
 from gpuforest.data.cameras.intrinsics import PartialCamera
 from gpuforest.data.layouts.description import Description, Overrides
+from gpuforest.data.layouts.folders import numbered_name
 from gpuforest.streams.ros.images import IMAGE_TYPES, depth_of, header_of, holds_depth, picture_of, stamp_s
 from gpuforest.streams.ros.node import Graph, Node, NodeClosedError, Subscription, import_ros
 from gpuforest.streams.ros.topics import choose_image_topic, is_infrared, without_transport
-from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options, numbered_name
+from gpuforest.streams.sources.base import Describer, Frames, FrameSource, Kind, Name, Options
 
 _PREFIX = "ros2:"
 LARGE_BUFFERS = "DEFAULT?sockets_size=8MB"  # Fast DDS's usual shared memory is smaller than one frame
