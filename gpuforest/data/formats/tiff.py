@@ -21,15 +21,14 @@ _SIGNED = 2
 _COLOURS = 3
 
 
-def _suits_pillow(image: Any) -> bool:
-    """It changes some numbers: it narrows, widens, inverts or byte-swaps them, depending on their type."""
+def _suits_pillow(image: Any, wanted: Wanted) -> bool:
+    """It changes some numbers: it narrows, inverts or byte-swaps them, depending on their type."""
     if image.format != "TIFF":
         return True
     tags = image.tag_v2
-    if image.is_animated or tags.get(PHOTOMETRIC_INTERPRETATION) == _MIN_IS_WHITE:
-        return False
     bits = max(tags.get(BITSPERSAMPLE, (1,)))
-    if _SIGNED in tags.get(SAMPLEFORMAT, ()) and bits < 32:
+    is_inverted = tags.get(PHOTOMETRIC_INTERPRETATION) == _MIN_IS_WHITE and (wanted.is_picture or bits <= 8)
+    if image.is_animated or is_inverted or (bits == 8 and _SIGNED in tags.get(SAMPLEFORMAT, ())):
         return False
     if image.mode in ("I", "F"):
         return not (tags.prefix == b"MM" and image.tile[0].codec_name == "libtiff")
@@ -94,7 +93,11 @@ def _with_tifffile(path: Path, wanted: Wanted, stack: ExitStack) -> Numbers:
 
 def open_tiff(path: Path, wanted: Wanted, stack: ExitStack) -> Numbers:
     with suppress(UnknownImageError), open_image(path) as image:
-        if _suits_pillow(image):
+        if _suits_pillow(image, wanted):
             pixels = wanted.from_image(image)
+            if image.mode == "I" and getattr(image, "tag_v2", {}).get(BITSPERSAMPLE) == (
+                16,
+            ):  # Pillow has widened it
+                pixels = pixels.astype(np.int16)
             return Numbers(pixels.shape, lambda _: pixels)
     return _with_tifffile(path, wanted, stack)
