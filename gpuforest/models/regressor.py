@@ -14,7 +14,7 @@ from gpuforest.core import checks
 from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.container import Member
 from gpuforest.core.errors import InputError
-from gpuforest.core.families import DEPTH, Families, channels_of
+from gpuforest.core.families import DEPTH, FAMILIES, Families, channels_of
 from gpuforest.data.channels import families_for, named_channels, sole_image_first, warn_of_unused
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.store.frames import digest
@@ -114,7 +114,8 @@ def _frames_for(
         if each is not None
     }
     for name, frames in given.items():
-        if [np.shape(frame)[:2] for frame in frames] != [each.shape for each in maps]:
+        may_be_coarse = name not in FAMILIES and not given.keys().isdisjoint(FAMILIES)
+        if not may_be_coarse and [np.shape(frame)[:2] for frame in frames] != [each.shape for each in maps]:
             raise InputError(f"targets must hold one map for each {name} frame, of that frame's size")
     return given.pop(DEPTH, None), given
 

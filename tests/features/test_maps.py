@@ -1,10 +1,14 @@
 """The user's own feature maps: any channels, any floats, at any resolution."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
 import gpuforest as gf
 from gpuforest.backends import open_backend
+from gpuforest.core.container import write_members
 from tests.backends.cases import cramped, file_bytes
 
 FOCAL_PX = 50
@@ -182,3 +186,43 @@ def test_a_model_does_not_score_itself_on_labels_that_its_reduction_has_seen(fra
     )
     forest.fit(depth, labels, focal=FOCAL_PX, planes={"mine": noise})
     assert forest.fitted.score.report.pixel_accuracy < 0.55
+
+
+METHODS = {
+    "adaboost": partial(gf.AdaBoost, 3, 4),
+    "naive-bayes": partial(gf.NaiveBayes, pool_size=32),
+    "knn": partial(gf.NearestNeighbours, pool_size=32),
+    "cascade": lambda features, **settings: gf.Cascade(gf.RandomForest(2, 5, features=features), **settings),
+}
+
+
+@pytest.mark.parametrize("kind", METHODS.values(), ids=METHODS)
+def test_other_methods_learn_from_maps_and_are_stored(kind, tmp_path):
+    depth, labels, maps = scenes(3, n_frames=8)
+    model = kind(features="depth,mine", pixels=200, device="cpu")
+    model.fit(depth, labels, focal=FOCAL_PX, planes={"mine": maps}).save(tmp_path / "m")
+    assert accuracy(gf.load(tmp_path / "m"), NEW_MAPS) == accuracy(model, NEW_MAPS) > 0.7
+
+
+def test_a_regressor_learns_from_maps():
+    regressor = gf.BoostedRegressor(10, 4, features="depth,mine", pixels=300, device="cpu")
+    regressor.fit(DEPTH, LABELS * 1.0, FOCAL_PX, planes={"mine": MAPS})
+    assert regressor.score(NEW_DEPTH, NEW_LABELS * 1.0, FOCAL_PX, planes={"mine": NEW_MAPS}) > 0.6
+
+
+def test_a_run_resumes_with_the_same_maps_and_no_others(model, tmp_path):
+    fit(MAPS, checkpoint=tmp_path)
+    assert file_bytes(fit(MAPS, checkpoint=tmp_path, resume=True)) == file_bytes(model)
+    assert file_bytes(fit(MAPS, resume=model)) == file_bytes(model)
+    with pytest.raises(gf.InputError, match="the mine maps"):
+        fit(NEW_MAPS, resume=model)
+
+
+@pytest.mark.parametrize("n_planes", [0, 5, 20])
+def test_a_reduction_that_does_not_give_the_models_planes_is_refused(model, n_planes, tmp_path):
+    profile, trees = model.to_members()
+    (reduction,) = profile.members
+    reduction = replace(reduction, arrays=reduction.arrays | {"weights": np.ones((40, n_planes), np.int16)})
+    write_members(tmp_path / "m", (replace(profile, members=(reduction,)), trees))
+    with pytest.raises(gf.InputError, match=r"damaged|upgrade"):
+        gf.load(tmp_path / "m")

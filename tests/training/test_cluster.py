@@ -209,3 +209,14 @@ def test_simulating(client, command, tmp_path, flags, monkeypatch):
     )
     assert here == there
     assert sum(tasks_done(client).values()) == before + 5
+
+
+def test_workers_are_sent_the_reduced_feature_maps(client, tmp_path):
+    depth, labels = draw_shapes(4)
+    maps = np.eye(labels.max() + 1, dtype=np.float32)[labels[:, ::8, ::8]]
+
+    def trained(**where):
+        forest = gf.RandomForest(2, 5, features="depth,mine", pixels=200, device="cpu")
+        return file_bytes(forest.fit(depth, labels, focal=FOCAL_PX, planes={"mine": maps}, **where))
+
+    assert trained(client=client, store=tmp_path / "frames.store") == trained()
