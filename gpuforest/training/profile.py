@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from gpuforest.features.reduction import Reduction, Reductions, digests_of
 _FRAMES = 24
 _FRAMES_FOR_THE_TURN = 8
 _LINE_STEP = 4  # every so-manyth row and column is measured
+_MEASURED: WeakKeyDictionary[FrameStore, tuple[int, int]] = WeakKeyDictionary()  # every fold and stage asks
 
 
 def typical_thickness(store: FrameStore) -> int:
@@ -79,6 +81,9 @@ class Profile:
 
     @classmethod
     def of(cls, store: FrameStore, scales: ProbeScales) -> "Profile":
+        if store not in _MEASURED:
+            _MEASURED[store] = typical_thickness(store), _apparent_quarters(store)
+        thickness, quarters = _MEASURED[store]
         return cls(
             store.classes,
             store.typical_camera,
@@ -87,9 +92,9 @@ class Profile:
             store.hashes[store.is_original],
             store.families,
             scales.planes,
-            typical_thickness(store),
+            thickness,
             scales.reductions,
-            quarters=_apparent_quarters(store),
+            quarters=quarters,
         )
 
     @property

@@ -73,6 +73,8 @@ class Rectification:
     def _is_ideal(self) -> bool:
         """Whether its pixels can be labelled where they lie. Points still come from the whole camera."""
         source = self.source
+        if source.fx == source.fy and not source.distortion:
+            return True
         sides = np.linspace(0, source.width - 1, 5), np.linspace(0, source.height - 1, 5)
         columns, rows = np.meshgrid(*sides)
         offsets = np.array([columns - source.cx, rows - source.cy])
