@@ -56,9 +56,9 @@ MODELS = {
     "linear stumps": lambda: regressor(gf.BoostedRegressor(5, 1, pixels=500, leaves="linear")),
 }
 HASHES = {
-    "forest": "69d5e12c0ba7f932",
+    "forest": "ab5044a6f516620f",
     "bagging": "58b1a60a2b6f0c93",
-    "extra-trees": "0a711a3f5e10ec82",
+    "extra-trees": "0fd8ef10fe19551e",
     "adaboost": "c7731ca26033c7ec",
     "gradient-boosting": "7d1602235552e68e",
     "two-class boosting": "786d6c9b2a7015ae",

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import gpuforest as gf
+from gpuforest.backends.levels import Round
 from gpuforest.core.container import write_members
 from gpuforest.data.store.file import open_store
+from gpuforest.training.trees.grower import GrowthSettings
 
 FORMATS = Path(__file__).parents[1] / "formats"
 TRAINING = np.load(FORMATS / "2/training.npz")  # with the nodes of the two trees that format 2 grew from it
@@ -31,7 +33,15 @@ def resumed(version, data, tmp_path, n_trees=2):
     return forest(n_trees).fit(data, checkpoint=folder, resume=True)
 
 
+@pytest.fixture
+def old_screening(monkeypatch):
+    """The rounds with which the stored trees were grown, so that new trees can be held to their bytes."""
+    rounds = Round(48, 128, 8), Round(16, 512, 16), Round(16, 4096, 32)
+    monkeypatch.setattr(GrowthSettings, "rounds", rounds)
+
+
 @pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("old_screening")
 def test_an_old_checkpoint_goes_on_with_its_own_planes(data, tmp_path):
     model = resumed("2", data, tmp_path)
     assert "shape/relief" in model.profile.planes
@@ -40,6 +50,7 @@ def test_an_old_checkpoint_goes_on_with_its_own_planes(data, tmp_path):
     assert np.array_equal(again.grown.trees.nodes, TRAINING["nodes"])
 
 
+@pytest.mark.usefixtures("old_screening")
 def test_an_old_forest_gains_trees_with_its_own_planes(data, tmp_path):
     resumed("2", data, tmp_path, n_trees=1).save(tmp_path / "m")
     model = forest(2).fit(data, resume=gf.load(tmp_path / "m"))

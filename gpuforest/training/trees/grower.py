@@ -39,14 +39,14 @@ class GrowthSettings:
         """Screening tries every candidate on a few samples, and then the most promising on more and more."""
         if not self.screening:
             return (Round(self.n_candidates, EVERY_ROW, self.n_bins),)
-        quarter = max(padded_width(self.n_candidates // 4), CANDIDATE_BLOCK)
-        return (
-            Round(self.n_candidates, 128, min(self.n_bins, 8)),
-            Round(min(self.n_candidates, quarter), 512, min(self.n_bins, 16)),
-            Round(
-                min(self.n_candidates, CANDIDATE_BLOCK), max(4096, 64 * self.min_samples_leaf), self.n_bins
-            ),
+        first = Round(self.n_candidates, 128, min(self.n_bins, 8))
+        middle = Round(
+            min(self.n_candidates, padded_width(self.n_candidates // 4)), 512, min(self.n_bins, 16)
         )
+        last = Round(
+            min(self.n_candidates, CANDIDATE_BLOCK), max(4096, 64 * self.min_samples_leaf), self.n_bins
+        )
+        return (first, middle, last) if middle.n_candidates > last.n_candidates else (first, last)
 
     def min_weight(self, unit: int) -> int:
         """Of a leaf, where an average sample weighs `unit`. A limit of one lets the lightest through."""
