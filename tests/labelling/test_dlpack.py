@@ -83,7 +83,7 @@ def test_a_gpu_tensor_is_not_copied_and_is_done_with_on_return(
     backend = new_cuda()
     model = gf.load(plain_file, backend)
     tensor = GpuTensor(backend.put(DEPTH), requires_grad)
-    labeller = model.labeller(DEPTH.shape[1:])
+    labeller = model.labeller(DEPTH.shape[1:], rotate=0)
     card.reset_counts()
     labels = labeller(tensor)
     assert (card.kernels, card.counts["waits"]) == ({"label_frames": 1}, 1)

@@ -26,7 +26,9 @@ def as_bytes(answer):
 
 
 def labellers(path, backend, **options):
-    return [gf.load(path, device).labeller(SHAPE, FOCAL_PX, **options) for device in (backend, "cpu")]
+    return [
+        gf.load(path, device).labeller(SHAPE, FOCAL_PX, rotate=0, **options) for device in (backend, "cpu")
+    ]
 
 
 def test_only_the_frame_and_its_labels_cross(forest_file, card, new_cuda):
@@ -86,7 +88,7 @@ def test_a_wrong_unit_is_refused_and_the_graph_goes_on(forest_file, new_cuda):
 
 
 def test_cameras_may_take_turns(forest_file, card, new_cuda):
-    ours, cpus = (gf.load(forest_file, device).labeller() for device in (new_cuda(), "cpu"))
+    ours, cpus = (gf.load(forest_file, device).labeller(rotate=0) for device in (new_cuda(), "cpu"))
     for depth in DEPTH[:3]:
         for focal_px, crop in ((FOCAL_PX, depth), (2 * FOCAL_PX, depth), (FOCAL_PX, depth[:30, 5:50])):
             frame = gf.Frame(crop, camera=gf.Camera(*crop.shape[::-1], focal_px))
@@ -150,7 +152,7 @@ def test_the_command_takes_a_graph_for_each_frame(command, forest_file, shapes_f
         card.reset_counts()
         with card.visible():
             words = "label", forest_file, shapes_folder, "-o", tmp_path / str(n_frames), "--device", "cuda"
-            assert command(*words).code == 0
+            assert command(*words, "--rotate", 0).code == 0
         return traffic(card)
 
     five, two = run(5), run(2)
