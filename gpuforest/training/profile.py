@@ -59,7 +59,7 @@ def _apparent_quarters(store: FrameStore) -> int:
     scores = []
     for i in originals[:: -(-len(originals) // _FRAMES_FOR_THE_TURN)]:
         depth = store.whole_frame(i)[0]
-        scores.append(uprightness(*lattice_of(depth, Camera(*depth.shape[::-1], store.focal_px[i]))))
+        scores.append(uprightness(*lattice_of(depth, Camera(depth.shape[1], len(depth), store.focal_px[i]))))
     odds = np.mean(scores, axis=0)
     return int(odds.argmax()) if odds.max() - odds[0] >= LOOKS_TURNED else 0
 

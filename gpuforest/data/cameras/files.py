@@ -215,7 +215,9 @@ def _load_csv(path: Path) -> Any:
 
 
 def _load_ini(path: Path) -> Any:
-    parser = configparser.ConfigParser(allow_no_value=True, strict=False, interpolation=None)
+    parser = configparser.ConfigParser(
+        allow_no_value=True, strict=False, interpolation=None, inline_comment_prefixes=("#", ";")
+    )
     # An indented line would continue the one above it, and Orbbec puts a line before its first section.
     parser.read_file(["[top]", *map(str.strip, path.read_text(encoding="utf-8-sig").splitlines())], str(path))
     return dict(parser["top"]) | {name: dict(parser[name]) for name in parser.sections()[1:]}

@@ -28,12 +28,13 @@ _LEAPS_WEIGHT = 5
 
 # The way up, for each quarter turn and each pitch of the camera. A steeper view looks the same any way up.
 _PITCHES = np.radians(np.arange(-15, 46, 7.5))
-_UPS = np.float32(
+_UPS = np.array(
     [
         (x * np.cos(p), y * np.cos(p), -np.sin(p))
         for x, y in ((0, -1), (1, 0), (0, 1), (-1, 0))
         for p in _PITCHES
-    ]
+    ],
+    np.float32,
 )
 
 
@@ -55,7 +56,7 @@ def _normals(inverse: Array, camera: Camera) -> Array:
     x, y = camera.rays(columns + 1, rows + 1)
     across = (right - left)[is_flat] * (camera.fx / 2)
     down = (below - above)[is_flat] * (camera.fy / 2)
-    normals = -np.float32([across, down, middle[is_flat] - across * x - down * y])
+    normals = -np.array([across, down, middle[is_flat] - across * x - down * y], np.float32)
     return normals / np.sqrt(np.square(normals).sum(axis=0))
 
 
