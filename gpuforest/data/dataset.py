@@ -156,7 +156,10 @@ class Dataset:
         codes = {member.name: member.code for member in classes}
         if not (declared or self.description.mask_values) and all(isinstance(c, str) for c in codes.values()):
             return replace(self, description=replace(self.description, mask_values=COLOURS))
-        if not self.description.names_from or codes.keys().isdisjoint(entry.name for entry in declared):
+        is_painted = self.description.is_painted
+        if not (self.description.names_from or is_painted) or codes.keys().isdisjoint(
+            entry.name for entry in declared
+        ):
             return self
         background = next((code for name, code in codes.items() if is_background(name)), None)
         recoding: dict[Code, Code] = {}
@@ -171,10 +174,10 @@ class Dataset:
         ]
         ignored = ignored_codes(ignore, declared)
         recoding |= dict.fromkeys(ignored, UNLABELLED)
-        coloured = tuple(replace(entry, value=None) for entry in declared if entry.colour)
+        coloured = tuple(replace(entry, value=None) for entry in declared if entry.colour and not is_painted)
         return replace(
             self,
-            description=replace(self.description, classes=coloured, names_from=None),
+            description=replace(self.description, classes=coloured, names_from=None, is_painted=False),
             ignore=tuple(code for code in ignored if isinstance(code, str)),
             recoding=tuple(recoding.items()),
         )

@@ -85,7 +85,8 @@ class Catalogue:
         """Each set of images that some frame has."""
         held = self._project.files
         found = {offer.images for name, offer in self._offered.items() if name not in held}
-        return {*found, *map(images_of, held.values()), *map(images_in, filter(None, [self.newest]))}
+        kinds = {(files.depth is None, *files.channels): files for files in held.values()}
+        return {*found, *map(images_of, kinds.values()), *map(images_in, filter(None, [self.newest]))}
 
     def frame(self, name: str) -> Frame:
         if name in self._project.files:

@@ -78,7 +78,7 @@ def _fates(pairs: Iterable[tuple[Array, Array]]) -> dict[int, int]:
     for theirs, ours in pairs:
         counts += confusion_matrix(theirs.ravel(), ours.ravel(), n_values)
     is_clear = counts[:NO_LABEL] > _MOSTLY * counts[:NO_LABEL].sum(axis=1, keepdims=True)
-    fates = dict(np.argwhere(is_clear).tolist())
+    fates = {int(theirs): int(ours) for theirs, ours in np.argwhere(is_clear)}
     return {} if set(fates.values()) == {NO_LABEL} else fates
 
 

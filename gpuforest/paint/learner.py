@@ -37,7 +37,8 @@ class Learnt:
     model: RandomForest | None = None  # None until two classes are painted
     score: Score | None = None
     least_sure: str | None = None  # of the frames that are not painted
-    is_settled: bool = False  # the score and the suggestion are this model's
+    is_surveyed: bool = False  # the suggestion is this model's
+    is_settled: bool = False  # and so is the score
     problem: str | None = None
 
 
@@ -107,7 +108,8 @@ class Learner:
                     return
                 if not isinstance(error, InputError | DeviceError | OSError):
                     _log.exception("Training failed")
-                self.learnt = Learnt(revision, is_settled=True, problem=str(error) or type(error).__name__)
+                problem = str(error) or type(error).__name__
+                self.learnt = Learnt(revision, is_surveyed=True, is_settled=True, problem=problem)
                 self._on_change()
             self._woken.wait()
 
@@ -133,16 +135,14 @@ class Learner:
         if not can_learn and self.learnt.revision < 0:
             forests.warm_up()
         model = forests.fit(examples) if can_learn else None
-        self._publish(revision=revision, model=model, is_settled=False, problem=None)
+        self._publish(revision=revision, model=model, is_surveyed=False, is_settled=False, problem=None)
 
     def _review(self) -> Iterator[None]:
-        """Works out the score and the suggestion in short steps, between which it can be broken off."""
+        """Works out the suggestion and the score in short steps, between which it can be broken off."""
         model = self.learnt.model
         if model is None:
-            self._publish(score=None, least_sure=None, is_settled=True)
+            self._publish(score=None, least_sure=None, is_surveyed=True, is_settled=True)
             return
-        score = yield from held_out_score(self._forests, self._examples(is_own=True))
-        self._publish(score=score)
         painted = self._project.painted
         unpainted = in_frame_order(self._catalogue.names - painted.keys())
         doubts = {}
@@ -153,4 +153,6 @@ class Learner:
                 doubt = predict(model, frame).doubt
                 doubts[name] = float(doubt.sum()) / max(int(readings_of(frame).sum()), 1)
             yield
-        self._publish(least_sure=max(doubts, key=doubts.__getitem__, default=None), is_settled=True)
+        self._publish(least_sure=max(doubts, key=doubts.__getitem__, default=None), is_surveyed=True)
+        score = yield from held_out_score(self._forests, self._examples(is_own=True))
+        self._publish(score=score, is_settled=True)

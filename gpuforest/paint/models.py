@@ -1,7 +1,7 @@
 """The quick forests that follow the painting, and what is worked out from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +15,8 @@ from gpuforest.core.limits import NO_LABEL
 from gpuforest.data.dataset import Dataset
 from gpuforest.data.layouts.order import in_frame_order
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
+from gpuforest.models.labelling.labeller import Labeller
+from gpuforest.models.labelling.refining import Smoothing
 from gpuforest.models.methods.forest import RandomForest
 from gpuforest.paint.features import Features
 from gpuforest.paint.masks import pixels_by_class
@@ -60,7 +62,10 @@ def frames_to_learn(pixels: Mapping[str, Mapping[int, int]], revisions: Mapping[
 
 
 def predict(model: RandomForest, frame: Frame) -> Prediction:
-    answer = model.labeller(warm_up=()).analyse(frame)
+    """With a light refinement. Having training choose one would double the wait after each stroke."""
+    *_, light, _ = Smoothing.candidates(model.profile)
+    options = replace(model.labeller(warm_up=()).options, smoothing=light)
+    answer = Labeller(model.predictor, options).analyse(frame)
     labels = on_host(answer.labels)
     return Prediction(labels, (1 - on_host(answer.confidence)) * (labels != NO_LABEL))
 
@@ -70,10 +75,12 @@ class QuickForests:
     sees: Features
     backend: Backend
 
-    def fit(self, frames: Sequence[Frame]) -> RandomForest:
+    def fit(self, frames: Sequence[Frame], seed: int = 0) -> RandomForest:
         pixels = _SAMPLES // len(frames)
-        settings = {"pixels": pixels, "validation_fraction": 0, "device": self.backend}
-        return RandomForest(_TREES, **settings, **self.sees._asdict()).fit(as_dataset(frames))
+        settings = {"pixels": pixels, "validation_fraction": 0, "refine": False, "device": self.backend}
+        return RandomForest(_TREES, random_state=seed, **settings, **self.sees._asdict()).fit(
+            as_dataset(frames)
+        )
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels, which the first stroke would otherwise wait for."""

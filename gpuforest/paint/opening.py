@@ -12,6 +12,7 @@ from gpuforest.core import checks
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.families import Families, check_families, image_of
 from gpuforest.core.frame import Frame
+from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.cameras.rectification import gravity_for, roll_degrees
 from gpuforest.data.depth.units import median_reading, unit_of, warn_if_implausible
 from gpuforest.features.backbones import Backbone, located
@@ -62,6 +63,8 @@ def open_workspace(
             stack.callback(opened.close)
         first = opened.first
         _check_first(first, asked or (), source)
+        if first.depth is not None and not (first.camera or is_project(folder)):
+            assumed_camera(first.shape)  # which says what it guesses, or that it cannot
         Backbone.find(asked or (), backbone or read_record(folder).backbone)  # to fail before the page does
         project = stack.enter_context(open_project(folder))
         project.check_can_hold(first)

@@ -23,7 +23,7 @@ from gpuforest.core.frame import Frame
 from gpuforest.core.writer import Writer
 from gpuforest.data.cameras.rectification import roll_degrees
 from gpuforest.data.depth.units import MILLIMETRE, depth_in, unit_of
-from gpuforest.data.layouts.description import FILE_NAME, Description, Overrides
+from gpuforest.data.layouts.description import FILE_NAME, PROJECT_MARKER, Description, Overrides
 from gpuforest.data.layouts.folders import FrameFiles, find_frames
 from gpuforest.data.sources import read_frame
 from gpuforest.data.writing import DatasetWriter, camera_keys, class_keys, storable
@@ -31,7 +31,6 @@ from gpuforest.paint.masks import MaskSummary, Painting, pixels_by_class, read_p
 from gpuforest.paint.palette import PaintClass, as_painted
 from gpuforest.paint.record import RECORD_NAME, read_record
 
-MARKER = ".gpuforest-paint"
 MODEL_NAME = "model.gpuforest"
 
 _MARKER_TEXT = b"This folder is a project of `gpuforest paint`, which changes its masks and classes.\n"
@@ -48,7 +47,7 @@ def images_of(files: FrameFiles) -> Families:
 
 
 def is_project(folder: Path) -> bool:
-    return (folder / MARKER).is_file()
+    return (folder / PROJECT_MARKER).is_file()
 
 
 def check_place(folder: Path, source: Path | None) -> None:
@@ -70,8 +69,8 @@ def check_place(folder: Path, source: Path | None) -> None:
 def open_project(folder: Path) -> Iterator["Project"]:
     """The project in a folder that `check_place` allows. No other run can open it meanwhile."""
     if not is_project(folder):
-        write_atomically(folder / MARKER, _MARKER_TEXT, durable=True)
-    with (folder / MARKER).open("rb") as marker:
+        write_atomically(folder / PROJECT_MARKER, _MARKER_TEXT, durable=True)
+    with (folder / PROJECT_MARKER).open("rb") as marker:
         if not try_lock(marker):
             raise InputError(f"{folder} is being painted by another run; use its page, or stop it first")
         yield Project(folder, os.fstat(marker.fileno()))
@@ -124,7 +123,7 @@ class Project:
 
     def _is_in(self, folder: Path) -> bool:
         with suppress(OSError):
-            return os.path.samestat((folder / MARKER).stat(), self._marker)
+            return os.path.samestat((folder / PROJECT_MARKER).stat(), self._marker)
         return False
 
     @property
@@ -169,7 +168,7 @@ class Project:
         if not (is_as_far or np.array_equal(own.depth, frame.depth)):
             return False
         then, now = (f"{each.camera.fx if each.camera else 'unknown'}" for each in (own, frame))
-        if then != now and not may_correct_camera:
+        if then != now and own.camera and not may_correct_camera:
             change = f"a focal length of {then}, but now has {now}; give the same `focal`, or set that"
         elif not is_as_far:
             then, now = (f"{unit_of(each) * 1000:g}mm" for each in (own, frame))

@@ -32,6 +32,7 @@ from gpuforest.paint.workspace import Workspace, in_words
 PAGE_FOLDER = Path(__file__).with_name("page")
 MOST_REQUEST_BYTES = 1 << 20
 
+_STATUSES: dict[type, int] = {UnknownFrameError: 404, NotYetError: 503}
 _LONG_POLL_S = 4  # after which a wait for news is answered anyway, so that the page can tell a dead line
 _DEBOUNCE_S = 0.02  # changes that come this close together are told as one
 
@@ -55,7 +56,7 @@ def _problem(request: Request, error: Exception) -> Response:
         return _json({"problem": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 400)
     if isinstance(error, OSError):
         return _json({"problem": in_words(error)}, 507)
-    status = {UnknownFrameError: 404, NotYetError: 503}.get(type(error), 422)
+    status = _STATUSES.get(type(error), 422)
     return _json({"problem": str(error)}, status)
 
 

@@ -51,22 +51,22 @@ def held_out_score(forests: QuickForests, frames: Sequence[Frame]) -> Generator[
     confusions = []
     likeness = []  # of each fold's forest to the whole one, on frames that both learnt from
     scorable: set[int] = set()
-    for held, rest in folds:
+    for seed, (held, rest) in enumerate(folds, 1):  # with one seed, all would make the same guesses
         yield
         known = values_in(frames[i] for i in rest)
         scorable |= {*known} & {*values_in(frames[i] for i in held)}
-        model = forests.fit([frames[i] for i in rest]) if len(known) > 1 else None
+        model = forests.fit([frames[i] for i in rest], seed) if len(known) > 1 else None
         found = {}
         for i in (*held, *spread(rest, _PROBED_FRAMES)):
             yield
             labels = predict(model, frames[i]).labels if model else np.full_like(best[i], known[0])
             found[i] = _confusion(best[i], labels, values)
-        confusions.append(sum(found.pop(i) for i in held))
-        likeness.append(Report(names, sum(found.values()), len(found)).mean_iou)
+        confusions.append(np.sum([found.pop(i) for i in held], axis=0))
+        likeness.append(Report(names, np.sum([*found.values()], axis=0), len(found)).mean_iou)
     if not folds:
         return None
     kept = _telling_folds(np.array(confusions), np.array(likeness))
-    report = Report(names, sum(confusions[k] for k in kept), sum(len(folds[k][0]) for k in kept))
+    report = Report(names, np.array(confusions)[kept].sum(axis=0), sum(len(folds[k][0]) for k in kept))
     return report.to_dict() | {"lone": sorted({*values} - scorable)}
 
 

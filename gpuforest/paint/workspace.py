@@ -198,6 +198,7 @@ class Workspace:
                 "revision": learnt.revision,
                 "exists": learnt.model is not None,
                 "isCurrent": is_current,
+                "isSurveyed": is_current and learnt.is_surveyed,
                 "isSettled": is_current and learnt.is_settled,
                 "leastSure": None if learnt.least_sure in project.painted else learnt.least_sure,
                 "score": learnt.score,

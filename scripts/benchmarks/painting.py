@@ -26,6 +26,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.tables import format_table
 from gpuforest.data.shapes import draw_shapes
+from gpuforest.models.labelling.pictures import draw_preview
 
 HEIGHT = 480
 WIDTH = 640
@@ -48,10 +49,10 @@ _STOPWATCH = """() => {
 
 
 @contextmanager
-def painting(browser: Browser, source: Path, project: Path) -> Iterator[tuple[Page, float]]:
+def painting(browser: Browser, source: Path, project: Path, *flags: str) -> Iterator[tuple[Page, float]]:
     """The page, and the seconds from starting the command until it showed the first frame."""
     command = sys.executable, "-m", "gpuforest", "paint", source, "-o", project, "--focal", WIDTH
-    arguments = [*map(str, command), "--port", "0", "--no-browser"]
+    arguments = [*map(str, command), *flags, "--port", "0", "--no-browser"]
     settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
     page = browser.new_page(viewport={"width": 1366, "height": 768})
     started = time.perf_counter()
@@ -68,15 +69,18 @@ def painting(browser: Browser, source: Path, project: Path) -> Iterator[tuple[Pa
             server.terminate()
 
 
-def stroke_seconds(browser: Browser, work: Path, depth: Array, masks: Array, n_strokes: int) -> list[float]:
+def stroke_seconds(
+    browser: Browser, work: Path, depth: Array, masks: Array, n_strokes: int, features: str
+) -> list[float]:
     """Strokes follow after pauses of up to two seconds, so some come while the score is being worked out."""
     (work / "frames").mkdir(parents=True)
     for i, frame in enumerate(depth):
         Image.fromarray(frame).save(work / "frames" / f"{i}_depth.png")
+        Image.fromarray(np.dstack([draw_preview(frame)] * 3)).save(work / "frames" / f"{i}_colour.png")
     for i, mask in enumerate(masks):
         Image.fromarray(mask).save(work / "frames" / f"{i}_label.png")
     times = []
-    with painting(browser, work / "frames", work / "project") as (page, _):
+    with painting(browser, work / "frames", work / "project", "--features", features) as (page, _):
         expect(page.locator("#stage")).not_to_have_attribute("data-prediction", "none", timeout=600_000)
         box = page.locator("#sheet").bounding_box()
         assert box
@@ -133,6 +137,7 @@ def opening_seconds(browser: Browser, source: Path, project: Path) -> tuple[floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--strokes", type=int, default=10)
+    parser.add_argument("--features", default="depth,shape", help="what the model sees as it is painted")
     parser.add_argument("--frames", type=int, default=5000, help="of each source that is opened")
     parser.add_argument("--sources", nargs="*", choices=SOURCES, default=SOURCES)
     args = parser.parse_args()
@@ -148,7 +153,7 @@ def main() -> None:
             {"painted with strokes": stripes, "painted whole": whole}.items() if args.strokes else ()
         ):
             with tempfile.TemporaryDirectory() as work:
-                times = stroke_seconds(browser, Path(work), depth, masks, args.strokes)
+                times = stroke_seconds(browser, Path(work), depth, masks, args.strokes, args.features)
             rows.append([name, f"{statistics.median(times):.2f}", f"{max(times):.2f}"])
         print(format_table(rows), end="\n\n", flush=True)
         rows = [[f"opening {args.frames:,} frames", "first picture s", "whole strip s"]]

@@ -26,7 +26,10 @@ from gpuforest.paint.models import spread
 from gpuforest.paint.opening import open_workspace
 from gpuforest.paint.workspace import Workspace
 
-SETS = {"tabletop": ("learn", {"focal": 525, "ignore": 0}), "nyu13": ("train", {})}
+SETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tabletop": ("learn", {"focal": 525, "ignore": 0}),
+    "nyu13": ("train", {}),
+}
 RADIUS_PX = 8  # the page's own default
 LONGEST_PX = 200
 
@@ -54,16 +57,12 @@ def stroke_over(wanted: Array, region: Array) -> list[tuple[float, float]]:
 
 def wait_for(workspace: Workspace, condition: Callable[[dict[str, Any]], bool]) -> dict[str, Any]:
     while not condition(state := workspace.state("")):
-        time.sleep(0.02)
+        time.sleep(0.05)
     return state
 
 
 def apply(workspace: Workspace, edit: Any, kind: str, **fields: Any) -> dict[str, Any]:
     return workspace.apply(edit(kind=kind, id=next(_ids), tab="", **fields))
-
-
-def settled(workspace: Workspace) -> dict[str, Any]:
-    return dict(wait_for(workspace, lambda state: state["model"]["isSettled"])["model"])
 
 
 def paint(workspace: Workspace, data: gf.Dataset, name: str, args: argparse.Namespace) -> None:
@@ -73,7 +72,7 @@ def paint(workspace: Workspace, data: gf.Dataset, name: str, args: argparse.Name
     values: dict[int, int] = {}  # the project's, by the true ones
     for number in range(args.strokes):
         if number and number % args.strokes_a_frame == 0:
-            name = settled(workspace)["leastSure"]
+            name = wait_for(workspace, lambda state: state["model"]["isSurveyed"])["model"]["leastSure"]
         wait_for(workspace, lambda state: state["model"]["isCurrent"])
         truth = data.frame(data.names.index(name)).mask
         is_bare = workspace.painting(name)[1].values == NO_LABEL
@@ -90,7 +89,7 @@ def paint(workspace: Workspace, data: gf.Dataset, name: str, args: argparse.Name
 
 
 def page_score(workspace: Workspace) -> str:
-    score = settled(workspace)["score"]
+    score = wait_for(workspace, lambda state: state["model"]["isSettled"])["model"]["score"]
     return f"{score['mean_iou']:.3f}" if score else "none"
 
 
@@ -113,7 +112,8 @@ def run(
     (work / "frames").mkdir()
     for path in (Path(each) for source in offered.sources for each in source.images.values()):
         (work / "frames" / path.name).symlink_to(path.resolve())
-    options = {"focal": offered.frame(0).camera.fx, "features": args.features, "threads": args.threads}
+    camera = offered.frame(0).camera
+    options = {"focal": camera and camera.fx, "features": args.features, "threads": args.threads}
     with open_workspace(str(work / "frames"), work / "project", **options) as workspace:
         workspace.begin()
         paint(workspace, offered, first, args)

@@ -12,6 +12,7 @@ from PIL import Image
 import gpuforest as gf
 from gpuforest.core.errors import InputWarning
 from gpuforest.paint.project import Project
+from tests.data.test_setups import CAMERA, LEARN
 from tests.paint.studio import DEPTH, KINDS, class_names, contents, saved_mask, serving, write_frames
 
 MASKS = (KINDS + 1).astype(np.uint8)
@@ -116,6 +117,32 @@ def test_each_source_keeps_its_lens_and_its_turn(runs, project, frames, tmp_path
     studio.trained()
     labels = studio.planes("prediction", 2)[0]
     assert (labels == saved_mask(project, 2)).mean() > 0.9
+
+
+@pytest.mark.parametrize("kind", ["folder", "stack"])
+def test_a_turn_is_worked_out_once_and_strokes_lie_on_the_pixels_as_given(runs, project, tmp_path, kind):
+    depth = np.array([np.rot90(each.depth, 2) for each in LEARN])
+    np.save(tmp_path / "stack.npy", depth)
+    source = write_frames(tmp_path / "frames", depth=depth) if kind == "folder" else tmp_path / "stack.npy"
+    with pytest.warns(InputWarning, match="upside down"):
+        studio = runs.start(source, focal=CAMERA.fx)
+    names = studio.names()
+    assert len(names) == len(depth)
+    y, x = np.argwhere(depth[0])[500]
+    studio.stroke(names[0], 1, [(x + 0.5, y + 0.5)], 0.5)
+    assert np.argwhere(saved_mask(project, names[0]) == 1).tolist() == [[y, x]]
+    assert json.loads((project / "dataset.json").read_bytes())["rotate"] == 180
+
+
+def test_a_project_is_scored_by_its_classes_names(tmp_path, frames):
+    for name, order in {"kitchen": ["wall", "thing"], "hall": ["thing", "wall"]}.items():
+        with serving(frames, tmp_path / name) as studio:
+            for value, each in enumerate(order, 1):
+                studio.edit("change class", value=value, name=each)
+            studio.teach(0, [1 + order.index(each) for each in ("wall", "thing")])
+    model = gf.RandomForest(3, validation_fraction=0, device="cpu").fit(gf.open_dataset(tmp_path / "kitchen"))
+    with pytest.warns(InputWarning):  # that it learnt from this frame
+        assert model.evaluate(gf.open_dataset(tmp_path / "hall")).mean_iou > 0.9
 
 
 @pytest.mark.filterwarnings("ignore:the class 'ball' was removed")

@@ -51,7 +51,7 @@ def test_with_whole_masks_the_score_is_plain_cross_validation(serve, tmp_path):
     forests = QuickForests(studio.workspace.sees(), studio.workspace.learner.backend)
     frames = [replace(studio.workspace.catalogue.frame(str(i)), mask=TRUTH[i]) for i in range(3)]
     labels = np.array(
-        [predict(forests.fit(frames[:i] + frames[i + 1 :]), frames[i]).labels for i in range(3)]
+        [predict(forests.fit(frames[:i] + frames[i + 1 :], i + 1), frames[i]).labels for i in range(3)]
     )
     confusion = [[int(((TRUTH[:3] == true) & (labels == said)).sum()) for said in (1, 2)] for true in (1, 2)]
     assert studio.settled()["score"]["confusion"] == confusion

@@ -22,6 +22,7 @@ from gpuforest.data.layouts.names import MASK_FOLDERS, normalised
 from gpuforest.data.masks.classes import Declared, check_distinct, parse_colour, whole_number_in
 
 FILE_NAME = "dataset.json"
+PROJECT_MARKER = ".gpuforest-paint"
 Content = TypeVar("Content")
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -58,6 +59,7 @@ class Description:
     mask_files: str | None = None
     ignore: tuple[int | str, ...] = ()
     by_colour: bool = False  # the classes were given no values, and so are numbered in their order
+    is_painted: bool = False  # it is a painting project, whose classes were numbered as they came
     no_reading: float | None = None  # a stored value that stands for none
     depth_array: str | None = None  # which of a file's arrays
     mask_array: str | None = None
@@ -266,7 +268,7 @@ def _description_near(folder: Path) -> Description:
             prefix = normalised("".join(f"{part}/" for part in places[0].relative_to(place).parts))
             focals = description.frame_focal_px.items()
             below = {name.removeprefix(prefix): focal for name, focal in focals if name.startswith(prefix)}
-            return replace(description, frame_focal_px=below)
+            return replace(description, frame_focal_px=below, is_painted=(place / PROJECT_MARKER).is_file())
     return _description_below(folder)
 
 

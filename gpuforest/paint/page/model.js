@@ -77,7 +77,7 @@ function drawActions() {
   const isOpen = app.connection === "open";
   const canUseModel = isOpen && model.exists;
   const isOnFrame = app.shown === app.frame && ![null, LIVE].includes(app.shown);
-  if (app.wantsLeastSure && model.isSettled && !app.unsent.length) {
+  if (app.wantsLeastSure && model.isSurveyed && !app.unsent.length) {
     update({ wantsLeastSure: false });
     if (model.leastSure === null) toast("There is no other frame to offer.");
     else goTo(model.leastSure);
