@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gpuforest as gf
-from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.errors import InputError
 from gpuforest.paint import sources
 from gpuforest.streams.sources.base import FrameSource
 from tests.paint.studio import (
@@ -18,6 +18,7 @@ from tests.paint.studio import (
     KINDS,
     TRUTH,
     add_colour,
+    class_names,
     contents,
     runs_of,
     saved_classes,
@@ -85,9 +86,10 @@ def test_any_name_gives_a_project_that_reads_back(project, monkeypatch):
             assert len(data) == len(names.split("|"))
 
 
-def test_white_that_would_be_lost_is_told_of(serve, tmp_path):
-    with pytest.warns(InputWarning, match="255 stands for no label"):
-        serve(write_frames(tmp_path / "data", np.array([0, 128, 255], np.uint8)[KINDS]))
+def test_white_among_shades_is_a_class_as_in_training(serve, project, tmp_path):
+    serve(write_frames(tmp_path / "data", np.array([0, 128, 255], np.uint8)[KINDS]))
+    assert class_names(project) == ["0", "128", "255"]
+    assert np.array_equal(saved_mask(project, 0) == 255, DEPTH[0] == 0)
 
 
 def test_a_fine_unit_is_kept(serve, project, tmp_path):
