@@ -18,6 +18,8 @@ _LIMBS[joints_named("knee", "ankle", "foot")] = 2
 _KINDS = np.minimum(np.arange(len(TWINS)), TWINS)  # a left bone is as long as its twin
 #: (J, J − 1) how much each bone that is found says of a bone's size: most if it is of that kind or limb.
 _KINSHIP = 4 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.2
+#: (J,) a limb gives way more readily than the trunk, which would otherwise shake with it.
+_MOBILITY = np.where(_LIMBS, 4.0, 1.0)
 #: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
 _SHRINKAGE = 0.13
 _BEST_WEIGHT = 25.0  # of a look in which every joint is sure
@@ -111,5 +113,5 @@ def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> 
     """
     fitted_m = joints_m.astype(float)
     limits_m = _SHARES * np.linalg.norm(_SPANS @ offsets_m, axis=1, keepdims=True)
-    _project(fitted_m, 1 / np.square(confidence + 0.03, dtype=float), _ENDS, limits_m, len(OUTWARDS))
+    _project(fitted_m, _MOBILITY / np.square(confidence + 0.03), _ENDS, limits_m, len(OUTWARDS))
     return fitted_m

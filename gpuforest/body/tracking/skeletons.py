@@ -14,7 +14,7 @@ _LOOK_S = 0.3
 _LOOK_M = 0.3
 
 # The evidence for which side is left, in log odds.
-_WALKING_LOG_ODDS = 3.0  # for each step, that it goes the way that the person faces
+_WALKING_LOG_ODDS = 4.0  # for each step, that it goes the way that the person faces
 _STEADY_LOG_ODDS = 8.0  # at most, that they have not turned round since the frame before
 _TURN_S = 0.5  # in which that evidence falls to a half
 
@@ -24,11 +24,12 @@ _SHOULDER_SPAN_M = 0.32
 
 # The 1€ filter (Casiez, Roussel and Vogel, 2012): the faster a joint moves, the less it is smoothed.
 _MIN_CUTOFF_HZ = 0.7
-_HZ_PER_M_PER_S = 6.0
+_HZ_PER_M_PER_S = np.full((len(TWINS), 1), 5.0)
+_HZ_PER_M_PER_S[joints_named("elbow", "wrist", "hand")] = 20.0  # an arm turns back within a frame or two
 _SPEED_CUTOFF_HZ = 2.0
 #: A joint that has been out of sight for longer than this is not smoothed towards where it was.
 _FRESH_S = 0.25
-_SURE = 0.5  # a joint with less confidence than this is smoothed more
+_SURE = 0.25  # a joint with less confidence than this is smoothed more
 
 #: Bones are fixed when someone is first reported. They change only if a better look shows them to be wrong
 #: by this share, as for a child who came in half hidden, and never once the evidence has this weight.
@@ -70,6 +71,7 @@ class Skeleton:
         self.is_swapped = False
         self.confidence = detection.joint_confidence
         self._side_log_odds = max(_voted_log_odds(detection), 0)
+        self._mean_confidence = self.confidence  # over some frames, or the fit would shake with it
         self._found_m = self._smooth_m = detection.joints_m
         self._joint_velocities = np.zeros_like(detection.joints_m)
         self._bones = Bones()
@@ -77,7 +79,7 @@ class Skeleton:
         self.offsets_m = self._bones.offsets_m
 
     def joints_m(self) -> np.ndarray:
-        return fit(self._smooth_m, self.confidence, self.offsets_m)
+        return fit(self._smooth_m, self._mean_confidence, self.offsets_m)
 
     def update(self, detection: Detection, elapsed_s: float, is_reported: bool) -> None:
         step_m = (detection.joints_m[_TRUNK] - self._found_m[_TRUNK]).mean(axis=0)
@@ -87,6 +89,8 @@ class Skeleton:
         self._found_m = detection.joints_m[order]
         self.confidence = detection.joint_confidence[order]
         self._smooth(step_m, elapsed_s)
+        change = self.confidence - self._mean_confidence
+        self._mean_confidence = self._mean_confidence + change * min(looks, 1)
         self._measure(min(looks, 1), is_reported)
 
     def _choose_sides(self, detection: Detection, step_m: np.ndarray, looks: float) -> None:
