@@ -43,6 +43,19 @@ def test_bones_and_orientations_give_the_joints_back(packaged, walk, mirrored):
     assert len(tracker.followed_ids) > 1
 
 
+def test_people_are_found_from_a_ceiling_whose_frames_are_not_turned(packaged):
+    simulator = gf.Simulator(gf.SimulatorSettings(77, scene="ceiling"))
+    tracker = gf.PeopleTracker(model=packaged, still=True)
+    scorer = PeopleScorer(is_sequence=False)
+    odds = np.zeros(4)
+    for frame in map(simulator.frame, range(16)):
+        given = gf.Frame(frame.depth_mm, camera=frame.camera, gravity=(0, 1))
+        scorer.add_joints(tracker(given), frame.depth_mm, frame.camera, dict(enumerate(frame.joints_m)))
+        odds += tracker.camera_checks(tracker.completed(given))
+    assert scorer.scores().recall > 0.5
+    assert odds[0] > 2 * odds[1:].max()
+
+
 def test_an_empty_room_and_an_empty_frame_hold_no_one(packaged):
     simulator = gf.Simulator(gf.SimulatorSettings(77, scene="crowd"))
     rooms = [frame for frame in map(simulator.frame, range(40)) if not len(frame.joints_m)]

@@ -8,10 +8,12 @@ from gpuforest.body.tracking.finder import PeopleFinder
 from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.frame import Frame
+from gpuforest.core.skeleton import JOINT, ROOT, unit
 from gpuforest.data.canonical import canonical
 from gpuforest.data.depth.units import has_reading
 
 _LIKE_FURNITURE = 0.4  # a detection's confidence times its joints', up to which it may be no one
+_OVERHEAD = 0.85  # the cosine between a spine and the camera's axis
 _WEIGHT = 24  # log odds for each whole person
 _FOCAL_FACTORS = 0.35, 0.5, 0.7, 1.4, 2, 3
 _UNIT_FACTORS = 0.1, 0.2, 0.25, 4, 10
@@ -23,17 +25,22 @@ class CameraChecks:
     def __init__(self, finder: PeopleFinder) -> None:
         self._finder = finder
 
-    def _n_people(self, depth_mm: Array, camera: Camera) -> float:
-        """Each counts for less than 1, by how much like a person they are."""
-        detections, _ = self._finder(np.ascontiguousarray(depth_mm * has_reading(depth_mm)), camera)
-        likenesses = np.array([each.confidence * each.joint_confidence.mean() for each in detections])
-        return float(np.maximum(likenesses - _LIKE_FURNITURE, 0).sum() / (1 - _LIKE_FURNITURE))
+    def _n_people(self, depth_mm: Array, camera: Camera) -> Array:
+        """Those seen from the side, and from above. Each counts for as much as they are like a person."""
+        counts = np.zeros(2)
+        for each in self._finder(np.ascontiguousarray(depth_mm * has_reading(depth_mm)), camera)[0]:
+            likeness = each.confidence * each.joint_confidence.mean()
+            down = unit(each.joints_m[ROOT] - each.joints_m[JOINT["head"]])
+            counts[int(down[2] > _OVERHEAD)] += max(likeness - _LIKE_FURNITURE, 0) / (1 - _LIKE_FURNITURE)
+        return counts
 
     def __call__(self, frame: Frame) -> Array:
-        """A judge of the quarter turn, for `Expectations`."""
+        """A judge of the quarter turn, for `Expectations`. A view from above stays as it is."""
         view = canonical(frame)
         found = [self._n_people(np.rot90(view.depth, k), view.camera.turned(k)) for k in range(4)]
-        return _WEIGHT * np.array(found)
+        from_the_side, from_above = np.transpose(found)
+        from_the_side[0] += from_above.max()
+        return _WEIGHT * from_the_side
 
     def likely_mistake(self, frames: list[Frame]) -> str | None:
         """Advice, if another focal length or unit shows many more people in these frames than their own."""
@@ -46,7 +53,7 @@ class CameraChecks:
                 camera = replace(
                     view.camera, fx=view.camera.fx * focal_factor, fy=view.camera.fy * focal_factor
                 )
-                total += self._n_people((depth_mm * (depth_mm < 2**16)).astype(np.uint16), camera)
+                total += self._n_people((depth_mm * (depth_mm < 2**16)).astype(np.uint16), camera).sum()
             return total
 
         as_given = n_people()
