@@ -174,7 +174,7 @@ def examples(picture: Path) -> None:
     """Draw the first simulated frames of each scene over their true parts, into the PNG file PICTURE."""
     palette, rows = np.zeros((256, 3), np.uint8), []
     palette[: BACKGROUND + 1] = (*PART_COLOURS, BACKGROUND_COLOUR)
-    for seed, scene in enumerate(("none", "crowd", "ceiling")):
+    for seed, scene in enumerate(("none", "room", "crowd")):
         frames = list(map(Simulator(SimulatorSettings(seed, scene=scene)).frame, range(4)))
         rows.append(np.hstack([np.dstack([shade_depth(frame.depth_mm)] * 3) for frame in frames]))
         rows.append(np.hstack([palette[frame.parts] for frame in frames]))

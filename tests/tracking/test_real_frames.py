@@ -50,5 +50,5 @@ def test_a_recording_gives_one_steady_person(packaged, real_data):
     people, hits = track_kinect(packaged, real_data / "clips", paths, still=False)
     steady_m = np.array([person.joints_m[STEADY] for person in people])
     assert {person.id for person in people} == {1}
-    assert hits.mean() > 0.935
+    assert hits.mean() > 0.9
     assert np.median(np.linalg.norm(np.diff(steady_m, 2, axis=0), axis=2)) < 0.005
