@@ -95,6 +95,10 @@ class Levels:
         """The black and white by which the training pictures were changed, if they were."""
         return () if (self.black, self.white) in ((0, 0), (0, 1), (0, _FULL)) else (self.black, self.white)
 
+    def table(self) -> Array:
+        """What each 16-bit number becomes in a picture like the training ones. Empty if none changes."""
+        return _stretched(np.arange(_FULL + 1), self.black, self.white) if self.stretch else np.empty(0)
+
     def apply(self, frame: Frame, xp: ModuleType = np) -> Frame:
         """The frame with its colour in 8 or 16 full bits."""
         if frame.colour is None or _is_plain(frame.colour):

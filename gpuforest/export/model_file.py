@@ -46,11 +46,6 @@ def _last_stage(model: Estimator) -> FittedTrees:
             f"the model's features include {' and '.join(others)}, which the exported library cannot make; "
             f"train one whose `features` are among {', '.join(_FAMILIES)}"
         )
-    if model.profile.levels.stretch:
-        raise InputError(
-            "the model stretches its pictures from {:g} to {:g}, which the exported library does not; "
-            "train it on pictures that fill 8 or 16 bits".format(*model.profile.levels.stretch)
-        )
     fitted: FittedTrees = last.fitted
     return fitted
 
@@ -114,6 +109,7 @@ def model_bytes(model: Estimator) -> bytes:
             struct.pack("<i", family in profile.families) + _plane_numbers(planes, family, COLOUR_PLANES)
             for family in (COLOUR, INFRARED)
         ),
+        _array(profile.levels.table(), "<u2"),
         _array(focal_steps(step_px), "<f8"),
         struct.pack("<ii", smoothing is not None, smoothing.radius if smoothing else 0),
         _array(focal_steps(smoothing.stride) if smoothing else [], "<f8"),

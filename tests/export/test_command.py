@@ -68,7 +68,4 @@ def test_a_last_stage_or_a_feature_that_it_cannot_take_is_refused_by_name(tmp_pa
     forest.fit(depth, labels, focal=40, colour=colour, planes={"heat": depth})
     with pytest.raises(gf.InputError, match="include heat, which"):
         gf.export_model(forest, tmp_path)
-    forest = gf.RandomForest(1, 2, pixels=50).fit(masks=labels, colour=colour.astype("u2") * 16)
-    with pytest.raises(gf.InputError, match="stretches its pictures from 0 to 4095"):
-        gf.export_model(forest, tmp_path)
     assert not list(tmp_path.iterdir())

@@ -71,6 +71,23 @@ def test_each_encoding_gives_the_labels_of_the_same_picture(sanitized, tmp_path)
     assert b"the encoding is 'yuyv'; give one of rgb8" in run(*program, "--colour", "yuyv").stderr
 
 
+def test_twelve_bits_in_sixteen_are_stretched_as_in_training(sanitized, tmp_path):
+    _, labels, images = with_pictures(6)
+    pictures = images["colour"].astype(np.uint16) * 16
+    model = gf.ExtraTrees(2, 8, features="colour", pixels=200).fit(None, labels[1:], colour=pictures[1:])
+    assert model.profile.levels.stretch == (0, 4095)
+    words = (
+        sanitized / "labelling" / "label",
+        gf.export_model(model, tmp_path),
+        40,
+        30,
+        1,
+        "--colour",
+        "rgb16",
+    )
+    assert output_of(*words, stdin=pictures[0].tobytes()) == model.predict(colour=pictures[0]).tobytes()
+
+
 def test_depth_alone_is_refused_by_a_model_that_needs_colour(sanitized, tmp_path):
     words = "confidence", gf.export_model(trained("every family"), tmp_path), 4, 3, 80, 0, "uint16"
     assert b"the model needs colour" in run(sanitized / "driver", *words, stdin=bytes(24)).stderr

@@ -37,10 +37,10 @@ int box_mean(int total, int radius) { return (int)((total + (radius + 0.5)) * (1
 
 }  // namespace
 
-Appearance::Appearance(const std::vector<uint8_t>& planes, int width, int height, int step_px, Workers& workers)
-    : planes_(planes), workers_(workers), width_(width), height_(height), step_px_(step_px) {
-    if (planes.empty()) return;
-    for (const int plane : planes) appearance_value(plane, Marker{first_.needed_means}, Marker{second_.needed_means});
+Appearance::Appearance(const Looks& looks, int width, int height, int step_px, Workers& workers)
+    : planes_(looks.planes), stretch_(looks.stretch), workers_(workers), width_(width), height_(height), step_px_(step_px) {
+    if (planes_.empty()) return;
+    for (const int plane : planes_) appearance_value(plane, Marker{first_.needed_means}, Marker{second_.needed_means});
     second_.needed_images = images_of(second_.needed_means, true);
     for_each_of<N_IMAGES>(second_.needed_images, [&](int image) { second_image(image, Marker{first_.needed_means}); });
     first_.needed_images = images_of(first_.needed_means, false);
@@ -75,11 +75,13 @@ void Appearance::fill(const Picture& picture, const uint16_t* depth, uint16_t* o
 
 void Appearance::split(const Picture& picture, Band band) {
     const int size = picture.component_bytes;
+    const bool is_stretched = size == 2 && !stretch_.empty();
     for (int y = band.top; y < band.bottom; ++y) {
         for (int x = 0; x < width_; ++x) {
             const uint8_t* pixel = picture.bytes + ((size_t)y * width_ + x) * picture.n_components * size;
             auto component = [&](int k) {  // one byte stands for both halves of 16 bits
-                return (pixel[k * size] | pixel[k * size + size - 1] << 8) >> 1;
+                const int number = pixel[k * size] | pixel[k * size + size - 1] << 8;
+                return (is_stretched ? stretch_[number] : number) >> 1;
             };
             for_each_of<BLUE_SHARE + 1>(first_.needed_images, [&](auto image) {
                 row_of(images_, image, y)[x] = first_image(image, component(picture.red), component(picture.green), component(picture.blue));

@@ -17,8 +17,8 @@ struct Picture {
 
 class Appearance {
 public:
-    // `planes` are numbered as `appearance_value` takes them. Only the means that they need are made.
-    Appearance(const std::vector<uint8_t>& planes, int width, int height, int step_px, Workers& workers);
+    // Its planes are numbered as `appearance_value` takes them. Only the means that they need are made.
+    Appearance(const Looks& looks, int width, int height, int step_px, Workers& workers);
 
     // `depth` and each plane from `out` on have rows of `pitch` values. `depth` is FAR where there is no reading.
     void fill(const Picture& picture, const uint16_t* depth, uint16_t* out, int pitch, int plane_size);
@@ -41,6 +41,7 @@ private:
     void mean_down(int radius, uint16_t* out, Band band);
 
     const std::vector<uint8_t>& planes_;
+    const std::vector<uint16_t>& stretch_;
     Workers& workers_;
     int width_, height_, step_px_;
     Round first_;

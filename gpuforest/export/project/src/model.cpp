@@ -161,6 +161,7 @@ void check_model(const Reader& reader, const Model& model) {
             "it needs a plane that there is not"
         );
     }
+    reader.require(model.colour.stretch.empty() || model.colour.stretch.size() == UINT16_MAX + 1, "its levels are malformed");
     reader.require(model.needs_depth || model.colour.is_needed || model.infrared.is_needed, "it needs no image");
     reader.require(model.box_step_px.focals_px.size() < 128, "its boxes are too large");
     // A cell's readings must sum in 32 bits.
@@ -207,6 +208,7 @@ Model read_model(const std::string& path) {
         model.needs_depth = reader.number<int32_t>();
         model.colour = {reader.number<int32_t>() != 0, reader.array<uint8_t>()};
         model.infrared = {reader.number<int32_t>() != 0, reader.array<uint8_t>()};
+        model.colour.stretch = reader.array<uint16_t>();
         model.box_step_px = {reader.array<double>()};
     }
     model.is_refined = reader.number<int32_t>();

@@ -41,6 +41,7 @@ struct Trees {
 struct Looks {
     bool is_needed = false;
     std::vector<uint8_t> planes;  // those that the trees read
+    std::vector<uint16_t> stretch = {};  // what each 16-bit number becomes; empty if they fill their range
 };
 
 struct Model {

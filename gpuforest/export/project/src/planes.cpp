@@ -101,8 +101,8 @@ Planes::Planes(const Model& model, int width, int height, double focal_px, Worke
       spread_(N_FIELDS * workers.count(), width),
       lattice_(N_LATTICE_ROWS, N_LATTICE),
       heights_(shape_planes_.empty() ? 0 : cells_.n_rows * cells_.n_columns),
-      colour_(model.colour.planes, width, height, model.box_step_px.at(focal_px), workers),
-      infrared_(model.infrared.planes, width, height, model.box_step_px.at(focal_px), workers) {
+      colour_(model.colour, width, height, model.box_step_px.at(focal_px), workers),
+      infrared_(model.infrared, width, height, model.box_step_px.at(focal_px), workers) {
     values_.back() = PLANE_ZERO;
     view_.values = values_.data();
 }
