@@ -28,7 +28,7 @@ def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[Trainin
     if training.n_originals < _MANY_IMAGES or not channels_of(training.store.families):
         return training, settings
     chosen: dict[str, Any] = {
-        "n_estimators": 90,
+        "n_estimators": _ROUNDS if training.scales.reduced_families else 90,
         "max_depth": max(default_depth(training.n_classes) - 2, default_depth(2)),
     }
     if training.pixels is None:  # twice the pixels, of which as many as before choose the splits
@@ -51,7 +51,9 @@ def train_gradient_boosting(training: TrainingSet, given: Settings) -> FittedTre
         l2_regularization=settings.l2_regularization,
     )
     scheduler = TreeScheduler(training, growth, needs, loss)
-    checking = training.to_check(training.checked)
+    # On a network's maps, later rounds still raise the IoU after a few frames' losses have stopped falling.
+    may_stop = settings.validation_fraction is not None or not training.scales.reduced_families
+    checking = training.to_check(training.checked) if may_stop else None
     trees, n_held_out = boost(scheduler.source, scheduler.next_tree, n_rounds, checking, settings.patience)
     ensemble = TreeEnsemble(Trees.join(trees), training.scales, {"held_out_frames": n_held_out})
     return FittedTrees(training.profile, given, ensemble)
