@@ -83,6 +83,8 @@ _FLEXION = np.array([1.0, 1.0, -1.0, -1.0])
 #: A limb that is bent less than this shows little of how it is twisted, and is taken to be less so.
 _STRAIGHT_COSINE = math.cos(math.radians(32))
 
+_NEXT, _LAST = np.array([(1, 2, 0), (2, 0, 1)])  # axes
+
 ANGLE_NAMES = tuple(f"{side}_{name}" for name in ("elbow", "knee", "shoulder", "hip") for side in SIDES)
 
 
@@ -96,20 +98,21 @@ def _dot(a: Array, b: Array) -> Array:
 
 def _cross(a: Array, b: Array) -> Array:
     """`np.cross`, at a fifth of its overhead."""
-    return a[..., (1, 2, 0)] * b[..., (2, 0, 1)] - a[..., (2, 0, 1)] * b[..., (1, 2, 0)]
+    return a.take(_NEXT, -1) * b.take(_LAST, -1) - a.take(_LAST, -1) * b.take(_NEXT, -1)
 
 
-def trunk_axes(joints_m: Array, pair: list[int], is_mirrored: bool = False) -> Array:
-    """(..., 3, 3) whose columns are the body's x, y and z, by the spine and a `pair` of hips or shoulders."""
-    up = unit(joints_m[..., _NECK, :] - joints_m[..., ROOT, :])
+def facing(joints_m: Array, is_mirrored: bool = False, pair: list[int] = _SHOULDERS) -> Array:
+    """(..., 3) the unit vector out of the chest, or out of the pelvis if `pair` is the hips."""
     across_m = joints_m[..., pair[0], :] - joints_m[..., pair[1], :]
-    forward = unit(_cross(-across_m if is_mirrored else across_m, up))
+    up_m = joints_m[..., _NECK, :] - joints_m[..., ROOT, :]
+    return unit(_cross(-across_m if is_mirrored else across_m, up_m))
+
+
+def _trunk_axes(joints_m: Array, pair: list[int], is_mirrored: bool) -> Array:
+    """(3, 3) whose columns are the body's x, y and z, by the spine and a `pair` of hips or shoulders."""
+    up = unit(joints_m[_NECK] - joints_m[ROOT])
+    forward = facing(joints_m, is_mirrored, pair)
     return np.stack([_cross(up, forward), up, forward], axis=-1)
-
-
-def facing(joints_m: Array, is_mirrored: bool = False) -> Array:
-    """(..., 3) the unit vector out of the chest."""
-    return trunk_axes(joints_m, _SHOULDERS, is_mirrored)[..., 2]
 
 
 def _swung(rotations: Array, rest: Array, aims: Array) -> Array:
@@ -136,8 +139,8 @@ def rotations_of(joints_m: Array, offsets_m: Array, is_mirrored: bool) -> Array:
     aims = unit(joints_m - joints_m[PARENTS])
     rest = unit(offsets_m)
     rotations = np.empty((len(JOINT_NAMES), 3, 3))
-    rotations[ROOT] = trunk_axes(joints_m, _HIPS, is_mirrored)
-    chest = trunk_axes(joints_m, _SHOULDERS, is_mirrored)
+    rotations[ROOT] = _trunk_axes(joints_m, _HIPS, is_mirrored)
+    chest = _trunk_axes(joints_m, _SHOULDERS, is_mirrored)
     rotations[[_NECK]] = _swung(chest[None], rest[[_NECK]], aims[[_NECK]])
     for bones in _GENERATIONS:
         rotations[bones] = _swung(rotations[PARENTS[bones]], rest[bones], aims[bones])
