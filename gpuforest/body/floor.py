@@ -82,7 +82,7 @@ class _Lattice(NamedTuple):
         was_on = np.zeros(len(self.points_m), bool)
         for _ in range(_MOST_REFITS):
             is_on = self.points_on(plane)
-            count = np.count_nonzero(is_on)
+            count = int(np.count_nonzero(is_on))
             if count < max(_LEAST_SHARE * self.depth_m.size, 4):
                 return None
             points_m = self.points_m[is_on].astype(float)

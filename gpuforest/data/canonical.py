@@ -111,7 +111,8 @@ def canonical(
             camera=rectification.camera,
         )
     own: dict[str, Any] = {"given": given, "rectification": rectification, "has_depth": needs_depth(families)}
-    return CanonicalFrame(**vars(rectified) | own | {"gravity": UPRIGHT})
+    own["gravity"] = UPRIGHT
+    return CanonicalFrame(**vars(rectified) | own)
 
 
 def _measured(frame: Frame, families: Families, like: Camera) -> tuple[Any, float | None, Camera]:

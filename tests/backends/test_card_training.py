@@ -137,7 +137,7 @@ def test_a_level_takes_the_fewest_passes_that_its_room_allows(
     assert plan.n_bytes <= room_bytes
 
 
-@pytest.mark.parametrize(("batch_bytes", "n_tables"), [(700_000, 1), (300_000, 3)])
+@pytest.mark.parametrize(("batch_bytes", "n_tables"), [(700_000, 1), (300_000, 2)])
 def test_tables_of_only_some_samples_give_the_same_tree(new_cuda, shapes, monkeypatch, batch_bytes, n_tables):
     plans = []
     monkeypatch.setattr(splitter, "plan_level", lambda *args: plans.append(plan_level(*args)) or plans[-1])

@@ -18,6 +18,7 @@ from gpuforest.data.dataset import Dataset, as_dataset, nothing_labelled, requir
 from gpuforest.data.depth.checks import UnitWatch
 from gpuforest.data.depth.units import median_reading, warn_if_implausible
 from gpuforest.data.masks.classes import ignored_codes
+from gpuforest.data.masks.stored import Code
 from gpuforest.data.setups import Expectations
 from gpuforest.features.backbones import keep_maps_of
 from gpuforest.features.planes import require_fitting
@@ -194,7 +195,7 @@ def mean_iou_scorer(model: Scorable, data: Any, masks: Any = None) -> float:
     data = as_dataset(data, masks, None, None, {}, profile.families)
     other = len(profile.classes)
     confusion = np.zeros((other + 1, other + 1), np.int64)
-    unlearnt = set()
+    unlearnt: set[Code] = set()
     n_seen = 0
     for known in known_frames(model, data, other):
         wanted = known.truth != NO_LABEL
@@ -206,5 +207,5 @@ def mean_iou_scorer(model: Scorable, data: Any, masks: Any = None) -> float:
     if not confusion.any():
         raise nothing_labelled(data, "score")
     warn_if_trained_on(n_seen, len(data))
-    counts = frame_counts(confusion)[:, [*range(other), *[other] * len(unlearnt)]]
+    counts = frame_counts(confusion).repeat([1] * other + [len(unlearnt)], axis=1)
     return float(mean_scores(counts)[0])

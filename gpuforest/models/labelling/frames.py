@@ -104,7 +104,7 @@ def with_defaults(frame: Frame, options: LabelOptions, backend: Backend) -> Fram
 
 def _blank_mask(images: Mapping[str, Any], options: LabelOptions) -> Array | None:
     """What marks three axes as one frame's channels, where they would otherwise be a stack of frames."""
-    name, image = next(iter(images.items()), ("", None))
+    name, image = next(iter(images.items()), ("", np.empty(0)))
     has_channels = any(each.family == name and each.n_channels > 1 for each in options.reductions)
     return np.zeros(image.shape[:2], np.uint8) if has_channels and np.ndim(image) == 3 else None
 

@@ -134,7 +134,7 @@ def _skeletons(header: Any, people: Sequence[Person]) -> Any:
     markers = []
     for person in people:
         joints_m = person.joints_m
-        is_shown = np.isfinite(joints_m).all(axis=1)
+        is_shown = np.isfinite(joints_m[:, 0])
         bones = _marker(header, "bones", person.id, "LINE_LIST", (_BONE_M, 0, 0))
         bones.points = [_point(joints_m[end]) for bone in BONES if is_shown[list(bone)].all() for end in bone]
         if bones.points:

@@ -192,7 +192,7 @@ class Viewer:
         rr = self._rr
         joints_m = person.joints_m
         colour = colour_of(person.id)
-        shown = np.isfinite(joints_m).all(axis=1)
+        shown = np.isfinite(joints_m[:, 0])
         names = [name for name, is_shown in zip(person.joint_names, shown, strict=True) if is_shown]
         bones = [joints_m[list(bone)] for bone in BONES if shown[list(bone)].all()]
         points = rr.Points3D(joints_m[shown], radii=0.025, colors=colour, labels=names, show_labels=False)
