@@ -43,7 +43,8 @@ class Projection(NamedTuple):
 
 
 def step_of(n_cells: Array | int, n_pixels: Array | int) -> Array:
-    return ((np.int64(n_cells) << STEP_BITS) + n_pixels) // (2 * np.int64(n_pixels))
+    cells = np.asarray(n_cells, np.int64)
+    return np.asarray(((cells << STEP_BITS) + n_pixels) // (2 * n_pixels))
 
 
 def neighbours_of(pixel: Array, step: Array, n_cells: Array | int) -> tuple[Array, Array, Array]:

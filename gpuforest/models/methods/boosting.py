@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from gpuforest.core.families import channels_of
+from gpuforest.core.families import channels_of, needs_depth
 from gpuforest.data.dataset import Dataset
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.fitted import FittedTrees, TreeEnsemble
@@ -17,6 +17,8 @@ from gpuforest.training.trees.tree import Trees
 
 _ROUNDS = 60
 _MANY_IMAGES = 200
+_FEW_MAPS = 16  # frames
+_PIXELS_OF_A_MAP = 6000
 
 
 def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
@@ -38,8 +40,26 @@ def _for_many_images(training: TrainingSet, settings: Settings) -> tuple[Trainin
     return training, replace(settings, **left_open)
 
 
+def _for_few_maps(training: TrainingSet, settings: Settings) -> tuple[TrainingSet, Settings]:
+    """Likewise, when a handful of depth frames have a network's maps.
+
+    The linear classifier among their planes is then hard to better, and large trees only learn those scenes.
+    """
+    n_frames = training.n_originals
+    if n_frames >= _FEW_MAPS or not (
+        training.scales.reduced_families and needs_depth(training.store.families)
+    ):
+        return training, settings
+    chosen: dict[str, Any] = {
+        "n_estimators": max(4 * n_frames, 20),
+        "max_depth": max(2 + n_frames.bit_length(), 5),
+    }
+    left_open = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
+    return replace(training, pixels=training.pixels or _PIXELS_OF_A_MAP), replace(settings, **left_open)
+
+
 def train_gradient_boosting(training: TrainingSet, given: Settings) -> FittedTrees:
-    training, settings = _for_many_images(training, given)
+    training, settings = _for_few_maps(*_for_many_images(training, given))
     n_classes = training.n_classes
     n_rounds = settings.n_estimators or _ROUNDS
     growth = growth_settings(settings, default_depth(n_classes))
