@@ -150,7 +150,7 @@ class Settings:
         "forest",
         "--bootstrap",
         _one_of("auto", "frames", "pixels", "none"),
-        "What each tree resamples. With auto it is frames if there are ten, and otherwise pixels.",
+        "What each tree resamples. With auto it is recordings or frames if there are ten, or else pixels.",
     )
     frames_per_tree: int | None = _setting(
         None,
