@@ -11,7 +11,7 @@ from gpuforest.backends.cuda import splitter
 from gpuforest.backends.cuda.sources import kernel_names
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.labelling import runner
-from tests.backends.cases import PLAIN, cramped, file_bytes, outcome, small_forest
+from tests.backends.cases import PLAIN, UNSCORED, cramped, file_bytes, outcome, small_forest
 
 DEPTH = draw_shapes(5, seed=4)[0]
 
@@ -67,6 +67,11 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
             gf.RandomForest(1, 3, features="colour", device=device).fit(colour=grey, masks=grey % 2)
         )
     assert np.array_equal(models[-2].predict(colour=grey), models[-1].predict(colour=grey))
+    maps = {"mine": np.random.default_rng(0).normal(size=(2, 3, 4, 2))}
+    for device in (backend, "numpy"):
+        model = gf.RandomForest(1, 3, features="depth,mine", device=device, **UNSCORED)
+        models.append(model.fit(DEPTH[:2, :9, :11], grey % 2, focal=30, planes=maps))
+    assert np.array_equal(*(model.predict(DEPTH[:2, :9, :11], 30, planes=maps) for model in models[-2:]))
     person = gf.Simulator(gf.SimulatorSettings(5, 80, 60, turned_share=0)).frame(1)
     assert len(gf.PeopleTracker(device=backend)(gf.Frame(person.depth_mm, camera=person.camera))) == 1
     assert launched == set(kernel_names())
@@ -82,7 +87,7 @@ def test_a_denormal_is_a_reading_though_the_card_flushes_them(new_cuda):
 
 
 def test_a_stack_on_the_device_takes_one_launch_and_no_copy(plain_file, card, counted):
-    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:])
+    label = gf.load(plain_file, counted).labeller(DEPTH.shape[1:], rotate=0)
     depth = counted.put(DEPTH)
     card.reset_counts()
     label(depth)
@@ -100,7 +105,7 @@ def test_a_stack_on_the_device_keeps_to_the_working_memory(plain_forest, plain_f
     backend.batch_bytes = 1_500_000
     decide = backend.decide
     monkeypatch.setattr(backend, "decide", lambda *args: sizes.append(args[1].shape[0]) or decide(*args))
-    proba = gf.load(plain_file, backend).predict_proba(backend.put(DEPTH))
+    proba = gf.load(plain_file, backend).labeller(rotate=0).proba(backend.put(DEPTH))
     assert np.array_equal(backend.get(proba), plain_forest.predict_proba(DEPTH))
     assert sizes == [2, 2, 1]
 
@@ -112,7 +117,7 @@ def test_a_stack_from_the_host_goes_in_pieces(forest, forest_file, new_cuda, mon
 
 def test_each_piece_is_queued_before_the_last_is_waited_for(forest_file, card, counted, monkeypatch):
     monkeypatch.setattr(runner, "_PIECE_PIXELS", DEPTH[0].size)
-    labeller = gf.load(forest_file, counted).labeller(DEPTH.shape[1:])
+    labeller = gf.load(forest_file, counted).labeller(DEPTH.shape[1:], rotate=0)
     card.reset_counts()
     n_queued = []
     monkeypatch.setattr(card, "after_wait", lambda: n_queued.append(card.counts["downloads"]))
@@ -125,7 +130,7 @@ def traffic(card, new_cuda, shapes):
     """What training asks of the card, beyond putting the frames there."""
 
     def count(model, chunk_bytes=None):
-        model.device = new_cuda(block_threads=32)
+        model.set_params(device=new_cuda(block_threads=32), **UNSCORED)
         if chunk_bytes:
             cramped(model.device, 1 << 26, chunk_bytes)
         training = model.prepare(shapes)
@@ -166,7 +171,7 @@ def test_no_traffic_grows_with_the_samples(kind, traffic):
 
 
 def test_frames_that_do_not_fit_cross_once_a_level(shapes, traffic):
-    """One pass serves the three rounds of screening and the split, however many nodes the level has."""
+    """One pass serves every round of screening and the split, however many nodes the level has."""
 
     def count(depth):
         return traffic(gf.RandomForest(1, depth, pixels=900, n_candidates=20), 50_000)["uploaded_bytes"]
@@ -186,7 +191,7 @@ def test_frames_that_do_not_fit_cross_once_a_level(shapes, traffic):
     ],
 )
 def test_only_what_is_asked_for_is_warmed_up(plain_file, card, counted, options, kernels):
-    gf.load(plain_file, counted).labeller(DEPTH.shape[1:], **options)
+    gf.load(plain_file, counted).labeller(DEPTH.shape[1:], rotate=0, **options)
     assert own_kernels(card) == kernels
 
 

@@ -153,7 +153,8 @@ def test_confidence_and_other_units_are_pythons(name, sanitized, tmp_path):
     for stored, unit_m, focal_px in ((depth, 0, 80), (depth * 5 + 2, 0.0002, 300), (metres, 0, 80)):
         words = "confidence", model_file, 80, 60, focal_px, unit_m, stored.dtype
         found = output_of(sanitized / "driver", *words, stdin=stored.tobytes())
-        expected = model.labeller((60, 80), focal_px, depth_unit=unit_m or None, warm_up=()).analyse(stored)
+        label = model.labeller((60, 80), focal_px, depth_unit=unit_m or None, rotate=0, warm_up=())
+        expected = label.analyse(stored)
         assert found == expected.labels.tobytes() + expected.confidence.tobytes()
 
 

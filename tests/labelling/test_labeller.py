@@ -44,8 +44,9 @@ def test_a_range_and_a_region_choose_pixels_but_hide_nothing(model, whole):
 
 
 def test_fewer_trees_and_levels_are_a_smaller_forest(model, shapes):
-    smaller = gf.RandomForest(2, 4, pixels=1000).fit(shapes)
-    assert np.array_equal(model.labeller(SHAPE, trees=2, levels=4).proba(DEPTH), smaller.predict_proba(DEPTH))
+    smaller = gf.RandomForest(2, 4, pixels=1000, refine=False).fit(shapes)  # each chooses its own refinement
+    cut_down = model.labeller(SHAPE, trees=2, levels=4, refine=False)
+    assert np.array_equal(cut_down.proba(DEPTH), smaller.predict_proba(DEPTH))
 
 
 def test_low_confidence_is_unknown(model, forest, whole):

@@ -54,4 +54,5 @@ def test_values_are_shown_as_they_are_typed():
 def test_no_message_in_the_library_names_a_flag():
     library = [path for path in (CHECKOUT / "gpuforest").rglob("*.py") if "cli" not in path.parts]
     lines = [f"{path.name}: {line}" for path in library for line in path.read_text().splitlines()]
+    lines = [re.sub("`gpuforest [^`]*`", "", line) for line in lines]  # a whole command is right anywhere
     assert [line for line in lines if re.search(r'"(?!"")[^"]* --[a-z]', line)] == []
