@@ -1,6 +1,6 @@
 import pytest
 
-BOOSTING = "--method gradient-boosting --max-depth 13 --max-offset 1m"
+BOOSTING = "--method gradient-boosting --patience 80 --max-depth 13 --max-offset 1m"
 
 
 @pytest.mark.parametrize(
