@@ -121,6 +121,10 @@ class Project:
                 self.folder = new
             return self.folder
 
+    def require_writable(self) -> None:
+        if not os.access(self.locate(), os.W_OK):
+            raise OSError(errno.EACCES, "it cannot be written to", str(self.folder))
+
     def _is_in(self, folder: Path) -> bool:
         with suppress(OSError):
             return os.path.samestat((folder / PROJECT_MARKER).stat(), self._marker)

@@ -88,6 +88,9 @@ class Workspace:
                 except NotYetError:
                     self.begin()
                     raise
+                except InputError:
+                    self.project.require_writable()  # if that is the cause, the page must keep the edit
+                    raise
                 finally:
                     if self.project.revision != before:
                         self.learner.wake()

@@ -26,7 +26,13 @@ def start(project):
     def run(source, *flags, **pipes):
         command = [sys.executable, "-m", "gpuforest", "paint", source, "-o", project, "--no-browser", *flags]
         settings = os.environ | {"PYTHONPATH": str(Path(gf.__file__).parents[1])}
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=settings, **pipes)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=subprocess.PIPE,
+            env=settings,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+            **pipes,
+        )
         processes.append(process)
         return process, lambda: process.stdout.readline().decode().strip()
 

@@ -253,8 +253,9 @@ def test_each_frame_gets_the_colour_of_its_own_moment_though_that_comes_late(rob
 
 def test_colour_that_is_not_aligned_is_refused(robot, label):
     robot.camera(SMALL, 30)
-    robot.send("/camera/color/image_raw", image(np.zeros((30, 40, 3), np.uint8), "rgb8"))
-    label("both", SOURCE, "--json", "--timeout", 5).assert_refused("aligned", "image_raw is 40×30")
+    robot.send("/camera/color/image_raw", image(np.zeros((20, 40, 3), np.uint8), "rgb8"))
+    outcome = label("both", SOURCE, "--json", "--timeout", 5, "--frames", 1)
+    outcome.assert_refused("aligned", "image_raw is 40×20")
 
 
 def test_a_topic_that_will_not_do_gets_a_message_that_says_why(robot, label):

@@ -17,6 +17,8 @@ export const tab = sessionStorage.getItem("tab") ?? newId();
 sessionStorage.removeItem("tab");
 addEventListener("pagehide", () => sessionStorage.setItem("tab", tab));
 
+export const CANNOT_SAVE = 507;
+
 /** The server was reached, and would not do what was asked. Any other error means that it was not reached. */
 export class Refusal extends Error {
   constructor(status, message) {

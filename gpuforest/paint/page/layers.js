@@ -1,6 +1,6 @@
 // The stage's three canvases: the picture, the model's answer, and the paint.
 
-import { ask, Refusal } from "./api.js";
+import { ask, CANNOT_SAVE, Refusal } from "./api.js";
 import { drawClasses, drawDoubt } from "./colouring.js";
 import { byId, sentence } from "./dom.js";
 import { app, classes, classOf, follow, LIVE, onChange, update } from "./store.js";
@@ -45,7 +45,8 @@ function followFrame(inputs, load) {
       const frame = app.frame;
       if (frame === null) return;
       await load(frame).catch((error) => {
-        if (error instanceof Refusal) update({ frameProblem: { frame, text: sentence(error.message) } });
+        if (!(error instanceof Refusal) || error.status === CANNOT_SAVE) return; // the banner tells of those
+        update({ frameProblem: { frame, text: sentence(error.message) } });
       });
     },
   );

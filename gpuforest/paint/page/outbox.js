@@ -1,12 +1,11 @@
 // Edits on their way to the server, in order. Each is kept in the browser until the server has saved it.
 
-import { ask, newId, pause, Refusal, refresh, tab } from "./api.js";
+import { ask, CANNOT_SAVE, newId, pause, Refusal, refresh, tab } from "./api.js";
 import { sentence, toast } from "./dom.js";
 import { app, onChange, update } from "./store.js";
 
 const NO_SUCH_FRAME = 404;
 const NOT_YET = 503;
-const CANNOT_SAVE = 507;
 const SOON_MS = 200;
 const OF_THE_MOMENT = ["capture", "train"]; // which are not wanted once the server has been away
 
