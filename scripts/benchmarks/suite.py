@@ -71,7 +71,7 @@ def main() -> None:
     )
     add("--quick", action="store_true", help="small races: a check, not a measurement")
     add("--commit", default="2bf7352", help="to compare with")
-    add("--frames", type=int, nargs="+", default=[20_000], help="to train on under a memory budget")
+    add("--frames", type=int, nargs="+", default=[4000], help="to train on under a memory budget")
     add("--repeats", type=int, default=1)
     add("--threads", type=int, default=usable_cores(), help="for the races")
     add("--work", type=lambda text: Path(text).resolve(), default="benchmark", help="for frames and the plot")
