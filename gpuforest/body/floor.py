@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuforest.core import surfaces
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, unit_vectors
 from gpuforest.core.floor import Floor
 from gpuforest.core.frame import Frame
 from gpuforest.core.result import Person
-from gpuforest.core.skeleton import JOINT, JOINT_NAMES, joints_named, unit
+from gpuforest.core.skeleton import JOINT, JOINT_NAMES, joints_named
 from gpuforest.data.canonical import completed
 from gpuforest.data.depth.units import MILLIMETRE, has_reading
 
@@ -103,7 +103,7 @@ class _Lattice(NamedTuple):
         facing = np.flatnonzero(self.normals @ direction > _LEAST_UPWARD)
         normals = self.normals[facing]
         for seed in facing[:: len(facing) // _N_PROPOSALS + 1].tolist():
-            normal = unit((normals @ self.normals[seed] > _PARALLEL) @ normals)
+            normal = unit_vectors((normals @ self.normals[seed] > _PARALLEL) @ normals)
             yield seed, np.append(normal, -normal @ self.points_m[seed])
 
 
@@ -165,7 +165,7 @@ class FloorFinder:
         """None if no floor is seen."""
         frame = completed(frame)
         gravity = np.array([0, 1, 0] if frame.gravity is None else [*frame.gravity, 0][:3], float)
-        image_up = -unit(gravity)
+        image_up = -unit_vectors(gravity)
         lattice = _Lattice.of(frame, people)
         is_held = bool(self._fits) and not _is_over_their_feet(self._plane, people)
         fitted = lattice.fit(self._plane) if is_held else None

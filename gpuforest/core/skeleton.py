@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, unit_vectors
 
 SIDES = ("left", "right")
 
@@ -88,10 +88,6 @@ _NEXT, _LAST = np.array([(1, 2, 0), (2, 0, 1)])  # axes
 ANGLE_NAMES = tuple(f"{side}_{name}" for name in ("elbow", "knee", "shoulder", "hip") for side in SIDES)
 
 
-def unit(vectors: Array) -> Array:
-    return vectors / (np.sqrt(_dot(vectors, vectors))[..., None] + 1e-12)
-
-
 def _dot(a: Array, b: Array) -> Array:
     return (a * b).sum(axis=-1)
 
@@ -105,12 +101,12 @@ def facing(joints_m: Array, is_mirrored: bool = False, pair: list[int] = _SHOULD
     """(..., 3) the unit vector out of the chest, or out of the pelvis if `pair` is the hips."""
     across_m = joints_m[..., pair[0], :] - joints_m[..., pair[1], :]
     up_m = joints_m[..., _NECK, :] - joints_m[..., ROOT, :]
-    return unit(_cross(-across_m if is_mirrored else across_m, up_m))
+    return unit_vectors(_cross(-across_m if is_mirrored else across_m, up_m))
 
 
 def _trunk_axes(joints_m: Array, pair: list[int], is_mirrored: bool) -> Array:
     """(3, 3) whose columns are the body's x, y and z, by the spine and a `pair` of hips or shoulders."""
-    up = unit(joints_m[_NECK] - joints_m[ROOT])
+    up = unit_vectors(joints_m[_NECK] - joints_m[ROOT])
     forward = facing(joints_m, is_mirrored, pair)
     return np.stack([_cross(up, forward), up, forward], axis=-1)
 
@@ -119,7 +115,7 @@ def _swung(rotations: Array, rest: Array, aims: Array) -> Array:
     """(N, 3, 3) `rotations`, turned the shortest way until they take unit vectors `rest` to `aims`."""
     starts = (rotations @ rest[..., None])[..., 0]
     # Two reflections make a rotation, and stay exact when it is nearly half a turn.
-    for normals in (unit(starts + aims + 1e-9 * rotations.sum(axis=2)), aims):
+    for normals in (unit_vectors(starts + aims + 1e-9 * rotations.sum(axis=2)), aims):
         rotations = rotations - 2 * normals[..., None] * (normals[:, None] @ rotations)
     return rotations
 
@@ -129,15 +125,15 @@ def _twisted(rotations: Array, upper: Array, lower: Array) -> Array:
     flexed = rotations[..., 2] * _FLEXION[:, None]
     cosines = _dot(upper, lower)[:, None]
     straightness = np.maximum((cosines - _STRAIGHT_COSINE) / (1 - _STRAIGHT_COSINE), 1e-9)
-    forward = unit(lower - upper * cosines + straightness * flexed) * _FLEXION[:, None]
+    forward = unit_vectors(lower - upper * cosines + straightness * flexed) * _FLEXION[:, None]
     before, after = (np.stack([upper, z, _cross(upper, z)], axis=2) for z in (rotations[..., 2], forward))
     return after @ before.transpose(0, 2, 1) @ rotations
 
 
 def rotations_of(joints_m: Array, offsets_m: Array, is_mirrored: bool) -> Array:
     """(J, 3, 3) from body coordinates to those of the (J, 3) joints."""
-    aims = unit(joints_m - joints_m[PARENTS])
-    rest = unit(offsets_m)
+    aims = unit_vectors(joints_m - joints_m[PARENTS])
+    rest = unit_vectors(offsets_m)
     rotations = np.empty((len(JOINT_NAMES), 3, 3))
     rotations[ROOT] = _trunk_axes(joints_m, _HIPS, is_mirrored)
     chest = _trunk_axes(joints_m, _SHOULDERS, is_mirrored)
@@ -151,8 +147,8 @@ def rotations_of(joints_m: Array, offsets_m: Array, is_mirrored: bool) -> Array:
 
 def angles_deg(joints_m: Array) -> Array:
     """(..., 8) in the order of `ANGLE_NAMES`. All are 0 for someone who stands with their arms hanging."""
-    aims = unit(joints_m - joints_m[..., PARENTS, :])
+    aims = unit_vectors(joints_m - joints_m[..., PARENTS, :])
     upper = aims[..., _UPPER_LIMBS, :]
-    down = unit(joints_m[..., [ROOT], :] - joints_m[..., [_NECK], :])
+    down = unit_vectors(joints_m[..., [ROOT], :] - joints_m[..., [_NECK], :])
     cosines = np.concatenate([_dot(upper, aims[..., _LOWER_LIMBS, :]), _dot(upper, down)], axis=-1)
     return np.degrees(np.arccos(cosines.clip(-1, 1)))

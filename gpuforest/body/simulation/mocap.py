@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 from gpuforest.body.parts import SIDES
 from gpuforest.body.simulation.bvh import Clip, read_clip
 from gpuforest.body.simulation.skeleton import BONE, BONE_COUNT, REST_PIVOTS, bone_on, place_pivots
+from gpuforest.core.arrays import unit_vectors
 from gpuforest.core.errors import InputError
 
 #: Each limb's first bone on the rig, and the three joints that define the limb.
@@ -30,15 +31,11 @@ _END_TURN_LIMIT_RAD = np.radians(70)
 _ADDED_POSE_JUMP = 0.25
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
 def _frames(up: np.ndarray, left: np.ndarray) -> np.ndarray:
     """(F, 3, 3) rotations whose y is `up` (F, 3) and whose x is as near `left` (F, 3) as that allows."""
-    up = _unit(up)
+    up = unit_vectors(up)
     # The nudge settles the case in which the two are exactly parallel.
-    forward = _unit(np.cross(_unit(left) + np.array((1e-7, 2e-7, 3e-7)), up))
+    forward = unit_vectors(np.cross(unit_vectors(left) + np.array((1e-7, 2e-7, 3e-7)), up))
     return np.stack([np.cross(up, forward), up, forward], axis=-1)
 
 
@@ -53,12 +50,12 @@ def _follow(base: np.ndarray, rotations: np.ndarray, share: float = 1.0) -> np.n
 
 def _limb(points: list[np.ndarray], trunk: np.ndarray, knee: bool) -> tuple[np.ndarray, np.ndarray]:
     """Rotations (F, 3, 3) of the two bones through a limb's three joints, each (F, 3)."""
-    upper = _unit(points[0] - points[1])
-    lower = _unit(points[1] - points[2])
+    upper = unit_vectors(points[0] - points[1])
+    lower = unit_vectors(points[1] - points[2])
     left = trunk[..., 0]
     up = trunk[..., 1]
     # The trunk's left, carried along the shortest arc from hanging down to where the limb points.
-    halfway = _unit(up + upper)
+    halfway = unit_vectors(up + upper)
     carried = left - 2 * halfway * np.sum(left * halfway, axis=1, keepdims=True)
     bend = np.cross(upper, lower) * (1 if knee else -1)
     slack = np.maximum(2 * _STRAIGHT_SINE - np.linalg.norm(bend, axis=1, keepdims=True), 0.0)
@@ -111,9 +108,11 @@ def retarget(clip: Clip, joints: Mapping[str, int]) -> np.ndarray:
                 f"are in the same place. Give the file's names for {a} and {b} in `joint_map`."
             )
 
-    trunk = _unit(middle("shoulder") - middle("hip"))
-    slouch = _PELVIS_FOLLOWS_THIGHS * (_unit(middle("hip") - middle("knee")) - trunk)
-    hips, shoulders = (_unit(at[f"left_{joint}"] - at[f"right_{joint}"]) for joint in ("hip", "shoulder"))
+    trunk = unit_vectors(middle("shoulder") - middle("hip"))
+    slouch = _PELVIS_FOLLOWS_THIGHS * (unit_vectors(middle("hip") - middle("knee")) - trunk)
+    hips, shoulders = (
+        unit_vectors(at[f"left_{joint}"] - at[f"right_{joint}"]) for joint in ("hip", "shoulder")
+    )
     poses = np.empty((len(trunk), BONE_COUNT, 3, 3))
     pelvis = poses[:, BONE["pelvis"]] = _frames(trunk + slouch, hips)
     poses[:, BONE["waist"]] = _frames(trunk, hips + shoulders)
@@ -130,7 +129,7 @@ def retarget(clip: Clip, joints: Mapping[str, int]) -> np.ndarray:
             poses[:, bone : bone + 3] = np.stack([upper, lower, end], axis=1)
 
     rest_up = clip.rest_positions[joints["head"]] - clip.rest_positions[joints["left_ankle"]]
-    up = _up_axis(rest_up, _unit(middle("shoulder") - middle("ankle")))
+    up = _up_axis(rest_up, unit_vectors(middle("shoulder") - middle("ankle")))
     heading = _frames(np.broadcast_to(up, trunk.shape), hips + shoulders)
     return heading.transpose(0, 2, 1)[:, None] @ poses
 

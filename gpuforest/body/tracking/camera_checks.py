@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gpuforest.body.tracking.finder import PeopleFinder
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, unit_vectors
 from gpuforest.core.camera import Camera
 from gpuforest.core.frame import Frame
-from gpuforest.core.skeleton import JOINT, ROOT, unit
+from gpuforest.core.skeleton import JOINT, ROOT
 from gpuforest.data.canonical import canonical
 from gpuforest.data.depth.units import has_reading
 
@@ -30,7 +30,7 @@ class CameraChecks:
         counts = np.zeros(2)
         for each in self._finder(np.ascontiguousarray(depth_mm * has_reading(depth_mm)), camera)[0]:
             likeness = each.confidence * each.joint_confidence.mean()
-            down = unit(each.joints_m[ROOT] - each.joints_m[JOINT["head"]])
+            down = unit_vectors(each.joints_m[ROOT] - each.joints_m[JOINT["head"]])
             counts[int(down[2] > _OVERHEAD)] += max(likeness - _LIKE_FURNITURE, 0) / (1 - _LIKE_FURNITURE)
         return counts
 

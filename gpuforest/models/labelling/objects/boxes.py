@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuforest.core.arrays import Array
-from gpuforest.models.labelling.objects.cells import unit_vectors
+from gpuforest.core.arrays import Array, unit_vectors
 
 SAMPLES = 120  # points of each object, from which its axes are found
 _TRIED_NORMALS = 24

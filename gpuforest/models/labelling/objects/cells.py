@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # which loads its parts at first use
 
 from gpuforest.core import surfaces
-from gpuforest.core.arrays import Array
+from gpuforest.core.arrays import Array, unit_vectors
 from gpuforest.core.camera import Camera
 
 BORDER = 3  # empty cells on each side, so that a cell's neighbours are always on the grid
@@ -123,12 +123,6 @@ class Cells:
             part = image[i // side :: side, i % side :: side]
             part[:] = layer[BORDER : BORDER + part.shape[0], BORDER : BORDER + part.shape[1]]
         return image
-
-
-def unit_vectors(vectors: Array) -> Array:
-    """Along the last axis. A zero vector stays zero."""
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
-    return vectors / np.where(lengths > 0, lengths, 1)
 
 
 def keep_only(numbers: Array, kept: Array) -> Array:
