@@ -1,5 +1,6 @@
 """The CPU backend's operations: allocate, share the work out, and call the kernels."""
 
+import math
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -25,13 +26,14 @@ from gpuforest.backends.layout import PIXEL, SCORE_STEP, Decision, Forest, Grid,
 from gpuforest.backends.levels import Search, Splitter
 from gpuforest.backends.samples import Draw, Samples
 from gpuforest.core.arrays import Array
-from gpuforest.core.limits import FAR, NO_LABEL
+from gpuforest.core.limits import NO_LABEL
 from gpuforest.core.parallel import Item, Result, usable_cores
 
 _BAND_PIXELS = 20_000  # larger bands make larger groups, until they outgrow the second-level cache
 _BAND_LEAVES = 1 << 22  # bounds the scratch space of a model with very many trees
 _LARGEST_BATCH = 512 << 20
 _MAKING_BYTES = 5  # for each pixel of each plane, while a frame's planes are made
+_KEPT_FRAME_VALUES = 1 << 23
 _KEPT_SCRATCHES = 4  # the members of a cascade or a combination take turns
 _EVERY_PIXEL = np.empty((0, 0), bool)
 _NO_PICKS = np.empty((0, 0), np.int32)
@@ -200,15 +202,12 @@ class CpuBackend(HostBackend):
         after_band: Callable[[tuple[int, slice], Array, Array], None] | None = None,
     ) -> Array:
         """`after_band` gets a band's frame and rows, its labels, and its (trees, pixels) leaves."""
-        _, n_planes, height, width = grid.stack.shape
         _, n_rows, n_columns = grid.shape
         labels = np.full(grid.shape, NO_LABEL, np.uint8)
         votes = np.zeros((*grid.shape, forest.n_outputs if with_votes else 0), np.int32)
-        size = n_planes * (height + 2) * (width + 1)
-        frame = np.empty(size + LANES, np.uint16)[:size].reshape(
-            n_planes, height + 2, -1
-        )  # loads read past it
-        frame[:, height:] = FAR
+        shape = grid.stack.shape[1:]
+        is_small = math.prod(shape) <= _KEPT_FRAME_VALUES
+        frame = self._kept(walk.new_frame, *shape) if is_small else walk.new_frame(*shape)
         words = forest.nodes.view(np.int32).reshape(-1, 4)
         arrays = words, forest.roots, forest.values, forest.favourite, forest.codes
         span = probe_span(forest.reach, grid.focal_px)
@@ -217,7 +216,9 @@ class CpuBackend(HostBackend):
         edges = [n_rows * band // n_bands for band in range(n_bands + 1)]
 
         def work(i: int, top: int, bottom: int) -> None:
-            scratch = self._walk_scratch(band_rows * n_columns, forest.n_trees, forest.values.shape[1])
+            scratch = self._kept(
+                walk.scratch_for, band_rows * n_columns, forest.n_trees, forest.values.shape[1]
+            )
             wanted = _EVERY_PIXEL if grid.wanted is None else grid.wanted[i]
             picks = _NO_PICKS if grid.picks is None else grid.picks[i]
             walk.label_band(
@@ -228,15 +229,14 @@ class CpuBackend(HostBackend):
 
         for i, planes in enumerate(grid.stack):
             pad = partial(walk.pad_frame, np.ascontiguousarray(planes), frame)
-            self._threads.run(pad, self._threads.one_each(height, planes.size // 256))
+            self._threads.run(pad, self._threads.one_each(planes.shape[1], planes.size // 256))
             self._threads.run(partial(work, i), edges)
         return votes if with_votes else labels
 
-    def _walk_scratch(self, *sizes: int) -> Any:
-        """Each thread keeps its scratch space from frame to frame."""
-        if not hasattr(self._local, "scratch_for"):
-            self._local.scratch_for = lru_cache(_KEPT_SCRATCHES)(walk.scratch_for)
-        return self._local.scratch_for(*sizes)
+    def _kept(self, allocate: Callable[..., Any], *sizes: int) -> Any:
+        """Each thread keeps its scratch space from frame to frame, as fresh pages are slow to fault in."""
+        kept = vars(self._local).setdefault(allocate.__name__, lru_cache(_KEPT_SCRATCHES)(allocate))
+        return kept(*sizes)
 
     def convert_depth(self, stored: Array, scale: float) -> tuple[Array, Array]:
         depth = np.empty(stored.shape, np.uint16)
@@ -254,9 +254,10 @@ class CpuBackend(HostBackend):
             labelling.decide_band(
                 leaves,
                 forest.values,
+                forest.n_outputs,
                 np.empty(0, np.int32) if table is None else table,
                 np.float32(min_confidence),
-                np.empty(forest.n_outputs, np.int32),
+                np.empty(forest.values.shape[1], np.int32),
                 labels.reshape(-1),
                 confidence[band].reshape(-1),
                 proba[band].reshape(labels.size, n_probabilities),

@@ -157,6 +157,6 @@ class CpuImages(Images):
         for shift in reversed(range(n_passes)):
             by_rows(partial(refinement.smooth, cells, flat, spare, False, shift, how.radius >> shift))
             by_rows(partial(refinement.smooth, cells, spare, flat, True, shift, how.radius >> shift))
-        winners = np.empty((n_rows, n_columns), np.uint8)
+        winners = np.empty((n_rows, n_columns), np.int64)
         by_rows(partial(refinement.find_winners, cells, evidence, codes, winners))
         return cells[0].reshape(-1), flat, winners.reshape(-1), n_columns

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
+from gpuforest.backends.cpu.walk import sum_votes
 from gpuforest.backends.layout import LARGEST_GAP
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
@@ -28,6 +29,7 @@ def convert_depth(stored: Array, scale: float, depth: Array) -> np.int64:
 def decide_band(
     leaves: Array,
     values: Array,
+    n_classes: int,
     table: Array,
     min_confidence: Any,
     evidence: Array,
@@ -37,19 +39,13 @@ def decide_band(
 ) -> None:
     """Confidence and probabilities for a band that has just been labelled, from its (trees, pixels) leaves.
 
-    The band's pixels are flat. `evidence` is scratch space for one pixel's classes. An empty `table`
+    The band's pixels are flat. `evidence` is scratch space for a row of `values`. An empty `table`
     means that votes are evidence already, and an empty `proba` is not wanted.
     """
-    n_classes = len(evidence)
     for at in range(len(labels)):
         if labels[at] == NO_LABEL:
             continue
-        for k in range(n_classes):
-            evidence[k] = 0
-        for tree in range(len(leaves)):
-            leaf = np.uint32(leaves[tree, at])
-            for k in range(n_classes):
-                evidence[k] += values[leaf, k]
+        sum_votes(values, leaves, at, evidence)
         best = evidence[0]
         for k in range(n_classes):
             best = max(best, evidence[k])

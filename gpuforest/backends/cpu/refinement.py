@@ -13,6 +13,9 @@ from gpuforest.backends.refinement import CELL_CERTAIN, FRACTION_STEPS, MOST_CEL
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR, NO_LABEL
 
+_LARGEST_SHIFT = 8
+_TOTAL_SHIFT = 24
+
 
 @inlined
 def _is_reading(depth: int) -> bool:
@@ -106,9 +109,10 @@ def _mix(evidence: Array, own: Any, one: Any, other: Any, out: Array) -> None:
     """The weighted mean of three cells, in vectors unless the classes are too few to fill one."""
     n_classes = evidence.shape[1]
     if n_classes < LANES:
-        for k in range(n_classes):
+        for k in range(LANES):  # LLVM would vectorise a loop to `n_classes`, and test that for each cell
+            if k == n_classes:
+                return
             out[own, k] = (2 * np.int32(evidence[own, k]) + evidence[one, k] + evidence[other, k] + 2) >> 2
-        return
     for start in range(0, n_classes, LANES):
         k = min(start, n_classes - LANES)  # the last vector may overlap the one before
         total = _widened(evidence, own, k) * 2 + _widened(evidence, one, k) + _widened(evidence, other, k)
@@ -122,22 +126,18 @@ def _widened(evidence: Array, cell: Any, k: int) -> Any:
 
 @kernel
 def find_winners(cells: Array, evidence: Array, codes: Array, winners: Array, top: int, bottom: int) -> None:
-    """Each cell's label, or NO_LABEL if it is empty."""
+    """Each cell's label, or NO_LABEL if it is empty. Higher bits hold its largest and total evidence."""
     for row in range(top, bottom):
         for column in range(cells.shape[2]):
             winners[row, column] = NO_LABEL
             if cells[0, row, column]:
-                winners[row, column] = codes[_first_largest(evidence[row, column])]
-
-
-@inlined
-def _first_largest(values: Array) -> int:
-    best = 0
-    largest = values[0]
-    for k in range(1, len(values)):
-        best = k if values[k] > largest else best
-        largest = max(largest, values[k])
-    return best
+                best = largest = total = 0
+                for k in range(evidence.shape[2]):
+                    own = np.int64(evidence[row, column, k])
+                    best = k if own > largest else best
+                    largest = max(largest, own)
+                    total += own
+                winners[row, column] = codes[best] | largest << _LARGEST_SHIFT | total << _TOTAL_SHIFT
 
 
 @inlined
@@ -191,6 +191,7 @@ def enlarge(depth: Array, grid: Any, rule: Any, out: Any, top: int, bottom: int)
     depths, evidence, winners, n_columns, between_rows, between_columns = grid
     share, codes, min_confidence = rule
     labels, confidence, proba = out
+    compared = -1 if confidence.size else NO_LABEL  # which bits of the winners
     for y in range(np.uint64(top), np.uint64(bottom)):
         above = np.uint64(between_rows[y, 0] * n_columns)
         below = np.uint64(between_rows[y, 1] * n_columns)
@@ -202,24 +203,29 @@ def enlarge(depth: Array, grid: Any, rule: Any, out: Any, top: int, bottom: int)
             left = between_columns[x, 0]
             right = between_columns[x, 1]
             corners = above + left, above + right, below + left, below + right
-            label = winners[corners[0]]
-            is_agreed = (label == winners[corners[1]]) & (label == winners[corners[2]])
-            if is_agreed & (label == winners[corners[3]]) & (confidence.size == 0):
-                labels[y, x] = label  # where the cells agree, so does any sum of them
-                continue
-            weights = _weigh(depths, corners, down, np.int64(between_columns[x, 2]), reading, share)
-            total = 0
-            largest = -1
-            winner = np.uint64(0)
-            for k in range(np.uint64(evidence.shape[1])):
-                own = _weighted_sum(evidence, corners, weights, k)
-                winner = np.uint64(k) if own > largest else winner
-                largest = max(largest, own)
-                total += own
-            labels[y, x] = codes[winner]
+            first = winners[corners[0]]
+            differing = (
+                first ^ winners[corners[1]] | first ^ winners[corners[2]] | first ^ winners[corners[3]]
+            )
+            label = first & NO_LABEL
+            largest = first >> _LARGEST_SHIFT & CELL_CERTAIN
+            total = first >> _TOTAL_SHIFT
+            if differing & compared or proba.size:  # where the cells agree, so does any sum of them
+                weights = _weigh(depths, corners, down, np.int64(between_columns[x, 2]), reading, share)
+                total = 0
+                largest = -1
+                winner = np.uint64(0)
+                for k in range(np.uint64(evidence.shape[1])):
+                    own = _weighted_sum(evidence, corners, weights, k)
+                    winner = np.uint64(k) if own > largest else winner
+                    largest = max(largest, own)
+                    total += own
+                label = codes[winner]
+                for k in range(np.uint64(proba.shape[2])):
+                    own = _weighted_sum(evidence, corners, weights, k)
+                    proba[y, x, k] = np.float32(own) / np.float32(total)
+            labels[y, x] = label
             if confidence.size:
                 confidence[y, x] = largest / total
                 if confidence[y, x] < min_confidence:
                     labels[y, x] = NO_LABEL
-            for k in range(np.uint64(proba.shape[2])):
-                proba[y, x, k] = np.float32(_weighted_sum(evidence, corners, weights, k)) / np.float32(total)

@@ -163,7 +163,7 @@ def _walk_tree(frame: Array, nodes: Array, root: int, count: int, scratch: Any) 
 
 
 @inlined
-def _sum_votes(values: Array, leaves: Array, at: int, votes: Array) -> None:
+def sum_votes(values: Array, leaves: Array, at: int, votes: Array) -> None:
     for output in range(0, len(votes), LANES):
         total = lanes_of(0, np.int32)
         for tree in range(len(leaves)):
@@ -183,6 +183,15 @@ def _winner(votes: Array, n_outputs: int) -> int:
         negated = lanes_of(-output, np.int32) - lane_numbers()
         first = maximum(first, where(load(votes, output) == top, negated, lowest))
     return -largest(first)
+
+
+def new_frame(n_planes: int, height: int, width: int) -> Array:
+    """For `pad_frame` to fill."""
+    size = n_planes * (height + 2) * (width + 1)
+    with_room = np.empty(size + LANES, np.uint16)  # loads read past the frame
+    frame = with_room[:size].reshape(n_planes, height + 2, -1)
+    frame[:, height:] = FAR
+    return frame
 
 
 @kernel
@@ -275,7 +284,7 @@ def label_band(
         for tree in range(1, 1 if disputed else len(roots)):
             disputed |= favourite[np.uint32(leaves[tree, at])] != winner
         if disputed:  # where the trees agree, so does their sum
-            _sum_votes(values, leaves, at, votes)
+            sum_votes(values, leaves, at, votes)
             winner = _winner(votes, len(codes))
             for output in range(all_votes.shape[2]):
                 all_votes[row, column, output] = votes[output]
