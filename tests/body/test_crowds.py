@@ -7,7 +7,7 @@ from gpuforest.body.joint_files import read_people
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, UNLABELLED
 from gpuforest.body.simulation.crowd import mounted_viewpoint
 from gpuforest.body.simulation.rendering import Canvas
-from gpuforest.core.skeleton import ANGLE_NAMES, angles_deg
+from gpuforest.core.skeleton import ANGLE_NAMES, angles_deg, facing
 
 SPINE = JOINT_NAMES.index("spine")
 FEET = [JOINT_NAMES.index("left_foot"), JOINT_NAMES.index("right_foot")]
@@ -95,6 +95,11 @@ def test_a_ceiling_camera_sees_heads_above_feet_on_every_side():
     joints_m = np.concatenate([frame.joints_m for frame in simulated(15, scene="ceiling")])
     assert np.median(joints_m[:, -1, 2] - joints_m[:, 0, 2]) > 1.3
     assert len({tuple(signs) for signs in np.sign(joints_m[:, 0, :2])}) == 4
+
+
+def test_people_under_a_ceiling_camera_face_every_way():
+    joints_m = np.concatenate([frame.joints_m for frame in simulated(40, scene="ceiling")])
+    assert np.linalg.norm(np.mean([*map(facing, joints_m)], axis=0)[:2]) < 0.25
 
 
 def test_seated_people_have_their_thighs_raised():

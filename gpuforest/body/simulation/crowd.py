@@ -71,6 +71,10 @@ def draw_mounted_viewpoint(
     return mounted_viewpoint(size, focal_px, rng.within(heights_m), rng.within(pitches_deg), rng.spread(2.5))
 
 
+def _is_overhead(viewpoint: Viewpoint) -> bool:
+    return bool(-viewpoint.axes[2, 1] > math.sin(math.radians(_OVERHEAD_TILT_DEG)))
+
+
 def place_in_view(
     rng: FrameRandom, viewpoint: Viewpoint, distance_m: float, spread: float = 1.05
 ) -> np.ndarray:
@@ -79,7 +83,7 @@ def place_in_view(
     Under an overhead camera it lies anywhere in the view, whatever the distance.
     """
     camera = viewpoint.camera
-    if -viewpoint.axes[2, 1] > math.sin(math.radians(_OVERHEAD_TILT_DEG)):
+    if _is_overhead(viewpoint):
         column, row = (side / 2 * (1 + rng.within((-spread, spread))) for side in camera.shape[::-1])
         ray = camera.points(np.array(column), np.array(row), 1.0) @ viewpoint.axes
         return (viewpoint.position_m + ray * (1.0 - viewpoint.position_m[1]) / ray[1]) * (1, 0, 1)
@@ -219,13 +223,14 @@ def cast(
 ) -> list[Actor]:
     """Some people in the camera's view, who keep out of each other."""
     actors: list[Actor] = []
+    facing_share = 0 if _is_overhead(viewpoint) else _FACING_SHARE * min(1.25 * (1 - turned_share), 1)
     for _ in range(rng.pick(scene.head_counts)):
         intent = rng.pick(scene.activities)
         head_m = 1.1 if intent in ("sit", "sit_low", "lie") else 1.65
         heights_m = (0.8, head_m) if rng.happens(_GLIMPSED_SHARE) else (head_m,)
         for _ in range(_PLACING_TRIES):
             at_m = place(rng)
-            faces = rng.happens(_FACING_SHARE * min(1.25 * (1 - turned_share), 1))
+            faces = rng.happens(facing_share)
             heading_deg = 180 + rng.spread(18.0) if faces else rng.within((0.0, 360.0))
             if actors and rng.happens(COMPANION_SHARE):
                 other = actors[-1]
