@@ -1,11 +1,10 @@
-"""Builds the packaged people model from the simulator alone. It needs about 10 GB of memory.
+"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 10 GB of memory.
 
-The votes learn from one new lot of frames after another, which worker processes make meanwhile. A quick draft
-of the detector cuts the people out of those, so that the detector itself can be trained at the same time.
+Each stage learns from what the stages before it find in new frames, which worker processes make in lots.
 """
 
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,13 +15,14 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from unet_examples import Examples, UNetSettings, examples_of
 
 import gpuforest as gf
 from gpuforest.body.parts import BACKGROUND, PERSON_NAME
 from gpuforest.body.tracking import fitting
 from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.body.tracking.mlp import TrainingPixels
-from gpuforest.body.tracking.votes import PACKAGED_FILE, OffsetVotes
+from gpuforest.body.tracking.votes import PACKAGED_FILE, OffsetVotes, UNet, votes_of
 from gpuforest.core.parallel import usable_cores
 from gpuforest.training.trees.tree import Trees
 
@@ -36,57 +36,66 @@ class Recipe:
     """Each stage takes so many lots, and every lot has a seed of its own."""
 
     rooms: Lot
-    n_alone: int  #: frames of one person with the background removed, in a lot for the votes
-    n_draft_lots: int
+    n_alone: int  #: frames of one person with the background removed, in a lot for the U-Net
     n_detector_lots: int
     n_tree_lots: int
     n_code_lots: int
+    n_unet_lots: int
     n_calibration_lots: int
-    n_draft_trees: int
     n_detector_trees: int
     votes: gf.VoteSettings
+    unet: UNetSettings
 
     def lot(self, share_alone: float) -> Lot:
         return {**self.rooms, "none": round(share_alone * self.n_alone)}
 
 
 WHOLE = Recipe(
-    rooms={"crowd": 500, "ceiling": 125, "seated": 85},
-    n_alone=750,
-    n_draft_lots=3,
+    rooms={"crowd": 460, "ceiling": 160, "seated": 90},
+    n_alone=400,
     n_detector_lots=15,
     n_tree_lots=3,
-    n_code_lots=27,
-    n_calibration_lots=3,
-    n_draft_trees=40,
-    n_detector_trees=100,
-    votes=gf.VoteSettings(n_trees=42, max_leaves=3600, tree_samples=1_200_000, passes=2, pixels=42),
+    n_code_lots=16,
+    n_unet_lots=56,
+    n_calibration_lots=4,
+    n_detector_trees=48,
+    votes=gf.VoteSettings(
+        n_trees=27, max_leaves=3600, width=128, tree_samples=1_200_000, passes=2, pixels=42
+    ),
+    unet=UNetSettings(
+        widths=(32, 64, 64, 96, 96, 96, 128, 128, 128, 128, 128, 96, 96, 96, 64, 64, 64),
+        decoder_width=192,
+        batch=64,
+        steps=17_000,
+    ),
 )
 TRIAL = Recipe(
     rooms={"crowd": 12, "ceiling": 3, "seated": 3},
     n_alone=50,
-    n_draft_lots=1,
     n_detector_lots=2,
     n_tree_lots=1,
     n_code_lots=2,
+    n_unet_lots=2,
     n_calibration_lots=1,
-    n_draft_trees=4,
     n_detector_trees=6,
     votes=gf.VoteSettings(n_trees=3, max_leaves=200, code_length=16, width=48, pixels=300, passes=3),
+    unet=UNetSettings(widths=(32,) * 17, decoder_width=48, batch=4, steps=200),
 )
 #: The first seed of each stage. The benchmarks' seeds begin at 1000.
-_DETECTOR_SEED, _VOTE_SEED, _CALIBRATION_SEED = 100, 200, 300
+_DETECTOR_SEED, _VOTE_SEED, _CALIBRATION_SEED, _UNET_SEED = 100, 200, 300, 400
+_TURNED_IN_ROOMS = 0.45  # more than the simulator's default, or people would be taken to face the camera
 
 
 def simulate(lot: Lot, seed: int) -> list[AnnotatedFrame]:
-    return [
-        AnnotatedFrame.simulated(frame)
-        for place, (scene, count) in enumerate(lot.items())
-        for frame in map(
-            gf.Simulator(gf.SimulatorSettings(seed, scene=scene)).frame,
-            range(place << 20, (place << 20) + count),  # or the scenes would share their random draws
+    frames = []
+    for place, (scene, count) in enumerate(lot.items()):
+        settings = gf.SimulatorSettings(seed, scene=scene)
+        simulator = gf.Simulator(
+            settings if scene == "none" else replace(settings, turned_share=_TURNED_IN_ROOMS)
         )
-    ]
+        first = place << 20  # or the scenes would share their random draws
+        frames += [AnnotatedFrame.simulated(simulator.frame(first + index)) for index in range(count)]
+    return frames
 
 
 def halves(lot: Lot, seed: int) -> Halves:
@@ -98,77 +107,90 @@ def halves(lot: Lot, seed: int) -> Halves:
     ]
 
 
-def train_detector(lots: Iterable[Halves], n_trees: int, file: Path) -> None:
-    depth, masks, focals = zip(*chain(*lots), strict=True)
+def train_detector(recipe: Recipe, pool: ProcessPoolExecutor) -> gf.Model:
+    seeds = range(_DETECTOR_SEED, _DETECTOR_SEED + recipe.n_detector_lots)
+    depth, masks, focals = zip(*chain(*pool.map(partial(halves, recipe.lot(0.05)), seeds)), strict=True)
     data = gf.Dataset.from_arrays(
         depth, masks, focals, class_names={0: "background", 1: PERSON_NAME}, rotate=0
     )
-    gf.GradientBoosting(
-        n_estimators=n_trees,
+    return gf.GradientBoosting(
+        n_estimators=recipe.n_detector_trees,
         max_depth=11,
         features=("depth", "shape"),
         refine=False,
         pixels=200,
         balanced=True,
-        subsample=0.08,
+        subsample=0.15,
         validation_fraction=0,
         min_offset=0.06,
         max_offset=1.0,
         min_samples_leaf=8,
-        learning_rate=0.3,
+        learning_rate=0.35,
         n_candidates=128,
-        device="cpu",
-        threads=1,
-    ).fit(data, progress=True).save(file)
+    ).fit(data, progress=True)
 
 
-def _on_one_thread(detector_file: Path) -> gf.Model:
-    return gf.load(detector_file, "cpu", 1, kind=gf.Model)
+def _on_one_thread(model_file: Path) -> gf.Model:
+    return gf.load(model_file, "cpu", 1, kind=gf.Model)
 
 
-def cut_outs(recipe: Recipe, detector_file: Path, seed: int) -> list[AnnotatedFrame]:
-    return fitting.gather_examples(_on_one_thread(detector_file), simulate(recipe.lot(1), seed), seed)
+def cut_outs(recipe: Recipe, model_file: Path, seed: int) -> list[AnnotatedFrame]:
+    return fitting.gather_examples(_on_one_thread(model_file), simulate(recipe.lot(0.4), seed), seed)
 
 
-def epochs(recipe: Recipe, detector_file: Path, trees: Trees, seed: int) -> list[TrainingPixels]:
-    examples = cut_outs(recipe, detector_file, seed)
+def epochs(recipe: Recipe, model_file: Path, trees: Trees, seed: int) -> list[TrainingPixels]:
+    examples = cut_outs(recipe, model_file, seed)
     settings = replace(recipe.votes, seed=seed)
-    training = fitting.store_examples(_on_one_thread(detector_file), examples, settings, progress=False)
+    training = fitting.store_examples(_on_one_thread(model_file), examples, settings, progress=False)
     return [*fitting.draw_epochs(training, examples, trees, settings)]
 
 
-def judged(recipe: Recipe, detector_file: Path, votes: OffsetVotes, seed: int) -> list[fitting.Judged]:
-    return [*fitting.judge(_on_one_thread(detector_file), votes, simulate(recipe.lot(0.13), seed))]
-
-
-def grow_trees(recipe: Recipe, pool: ProcessPoolExecutor, draft_file: Path) -> Trees:
+def grow_trees(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> Trees:
     first = _VOTE_SEED + recipe.n_code_lots
-    lots = pool.map(partial(cut_outs, recipe, draft_file), range(first, first + recipe.n_tree_lots))
-    draft = _on_one_thread(draft_file)
-    training = fitting.store_examples(draft, [*chain(*lots)], recipe.votes, progress=True)
-    return fitting.grow_trees(draft, training, recipe.votes)
+    lots = pool.map(partial(cut_outs, recipe, model_file), range(first, first + recipe.n_tree_lots))
+    model = gf.load(model_file, kind=gf.Model)
+    training = fitting.store_examples(model, [*chain(*lots)], recipe.votes, progress=True)
+    return fitting.grow_trees(model, training, recipe.votes)
 
 
-def build(recipe: Recipe, pool: ProcessPoolExecutor, folder: Path) -> gf.Model:
-    draft_file = folder / "draft.gpuforest"
-    detector_file = folder / "detector.gpuforest"
-    halved = partial(halves, recipe.lot(0.025))
-    seeds = range(_DETECTOR_SEED, _DETECTOR_SEED + recipe.n_detector_lots)
-    draft_lots = pool.map(halved, seeds[: recipe.n_draft_lots])
-    detector = pool.submit(train_detector, map(halved, seeds), recipe.n_detector_trees, detector_file)
-    train_detector(draft_lots, recipe.n_draft_trees, draft_file)
-
-    trees = grow_trees(recipe, pool, draft_file)
+def fit_votes(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> OffsetVotes:
+    trees = grow_trees(recipe, pool, model_file)
     seeds = range(_VOTE_SEED, _VOTE_SEED + recipe.n_code_lots)
-    lots = pool.map(partial(epochs, recipe, draft_file, trees), seeds)
+    lots = pool.map(partial(epochs, recipe, model_file, trees), seeds)
     n_epochs = len(seeds) * recipe.votes.passes
-    votes = fitting.fit_codes(chain.from_iterable(lots), n_epochs, trees, recipe.votes, progress=True)
+    return fitting.fit_codes(chain.from_iterable(lots), n_epochs, trees, recipe.votes, progress=True)
 
-    detector.result()
+
+def crops(recipe: Recipe, model_file: Path, seed: int) -> Examples:
+    return examples_of(_on_one_thread(model_file), simulate(recipe.lot(1), seed), seed)
+
+
+def train_unet(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> UNet:
+    from unet_training import train  # not in the workers, which would each load PyTorch
+
+    lots = pool.map(partial(crops, recipe, model_file), range(_UNET_SEED, _UNET_SEED + recipe.n_unet_lots))
+    return train(lots, recipe.n_unet_lots, recipe.unet)
+
+
+def judged(recipe: Recipe, model_file: Path, seed: int) -> list[fitting.Judged]:
+    model = _on_one_thread(model_file)
+    return [*fitting.judge(model, votes_of(model), simulate(recipe.lot(0.25), seed))]
+
+
+def build(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> gf.Model:
+    """`model_file` holds the stages that are finished."""
+    if not model_file.exists():
+        train_detector(recipe, pool).save(model_file)
+    model = _on_one_thread(model_file)
+    if "votes" not in model.additions:
+        model.additions["votes"] = fit_votes(recipe, pool, model_file)
+        model.save(model_file)
+    if not votes_of(model).unet:
+        model.additions["votes"] = replace(votes_of(model), unet=train_unet(recipe, pool, model_file))
+        model.save(model_file)
     seeds = range(_CALIBRATION_SEED, _CALIBRATION_SEED + recipe.n_calibration_lots)
-    lots_judged = pool.map(partial(judged, recipe, detector_file, votes), seeds)
-    model = _on_one_thread(detector_file)
-    model.additions["votes"] = fitting.calibrate(votes, [*chain(*lots_judged)])
+    lots = pool.map(partial(judged, recipe, model_file), seeds)
+    model.additions["votes"] = fitting.calibrate(votes_of(model), [*chain(*lots)])
     return model
 
 
@@ -176,11 +198,14 @@ def main(
     output: Annotated[Path, typer.Argument(help="The file to write.")] = PACKAGED_FILE,
     trial: Annotated[bool, typer.Option("--trial", help="Run every step at a small size.")] = False,
     workers: Annotated[int, typer.Option(help="How many processes make frames.")] = usable_cores(),
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="A file that keeps each finished stage, and to go on from.")
+    ] = None,
 ) -> None:
     if trial and output == PACKAGED_FILE:
         raise typer.BadParameter("a trial would replace the packaged model; name a file to write")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        build(TRIAL if trial else WHOLE, pool, Path(folder)).save(output)
+        build(TRIAL if trial else WHOLE, pool, checkpoint or Path(folder, "stages.gpuforest")).save(output)
     print(f"Wrote {output}: {output.stat().st_size / 1e6:.2f} MB")
 
 

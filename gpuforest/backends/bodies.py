@@ -8,8 +8,10 @@ zone from 1, or 0 for none. Depth is (H, W) uint16 millimetres, with 0 for no re
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpuforest.backends.unet import Crops
 from gpuforest.core.arrays import DeviceArray
 from gpuforest.core.surfaces import PEOPLE
 
@@ -180,6 +182,19 @@ class Bodies(ABC):
         self, trees: CodeTrees, depth: DeviceArray, zones: DeviceArray, focal_px: float, samples: ZoneSamples
     ) -> DeviceArray:
         """(Z, N, K) float32 codes. A sample's probes find no reading outside its zone."""
+
+    @abstractmethod
+    def crop_zones(
+        self, depth: DeviceArray, zones: DeviceArray, rays: DeviceArray, focal_px: float, samples: ZoneSamples
+    ) -> Crops:
+        """What the U-Net sees of each zone. Its middle is its samples' mean row, column and depth."""
+
+    @abstractmethod
+    def unet(self, layers: tuple[DeviceArray, ...]) -> Callable[[Crops, DeviceArray], DeviceArray]:
+        """What takes crops and the counts of their samples to (Z, N, K) float32 codes.
+
+        A layer is a float32 matrix whose last row is its bias. The others go by row, column and channel.
+        """
 
     @abstractmethod
     def run_mlp(

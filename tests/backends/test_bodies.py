@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from gpuforest.backends import bodies, open_backend
+from gpuforest.backends import bodies, open_backend, unet
 from gpuforest.backends.bodies import Sampling
+from gpuforest.body.tracking.votes import Voter
+from gpuforest.core.camera import Camera
 
 ORACLE = open_backend("numpy").bodies
 FOCAL_PX = 40.0
@@ -78,3 +80,41 @@ def test_mean_shift_finds_the_densest_votes_and_not_their_mean(backend):
     assert joints[:, 0, :3] == pytest.approx(np.array([[1] * 3, [2] * 3]), abs=0.01)
     assert not joints[:, 1].any()
     assert joints == pytest.approx(ORACLE.find_joints(table, counts), rel=1e-4)
+
+
+def test_crops_and_the_unets_codes_are_the_oracles(backend, scene):
+    depth, zones = scene
+    rng = np.random.default_rng(3)
+    zones = np.where(depth > 2150, bodies.NO_PERSON, zones * (depth > 0)).astype(np.uint16)
+    rays = Voter.rays_of(Camera(45, 37, FOCAL_PX))
+    widths = [unet.N_CHANNELS, *(64 if side == 4 else 32 for side in unet.MAP_SIDES[1:])]
+    widths[12] = widths[13]
+    layers = tuple(
+        rng.normal(0, (5 * widths[how.source]) ** -0.5, (9 * widths[how.source] + 1, width)).astype(
+            np.float32
+        )
+        for how, width in zip(unet.CONVOLUTIONS, widths[1:], strict=True)
+    )
+
+    def look(backend):
+        samples = run(
+            backend, "sample_zones", depth, zones, 3, Sampling(2, (2 / FOCAL_PX / 1000) ** 2, 0.11, 60)
+        )
+        crops = run(backend, "crop_zones", depth, zones, rays, FOCAL_PX, samples)
+        codes = backend.bodies.unet(tuple(map(backend.put, layers)))(crops, samples.counts)
+        counts = backend.get(samples.counts)[:2]
+        return [
+            (
+                backend.get(crops.images[zone]),
+                *(backend.get(each[zone, :count]) for each in (crops.cells, codes)),
+            )
+            for zone, count in enumerate(counts)
+        ]
+
+    for found, (image, cells, codes) in zip(look(backend), look(open_backend("numpy")), strict=True):
+        assert (image[..., unet.HAS_READING :].std(axis=(0, 1)) > 0.1).all()
+        assert image[(*cells.T, unet.IS_OWN)].mean() > 0.8
+        assert 0.2 < (codes[:, unet.N_OWN_FEATURES :] > 0).mean() < 0.8
+        np.testing.assert_allclose(found[0], image, atol=1e-5)
+        assert np.array_equal(found[1], cells)
+        np.testing.assert_allclose(found[2], codes, atol=1e-4 * codes.max())

@@ -16,6 +16,7 @@ from gpuforest.backends import (
     refinement,
     samples,
     shape,
+    unet,
 )
 from gpuforest.backends.cuda.sources import COMPILE_OPTIONS, KERNEL_FOLDER, kernel_names, kernel_source
 from tests.needs import need
@@ -65,7 +66,7 @@ def test_a_kernel_rounds_each_float_operation_as_a_cpu_does(name):
 
 def test_the_headers_hold_the_same_constants_as_python():
     text = "".join(header.read_text() for header in KERNEL_FOLDER.glob("*.cuh"))
-    modules = appearance, arithmetic, bodies, coarse, layout, levels, refinement, samples, shape
+    modules = appearance, arithmetic, bodies, coarse, layout, levels, refinement, samples, shape, unet
     python = {name: value for module in modules for name, value in vars(module).items()}
     shared = {
         name: value

@@ -15,6 +15,7 @@ def test_a_trial_of_the_packaged_models_recipe_gives_a_model_that_tracks(tmp_pat
     )
     model = gf.load(tmp_path / "trial.gpuforest")
     assert len(model.additions["votes"].trees) == 3
+    assert model.additions["votes"].unet
     tracker = gf.PeopleTracker(model=model, min_confidence=0.3, rotate=0)
     (person,) = tracker(gf.Frame(alone.depth_mm, camera=alone.camera))
     assert np.median(np.linalg.norm(person.joints_m - alone.joints_m, axis=1)) < 0.2

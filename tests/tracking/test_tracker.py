@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -6,8 +8,9 @@ import gpuforest as gf
 from gpuforest.body.bones import USUAL_M, bone_lengths_m
 from gpuforest.body.parts import JOINT_NAMES, PART_PAIRS
 from gpuforest.body.scores import PeopleScorer
-from gpuforest.body.tracking import skeletons
+from gpuforest.body.tracking import finder, skeletons
 from gpuforest.body.tracking.votes import PACKAGED_FILE, packaged_model
+from gpuforest.core.result import PART_BITS
 from gpuforest.core.skeleton import TWINS
 
 SHAPE = 240, 320
@@ -54,6 +57,16 @@ def test_people_are_found_from_a_ceiling_whose_frames_are_not_turned(packaged):
         odds += tracker.camera_checks(tracker.completed(given))
     assert scorer.scores().recall > 0.5
     assert odds[0] > 2 * odds[1:].max()
+
+
+def test_pieces_of_one_person_are_joined():
+    joints = np.zeros((4, len(JOINT_NAMES), 3))
+    joints[:, :, 0] = np.c_[[0.1, 0.6, 0.0, 9.0]]
+    marks = np.array([1 << PART_BITS | 7, 2 << PART_BITS | 8, 3 << PART_BITS | 9, 0], np.uint16)
+    kept, joined = finder._without_duplicates(np.array([2, 1, 0]), joints, marks)
+    assert kept.tolist() == [1, 2]
+    assert joined.tolist() == [3 << PART_BITS | 7, *marks[1:]]
+    assert finder._without_duplicates(np.array([0, 2]), joints, marks)[1][2] == 1 << PART_BITS | 9
 
 
 def test_an_empty_room_and_an_empty_frame_hold_no_one(packaged):
@@ -124,12 +137,15 @@ def test_a_fixed_camera_learns_a_statue_but_not_someone_who_has_moved(packaged, 
     assert count([40] + [0] * 6) == [1] * 7
 
 
-def test_every_backend_finds_the_same_people(packaged, backend, walk):
-    """The MLP and mean shift add floats in any order, so joints agree only closely."""
+@pytest.mark.parametrize("has_unet", [True, False])
+def test_every_backend_finds_the_same_people(backend, walk, has_unet):
+    """The networks and mean shift add floats in any order, so joints agree only closely."""
+    models = packaged_model("cpu", 1), packaged_model(backend)
+    for model in () if has_unet else models:
+        model.additions["votes"] = replace(model.additions["votes"], unet=None)
     small = walk[0].reduced(2)
     frame = gf.Frame(small.depth_mm, camera=small.camera)
-    expected = gf.PeopleTracker(model=packaged)(frame)
-    found = gf.PeopleTracker(model=packaged_model(backend))(frame)
+    expected, found = (gf.PeopleTracker(model=model, min_confidence=0.3)(frame) for model in models)
     assert len(expected) > 1
     for person, other in zip(expected, found, strict=True):
         assert (person.parts == other.parts)[person.mask | other.mask].mean() > 0.99

@@ -7,7 +7,7 @@ import gpuforest as gf
 from gpuforest.backends.reference.bodies import decode
 from gpuforest.body.tracking import fitting, mlp
 from gpuforest.body.tracking.annotations import SOME_PART, AnnotatedFrame
-from gpuforest.body.tracking.votes import N_CLASSES, N_JOINTS, N_OUTPUTS, OffsetVotes
+from gpuforest.body.tracking.votes import N_CLASSES, N_JOINTS, N_OUTPUTS, OffsetVotes, UNet
 from gpuforest.core.container import MALFORMED
 
 SMALL = gf.VoteSettings(n_trees=3, max_leaves=200, code_length=16, width=48, pixels=400, passes=4)
@@ -91,3 +91,11 @@ def test_votes_that_do_not_fit_together_are_refused(packaged, name):
     member = packaged.additions["votes"].to_member()
     with pytest.raises(MALFORMED):
         OffsetVotes.from_member(replace(member, arrays=member.arrays | {name: member.arrays[name][:-1]}))
+
+
+@pytest.mark.parametrize("name", ["convolution_0", "convolution_5", "convolution_16", "layer_0"])
+@pytest.mark.parametrize("spoil", [lambda a: a[:-1], lambda a: a[:, :-1], lambda a: a + np.float16("nan")])
+def test_a_unet_that_does_not_fit_together_is_refused(packaged, name, spoil):
+    member = packaged.additions["votes"].unet.to_member()
+    with pytest.raises(MALFORMED):
+        UNet.from_member(replace(member, arrays=member.arrays | {name: spoil(member.arrays[name])}))

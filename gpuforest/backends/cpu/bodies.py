@@ -5,13 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from gpuforest.backends import bodies
-from gpuforest.backends.bodies import CodeTrees, Decoder, Votes, ZoneSamples
-from gpuforest.backends.cpu import body_kernels
+from gpuforest.backends import bodies, unet
+from gpuforest.backends.bodies import CodeTrees, Decoder, Sampling, Votes, ZoneSamples
+from gpuforest.backends.cpu import body_kernels, surfaces
 from gpuforest.backends.cpu.compiling import LANES
 from gpuforest.backends.cpu.threads import Threads
+from gpuforest.backends.cpu.unet import CpuUNet, crop_zone
 from gpuforest.backends.layout import probe_radius, probe_span
 from gpuforest.backends.reference.bodies import ReferenceBodies, new_votes
+from gpuforest.backends.reference.unet import new_crops
+from gpuforest.backends.unet import Crops
 from gpuforest.core.arrays import Array
 from gpuforest.core.limits import FAR
 
@@ -45,13 +48,30 @@ class CpuBodies(ReferenceBodies):
         ]
         self._threads.run(lambda number, _: work(*pieces[number]), range(len(pieces) + 1))
 
-    def _sweep(self, keys: Array, depth: Array, zones: Array, scale: int) -> None:
-        body_kernels.sweep(keys, depth, zones, scale)
+    def average_on_surfaces(self, values: Array, depth: Array, focal_px: float) -> Array:
+        averages = np.empty(depth.shape, np.float32)
+        surfaces.average(values, depth, bodies.pixel_scale(focal_px), averages)
+        return averages
+
+    def _spread(self, seeds: Array, depth: Array, zones: Array, scale: int, first_key: int) -> Array:
+        keys = np.empty(depth.shape, np.int32)
+        surfaces.spread(seeds, depth, zones, scale, first_key, np.empty((4, *depth.shape), np.int32), keys)
+        return keys
 
     def enlarge_on_surfaces(self, labels: Array, depth: Array, step: int) -> Array:
         enlarged = np.zeros(depth.shape, np.uint16)
-        body_kernels.enlarge(labels, depth, step, enlarged)
+        enlarge = partial(surfaces.enlarge, labels, depth, step, enlarged)
+        self._threads.run(enlarge, self._threads.one_each(len(depth), depth.size // 16))
         return enlarged
+
+    def sample_zones(self, depth: Array, zones: Array, n_zones: int, how: Sampling) -> ZoneSamples:
+        places = np.zeros((n_zones, how.room), np.int32)
+        areas_m2 = np.zeros(places.shape, np.float32)
+        counts = np.zeros(n_zones, np.int32)
+        rule = how.stride, np.float32(how.cell_m2), np.float32(how.spacing_m**2), np.float32(how.most)
+        surfaces.sample(depth, zones, *rule, np.zeros(n_zones, np.int64), places, areas_m2, counts)
+        used = np.s_[: np.flatnonzero(counts).max(initial=0) + 1, : counts.max()]
+        return ZoneSamples(places[used].copy(), areas_m2[used].copy(), counts[used[0]])
 
     def sum_codes(
         self, trees: CodeTrees, depth: Array, zones: Array, focal_px: float, samples: ZoneSamples
@@ -78,6 +98,22 @@ class CpuBodies(ReferenceBodies):
 
         self._for_rows(add_up, samples.counts)
         return codes
+
+    def crop_zones(
+        self, depth: Array, zones: Array, rays: Array, focal_px: float, samples: ZoneSamples
+    ) -> Crops:
+        crops = new_crops(samples)
+        frame = depth, zones, rays, unet.crop_scale(focal_px)
+
+        def work(zone: int, count: int) -> None:
+            out = crops.images[zone], crops.cells[zone], crops.own_features[zone]
+            crop_zone(*frame, zone, samples.places[zone, :count], *out)
+
+        self._for_zones(work, samples.counts)
+        return crops
+
+    def unet(self, layers: tuple[Array, ...]) -> Callable[[Crops, Array], Array]:
+        return CpuUNet(layers, self._threads)
 
     def run_mlp(self, decoder: Decoder, codes: Array, counts: Array, with_context: bool) -> Array:
         first, second, last = decoder.layers
@@ -122,6 +158,18 @@ class CpuBodies(ReferenceBodies):
 
         self._for_zones(work, counts)
         return joints
+
+    def sum_zones(self, votes: Votes, joints: Array, detected: Array) -> tuple[Array, Array]:
+        samples = votes.samples
+        sums = np.zeros((len(samples.counts), bodies.N_SUMS + votes.proba.shape[2] - 1), np.float32)
+        seeds = np.zeros(detected.shape, np.uint16)
+        for zone, count in enumerate(samples.counts.tolist()):
+            places = samples.places[zone, :count]
+            marks = np.empty(count, np.uint16)
+            sampled = votes.table[zone], votes.proba[zone], samples.areas_m2[zone], detected.take(places)
+            body_kernels.sum_zone(*sampled, joints[zone], zone, sums[zone], marks)
+            seeds.put(places, marks)
+        return sums, seeds
 
     def _fit_skeletons(self, table: Array, skeletons_m: Array) -> Array:
         inverses = 1 / (np.square(table[:, bodies.SPREAD]) + bodies.CHEST_BLUR_M**2)

@@ -10,55 +10,14 @@ from gpuforest.backends.bodies import SPREAD, WEIGHT, X, Y, Z
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.probing import response
 from gpuforest.backends.cpu.shuffles import gather_nodes
-from gpuforest.backends.cpu.vectors import lanes_of, load, mask_bits, multiply_add, store, sum_lanes, where
+from gpuforest.backends.cpu.unet import add_product
+from gpuforest.backends.cpu.vectors import lanes_of, load, mask_bits, store, sum_lanes, where
 from gpuforest.core.arrays import Array
+from gpuforest.core.result import PART_BITS
 
 #: A tile of a layer's outputs is this many rows by two vectors, which with its inputs fills 16 registers.
 TILE_ROWS = 6
 _ONE = np.float32(1)
-_noise_mm = inlined(bodies.noise_mm)
-
-
-@kernel
-def sweep(keys: Array, depth: Array, zones: Array, scale: int) -> None:
-    """Carries keys down every column, and then up. The casts keep a vector's lanes 32 bits wide."""
-    last = len(keys) - 1
-    for turn in range(2 * last):
-        source = last - abs(last - turn)
-        target = last - abs(last - turn - 1)
-        for x in range(keys.shape[1]):
-            own_mm = np.int32(depth[source, x])
-            gap_mm = abs(np.int32(np.int32(depth[target, x]) - own_mm))
-            rise_mm = max(np.int32(gap_mm - _noise_mm(own_mm)), np.int32(0))
-            cost = (np.int32(own_mm * scale) >> 12) + bodies.STEPS_PER_MM * rise_mm
-            left = np.int32((keys[source, x] >> 16) - cost)
-            passes = (left > 0) & (zones[source, x] == zones[target, x])
-            keys[target, x] = max(keys[target, x], np.int32((left << 16 | keys[source, x] & 0xFFFF) * passes))
-
-
-@kernel
-def enlarge(labels: Array, depth: Array, step: int, enlarged: Array) -> None:
-    """`enlarged` comes filled with zeros."""
-    height, width = depth.shape
-    n_rows, n_columns = labels.shape
-    for y in range(height):
-        row = y // step
-        below = min(row + 1, n_rows - 1)
-        for column in range(n_columns):
-            beside = min(column + 1, n_columns - 1)
-            if not labels[row, column] | labels[row, beside] | labels[below, column] | labels[below, beside]:
-                continue
-            for x in range(column * step, min((column + 1) * step, width)):
-                own_mm = np.int32(depth[y, x])
-                least_mm = (bodies.ENLARGING_MM + _noise_mm(own_mm)) * (own_mm > 0)
-                label = np.uint16(0)
-                for corner in range(4):
-                    v = np.uint32(below if corner & 2 else row)
-                    u = np.uint32(beside if corner & 1 else column)
-                    gap_mm = abs(np.int32(depth[np.uint32(v * step), np.uint32(u * step)]) - own_mm)
-                    label = labels[v, u] if gap_mm < least_mm else label
-                    least_mm = min(gap_mm, least_mm)
-                enlarged[y, x] = label
 
 
 @kernel
@@ -139,23 +98,17 @@ def apply_layer(inputs: Array, layer: Array, bias: Array, floor: float, outputs:
             a = b = c = d = e = f = load(bias, left), load(bias, left + LANES)
             for k in range(inputs.shape[1]):
                 weights = load(layer, k * width + left), load(layer, k * width + left + LANES)
-                a = _add_product(a, weights, inputs[np.uint32(rows[0]), k])
-                b = _add_product(b, weights, inputs[np.uint32(rows[1]), k])
-                c = _add_product(c, weights, inputs[np.uint32(rows[2]), k])
-                d = _add_product(d, weights, inputs[np.uint32(rows[3]), k])
-                e = _add_product(e, weights, inputs[np.uint32(rows[4]), k])
-                f = _add_product(f, weights, inputs[np.uint32(rows[5]), k])
+                a = add_product(a, weights, inputs[np.uint32(rows[0]), k])
+                b = add_product(b, weights, inputs[np.uint32(rows[1]), k])
+                c = add_product(c, weights, inputs[np.uint32(rows[2]), k])
+                d = add_product(d, weights, inputs[np.uint32(rows[3]), k])
+                e = add_product(e, weights, inputs[np.uint32(rows[4]), k])
+                f = add_product(f, weights, inputs[np.uint32(rows[5]), k])
             tile = a, b, c, d, e, f
             for row in range(TILE_ROWS):
                 first, second = tile[row]
                 store(outputs, rows[row] * width + left, where(first > lowest, first, lowest))
                 store(outputs, rows[row] * width + left + LANES, where(second > lowest, second, lowest))
-
-
-@inlined
-def _add_product(sums: Any, weights: Any, value: float) -> Any:
-    values = lanes_of(value, np.float32)
-    return multiply_add(weights[0], values, sums[0]), multiply_add(weights[1], values, sums[1])
 
 
 @inlined
@@ -313,3 +266,43 @@ def fit_skeletons(table: Array, inverses: Array, skeletons_m: Array, fits: Array
                 fits[group, i] += inverse / (
                     _ONE + (dx * dx + dy * dy + dz * dz) * inverse * np.float32(0.25)
                 )
+
+
+@kernel
+def sum_zone(
+    table: Array,
+    proba: Array,
+    areas_m2: Array,
+    detected: Array,
+    joints: Array,
+    zone: int,
+    sums: Array,
+    marks: Array,
+) -> None:
+    """Adds to one zone's `sums`, and fills its samples' `marks`. `detected` is each sample's."""
+    n_parts = proba.shape[1] - 1
+    for i in range(len(marks)):
+        likeliest = surest = 0
+        for part in range(n_parts):
+            sums[bodies.N_SUMS + part] += areas_m2[i] * proba[i, part]
+            likeliest = part if proba[i, part] > proba[i, likeliest] else likeliest
+        least_spread_m = table[0, SPREAD, i]
+        for joint in range(len(joints)):
+            surest = joint if table[joint, SPREAD, i] < least_spread_m else surest
+            least_spread_m = min(table[joint, SPREAD, i], least_spread_m)
+        is_near = False
+        for joint in range(len(joints)):
+            dx = table[surest, X, i] - joints[joint, X]
+            dy = table[surest, Y, i] - joints[joint, Y]
+            dz = table[surest, Z, i] - joints[joint, Z]
+            is_near |= dx * dx + dy * dy + dz * dz < np.float32(bodies.STRAY_M**2)
+        person_proba = _ONE - proba[i, n_parts]
+        person_m2 = areas_m2[i] * person_proba
+        sums[bodies.AREA] += areas_m2[i]
+        sums[bodies.PERSON_AREA] += person_m2
+        sums[bodies.PERSON_PROBA] += person_m2 * person_proba
+        sums[bodies.PART_PROBA] += person_m2 * proba[i, likeliest]
+        sums[bodies.LEAST_SPREAD] += person_m2 * least_spread_m
+        sums[bodies.DETECTED] += person_m2 * detected[i] / bodies.DETECTOR_STEPS
+        is_own = is_near and person_proba > bodies.MASK_PROBA
+        marks[i] = zone + 1 << PART_BITS | likeliest + 1 if is_own else bodies.NO_PART

@@ -1,14 +1,20 @@
 """Launching the kernels that find people. Arrays have room for the most there can be, so nothing waits."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from gpuforest.backends import bodies
+from gpuforest.backends import bodies, unet
 from gpuforest.backends.bodies import MOST_PEOPLE, Bodies, CodeTrees, Decoder, Sampling, Votes, ZoneSamples
 from gpuforest.backends.cuda.launching import WARP, Launcher
 from gpuforest.backends.layout import probe_span
+from gpuforest.backends.unet import CROP_CELLS, MAP_SIDES, Crops
 from gpuforest.core.arrays import DeviceArray
 
 _TILE_ROWS = 8  # of `apply_layer`
+_TILE_CELLS = 4  # of `convolve`
+_N_TAPS = 9
 _SMALL_BLOCK = 2 * WARP  # for the few dozen trees, entries or outputs of a sample
 
 
@@ -71,6 +77,42 @@ class CudaBodies(Bodies):
         forest = trees.nodes, trees.roots, n_trees, trees.levels, trees.steps, code_length
         args = *frame, samples.places, samples.counts, room, *forest, codes
         self._launcher.launch("sum_codes", n_zones * room, _SMALL_BLOCK, 4 * n_trees, *args)
+        return codes
+
+    def crop_zones(
+        self, depth: DeviceArray, zones: DeviceArray, rays: DeviceArray, focal_px: float, samples: ZoneSamples
+    ) -> Crops:
+        height, width = depth.shape
+        n_zones, room = samples.places.shape
+        images = self._xp.empty((n_zones, CROP_CELLS, CROP_CELLS, unet.N_CHANNELS), np.float32)
+        cells = self._xp.empty((n_zones, room, 2), np.int32)
+        own_features = self._xp.empty((n_zones, room, unet.N_OWN_FEATURES), np.float32)
+        threads = self._launcher.block_threads
+        blocks_in_zone = -(-max(CROP_CELLS**2, room) // threads)
+        frame = depth, zones, width, height, rays, unet.crop_scale(focal_px)
+        args = *frame, samples.places, samples.counts, room, blocks_in_zone, images, cells, own_features
+        self._launcher.launch("crop_zones", n_zones * blocks_in_zone, threads, 0, *args)
+        return Crops(images, cells, own_features)
+
+    def unet(self, layers: tuple[DeviceArray, ...]) -> Callable[[Crops, DeviceArray], DeviceArray]:
+        return partial(self._run_unet, layers)
+
+    def _run_unet(self, layers: tuple[DeviceArray, ...], crops: Crops, counts: DeviceArray) -> DeviceArray:
+        n_zones, room, _ = crops.cells.shape
+        threads = _N_TAPS * WARP
+        maps = [crops.images]
+        for layer, how, side in zip(layers, unet.CONVOLUTIONS, MAP_SIDES[1:], strict=True):
+            target = self._xp.empty((n_zones, side, side, layer.shape[1]), np.float32)
+            source = maps[how.source], maps[how.source].shape[3], layer, how.stride
+            added = maps[how.added], how.added and MAP_SIDES[how.added]
+            args = counts, *source, *added, side, layer.shape[1], target
+            blocks = target.size // (_TILE_CELLS * WARP)
+            self._launcher.launch("convolve", blocks, threads, 4 * _TILE_CELLS * threads, *args)
+            maps.append(target)
+        codes = self._xp.empty((n_zones, room, unet.code_length(layers)), np.float32)
+        coded = (arg for each in unet.CODED_MAPS for arg in (maps[each], *maps[each].shape[2:]))
+        sampled = counts, n_zones, room, crops.cells, crops.own_features
+        self._launcher.spread("read_codes", codes.size, *sampled, *coded, codes)
         return codes
 
     def run_mlp(

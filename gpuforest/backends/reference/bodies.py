@@ -1,6 +1,7 @@
 """The plain statement of the operations that find people. `Bodies` says what each one gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -20,6 +21,8 @@ from gpuforest.backends.bodies import (
 from gpuforest.backends.frames import HostFrames
 from gpuforest.backends.layout import probe_span
 from gpuforest.backends.reference.probing import find_leaves, frame_pixels
+from gpuforest.backends.reference.unet import crop_zones, run_unet
+from gpuforest.backends.unet import Crops
 from gpuforest.core.arrays import Array
 from gpuforest.core.result import PART_BITS
 
@@ -98,16 +101,16 @@ class ReferenceBodies(Bodies):
         if not len(rows):
             return spread
         box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        seeds, depth, zones = (each[box].copy() for each in (seeds, depth, zones))
-        keys = ((seeds > 0) & (zones > 0)) * np.int32(bodies.first_key(reach_m)) | seeds
-        scale = bodies.pixel_scale(focal_px)
-        turned = depth.T.copy(), zones.T.copy()
-        for _ in range(bodies.SPREADING_ROUNDS):
-            for images in (turned, (depth, zones)):
-                keys = keys.T.copy()
-                self._sweep(keys, *images, scale)
-        spread[box] = keys.astype(np.uint16) * (zones > 0)
+        images = seeds[box].copy(), depth[box].copy(), zones[box].copy()
+        spread[box] = self._spread(*images, bodies.pixel_scale(focal_px), bodies.first_key(reach_m))
         return spread
+
+    def _spread(self, seeds: Array, depth: Array, zones: Array, scale: int, first_key: int) -> Array:
+        keys = ((seeds > 0) & (zones > 0)) * np.int32(first_key) | seeds
+        for _ in range(bodies.SPREADING_ROUNDS):
+            self._sweep(keys.T, depth.T, zones.T, scale)
+            self._sweep(keys, depth, zones, scale)
+        return keys.astype(np.uint16) * (zones > 0)
 
     def _sweep(self, keys: Array, depth: Array, zones: Array, scale: int) -> None:
         """Carries int32 keys down every column, and then up."""
@@ -170,6 +173,14 @@ class ReferenceBodies(Bodies):
                 leaves = find_leaves(frames, pixels, trees.nodes, root)
                 codes[zone, :count] += trees.levels[trees.nodes["threshold"][leaves]] * step
         return codes.astype(np.float32)
+
+    def crop_zones(
+        self, depth: Array, zones: Array, rays: Array, focal_px: float, samples: ZoneSamples
+    ) -> Crops:
+        return crop_zones(depth, zones, rays, focal_px, samples)
+
+    def unet(self, layers: tuple[Array, ...]) -> Callable[[Crops, Array], Array]:
+        return partial(run_unet, layers)
 
     def run_mlp(self, decoder: Decoder, codes: Array, counts: Array, with_context: bool) -> Array:
         outputs = np.zeros((*codes.shape[:2], decoder.layers[-1].shape[1]), np.float32)

@@ -25,8 +25,8 @@ from gpuforest.data.masks.stored import Code
 SOME_PART = UNLABELLED - 1
 _BLACK = (0, "#000000")
 
-_TWIN_PARTS = np.arange(UNLABELLED + 1, dtype=np.uint8)
-_TWIN_PARTS[np.array(PART_PAIRS)] = np.fliplr(PART_PAIRS)
+TWIN_PARTS = np.arange(UNLABELLED + 1, dtype=np.uint8)
+TWIN_PARTS[np.array(PART_PAIRS)] = np.fliplr(PART_PAIRS)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class AnnotatedFrame:
 
     def mirrored(self) -> Self:
         """Its depth and people share their memory with this one's."""
-        parts = _TWIN_PARTS.take(self.parts[:, ::-1])
+        parts = TWIN_PARTS.take(self.parts[:, ::-1])
         joints_m = self.joints_m[:, TWINS] * (-1, 1, 1)
         return type(self)(
             self.depth_mm[:, ::-1], self.camera.mirrored(), parts, self.people[:, ::-1], joints_m

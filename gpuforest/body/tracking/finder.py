@@ -26,6 +26,8 @@ from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import channels_of
+from gpuforest.core.result import PART_BITS
+from gpuforest.core.skeleton import joints_named
 from gpuforest.data.depth.units import MILLIMETRE, to_units
 from gpuforest.models.labelling.predictor import Predictor
 from gpuforest.models.methods.boosting import GradientBoosting
@@ -43,9 +45,12 @@ _REGION_MARGIN_M = 0.13
 
 #: The most samples of the whole region and of one person, which bound the time that a frame takes.
 _REGION_SAMPLES = 640
-_PERSON_SAMPLES = 520
+PERSON_SAMPLES = 520
 _PERSON_MARGIN_M = 0.16  # around a group's samples, which the second look takes in
 _MASK_REACH_M = 0.2
+#: Two groups are pieces of one person if their trunks' joints are this near on average.
+_SAME_TRUNK_M = 0.22
+_TRUNK = joints_named("head", "neck", "spine", "hip_center")
 _KEPT_CAMERAS = 8
 
 
@@ -153,6 +158,19 @@ def _person_features(sums: Array, joints: Array) -> Array:
     return np.column_stack(columns)
 
 
+def _without_duplicates(rows: Array, joints: Array, marks: Array) -> tuple[Array, Array]:
+    """Non-maximum suppression among these rows of `joints`, the best first. Marks go to those that stay."""
+    trunks_m = joints[rows][:, _TRUNK, :3]
+    is_same = np.linalg.norm(trunks_m[:, None] - trunks_m, axis=3).mean(axis=2) < _SAME_TRUNK_M
+    is_kept = np.ones(len(rows), bool)
+    for better, worse in np.argwhere(np.triu(is_same, 1)):
+        if is_kept[better] and is_kept[worse]:
+            is_kept[worse] = False
+            shift = np.uint16((rows[better] - rows[worse] << PART_BITS) % 2**16)
+            marks = marks + shift * (marks >> PART_BITS == rows[worse] + 1)
+    return np.sort(rows[is_kept]), marks
+
+
 @dataclass(frozen=True, eq=False)
 class Detection:
     """A group of pixels that may be a person. Its confidences are logistic regressions on its features."""
@@ -186,6 +204,7 @@ class PeopleFinder:
         inputs = self._detector.inputs(small_mm, reduced, is_searched)
         joints, sums, marks = work(rays, np.ascontiguousarray(depth_mm), *inputs)
         (found,) = np.nonzero(sums[:, bodies.PERSON_AREA] >= bodies.LEAST_GROUP_M2)
+        found, marks = _without_duplicates(found[np.argsort(-sums[found, bodies.PERSON_AREA])], joints, marks)
         joints = joints[found].astype(float)
         features = _person_features(sums[found], joints)
         of_joints = joint_features(joints)
@@ -202,6 +221,22 @@ class PeopleFinder:
         work = partial(_run, self._backend, find) if self._detector.waits else self._backend.replayable(find)
         return reduced, Voter.rays_of(reduced), work
 
+    def zones(self, depth_mm: Array, camera: Camera) -> Array:
+        """Those that get a second look, in a frame whose focal length is near FOCAL_PX."""
+        piece = Voter.rays_of(camera), *self._detector.inputs(depth_mm, camera, depth_mm > 0)
+        return _run(self._backend, partial(self._group, camera), *piece)[1]
+
+    def _group(
+        self, camera: Camera, rays: DeviceArray, depth_mm: DeviceArray, *inputs: DeviceArray
+    ) -> tuple[DeviceArray, DeviceArray]:
+        """What the detector gives, and a zone for each group of pixels that may be a person."""
+        ops = self._backend.bodies
+        detected = self._detector.detect(camera, depth_mm, *inputs)
+        region = (detected != 0).astype(np.uint16)
+        votes = self._voter(camera, rays, depth_mm, region, 1, _REGION_SAMPLES, False)
+        seeds = ops.group_people(votes, camera.shape)
+        return detected, ops.spread_on_surfaces(seeds, depth_mm, region, camera.fx, _PERSON_MARGIN_M)
+
     def _find(
         self,
         step: int,
@@ -212,12 +247,8 @@ class PeopleFinder:
         *inputs: DeviceArray,
     ) -> tuple[DeviceArray, ...]:
         ops = self._backend.bodies
-        vote = partial(self._voter, camera, rays, depth_mm)
-        detected = self._detector.detect(camera, depth_mm, *inputs)
-        region = (detected != 0).astype(np.uint16)
-        seeds = ops.group_people(vote(region, 1, _REGION_SAMPLES, with_context=False), camera.shape)
-        people = ops.spread_on_surfaces(seeds, depth_mm, region, camera.fx, _PERSON_MARGIN_M)
-        votes = vote(people, bodies.MOST_PEOPLE, _PERSON_SAMPLES, with_context=True)
+        detected, people = self._group(camera, rays, depth_mm, *inputs)
+        votes = self._voter(camera, rays, depth_mm, people, bodies.MOST_PEOPLE, PERSON_SAMPLES, True)
         joints = ops.find_joints(votes.table, votes.samples.counts)
         sums, seeds = ops.sum_zones(votes, joints, detected)
         marks = ops.spread_on_surfaces(seeds, depth_mm, people, camera.fx, _MASK_REACH_M)

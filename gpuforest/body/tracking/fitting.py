@@ -45,7 +45,7 @@ _FACING_EMPHASIS = (-1.0, 0.0, 0.8, 1.0), (3.0, 2.0, 1.0, 0.7)
 _SHOULDERS = [JOINT_NAMES.index("left_shoulder"), JOINT_NAMES.index("right_shoulder")]
 _SAMPLES_A_LEAF = 6  # at least, when a tree is grown
 #: How densely each class is sampled. Arms are small, and the hardest to place.
-_DENSITIES = np.array(
+DENSITIES = np.array(
     [
         3.0 if name.endswith(("hand", "wrist")) else 2.0 if name.endswith(("elbow", "forearm")) else 1.0
         for name in PART_NAMES
@@ -192,7 +192,7 @@ def _quota(training: TrainingSet, pixels: np.ndarray, rng: np.random.Generator) 
     """(cut-outs, classes) pixels to draw, which come to about (cut-outs,) `pixels`."""
     counts = training.store.class_counts
     values = training.store.classes.values
-    wanted = counts * _DENSITIES[values]
+    wanted = counts * DENSITIES[values]
     wanted *= pixels[:, None] / np.maximum(wanted.sum(axis=1, keepdims=True), 1)
     return np.minimum(wanted + rng.random(wanted.shape), counts).astype(np.int64)
 
@@ -229,7 +229,7 @@ def _draw_pixels(
     joints_m = np.concatenate([no_one, *(example.joints_m for example in examples)], dtype=np.float32)
     owners = (people + (np.cumsum(counts) - counts)[frame]) * (people > 0)
     parts = store.classes.values.take(training.backend.get(samples.labels))
-    areas = 1 / _DENSITIES[parts]
+    areas = 1 / DENSITIES[parts]
     shares = (areas / np.bincount(frame, areas)[frame]).astype(np.float32)
     return TrainingPixels(
         np.ascontiguousarray(leaves.T), parts, np.concatenate(points_m), owners, joints_m, starts, shares

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from gpuforest.backends import bodies
+from gpuforest.backends import bodies, unet
 from gpuforest.backends.base import Backend
 from gpuforest.backends.bodies import LAYER_BLOCK, CodeTrees, Decoder, Sampling, Votes
 from gpuforest.body.parts import BACKGROUND, BONES, JOINT_NAMES, JOINT_PARTS, PART_NAMES
@@ -119,13 +119,58 @@ def sample_stride(camera: Camera) -> int:
     return reducing_step(camera, FOCAL_PX / 2)
 
 
+def sampling(camera: Camera, most: int) -> Sampling:
+    stride = sample_stride(camera)
+    return Sampling(stride, (stride / camera.fx / 1000) ** 2, _SPACING_M, most)
+
+
 def _padded(array: np.ndarray) -> np.ndarray:
     """With columns of zeros, up to a whole number of the kernels' blocks."""
     return np.pad(array, ((0, 0), (0, -array.shape[1] % LAYER_BLOCK)))
 
 
 def _padded_layer(layer: np.ndarray) -> np.ndarray:
-    return _padded(np.vstack([_padded(layer[:-1].T).T, layer[-1]]))
+    return _padded(np.vstack([_padded(layer[:-1].T).T, layer[-1]], dtype=np.float32))
+
+
+def _read_layers(member: Member, dtype: type, code_length: int) -> tuple[np.ndarray, ...]:
+    """A decoder's."""
+    layers: list[np.ndarray] = []
+    for i in range(N_LAYERS):
+        n_inputs = layers[-1].shape[1] if layers else code_length
+        n_outputs = N_OUTPUTS if i == N_LAYERS - 1 else None
+        layers.append(member.array(f"layer_{i}", dtype, (n_inputs + 1, n_outputs)))
+    return tuple(layers)
+
+
+def _check_finite(member: Member) -> None:
+    if not all(np.isfinite(each).all() for each in member.arrays.values()):
+        raise ValueError("its votes hold a number that is not finite")
+
+
+@dataclass(frozen=True, eq=False)
+class UNet:
+    """It gives the pixels of one person their codes, in place of the trees. Its layers are float16."""
+
+    convolutions: tuple[np.ndarray, ...]
+    layers: tuple[np.ndarray, ...]  #: of its own decoder
+
+    def to_member(self) -> Member:
+        arrays = {f"convolution_{i}": layer for i, layer in enumerate(self.convolutions)}
+        return Member("unet", {}, arrays | {f"layer_{i}": layer for i, layer in enumerate(self.layers)})
+
+    @classmethod
+    def from_member(cls, member: Member) -> Self:
+        widths = [unet.N_CHANNELS]
+        convolutions = []
+        for i, how in enumerate(unet.CONVOLUTIONS):
+            shape = 9 * widths[how.source] + 1, widths[how.added] if how.added else None
+            convolutions.append(member.array(f"convolution_{i}", np.float16, shape))
+            widths.append(convolutions[-1].shape[1])
+        if not all(width and width % LAYER_BLOCK == 0 for width in widths[1:]):
+            raise ValueError(f"its U-Net has a width that is not a multiple of {LAYER_BLOCK}")
+        _check_finite(member)
+        return cls(tuple(convolutions), _read_layers(member, np.float16, unet.code_length(convolutions)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +185,7 @@ class OffsetVotes:
     context_layer: np.ndarray  #: from the mean of a body's second layer to its context
     person_weights: np.ndarray
     joint_weights: np.ndarray
+    unet: UNet | None = None
 
     @classmethod
     def learn(cls, model: Model, data: Dataset) -> None:
@@ -163,7 +209,8 @@ class OffsetVotes:
             "person_weights": self.person_weights,
             "joint_weights": self.joint_weights,
         }
-        return Member("votes", {"names": list(JOINT_NAMES), "reach_mm": self.reach_mm}, arrays)
+        facts = {"names": list(JOINT_NAMES), "reach_mm": self.reach_mm}
+        return Member("votes", facts, arrays, (self.unet.to_member(),) if self.unet else ())
 
     @classmethod
     def from_member(cls, member: Member) -> Self:
@@ -174,25 +221,19 @@ class OffsetVotes:
         pairs = member.array("levels", np.uint8, (None, None))
         no_values = np.zeros((max(2 * len(pairs) - len(steps), 0), 0), np.int16)
         trees = unpack_trees(replace(member, arrays=member.arrays | {"values": no_values}), 0)
-        widths = [2 * pairs.shape[1]]
-        layers = []
-        for i in range(N_LAYERS):
-            layers.append(member.array(f"layer_{i}", np.float32, (widths[-1] + 1, None)))
-            widths.append(layers[-1].shape[1])
-        context_layer = member.array("context_layer", np.float32, (widths[2] + 1, widths[1]))
+        code_length = 2 * pairs.shape[1]
+        first, second, _ = layers = _read_layers(member, np.float32, code_length)
+        context_layer = member.array("context_layer", np.float32, (second.shape[1] + 1, first.shape[1]))
         person_weights = member.array("person_weights", np.float32, (N_PERSON_WEIGHTS,))
         joint_weights = member.array("joint_weights", np.float32, (N_JOINT_WEIGHTS,))
-        if len(trees) != len(steps) or widths[-1] != N_OUTPUTS or not 0 < widths[0] <= MAX_CLASSES:
+        if len(trees) != len(steps) or not 0 < code_length <= MAX_CLASSES:
             raise ValueError("its votes do not match their trees")
-        if not all(
-            np.isfinite(each).all() for each in (*layers, context_layer, person_weights, joint_weights)
-        ):
-            raise ValueError("its votes hold a number that is not finite")
+        _check_finite(member)
         levels = np.stack(np.divmod(pairs, np.uint8(LEVELS)), axis=2).reshape(len(pairs), -1)
         reach_mm = checks.whole_number("reach_mm", member.facts["reach_mm"], 1, FAR)
-        return cls(
-            trees, reach_mm, levels, steps, tuple(layers), context_layer, person_weights, joint_weights
-        )
+        network = UNet.from_member(*member.members) if member.members else None
+        weights = person_weights, joint_weights
+        return cls(trees, reach_mm, levels, steps, layers, context_layer, *weights, network)
 
 
 def packaged_model(device: str | Backend = "auto", threads: int | None = None) -> Model:
@@ -226,6 +267,12 @@ class Voter:
         self._decoder = Decoder(tuple(layers), context_layer, backend.put(_PART_WEIGHTS))
         self._trees = CodeTrees(*trees, votes.reach_mm)  # type: ignore[call-arg]
         self._backend = backend
+        self._unet = None
+        if votes.unet:
+            convolutions = (backend.put(each.astype(np.float32)) for each in votes.unet.convolutions)
+            self._unet = backend.bodies.unet(tuple(convolutions))
+            own_layers = tuple(backend.put(_padded_layer(each)) for each in votes.unet.layers)
+            self._unet_decoder = replace(self._decoder, layers=own_layers)
         backend.synchronize()
 
     @staticmethod
@@ -243,13 +290,18 @@ class Voter:
         zones: DeviceArray,
         n_zones: int,
         most: int,
-        with_context: bool,
+        are_people: bool,
     ) -> Votes:
-        """The votes of up to about `most` samples of each zone. Only a zone of one person has a context."""
+        """The votes of up to about `most` samples of each zone.
+
+        Zones that are each one person are also seen as wholes: by the U-Net, or else through a context.
+        """
         ops = self._backend.bodies
-        stride = sample_stride(camera)
-        sampling = Sampling(stride, (stride / camera.fx / 1000) ** 2, _SPACING_M, most)
-        samples = ops.sample_zones(depth_mm, zones, n_zones, sampling)
-        codes = ops.sum_codes(self._trees, depth_mm, zones, camera.fx, samples)
-        outputs = ops.run_mlp(self._decoder, codes, samples.counts, with_context)
+        samples = ops.sample_zones(depth_mm, zones, n_zones, sampling(camera, most))
+        if are_people and self._unet:
+            codes = self._unet(ops.crop_zones(depth_mm, zones, rays, camera.fx, samples), samples.counts)
+            outputs = ops.run_mlp(self._unet_decoder, codes, samples.counts, with_context=False)
+        else:
+            codes = ops.sum_codes(self._trees, depth_mm, zones, camera.fx, samples)
+            outputs = ops.run_mlp(self._decoder, codes, samples.counts, are_people)
         return ops.cast_votes(self._decoder, outputs, samples, depth_mm, rays)
