@@ -41,7 +41,7 @@ constexpr float LEAST_GROUP_M2 = 0.03f;
 constexpr float LEAST_FIT = 0.05f;
 constexpr float SAME_PERSON = 0.6f;
 constexpr float LEAST_PERSON_M2 = 0.05f;
-constexpr float LEAST_PERSON_PROBA = 0.55f;
+constexpr float LEAST_PERSON_PROBA = 0.6f;
 
 constexpr float MASK_PROBA = 0.5f;
 constexpr float STRAY_M = 0.35f;

@@ -83,6 +83,7 @@ TRIAL = Recipe(
 )
 #: The first seed of each stage. The benchmarks' seeds begin at 1000.
 _DETECTOR_SEED, _VOTE_SEED, _CALIBRATION_SEED, _UNET_SEED = 100, 200, 300, 400
+_DECOY_WEIGHT = 4  # real rooms hold more things that pass for people than simulated ones do
 _TURNED_IN_ROOMS = 0.45  # more than the simulator's default, or people would be taken to face the camera
 
 
@@ -190,7 +191,7 @@ def build(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> gf.Mod
         model.save(model_file)
     seeds = range(_CALIBRATION_SEED, _CALIBRATION_SEED + recipe.n_calibration_lots)
     lots = pool.map(partial(judged, recipe, model_file), seeds)
-    model.additions["votes"] = fitting.calibrate(votes_of(model), [*chain(*lots)])
+    model.additions["votes"] = fitting.calibrate(votes_of(model), [*chain(*lots)], _DECOY_WEIGHT)
     return model
 
 

@@ -68,7 +68,7 @@ LEAST_FIT = 0.05  # a sample that fits no skeleton this well is no one's
 SAME_PERSON = 0.6
 #: A group gets a zone of its own if it has this area, and its samples have this mean probability.
 LEAST_PERSON_M2 = 0.05
-LEAST_PERSON_PROBA = 0.55
+LEAST_PERSON_PROBA = 0.6
 
 MASK_PROBA = 0.5
 #: A sample whose most exact vote is further than this from all of its zone's joints is part of someone else.

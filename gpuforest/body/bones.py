@@ -17,11 +17,11 @@ _LIMBS[joints_named("elbow", "wrist", "hand")] = 1
 _LIMBS[joints_named("knee", "ankle", "foot")] = 2
 _KINDS = np.minimum(np.arange(len(TWINS)), TWINS)  # a left bone is as long as its twin
 #: (J, J − 1) how much each bone that is found says of a bone's size: most if it is of that kind or limb.
-_KINSHIP = 4 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.2
+_KINSHIP = 20 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.2
 #: (J,) a limb gives way more readily than the trunk, which would otherwise shake with it.
 _MOBILITY = np.where(_LIMBS, 4.0, 1.0)
 #: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
-_SHRINKAGE = 0.13
+_SHRINKAGE = 0.1
 _BEST_WEIGHT = 25.0  # of a look in which every joint is sure
 _REST_LENGTHS = np.linalg.norm(REST_OFFSETS, axis=1)
 USUAL_M = _REST_LENGTHS[OUTWARDS] * _USUAL_STATURE_M

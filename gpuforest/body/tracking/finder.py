@@ -38,18 +38,19 @@ MIN_CONFIDENCE = 0.8  # by default, for a detection to be reported as someone ne
 _CELL = 2  # the detector's trees label one in each square of this many samples
 _LIKELY = 0.55
 #: A long boosted model's first trees rule out most of a room, and the others are spared those pixels.
-_SCREENING_TREES = 16
+_SCREENED_FROM_TREES = 48
+_SCREENING_SHARE = 1 / 6
 _SCREENED_OUT = 0.15
 #: Hands and feet are the most often missed, so the detected region takes in this much of what adjoins it.
 _REGION_MARGIN_M = 0.13
 
 #: The most samples of the whole region and of one person, which bound the time that a frame takes.
-_REGION_SAMPLES = 640
-PERSON_SAMPLES = 520
+_REGION_SAMPLES = 520
+PERSON_SAMPLES = 360
 _PERSON_MARGIN_M = 0.16  # around a group's samples, which the second look takes in
 _MASK_REACH_M = 0.2
 #: Two groups are pieces of one person if their trunks' joints are this near on average.
-_SAME_TRUNK_M = 0.22
+_SAME_TRUNK_M = 0.25
 _TRUNK = joints_named("head", "neck", "spine", "hip_center")
 _KEPT_CAMERAS = 8
 
@@ -84,7 +85,8 @@ class Detector:
         self._predictor = model.predictor
         self.waits = self._predictor.counts_pixels  # for the device, which rules out a CUDA graph
         n_trees = len(model.grown.trees) if isinstance(model, GradientBoosting) else 0
-        self._screen = model.cut_down(_SCREENING_TREES, None) if n_trees >= 3 * _SCREENING_TREES else None
+        n_screening = round(_SCREENING_SHARE * n_trees)
+        self._screen = model.cut_down(n_screening, None) if n_trees >= _SCREENED_FROM_TREES else None
         self._backend.synchronize()
         self._resolution_m = model.profile.resolution_m
 
@@ -166,8 +168,8 @@ def _without_duplicates(rows: Array, joints: Array, marks: Array) -> tuple[Array
     for better, worse in np.argwhere(np.triu(is_same, 1)):
         if is_kept[better] and is_kept[worse]:
             is_kept[worse] = False
-            shift = np.uint16((rows[better] - rows[worse] << PART_BITS) % 2**16)
-            marks = marks + shift * (marks >> PART_BITS == rows[worse] + 1)
+            renaming = np.uint16((rows[better] + 1 ^ rows[worse] + 1) << PART_BITS)
+            marks = marks ^ renaming * (marks >> PART_BITS == int(rows[worse]) + 1)
     return np.sort(rows[is_kept]), marks
 
 

@@ -90,7 +90,7 @@ PART_ENDS = np.array(
 #: (classes, J) whether each is one of the parts that locate a joint.
 IS_OWN_PART = PART_DISTANCES == _OWN
 #: (classes, J) how much a vote counts. Near parts have the most say in where a joint lies.
-_PART_WEIGHTS = np.array([1.0, 0.3, 0.05, 0.003, 0.0], np.float32)[PART_DISTANCES]
+_PART_WEIGHTS = np.array([1.0, 0.2, 0.02, 0.001, 0.0], np.float32)[PART_DISTANCES]
 
 
 def logistic(log_odds: np.ndarray) -> np.ndarray:
