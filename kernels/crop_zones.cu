@@ -25,7 +25,7 @@ extern "C" __global__ void crop_zones(
     middle_mm = sum_over_warp(middle_mm) / count;
     const int step = max(scale / max(middle_mm, NEAREST_MM), 1);
 
-    const auto half_cells = [&](int n) { return (int)(((int64)n * step + (1 << STEP_BITS)) >> (STEP_BITS + 1)); };
+    const auto half_cells = [&](int n) { return (int)(((int64)n * step + (1 << CELL_BITS)) >> (CELL_BITS + 1)); };
     const auto read = [&](In<unsigned short> image, int row, int column) {
         return (unsigned)row < (unsigned)height && (unsigned)column < (unsigned)width ? image[row * width + column] : -1;
     };
@@ -39,7 +39,7 @@ extern "C" __global__ void crop_zones(
         };
     };
     const auto cell_at = [&](int offset_px) {
-        return min(max(offset_px * (1 << STEP_BITS) + CROP_CELLS / 2 * step, 0) / step, CROP_CELLS - 1);
+        return min(max(offset_px * (1 << CELL_BITS) + CROP_CELLS / 2 * step, 0) / step, CROP_CELLS - 1);
     };
 
     const int item = blockIdx.x % blocks_in_zone * blockDim.x + threadIdx.x;

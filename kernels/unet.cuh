@@ -3,7 +3,7 @@
 #include "bodies.cuh"
 
 constexpr int CROP_CELLS = 64;
-constexpr int STEP_BITS = 12;
+constexpr int CELL_BITS = 12;
 constexpr int NEAREST_MM = 256;
 constexpr float FARTHEST_M = 1.5f;
 constexpr float RELIEF_M = 0.25f;

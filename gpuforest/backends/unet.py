@@ -12,7 +12,7 @@ from gpuforest.core.arrays import DeviceArray
 
 CROP_CELLS = 64  # along a side
 CELL_MM = 35
-STEP_BITS = 12  # of the fraction, in a cell's width in pixels
+CELL_BITS = 12  # of the fraction, in a cell's width in pixels
 NEAREST_MM = 256  # a nearer zone is cropped as if it were this far
 FARTHEST_M = 1.5  # from the middle, along each axis; points beyond it are drawn in
 RELIEF_M = 0.25
@@ -75,8 +75,8 @@ def code_length(layers: Sequence[DeviceArray]) -> int:
 
 
 def crop_scale(focal_px: float) -> int:
-    """This over a depth in millimetres is a cell's width in pixels, with STEP_BITS of fraction."""
-    return min(round(CELL_MM * focal_px * 2**STEP_BITS), 2**31 - 1)
+    """This over a depth in millimetres is a cell's width in pixels, with CELL_BITS of fraction."""
+    return min(round(CELL_MM * focal_px * 2**CELL_BITS), 2**31 - 1)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.cpu.vectors import lanes_of, load, multiply_add, store, where
 from gpuforest.backends.exchange import new_aligned
-from gpuforest.backends.unet import CROP_CELLS, PATCH_SIDE, STEP_BITS, Crops
+from gpuforest.backends.unet import CELL_BITS, CROP_CELLS, PATCH_SIDE, Crops
 from gpuforest.core.arrays import Array
 
 _TILE_CELLS = 4  # of a row, which every map's side is a multiple of
-_SOURCE, _ADDED, _TARGET = 2, 5, 8  # where a plan has each map's shape
+_SOURCE, _ADDED, _TARGET = 3, 6, 9  # where a plan has each map's shape
 _ENOUGH_ROWS = 1 << 20  # for `share`, as every convolution is worth sharing
 _ONE = np.float32(1)
 _FARTHEST_M = np.float32(unet.FARTHEST_M)
@@ -30,7 +30,7 @@ def _read(image: Array, row: int, column: int) -> Any:
 
 @inlined
 def _half_cells(count: int, step: int) -> int:
-    return count * step + (1 << STEP_BITS) >> STEP_BITS + 1
+    return count * step + (1 << CELL_BITS) >> CELL_BITS + 1
 
 
 @inlined
@@ -89,8 +89,8 @@ def crop_zone(
         row = places[i] // width
         column = places[i] % width
         own_mm = _read(depth, row, column)
-        cells[i, 0] = min(max((row - top << STEP_BITS) // step + CROP_CELLS // 2, 0), CROP_CELLS - 1)
-        cells[i, 1] = min(max((column - left << STEP_BITS) // step + CROP_CELLS // 2, 0), CROP_CELLS - 1)
+        cells[i, 0] = min(max((row - top << CELL_BITS) // step + CROP_CELLS // 2, 0), CROP_CELLS - 1)
+        cells[i, 1] = min(max((column - left << CELL_BITS) // step + CROP_CELLS // 2, 0), CROP_CELLS - 1)
         _write_point(own_features[i], _point_m(rays, width, row, column, own_mm), middle_m)
         for y in range(PATCH_SIDE):
             down = _half_cells(y - PATCH_SIDE // 2, step)
@@ -108,12 +108,12 @@ def add_product(sums: Any, weights: Any, value: float) -> Any:
 
 
 @inlined
-def _convolve(maps: Array, weights: Array, plan: Array, start: int, stop: int) -> None:
+def _convolve(maps: Array, boxes: Array, weights: Array, plan: Array, start: int, stop: int) -> None:
     """Some strips of one convolution. A strip is two vectors of channels, for all of one zone's cells.
 
     Its weights lie together, and stay in the cache while the cells pass.
     """
-    stride, first_weight = plan[0], plan[1]
+    stride, margin, first_weight = plan[0], plan[1], plan[2]
     source_at, source_side, n_inputs = plan[_SOURCE], plan[_SOURCE + 1], plan[_SOURCE + 2]
     added_at, added_side = plan[_ADDED], plan[_ADDED + 1]
     target_at, side, n_outputs = plan[_TARGET], plan[_TARGET + 1], plan[_TARGET + 2]
@@ -122,11 +122,16 @@ def _convolve(maps: Array, weights: Array, plan: Array, start: int, stop: int) -
     zero = lanes_of(0, np.float32)
     for strip in range(start, stop):
         own = maps[strip % len(maps)]
+        box = boxes[strip % len(maps)]
+        top, left = (box[0] - margin) * side // CROP_CELLS, (box[1] - margin) * side // CROP_CELLS
+        bottom, right = (box[2] + margin) * side // CROP_CELLS, (box[3] + margin) * side // CROP_CELLS
         channel = strip // len(maps) * 2 * LANES
         strip_at = first_weight + channel * (9 * n_inputs + 1)
         for tile in range(side * side // _TILE_CELLS):
             y = tile * _TILE_CELLS // side
             x = tile * _TILE_CELLS % side
+            if not (top <= y <= bottom and left - _TILE_CELLS < x <= right):
+                continue
             at = strip_at + 18 * LANES * n_inputs
             a = b = c = d = load(weights, at), load(weights, at + LANES)
             at = strip_at
@@ -151,11 +156,24 @@ def _convolve(maps: Array, weights: Array, plan: Array, start: int, stop: int) -
 
 
 @kernel
-def _convolve_all(team: Array, maps: Array, weights: Array, plans: Array) -> None:
-    """Fills all but the first of each zone's row of `maps`."""
+def _convolve_all(team: Array, maps: Array, boxes: Array, weights: Array, plans: Array) -> None:
+    """Fills all but the first of each zone's `maps`, as far as the cells in its box depend on them."""
     for plan in plans:
         n_strips = len(maps) * plan[_TARGET + 2] // (2 * LANES)
-        share(team, task(_convolve, (maps, weights, plan)), n_strips, _ENOUGH_ROWS, 4)
+        share(team, task(_convolve, (maps, boxes, weights, plan)), n_strips, _ENOUGH_ROWS, 4)
+
+
+@kernel
+def _find_boxes(cells: Array, counts: Array, boxes: Array) -> None:
+    """The first row and column of each zone's samples, and then the last."""
+    for zone in range(len(counts)):
+        for axis in range(2):
+            first, last = CROP_CELLS, 0
+            for i in range(counts[zone]):
+                first = min(first, cells[zone, i, axis])
+                last = max(last, cells[zone, i, axis])
+            boxes[zone, axis] = first
+            boxes[zone, 2 + axis] = last
 
 
 @kernel
@@ -176,11 +194,21 @@ def _read_codes(
                 at += width
 
 
+def _margins() -> list[int]:
+    """For each map, how many of the crop's cells around the samples it is needed in."""
+    margins = [0] * len(unet.MAP_SIDES)
+    for target, how in reversed([*enumerate(unet.CONVOLUTIONS, 1)]):
+        reach = how.stride * CROP_CELLS // unet.MAP_SIDES[target]
+        margins[how.source] = max(margins[how.source], margins[target] + reach)
+        margins[how.added] = max(margins[how.added], margins[target])
+    return margins
+
+
 class CpuUNet:
     """A zone's maps lie one after another, each with a border of zeros.
 
-    A map's shape is its start, side and width. A convolution's plan is its stride, where its weights begin,
-    and the shapes of its three maps.
+    A map's shape is its start, side and width. A convolution's plan is its stride, its margin, where its
+    weights begin, and the shapes of its three maps.
     """
 
     def __init__(self, layers: tuple[Array, ...], threads: Threads) -> None:
@@ -196,9 +224,10 @@ class CpuUNet:
         self._starts = np.cumsum([0, *(np.square(sides + 2) * widths)])
         shapes = np.column_stack([self._starts[:-1], sides, widths])
         self._coded_shapes = shapes[[*unet.CODED_MAPS]]
+        margins = _margins()
         self._plans = np.array(
             [
-                [how.stride, firsts[i], *shapes[[how.source, how.added, i + 1]].ravel()]
+                [how.stride, margins[i + 1], firsts[i], *shapes[[how.source, how.added, i + 1]].ravel()]
                 for i, how in enumerate(unet.CONVOLUTIONS)
             ]
         )
@@ -215,6 +244,8 @@ class CpuUNet:
             maps = self._maps(len(counts))
             bordered = maps[:, : self._starts[1]].reshape(len(maps), CROP_CELLS + 2, CROP_CELLS + 2, -1)
             bordered[:, 1:-1, 1:-1] = crops.images
-            self._threads.lead(_convolve_all, maps, self._weights, self._plans)
+            boxes = np.empty((len(counts), 4), np.int64)
+            _find_boxes(crops.cells, counts, boxes)
+            self._threads.lead(_convolve_all, maps, boxes, self._weights, self._plans)
             _read_codes(maps, self._coded_shapes, crops.cells, crops.own_features, counts, codes)
         return codes

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gpuforest.backends import unet
 from gpuforest.backends.bodies import NO_PERSON, ZoneSamples
-from gpuforest.backends.unet import CROP_CELLS, MAP_SIDES, STEP_BITS, Convolution, Crops
+from gpuforest.backends.unet import CELL_BITS, CROP_CELLS, MAP_SIDES, Convolution, Crops
 from gpuforest.core.arrays import Array
 
 
@@ -29,7 +29,7 @@ def _read(image: Array, rows: Array, columns: Array) -> Array:
 
 def _half_cells(counts: Array, step: int) -> Array:
     """As pixels, rounded."""
-    return counts * step + (1 << STEP_BITS) >> STEP_BITS + 1
+    return counts * step + (1 << CELL_BITS) >> CELL_BITS + 1
 
 
 def _points_m(rays: Array, width: int, rows: Array, columns: Array, depth_mm: Array) -> Array:
@@ -64,7 +64,7 @@ def crop_zones(depth: Array, zones: Array, rays: Array, focal_px: float, samples
         image[..., unet.IS_OWN] = owners == zone + 1
         image[..., unet.IS_OTHERS] = (owners > 0) & (owners < NO_PERSON) & (owners != zone + 1)
 
-        cells = (pixels.T - middle << STEP_BITS) // step + CROP_CELLS // 2
+        cells = (pixels.T - middle << CELL_BITS) // step + CROP_CELLS // 2
         crops.cells[zone, :count] = cells.clip(0, CROP_CELLS - 1)
         around = _half_cells(np.indices((unet.PATCH_SIDE,) * 2) - unet.PATCH_SIDE // 2, step)
         patches_mm = _read(depth, *(pixels[:, :, None] + around.reshape(2, 1, -1)))

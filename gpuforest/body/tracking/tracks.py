@@ -31,7 +31,7 @@ _MOVED_M = 0.3  # from where they were first seen, after which someone is known 
 
 
 def chest_of(detection: Detection) -> np.ndarray:
-    return detection.joints_m[CHEST].mean(axis=0)
+    return (detection.joints_m[CHEST[0]] + detection.joints_m[CHEST[1]]) / 2
 
 
 def _log_odds(detection: Detection) -> float:
