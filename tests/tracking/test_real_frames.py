@@ -42,7 +42,7 @@ def test_people_are_cut_out_of_a_raw_classroom(packaged, real_data):
 def test_joints_lie_near_the_kinects(packaged, real_data):
     paths = sorted((real_data / "people").glob("s[12]/*_depth.png"))[::2]
     _, hits = track_kinect(packaged, real_data / "people", paths, still=True)
-    assert hits.mean() > 0.825
+    assert hits.mean() > 0.84
 
 
 def test_a_recording_gives_one_steady_person(packaged, real_data):
@@ -50,5 +50,5 @@ def test_a_recording_gives_one_steady_person(packaged, real_data):
     people, hits = track_kinect(packaged, real_data / "clips", paths, still=False)
     steady_m = np.array([person.joints_m[STEADY] for person in people])
     assert {person.id for person in people} == {1}
-    assert hits.mean() > 0.9
+    assert hits.mean() > 0.935
     assert np.median(np.linalg.norm(np.diff(steady_m, 2, axis=0), axis=2)) < 0.005

@@ -55,7 +55,7 @@ def test_people_are_found_from_a_ceiling_whose_frames_are_not_turned(packaged):
         given = gf.Frame(frame.depth_mm, camera=frame.camera, gravity=(0, 1))
         scorer.add_joints(tracker(given), frame.depth_mm, frame.camera, dict(enumerate(frame.joints_m)))
         odds += tracker.camera_checks(tracker.completed(given))
-    assert scorer.scores().recall > 0.5
+    assert scorer.scores().recall > 0.6
     assert odds[0] > 2 * odds[1:].max()
 
 
