@@ -1,6 +1,7 @@
 """What the CUDA backend promises beyond its answers: where arrays stay, and how memory is used."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import gpuforest as gf
 from gpuforest.backends import open_backend
 from gpuforest.backends.cuda import splitter
 from gpuforest.backends.cuda.sources import kernel_names
+from gpuforest.body.tracking.votes import packaged_model
 from gpuforest.data.shapes import FOCAL_PX, draw_shapes
 from gpuforest.models.labelling import runner
 from tests.backends.cases import PLAIN, UNSCORED, cramped, file_bytes, outcome, small_forest
@@ -73,7 +75,10 @@ def test_a_small_run_of_every_kernel(new_cuda, monkeypatch):
         models.append(model.fit(DEPTH[:2, :9, :11], grey % 2, focal=30, planes=maps))
     assert np.array_equal(*(model.predict(DEPTH[:2, :9, :11], 30, planes=maps) for model in models[-2:]))
     person = gf.Simulator(gf.SimulatorSettings(5, 80, 60, turned_share=0)).frame(1)
-    assert len(gf.PeopleTracker(device=backend)(gf.Frame(person.depth_mm, camera=person.camera))) == 1
+    model = packaged_model(backend)
+    for votes in (model.additions["votes"], replace(model.additions["votes"], unet=None)):
+        model.additions["votes"] = votes
+        assert len(gf.PeopleTracker(model=model)(gf.Frame(person.depth_mm, camera=person.camera))) == 1
     assert launched == set(kernel_names())
 
 

@@ -133,7 +133,7 @@ def find_winners(cells: Array, evidence: Array, codes: Array, winners: Array, to
             if cells[0, row, column]:
                 best = largest = total = 0
                 for k in range(evidence.shape[2]):
-                    own = np.int64(evidence[row, column, k])
+                    own: Any = np.int64(evidence[row, column, k])
                     best = k if own > largest else best
                     largest = max(largest, own)
                     total += own
