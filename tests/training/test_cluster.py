@@ -27,10 +27,17 @@ distributed = pytest.importorskip("distributed")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
+class LocalCluster(distributed.LocalCluster):
+    def _update_worker_status(self, op, msg):
+        """Dask may report the loss of a worker that its cluster does not list, and then fails on closing."""
+        if op != "remove" or msg in self.scheduler_info["workers"]:
+            super()._update_worker_status(op, msg)
+
+
 @contextmanager
 def local_client(n_workers, threads_per_worker=1, **settings):
     with (
-        distributed.LocalCluster(
+        LocalCluster(
             n_workers=n_workers, threads_per_worker=threads_per_worker, **LOOPBACK, **settings
         ) as local,
         distributed.Client(local, set_as_default=False) as client,
