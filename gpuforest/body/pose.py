@@ -23,8 +23,8 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError, InputWarning
 from gpuforest.core.frame import Frame
-from gpuforest.core.limits import NO_LABEL
-from gpuforest.core.result import PART_BITS, Person
+from gpuforest.core.limits import NO_LABEL, PART_BITS
+from gpuforest.core.result import Person
 from gpuforest.data.canonical import canonical, completed
 from gpuforest.data.depth.units import has_reading
 from gpuforest.data.setups import Setups
@@ -145,7 +145,9 @@ class PoseEstimator:
         if proba.shape[2] > BACKGROUND:
             seeds = backend.put((proba[..., BACKGROUND] < bodies.MASK_PROBA).astype(np.uint16))
             zones = backend.bodies.spread_on_surfaces(seeds, on_device, zones, camera.fx, _MARGIN_M)
-        votes = self._voter(camera, backend.put(Voter.rays_of(camera)), on_device, zones, 1, _SAMPLES, True)
+        votes = self._voter(
+            camera, backend.put(Voter.rays_of(camera)), on_device, zones, 1, _SAMPLES, are_people=True
+        )
         (count,) = backend.get(votes.samples.counts)
         rows, columns = np.divmod(backend.get(votes.samples.places)[0, :count], camera.width)
         parts_m2 = proba[rows, columns, :BACKGROUND] * backend.get(votes.samples.areas_m2)[0, :count, None]

@@ -48,7 +48,8 @@ class SimulatorSettings:
     height: int = 240
     #: "none" is a person with the background removed; "room" is a raw frame of one person, and "crowd" a raw
     #: frame of none to six. "ceiling" is a crowd from straight above, and "seated" a few people who sit or
-    #: lie among things. "walk" is one recording of people who walk past each other.
+    #: lie among things. "clutter" has few people, and many things that pass for them.
+    #: "walk" is one recording of people who walk past each other.
     scene: str = "none"
     #: A BVH file, or a folder that is searched for them.
     mocap: str | os.PathLike[str] | None = None

@@ -25,7 +25,7 @@ _HEADINGS = {
     "Objects": "--objects --creases --min-pixels --object-masks",
     "Which pixels to label": "--stride --depth-range --region --cut-out --min-confidence",
     "The model": "--preset --trees --max-depth --levels --refine --features --backbone --seed --resolution",
-    "Samples": "--pixels --balanced --bootstrap --frames-per-tree --augment --copies --mirror",
+    "Samples": "--all-splits --pixels --balanced --bootstrap --frames-per-tree --augment --copies --mirror",
     "Splits": "--candidates --pool-size --bins --screening --criterion --min-leaf --max-leaves --smoothing "
     "--min-offset --max-offset",
     "Settings of some methods": "--learning-rate --l2 --subsample --validation --patience --last "

@@ -29,7 +29,7 @@ def simulate(
         str,
         Option(
             metavar="NAME",
-            help="One person: none or room. Several: crowd, ceiling or seated. A recording: walk.",
+            help="One person: none or room. Several: crowd, ceiling, seated or clutter. A recording: walk.",
         ),
     ] = "none",
     backgrounds: Annotated[

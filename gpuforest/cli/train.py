@@ -130,6 +130,9 @@ def train(
     votes: Annotated[
         bool, Option("--votes", help="Also fit offset votes to joints.csv, for tracking people.")
     ] = False,
+    all_splits: Annotated[
+        bool, Option("--all-splits", help="Learn from DATA's test and validation folders too.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -137,6 +140,7 @@ def train(
     from gpuforest.core.provenance import MODEL
     from gpuforest.core.writer import Writer
     from gpuforest.data.augment import Augmentation
+    from gpuforest.data.splits import training_split
     from gpuforest.training.checkpoint import has_work, tidy
 
     if not augment and (copies is not None or mirror is not None):
@@ -151,6 +155,7 @@ def train(
     writer = context.with_resource(Writer(overwrite, reading.files_read(data)))
     writer.reserve(output, MODEL)
     dataset = reading.open(data)
+    dataset, _ = training_split(dataset[:] if all_splits else dataset)
     if votes:
         from gpuforest.body.tracking.annotations import require_joints
         from gpuforest.body.tracking.fitting import fit_votes

@@ -2,6 +2,7 @@
 
 FAR = 65535  # what a probe reads outside the frame or on a missing reading
 NO_LABEL = 255
+PART_BITS = 8  # a pixel's mark is its person's place in the result, from 1, above one more than its part
 HASH_BYTES = 16  # of the hash by which a model remembers a training frame
 LONGEST_GAP_S = 0.5  # an image that is farther than this from a depth frame shows another moment
 MAX_CLASSES = 255

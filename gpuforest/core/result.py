@@ -13,9 +13,7 @@ from gpuforest.core.arrays import Array
 from gpuforest.core.camera import Camera
 from gpuforest.core.floor import Floor
 from gpuforest.core.frame import Frame
-from gpuforest.core.limits import NO_LABEL
-
-PART_BITS = 8  # a pixel's mark is its person's place in the result, from 1, above one more than its part
+from gpuforest.core.limits import NO_LABEL, PART_BITS
 
 
 class Contents(Flag):

@@ -62,6 +62,7 @@ class Dataset:
     families: Families = ()  # that frames are read for; by default depth, or the images of those with none
     recoding: tuple[tuple[Code, Code], ...] = ()  # what masks hold, and what that is read as
     setups: Setups | None = None  # once `set_up` has worked them out
+    is_chosen: bool = False  # by a slice or a list, so that all are learnt from, even those in a test folder
 
     @classmethod
     def from_arrays(
@@ -110,7 +111,8 @@ class Dataset:
 
     def __getitem__(self, which: int | slice | Sequence[int] | Array) -> "Dataset":
         numbers = np.atleast_1d(np.arange(len(self))[which])
-        return replace(self, sources=tuple(self.sources[i] for i in numbers), store=None)
+        store = self.store if np.array_equal(numbers, range(len(self))) else None
+        return replace(self, sources=tuple(self.sources[i] for i in numbers), store=store, is_chosen=True)
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} frames from {self.origin}>"

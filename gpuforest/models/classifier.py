@@ -14,6 +14,7 @@ from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation
 from gpuforest.data.channels import families_for, named_channels, warn_of_unused
 from gpuforest.data.dataset import as_dataset
+from gpuforest.data.splits import training_split
 from gpuforest.models.estimator import Estimator
 from gpuforest.models.evaluation.metrics import Report
 from gpuforest.models.evaluation.validation import Unseen, frames_to_score, validate
@@ -74,6 +75,7 @@ class Classifier(Model):
         families = self._data_settings().features or families_for(data, images)
         warn_of_unused(images, families)
         data = as_dataset(data, masks, focal, depth_unit, images, families)
+        data, sample_weight = training_split(data, sample_weight)
         augmentation = augment if isinstance(augment, Augmentation) else None
         if augmentation is None and checks.switch("augment", augment):
             augmentation = Augmentation()

@@ -21,9 +21,10 @@ from gpuforest.core.families import DEPTH_ONLY, needs_depth
 from gpuforest.core.tables import html_lines
 from gpuforest.data.augment import Augmentation
 from gpuforest.data.cameras.rectification import gravity_for
-from gpuforest.data.dataset import Dataset, require_dataset
+from gpuforest.data.dataset import Dataset
 from gpuforest.data.depth.units import UnitCheck
 from gpuforest.data.setups import Expectations
+from gpuforest.data.splits import training_split
 from gpuforest.models import registry
 from gpuforest.models.evaluation.importances import Importances
 from gpuforest.models.fitted import Fitted, FittedTrees, TreeEnsemble
@@ -171,7 +172,7 @@ class Estimator(Parameters):
         """Read and store the frames, so that `train_on` can train several models from them."""
         settings = self._data_settings()
         resources = run or Resources()
-        require_dataset(data)
+        data, sample_weight = training_split(data, sample_weight)
         job = data, settings, augment, self._bytes_a_pixel(data), resources.memory
         self._where_it_fits(self, lambda: check_room(self.backend, *job))
         return TrainingSet.read(

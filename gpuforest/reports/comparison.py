@@ -17,6 +17,7 @@ from gpuforest.core.errors import InputError
 from gpuforest.core.progress import stage
 from gpuforest.core.tables import format_table, html_lines, html_table
 from gpuforest.data.dataset import Dataset, nothing_labelled
+from gpuforest.data.splits import training_split
 from gpuforest.models.classifier import Classifier
 from gpuforest.models.evaluation.metrics import confusion_matrix, frame_counts, mean_iou_interval, mean_scores
 from gpuforest.models.evaluation.scoring import known_frames, warn_if_trained_on
@@ -167,6 +168,7 @@ def compare(
         "device": backend,
         "threads": threads,
     }
+    data, _ = training_split(data)
     if test is None:
         learning, held = RandomForest(**shared).prepare(data).hold_out(_HELD_OUT)
         if held is None:

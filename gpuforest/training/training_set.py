@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,14 +20,14 @@ from gpuforest.backends.layout import PIXEL
 from gpuforest.backends.samples import Samples
 from gpuforest.core.arrays import Array
 from gpuforest.core.draws import Purpose, derive
-from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.errors import InputError
 from gpuforest.core.families import channels_of, needs_depth
 from gpuforest.core.limits import MAX_STAT
 from gpuforest.core.memory import fits_in_memory, process_caps, room_under_limits
 from gpuforest.core.parallel import usable_cores
 from gpuforest.core.progress import stage
 from gpuforest.data.augment import Augmentation, Augmenter
-from gpuforest.data.dataset import Dataset, nothing_labelled, require_dataset
+from gpuforest.data.dataset import Dataset, nothing_labelled
 from gpuforest.data.depth.units import MILLIMETRE
 from gpuforest.data.levels import UNKNOWN_LEVELS, Levels
 from gpuforest.data.reading import read_store
@@ -81,14 +80,6 @@ class NoWeightError(InputError):
     """The user's weights leave nothing to learn from."""
 
 
-def _warn_of_splits(data: Dataset) -> None:
-    folders = {folder.lower() for name in data.names for folder in name.split("/")[:-1]}
-    held_out = sorted(folders & {"test", "testing", "val", "valid", "validation"})
-    if held_out and folders & {"train", "training", "learn"}:
-        message = f"{data.origin}: training on {' and '.join(held_out)} too; give only the training folder"
-        warnings.warn(f"{message} to keep them for scoring", InputWarning, stacklevel=2)
-
-
 def _probe_scales(store: FrameStore, settings: Settings) -> ProbeScales:
     """With no depth to find the outlines of things, probes far beyond a typical region mostly read noise."""
     scales = ProbeScales.choose(store, settings.min_offset, settings.max_offset)
@@ -133,8 +124,6 @@ class TrainingSet:
         progress: bool,
     ) -> Self:
         """Store the frames, and measure the probes' scales on them. `Classifier.fit` has the arguments."""
-        require_dataset(data)
-        _warn_of_splits(data)
         resolution_m = settings.resolution
         seed = settings.random_state
         data = data.using(settings.features).set_up()

@@ -278,7 +278,7 @@ def _print(scorer: PeopleScorer) -> None:
 def crowds(frames: int = 400, scene: str = "crowd", tuning: Tuning = False, model: ModelFile = None) -> None:
     """People and joints in single simulated rooms, and how well the joints' confidence is calibrated.
 
-    The scene may also be "ceiling" or "seated".
+    The scene may also be "ceiling", "seated" or "clutter".
     """
     tracker = gf.PeopleTracker(model=model, still=True)
     simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning], scene=scene))

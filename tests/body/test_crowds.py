@@ -102,6 +102,16 @@ def test_people_under_a_ceiling_camera_face_every_way():
     assert np.linalg.norm(np.mean([*map(facing, joints_m)], axis=0)[:2]) < 0.25
 
 
+def test_cluttered_rooms_are_mostly_empty_and_their_labels_wobble_with_their_depth():
+    frames = [*simulated(24, scene="clutter")]
+    assert 6 <= sum(not len(frame.joints_m) for frame in frames) < 24
+    for frame in frames:
+        for number, joints_m in enumerate(frame.joints_m, 1):
+            if (is_own := frame.people == number).any():
+                gaps_m = abs(frame.depth_mm[is_own, None] / 1000 - joints_m[:, 2]).min(axis=1)
+                assert np.median(gaps_m) < 0.2
+
+
 def test_seated_people_have_their_thighs_raised():
     joints_m = np.concatenate([frame.joints_m for frame in simulated(12, scene="seated")])
     assert np.median(angles_deg(joints_m)[:, ANGLE_NAMES.index("left_hip")]) > 50

@@ -107,9 +107,22 @@ def test_ctrl_c_exits_with_130_and_keeps_the_old_model(command, shapes_folder, f
     assert forest_file.read_bytes() == before
 
 
-def test_training_on_every_split_brings_a_warning(command, shapes_folder, tmp_path):
+def test_a_validation_folder_is_not_learnt_from_unless_asked(command, shapes_folder, tmp_path):
     for file in list(shapes_folder.glob("*.png")):
-        (split := shapes_folder / ("val" if file.name < "03" else "train")).mkdir(exist_ok=True)
+        split = shapes_folder / ("Val" if file.name < "03" else "train/test" if file.name < "04" else "train")
+        split.mkdir(parents=True, exist_ok=True)
         file.rename(split / file.name)
-    assert "training on val too" in command("train", shapes_folder, "-o", tmp_path / "m", "--trees", 1).err
-    assert "warning" not in command("train", shapes_folder / "train", "-o", tmp_path / "m", "--trees", 1).err
+    data = gf.open_dataset(shapes_folder)
+    in_train = [i for i, name in enumerate(data.names) if name.startswith("train/")]
+    model_file = tmp_path / "m.gpuforest"
+    train = "train", shapes_folder, "-o", model_file, "--trees", 1
+    assert command(*train).err.count("keeping those in Val/ for scoring") == 1
+    assert "trained on" not in command("evaluate", model_file, shapes_folder / "Val").err
+    assert f"{len(in_train)} of these {len(data)}" in command("evaluate", model_file, shapes_folder).err
+    assert "for scoring" not in command(*train, "--all-splits").err
+    assert f"{len(data)} of these {len(data)}" in command("evaluate", model_file, shapes_folder).err
+
+    weights = np.arange(1.0, len(data) + 1)
+    by_default = gf.RandomForest(n_estimators=1).fit(data, sample_weight=weights)
+    chosen = gf.RandomForest(n_estimators=1).fit(data[in_train], sample_weight=weights[in_train])
+    assert np.array_equal(by_default.grown.trees.nodes, chosen.grown.trees.nodes)

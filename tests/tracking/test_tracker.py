@@ -10,7 +10,7 @@ from gpuforest.body.parts import JOINT_NAMES, PART_PAIRS
 from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.tracking import finder, skeletons
 from gpuforest.body.tracking.votes import PACKAGED_FILE, packaged_model
-from gpuforest.core.result import PART_BITS
+from gpuforest.core.limits import PART_BITS
 from gpuforest.core.skeleton import TWINS
 
 SHAPE = 240, 320

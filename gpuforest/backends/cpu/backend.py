@@ -235,8 +235,10 @@ class CpuBackend(HostBackend):
 
     def _kept(self, allocate: Callable[..., Any], *sizes: int) -> Any:
         """Each thread keeps its scratch space from frame to frame, as fresh pages are slow to fault in."""
-        kept = vars(self._local).setdefault(allocate.__name__, lru_cache(_KEPT_SCRATCHES)(allocate))
-        return kept(*sizes)
+        kept = vars(self._local)
+        if allocate.__name__ not in kept:
+            kept[allocate.__name__] = lru_cache(_KEPT_SCRATCHES)(allocate)
+        return kept[allocate.__name__](*sizes)
 
     def convert_depth(self, stored: Array, scale: float) -> tuple[Array, Array]:
         depth = np.empty(stored.shape, np.uint16)

@@ -10,10 +10,9 @@ from gpuforest.backends.bodies import SPREAD, WEIGHT, X, Y, Z
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.probing import response
 from gpuforest.backends.cpu.shuffles import gather_nodes
-from gpuforest.backends.cpu.unet import add_product
-from gpuforest.backends.cpu.vectors import lanes_of, load, mask_bits, store, sum_lanes, where
+from gpuforest.backends.cpu.vectors import add_product, lanes_of, load, mask_bits, store, sum_lanes, where
 from gpuforest.core.arrays import Array
-from gpuforest.core.result import PART_BITS
+from gpuforest.core.limits import PART_BITS
 
 #: A tile of a layer's outputs is this many rows by two vectors, which with its inputs fills 16 registers.
 TILE_ROWS = 6

@@ -10,7 +10,7 @@ from gpuforest.backends.bodies import NO_PERSON
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
 from gpuforest.backends.cpu.fork_join import share, task
 from gpuforest.backends.cpu.threads import Threads
-from gpuforest.backends.cpu.vectors import lanes_of, load, multiply_add, store, where
+from gpuforest.backends.cpu.vectors import add_product, lanes_of, load, store, where
 from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.unet import CELL_BITS, CROP_CELLS, PATCH_SIDE, Crops
 from gpuforest.core.arrays import Array
@@ -98,13 +98,6 @@ def crop_zone(
                 near_mm = _read(depth, row + down, column + _half_cells(x - PATCH_SIDE // 2, step))
                 rise = np.float32(near_mm - own_mm) * np.float32(1 / unet.PATCH_MM) if near_mm > 0 else _ONE
                 own_features[i, 3 + y * PATCH_SIDE + x] = min(max(rise, -_ONE), _ONE)
-
-
-@inlined
-def add_product(sums: Any, weights: Any, value: float) -> Any:
-    """For two vectors of sums, and two of weights."""
-    values = lanes_of(value, np.float32)
-    return multiply_add(weights[0], values, sums[0]), multiply_add(weights[1], values, sums[1])
 
 
 @inlined

@@ -7,12 +7,13 @@ Comparisons give masks. Arrays are indexed as if flat, and nothing is bounds-che
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gpuforest.backends.cpu.compiling import LANES
+from gpuforest.backends.cpu.compiling import LANES, inlined
 
 I16, I32, I64 = (ir.IntType(bits) for bits in (16, 32, 64))
 
@@ -154,6 +155,13 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
         return call(builder, f"llvm.fmuladd.v{LANES}f32", args[0].type, *args)
 
     return a(a, b, c), lower
+
+
+@inlined
+def add_product(sums: Any, weights: Any, value: float) -> Any:
+    """For two vectors of sums, and two of weights."""
+    values = lanes_of(value, np.float32)
+    return multiply_add(weights[0], values, sums[0]), multiply_add(weights[1], values, sums[1])
 
 
 @intrinsic

@@ -24,7 +24,7 @@ from gpuforest.backends.reference.probing import find_leaves, frame_pixels
 from gpuforest.backends.reference.unet import crop_zones, run_unet
 from gpuforest.backends.unet import Crops
 from gpuforest.core.arrays import Array
-from gpuforest.core.result import PART_BITS
+from gpuforest.core.limits import PART_BITS
 
 
 def activations(layers: Sequence[Array], codes: Array, context: Array | float = 0.0) -> list[Array]:

@@ -20,7 +20,9 @@ from gpuforest.body.simulation.actors import (
 )
 from gpuforest.body.simulation.figure import Figure
 from gpuforest.body.simulation.furniture import (
+    CLUTTERED_SHARES,
     FURNITURE,
+    PLAIN_SHARES,
     UNREADABLE,
     draw_chairs_around,
     draw_piece,
@@ -32,7 +34,7 @@ from gpuforest.body.simulation.poses import Stance, draw_pose_in
 from gpuforest.body.simulation.randomness import FrameRandom, Span
 from gpuforest.body.simulation.rendering import Canvas, SimulatedFrame, Viewpoint, visible_joints
 from gpuforest.body.simulation.room import CEILING_M, WALL_GAPS_M, gap_m
-from gpuforest.body.simulation.sensor import draw_sensor, record, sense
+from gpuforest.body.simulation.sensor import draw_sensor, record, sense, wobble
 from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose, turn
 from gpuforest.core.camera import Camera
 
@@ -53,7 +55,6 @@ _CAMERA_SPACE_M = 0.45
 _TABLETOP_TILT_DEG = 24.0
 _OVERHEAD_TILT_DEG = 70.0  # past which the floor behind the camera is in view too
 _UP = np.array((0.0, 1.0, 0.0))
-_PIECE_SHARES = {name: piece.share for name, piece in FURNITURE.items()}
 
 
 def mounted_viewpoint(
@@ -107,7 +108,11 @@ def _draw_walls(rng: FrameRandom, canvas: Canvas, inside_m: np.ndarray) -> list[
 
 
 def draw_interior(
-    rng: FrameRandom, canvas: Canvas, taken_m: Sequence[np.ndarray], in_the_way: bool = True
+    rng: FrameRandom,
+    canvas: Canvas,
+    taken_m: Sequence[np.ndarray],
+    in_the_way: bool = True,
+    pieces: Mapping[str, float] = PLAIN_SHARES,
 ) -> None:
     """Draws a room that holds the (3,) points `taken_m`, and leaves them free.
 
@@ -126,7 +131,7 @@ def draw_interior(
         at_m = np.array((0.0, 0.0, size_m[2] + 0.35))
         draw_piece(rng, canvas, "counter", size_m, turn(rng.spread(12.0)), at_m)
     for _ in range(rng.randint(*rng.pick(PIECE_COUNTS))):
-        name = rng.pick(_PIECE_SHARES)
+        name = rng.pick(pieces)
         size_m = piece_size_m(rng, name)
         raised_m = rng.within(FURNITURE[name].raised_m)
         bearing_deg, wall_m = rng.choice(walls)
@@ -175,11 +180,14 @@ class Scene:
     head_counts: Mapping[int, float]
     distances_m: Mapping[Span, float]
     activities: Mapping[str, float]
+    pieces: Mapping[str, float]
     most_things_beside: int = 0  #: each person, and close enough to touch them
     has_furniture_in_the_way: bool = True
+    filled_share: float = 0.22  #: of frames, whose holes have been filled in, which also smears their edges
+    most_wobble_px: float = 0.0
 
 
-CROWD = Scene(MOUNTINGS, HEAD_COUNTS, DISTANCES_M, ACTIVITIES)
+CROWD = Scene(MOUNTINGS, HEAD_COUNTS, DISTANCES_M, ACTIVITIES, PLAIN_SHARES)
 CROWDED_SCENES = {
     "crowd": CROWD,
     "ceiling": replace(
@@ -192,8 +200,16 @@ CROWDED_SCENES = {
         head_counts={0: 0.1, 1: 0.5, 2: 0.3, 3: 0.1},
         distances_m={(0.7, 1.6): 0.4, (1.6, 3.2): 0.6},
         activities={"sit": 0.7, "sit_low": 0.08, "lie": 0.12, "lean": 0.05, "idle": 0.05},
+        pieces=PLAIN_SHARES,
         most_things_beside=3,
         has_furniture_in_the_way=False,
+    ),
+    "clutter": replace(
+        CROWD,
+        head_counts={0: 0.55, 1: 0.25, 2: 0.15, 3: 0.05},
+        pieces=CLUTTERED_SHARES,
+        filled_share=0.5,
+        most_wobble_px=2.0,
     ),
 }
 
@@ -285,10 +301,12 @@ def crowd_frame(
         draw_props(rng, canvas, actor)
         for _ in range(scene.most_things_beside):
             draw_thing_beside(rng, canvas, actor)
-    draw_interior(rng, canvas, [actor.at_m for actor in actors], scene.has_furniture_in_the_way)
+    draw_interior(rng, canvas, [actor.at_m for actor in actors], scene.has_furniture_in_the_way, scene.pieces)
+    if scene.most_wobble_px:
+        wobble(rng, canvas, scene.most_wobble_px * rng.random())
     if actors and rng.happens(CUT_OUT_SHARE):
         canvas.inv_depth[(canvas.parts == BACKGROUND) | (canvas.parts == UNREADABLE)] = 0
-    return as_frame(canvas, actors, *record(rng, sensor, canvas, UNREADABLE))
+    return as_frame(canvas, actors, *record(rng, sensor, canvas, UNREADABLE, scene.filled_share))
 
 
 def group_frame(seed: int, size: tuple[int, int]) -> SimulatedFrame:

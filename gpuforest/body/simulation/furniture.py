@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -200,6 +201,53 @@ def _soft_chair(rng: np.random.Generator) -> Mesh:
     return _joined([*meshes, assemble(*(("box", x, (0.0, 0.42), z) for x in edges for z in edges))])
 
 
+def _frame_chair(rng: np.random.Generator) -> Mesh:
+    """A chair of rods, whose back leans and has slats, rungs or a pad. It may have arms."""
+    seat = rng.uniform(0.38, 0.52)
+    rod = rng.uniform(0.12, 0.3)
+    back = -1.0, rod - 1
+    posts = back, (1 - rod, 1.0)
+    solids: list[Solid] = [("box", FULL, (seat - rng.uniform(0.03, 0.12), seat), FULL), *_legs(seat, rod)]
+    solids += [("box", x, (seat, rng.uniform(0.9, 1.0)), back) for x in posts]
+    solids.append((rng.choice(("box", "ball")), FULL, (rng.uniform(seat, 0.92), 1.0), back))
+    for middle in np.linspace(-1, 1, rng.integers(2, 7))[1:-1]:
+        solids.append(("box", (middle - rod / 2, middle + rod / 2), (seat, 0.95), back))
+    for level in np.linspace(seat, 1, rng.integers(2, 5))[1:-1]:
+        solids.append(("box", FULL, (level, level + 0.06), back))
+    if rng.random() < 0.35:
+        solids += [("box", x, (seat + 0.17, seat + 0.23), FULL) for x in posts]
+        solids += [("box", x, (seat, seat + 0.2), posts[1]) for x in posts]
+    points, faces = assemble(*solids)
+    points[:, 2] -= np.maximum(points[:, 1] - seat, 0) * rng.uniform(0, 1.4)
+    return points, faces
+
+
+def _dining_set(rng: np.random.Generator) -> Mesh:
+    """A table, with like chairs drawn up along both sides."""
+    points, faces = rng.choice((_frame_chair, _frame_chair, _soft_chair))(rng)
+    meshes = [(_TABLE[0] * (1, 0.7, 0.55), _TABLE[1])]
+    for side, along in product((-1, 1), (-0.62, 0.0, 0.62)):
+        facing = turn(90 + 90 * side + rng.normal(0, 12))
+        at = along, 0, side * rng.uniform(0.4, 0.8)
+        meshes.append(((points * (0.25, 1, 0.25)) @ facing.T + at, faces))
+    return _joined(meshes)
+
+
+def _foliage(rng: np.random.Generator) -> Mesh:
+    """A pot or a vase, and clumps of leaves over it."""
+    pot = rng.uniform(0.15, 0.5)
+    rim = rng.uniform(0.1, 0.45)
+    stem = -0.06, 0.06
+    meshes = [assemble(("drum", (-pot, pot), (0.0, rim), (-pot, pot)), ("drum", stem, (rim, 0.7), stem))]
+    clumps = rng.uniform((-0.5, rim + 0.1, -0.5), (0.5, 0.9, 0.5), (rng.integers(1, 6), 3))
+    leaf = rng.uniform(0.08, 0.25)
+    points, faces = SHAPES["box"]
+    for clump in rng.choice(clumps, rng.integers(25, 90)):
+        turned = Rotation.from_rotvec(rng.normal(0, 2, 3)).apply((points - 0.5) * leaf * (3, 1.5, 0.1))
+        meshes.append(((turned + rng.normal(0, 0.22, 3)) * (1, 0.4, 1) + clump, faces))
+    return _joined(meshes)
+
+
 @functools.cache
 def _odd_shapes() -> dict[str, list[Mesh]]:
     rng = np.random.default_rng(0)
@@ -207,12 +255,15 @@ def _odd_shapes() -> dict[str, list[Mesh]]:
         "lump": [_lump(rng) for _ in range(_VARIANTS)],
         "soft_chair": [_soft_chair(rng) for _ in range(_VARIANTS)],
         "jumble": [_jumble(rng) for _ in range(4 * _VARIANTS)],
+        "frame_chair": [_frame_chair(rng) for _ in range(_VARIANTS)],
+        "dining_set": [_dining_set(rng) for _ in range(_VARIANTS)],
+        "foliage": [_foliage(rng) for _ in range(_VARIANTS)],
         **{shape: [assemble((shape, FULL, (0.0, 1.0), FULL))] for shape in SHAPES},
     }
 
 
 def odd_shape(rng: FrameRandom, kind: str) -> Mesh:
-    """A "lump", "jumble", "soft_chair", "box", "drum" or "ball" that fills about -1..1, 0..1 and -1..1."""
+    """One of a kind in `_odd_shapes`, such as a "lump" or a "box". It fills about -1..1, 0..1 and -1..1."""
     return rng.choice(_odd_shapes()[kind])
 
 
@@ -237,6 +288,18 @@ FURNITURE = PIECES | {
     "coat": Piece(0.07, _CABINET, (0.25, 0.65), (0.5, 1.3), (0.12, 0.4), raised_m=(0.3, 1.0)),
     "stand": Piece(0.16, _CABINET, (0.4, 1.2), (0.6, 2.0), (0.3, 0.9)),
     "fitting": Piece(0.05, _CABINET, (0.3, 1.0), (0.3, 0.9), (0.3, 0.6), raised_m=(0.9, 2.0)),
+    "frame_chair": Piece(0.0, _CABINET, (0.4, 0.65), (0.8, 1.3), (0.4, 0.6)),
+    "dining_set": Piece(0.0, _CABINET, (1.5, 2.1), (0.9, 1.2), (1.6, 2.0)),
+    "house_plant": Piece(0.0, _CABINET, (0.4, 1.1), (0.7, 2.1), (0.4, 1.0)),
+    "pot_plant": Piece(0.0, _CABINET, (0.25, 0.7), (0.3, 0.9), (0.25, 0.7), raised_m=(0.5, 1.1)),
+}
+#: How common each piece is in a plain room, and in one full of the things that most often pass for people.
+PLAIN_SHARES = {name: piece.share for name, piece in FURNITURE.items() if piece.share}
+CLUTTERED_SHARES = PLAIN_SHARES | {
+    "frame_chair": 0.4,
+    "dining_set": 0.3,
+    "house_plant": 0.3,
+    "pot_plant": 0.2,
 }
 ODD_PIECES = {
     "armchair": "soft_chair",
@@ -245,6 +308,10 @@ ODD_PIECES = {
     "coat": "lump",
     "stand": "jumble",
     "fitting": "jumble",
+    "frame_chair": "frame_chair",
+    "dining_set": "dining_set",
+    "house_plant": "foliage",
+    "pot_plant": "foliage",
 }
 #: The pieces that things are left on: the top's share of the height, the most things, and their sizes.
 SURFACES = {

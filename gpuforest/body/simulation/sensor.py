@@ -173,9 +173,7 @@ def sense(rng: FrameRandom, sensor: Sensor, canvas: Canvas) -> tuple[np.ndarray,
     return depth_mm, labels
 
 
-#: The frames whose holes have been filled in, which also smears their edges.
-FILLED_SHARE = 0.22
-#: The steps to which half of those are then rounded, as when depth is kept in 8 bits.
+#: Half of the frames whose holes are filled in are rounded to such steps, as when depth is kept in 8 bits.
 ROUNDING_MM = (10, 45)
 #: The frames in which all beyond some depth is cut away.
 CLIPPED_SHARE = 0.08
@@ -211,6 +209,19 @@ def _roughen(rng: FrameRandom, canvas: Canvas) -> None:
     inv_depth += error * (inv_depth > 0)
 
 
+def wobble(rng: FrameRandom, canvas: Canvas, spread_px: float) -> None:
+    """Bends every outline at random, so that straight edges are no sign of furniture."""
+    shape = canvas.parts.shape
+    grain_px = rng.choice((3.0, _WARP_GRAIN_PX))
+    spread_px *= shape[1] / _REFERENCE_WIDTH_PX * np.sqrt(grain_px / _WARP_GRAIN_PX)
+    rows, columns = (
+        np.rint(places + spread_px * _blotches(rng, shape, grain_px)).astype(int).clip(0, size - 1)
+        for places, size in zip(np.indices(shape), shape, strict=True)
+    )
+    canvas.inv_depth[:] = canvas.inv_depth[rows, columns]
+    canvas.parts[:] = canvas.parts[rows, columns]
+
+
 def _lose_patches(rng: FrameRandom, depth_mm: np.ndarray, labels: np.ndarray) -> None:
     """Ragged holes in the room, which are commoner far away."""
     risk = _blotches(rng, depth_mm.shape, _WARP_GRAIN_PX) + _blotches(rng, depth_mm.shape, _PATCH_GRAIN_PX)
@@ -219,12 +230,12 @@ def _lose_patches(rng: FrameRandom, depth_mm: np.ndarray, labels: np.ndarray) ->
 
 
 def record(
-    rng: FrameRandom, sensor: Sensor, canvas: Canvas, unreadable: int
+    rng: FrameRandom, sensor: Sensor, canvas: Canvas, unreadable: int, filled_share: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `sense`. Surfaces with the label `unreadable` give no reading."""
     _roughen(rng, canvas)
     width = canvas.camera.width
-    if rng.happens(FILLED_SHARE):
+    if rng.happens(filled_share):
         depth_mm, labels = sense(rng, sensor._replace(baseline_m=0.0, hole_level=99.0, range_m=60.0), canvas)
         blurred = uniform_filter(
             depth_mm, max(rng.choice((1, 3, 3, 5)) * width // _REFERENCE_WIDTH_PX, 1), np.float32

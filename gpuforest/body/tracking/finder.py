@@ -26,7 +26,7 @@ from gpuforest.core.arrays import Array, DeviceArray
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.families import channels_of
-from gpuforest.core.result import PART_BITS
+from gpuforest.core.limits import PART_BITS
 from gpuforest.core.skeleton import joints_named
 from gpuforest.data.depth.units import MILLIMETRE, to_units
 from gpuforest.models.labelling.predictor import Predictor
@@ -235,7 +235,7 @@ class PeopleFinder:
         ops = self._backend.bodies
         detected = self._detector.detect(camera, depth_mm, *inputs)
         region = (detected != 0).astype(np.uint16)
-        votes = self._voter(camera, rays, depth_mm, region, 1, _REGION_SAMPLES, False)
+        votes = self._voter(camera, rays, depth_mm, region, 1, _REGION_SAMPLES, are_people=False)
         seeds = ops.group_people(votes, camera.shape)
         return detected, ops.spread_on_surfaces(seeds, depth_mm, region, camera.fx, _PERSON_MARGIN_M)
 
@@ -250,7 +250,9 @@ class PeopleFinder:
     ) -> tuple[DeviceArray, ...]:
         ops = self._backend.bodies
         detected, people = self._group(camera, rays, depth_mm, *inputs)
-        votes = self._voter(camera, rays, depth_mm, people, bodies.MOST_PEOPLE, PERSON_SAMPLES, True)
+        votes = self._voter(
+            camera, rays, depth_mm, people, bodies.MOST_PEOPLE, PERSON_SAMPLES, are_people=True
+        )
         joints = ops.find_joints(votes.table, votes.samples.counts)
         sums, seeds = ops.sum_zones(votes, joints, detected)
         marks = ops.spread_on_surfaces(seeds, depth_mm, people, camera.fx, _MASK_REACH_M)

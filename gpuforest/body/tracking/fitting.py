@@ -20,9 +20,10 @@ from gpuforest.body.tracking.votes import N_JOINT_WEIGHTS, N_PERSON_WEIGHTS, Off
 from gpuforest.core import checks
 from gpuforest.core.draws import Purpose
 from gpuforest.core.errors import InputError, InputWarning
+from gpuforest.core.limits import PART_BITS
 from gpuforest.core.progress import stage
-from gpuforest.core.result import PART_BITS
-from gpuforest.data.dataset import Dataset, require_dataset
+from gpuforest.data.dataset import Dataset
+from gpuforest.data.splits import training_split
 from gpuforest.models.methods.boosting import GradientBoosting
 from gpuforest.models.model import Model
 from gpuforest.training.training_set import TrainingSet
@@ -320,7 +321,7 @@ def fit_votes(
     `data` needs a `joints.csv`, and masks of body parts or of a class named "person". The last fifth of its
     frames are held out, to calibrate the confidences.
     """
-    require_dataset(data)
+    data, _ = training_split(data)
     people = require_joints(data)
     first_held = len(data) - max(len(data) // _HELD_OUT_EVERY, 1)
     frames, held_out = (

@@ -17,7 +17,8 @@ from gpuforest.core import checks
 from gpuforest.core.camera import Camera
 from gpuforest.core.errors import InputError
 from gpuforest.core.frame import Frame
-from gpuforest.core.result import PART_BITS, Person
+from gpuforest.core.limits import PART_BITS
+from gpuforest.core.result import Person
 from gpuforest.data.cameras.intrinsics import assumed_camera
 from gpuforest.data.cameras.rectification import Rectification, gravity_for
 from gpuforest.data.canonical import CanonicalFrame, canonical, completed

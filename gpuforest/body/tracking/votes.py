@@ -290,6 +290,7 @@ class Voter:
         zones: DeviceArray,
         n_zones: int,
         most: int,
+        *,
         are_people: bool,
     ) -> Votes:
         """The votes of up to about `most` samples of each zone.
