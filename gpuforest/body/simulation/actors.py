@@ -13,10 +13,10 @@ from gpuforest.body.simulation.furniture import (
     draw_piece,
     draw_solid,
     draw_thing,
-    odd_shape,
     piece_mesh,
     surface_label,
 )
+from gpuforest.body.simulation.meshes import odd_shape
 from gpuforest.body.simulation.poses import (
     STANCES,
     Stance,

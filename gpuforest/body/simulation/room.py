@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES
-from gpuforest.body.simulation.furniture import PIECES, SEATS, Mesh
+from gpuforest.body.simulation.furniture import PIECES, SEATS
+from gpuforest.body.simulation.meshes import Mesh
 from gpuforest.body.simulation.randomness import FrameRandom
 from gpuforest.body.simulation.rendering import Canvas
 from gpuforest.body.simulation.skeleton import turn
