@@ -82,19 +82,38 @@ def test_mean_shift_finds_the_densest_votes_and_not_their_mean(backend):
     assert joints == pytest.approx(ORACLE.find_joints(table, counts), rel=1e-4)
 
 
-def test_crops_and_the_unets_codes_are_the_oracles(backend, scene):
-    depth, zones = scene
+@pytest.fixture
+def layers():
     rng = np.random.default_rng(3)
-    zones = np.where(depth > 2150, bodies.NO_PERSON, zones * (depth > 0)).astype(np.uint16)
-    rays = Voter.rays_of(Camera(45, 37, FOCAL_PX))
     widths = [unet.N_CHANNELS, *(64 if side == 4 else 32 for side in unet.MAP_SIDES[1:])]
     widths[12] = widths[13]
-    layers = tuple(
+    return tuple(
         rng.normal(0, (5 * widths[how.source]) ** -0.5, (9 * widths[how.source] + 1, width)).astype(
             np.float32
         )
         for how, width in zip(unet.CONVOLUTIONS, widths[1:], strict=True)
     )
+
+
+@pytest.mark.parametrize("box", [(0, 0, 0, 0), (63, 63, 63, 63), (30, 17, 33, 18), (0, 60, 63, 63)])
+def test_the_cpus_unet_needs_only_its_box_and_remembers_no_earlier_crop(layers, box):
+    rng = np.random.default_rng(4)
+    images = rng.random((2, 1, unet.CROP_CELLS, unet.CROP_CELLS, unet.N_CHANNELS), np.float32)
+    own_features = np.zeros((1, 2, unet.N_OWN_FEATURES), np.float32)
+    crops = unet.Crops(images[0], np.array(box, np.int32).reshape(1, 2, 2), own_features)
+    counts = np.array([2], np.int32)
+    network = open_backend("cpu").bodies.unet(layers)
+    codes = network(crops, counts)
+    network(unet.Crops(1000 * images[1], np.array([[(0, 0), (63, 63)]], np.int32), own_features), counts)
+    assert np.array_equal(network(crops, counts), codes)
+    expected = open_backend("numpy").bodies.unet(layers)(crops, counts)
+    np.testing.assert_allclose(codes, expected, atol=1e-4 * expected.max())
+
+
+def test_crops_and_the_unets_codes_are_the_oracles(backend, scene, layers):
+    depth, zones = scene
+    zones = np.where(depth > 2150, bodies.NO_PERSON, zones * (depth > 0)).astype(np.uint16)
+    rays = Voter.rays_of(Camera(45, 37, FOCAL_PX))
 
     def look(backend):
         samples = run(

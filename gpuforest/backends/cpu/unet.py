@@ -1,4 +1,4 @@
-"""The kernels of the U-Net and its crops. `backends/unet.py` describes them."""
+"""The U-Net's crops, and its memory. `backends/unet.py` describes them."""
 
 import threading
 from typing import Any
@@ -8,16 +8,13 @@ import numpy as np
 from gpuforest.backends import unet
 from gpuforest.backends.bodies import NO_PERSON
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.fork_join import share, task
+from gpuforest.backends.cpu.convolution import MAP, PLAN, choose_terms, convolve_all
 from gpuforest.backends.cpu.threads import Threads
-from gpuforest.backends.cpu.vectors import add_product, lanes_of, load, store, where
+from gpuforest.backends.cpu.vectors import load, store
 from gpuforest.backends.exchange import new_aligned
 from gpuforest.backends.unet import CELL_BITS, CROP_CELLS, PATCH_SIDE, Crops
 from gpuforest.core.arrays import Array
 
-_TILE_CELLS = 4  # of a row, which every map's side is a multiple of
-_SOURCE, _ADDED, _TARGET = 3, 6, 9  # where a plan has each map's shape
-_ENOUGH_ROWS = 1 << 20  # for `share`, as every convolution is worth sharing
 _ONE = np.float32(1)
 _FARTHEST_M = np.float32(unet.FARTHEST_M)
 
@@ -100,62 +97,6 @@ def crop_zone(
                 own_features[i, 3 + y * PATCH_SIDE + x] = min(max(rise, -_ONE), _ONE)
 
 
-@inlined
-def _convolve(maps: Array, boxes: Array, weights: Array, plan: Array, start: int, stop: int) -> None:
-    """Some strips of one convolution. A strip is two vectors of channels, for all of one zone's cells.
-
-    Its weights lie together, and stay in the cache while the cells pass.
-    """
-    stride, margin, first_weight = plan[0], plan[1], plan[2]
-    source_at, source_side, n_inputs = plan[_SOURCE], plan[_SOURCE + 1], plan[_SOURCE + 2]
-    added_at, added_side = plan[_ADDED], plan[_ADDED + 1]
-    target_at, side, n_outputs = plan[_TARGET], plan[_TARGET + 1], plan[_TARGET + 2]
-    pitch = (source_side + 2) * n_inputs
-    hop = stride * n_inputs
-    zero = lanes_of(0, np.float32)
-    for strip in range(start, stop):
-        own = maps[strip % len(maps)]
-        box = boxes[strip % len(maps)]
-        top, left = (box[0] - margin) * side // CROP_CELLS, (box[1] - margin) * side // CROP_CELLS
-        bottom, right = (box[2] + margin) * side // CROP_CELLS, (box[3] + margin) * side // CROP_CELLS
-        channel = strip // len(maps) * 2 * LANES
-        strip_at = first_weight + channel * (9 * n_inputs + 1)
-        for tile in range(side * side // _TILE_CELLS):
-            y = tile * _TILE_CELLS // side
-            x = tile * _TILE_CELLS % side
-            if not (top <= y <= bottom and left - _TILE_CELLS < x <= right):
-                continue
-            at = strip_at + 18 * LANES * n_inputs
-            a = b = c = d = load(weights, at), load(weights, at + LANES)
-            at = strip_at
-            for down in range(3):
-                first = source_at + (y * stride + down) * pitch + x * hop
-                for k in range(first, first + 3 * n_inputs):
-                    pair = load(weights, at), load(weights, at + LANES)
-                    a = add_product(a, pair, own[np.uint64(k)])
-                    b = add_product(b, pair, own[np.uint64(k + hop)])
-                    c = add_product(c, pair, own[np.uint64(k + 2 * hop)])
-                    d = add_product(d, pair, own[np.uint64(k + 3 * hop)])
-                    at += 2 * LANES
-            sums = a, b, c, d
-            for i in range(_TILE_CELLS):
-                target = target_at + ((y + 1) * (side + 2) + x + i + 1) * n_outputs + channel
-                below = (y * added_side // side + 1) * (added_side + 2) + (x + i) * added_side // side + 1
-                for half in range(2):
-                    value = sums[i][half]
-                    if added_at:
-                        value += load(own, added_at + below * n_outputs + channel + half * LANES)
-                    store(own, target + half * LANES, where(value > zero, value, zero))
-
-
-@kernel
-def _convolve_all(team: Array, maps: Array, boxes: Array, weights: Array, plans: Array) -> None:
-    """Fills all but the first of each zone's `maps`, as far as the cells in its box depend on them."""
-    for plan in plans:
-        n_strips = len(maps) * plan[_TARGET + 2] // (2 * LANES)
-        share(team, task(_convolve, (maps, boxes, weights, plan)), n_strips, _ENOUGH_ROWS, 4)
-
-
 @kernel
 def _find_boxes(cells: Array, counts: Array, boxes: Array) -> None:
     """The first row and column of each zone's samples, and then the last."""
@@ -198,32 +139,29 @@ def _margins() -> list[int]:
 
 
 class CpuUNet:
-    """A zone's maps lie one after another, each with a border of zeros.
-
-    A map's shape is its start, side and width. A convolution's plan is its stride, its margin, where its
-    weights begin, and the shapes of its three maps.
-    """
+    """A zone's maps lie one after another."""
 
     def __init__(self, layers: tuple[Array, ...], threads: Threads) -> None:
         self._threads = threads
         self._local = threading.local()
         self._code_length = unet.code_length(layers)
-        strips = [layer.reshape(len(layer), -1, 2 * LANES).transpose(1, 0, 2).ravel() for layer in layers]
-        firsts = np.cumsum([0, *map(len, strips)])
-        self._weights = new_aligned((firsts[-1],), np.float32)
-        np.concatenate(strips, out=self._weights)
         sides = np.array(unet.MAP_SIDES)
         widths = np.array([unet.N_CHANNELS, *(layer.shape[1] for layer in layers)])
         self._starts = np.cumsum([0, *(np.square(sides + 2) * widths)])
-        shapes = np.column_stack([self._starts[:-1], sides, widths])
-        self._coded_shapes = shapes[[*unet.CODED_MAPS]]
-        margins = _margins()
-        self._plans = np.array(
-            [
-                [how.stride, margins[i + 1], firsts[i], *shapes[[how.source, how.added, i + 1]].ravel()]
-                for i, how in enumerate(unet.CONVOLUTIONS)
-            ]
-        )
+        self._longest_row = ((sides + 2) * widths).max()
+        shapes = np.rec.fromarrays([self._starts[:-1], sides, widths], MAP)
+        self._coded_shapes = np.array(shapes[[*unet.CODED_MAPS]].tolist())
+        self._plans = plans = np.zeros(len(layers), PLAN)
+        sources, plans["stride"], added = np.transpose(unet.CONVOLUTIONS)
+        plans["source"] = shapes[sources]
+        plans["added"] = shapes[added]
+        plans["target"] = shapes[1:]
+        plans["margin"] = _margins()[1:]
+        weights = [*map(choose_terms, plans, layers)]
+        firsts = np.cumsum([0, *map(len, weights)])
+        plans["first_weight"] = firsts[:-1]
+        self._weights = new_aligned((firsts[-1],), np.float32)
+        np.concatenate(weights, out=self._weights)
 
     def _maps(self, n_zones: int) -> Array:
         """Each thread keeps its own, whose borders stay zero."""
@@ -239,6 +177,7 @@ class CpuUNet:
             bordered[:, 1:-1, 1:-1] = crops.images
             boxes = np.empty((len(counts), 4), np.int64)
             _find_boxes(crops.cells, counts, boxes)
-            self._threads.lead(_convolve_all, maps, boxes, self._weights, self._plans)
+            rows = new_aligned((self._threads.total, self._longest_row), np.float32)
+            self._threads.lead(convolve_all, maps, boxes, self._weights, self._plans, rows)
             _read_codes(maps, self._coded_shapes, crops.cells, crops.own_features, counts, codes)
         return codes
