@@ -1,10 +1,10 @@
-"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 10 GB of memory.
+"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 16 GB of memory.
 
 Each stage learns from what the stages before it find in new frames, which worker processes make in lots.
 """
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,14 +15,14 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from unet_examples import Examples, UNetSettings, examples_of
+from unet_examples import Examples, Round, UNetSettings, examples_of
 
 import gpuforest as gf
 from gpuforest.body.parts import BACKGROUND, PERSON_NAME
 from gpuforest.body.tracking import fitting
 from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.body.tracking.mlp import TrainingPixels
-from gpuforest.body.tracking.votes import PACKAGED_FILE, OffsetVotes, UNet, votes_of
+from gpuforest.body.tracking.votes import PACKAGED_FILE, OffsetVotes, votes_of
 from gpuforest.core.parallel import usable_cores
 from gpuforest.training.trees.tree import Trees
 
@@ -40,24 +40,25 @@ class Recipe:
     n_detector_lots: int
     n_tree_lots: int
     n_code_lots: int
-    n_unet_lots: int
     n_calibration_lots: int
     n_detector_trees: int
     votes: gf.VoteSettings
     unet: UNetSettings
+    rounds: tuple[Round, ...]  #: of the U-Net
 
-    def lot(self, share_alone: float) -> Lot:
-        return {**self.rooms, "none": round(share_alone * self.n_alone)}
+    def lot(self, share_alone: float, rooms: Lot | None = None) -> Lot:
+        return {**(rooms or self.rooms), "none": round(share_alone * self.n_alone)}
 
 
+_ROOMS = {"crowd": 460, "ceiling": 160, "seated": 90}
+_FEW_ROOMS = {"crowd": 12, "ceiling": 3, "seated": 3}
 WHOLE = Recipe(
-    rooms={"crowd": 460, "ceiling": 160, "seated": 90},
+    rooms=_ROOMS,
     n_alone=400,
     n_detector_lots=15,
     n_tree_lots=3,
     n_code_lots=16,
-    n_unet_lots=56,
-    n_calibration_lots=4,
+    n_calibration_lots=6,
     n_detector_trees=48,
     votes=gf.VoteSettings(
         n_trees=27, max_leaves=3600, width=128, tree_samples=1_200_000, passes=2, pixels=42
@@ -65,25 +66,31 @@ WHOLE = Recipe(
     unet=UNetSettings(
         widths=(32, 64, 64, 96, 96, 96, 128, 128, 128, 128, 128, 96, 96, 96, 64, 64, 64),
         decoder_width=192,
-        batch=64,
-        steps=17_000,
+    ),
+    rounds=(
+        Round(_ROOMS, n_lots=56, batch=64, steps=17_000),
+        Round(_ROOMS | {"clutter": 260}, n_lots=68, batch=128, steps=9_500),
     ),
 )
 TRIAL = Recipe(
-    rooms={"crowd": 12, "ceiling": 3, "seated": 3},
+    rooms=_FEW_ROOMS,
     n_alone=50,
     n_detector_lots=2,
     n_tree_lots=1,
     n_code_lots=2,
-    n_unet_lots=2,
     n_calibration_lots=1,
     n_detector_trees=6,
     votes=gf.VoteSettings(n_trees=3, max_leaves=200, code_length=16, width=48, pixels=300, passes=3),
-    unet=UNetSettings(widths=(32,) * 17, decoder_width=48, batch=4, steps=200),
+    unet=UNetSettings(widths=(32,) * 17, decoder_width=48),
+    rounds=(
+        Round(_FEW_ROOMS, n_lots=1, batch=4, steps=100),
+        Round(_FEW_ROOMS | {"clutter": 3}, n_lots=1, batch=4, steps=100),
+    ),
 )
 #: The first seed of each stage. The benchmarks' seeds begin at 1000.
 _DETECTOR_SEED, _VOTE_SEED, _CALIBRATION_SEED, _UNET_SEED = 100, 200, 300, 400
-_DECOY_WEIGHT = 4  # real rooms hold more things that pass for people than simulated ones do
+_SEEDS_A_ROUND = 100
+_DECOY_WEIGHT = 2  # real rooms hold more things that pass for people than simulated ones do
 _TURNED_IN_ROOMS = 0.45  # more than the simulator's default, or people would be taken to face the camera
 
 
@@ -162,37 +169,52 @@ def fit_votes(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> Of
     return fitting.fit_codes(chain.from_iterable(lots), n_epochs, trees, recipe.votes, progress=True)
 
 
-def crops(recipe: Recipe, model_file: Path, seed: int) -> Examples:
-    return examples_of(_on_one_thread(model_file), simulate(recipe.lot(1), seed), seed)
+def crops(lot: Lot, model_file: Path, seed: int) -> Examples:
+    return examples_of(_on_one_thread(model_file), simulate(lot, seed), seed)
 
 
-def train_unet(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> UNet:
+def train_unet(number: int, recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> OffsetVotes:
     from unet_training import train  # not in the workers, which would each load PyTorch
 
-    lots = pool.map(partial(crops, recipe, model_file), range(_UNET_SEED, _UNET_SEED + recipe.n_unet_lots))
-    return train(lots, recipe.n_unet_lots, recipe.unet)
+    settings = recipe.rounds[number]
+    first = _UNET_SEED + number * _SEEDS_A_ROUND
+    make = partial(crops, recipe.lot(1, settings.rooms), model_file)
+    lots = pool.map(make, range(first, first + settings.n_lots))
+    votes = votes_of(_on_one_thread(model_file))
+    return replace(votes, unet=train(lots, recipe.unet, settings, votes.unet))
 
 
 def judged(recipe: Recipe, model_file: Path, seed: int) -> list[fitting.Judged]:
     model = _on_one_thread(model_file)
-    return [*fitting.judge(model, votes_of(model), simulate(recipe.lot(0.25), seed))]
+    frames = simulate(recipe.lot(0.25, recipe.rounds[-1].rooms), seed)
+    return [*fitting.judge(model, votes_of(model), frames)]
 
 
-def build(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> gf.Model:
-    """`model_file` holds the stages that are finished."""
-    if not model_file.exists():
-        train_detector(recipe, pool).save(model_file)
-    model = _on_one_thread(model_file)
-    if "votes" not in model.additions:
-        model.additions["votes"] = fit_votes(recipe, pool, model_file)
-        model.save(model_file)
-    if not votes_of(model).unet:
-        model.additions["votes"] = replace(votes_of(model), unet=train_unet(recipe, pool, model_file))
-        model.save(model_file)
+def calibrate(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> OffsetVotes:
     seeds = range(_CALIBRATION_SEED, _CALIBRATION_SEED + recipe.n_calibration_lots)
     lots = pool.map(partial(judged, recipe, model_file), seeds)
-    model.additions["votes"] = fitting.calibrate(votes_of(model), [*chain(*lots)], _DECOY_WEIGHT)
-    return model
+    return fitting.calibrate(votes_of(_on_one_thread(model_file)), [*chain(*lots)], _DECOY_WEIGHT)
+
+
+def build(recipe: Recipe, pool: ProcessPoolExecutor, folder: Path) -> gf.Model:
+    """`folder` keeps the model as each stage leaves it. A stage whose file is there is not run again."""
+    stages: dict[str, Callable[[Recipe, ProcessPoolExecutor, Path], OffsetVotes]] = {
+        "votes": fit_votes,
+        **{f"unet-{number + 1}": partial(train_unet, number) for number in range(len(recipe.rounds))},
+        "calibrated": calibrate,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    model_file = folder / "detector.gpuforest"
+    if not model_file.exists():
+        train_detector(recipe, pool).save(model_file)
+    for name, run in stages.items():
+        earlier_file = model_file
+        model_file = model_file.with_stem(name)
+        if not model_file.exists():
+            model = _on_one_thread(earlier_file)
+            model.additions["votes"] = run(recipe, pool, earlier_file)
+            model.save(model_file)
+    return _on_one_thread(model_file)
 
 
 def main(
@@ -200,13 +222,13 @@ def main(
     trial: Annotated[bool, typer.Option("--trial", help="Run every step at a small size.")] = False,
     workers: Annotated[int, typer.Option(help="How many processes make frames.")] = usable_cores(),
     checkpoint: Annotated[
-        Path | None, typer.Option(help="A file that keeps each finished stage, and to go on from.")
+        Path | None, typer.Option(help="A folder that keeps each finished stage, and to go on from.")
     ] = None,
 ) -> None:
     if trial and output == PACKAGED_FILE:
         raise typer.BadParameter("a trial would replace the packaged model; name a file to write")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        build(TRIAL if trial else WHOLE, pool, checkpoint or Path(folder, "stages.gpuforest")).save(output)
+        build(TRIAL if trial else WHOLE, pool, checkpoint or Path(folder)).save(output)
     print(f"Wrote {output}: {output.stat().st_size / 1e6:.2f} MB")
 
 

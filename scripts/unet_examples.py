@@ -1,6 +1,6 @@
 """The crops that the U-Net learns from. They are made as the finder makes them, faults and all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,14 @@ _NO_JOINTS = np.zeros((N_JOINTS, 3), np.float32)  # which no vote of the backgro
 class UNetSettings:
     widths: tuple[int, ...]  #: the channels that each convolution gives
     decoder_width: int
+
+
+@dataclass(frozen=True)
+class Round:
+    """Of training, on as many new crops as memory holds."""
+
+    rooms: Mapping[str, int]  #: how many frames of each scene are in a lot
+    n_lots: int
     batch: int  #: crops
     steps: int
 

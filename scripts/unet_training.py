@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from unet_examples import Examples, UNetSettings
+from unet_examples import Examples, Round, UNetSettings
 
 from gpuforest.backends import bodies, unet
 from gpuforest.backends.unet import CONVOLUTIONS, CROP_CELLS, MAP_SIDES, PATCH_SIDE
@@ -23,6 +23,8 @@ _MUON_RATE = 0.004
 _ADAM_RATE = 0.003
 _WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS = 50
+_SETTLED_WEIGHT_RMS = 0.15  # about where Muon's steps and the decay balance
+_MEASURED_CROPS = 512
 _SPARE_ROOM = 1.1  # as lots differ in size
 _COOLING_SHARE = 0.6  # of the steps, over which the rates fall to nothing
 _TWIN_PATCH = 3 + np.arange(PATCH_SIDE**2).reshape(PATCH_SIDE, -1)[:, ::-1].ravel()
@@ -47,6 +49,19 @@ class _Convolution(nn.Module):
         norm = self.norm
         scales = norm.weight / (norm.running_var + norm.eps).sqrt()
         return torch.vstack([self.weight.T * scales, norm.bias - norm.running_mean * scales])
+
+    def unfold(self, layer: Tensor) -> None:
+        """Takes on what `folded` gave. The next batch tells the norm what to undo."""
+        scales = layer[:-1].square().mean(0).sqrt().clamp(min=1e-8) / _SETTLED_WEIGHT_RMS
+        self.weight.copy_((layer[:-1] / scales).T)
+
+        def measure(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
+            variances, means = torch.var_mean(inputs[0], (0, 2, 3), correction=0)
+            norm.weight.copy_(scales * (variances + norm.eps).sqrt())
+            norm.bias.copy_(layer[-1] + scales * means)
+            hook.remove()
+
+        hook = self.norm.register_forward_pre_hook(measure)
 
 
 class Network(nn.Module):
@@ -79,6 +94,15 @@ class Network(nn.Module):
             codes.append(functional.embedding(places, maps[number].permute(0, 2, 3, 1).flatten(0, 2)))
         first, second, last = self.decoder
         return last(second(first(torch.cat(codes, 2)).relu()).relu())
+
+    @torch.no_grad()
+    def restore(self, stored: UNet, batch: Batch) -> None:
+        for convolution, layer in zip(self.convolutions, stored.convolutions, strict=True):
+            convolution.unfold(torch.tensor(layer).float())
+        for linear, layer in zip(self.decoder, stored.layers, strict=True):
+            linear.weight.copy_(torch.tensor(layer[:-1].T))
+            linear.bias.copy_(torch.tensor(layer[-1]))
+        self(batch | {"images": batch["images"].float()})
 
     @torch.no_grad()
     def stored(self) -> UNet:
@@ -136,10 +160,12 @@ def _draw(pool: Batch, count: int) -> Batch:
     return {name: rows[chosen] for name, rows in pool.items()}
 
 
-def train(lots: Iterable[Examples], n_lots: int, settings: UNetSettings) -> UNet:
-    pool = _pooled(lots, n_lots)
+def train(lots: Iterable[Examples], shape: UNetSettings, settings: Round, so_far: UNet | None) -> UNet:
+    pool = _pooled(lots, settings.n_lots)
     torch.manual_seed(0)
-    network = Network(settings)
+    network = Network(shape)
+    if so_far:
+        network.restore(so_far, _draw(pool, _MEASURED_CROPS))
     matrices = [each for each in network.parameters() if each.ndim == 2]
     vectors = [each for each in network.parameters() if each.ndim == 1]
     optimisers = (

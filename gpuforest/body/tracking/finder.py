@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
+from scipy.special import logit
 
 from gpuforest.backends import bodies
 from gpuforest.backends.base import Backend
@@ -147,15 +148,17 @@ def _person_features(sums: Array, joints: Array) -> Array:
     means = sums.T / person_m2
     supports_m2 = joints[..., bodies.SUPPORT]
     areas_m2 = person_m2, sums[:, bodies.N_SUMS :] @ _PART_KINDS, supports_m2 @ _JOINT_KINDS
+    shares = np.column_stack(
+        [means[bodies.DETECTED], person_m2 / sums[:, bodies.AREA], means[bodies.PERSON_PROBA]]
+    )
     columns = (
         np.ones(len(sums)),
-        means[bodies.DETECTED],
-        person_m2 / sums[:, bodies.AREA],
-        means[bodies.PERSON_PROBA],
+        shares,
         means[bodies.PART_PROBA],
         np.log(means[bodies.LEAST_SPREAD]),
         (joints[..., bodies.AGREEMENT] * supports_m2).sum(axis=1) / supports_m2.sum(axis=1),
         np.log(np.column_stack(areas_m2) + 1e-3),
+        logit(shares.clip(1e-3, 1 - 1e-3)),  # as people and furniture differ most in the last few per cent
     )
     return np.column_stack(columns)
 

@@ -39,8 +39,9 @@ N_CLASSES = BACKGROUND + 1
 N_JOINTS = len(JOINT_NAMES)
 N_OUTPUTS = N_CLASSES + 4 * N_JOINTS
 #: How many weights the confidence of a person has, and that of a joint.
-N_PERSON_WEIGHTS = 36
+N_PERSON_WEIGHTS = 39
 N_JOINT_WEIGHTS = 4 + N_JOINTS
+_MODEL_2_PERSON_WEIGHTS = 36  # it gave the last features no weight
 
 #: The joints at the ends of the parts that have none of their own name.
 _ENDS = {
@@ -224,7 +225,10 @@ class OffsetVotes:
         code_length = 2 * pairs.shape[1]
         first, second, _ = layers = _read_layers(member, np.float32, code_length)
         context_layer = member.array("context_layer", np.float32, (second.shape[1] + 1, first.shape[1]))
-        person_weights = member.array("person_weights", np.float32, (N_PERSON_WEIGHTS,))
+        person_weights = member.array("person_weights", np.float32, (None,))
+        if len(person_weights) not in (_MODEL_2_PERSON_WEIGHTS, N_PERSON_WEIGHTS):
+            raise ValueError("its votes judge people by features that this version does not have")
+        person_weights = np.pad(person_weights, (0, N_PERSON_WEIGHTS - len(person_weights)))
         joint_weights = member.array("joint_weights", np.float32, (N_JOINT_WEIGHTS,))
         if len(trees) != len(steps) or not 0 < code_length <= MAX_CLASSES:
             raise ValueError("its votes do not match their trees")
