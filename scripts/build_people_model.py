@@ -90,7 +90,6 @@ TRIAL = Recipe(
 #: The first seed of each stage. The benchmarks' seeds begin at 1000.
 _DETECTOR_SEED, _VOTE_SEED, _CALIBRATION_SEED, _UNET_SEED = 100, 200, 300, 400
 _SEEDS_A_ROUND = 100
-_DECOY_WEIGHT = 2  # real rooms hold more things that pass for people than simulated ones do
 _TURNED_IN_ROOMS = 0.45  # more than the simulator's default, or people would be taken to face the camera
 
 
@@ -193,7 +192,7 @@ def judged(recipe: Recipe, model_file: Path, seed: int) -> list[fitting.Judged]:
 def calibrate(recipe: Recipe, pool: ProcessPoolExecutor, model_file: Path) -> OffsetVotes:
     seeds = range(_CALIBRATION_SEED, _CALIBRATION_SEED + recipe.n_calibration_lots)
     lots = pool.map(partial(judged, recipe, model_file), seeds)
-    return fitting.calibrate(votes_of(_on_one_thread(model_file)), [*chain(*lots)], _DECOY_WEIGHT)
+    return fitting.calibrate(votes_of(_on_one_thread(model_file)), [*chain(*lots)])
 
 
 def build(recipe: Recipe, pool: ProcessPoolExecutor, folder: Path) -> gf.Model:

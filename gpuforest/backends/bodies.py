@@ -61,7 +61,7 @@ GROUPED_PROBA = 0.4  # the least probability of a person that a sample needs to 
 CHEST_BLUR_M = 0.08
 #: A chest takes the votes within this distance and `CHEST_SPREADS` of their spreads.
 CHEST_RADIUS_M = 0.2
-CHEST_SPREADS = 2.5
+CHEST_SPREADS = 1.2
 LEAST_GROUP_M2 = 0.03
 LEAST_FIT = 0.05  # a sample that fits no skeleton this well is no one's
 #: A group is part of an earlier one if it fits that one's skeleton this nearly as well as its own.

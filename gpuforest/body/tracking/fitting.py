@@ -262,15 +262,14 @@ def fit_codes(
     return OffsetVotes(trees, round(1000 * _REACH_M), *trainer.quantised(), *unknown)
 
 
-def _fit_logistic(features: np.ndarray, is_right: np.ndarray, wrong_weight: float = 1) -> np.ndarray:
+def _fit_logistic(features: np.ndarray, is_right: np.ndarray) -> np.ndarray:
     """The float32 weights under which (N, features) best predict (N,) `is_right`."""
     signed = features * np.where(is_right, 1.0, -1.0)[:, None]
-    counts = np.where(is_right, 1, wrong_weight)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         margins = signed @ weights
-        value = _RIDGE * weights @ weights / 2 - counts @ log_expit(margins)
-        return value, _RIDGE * weights - counts * expit(-margins) @ signed
+        value = _RIDGE * weights @ weights / 2 - log_expit(margins).sum()
+        return value, _RIDGE * weights - expit(-margins) @ signed
 
     return minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x.astype(np.float32)
 
@@ -293,11 +292,8 @@ def judge(model: Model, votes: OffsetVotes, frames: Iterable[AnnotatedFrame]) ->
             yield detection, frame.joints_m[owner - 1] if is_right else None
 
 
-def calibrate(votes: OffsetVotes, judged: Sequence[Judged], decoy_weight: float = 1) -> OffsetVotes:
-    """The votes with confidences from frames that they were not fitted to.
-
-    Each detection of no one counts `decoy_weight` times.
-    """
+def calibrate(votes: OffsetVotes, judged: Sequence[Judged]) -> OffsetVotes:
+    """The votes with confidences from frames that they were not fitted to."""
     people = [(detection, true_m) for detection, true_m in judged if true_m is not None]
     if not people:
         raise InputError("the votes find no one in the frames that were held out; give more frames")
@@ -308,7 +304,7 @@ def calibrate(votes: OffsetVotes, judged: Sequence[Judged], decoy_weight: float 
     is_known = np.isfinite(errors_m)
     return replace(
         votes,
-        person_weights=_fit_logistic(features, is_person, decoy_weight),
+        person_weights=_fit_logistic(features, is_person),
         joint_weights=_fit_logistic(joint_features[is_known], errors_m[is_known] <= HIT_RADIUS_M),
     )
 
