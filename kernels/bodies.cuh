@@ -39,7 +39,7 @@ constexpr float CHEST_RADIUS_M = 0.2f;
 constexpr float CHEST_SPREADS = 1.2f;
 constexpr float LEAST_GROUP_M2 = 0.03f;
 constexpr float LEAST_FIT = 0.05f;
-constexpr float SAME_PERSON = 0.6f;
+constexpr float SAME_PERSON = 0.5f;
 constexpr float LEAST_PERSON_M2 = 0.05f;
 constexpr float LEAST_PERSON_PROBA = 0.6f;
 

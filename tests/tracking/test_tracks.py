@@ -88,8 +88,36 @@ def test_a_doubtful_detection_continues_a_track_and_one_sure_frame_of_it_begins_
     tracks = Tracks(0.8)
     assert [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.9, 0.5)] == [1, 1]
     tracks.forget()
-    seen = [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.5, 0.9, 0.5, *[0.99] * 4)]
+    seen = [len(tracks.update([at(0, confidence)], 1 / 30)) for confidence in (0.5, 0.9, 0.5, *[0.99] * 5)]
     assert (seen[:3], seen[-1]) == ([0, 0, 0], 1)
+
+
+def reported(confidences, speed_m_per_s=0):
+    """How many are reported in each frame. A confidence of None is a frame with no detection."""
+    tracks = Tracks(0.8)
+    frames = ([at(speed_m_per_s * i / 30, each)] if each else [] for i, each in enumerate(confidences))
+    return [len(tracks.update(each, 1 / 30)) for each in frames]
+
+
+def test_in_a_recording_a_sure_newcomer_is_reported_at_once_and_a_doubtful_one_after_some_frames():
+    assert reported([None, 0.999]) == [0, 1]
+    assert reported([None, 0.9, None, 0.93, None, 0.9]) == [0] * 6
+    assert reported([None, *[0.938] * 30])[1::29] == [0, 1]
+
+
+def test_what_flickers_and_never_moves_is_let_go():
+    assert not any(reported([0.95, *[0.3, None, None, 0.97, 0.2, None] * 10])[6:])
+
+
+def test_a_doubtful_shape_is_taken_for_a_person_only_if_it_moves():
+    assert not any(reported([0.85] * 60)[30:])
+    assert all(reported([0.85] * 60, speed_m_per_s=0.8)[30:])
+
+
+def test_someone_is_followed_through_doubt_if_they_have_moved_and_comes_back_if_they_were_only_hidden():
+    assert all(reported([0.99] * 30 + [0.4] * 30, speed_m_per_s=1))
+    assert all(reported([0.97] * 30 + [0.9] * 30))
+    assert all(reported([0.9999] * 30 + [None] * 30 + [0.9999] * 10)[-6:])
 
 
 def test_scores_count_swaps_misses_and_strangers():

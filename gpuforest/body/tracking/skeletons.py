@@ -23,9 +23,10 @@ _TRUNK = joints_named("neck", "spine", "hip_center")
 _SHOULDER_SPAN_M = 0.32
 
 # The 1€ filter (Casiez, Roussel and Vogel, 2012): the faster a joint moves, the less it is smoothed.
-_MIN_CUTOFF_HZ = 0.7
+_MIN_CUTOFF_HZ = 0.4
 _HZ_PER_M_PER_S = np.full((len(TWINS), 1), 5.0)
-_HZ_PER_M_PER_S[joints_named("elbow", "wrist", "hand")] = 20.0  # an arm turns back within a frame or two
+_HZ_PER_M_PER_S[joints_named("knee", "ankle", "foot")] = 12.0
+_HZ_PER_M_PER_S[joints_named("elbow", "wrist", "hand")] = 30.0  # an arm turns back within a frame or two
 _SPEED_CUTOFF_HZ = 2.0
 #: A joint that has been out of sight for longer than this is not smoothed towards where it was.
 _FRESH_S = 0.25

@@ -22,16 +22,27 @@ _COASTING_S = 0.8  # the time over which someone out of sight is taken to slow d
 _VELOCITY_S = 0.15  # the time over which their velocity is averaged
 _CONFIDENCE_S = 0.25  # and their confidence
 _LARGEST_LOG_ODDS = 12.0
-#: Someone who is already tracked is followed down to these shares of the confidence that a newcomer needs,
-#: in one frame and on average.
+#: Of the log odds of a first look, in a recording that has begun. Furniture has its lucky frames, and so
+#: anything doubtful must convince for several.
+_FIRST_LOOK_SHARE = 0.5
+#: Someone who is already tracked is followed down to these shares of the confidence that a newcomer needs:
+#: in one frame, and on average before and after they have moved.
 _LEAST_FRAME_SHARE = 0.1
-_LEAST_MEAN_SHARE = 0.4
+_LEAST_STILL_SHARE = 0.85
+_LEAST_MOVED_SHARE = 0.4
+#: What counts against something that has never moved: that fact, and a frame that does not show it.
+_STILLNESS_LOG_ODDS = -1.2
+_MISSED_LOG_ODDS = -2.0
 _PENALTY_M = 0.3  # added to the cost of matching a track that is tentative, or was not seen lately
 _MOVED_M = 0.3  # from where they were first seen, after which someone is known to be no statue
 
 
 def chest_of(detection: Detection) -> np.ndarray:
     return (detection.joints_m[CHEST[0]] + detection.joints_m[CHEST[1]]) / 2
+
+
+def _share_of_mean(elapsed_s: float) -> float:
+    return elapsed_s / (elapsed_s + _CONFIDENCE_S)
 
 
 def _log_odds(detection: Detection) -> float:
@@ -44,13 +55,14 @@ class Track:
     Following tentative tracks keeps a coat stand from being taken for a person on the strength of one frame.
     """
 
-    def __init__(self, detection: Detection) -> None:
+    def __init__(self, detection: Detection, share: float) -> None:
         self.id = 0
+        self.is_person = False
         self.detection = detection
-        self._log_odds = _log_odds(detection)
+        self._log_odds = share * _log_odds(detection)
         self.unseen_s = 0.0
         self.has_moved = False
-        self._first_chest_m = chest_of(detection)
+        self._first_chest_m = self._mean_chest_m = chest_of(detection)
         self.velocity_m_per_s = np.zeros(3)
         self.skeleton = Skeleton(detection)
 
@@ -68,17 +80,36 @@ class Track:
         elapsed_s = self.unseen_s
         velocity = (chest_of(detection) - chest_of(self.detection)) / elapsed_s
         self.velocity_m_per_s += (velocity - self.velocity_m_per_s) * elapsed_s / (elapsed_s + _VELOCITY_S)
-        self._log_odds += (_log_odds(detection) - self._log_odds) * elapsed_s / (elapsed_s + _CONFIDENCE_S)
-        self.has_moved |= math.dist(chest_of(detection), self._first_chest_m) > _MOVED_M
+        step_m = chest_of(detection) - self._mean_chest_m
+        self._mean_chest_m = self._mean_chest_m + step_m * _share_of_mean(elapsed_s)
+        self.has_moved |= math.dist(self._mean_chest_m, self._first_chest_m) > _MOVED_M
         self.skeleton.update(detection, elapsed_s, is_reported=bool(self.id))
         self.detection = detection
         self.unseen_s = 0.0
+
+    def weigh_frame(self, elapsed_s: float) -> None:
+        """Adds to its confidence what the latest frame showed, or did not."""
+        if self.unseen_s and self.has_moved:
+            return
+        log_odds = _MISSED_LOG_ODDS if self.unseen_s else _log_odds(self.detection)
+        log_odds += 0 if self.has_moved else _STILLNESS_LOG_ODDS
+        self._log_odds += (log_odds - self._log_odds) * _share_of_mean(elapsed_s)
+
+    def judge(self, min_confidence: float) -> None:
+        """Sets `is_person`, for a frame that shows it."""
+        if self.id and self.has_moved:
+            is_sure_now = self.detection.confidence >= min_confidence
+            self.is_person = is_sure_now or self.mean_confidence >= _LEAST_MOVED_SHARE * min_confidence
+        else:
+            share = _LEAST_STILL_SHARE if self.is_person else 1
+            self.is_person = self.mean_confidence >= share * min_confidence
 
 
 class Tracks:
     def __init__(self, min_confidence: float) -> None:
         self._min_confidence = min_confidence
         self._tracks: list[Track] = []
+        self._has_begun = False
         self._last_id = 0
 
     @property
@@ -88,6 +119,7 @@ class Tracks:
     def forget(self) -> None:
         """Whoever is seen next gets a new number."""
         self._tracks = []
+        self._has_begun = False
 
     def update(self, detections: Sequence[Detection], elapsed_s: float) -> list[Track]:
         """The tracks of the people among `detections`, in the order of their numbers."""
@@ -104,20 +136,18 @@ class Tracks:
         unmatched += self._assign(
             [each for each in detections if _LEAST_FRAME_SHARE * least <= each.confidence < least]
         )
-        self._tracks += [
-            Track(detection) for detection in sorted(unmatched, key=lambda each: chest_of(each)[0])
-        ]
+        for track in self._tracks:
+            track.weigh_frame(elapsed_s)
+        share = max(_FIRST_LOOK_SHARE, _share_of_mean(elapsed_s)) if self._has_begun else 1
+        self._has_begun = True
+        self._tracks += [Track(each, share) for each in sorted(unmatched, key=lambda each: chest_of(each)[0])]
         seen = [track for track in self._tracks if not track.unseen_s]
         for track in seen:
-            if not track.id and track.mean_confidence >= least:
+            track.judge(least)
+            if track.is_person and not track.id:
                 self._last_id = self._last_id % LARGEST_ID + 1
                 track.id = self._last_id
-        confident = (
-            each
-            for each in seen
-            if each.mean_confidence >= _LEAST_MEAN_SHARE * least or each.detection.confidence >= least
-        )
-        return sorted((track for track in confident if track.id), key=lambda track: track.id)
+        return sorted((track for track in seen if track.is_person), key=lambda track: track.id)
 
     def _assign(self, detections: Sequence[Detection]) -> list[Detection]:
         """Gives detections to the tracks that have none yet, and returns those that are left over."""
