@@ -37,10 +37,10 @@ constexpr float GROUPED_PROBA = 0.4f;
 constexpr float CHEST_BLUR_M = 0.08f;
 constexpr float CHEST_RADIUS_M = 0.2f;
 constexpr float CHEST_SPREADS = 1.2f;
-constexpr float LEAST_GROUP_M2 = 0.03f;
+constexpr float LEAST_GROUP_M2 = 0.02f;
 constexpr float LEAST_FIT = 0.05f;
-constexpr float SAME_PERSON = 0.5f;
-constexpr float LEAST_PERSON_M2 = 0.05f;
+constexpr float SAME_PERSON = 0.55f;
+constexpr float LEAST_PERSON_M2 = 0.03f;
 constexpr float LEAST_PERSON_PROBA = 0.6f;
 
 constexpr float MASK_PROBA = 0.5f;

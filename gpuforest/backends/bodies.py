@@ -62,12 +62,12 @@ CHEST_BLUR_M = 0.08
 #: A chest takes the votes within this distance and `CHEST_SPREADS` of their spreads.
 CHEST_RADIUS_M = 0.2
 CHEST_SPREADS = 1.2
-LEAST_GROUP_M2 = 0.03
+LEAST_GROUP_M2 = 0.02
 LEAST_FIT = 0.05  # a sample that fits no skeleton this well is no one's
 #: A group is part of an earlier one if it fits that one's skeleton this nearly as well as its own.
-SAME_PERSON = 0.5
+SAME_PERSON = 0.55
 #: A group gets a zone of its own if it has this area, and its samples have this mean probability.
-LEAST_PERSON_M2 = 0.05
+LEAST_PERSON_M2 = 0.03
 LEAST_PERSON_PROBA = 0.6
 
 MASK_PROBA = 0.5

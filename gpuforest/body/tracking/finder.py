@@ -43,7 +43,7 @@ _SCREENED_FROM_TREES = 48
 _SCREENING_SHARE = 1 / 6
 _SCREENED_OUT = 0.15
 #: Hands and feet are the most often missed, so the detected region takes in this much of what adjoins it.
-_REGION_MARGIN_M = 0.13
+_REGION_MARGIN_M = 0.09
 
 #: The most samples of the whole region and of one person, which bound the time that a frame takes.
 _REGION_SAMPLES = 520
