@@ -115,7 +115,7 @@ def test_a_doubtful_shape_is_taken_for_a_person_only_if_it_moves():
 
 
 def test_someone_is_followed_through_doubt_if_they_have_moved_and_comes_back_if_they_were_only_hidden():
-    assert all(reported([0.99] * 30 + [0.4] * 30, speed_m_per_s=1))
+    assert all(reported([0.99] * 30 + [0.5] * 30, speed_m_per_s=1))
     assert all(reported([0.97] * 30 + [0.9] * 30))
     assert all(reported([0.9999] * 30 + [None] * 30 + [0.9999] * 10)[-6:])
 

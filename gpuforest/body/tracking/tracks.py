@@ -19,20 +19,21 @@ _TENTATIVE_MAX_AGE_S = 0.3
 _GATE_M = 0.7
 _GATE_M_PER_S = 0.6
 _COASTING_S = 0.8  # the time over which someone out of sight is taken to slow down
-_VELOCITY_S = 0.15  # the time over which their velocity is averaged
+_VELOCITY_S = 0.25  # the time over which their velocity is averaged
 _CONFIDENCE_S = 0.25  # and their confidence
 _LARGEST_LOG_ODDS = 12.0
 #: Of the log odds of a first look, in a recording that has begun. Furniture has its lucky frames, and so
 #: anything doubtful must convince for several.
 _FIRST_LOOK_SHARE = 0.5
 #: Someone who is already tracked is followed down to these shares of the confidence that a newcomer needs:
-#: in one frame, and on average before and after they have moved.
-_LEAST_FRAME_SHARE = 0.1
+#: in one frame, as a mere scrap would drag their track astray; and on average, until they have moved.
+_LEAST_FRAME_SHARE = 0.6
 _LEAST_STILL_SHARE = 0.85
-_LEAST_MOVED_SHARE = 0.4
 #: What counts against something that has never moved: that fact, and a frame that does not show it.
 _STILLNESS_LOG_ODDS = -1.2
 _MISSED_LOG_ODDS = -2.0
+_USUAL_GAP_M = 0.5  # a match costs its gap squared over this, so that two short steps beat one leap
+_NO_MATCH_M = 100.0
 _PENALTY_M = 0.3  # added to the cost of matching a track that is tentative, or was not seen lately
 _MOVED_M = 0.3  # from where they were first seen, after which someone is known to be no statue
 
@@ -97,12 +98,8 @@ class Track:
 
     def judge(self, min_confidence: float) -> None:
         """Sets `is_person`, for a frame that shows it."""
-        if self.id and self.has_moved:
-            is_sure_now = self.detection.confidence >= min_confidence
-            self.is_person = is_sure_now or self.mean_confidence >= _LEAST_MOVED_SHARE * min_confidence
-        else:
-            share = _LEAST_STILL_SHARE if self.is_person else 1
-            self.is_person = self.mean_confidence >= share * min_confidence
+        least = min_confidence * (_LEAST_STILL_SHARE if self.is_person else 1)
+        self.is_person = bool(self.id and self.has_moved) or self.mean_confidence >= least
 
 
 class Tracks:
@@ -162,7 +159,7 @@ class Tracks:
         penalties_m = np.minimum(unseen_s, _PENALTY_M) + [
             [0 if track.id else _PENALTY_M] for track in waiting
         ]
-        costs = np.where(is_near, gaps_m + penalties_m, _GATE_M + _GATE_M_PER_S * _MAX_AGE_S + 1)
+        costs = np.where(is_near, np.square(gaps_m) / _USUAL_GAP_M + penalties_m, _NO_MATCH_M)
         left = dict(enumerate(detections))
         for row, column in zip(*linear_sum_assignment(costs), strict=True):
             if is_near[row, column]:
