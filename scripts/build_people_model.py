@@ -1,4 +1,4 @@
-"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 16 GB of memory.
+"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 17 GB of memory.
 
 Each stage learns from what the stages before it find in new frames, which worker processes make in lots.
 """

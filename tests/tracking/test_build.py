@@ -10,10 +10,14 @@ SCRIPT = Path(__file__).parents[2] / "scripts/build_people_model.py"
 
 
 def test_a_trial_of_the_packaged_models_recipe_gives_a_model_that_tracks(tmp_path, alone):
-    subprocess.run(
-        [sys.executable, SCRIPT, tmp_path / "trial.gpuforest", "--trial", "--workers", "1"], check=True
-    )
-    model = gf.load(tmp_path / "trial.gpuforest")
+    stages = tmp_path / "stages"
+    build = [sys.executable, SCRIPT, "--trial", "--workers", "1", "--checkpoint", stages]
+    subprocess.run([*build, tmp_path / "trial.gpuforest"], check=True)
+    finished = {file: file.stat().st_mtime_ns for file in stages.glob("*.gpuforest")}
+    subprocess.run([*build, tmp_path / "again.gpuforest"], check=True)
+    assert len(finished) == 5
+    assert {file: file.stat().st_mtime_ns for file in finished} == finished
+    model = gf.load(tmp_path / "again.gpuforest")
     assert len(model.additions["votes"].trees) == 3
     assert model.additions["votes"].unet
     tracker = gf.PeopleTracker(model=model, min_confidence=0.3, rotate=0)

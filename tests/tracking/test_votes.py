@@ -93,6 +93,13 @@ def test_votes_that_do_not_fit_together_are_refused(packaged, name):
         OffsetVotes.from_member(replace(member, arrays=member.arrays | {name: member.arrays[name][:-1]}))
 
 
+def test_votes_of_model_format_2_give_no_weight_to_the_features_that_came_later(packaged):
+    member = packaged.additions["votes"].to_member()
+    stored = member.arrays["person_weights"][:36]
+    votes = OffsetVotes.from_member(replace(member, arrays=member.arrays | {"person_weights": stored}))
+    assert votes.person_weights.tolist() == [*stored.tolist(), 0, 0, 0]
+
+
 @pytest.mark.parametrize("name", ["convolution_0", "convolution_5", "convolution_16", "layer_0"])
 @pytest.mark.parametrize("spoil", [lambda a: a[:-1], lambda a: a[:, :-1], lambda a: a + np.float16("nan")])
 def test_a_unet_that_does_not_fit_together_is_refused(packaged, name, spoil):

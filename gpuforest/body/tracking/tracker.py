@@ -100,7 +100,8 @@ class PeopleTracker:
         still: Take each frame alone. People are then numbered from 1 in each.
         mirrored: The frames are mirror images.
         fixed_camera: Learn what in the room stays put, and look for no one there.
-        min_confidence: How sure it must be of someone to begin following them.
+        min_confidence: How sure it must be of someone to begin following them. In a recording, it must
+            be surer of someone who has not yet moved.
         frame_rate: Frames a second, for frames that come with no time.
         device: "auto", "cuda", "cpu" or "numpy". A model that is already loaded stays on its own.
         threads: By default, one for each core.
