@@ -9,13 +9,14 @@ from gpuforest.data.dataset import Dataset, require_dataset
 
 _TRAINING = {"train", "training", "learn"}
 _HELD_OUT = {"test", "testing", "val", "valid", "validation"}
+_SPLITS = _TRAINING | _HELD_OUT
 
 _log = logging.getLogger(__name__)
 
 
 def _split_of(name: str) -> str:
     """The outermost folder that is named as a split, as a recording inside one may be called "test"."""
-    return next((each for each in name.split("/")[:-1] if each.lower() in _TRAINING | _HELD_OUT), "")
+    return next((each for each in name.split("/")[:-1] if each.lower() in _SPLITS), "")
 
 
 def training_split(
@@ -23,9 +24,11 @@ def training_split(
 ) -> tuple[Dataset, Sequence[Any] | Array | None]:
     """The frames that may be learnt from, and those of the frames' `weights` that are theirs."""
     require_dataset(data)
+    if data.is_chosen:
+        return data, weights
     splits = [*map(_split_of, data.names)]
     held_out = sorted(each for each in set(splits) if each.lower() in _HELD_OUT)
-    if data.is_chosen or not held_out or _TRAINING.isdisjoint(map(str.lower, splits)):
+    if not held_out or _TRAINING.isdisjoint(map(str.lower, splits)):
         return data, weights
     numbers = [i for i, split in enumerate(splits) if split not in held_out]
     _log.info(

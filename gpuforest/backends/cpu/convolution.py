@@ -65,7 +65,7 @@ def choose_terms(plan: Any, layer: Array) -> Array:
 
 
 @inlined
-def _steps(shape: Any) -> tuple[int, int, int]:
+def map_steps(shape: Any) -> tuple[int, int, int]:
     """Where a map's first cell lies, and the steps to the next row and column."""
     pitch = (shape.side + 2) * shape.width
     return shape.start + pitch + shape.width, pitch, shape.width
@@ -102,8 +102,8 @@ def _filter_tile(row: Array, first: int, hop: int, weights: Array, at: int, coun
 def _begin_strip(maps: Array, plan: Any, channel: int, weights: Array, bias_at: int) -> None:
     """The bias and the added map. Cells outside the box too, or a band would round by an earlier frame's."""
     side = plan.target.side
-    first, pitch, width = _steps(plan.target)
-    first_added, added_pitch, _ = _steps(plan.added)
+    first, pitch, width = map_steps(plan.target)
+    first_added, added_pitch, _ = map_steps(plan.added)
     has_added = plan.added.start > 0
     zoom_bits = plan.added.side < side
     for lane in range(0, _STRIP, LANES):
@@ -126,8 +126,8 @@ def _add_term(
     left = max(box[1] - plan.margin, 0) * target.side // CROP_CELLS
     bottom = min(box[2] + plan.margin, CROP_CELLS - 1) * target.side // CROP_CELLS
     right = min(box[3] + plan.margin, CROP_CELLS - 1) * target.side // CROP_CELLS
-    first, pitch, width = _steps(target)
-    _, source_pitch, n_inputs = _steps(plan.source)
+    first, pitch, width = map_steps(target)
+    _, source_pitch, n_inputs = map_steps(plan.source)
     hop = plan.stride * n_inputs
     band_rows = plan.band_rows
     for y in range(top - top % band_rows, bottom + 1, band_rows):
@@ -151,7 +151,7 @@ def _add_term(
 
 @inlined
 def _rectify_strip(maps: Array, target: Any, channel: int) -> None:
-    first, pitch, width = _steps(target)
+    first, pitch, width = map_steps(target)
     for cell in range(first + channel, first + target.side * pitch, width):
         for lane in range(0, _STRIP, LANES):
             value = load(maps, cell + lane)

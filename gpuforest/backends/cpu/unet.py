@@ -8,7 +8,7 @@ import numpy as np
 from gpuforest.backends import unet
 from gpuforest.backends.bodies import NO_PERSON
 from gpuforest.backends.cpu.compiling import LANES, inlined, kernel
-from gpuforest.backends.cpu.convolution import MAP, PLAN, choose_terms, convolve_all
+from gpuforest.backends.cpu.convolution import MAP, PLAN, choose_terms, convolve_all, map_steps
 from gpuforest.backends.cpu.threads import Threads
 from gpuforest.backends.cpu.vectors import load, store
 from gpuforest.backends.exchange import new_aligned
@@ -120,11 +120,12 @@ def _read_codes(
             for k in range(0, unet.N_OWN_FEATURES, LANES):
                 store(code, k, load(own_features[zone, i], k))
             at = unet.N_OWN_FEATURES
-            for start, side, width in shapes:
-                row = cells[zone, i, 0] * side // CROP_CELLS + 1
-                column = cells[zone, i, 1] * side // CROP_CELLS + 1
+            for shape in shapes:
+                first, pitch, width = map_steps(shape)
+                row = cells[zone, i, 0] * shape.side // CROP_CELLS
+                column = cells[zone, i, 1] * shape.side // CROP_CELLS
                 for k in range(0, width, LANES):
-                    store(code, at + k, load(maps[zone], start + (row * (side + 2) + column) * width + k))
+                    store(code, at + k, load(maps[zone], first + row * pitch + column * width + k))
                 at += width
 
 
@@ -150,7 +151,7 @@ class CpuUNet:
         self._starts = np.cumsum([0, *(np.square(sides + 2) * widths)])
         self._longest_row = ((sides + 2) * widths).max()
         shapes = np.rec.fromarrays([self._starts[:-1], sides, widths], MAP)
-        self._coded_shapes = np.array(shapes[[*unet.CODED_MAPS]].tolist())
+        self._coded_shapes = np.array(shapes[[*unet.CODED_MAPS]], MAP)
         self._plans = plans = np.zeros(len(layers), PLAN)
         sources, plans["stride"], added = np.transpose(unet.CONVOLUTIONS)
         plans["source"] = shapes[sources]

@@ -39,7 +39,7 @@ _MOVED_M = 0.3  # from where they were first seen, after which someone is known 
 
 
 def chest_of(detection: Detection) -> np.ndarray:
-    return (detection.joints_m[CHEST[0]] + detection.joints_m[CHEST[1]]) / 2
+    return detection.joints_m[CHEST].mean(axis=0)
 
 
 def _share_of_mean(elapsed_s: float) -> float:
@@ -79,9 +79,10 @@ class Track:
 
     def update(self, detection: Detection) -> None:
         elapsed_s = self.unseen_s
-        velocity = (chest_of(detection) - chest_of(self.detection)) / elapsed_s
+        chest_m = chest_of(detection)
+        velocity = (chest_m - chest_of(self.detection)) / elapsed_s
         self.velocity_m_per_s += (velocity - self.velocity_m_per_s) * elapsed_s / (elapsed_s + _VELOCITY_S)
-        step_m = chest_of(detection) - self._mean_chest_m
+        step_m = chest_m - self._mean_chest_m
         self._mean_chest_m = self._mean_chest_m + step_m * _share_of_mean(elapsed_s)
         self.has_moved |= math.dist(self._mean_chest_m, self._first_chest_m) > _MOVED_M
         self.skeleton.update(detection, elapsed_s, is_reported=bool(self.id))
