@@ -7,9 +7,10 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from gpuforest.backends import select_backend
 from gpuforest.core.errors import InputError
@@ -43,6 +44,7 @@ class Cluster:
 
     def __init__(self, client: Any, device: str | None) -> None:
         self.client = client
+        self.futures: WeakSet[Any] = WeakSet()
         self._device = device
         self._cards: dict[str, Hashable] = {}
         # Being asked makes the workers import what they need, which they can do while frames are read here.
@@ -80,6 +82,11 @@ class Cluster:
             taken.add(card)
         return slots
 
+    def close(self) -> None:
+        """Drop the job's tasks and data, which an error's traceback would otherwise keep on the cluster."""
+        for future in list(self.futures):
+            future.release()
+
 
 @contextmanager
 def connected(client: Any, device: str | None = None) -> Iterator[Cluster | None]:
@@ -89,7 +96,8 @@ def connected(client: Any, device: str | None = None) -> Iterator[Cluster | None
         return
     distributed = import_extra("distributed", "cluster", "a cluster")
     if isinstance(client, distributed.Client):
-        yield Cluster(client, device)
+        with closing(Cluster(client, device)) as cluster:
+            yield cluster
         return
     if not isinstance(client, str) or not client.strip():
         raise InputError(f"`client` is {client!r}; give a dask.distributed.Client, or a scheduler's address")
@@ -109,7 +117,9 @@ def _submit(cluster: Cluster, work: Callable[..., Any], item: Any, *shared: Any,
     with warnings.catch_warnings():
         # Sent with its task, an item is kept by the scheduler, and so survives any worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return cluster.client.submit(_unwrap, _OpaqueTask(work, item), *shared, key=key, **placing)
+        future = cluster.client.submit(_unwrap, _OpaqueTask(work, item), *shared, key=key, **placing)
+    cluster.futures.add(future)
+    return future
 
 
 def _shared(value: Item) -> Item:

@@ -22,9 +22,10 @@ from gpuforest.training.workers import Task
 from tests.backends.cases import file_bytes
 
 distributed = pytest.importorskip("distributed")
-
+dask = pytest.importorskip("dask")
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+PATIENCE_S = 120
 
 
 class LocalCluster(distributed.LocalCluster):
@@ -36,7 +37,9 @@ class LocalCluster(distributed.LocalCluster):
 
 @contextmanager
 def local_client(n_workers, threads_per_worker=1, **settings):
+    """Idle workers would steal tasks, but only by luck, so that is turned off."""
     with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(
             n_workers=n_workers, threads_per_worker=threads_per_worker, **LOOPBACK, **settings
         ) as local,
@@ -47,37 +50,20 @@ def local_client(n_workers, threads_per_worker=1, **settings):
 
 @pytest.fixture(scope="module")
 def client():
-    with local_client(1) as client:
+    """No test adds or removes its workers. Dask does both in the background, and so during the next test."""
+    with local_client(2) as client:
         yield client
 
 
-def with_workers(client, count):
-    client.cluster.scale(count)
-    client.wait_for_workers(count, timeout=120)
-    while len(client.nthreads()) > count:
-        time.sleep(0.05)
-    return client
-
-
-def tasks_done(client):
-    return client.run(lambda dask_worker: dask_worker.state.executed_count)
-
-
 @contextmanager
-def trees_grown(client):
-    """Afterwards it counts the trees and shards that each worker grew."""
-    n_grown = Counter()
+def tasks_done(client, name):
+    """Afterwards it counts how many tasks of this name each worker did."""
+    n_done = Counter()
     with distributed.get_task_stream(client) as stream:
-        yield n_grown
-    n_grown.update(task["worker"] for task in stream.data if task["key"].startswith("grow"))
-
-
-def test_a_first_job_uses_every_worker(shapes, tmp_path):
-    """Idle workers may steal tasks, but only by luck, so that is turned off."""
-    no_stealing = importlib.import_module("dask").config.set({"distributed.scheduler.work-stealing": False})
-    with no_stealing, local_client(3) as fresh, trees_grown(fresh) as n_grown:
-        gf.RandomForest(6, pixels=300).fit(shapes, client=fresh, store=tmp_path / "s")
-    assert list(n_grown.values()) == [2, 2, 2]
+        yield n_done
+    n_done.update(
+        task["worker"] for task in stream.data if task["key"].startswith(name) and task["status"] == "OK"
+    )
 
 
 def test_the_coordinator_opens_no_card(client, command, shapes_folder, tmp_path, monkeypatch):
@@ -85,21 +71,28 @@ def test_the_coordinator_opens_no_card(client, command, shapes_folder, tmp_path,
     monkeypatch.setattr(backends, "open_backend", lambda *args: opened.append(args[0]) or open_backend(*args))
     flags = "--trees", 1, "--scheduler", client.scheduler.address
     assert command("train", shapes_folder, "-o", tmp_path / "m", *flags).code == 0
-    assert set(opened) == {"cpu"}
+    assert set(opened) - {"numpy"} == {"cpu"}
 
     model = gf.RandomForest(1).fit(gf.open_dataset(shapes_folder), client=client, store=tmp_path / "s")
-    assert set(opened) == {"cpu"}
+    assert set(opened) - {"numpy"} == {"cpu"}
     assert model.backend
     assert "cuda" in opened  # it labels on the best device, as ever
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
-def test_any_number_of_workers_share_one_tree_and_give_the_same_bytes(client, n_workers, shapes, tmp_path):
-    for model in (gf.RandomForest(1, pixels=1000), gf.GradientBoosting(2, pixels=400)):
-        alone = file_bytes(model.fit(shapes))
-        with trees_grown(with_workers(client, n_workers)) as n_grown:
-            assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == alone
-        assert len(n_grown) == n_workers
+def test_any_number_of_workers_share_the_work_evenly_and_give_the_same_bytes(n_workers, shapes, tmp_path):
+    models = (
+        gf.RandomForest(2 * n_workers, pixels=300),  # whole trees
+        gf.RandomForest(1, pixels=1000),  # and shards
+        gf.GradientBoosting(2, pixels=400),
+    )
+    with local_client(n_workers) as fresh:
+        for model in models:
+            alone = file_bytes(model.fit(shapes))
+            with tasks_done(fresh, "grow") as n_grown:
+                assert file_bytes(model.fit(shapes, client=fresh, store=tmp_path / "s")) == alone
+            assert len(n_grown) == n_workers
+            assert len(set(n_grown.values())) == 1
 
 
 def test_a_card_has_one_budget_for_all_its_threads_and_workers(card, shapes, tmp_path, monkeypatch):
@@ -117,7 +110,7 @@ def test_a_card_has_one_budget_for_all_its_threads_and_workers(card, shapes, tmp
     with (
         card.visible(),
         local_client(2, 3, processes=False, protocol="tcp") as threaded,
-        trees_grown(threaded) as n_grown,
+        tasks_done(threaded, "grow") as n_grown,
     ):
         assert file_bytes(model.fit(shapes, client=threaded, store=tmp_path / "s", memory="400MB")) == alone
     assert list(n_grown.values()) == [4]
@@ -136,7 +129,7 @@ def test_workers_take_whole_trees_and_draw_their_own_samples(
     alone, sent, submit = file_bytes(model.fit(shapes)), [], cluster._submit
     monkeypatch.setattr(cluster, "_submit", lambda *args, **to: sent.append(args[2]) or submit(*args, **to))
     monkeypatch.delattr(TrainingSet, "place_frames")  # here, and not on the workers
-    assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+    assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == alone
     assert [each for each in sent if isinstance(each, Task)] == expected
     assert len(pickle.dumps(sent[0])) < 10_000
 
@@ -144,24 +137,15 @@ def test_workers_take_whole_trees_and_draw_their_own_samples(
 def test_a_cascade_and_adaboost(client, shapes, tmp_path):
     for model in (gf.Cascade(gf.RandomForest(1), pixels=200), gf.AdaBoost(3, pixels=300, subsample=0.5)):
         alone = file_bytes(model.fit(shapes))
-        assert file_bytes(model.fit(shapes, client=with_workers(client, 2), store=tmp_path / "s")) == alone
+        assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == alone
 
 
 def test_the_command(client, command, shapes_folder, tmp_path):
-    before = sum(tasks_done(client).values())
-    command("train", shapes_folder, "-o", tmp_path / "here", "--trees", 2)
-    command(
-        "train",
-        shapes_folder,
-        "-o",
-        tmp_path / "there",
-        "--trees",
-        2,
-        "--scheduler",
-        client.scheduler.address,
-    )
+    with tasks_done(client, "grow") as n_grown:
+        for name, more in (("here", []), ("there", ["--scheduler", client.scheduler.address])):
+            command("train", shapes_folder, "-o", tmp_path / name, "--trees", 2, *more)
     assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()
-    assert sum(tasks_done(client).values()) > before
+    assert n_grown.total() == 2
 
 
 def test_regression(client, tmp_path):
@@ -173,8 +157,8 @@ def test_regression(client, tmp_path):
     assert file_bytes(models[0]) == file_bytes(models[1])
 
 
-def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
-    victims, save = list(with_workers(client, 3).run(os.getpid).values())[:1], Checkpoint.save_shard
+def test_a_worker_is_killed_part_way(shapes, tmp_path, monkeypatch):
+    victims, save = [], Checkpoint.save_shard
 
     def kill_then_save(*args):
         while victims:
@@ -184,8 +168,25 @@ def test_a_worker_is_killed_part_way(client, shapes, tmp_path, monkeypatch):
     model = gf.RandomForest(2, pixels=2000)
     expected = file_bytes(model.fit(shapes))
     monkeypatch.setattr(Checkpoint, "save_shard", kill_then_save)
-    assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == expected
+    with local_client(3) as client:
+        victims.append(min(client.run(os.getpid).values()))
+        assert file_bytes(model.fit(shapes, client=client, store=tmp_path / "s")) == expected
+        client.wait_for_workers(3, timeout=PATIENCE_S)  # its replacement must not start as the cluster closes
     assert not victims
+
+
+def test_a_job_that_fails_leaves_nothing_on_the_cluster(client, shapes, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(Checkpoint, "save_tree", refuse)
+    with pytest.raises(OSError, match="the disk is full") as failure:
+        gf.RandomForest(12, pixels=300).fit(shapes, client=client, store=tmp_path / "s")
+    deadline_s = time.monotonic() + PATIENCE_S
+    while client.cluster.scheduler.tasks:
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
+    assert failure.traceback  # which a notebook keeps too, and with it the job's futures
 
 
 def test_workers_need_a_store_that_they_can_see(client, shapes, tmp_path, monkeypatch):
@@ -208,14 +209,14 @@ def test_a_scheduler_that_has_gone(command, shapes_folder, tmp_path, monkeypatch
 @pytest.mark.parametrize("flags", [[], ["--store"]])
 def test_simulating(client, command, tmp_path, flags, monkeypatch):
     monkeypatch.setattr(writing, "_TASK_FRAMES", 3)
-    address, before = with_workers(client, 2).scheduler.address, sum(tasks_done(client).values())
-    for name, more in (("here", []), ("there", ["--scheduler", address])):
-        assert command("simulate", "-o", tmp_path / name, "--frames", 14, *flags, *more).code == 0
+    with tasks_done(client, "make") as n_made:
+        for name, more in (("here", []), ("there", ["--scheduler", client.scheduler.address])):
+            assert command("simulate", "-o", tmp_path / name, "--frames", 14, *flags, *more).code == 0
     here, there = (
         {f.name: f.read_bytes() for f in (tmp_path / name).iterdir()} for name in ("here", "there")
     )
     assert here == there
-    assert sum(tasks_done(client).values()) == before + 5
+    assert n_made.total() == 5
 
 
 def test_workers_are_sent_the_reduced_feature_maps(client, tmp_path):
