@@ -286,8 +286,9 @@ def test_a_renumbered_class_is_listed_with_what_the_masks_held(command, shapes_f
     assert "Classes: 0, 1 (255)" in str(relabelled(RENUMBERED[0], command, shapes_folder))
 
 
-def test_labelling_does_not_wait_for_the_imports_of_joints_or_tracking():
+def test_labelling_does_not_wait_for_the_imports_of_tracking_or_scipy():
     modules = "pipeline", "sinks.files", "sinks.ros", "sinks.tables", "sinks.viewer"
     imports = "".join(f"import gpuforest.streams.{module};" for module in modules)
     loaded = subprocess.check_output([sys.executable, "-c", f"{imports}import sys; print(*sys.modules)"])
-    assert not {b"gpuforest.body.tracking", b"gpuforest.body.simulation"} & set(loaded.split())
+    slow = {b"gpuforest.body.tracking", b"gpuforest.body.simulation", b"scipy.spatial", b"scipy.linalg"}
+    assert not slow & set(loaded.split())

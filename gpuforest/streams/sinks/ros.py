@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy  # which loads its parts at first use
 
 from gpuforest.body.parts import BONES
 from gpuforest.core.arrays import Array
@@ -156,7 +156,8 @@ def _pose(header: Any, floor: Floor | None) -> Any:
     message = message_class(_POSE)(header=header)
     message.pose.position = _point(floor.origin_m)
     turn = message.pose.orientation
-    turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(floor.axes.T).as_quat().tolist()
+    rotation = scipy.spatial.transform.Rotation.from_matrix(floor.axes.T)
+    turn.x, turn.y, turn.z, turn.w = rotation.as_quat().tolist()
     return message
 
 
