@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
-from gpuforest.core.skeleton import JOINT, OUTWARDS, PARENTS, REST_OFFSETS, SIDES, TWINS, joints_named
+from gpuforest.core.skeleton import (
+    JOINT,
+    OUTWARDS,
+    PARENTS,
+    REST_OFFSETS,
+    SIDES,
+    TWINS,
+    angles_deg,
+    joints_named,
+)
 
 _ROUNDS = 12
 #: The statures, in metres, to which a bone may belong.
@@ -17,7 +26,7 @@ _LIMBS[joints_named("elbow", "wrist", "hand")] = 1
 _LIMBS[joints_named("knee", "ankle", "foot")] = 2
 _KINDS = np.minimum(np.arange(len(TWINS)), TWINS)  # a left bone is as long as its twin
 #: (J, J − 1) how much each bone that is found says of a bone's size: most if it is of that kind or limb.
-_KINSHIP = 20 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.2
+_KINSHIP = 3 * (_KINDS[:, None] == _KINDS[OUTWARDS]) + (_LIMBS[:, None] == _LIMBS[OUTWARDS]) + 0.4
 #: (J,) a limb gives way more readily than the trunk, which would otherwise shake with it.
 _MOBILITY = np.where(_LIMBS, 4.0, 1.0)
 #: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
@@ -43,6 +52,12 @@ _ENDS = np.array(
     [*([JOINT[name] for name in pair] for pair in _LIMITS), *zip(PARENTS[OUTWARDS], OUTWARDS, strict=True)]
 )
 _SHARES = np.array([*_LIMITS.values(), *[(1.0, 1.0)] * len(OUTWARDS)])
+
+#: The hinges, in the order of their angles; the joint beyond each; and the limit that spans each.
+_HINGES = joints_named("elbow", "knee")
+_TIPS = joints_named("wrist", "ankle")
+_HINGE_LIMITS = [_ENDS.tolist().index([PARENTS[PARENTS[tip]], tip]) for tip in _TIPS]
+_BEND_SLACK_DEG = 60.0  # by which the fit may change a bend in which there is no confidence
 
 
 def _lineage() -> np.ndarray:
@@ -106,6 +121,18 @@ def _project(
                 joints_m[outer, axis] -= span_m * (excess * (1 - share))
 
 
+def _reaches_m(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
+    """(hinges, 2) the least and greatest distance across each hinge that leave it bent about as it was found.
+
+    Without these, an arm whose bones are 3% too long would take up the slack by bending 28°.
+    """
+    doubts = 1 - np.minimum(confidence[_HINGES], confidence[_TIPS])
+    slack_deg = np.outer(_BEND_SLACK_DEG * np.square(doubts), (1, -1))
+    bends = np.radians(angles_deg(joints_m)[: len(_HINGES), None] + slack_deg).clip(0, math.pi)
+    upper_m, lower_m = np.linalg.norm(offsets_m[[_HINGES, _TIPS]], axis=2, keepdims=True)
+    return np.hypot(upper_m + lower_m * np.cos(bends), lower_m * np.sin(bends))
+
+
 def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
     """The (J, 3) joints, moved until every bone is as long as its offset. The less sure move further.
 
@@ -113,5 +140,7 @@ def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> 
     """
     fitted_m = joints_m.astype(float)
     limits_m = _SHARES * np.linalg.norm(_SPANS @ offsets_m, axis=1, keepdims=True)
+    least_m, greatest_m = np.hsplit(limits_m[_HINGE_LIMITS], 2)
+    limits_m[_HINGE_LIMITS] = _reaches_m(fitted_m, confidence, offsets_m).clip(least_m, greatest_m)
     _project(fitted_m, _MOBILITY / np.square(confidence + 0.03), _ENDS, limits_m, len(OUTWARDS))
     return fitted_m

@@ -51,6 +51,14 @@ def test_the_fit_moves_a_doubtful_joint_and_leaves_sure_ones():
     assert fit(found_m, confidence, OFFSETS_M) == pytest.approx(true_m, abs=0.01)
 
 
+@pytest.mark.parametrize("size", [0.95, 1.05])
+@pytest.mark.parametrize("bend_deg", [0, 30, 130])
+def test_bones_of_the_wrong_size_leave_elbows_and_knees_bent_as_they_were_found(size, bend_deg):
+    found_m, _ = posed(Rotation.identity(), left_wrist=("y", -bend_deg), right_ankle=("x", bend_deg))
+    fitted_m = fit(found_m, np.full(20, 0.9), size * OFFSETS_M)
+    assert skeleton.angles_deg(fitted_m)[:4] == pytest.approx([bend_deg, 0, 0, bend_deg], abs=5)
+
+
 @pytest.mark.parametrize("spread_m", [0, 0.5])
 def test_any_joints_give_exact_bones_and_true_rotations(spread_m):
     rng = np.random.default_rng(0)

@@ -31,6 +31,25 @@ def test_smoothing_calms_someone_who_stands_and_keeps_up_with_someone_who_walks(
     assert np.abs(track.skeleton.joints_m() - at(19 / 30).joints_m).max() < 0.025
 
 
+def hand_leaps_m(confidence):
+    """For someone whose left forearm is found hanging and raised in turn."""
+    tracks, hands_m = Tracks(0.8), []
+    forearm = [JOINT["left_wrist"], JOINT["left_hand"]]
+    for step in range(30):
+        found = at(0)
+        if step:
+            found.joint_confidence[forearm] = confidence
+        if step % 2:
+            found.joints_m[forearm] += (0, -0.25, -0.25)
+        hands_m.append(tracks.update([found], 1 / 30)[0].skeleton.joints_m()[JOINT["left_hand"]])
+    return np.linalg.norm(np.diff(hands_m, axis=0), axis=1)
+
+
+def test_a_doubtful_arm_does_not_flail_and_a_sure_one_is_followed():
+    assert hand_leaps_m(0.2).max() < 0.06
+    assert hand_leaps_m(0.95).min() > 0.2
+
+
 def test_bones_keep_the_lengths_that_they_have_had():
     tracks = Tracks(0.8)
     first_m = bone_lengths_m(tracks.update([at(0)], 1 / 30)[0].skeleton.joints_m())
