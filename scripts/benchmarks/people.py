@@ -42,6 +42,8 @@ _FIRST_SEED = {False: 1000, True: 2000}  # of held-out simulations, for reportin
 app = typer.Typer(add_completion=False, no_args_is_help=True, help=__doc__)
 Tuning = Annotated[bool, typer.Option("--tuning", help="Use the frames that may be tuned on.")]
 ModelFile = Annotated[Path | None, typer.Option(help="In place of the packaged model.")]
+#: Frames, each with the joints that are taken to be right.
+Recording = list[tuple[gf.Frame, np.ndarray]]
 
 
 def _read(path: Path) -> np.ndarray:
@@ -60,7 +62,7 @@ def _frames(folder: Path) -> list[Path]:
     return paths
 
 
-def _subjects(folder: Path, tuning: bool) -> Iterator[list[tuple[gf.Frame, np.ndarray]]]:
+def _subjects(folder: Path, tuning: bool) -> Iterator[Recording]:
     """The frames of each subfolder, with the Kinect's joints."""
     for each in sorted(folder.glob("*s[12]*" if tuning else "*s[34]*")):
         paths = _frames(each)
@@ -217,10 +219,25 @@ def joints(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
 @app.command()
 def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
     """Identities, shake, joints, bones and angles in real recordings of one person, tracked and not."""
+    _follow([*_subjects(data / "clips", tuning)], model, mirrored=True)
+
+
+@app.command()
+def motions(count: int = 20, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """The same in simulated recordings, whose joints are exact. Each goes through three poses in 2.4 s."""
+    simulator = gf.Simulator(gf.SimulatorSettings(_FIRST_SEED[tuning]))
+    recordings = [
+        [(gf.Frame(each.depth_mm, camera=each.camera), each.joints_m) for each in simulator.motion(i, 3, 24)]
+        for i in range(count)
+    ]
+    _follow(recordings, model, mirrored=False)
+
+
+def _follow(recordings: list[Recording], model: Path | None, *, mirrored: bool) -> None:
     for still in (True, False):
-        tracker = gf.PeopleTracker(model=model, still=still, mirrored=True)
+        tracker = gf.PeopleTracker(model=model, still=still, mirrored=mirrored)
         counts, shakes_m, hits, stretches, errors_deg, greatest_deg = [], [], [], [], [], []
-        for clip in _subjects(data / "clips", tuning):
+        for clip in recordings:
             tracker.reset()
             answers = [tracker(frame) for frame, _ in clip]
             found_m = np.array([*map(_surest_m, answers)])
@@ -237,7 +254,7 @@ def clips(data: Path, tuning: Tuning = False, model: ModelFile = None) -> None:
         print(f"  {np.concatenate(hits).mean():.1%} of joints within 10 cm")
         print(f"  shake {1000 * np.nanmedian(np.concatenate(shakes_m)):.1f} mm")
         print(f"  the longest bone is {max(stretches):.2f} times its median")
-        print(f"  each elbow's greatest bend, less the Kinect's: {np.round(greatest_deg).tolist()}")
+        print(f"  each elbow's greatest bend, less the reference's: {np.round(greatest_deg).tolist()}")
         print(f"  that is {np.median(np.abs(greatest_deg)):.1f}° off at the median")
         for name, pair in zip(ANGLE_NAMES[::2], np.hsplit(np.concatenate(errors_deg), 4), strict=True):
             median, most = np.nanpercentile(pair, (50, 90))
