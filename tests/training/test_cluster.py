@@ -36,10 +36,10 @@ class LocalCluster(distributed.LocalCluster):
 
 
 @contextmanager
-def local_client(n_workers, threads_per_worker=1, **settings):
-    """Idle workers would steal tasks, but only by luck, so that is turned off."""
+def local_client(n_workers, threads_per_worker=1, steals=False, **settings):
+    """Idle workers steal tasks only by luck, so a test that counts tasks must not let them."""
     with (
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        dask.config.set({"distributed.scheduler.work-stealing": steals}),
         LocalCluster(
             n_workers=n_workers, threads_per_worker=threads_per_worker, **LOOPBACK, **settings
         ) as local,
@@ -93,6 +93,13 @@ def test_any_number_of_workers_share_the_work_evenly_and_give_the_same_bytes(n_w
                 assert file_bytes(model.fit(shapes, client=fresh, store=tmp_path / "s")) == alone
             assert len(n_grown) == n_workers
             assert len(set(n_grown.values())) == 1
+
+
+def test_workers_that_may_steal_tasks_give_the_same_bytes(shapes, tmp_path):
+    model = gf.RandomForest(5, pixels=300)
+    alone = file_bytes(model.fit(shapes))
+    with local_client(2, steals=True) as stealing:
+        assert file_bytes(model.fit(shapes, client=stealing, store=tmp_path / "s")) == alone
 
 
 def test_a_card_has_one_budget_for_all_its_threads_and_workers(card, shapes, tmp_path, monkeypatch):
