@@ -149,14 +149,19 @@ class CpuBodies(ReferenceBodies):
         self._for_zones(work, samples.counts)
         return votes
 
-    def find_joints(self, table: Array, counts: Array, blur_m: float = bodies.JOINT_BLUR_M) -> Array:
+    def find_joints(self, table: Array, counts: Array) -> Array:
         joints = np.zeros((*table.shape[:2], bodies.JOINT_FIELDS), np.float32)
 
         def work(zone: int, count: int) -> None:
-            heavy = np.zeros((bodies.VOTE_FIELDS, count + LANES), np.float32)
-            body_kernels.find_joints(table[zone], count, blur_m, heavy, joints[zone])
+            joints[zone] = self._find_skeleton(table[zone], count, bodies.JOINT_BLUR_M)
 
         self._for_zones(work, counts)
+        return joints
+
+    def _find_skeleton(self, table: Array, count: int, blur_m: float) -> Array:
+        joints = np.zeros((len(table), bodies.JOINT_FIELDS), np.float32)
+        heavy = np.zeros((bodies.VOTE_FIELDS, count + LANES), np.float32)
+        body_kernels.find_joints(table, count, blur_m, heavy, joints)
         return joints
 
     def sum_zones(self, votes: Votes, joints: Array, detected: Array) -> tuple[Array, Array]:

@@ -212,17 +212,23 @@ class ReferenceBodies(Bodies):
             table[:, WEIGHT] = weights_m2 + bodies.LEAST_WEIGHT_M2
         return votes
 
-    def find_joints(self, table: Array, counts: Array, blur_m: float = bodies.JOINT_BLUR_M) -> Array:
+    def find_joints(self, table: Array, counts: Array) -> Array:
         joints = np.zeros((*table.shape[:2], bodies.JOINT_FIELDS), np.float32)
-        for zone, joint in np.ndindex(table.shape[:2]):
-            votes = table[zone, joint, :, : counts[zone]]
+        for zone, count in enumerate(counts):
+            joints[zone] = self._find_skeleton(table[zone], count, bodies.JOINT_BLUR_M)
+        return joints
+
+    def _find_skeleton(self, table: Array, count: int, blur_m: float) -> Array:
+        """(J, JOINT_FIELDS) from the first `count` of (J, VOTE_FIELDS, N) votes."""
+        joints = np.zeros((len(table), bodies.JOINT_FIELDS), np.float32)
+        for joint, votes in enumerate(table[:, :, :count]):
             if votes[WEIGHT].any():
-                joints[zone, joint] = _find_joint(votes, blur_m)
+                joints[joint] = _find_joint(votes, blur_m)
         return joints
 
     def _skeleton_m(self, table: Array, blur_m: float) -> Array:
-        """(J, 3) from all of (J, VOTE_FIELDS, N) votes."""
-        return self.find_joints(table[None], np.array(table.shape[2:], np.int32), blur_m)[0, :, :3]
+        """(J, 3) from all of the votes."""
+        return self._find_skeleton(table, table.shape[2], blur_m)[:, :3]
 
     def _fit_skeletons(self, table: Array, skeletons_m: Array) -> Array:
         """(groups, N) from 0 to 1: how well each sample's votes fit each skeleton. Exact votes count most."""
