@@ -1,4 +1,4 @@
-"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 17 GB of memory.
+"""Builds the packaged people model from the simulator alone. It needs PyTorch, and about 20 GB of memory.
 
 Each stage learns from what the stages before it find in new frames, which worker processes make in lots.
 """
@@ -50,10 +50,9 @@ class Recipe:
         return {**(rooms or self.rooms), "none": round(share_alone * self.n_alone)}
 
 
-_ROOMS = {"crowd": 460, "ceiling": 160, "seated": 90}
 _FEW_ROOMS = {"crowd": 12, "ceiling": 3, "seated": 3}
 WHOLE = Recipe(
-    rooms=_ROOMS,
+    rooms={"crowd": 460, "ceiling": 160, "seated": 90},
     n_alone=400,
     n_detector_lots=15,
     n_tree_lots=3,
@@ -68,8 +67,8 @@ WHOLE = Recipe(
         decoder_width=192,
     ),
     rounds=(
-        Round(_ROOMS, n_lots=56, batch=64, steps=17_000),
-        Round(_ROOMS | {"clutter": 260}, n_lots=68, batch=128, steps=9_500),
+        Round({"crowd": 460, "ceiling": 220, "seated": 100, "clutter": 200}, 78, batch=128, steps=15_000),
+        Round({"crowd": 460, "ceiling": 260, "seated": 110, "clutter": 220}, 68, batch=128, steps=13_000),
     ),
 )
 TRIAL = Recipe(

@@ -26,7 +26,7 @@ _WARM_UP_STEPS = 50
 _SETTLED_WEIGHT_RMS = 0.15  # about where Muon's steps and the decay balance
 _MEASURED_CROPS = 512
 _SPARE_ROOM = 1.1  # as lots differ in size
-_COOLING_SHARE = 0.6  # of the steps, over which the rates fall to nothing
+_COOLING_SHARE = 0.8  # of the steps, over which the rates fall to nothing
 _TWIN_PATCH = 3 + np.arange(PATCH_SIDE**2).reshape(PATCH_SIDE, -1)[:, ::-1].ravel()
 _TWIN_FEATURES = np.r_[:3, _TWIN_PATCH, 3 + PATCH_SIDE**2 : unet.N_OWN_FEATURES]
 

@@ -171,8 +171,9 @@ def _without_duplicates(rows: Array, joints: Array, marks: Array) -> tuple[Array
     for better, worse in np.argwhere(np.triu(is_same, 1)):
         if is_kept[better] and is_kept[worse]:
             is_kept[worse] = False
-            renaming = np.uint16((rows[better] + 1 ^ rows[worse] + 1) << PART_BITS)
-            marks = marks ^ renaming * (marks >> PART_BITS == int(rows[worse]) + 1)
+            kept_zone, lost_zone = (rows[[better, worse]] + 1).tolist()
+            is_lost = marks >> PART_BITS == lost_zone
+            marks = marks ^ is_lost * np.uint16((lost_zone ^ kept_zone) << PART_BITS)
     return np.sort(rows[is_kept]), marks
 
 
