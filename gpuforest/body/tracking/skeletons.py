@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuforest.body.bones import Bones, fit
 from gpuforest.body.tracking.finder import Detection
+from gpuforest.body.tracking.smoothing import JointFilter
 from gpuforest.core.camera import Camera
 from gpuforest.core.skeleton import TWINS, facing, joints_named
 
@@ -22,21 +23,6 @@ _SHOULDERS = joints_named("shoulder")
 _TRUNK = joints_named("neck", "spine", "hip_center")
 _SHOULDER_SPAN_M = 0.32
 
-# The 1€ filter (Casiez, Roussel and Vogel, 2012): the faster a joint moves, the less it is smoothed.
-_MIN_CUTOFF_HZ = 0.25
-_HZ_PER_M_PER_S = np.full((len(TWINS), 1), 4.5)
-_HZ_PER_M_PER_S[joints_named("knee", "ankle", "foot")] = 12.0
-_HZ_PER_M_PER_S[joints_named("elbow", "wrist", "hand")] = 30.0  # an arm turns back within a frame or two
-_SPEED_CUTOFF_HZ = 2.0
-#: A joint that has been out of sight for longer than this is not smoothed towards where it was.
-_FRESH_S = 0.25
-
-# A Kalman filter weighs each joint against where it was heading, so that a hidden arm does not flail.
-_LIMB_M_PER_S = 1.5  # the process noise
-_EVEN_ODDS_ERROR_M = 0.07  # the measurement noise, of a joint whose confidence is a half
-_ERROR_POWER = 1.2  # of the odds against a joint, with which that noise grows
-_COASTING_S = 0.05  # the time over which a joint that is lost comes to rest on the body
-
 #: Bones are fixed when someone is first reported. They change only if a better look shows them to be wrong
 #: by this share, as for a child who came in half hidden, and never once the evidence has this weight.
 _WRONG_SIZE = 0.12
@@ -45,17 +31,6 @@ _SETTLED_WEIGHT = 30.0
 #: A joint is seen if it has this confidence, and lies in the frame with no reading this far in front of it.
 _SEEN_CONFIDENCE = 0.3
 _COVER_M = 0.22
-
-
-def _low_pass_share(cutoff_hz: np.ndarray | float, elapsed_s: float) -> np.ndarray | float:
-    """How much of a new value a first-order low-pass filter takes."""
-    return 1 / (1 + 1 / (2 * math.pi * cutoff_hz * elapsed_s))
-
-
-def _variances_m2(confidence: np.ndarray) -> np.ndarray:
-    """(J, 1) of joints that are found with these confidences."""
-    odds_against = 1 / confidence.clip(1e-3, 1 - 1e-3)[:, None] - 1
-    return np.square(_EVEN_ODDS_ERROR_M * odds_against**_ERROR_POWER)
 
 
 def _voted_log_odds(detection: Detection) -> float:
@@ -84,16 +59,14 @@ class Skeleton:
         self.confidence = detection.joint_confidence
         self._side_log_odds = max(_voted_log_odds(detection), 0)
         self._mean_confidence = self.confidence  # over some frames, or the fit would shake with it
-        self._found_m = self._smooth_m = detection.joints_m
-        self._joint_velocities = np.zeros_like(detection.joints_m)
-        self._swings_m_per_s = np.zeros_like(detection.joints_m)  # of the smooth joints, about the trunk
-        self._variances_m2 = _variances_m2(self.confidence)
+        self._found_m = detection.joints_m
+        self._filter = JointFilter(detection.joints_m, self.confidence)
         self._bones = Bones()
         self._bones.observe(detection.joints_m, detection.joint_confidence)
         self.offsets_m = self._bones.offsets_m
 
     def joints_m(self) -> np.ndarray:
-        return fit(self._smooth_m, self._mean_confidence, self.offsets_m)
+        return fit(self._filter.joints_m, self._mean_confidence, self.offsets_m)
 
     def update(self, detection: Detection, elapsed_s: float, is_reported: bool) -> None:
         step_m = (detection.joints_m[_TRUNK] - self._found_m[_TRUNK]).mean(axis=0)
@@ -102,7 +75,7 @@ class Skeleton:
         order = TWINS if self.is_swapped else slice(None)
         self._found_m = detection.joints_m[order]
         self.confidence = detection.joint_confidence[order]
-        self._smooth(step_m, elapsed_s)
+        self._filter.update(self._found_m, self.confidence, step_m, elapsed_s)
         change = self.confidence - self._mean_confidence
         self._mean_confidence = self._mean_confidence + change * min(looks, 1)
         self._measure(min(looks, 1), is_reported)
@@ -110,32 +83,15 @@ class Skeleton:
     def _choose_sides(self, detection: Detection, step_m: np.ndarray, looks: float) -> None:
         """A step of the forward algorithm, between the detection as it is and with its sides swapped."""
         forward = facing(detection.joints_m)
-        steady = _STEADY_LOG_ODDS * float(forward @ facing(self._smooth_m)) / (1 + looks * _LOOK_S / _TURN_S)
+        alignment = float(forward @ facing(self._filter.joints_m))
+        steady = _STEADY_LOG_ODDS * alignment / (1 + looks * _LOOK_S / _TURN_S)
         log_odds = np.logaddexp(self._side_log_odds + steady, 0) - np.logaddexp(self._side_log_odds, steady)
         walked = float(forward @ step_m) / _LOOK_M / max(looks, 1)
         log_odds += _WALKING_LOG_ODDS * walked + min(looks, 1) * _voted_log_odds(detection)
         self.is_swapped = bool(log_odds < 0)
         self._side_log_odds = abs(log_odds)
         if self.is_swapped != (steady < 0):  # the frames before had it wrong
-            self._smooth_m = self._smooth_m[TWINS]
-            self._joint_velocities = self._joint_velocities[TWINS]
-            self._swings_m_per_s = self._swings_m_per_s[TWINS]
-            self._variances_m2 = self._variances_m2[TWINS]
-
-    def _smooth(self, step_m: np.ndarray, elapsed_s: float) -> None:
-        steps_m = self._found_m - self._smooth_m
-        change = steps_m / elapsed_s - self._joint_velocities
-        self._joint_velocities += change * _low_pass_share(_SPEED_CUTOFF_HZ, elapsed_s)
-        speeds = np.linalg.norm(self._joint_velocities, axis=1, keepdims=True)
-        shares = _low_pass_share(_MIN_CUTOFF_HZ + _HZ_PER_M_PER_S * speeds, elapsed_s)
-        predicted_m2 = self._variances_m2 + (_LIMB_M_PER_S * elapsed_s) ** 2
-        gains = predicted_m2 / (predicted_m2 + _variances_m2(self.confidence))
-        self._variances_m2 = predicted_m2 * (1 - gains)
-        if elapsed_s <= _FRESH_S:
-            coasted_m = step_m + self._swings_m_per_s * elapsed_s * math.exp(-elapsed_s / _COASTING_S)
-            steps_m = gains * shares * steps_m + (1 - gains) * coasted_m
-        self._swings_m_per_s = (steps_m - step_m) / elapsed_s
-        self._smooth_m = self._smooth_m + steps_m
+            self._filter.swap_sides()
 
     def _measure(self, share: float, is_reported: bool) -> None:
         if self._bones.weight < _SETTLED_WEIGHT:
