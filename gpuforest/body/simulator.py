@@ -13,11 +13,12 @@ import numpy as np
 from gpuforest.body import parts
 from gpuforest.body.simulation.anatomy import body_template
 from gpuforest.body.simulation.backgrounds import checksum, load_backgrounds
-from gpuforest.body.simulation.crowd import CROWDED_SCENES, Walk, crowd_frame
+from gpuforest.body.simulation.crowd import CROWDED_SCENES, crowd_frame
 from gpuforest.body.simulation.figure import Figure, PosedBody, draw_figure, pose_body
 from gpuforest.body.simulation.mocap import check_joint_map, load_poses
 from gpuforest.body.simulation.poses import clear_arms, draw_pose, lift_shoulders
 from gpuforest.body.simulation.randomness import FrameRandom
+from gpuforest.body.simulation.recordings import RECORDINGS
 from gpuforest.body.simulation.rendering import (
     DISTANCE_M,
     Canvas,
@@ -33,7 +34,7 @@ from gpuforest.body.simulation.skeleton import blend_poses, mirror_pose
 from gpuforest.core import checks
 from gpuforest.core.errors import InputError
 
-SCENES = ("none", "room", *CROWDED_SCENES, "walk")
+SCENES = ("none", "room", *CROWDED_SCENES, *RECORDINGS)
 _FRAME_SIDES_PX = (32, 4096)
 #: Sitting people whose seat survives background removal.
 _SEAT_LEFT_SHARE = 0.3
@@ -49,7 +50,7 @@ class SimulatorSettings:
     #: "none" is a person with the background removed; "room" is a raw frame of one person, and "crowd" a raw
     #: frame of none to six. "ceiling" is a crowd from straight above, and "seated" a few people who sit or
     #: lie among things. "clutter" has few people, and many things that pass for them.
-    #: "walk" is one recording of people who walk past each other.
+    #: "walk" is one recording of people who walk past each other, and "doorway" of some who pass below.
     scene: str = "none"
     #: A BVH file, or a folder that is searched for them.
     mocap: str | os.PathLike[str] | None = None
@@ -83,8 +84,8 @@ class SimulatorSettings:
             if self.scene not in ("none", "crowd"):
                 raise InputError(f"`backgrounds` take a crowd, and `scene` is {self.scene!r}; leave it out")
             object.__setattr__(self, "scene", "crowd")
-        if self.scene == "walk" and self.mocap is not None:
-            raise InputError("the people of a walk have a gait of their own; leave `mocap` out")
+        if self.scene in RECORDINGS and self.mocap is not None:
+            raise InputError(f"the people of a {self.scene} have a gait of their own; leave `mocap` out")
         if self.joint_map:
             if self.mocap is None:
                 raise InputError("a joint map was given without motion capture; add `mocap` or drop the map")
@@ -99,7 +100,8 @@ class Simulator:
         self._template = body_template()
         self._captured = None if settings.mocap is None else load_poses(settings.mocap, settings.joint_map)
         size = (int(settings.width), int(settings.height))
-        self._walk = Walk(int(settings.seed), size) if settings.scene == "walk" else None
+        record = RECORDINGS.get(settings.scene)
+        self._recording = record(int(settings.seed), size) if record else None
         self._backgrounds = []
         if settings.backgrounds is not None:
             self._backgrounds = load_backgrounds(
@@ -109,7 +111,7 @@ class Simulator:
     @property
     def has_several_people(self) -> bool:
         """Whether frames have `people`, and joints for each of them."""
-        return self.settings.scene in (*CROWDED_SCENES, "walk")
+        return self.settings.scene in (*CROWDED_SCENES, *RECORDINGS)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -147,8 +149,8 @@ class Simulator:
         rng = self._chance(index)
         settings = self.settings
         size = (int(settings.width), int(settings.height))
-        if self._walk:
-            return self._walk.frame(index, rng)
+        if self._recording:
+            return self._recording.frame(index, rng)
         if self._backgrounds:
             return rng.choice(self._backgrounds).frame(rng, self._draw_captured, settings.turned_share)
         if scene := CROWDED_SCENES.get(settings.scene):

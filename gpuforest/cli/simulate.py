@@ -29,7 +29,8 @@ def simulate(
         str,
         Option(
             metavar="NAME",
-            help="One person: none or room. Several: crowd, ceiling, seated or clutter. A recording: walk.",
+            help="One person: none or room. Several: crowd, ceiling, seated or clutter. "
+            "A recording: walk or doorway.",
         ),
     ] = "none",
     backgrounds: Annotated[

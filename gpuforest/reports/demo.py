@@ -14,8 +14,9 @@ from gpuforest.backends.base import Backend
 from gpuforest.body.drawing import draw_people
 from gpuforest.body.floor import FloorFinder
 from gpuforest.body.scores import JointScores, evaluate_joints
-from gpuforest.body.simulation.crowd import FRAME_RATE, group_frame
+from gpuforest.body.simulation.crowd import group_frame
 from gpuforest.body.simulation.folder import MOST_FRAMES, check_folder
+from gpuforest.body.simulation.recordings import FRAME_RATE
 from gpuforest.body.simulator import SimulatedFrame, Simulator, SimulatorSettings
 from gpuforest.body.tracking.tracker import PeopleTracker
 from gpuforest.body.writing import write_dataset

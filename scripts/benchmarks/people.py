@@ -21,6 +21,7 @@ from gpuforest.body.bones import bone_lengths_m
 from gpuforest.body.joint_files import read_joints
 from gpuforest.body.parts import BACKGROUND, HIT_RADIUS_M, JOINT_NAMES, SCORED_JOINTS
 from gpuforest.body.scores import PeopleScorer
+from gpuforest.body.simulation.recordings import FRAME_RATE
 from gpuforest.body.tracking.annotations import AnnotatedFrame
 from gpuforest.core.skeleton import ANGLE_NAMES, TWINS, angles_deg
 from gpuforest.core.tables import format_table
@@ -264,14 +265,32 @@ def _follow(recordings: list[Recording], model: Path | None, *, mirrored: bool) 
 @app.command()
 def walks(count: int = 12, frames: int = 150, tuning: Tuning = False, model: ModelFile = None) -> None:
     """IDF1 and joints on simulated recordings of one to four people who cross."""
-    tracker = gf.PeopleTracker(model=model)
+    _score_recordings("walk", count, range(frames), tuning, model)
+
+
+@app.command()
+def doorways(count: int = 20, tuning: Tuning = False, model: ModelFile = None) -> None:
+    """How many are counted in simulated recordings of six people who pass beneath a ceiling camera."""
+    counts = _score_recordings("doorway", count, range(0, 480, 2), tuning, model)
+    print(f"numbers given to each six people: {counts}")
+
+
+def _score_recordings(scene: str, count: int, indices: range, tuning: bool, model: Path | None) -> list[int]:
+    """Prints the scores, and returns how many numbers were given out in each recording."""
+    tracker = gf.PeopleTracker(model=model, frame_rate=FRAME_RATE / indices.step)
     scorer = PeopleScorer(is_sequence=True)
+    counts = []
     for seed in range(_FIRST_SEED[tuning], _FIRST_SEED[tuning] + count):
-        simulator = gf.Simulator(gf.SimulatorSettings(seed, scene="walk"))
+        simulator = gf.Simulator(gf.SimulatorSettings(seed, scene=scene))
         tracker.cut()
-        for frame in map(AnnotatedFrame.simulated, map(simulator.frame, range(frames))):
-            _score(scorer, tracker(gf.Frame(frame.depth_mm, camera=frame.camera)), frame, str(seed))
+        ids = set()
+        for frame in map(AnnotatedFrame.simulated, map(simulator.frame, indices)):
+            people = tracker(gf.Frame(frame.depth_mm, camera=frame.camera))
+            _score(scorer, people, frame, str(seed))
+            ids |= {person.id for person in people}
+        counts.append(len(ids))
     _print(scorer)
+    return counts
 
 
 def _score(scorer: PeopleScorer, people: list[gf.Person], frame: AnnotatedFrame, recording: str) -> None:

@@ -59,6 +59,17 @@ def test_people_are_found_from_a_ceiling_whose_frames_are_not_turned(packaged):
     assert odds[0] > 2 * odds[1:].max()
 
 
+def test_each_who_passes_a_doorway_has_one_number_of_their_own(packaged):
+    simulator = gf.Simulator(gf.SimulatorSettings(2004, scene="doorway"))
+    tracker = gf.PeopleTracker(model=packaged, frame_rate=10)
+    pairs = {
+        (np.bincount(frame.people[person.mask]).argmax(), person.id)
+        for frame in map(simulator.frame, range(0, 420, 3))
+        for person in tracker(gf.Frame(frame.depth_mm, camera=frame.camera))
+    }
+    assert pairs == {(number, number) for number in range(1, 7)}
+
+
 def test_pieces_of_one_person_are_joined():
     joints = np.zeros((4, len(JOINT_NAMES), 3))
     joints[:, :, 0] = np.c_[[0.1, 0.6, 0.0, 9.0]]

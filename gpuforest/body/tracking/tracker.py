@@ -204,7 +204,7 @@ class PeopleTracker:
         reduced = np.s_[:: reducing_step(camera), :: reducing_step(camera)]
         is_background = self._background.holds(depth_mm[reduced]) if self._background else None
         detections, marks = self._finder(depth_mm, camera, is_background)
-        tracks = self._tracks.update(detections, elapsed_s)
+        tracks = self._tracks.update(detections, elapsed_s, camera)
         if self._fixed_camera:
             has_moved = np.isin(
                 marks[reduced] >> PART_BITS, [t.detection.zone for t in tracks if t.has_moved]
