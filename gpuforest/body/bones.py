@@ -32,8 +32,8 @@ _MOBILITY = np.where(_LIMBS, 4.0, 1.0)
 #: Doubtful votes fall short of their joints, so that bones seem shorter by up to this share.
 _SHRINKAGE = 0.1
 _BEST_WEIGHT = 25.0  # of a look in which every joint is sure
-_REST_LENGTHS = np.linalg.norm(REST_OFFSETS, axis=1)
-USUAL_M = _REST_LENGTHS[OUTWARDS] * _USUAL_STATURE_M
+REST_LENGTHS = np.linalg.norm(REST_OFFSETS, axis=1)
+USUAL_M = REST_LENGTHS[OUTWARDS] * _USUAL_STATURE_M
 
 #: Joint limits, as the least and greatest distance between two joints over their distance in the T-pose.
 _LIMITS = {
@@ -80,23 +80,23 @@ class Bones:
     """One person's bone lengths, as far as they are known."""
 
     def __init__(self) -> None:
-        self._statures_m = np.full(len(PARENTS), _USUAL_STATURE_M)  # of someone who has each such bone
+        self.statures_m = np.full(len(PARENTS), _USUAL_STATURE_M)  # of someone who has each such bone
         self.weight = 1.0  # of all the evidence, against that of knowing only that this is a person
 
     def observe(self, joints_m: np.ndarray, confidence: np.ndarray, share: float = 1.0) -> None:
         """`share` is how much of a new look at the person this is."""
         weights = _KINSHIP * (confidence[OUTWARDS] * confidence[PARENTS[OUTWARDS]] + 1e-4)
-        statures_m = weights @ bone_lengths_m(joints_m) / (weights @ _REST_LENGTHS[OUTWARDS])
+        statures_m = weights @ bone_lengths_m(joints_m) / (weights @ REST_LENGTHS[OUTWARDS])
         mean_confidence = float(confidence.mean())
         statures_m /= 1 - _SHRINKAGE * (1 - mean_confidence)
         weight = share * _BEST_WEIGHT * mean_confidence**5
         self.weight += weight
-        self._statures_m += (statures_m.clip(*_STATURES_M) - self._statures_m) * weight / self.weight
+        self.statures_m += (statures_m.clip(*_STATURES_M) - self.statures_m) * weight / self.weight
 
     @property
     def offsets_m(self) -> np.ndarray:
         """(J, 3) in the T-pose."""
-        return REST_OFFSETS * self._statures_m[:, None]
+        return REST_OFFSETS * self.statures_m[:, None]
 
 
 @kernel

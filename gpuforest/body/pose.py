@@ -1,7 +1,7 @@
 """One person's joints, from a model that labels body parts.
 
 The model says which pixels are the body's. Each of those casts the tracker's offset votes, and one more for
-the joint of its own part, just under the skin. The tracker's mean shift and bones then make the skeleton.
+the joint of its own part, just under the skin. The tracker's mean shift and fits then make the skeleton.
 """
 
 import warnings
@@ -15,6 +15,7 @@ import numpy as np
 from gpuforest.backends import bodies
 from gpuforest.backends.base import on_host
 from gpuforest.body.bones import Bones, fit
+from gpuforest.body.limbs import NO_SURFACE, LimbSurface, fit_limbs
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, LEAST_CONFIDENCE
 from gpuforest.body.push_back import PushBack, lines_of_sight
 from gpuforest.body.tracking.finder import MIN_CONFIDENCE, PeopleFinder
@@ -39,14 +40,17 @@ _MARGIN_M = 0.16
 _LARGEST_BODY_M2 = 2.5
 _LARGEST_SHARE = 0.6
 
+#: The joints as the votes have them, their confidences, and what is seen of the limbs.
+_Found = tuple[Array, Array, LimbSurface]
+
 
 def _shows_a_room(depth_mm: Array, camera: Camera) -> bool:
     some_m = depth_mm[::4, ::4] / 1000
     return np.square(4 * some_m / camera.fx).sum() > _LARGEST_BODY_M2 or (some_m > 0).mean() > _LARGEST_SHARE
 
 
-def _no_one() -> tuple[Array, Array]:
-    return np.full((len(JOINT_NAMES), 3), np.nan), np.zeros(len(JOINT_NAMES))
+def _no_one() -> _Found:
+    return np.full((len(JOINT_NAMES), 3), np.nan), np.zeros(len(JOINT_NAMES)), NO_SURFACE
 
 
 class PoseEstimator:
@@ -105,11 +109,13 @@ class PoseEstimator:
         depth_mm = (upright.depth * has_reading(upright.depth))[columns]
         camera = upright.camera.mirrored() if mirrored else upright.camera
         if proba.shape[2] == BACKGROUND and _shows_a_room(depth_mm, camera):
-            joints_m, confidence = self._find_in_room(depth_mm, camera)
+            found = self._find_in_room(depth_mm, camera)
         else:
-            joints_m, confidence = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
+            found = self._find(depth_mm, upright.rectification.apply(proba)[columns], camera)
+        joints_m, confidence, surface = found
         bones = Bones()
         bones.observe(joints_m, confidence)
+        joints_m = fit_limbs(joints_m, confidence, bones.statures_m, surface)
         offsets_m = bones.offsets_m
         is_lost = confidence < LEAST_CONFIDENCE
         joints_m = np.where(is_lost[:, None], np.nan, fit(joints_m, confidence, offsets_m))
@@ -124,7 +130,7 @@ class PoseEstimator:
     def _finder(self) -> PeopleFinder:
         return PeopleFinder(packaged_model(self.model.backend), self._votes)
 
-    def _find_in_room(self, depth_mm: Array, camera: Camera) -> tuple[Array, Array]:
+    def _find_in_room(self, depth_mm: Array, camera: Camera) -> _Found:
         """The joints of the surest person whom the tracker finds, as the model takes walls for bodies."""
         warnings.warn(
             "this model knows only people with the background removed, but the frame seems to show a room; "
@@ -136,9 +142,9 @@ class PoseEstimator:
         surest = max(detections, key=lambda each: each.confidence, default=None)
         if surest is None or surest.confidence < MIN_CONFIDENCE:
             return _no_one()
-        return surest.joints_m, surest.joint_confidence
+        return surest.joints_m, surest.joint_confidence, surest.surface
 
-    def _find(self, depth_mm: Array, proba: Array, camera: Camera) -> tuple[Array, Array]:
+    def _find(self, depth_mm: Array, proba: Array, camera: Camera) -> _Found:
         backend = self.model.backend
         on_device = backend.put(depth_mm)
         zones = backend.put((depth_mm > 0).astype(np.uint16))
@@ -150,7 +156,8 @@ class PoseEstimator:
         )
         (count,) = backend.get(votes.samples.counts)
         rows, columns = np.divmod(backend.get(votes.samples.places)[0, :count], camera.width)
-        parts_m2 = proba[rows, columns, :BACKGROUND] * backend.get(votes.samples.areas_m2)[0, :count, None]
+        areas_m2 = backend.get(votes.samples.areas_m2)[0, :count]
+        parts_m2 = proba[rows, columns, :BACKGROUND] * areas_m2[:, None]
         if parts_m2.sum() < bodies.LEAST_PERSON_M2:
             return _no_one()
 
@@ -162,4 +169,6 @@ class PoseEstimator:
         table = np.concatenate([backend.get(votes.table)[0, :, :, :count], own], axis=2)
         joints = backend.get(backend.bodies.find_joints(backend.put(table[None]), 2 * votes.samples.counts))
         (confidence,) = self._votes.joint_confidence(joint_features(joints))
-        return joints[0, :, :3].astype(float), confidence
+        # By the votes' parts, as a forest's are too ragged for limbs to be fitted to them.
+        surface = LimbSurface.among(points_m, areas_m2, backend.get(votes.proba)[0, :count].argmax(axis=1))
+        return joints[0, :, :3].astype(float), confidence, surface

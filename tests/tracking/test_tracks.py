@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpuforest.body.bones import bone_lengths_m
+from gpuforest.body.limbs import NO_SURFACE
 from gpuforest.body.scores import PeopleScorer
 from gpuforest.body.simulation.skeleton import REST_JOINTS
 from gpuforest.body.tracking.tracks import Tracks
@@ -16,7 +17,9 @@ CAMERA = Camera(320, 240, 240)  # which sees 2 m to each side of that body
 
 def at(x_m, confidence=0.95, noise_m=0.0):
     joints_m = BODY_M + np.array((x_m, 0, 0)) + noise_m
-    return SimpleNamespace(joints_m=joints_m, confidence=confidence, joint_confidence=np.full(20, 0.9))
+    return SimpleNamespace(
+        joints_m=joints_m, confidence=confidence, joint_confidence=np.full(20, 0.9), surface=NO_SURFACE
+    )
 
 
 def test_smoothing_calms_someone_who_stands_and_keeps_up_with_someone_who_walks():

@@ -14,6 +14,7 @@ from scipy.special import logit
 from gpuforest.backends import bodies
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid
+from gpuforest.body.limbs import LimbSurface, limb_surfaces
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PERSON_NAME
 from gpuforest.body.tracking.votes import (
     OffsetVotes,
@@ -187,6 +188,7 @@ class Detection:
     joint_confidence: Array  #: (J,) the chance that each is within 10 cm
     features: Array
     joint_features: Array
+    surface: LimbSurface
 
 
 class PeopleFinder:
@@ -205,7 +207,8 @@ class PeopleFinder:
         No one is looked for where `is_background`, which has a value for every `reducing_step`-th pixel.
         """
         reduced, rays, work = self._work_for(camera)
-        small_mm = _reduced(depth_mm, reducing_step(camera))
+        step = reducing_step(camera)
+        small_mm = _reduced(depth_mm, step)
         is_searched = small_mm > 0 if is_background is None else (small_mm > 0) & ~is_background
         inputs = self._detector.inputs(small_mm, reduced, is_searched)
         joints, sums, marks = work(rays, np.ascontiguousarray(depth_mm), *inputs)
@@ -216,7 +219,9 @@ class PeopleFinder:
         of_joints = joint_features(joints)
         confidence = logistic(features @ self._votes.person_weights).tolist()
         joint_confidence = self._votes.joint_confidence(of_joints)
-        fields = (found + 1).tolist(), joints[..., :3], confidence, joint_confidence, features, of_joints
+        zones = (found + 1).tolist()
+        surfaces = limb_surfaces(depth_mm, marks, camera, step * sample_stride(reduced), zones)
+        fields = zones, joints[..., :3], confidence, joint_confidence, features, of_joints, surfaces
         return [*map(Detection, *fields)], marks
 
     def _new_work(self, camera: Camera) -> tuple[Camera, Array, Callable[..., tuple[Array, ...]]]:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpuforest.body.bones import Bones, fit
+from gpuforest.body.limbs import fit_limbs
 from gpuforest.body.tracking.finder import Detection
 from gpuforest.body.tracking.smoothing import JointFilter
 from gpuforest.core.camera import Camera
@@ -59,10 +60,10 @@ class Skeleton:
         self.confidence = detection.joint_confidence
         self._side_log_odds = max(_voted_log_odds(detection), 0)
         self._mean_confidence = self.confidence  # over some frames, or the fit would shake with it
-        self._found_m = detection.joints_m
-        self._filter = JointFilter(detection.joints_m, self.confidence)
         self._bones = Bones()
         self._bones.observe(detection.joints_m, detection.joint_confidence)
+        self._found_m = detection.joints_m
+        self._filter = JointFilter(self._on_surface_m(detection), self.confidence)
         self.offsets_m = self._bones.offsets_m
 
     def joints_m(self) -> np.ndarray:
@@ -75,10 +76,15 @@ class Skeleton:
         order = TWINS if self.is_swapped else slice(None)
         self._found_m = detection.joints_m[order]
         self.confidence = detection.joint_confidence[order]
-        self._filter.update(self._found_m, self.confidence, step_m, elapsed_s)
+        self._filter.update(self._on_surface_m(detection)[order], self.confidence, step_m, elapsed_s)
         change = self.confidence - self._mean_confidence
         self._mean_confidence = self._mean_confidence + change * min(looks, 1)
         self._measure(min(looks, 1), is_reported)
+
+    def _on_surface_m(self, detection: Detection) -> np.ndarray:
+        return fit_limbs(
+            detection.joints_m, detection.joint_confidence, self._bones.statures_m, detection.surface
+        )
 
     def _choose_sides(self, detection: Detection, step_m: np.ndarray, looks: float) -> None:
         """A step of the forward algorithm, between the detection as it is and with its sides swapped."""
@@ -94,6 +100,7 @@ class Skeleton:
             self._filter.swap_sides()
 
     def _measure(self, share: float, is_reported: bool) -> None:
+        """From the votes, as limbs that are fitted to the bones' lengths would only confirm them."""
         if self._bones.weight < _SETTLED_WEIGHT:
             self._bones.observe(self._found_m, self.confidence, share)
             offsets_m = self._bones.offsets_m

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import gpuforest as gf
+from gpuforest.body import limbs
+from gpuforest.body.bones import REST_LENGTHS, Bones
+from gpuforest.body.limbs import NO_SURFACE, LimbSurface, fit_limbs, limb_surfaces
+from gpuforest.body.parts import BACKGROUND, PART_NAMES
+from gpuforest.core.limits import PART_BITS
+from gpuforest.core.skeleton import JOINT, joints_named
+
+ARM = [JOINT[f"left_{name}"] for name in ("shoulder", "elbow", "wrist", "hand")]
+HANDS = joints_named("wrist", "hand")
+TRUNK = joints_named("head", "neck", "spine", "hip_center")
+
+
+def marks_of(frame, zone):
+    return (frame.parts + np.uint16(1 + (zone << PART_BITS))) * (frame.parts < BACKGROUND)
+
+
+@pytest.fixture(scope="module")
+def people():
+    """Each one's true joints, their size, and the surface of their limbs."""
+    simulator = gf.Simulator(gf.SimulatorSettings(5, turned_share=0))
+    people = []
+    for frame in map(simulator.frame, range(12)):
+        bones = Bones()
+        bones.observe(frame.joints_m, np.ones(20))
+        (surface,) = limb_surfaces(frame.depth_mm, marks_of(frame, 1), frame.camera, 2, [1])
+        people.append((frame.joints_m.astype(float), bones.statures_m, surface))
+    return people
+
+
+def test_hands_that_were_found_beside_the_arm_are_drawn_into_it_unless_they_are_sure(people):
+    rng = np.random.default_rng(0)
+    errors_m = {0.4: [], 0.99: []}
+    for true_m, statures_m, surface in people:
+        found_m = true_m.copy()
+        step = rng.normal(size=3)
+        found_m[HANDS] += 0.12 * step / np.linalg.norm(step)
+        for sureness, errors in errors_m.items():
+            confidence = np.full(20, 0.99)
+            confidence[HANDS] = sureness
+            fitted_m = fit_limbs(found_m, confidence, statures_m, surface)
+            assert np.array_equal(fitted_m[TRUNK], true_m[TRUNK])
+            errors.append(np.linalg.norm(fitted_m - true_m, axis=1)[HANDS])
+    assert np.median(errors_m[0.4]) < 0.03 < np.median(errors_m[0.99]) < 0.12
+
+
+def test_joints_that_are_right_move_less_than_the_votes_err(people):
+    moves_m = [fit_limbs(true_m, np.full(20, 0.9), *rest) - true_m for true_m, *rest in people]
+    assert np.percentile(np.linalg.norm(moves_m, axis=2), 90) < 0.03
+
+
+def test_the_fit_is_the_least_of_the_cost_that_it_stands_for(people, monkeypatch):
+    true_m, statures_m, surface = people[1]
+    found_m = true_m + np.random.default_rng(1).normal(0, 0.02, true_m.shape)
+    points_m = surface.points_m[surface.limbs == 0]
+    weights = surface.areas_m2[surface.limbs == 0] / limbs._PATCH_M2 / limbs._SURFACE_ERROR_M**2
+    radii_m = limbs._RADII[0] * statures_m[ARM]
+
+    def cost(flat_m):
+        arm_m = flat_m.reshape(4, 3)
+        axes_m = np.diff(arm_m, axis=0)
+        lengths_m = np.linalg.norm(axes_m, axis=1)
+        reaches_m = points_m[:, None] - arm_m[:3]
+        along = ((reaches_m * axes_m).sum(axis=2) / lengths_m**2).clip(0, 1)
+        away_m = np.linalg.norm(reaches_m - along[..., None] * axes_m, axis=2)
+        gaps_m = (away_m - radii_m[:3] - along * np.diff(radii_m)).min(axis=1)
+        return (
+            np.square((arm_m - found_m[ARM]) / (limbs._LEAST_ERROR_M + limbs._EVEN_ODDS_ERROR_M)).sum()
+            + np.square((lengths_m - (REST_LENGTHS * statures_m)[ARM[1:]]) / limbs._BONE_ERROR_M).sum()
+            + weights @ np.log1p(np.square(gaps_m / limbs._OUTLIER_M)) * limbs._OUTLIER_M**2
+        )
+
+    monkeypatch.setattr(limbs, "_ITERATIONS", 30)
+    fitted_m = fit_limbs(found_m, np.full(20, 0.5), statures_m, surface)[ARM]
+    least_m = minimize(cost, found_m[ARM].ravel()).x.reshape(4, 3)
+    assert np.abs(least_m - found_m[ARM]).max() > 0.025
+    assert fitted_m == pytest.approx(least_m, abs=0.005)
+
+
+@pytest.mark.parametrize("confidence", [0.0, 1.0])
+def test_joints_that_all_lie_on_the_one_point_that_is_seen_stay_finite(confidence):
+    point = LimbSurface.among(np.ones((1, 3)), np.ones(1), np.array([PART_NAMES.index("left_hand")]))
+    for surface in (point, NO_SURFACE):
+        assert np.isfinite(fit_limbs(np.ones((20, 3)), np.full(20, confidence), np.ones(20), surface)).all()
+
+
+def test_each_zone_has_the_surface_of_its_own_limbs():
+    camera = gf.Camera(8, 2, 100, cx=0, cy=0)
+    names = "left_hand", "neck", "right_shin", "right_forearm"
+    marks = np.zeros((2, 8), np.uint16)
+    marks[0, ::2] = np.left_shift([3, 3, 3, 1], PART_BITS) + [PART_NAMES.index(name) + 1 for name in names]
+    first, second, third = limb_surfaces(np.full((2, 8), 2000, np.uint16), marks, camera, 2, [1, 2, 3])
+    assert [each.limbs.tolist() for each in (first, second, third)] == [[1], [], [0, 3]]
+    assert third.points_m == pytest.approx(np.array([(0, 0, 2), (0.08, 0, 2)]))
+    assert third.areas_m2 == pytest.approx([0.04**2] * 2)
