@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpuforest.backends.cpu.compiling import kernel
+from gpuforest.backends.cpu.points import between, dot, length
 from gpuforest.core.skeleton import (
     JOINT,
     OUTWARDS,
@@ -12,7 +13,6 @@ from gpuforest.core.skeleton import (
     REST_OFFSETS,
     SIDES,
     TWINS,
-    angles_deg,
     joints_named,
 )
 
@@ -53,10 +53,13 @@ _ENDS = np.array(
 )
 _SHARES = np.array([*_LIMITS.values(), *[(1.0, 1.0)] * len(OUTWARDS)])
 
-#: The hinges, in the order of their angles; the joint beyond each; and the limit that spans each.
-_HINGES = joints_named("elbow", "knee")
-_TIPS = joints_named("wrist", "ankle")
-_HINGE_LIMITS = [_ENDS.tolist().index([PARENTS[PARENTS[tip]], tip]) for tip in _TIPS]
+#: (hinges, 4) the limit that spans each elbow and knee; then the joint above it, itself and the one below.
+_HINGES = np.array(
+    [
+        (_ENDS.tolist().index([PARENTS[hinge], tip]), PARENTS[hinge], hinge, tip)
+        for hinge, tip in zip(joints_named("elbow", "knee"), joints_named("wrist", "ankle"), strict=True)
+    ]
+)
 _BEND_SLACK_DEG = 60.0  # by which the fit may change a bend in which there is no confidence
 
 
@@ -100,6 +103,32 @@ class Bones:
 
 
 @kernel
+def _hold_bends(
+    joints_m: np.ndarray,
+    confidence: np.ndarray,
+    lengths_m: np.ndarray,
+    hinges: np.ndarray,
+    limits_m: np.ndarray,
+) -> None:
+    """Narrows the limit across each hinge to the distances that leave it bent about as it was found.
+
+    Otherwise an arm whose bones are 3% too long would take up the slack by bending 28°.
+    """
+    for hinge in range(len(hinges)):
+        limit, top, middle, tip = hinges[hinge, 0], hinges[hinge, 1], hinges[hinge, 2], hinges[hinge, 3]
+        upper = between(joints_m[top], joints_m[middle])
+        lower = between(joints_m[middle], joints_m[tip])
+        bend = math.acos(min(max(dot(upper, lower) / (length(upper) * length(lower)), -1.0), 1.0))
+        slack = math.radians(_BEND_SLACK_DEG) * (1 - min(confidence[middle], confidence[tip])) ** 2
+        upper_m = lengths_m[middle]
+        lower_m = lengths_m[tip]
+        least_m, greatest_m = limits_m[limit, 0], limits_m[limit, 1]
+        for end, allowed in enumerate((min(bend + slack, math.pi), max(bend - slack, 0.0))):
+            reach_m = length((upper_m + lower_m * math.cos(allowed), lower_m * math.sin(allowed), 0.0))
+            limits_m[limit, end] = min(max(reach_m, least_m), greatest_m)
+
+
+@kernel
 def _project(
     joints_m: np.ndarray, freedom: np.ndarray, ends: np.ndarray, limits_m: np.ndarray, n_bones: int
 ) -> None:
@@ -108,29 +137,13 @@ def _project(
         for link in range(0 if number < _ROUNDS else len(ends) - n_bones, len(ends)):
             inner, outer = ends[link, 0], ends[link, 1]
             joints_m[outer, link % 3] += 1e-9  # so that two joints in one place have a direction
-            squared_m2 = 0.0
-            for axis in range(3):
-                span_m = joints_m[outer, axis] - joints_m[inner, axis]
-                squared_m2 += span_m * span_m
-            length_m = math.sqrt(squared_m2)
+            span_m = between(joints_m[inner], joints_m[outer])
+            length_m = length(span_m)
             excess = 1 - min(max(length_m, limits_m[link, 0]), limits_m[link, 1]) / length_m
             share = freedom[inner] / (freedom[inner] + freedom[outer]) if number < _ROUNDS else 0.0
             for axis in range(3):
-                span_m = joints_m[outer, axis] - joints_m[inner, axis]
-                joints_m[inner, axis] += span_m * (excess * share)
-                joints_m[outer, axis] -= span_m * (excess * (1 - share))
-
-
-def _reaches_m(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
-    """(hinges, 2) the least and greatest distance across each hinge that leave it bent about as it was found.
-
-    Without these, an arm whose bones are 3% too long would take up the slack by bending 28°.
-    """
-    doubts = 1 - np.minimum(confidence[_HINGES], confidence[_TIPS])
-    slack_deg = np.outer(_BEND_SLACK_DEG * np.square(doubts), (1, -1))
-    bends = np.radians(angles_deg(joints_m)[: len(_HINGES), None] + slack_deg).clip(0, math.pi)
-    upper_m, lower_m = np.linalg.norm(offsets_m[[_HINGES, _TIPS]], axis=2, keepdims=True)
-    return np.hypot(upper_m + lower_m * np.cos(bends), lower_m * np.sin(bends))
+                joints_m[inner, axis] += span_m[axis] * (excess * share)
+                joints_m[outer, axis] -= span_m[axis] * (excess * (1 - share))
 
 
 def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> np.ndarray:
@@ -140,7 +153,6 @@ def fit(joints_m: np.ndarray, confidence: np.ndarray, offsets_m: np.ndarray) -> 
     """
     fitted_m = joints_m.astype(float)
     limits_m = _SHARES * np.linalg.norm(_SPANS @ offsets_m, axis=1, keepdims=True)
-    least_m, greatest_m = np.hsplit(limits_m[_HINGE_LIMITS], 2)
-    limits_m[_HINGE_LIMITS] = _reaches_m(fitted_m, confidence, offsets_m).clip(least_m, greatest_m)
+    _hold_bends(fitted_m, confidence, np.linalg.norm(offsets_m, axis=1), _HINGES, limits_m)
     _project(fitted_m, _MOBILITY / np.square(confidence + 0.03), _ENDS, limits_m, len(OUTWARDS))
     return fitted_m

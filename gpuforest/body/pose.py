@@ -15,7 +15,7 @@ import numpy as np
 from gpuforest.backends import bodies
 from gpuforest.backends.base import on_host
 from gpuforest.body.bones import Bones, fit
-from gpuforest.body.limbs import NO_SURFACE, LimbSurface, fit_limbs
+from gpuforest.body.limbs import NO_SURFACE, Surface, fit_limbs
 from gpuforest.body.parts import BACKGROUND, JOINT_NAMES, LEAST_CONFIDENCE
 from gpuforest.body.push_back import PushBack, lines_of_sight
 from gpuforest.body.tracking.finder import MIN_CONFIDENCE, PeopleFinder
@@ -40,8 +40,8 @@ _MARGIN_M = 0.16
 _LARGEST_BODY_M2 = 2.5
 _LARGEST_SHARE = 0.6
 
-#: The joints as the votes have them, their confidences, and what is seen of the limbs.
-_Found = tuple[Array, Array, LimbSurface]
+#: The joints as the votes have them, their confidences, and what is seen of the body.
+_Found = tuple[Array, Array, Surface]
 
 
 def _shows_a_room(depth_mm: Array, camera: Camera) -> bool:
@@ -170,5 +170,5 @@ class PoseEstimator:
         joints = backend.get(backend.bodies.find_joints(backend.put(table[None]), 2 * votes.samples.counts))
         (confidence,) = self._votes.joint_confidence(joint_features(joints))
         # By the votes' parts, as a forest's are too ragged for limbs to be fitted to them.
-        surface = LimbSurface.among(points_m, areas_m2, backend.get(votes.proba)[0, :count].argmax(axis=1))
-        return joints[0, :, :3].astype(float), confidence, surface
+        parts = backend.get(votes.proba)[0, :count].argmax(axis=1).astype(np.uint8)
+        return joints[0, :, :3].astype(float), confidence, Surface(points_m, areas_m2.astype(float), parts)

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 import gpuforest as gf
 from gpuforest.body import limbs
 from gpuforest.body.bones import REST_LENGTHS, Bones
-from gpuforest.body.limbs import NO_SURFACE, LimbSurface, fit_limbs, limb_surfaces
+from gpuforest.body.limbs import NO_SURFACE, Surface, fit_limbs, surfaces_of
 from gpuforest.body.parts import BACKGROUND, PART_NAMES
 from gpuforest.core.limits import PART_BITS
 from gpuforest.core.skeleton import JOINT, joints_named
@@ -15,19 +15,16 @@ HANDS = joints_named("wrist", "hand")
 TRUNK = joints_named("head", "neck", "spine", "hip_center")
 
 
-def marks_of(frame, zone):
-    return (frame.parts + np.uint16(1 + (zone << PART_BITS))) * (frame.parts < BACKGROUND)
-
-
 @pytest.fixture(scope="module")
 def people():
-    """Each one's true joints, their size, and the surface of their limbs."""
+    """Each one's true joints, their size, and their surface."""
     simulator = gf.Simulator(gf.SimulatorSettings(5, turned_share=0))
     people = []
     for frame in map(simulator.frame, range(12)):
         bones = Bones()
         bones.observe(frame.joints_m, np.ones(20))
-        (surface,) = limb_surfaces(frame.depth_mm, marks_of(frame, 1), frame.camera, 2, [1])
+        marks = (frame.parts + np.uint16(1 + (1 << PART_BITS))) * (frame.parts < BACKGROUND)
+        (surface,) = surfaces_of([1], marks, frame.depth_mm, frame.camera, 2)
         people.append((frame.joints_m.astype(float), bones.statures_m, surface))
     return people
 
@@ -56,8 +53,10 @@ def test_joints_that_are_right_move_less_than_the_votes_err(people):
 def test_the_fit_is_the_least_of_the_cost_that_it_stands_for(people, monkeypatch):
     true_m, statures_m, surface = people[1]
     found_m = true_m + np.random.default_rng(1).normal(0, 0.02, true_m.shape)
-    points_m = surface.points_m[surface.limbs == 0]
-    weights = surface.areas_m2[surface.limbs == 0] / limbs._PATCH_M2 / limbs._SURFACE_ERROR_M**2
+    parts = [PART_NAMES.index(f"left_{name}") for name in ("upper_arm", "elbow", "forearm", "wrist", "hand")]
+    is_arm = np.isin(surface.parts, parts)
+    points_m = surface.points_m[is_arm]
+    weights = surface.areas_m2[is_arm] / limbs._PATCH_M2 / limbs._SURFACE_ERROR_M**2
     radii_m = limbs._RADII[0] * statures_m[ARM]
 
     def cost(flat_m):
@@ -83,17 +82,16 @@ def test_the_fit_is_the_least_of_the_cost_that_it_stands_for(people, monkeypatch
 
 @pytest.mark.parametrize("confidence", [0.0, 1.0])
 def test_joints_that_all_lie_on_the_one_point_that_is_seen_stay_finite(confidence):
-    point = LimbSurface.among(np.ones((1, 3)), np.ones(1), np.array([PART_NAMES.index("left_hand")]))
+    point = Surface(np.ones((1, 3)), np.ones(1), np.uint8([PART_NAMES.index("left_hand")]))
     for surface in (point, NO_SURFACE):
         assert np.isfinite(fit_limbs(np.ones((20, 3)), np.full(20, confidence), np.ones(20), surface)).all()
 
 
-def test_each_zone_has_the_surface_of_its_own_limbs():
+def test_each_zone_has_its_own_surface():
     camera = gf.Camera(8, 2, 100, cx=0, cy=0)
-    names = "left_hand", "neck", "right_shin", "right_forearm"
     marks = np.zeros((2, 8), np.uint16)
-    marks[0, ::2] = np.left_shift([3, 3, 3, 1], PART_BITS) + [PART_NAMES.index(name) + 1 for name in names]
-    first, second, third = limb_surfaces(np.full((2, 8), 2000, np.uint16), marks, camera, 2, [1, 2, 3])
-    assert [each.limbs.tolist() for each in (first, second, third)] == [[1], [], [0, 3]]
+    marks[0] = np.left_shift([3, 2, 0, 2, 3, 2, 1, 2], PART_BITS) + np.array([1, 9, 0, 9, 31, 9, 5, 9])
+    first, second, third = surfaces_of([1, 2, 3], marks, np.full((2, 8), 2000, np.uint16), camera, 2)
+    assert [each.parts.tolist() for each in (first, second, third)] == [[4], [], [0, 30]]
     assert third.points_m == pytest.approx(np.array([(0, 0, 2), (0.08, 0, 2)]))
     assert third.areas_m2 == pytest.approx([0.04**2] * 2)

@@ -14,7 +14,7 @@ from scipy.special import logit
 from gpuforest.backends import bodies
 from gpuforest.backends.base import Backend
 from gpuforest.backends.layout import Grid
-from gpuforest.body.limbs import LimbSurface, limb_surfaces
+from gpuforest.body.limbs import Surface, surfaces_of
 from gpuforest.body.parts import JOINT_NAMES, PART_NAMES, PERSON_NAME
 from gpuforest.body.tracking.votes import (
     OffsetVotes,
@@ -188,7 +188,7 @@ class Detection:
     joint_confidence: Array  #: (J,) the chance that each is within 10 cm
     features: Array
     joint_features: Array
-    surface: LimbSurface
+    surface: Surface
 
 
 class PeopleFinder:
@@ -220,7 +220,7 @@ class PeopleFinder:
         confidence = logistic(features @ self._votes.person_weights).tolist()
         joint_confidence = self._votes.joint_confidence(of_joints)
         zones = (found + 1).tolist()
-        surfaces = limb_surfaces(depth_mm, marks, camera, step * sample_stride(reduced), zones)
+        surfaces = surfaces_of(zones, marks, depth_mm, camera, step * sample_stride(reduced))
         fields = zones, joints[..., :3], confidence, joint_confidence, features, of_joints, surfaces
         return [*map(Detection, *fields)], marks
 
