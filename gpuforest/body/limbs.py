@@ -39,12 +39,17 @@ _PARTS = np.array([[PART_NAMES.index(f"{side}_{name}") for name in parts] for si
 _LIMB_OF_PART = np.full(1 << PART_BITS, _NO_LIMB, np.int8)
 _LIMB_OF_PART[_PARTS.T] = range(len(_LIMBS))
 
+_AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
+_APART = -1.0, 1.0  # the shares of a bone's two ends in its length
+
 _ITERATIONS = 3
 #: A joint is found this far out when it is sure, and this much further at even odds.
 _LEAST_ERROR_M = 0.03
 _EVEN_ODDS_ERROR_M = 0.07
 _LEAST_CONFIDENCE = 1 / 3  # below which a joint gives way no more readily
-_BONE_ERROR_M = 0.018
+_LENGTH_ERROR_M = 0.018  # of a bone
+#: Of one end of a bone as found, given the other. Without it, an elbow that is hidden would buckle.
+_AIM_ERROR_M = 0.1
 #: The readings of a patch of this area err together, by this much.
 _PATCH_M2 = 0.001
 _SURFACE_ERROR_M = 0.05
@@ -118,7 +123,7 @@ def _begin_step(
     weights: np.ndarray,
     lengths_m: np.ndarray,
 ) -> None:
-    """With what holds a limb's joints where they were found, and its bones at their lengths."""
+    """With what holds a limb's joints and bones as they were found, and the bones at their lengths."""
     for row in range(_UNKNOWNS):
         for column in range(_UNKNOWNS):
             equations[row, column] = 0
@@ -127,9 +132,10 @@ def _begin_step(
         equations[row, _UNKNOWNS] = weights[joint] * (found_m[joint, axis] - joints_m[joint, axis])
     for bone in range(_BONES):
         line = between(joints_m[bone], joints_m[bone + 1])
-        _add_residual(
-            equations, bone, (-1.0, 1.0), line, lengths_m[bone + 1] - length(line), _BONE_ERROR_M**-2
-        )
+        found = between(found_m[bone], found_m[bone + 1])
+        for axis in range(3):
+            _add_residual(equations, bone, _APART, _AXES[axis], found[axis] - line[axis], _AIM_ERROR_M**-2)
+        _add_residual(equations, bone, _APART, line, lengths_m[bone + 1] - length(line), _LENGTH_ERROR_M**-2)
 
 
 @inlined

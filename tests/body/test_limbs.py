@@ -69,7 +69,8 @@ def test_the_fit_is_the_least_of_the_cost_that_it_stands_for(people, monkeypatch
         gaps_m = (away_m - radii_m[:3] - along * np.diff(radii_m)).min(axis=1)
         return (
             np.square((arm_m - found_m[ARM]) / (limbs._LEAST_ERROR_M + limbs._EVEN_ODDS_ERROR_M)).sum()
-            + np.square((lengths_m - (REST_LENGTHS * statures_m)[ARM[1:]]) / limbs._BONE_ERROR_M).sum()
+            + np.square((lengths_m - (REST_LENGTHS * statures_m)[ARM[1:]]) / limbs._LENGTH_ERROR_M).sum()
+            + np.square((axes_m - np.diff(found_m[ARM], axis=0)) / limbs._AIM_ERROR_M).sum()
             + weights @ np.log1p(np.square(gaps_m / limbs._OUTLIER_M)) * limbs._OUTLIER_M**2
         )
 
