@@ -4,6 +4,7 @@ Each stage learns from what the stages before it find in new frames, which worke
 """
 
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -225,6 +226,8 @@ def main(
 ) -> None:
     if trial and output == PACKAGED_FILE:
         raise typer.BadParameter("a trial would replace the packaged model; name a file to write")
+    # One simulated room may be four times as deep as the last, which is no change of unit.
+    warnings.filterwarnings("ignore", ".* as far as the frames before it", gf.InputWarning)
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, get_context("spawn")) as pool:
         build(TRIAL if trial else WHOLE, pool, checkpoint or Path(folder)).save(output)
     print(f"Wrote {output}: {output.stat().st_size / 1e6:.2f} MB")

@@ -96,3 +96,17 @@ def test_each_zone_has_its_own_surface():
     assert [each.parts.tolist() for each in (first, second, third)] == [[4], [], [0, 30]]
     assert third.points_m == pytest.approx(np.array([(0, 0, 2), (0.08, 0, 2)]))
     assert third.areas_m2 == pytest.approx([0.04**2] * 2)
+
+
+def test_the_tracker_finds_hands_more_exactly_for_the_fit(monkeypatch):
+    frames = [*map(gf.Simulator(gf.SimulatorSettings(7, turned_share=0)).frame, range(30))]
+    tracker = gf.PeopleTracker(still=True, device="cpu", threads=1)
+
+    def error_m():
+        found_m = [tracker(gf.Frame(each.depth_mm, camera=each.camera))[0].joints_m for each in frames]
+        errors_m = np.linalg.norm(np.subtract(found_m, [each.joints_m for each in frames]), axis=2)
+        return np.median(errors_m[:, HANDS])
+
+    fitted_m = error_m()
+    monkeypatch.setattr(limbs, "_ITERATIONS", 0)
+    assert fitted_m < 0.95 * error_m()
